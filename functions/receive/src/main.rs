@@ -1,0 +1,6 @@
+//! Behind API Gateway: checks a request, stores it in S3 and answers 202.
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> std::process::ExitCode {
+    forebay_core::lambda::receive().await
+}

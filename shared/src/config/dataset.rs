@@ -1,0 +1,242 @@
+//! One dataset's settings, and the checks that span several of them.
+
+use std::num::NonZeroU32;
+
+use toml::Spanned;
+
+use super::{
+    Field, KeyType, Kind, Mistake, Source, Template, UnknownFields, WriteMode,
+    field::{Fields, check_attribute_name, pointer},
+    file, mistake,
+};
+use crate::{DatasetName, mapping::TAG_PREFIX, value::number::DecimalSeparator};
+
+/// Keeps a merge's update expression under DynamoDB's 4 KB.
+const MAX_MERGED_FIELDS: usize = 250;
+/// The pointer is pinned in each payload's S3 metadata.
+const MAX_RECORDS_POINTER_BYTES: usize = 128;
+
+#[derive(Debug)]
+pub struct Dataset {
+    pub name: DatasetName,
+    /// `None` is the stack's own table.
+    pub table: Option<String>,
+    pub records: Option<String>,
+    /// The partition key, then the sort key if the table has one.
+    pub keys: Vec<Key>,
+    pub fields: Vec<Field>,
+    /// An index into `fields`.
+    pub version: Option<usize>,
+    pub write: WriteMode,
+    pub unknown_fields: UnknownFields,
+    pub null_values: Vec<String>,
+    pub decimal_separator: Option<DecimalSeparator>,
+    pub max_writes_per_second: Option<NonZeroU32>,
+    pub max_retry_runs: u32,
+    pub tag_attribute: String,
+}
+
+#[derive(Debug)]
+pub struct Key {
+    pub name: String,
+    pub kind: KeyType,
+    pub template: Template,
+}
+
+impl Dataset {
+    pub(super) fn check(
+        name: &Spanned<DatasetName>,
+        dataset: file::Dataset,
+        file_text: &str,
+    ) -> Result<Self, Mistake> {
+        let write = write_mode(&dataset)?;
+        check_table(name, &dataset)?;
+        let declared_at: Vec<_> = dataset.fields.keys().cloned().collect();
+        let mut fields = Fields::check(
+            dataset.fields,
+            dataset.unknown_fields == UnknownFields::Keep,
+            file_text,
+        )?;
+        let keys = [Some(dataset.partition_key), dataset.sort_key].into_iter().flatten();
+        let keys = keys.map(|key| check_key(key, &mut fields)).collect::<Result<Vec<_>, _>>()?;
+        let version =
+            dataset.version.map(|version| check_version(&version, &mut fields)).transpose()?;
+
+        let mut fields = fields.checked;
+        for key in &keys {
+            let Some(index) = fields.iter().position(|field| field.name == key.name) else {
+                continue;
+            };
+            if fields[index].store && !key.template.inputs().any(|input| input == index) {
+                let span = declared_at
+                    .iter()
+                    .find(|name| *name.get_ref() == key.name)
+                    .map_or(name.span(), Spanned::span);
+                return mistake(
+                    span,
+                    format!(
+                        "`{}` is both a key attribute and another field; rename the field or set `store = false`",
+                        key.name
+                    ),
+                );
+            }
+            // The key attribute holds this field.
+            fields[index].store = false;
+        }
+        if write == WriteMode::Merge
+            && fields.iter().filter(|field| field.store).count() > MAX_MERGED_FIELDS
+        {
+            return mistake(
+                name.span(),
+                format!(
+                    "a merge stores at most {MAX_MERGED_FIELDS} fields; gather some in a `json` field"
+                ),
+            );
+        }
+
+        let records = dataset.records.filter(|records| !records.get_ref().is_empty());
+        if let Some(records) = &records {
+            pointer(records)?;
+            if records.get_ref().len() > MAX_RECORDS_POINTER_BYTES {
+                return mistake(
+                    records.span(),
+                    format!("`records` has over {MAX_RECORDS_POINTER_BYTES} bytes; shorten it"),
+                );
+            }
+        } else if let Some(field) =
+            fields.iter().find(|field| matches!(field.source, Source::Envelope(_)))
+        {
+            let span = declared_at
+                .iter()
+                .find(|name| *name.get_ref() == field.name)
+                .map_or(name.span(), Spanned::span);
+            return mistake(
+                span,
+                "`envelope` reads the body around the records; set the dataset's `records`, or use `from`",
+            );
+        }
+        Ok(Self {
+            name: name.get_ref().clone(),
+            table: dataset.table.map(Spanned::into_inner),
+            records: records.map(Spanned::into_inner),
+            keys,
+            fields,
+            version,
+            write,
+            unknown_fields: dataset.unknown_fields,
+            null_values: dataset.null_values,
+            decimal_separator: dataset.decimal_separator,
+            max_writes_per_second: dataset.max_writes_per_second,
+            max_retry_runs: dataset.max_retry_runs.map_or(7, NonZeroU32::get),
+            tag_attribute: format!("{TAG_PREFIX}{name}"),
+        })
+    }
+
+    pub(super) fn may_overwrite(&self, other: &Self) -> bool {
+        let both_merge = self.write == WriteMode::Merge && other.write == WriteMode::Merge;
+        let apart =
+            self.keys.iter().zip(&other.keys).any(|(a, b)| a.template.never_equals(&b.template));
+        self.table == other.table && !both_merge && !apart
+    }
+
+    /// A column that every CSV of this dataset must have, which tells its header from a title.
+    pub fn key_column(&self) -> Option<&str> {
+        let required = self.fields.iter().filter(|field| field.required && field.default.is_none());
+        let mut columns = required.filter_map(|field| match &field.source {
+            Source::Record(column, _) => Some(column.as_str()),
+            _ => None,
+        });
+        columns.find(|column| column.len() <= 64)
+    }
+}
+
+fn write_mode(dataset: &file::Dataset) -> Result<WriteMode, Mistake> {
+    match (&dataset.write, &dataset.table) {
+        (None, None) => Ok(WriteMode::Replace),
+        (None, Some(table)) => mistake(
+            table.span(),
+            "an existing table needs `write`; set \"merge\" if others write its items too, or \"replace\"",
+        ),
+        (Some(write), _)
+            if *write.get_ref() == WriteMode::Merge
+                && dataset.unknown_fields == UnknownFields::Keep =>
+        {
+            mistake(
+                write.span(),
+                "a merge owns only its declared fields; set `unknown_fields` to \"drop\" or \"reject\"",
+            )
+        }
+        (Some(write), _) => Ok(*write.get_ref()),
+    }
+}
+
+fn check_table(name: &Spanned<DatasetName>, dataset: &file::Dataset) -> Result<(), Mistake> {
+    const STACK_KEYS: &str =
+        "the stack's table has the string keys `pk` and `sk`; use those, or name your own `table`";
+    let (partition, sort) = (&dataset.partition_key, dataset.sort_key.as_ref());
+    if let Some(sort) = sort.filter(|sort| sort.name == partition.name) {
+        return mistake(sort.name.span(), "the two keys have one name; give each its own");
+    }
+    let Some(table) = &dataset.table else {
+        let Some(sort) = sort else {
+            return mistake(
+                name.span(),
+                "the stack's table has a sort key; add one, such as sort_key = { name = \"sk\", value = \"ITEM\" }",
+            );
+        };
+        let wrong = [(partition, "pk"), (sort, "sk")]
+            .into_iter()
+            .find(|(key, name)| key.name.get_ref() != name || key.kind != KeyType::String);
+        return wrong.map_or(Ok(()), |(key, _)| mistake(key.name.span(), STACK_KEYS));
+    };
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    if !(3..=255).contains(&table.get_ref().len()) || !table.get_ref().bytes().all(allowed) {
+        return mistake(
+            table.span(),
+            "a table's name is 3 to 255 letters, digits, `_`, `-` or `.`; give the name, not an ARN",
+        );
+    }
+    Ok(())
+}
+
+fn check_key(key: file::Key, fields: &mut Fields<'_>) -> Result<Key, Mistake> {
+    check_attribute_name(key.name.get_ref(), &key.name)?;
+    let template = fields.template(&key.value)?;
+    if key.value.get_ref().is_empty() {
+        return mistake(
+            key.value.span(),
+            "a key cannot be empty; write fixed text or a field, such as \"{id}\"",
+        );
+    }
+    if template.parts.iter().rev().skip(1).any(|(_, separator)| separator.is_empty()) {
+        return mistake(
+            key.value.span(),
+            "two fields touch, so \"ab\" + \"c\" would collide with \"a\" + \"bc\"; put a separator such as # between them",
+        );
+    }
+    let one_number = match template.parts.as_slice() {
+        [] => crate::value::number::Decimal::from_json(&template.prefix).is_ok(),
+        [(_, suffix)] => template.prefix.is_empty() && suffix.is_empty(),
+        _ => false,
+    };
+    if key.kind == KeyType::Number && !one_number {
+        return mistake(
+            key.value.span(),
+            "a number key is one field or one number; write it like \"{id}\", or make the key a string",
+        );
+    }
+    template.inputs().for_each(|input| fields.require(input));
+    Ok(Key { name: key.name.into_inner(), kind: key.kind, template })
+}
+
+fn check_version(version: &Spanned<String>, fields: &mut Fields<'_>) -> Result<usize, Mistake> {
+    let index = fields.index_of(version.get_ref(), version)?;
+    if matches!(fields.checked[index].kind, Kind::String | Kind::Boolean | Kind::Json) {
+        return mistake(
+            version.span(),
+            format!("`{version}` has no order; declare it a number, a date or a timestamp"),
+        );
+    }
+    fields.require(index);
+    Ok(index)
+}

@@ -1,0 +1,130 @@
+//! The settings as they are typed, with the positions that errors point to.
+
+use std::{collections::BTreeMap, num::NonZeroU32};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{DatasetName, SenderName, value::number::DecimalSeparator};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(default)]
+    pub datasets: BTreeMap<Spanned<DatasetName>, Dataset>,
+    #[serde(default)]
+    pub senders: BTreeMap<Spanned<SenderName>, Sender>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Dataset {
+    pub table: Option<Spanned<String>>,
+    pub records: Option<Spanned<String>>,
+    pub partition_key: Key,
+    pub sort_key: Option<Key>,
+    pub version: Option<Spanned<String>>,
+    pub write: Option<Spanned<WriteMode>>,
+    #[serde(default)]
+    pub unknown_fields: UnknownFields,
+    #[serde(default)]
+    pub null_values: Vec<String>,
+    pub decimal_separator: Option<DecimalSeparator>,
+    pub max_writes_per_second: Option<NonZeroU32>,
+    pub max_retry_runs: Option<NonZeroU32>,
+    #[serde(default)]
+    pub fields: BTreeMap<Spanned<String>, Field>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Key {
+    pub name: Spanned<String>,
+    pub value: Spanned<String>,
+    #[serde(default, rename = "type")]
+    pub kind: KeyType,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Field {
+    #[serde(rename = "type")]
+    pub kind: FieldType,
+    pub from: Option<Spanned<String>>,
+    pub envelope: Option<Spanned<String>>,
+    pub param: Option<String>,
+    pub meta: Option<Meta>,
+    pub value: Option<Spanned<String>>,
+    #[serde(default)]
+    pub required: bool,
+    pub default: Option<Spanned<toml::Value>>,
+    pub store: Option<bool>,
+    pub parse: Option<Spanned<String>>,
+    pub timezone: Option<Spanned<String>>,
+    pub add: Option<Spanned<String>>,
+    pub truncate: Option<Spanned<String>>,
+    pub format: Option<Spanned<String>>,
+    pub format_timezone: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sender {
+    #[serde(default)]
+    pub token_sha256: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub webhook_secrets: Vec<SecretSource>,
+    pub datasets: Vec<Spanned<DatasetName>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum FieldType {
+    String,
+    Number,
+    Boolean,
+    Timestamp,
+    Date,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyType {
+    #[default]
+    String,
+    Number,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WriteMode {
+    /// The row is the whole item.
+    Replace,
+    /// The row owns only its declared fields.
+    Merge,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UnknownFields {
+    #[default]
+    Keep,
+    Drop,
+    Reject,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Meta {
+    Sender,
+    ReceivedAt,
+    RequestId,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretSource {
+    SecretsManager(String),
+    Env(String),
+}

@@ -1,0 +1,166 @@
+//! The settings file and the environment, checked at start-up.
+
+mod dataset;
+mod environment;
+mod field;
+mod file;
+mod template;
+
+use std::{collections::BTreeMap, ops::Range, path::Path};
+
+pub(crate) use dataset::{Dataset, Key};
+pub use environment::Environment;
+pub(crate) use field::{Field, Kind, Source};
+pub(crate) use file::{KeyType, Meta, SecretSource, UnknownFields, WriteMode};
+pub(crate) use template::Template;
+
+use crate::{DatasetName, SenderName};
+
+/// The contents of `forebay.toml`.
+#[derive(Debug)]
+pub struct Settings {
+    text: String,
+    pub(crate) datasets: BTreeMap<DatasetName, Dataset>,
+    pub(crate) senders: Vec<Sender>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sender {
+    pub name: SenderName,
+    pub token_hashes: Vec<TokenHash>,
+    pub webhook_secrets: Vec<SecretSource>,
+    pub datasets: Vec<DatasetName>,
+}
+
+pub(crate) type TokenHash = [u8; 32];
+
+/// A mistake in the settings or the environment.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingsError {
+    /// The file cannot be read.
+    #[error(
+        "cannot read the settings at {path}; check the path, or create them with `forebay init`"
+    )]
+    #[non_exhaustive]
+    Unreadable { path: String, source: std::io::Error },
+    /// The file holds a mistake.
+    #[error("{path}:{line}: {message}")]
+    #[non_exhaustive]
+    Invalid { path: String, line: usize, message: String },
+    /// A variable is missing or wrong.
+    #[error("{name} {problem}")]
+    #[non_exhaustive]
+    Variable { name: &'static str, problem: &'static str },
+}
+
+/// A mistake, and where in the file it is.
+struct Mistake(Range<usize>, String);
+
+fn mistake<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Mistake> {
+    Err(Mistake(span, message.into()))
+}
+
+impl Settings {
+    /// Reads and checks the file at `path`.
+    pub fn load(path: &Path) -> Result<Self, SettingsError> {
+        let name = path.display().to_string();
+        match std::fs::read_to_string(path) {
+            Ok(text) => Self::parse(&name, &text),
+            Err(source) => Err(SettingsError::Unreadable { path: name, source }),
+        }
+    }
+
+    /// Checks `text`. Errors name `path` as its file.
+    pub fn parse(path: &str, text: &str) -> Result<Self, SettingsError> {
+        Self::check(text).map_err(|Mistake(span, message)| SettingsError::Invalid {
+            path: path.into(),
+            line: 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count(),
+            message,
+        })
+    }
+
+    /// The file as it was read.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The datasets' names, in order.
+    pub fn dataset_names(&self) -> impl Iterator<Item = &DatasetName> {
+        self.datasets.keys()
+    }
+
+    fn check(text: &str) -> Result<Self, Mistake> {
+        let file: file::File = toml::from_str(text)
+            .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
+        if file.datasets.is_empty() {
+            return mistake(0..0, "there is no dataset; add a [datasets.NAME] table with its keys");
+        }
+        let mut datasets = BTreeMap::new();
+        for (name, dataset) in file.datasets {
+            let dataset = Dataset::check(&name, dataset, text)?;
+            if let Some(other) = datasets.values().find(|other| dataset.may_overwrite(other)) {
+                return mistake(
+                    name.span(),
+                    format!(
+                        "`{}` and `{}` share a table and could overwrite each other's items; start their \
+                     key templates with different fixed text, or let both `write = \"merge\"`",
+                        dataset.name, other.name
+                    ),
+                );
+            }
+            datasets.insert(name.into_inner(), dataset);
+        }
+        let mut senders = Vec::new();
+        for (name, sender) in file.senders {
+            senders.push(check_sender(name, sender, &datasets, &senders)?);
+        }
+        Ok(Self { text: text.into(), datasets, senders })
+    }
+}
+
+fn check_sender(
+    name: toml::Spanned<SenderName>,
+    sender: file::Sender,
+    datasets: &BTreeMap<DatasetName, Dataset>,
+    others: &[Sender],
+) -> Result<Sender, Mistake> {
+    if [SenderName::default_sender(), SenderName::anonymous()].contains(name.get_ref()) {
+        return mistake(
+            name.span(),
+            "the senders `default` and `anonymous` are built in; choose another name",
+        );
+    }
+    if sender.token_sha256.is_empty() && sender.webhook_secrets.is_empty() {
+        return mistake(
+            name.span(),
+            "this sender cannot authenticate; give it `token_sha256` or `webhook_secrets`",
+        );
+    }
+    if let Some(unknown) =
+        sender.datasets.iter().find(|name| !datasets.contains_key(name.get_ref()))
+    {
+        return mistake(
+            unknown.span(),
+            format!("there is no dataset `{unknown}`; name one of this file"),
+        );
+    }
+    let token_hashes = sender.token_sha256.iter().map(|hash| match parse_hash(hash.get_ref()) {
+        None => mistake(hash.span(), "a token hash is 64 hex digits; `forebay token` makes one"),
+        Some(parsed) if others.iter().any(|other| other.token_hashes.contains(&parsed)) => {
+            mistake(hash.span(), "another sender has this token; `forebay token` makes a new one")
+        }
+        Some(parsed) => Ok(parsed),
+    });
+    Ok(Sender {
+        token_hashes: token_hashes.collect::<Result<_, _>>()?,
+        name: name.into_inner(),
+        webhook_secrets: sender.webhook_secrets,
+        datasets: sender.datasets.into_iter().map(toml::Spanned::into_inner).collect(),
+    })
+}
+
+/// A SHA-256 from its hex digits.
+pub(crate) fn parse_hash(text: &str) -> Option<[u8; 32]> {
+    hex::decode(text.trim()).ok()?.try_into().ok()
+}

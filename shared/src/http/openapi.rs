@@ -1,0 +1,119 @@
+//! `/openapi.json`: the handlers describe themselves, and this adds what they have in common.
+
+use serde_json::{Map, Value, json};
+use utoipa::OpenApi;
+
+use super::{problem, receipts, submit};
+use crate::{
+    codes::{RequestCode, RowCode},
+    limits::{BODY_BYTES, IDEMPOTENCY_KEY_BYTES, INFLATED_BODY_BYTES},
+    receipt::RowState,
+};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Forebay",
+        description = "Send batches of records to DynamoDB, and look up what became of each row."
+    ),
+    paths(
+        submit::post_request,
+        submit::validate,
+        submit::start_upload,
+        receipts::get_receipt,
+        receipts::list_requests,
+        receipts::list_rows,
+        super::health
+    ),
+    components(schemas(problem::Problem, RowState))
+)]
+struct Handlers;
+
+pub fn document() -> Value {
+    let mut document = json!(Handlers::openapi());
+    // Relative, so that it holds under any stage or base path.
+    document["servers"] = json!([{"url": "."}]);
+    document["security"] = json!([{"token": []}, {"signature": []}]);
+    document["components"]["securitySchemes"] = json!({
+        "token": {"type": "http", "scheme": "bearer"},
+        "signature": {
+            "type": "apiKey", "in": "header", "name": "webhook-signature",
+            "description": "Standard Webhooks, with `webhook-id` and `webhook-timestamp`. The id is the idempotency key.",
+        },
+    });
+    let row_codes =
+        RowCode::ALL.iter().map(|code| format!("- `{}`: {}", code.as_str(), code.meaning()));
+    document["components"]["schemas"]["RowCode"]["description"] =
+        row_codes.collect::<Vec<_>>().join("\n").into();
+    for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            operation["tags"] = json!(["forebay"]);
+            if path.contains("{dataset}") {
+                complete(operation, path, method == "post");
+            }
+        }
+    }
+    document
+}
+
+fn complete(operation: &mut Value, path: &str, is_post: bool) {
+    let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+    parameters
+        .push(json!({"name": "dataset", "in": "path", "required": true, "example": "readings",
+        "schema": {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$"}}));
+    if path.contains("{requestId}") {
+        parameters.push(json!({"name": "requestId", "in": "path", "required": true, "schema": {"type": "string", "format": "uuid"}}));
+    }
+    if is_post && !path.ends_with("/validate") {
+        parameters.push(json!({"name": "Idempotency-Key", "in": "header",
+            "description": "For 24 hours, the same key and body give the same requestId.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": IDEMPOTENCY_KEY_BYTES}}));
+    }
+    if is_post && !path.ends_with("/uploads") {
+        operation["requestBody"] = records();
+    }
+    operation["parameters"] = parameters.into();
+
+    let only_for_posts = |code: &RequestCode| match code.status() {
+        400 => *code != RequestCode::InvalidParameter,
+        413 => *code != RequestCode::BodyTooLarge,
+        status => [415, 422].contains(&status),
+    };
+    let codes: Vec<_> =
+        RequestCode::ALL.iter().copied().filter(|code| is_post || !only_for_posts(code)).collect();
+    for status in codes.iter().map(|code| code.status()) {
+        operation["responses"][status.to_string()] =
+            refusal(codes.iter().copied().filter(|code| code.status() == status));
+    }
+}
+
+fn records() -> Value {
+    let record = json!({"deviceId": "a1", "time": "2026-03-01T10:00:00Z", "score": 0.75});
+    json!({
+        "required": true,
+        "description": format!("Up to {BODY_BYTES} bytes, plain or gzip, and {INFLATED_BODY_BYTES} once inflated."),
+        "content": {
+            "application/json": {
+                "schema": {"type": ["array", "object"], "description": "An array of records, one record, or an object with the array at the dataset's `records`."},
+                "example": [record],
+            },
+            "application/x-ndjson": {"schema": {"type": "string"}, "example": format!("{record}\n")},
+            "text/csv": {"schema": {"type": "string"}, "example": "deviceId,time,score\na1,2026-03-01T10:00:00Z,0.75\n"},
+        },
+    })
+}
+
+fn refusal(codes: impl Iterator<Item = RequestCode> + Clone) -> Value {
+    let lines: Vec<_> =
+        codes.clone().map(|code| format!("- `{}`: {}", code.as_str(), code.meaning())).collect();
+    let example = |code: RequestCode| {
+        (
+            code.as_str().into(),
+            json!({"value": problem::Problem::from(code.because("the cause; the remedy"))}),
+        )
+    };
+    json!({
+        "description": lines.join("\n"),
+        "content": {problem::MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}, "examples": codes.map(example).collect::<Map<_, _>>()}},
+    })
+}

@@ -1,0 +1,77 @@
+//! Errors as `application/problem+json` (RFC 9457).
+
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, StatusCode, header};
+use serde::Serialize;
+
+use crate::{
+    codes::{Refusal, RequestCode},
+    pipeline::receive::NotAccepted,
+    store::StoreError,
+    stored::to_json,
+};
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// Why a request was refused. Programs should rely on `code`: the wording may change.
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Problem {
+    #[serde(rename = "type")]
+    kind: String,
+    title: &'static str,
+    status: u16,
+    code: RequestCode,
+    /// The cause and the remedy.
+    detail: String,
+}
+
+/// Marks a response as a refusal, for logs and metrics.
+#[derive(Clone, Copy)]
+pub struct Refused(pub RequestCode);
+
+impl From<Refusal> for Problem {
+    fn from(Refusal { code, message }: Refusal) -> Self {
+        Self {
+            kind: format!("urn:forebay:problem:{}", code.as_str()),
+            title: code.meaning(),
+            status: code.status(),
+            code,
+            detail: message,
+        }
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        tracing::error!("{error}");
+        RequestCode::Unavailable.because("a store did not answer; send the request again, with the same Idempotency-Key if it had one").into()
+    }
+}
+
+impl From<NotAccepted> for Problem {
+    fn from(error: NotAccepted) -> Self {
+        match error {
+            NotAccepted::Refused(refusal) => refusal.into(),
+            NotAccepted::Store(error) => error.into(),
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut response =
+            (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], to_json(&self)).into_response();
+        match status {
+            StatusCode::UNAUTHORIZED => response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            StatusCode::SERVICE_UNAVAILABLE => {
+                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"))
+            }
+            _ => None,
+        };
+        response.extensions_mut().insert(Refused(self.code));
+        response
+    }
+}

@@ -1,0 +1,153 @@
+//! API Gateway's events as requests for the router, and its responses as API Gateway's replies.
+//!
+//! `lambda_http` reads the event, and the request is built here. Its own conversion panics on a
+//! query or a `Host` that is not a valid URI, which a sender controls, and it adds the stage to
+//! the path.
+
+use std::collections::BTreeMap;
+
+use axum::{Router, body::Body};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderMap, Method, Request};
+use http_body_util::BodyExt;
+use lambda_http::{aws_lambda_events::query_map::QueryMap, request::LambdaRequest};
+use lambda_runtime::Error;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Serialize;
+use tower::ServiceExt;
+
+use super::metrics::Metrics;
+use crate::http::{BasePath, Refused};
+
+const NOT_IN_QUERY: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`');
+const NOT_IN_PATH: &AsciiSet = &NOT_IN_QUERY.add(b'?');
+
+/// The reply that both kinds of API take.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reply {
+    status_code: u16,
+    headers: BTreeMap<String, String>,
+    body: String,
+    is_base64_encoded: bool,
+}
+
+struct Event {
+    method: Method,
+    /// As the caller sees it, with the stage or base path.
+    path: String,
+    query: String,
+    headers: HeaderMap,
+    body: Option<String>,
+    is_base64: bool,
+}
+
+pub async fn answer(
+    router: &Router,
+    metrics: &Metrics,
+    event: LambdaRequest,
+) -> Result<Reply, Error> {
+    let (parts, body) =
+        router.clone().oneshot(Event::read(event)?.into_request()?).await?.into_parts();
+    if let Some(Refused(code)) = parts.extensions.get() {
+        metrics.refused(*code);
+    }
+    let headers = parts
+        .headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned())));
+    let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
+    Ok(Reply {
+        status_code: parts.status.as_u16(),
+        headers: headers.collect(),
+        body,
+        is_base64_encoded: false,
+    })
+}
+
+impl Event {
+    fn read(event: LambdaRequest) -> Result<Self, Error> {
+        Ok(match event {
+            LambdaRequest::ApiGatewayV2(event) => Self {
+                method: event.request_context.http.method,
+                path: event.raw_path.unwrap_or_default(),
+                query: event
+                    .raw_query_string
+                    .unwrap_or_else(|| encode(&event.query_string_parameters)),
+                headers: event.headers,
+                body: event.body,
+                is_base64: event.is_base64_encoded,
+            },
+            LambdaRequest::ApiGatewayV1(event) => {
+                let (mut headers, context, path) = (
+                    event.multi_value_headers,
+                    event.request_context,
+                    event.path.unwrap_or_default(),
+                );
+                headers.extend(event.headers);
+                let many = event.multi_value_query_string_parameters;
+                let stage = context
+                    .stage
+                    .filter(|stage| stage != "$default")
+                    .map(|stage| format!("/{stage}"))
+                    .unwrap_or_default();
+                Self {
+                    method: event.http_method,
+                    path: context
+                        .path
+                        .filter(|full| full.ends_with(&path))
+                        .unwrap_or(stage + &path),
+                    query: encode(if many.is_empty() {
+                        &event.query_string_parameters
+                    } else {
+                        &many
+                    }),
+                    headers,
+                    body: event.body,
+                    is_base64: event.is_base64_encoded,
+                }
+            }
+            _ => {
+                return Err(
+                    "`receive` takes events of API Gateway's HTTP APIs and REST APIs only".into()
+                );
+            }
+        })
+    }
+
+    fn into_request(self) -> Result<Request<Body>, Error> {
+        let path = utf8_percent_encode(&self.path, NOT_IN_PATH).to_string();
+        let (base, route) = path.split_at(route_start(&path));
+        let uri = format!(
+            "/{}?{}",
+            route.trim_start_matches('/'),
+            utf8_percent_encode(&self.query, NOT_IN_QUERY)
+        );
+        let body = self.body.unwrap_or_default().into_bytes();
+        let body = if self.is_base64 {
+            BASE64_STANDARD.decode(body).or(Err("the event's body is not valid base64"))?
+        } else {
+            body
+        };
+        let mut request = Request::builder()
+            .method(self.method)
+            .uri(uri)
+            .extension(BasePath(base.into()))
+            .body(body.into())?;
+        *request.headers_mut() = self.headers;
+        Ok(request)
+    }
+}
+
+/// Found by the routes themselves, since a stage can have any name, `v1` included.
+fn route_start(path: &str) -> usize {
+    let open_route = || {
+        ["/health", "/openapi.json"].iter().find_map(|route| path.strip_suffix(route)).map(str::len)
+    };
+    path.find("/v1/datasets/").or_else(open_route).unwrap_or(0)
+}
+
+fn encode(parameters: &QueryMap) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters.iter()).finish()
+}

@@ -1,0 +1,78 @@
+//! Metrics, as log lines in CloudWatch's embedded metric format.
+//!
+//! Each distinct dimension value is billed, so the stack is the only dimension. The dataset and
+//! the error code are plain fields of the line, which Logs Insights can group by.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::{Clock, Forebay, RunReport, codes::RequestCode};
+
+pub struct Metrics {
+    stack: String,
+    clock: Clock,
+}
+
+impl Metrics {
+    pub fn new(forebay: &Forebay) -> Self {
+        Self {
+            stack: forebay.stores.environment.variable("FOREBAY_STACK").unwrap_or("local").into(),
+            clock: forebay.clock,
+        }
+    }
+
+    pub fn refused(&self, code: RequestCode) {
+        self.emit(
+            json!({"message": "refused", "code": code, "status": code.status()}),
+            &[("RequestsRefused", 1)],
+        );
+    }
+
+    /// The zeros let alarms recover when there is no backlog to report.
+    pub fn process_ran(&self) {
+        self.emit(
+            json!({"message": "process ran"}),
+            &[("ProcessRuns", 1), ("Backlog", 0), ("OldestPendingSeconds", 0)],
+        );
+    }
+
+    pub fn retry_ran(&self, report: &RunReport) {
+        let awaiting = report.datasets.values().filter_map(|dataset| dataset.awaiting_retry).sum();
+        self.emit(
+            json!({"message": "retry ran"}),
+            &[("RetryRuns", 1), ("RowsAwaitingRetry", awaiting)],
+        );
+    }
+
+    pub fn report(&self, report: &RunReport) {
+        for (name, dataset) in &report.datasets {
+            let values = [
+                ("RowsWritten", dataset.rows.written),
+                ("RowsSuperseded", dataset.rows.superseded),
+                ("RowsRetrying", dataset.rows.retrying),
+                ("RowsRejected", dataset.rows.rejected),
+                ("RequestsFailed", dataset.failed_requests),
+                ("WritesThrottled", dataset.writes_throttled),
+                ("TableUnavailable", dataset.table_unavailable.into()),
+                ("Backlog", dataset.backlog),
+                ("OldestPendingSeconds", dataset.oldest_pending_seconds),
+            ];
+            self.emit(json!({"message": "dataset report", "dataset": name, "paused": dataset.paused, "unfinished": dataset.unfinished}), &values);
+        }
+    }
+
+    fn emit(&self, mut line: Value, values: &[(&str, u64)]) {
+        let unit = |name: &str| if name.ends_with("Seconds") { "Seconds" } else { "Count" };
+        let metrics: Vec<_> =
+            values.iter().map(|(name, _)| json!({"Name": name, "Unit": unit(name)})).collect();
+        line["_aws"] = json!({
+            "Timestamp": self.clock.millis(),
+            "CloudWatchMetrics": [{"Namespace": "Forebay", "Dimensions": [["Stack"]], "Metrics": metrics}],
+        });
+        line["Stack"] = self.stack.as_str().into();
+        values.iter().for_each(|(name, value)| line[name] = (*value).into());
+        // A metric that cannot be logged is no reason to fail a request.
+        let _ = std::io::stdout().write_all(format!("{line}\n").as_bytes());
+    }
+}

@@ -1,0 +1,16 @@
+//! Forebay's own limits on a request. `docs/sending.md` states the same numbers.
+
+/// A posted body, as sent. In base64 it still fits Lambda's 6 MiB event.
+pub const BODY_BYTES: u64 = 4_500_000;
+/// A posted body after gzip, which `receive` must check within one API call.
+pub const INFLATED_BODY_BYTES: u64 = 20_000_000;
+/// An upload, both as sent and after gzip.
+pub const UPLOAD_BYTES: u64 = 1 << 30;
+/// One record, and likewise the envelope around the records.
+pub const RECORD_BYTES: usize = 2 << 20;
+/// Levels of arrays and objects in one record.
+pub const NESTING_LEVELS: usize = 128;
+/// All `param.` values as a JSON object. They travel in S3's 2 KB of object metadata.
+pub const PARAMETER_BYTES: usize = 800;
+/// An `Idempotency-Key` or a `webhook-id`.
+pub const IDEMPOTENCY_KEY_BYTES: usize = 255;

@@ -1,0 +1,93 @@
+//! The tag: a string on every item that sorts as rows rank, and names the row that wrote it.
+//!
+//! `1#<version>#<request id>#<row>#<generation>`. The generation is `0`, or the id of a replay.
+
+use crate::{RequestId, value::number::Decimal};
+
+pub const TAG_PREFIX: &str = "_forebay_";
+const FORMAT: u8 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tag(String);
+
+/// What it means that a write's condition failed against a stored tag.
+#[derive(Debug, PartialEq)]
+pub enum Standing {
+    /// An earlier attempt of this very write landed.
+    Ours,
+    Beaten,
+    /// An older generation of the same row, which ranks higher only by a wrong version.
+    OutdatedCopy,
+}
+
+impl Tag {
+    pub fn new(
+        version: Option<&Decimal>,
+        origin: RequestId,
+        row: u32,
+        replay: Option<RequestId>,
+    ) -> Self {
+        let version = version.map(Decimal::sortable).unwrap_or_default();
+        Self(match replay {
+            None => format!("{FORMAT}#{version}#{origin}#{row:09}#0"),
+            Some(replay) => format!("{FORMAT}#{version}#{origin}#{row:09}#{replay}"),
+        })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_replay(&self) -> bool {
+        !self.0.ends_with("#0")
+    }
+
+    pub fn against(&self, stored: &str) -> Standing {
+        match (origin_and_generation(&self.0), origin_and_generation(stored)) {
+            (Some(ours), Some(theirs)) if ours == theirs => Standing::Ours,
+            (Some(ours), Some(theirs)) if ours.0 == theirs.0 && ours.1 > theirs.1 => {
+                Standing::OutdatedCopy
+            }
+            _ => Standing::Beaten,
+        }
+    }
+}
+
+fn origin_and_generation(tag: &str) -> Option<(&str, &str)> {
+    tag.splitn(3, '#').nth(2)?.rsplit_once('#')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tag(version: Option<&str>, request: u8, row: u32, replay: Option<u8>) -> Tag {
+        let id = |n| format!("019b0000-0000-7000-8000-0000000000{n:02}").parse().unwrap();
+        let version = version.map(|text| Decimal::from_json(text).unwrap());
+        Tag::new(version.as_ref(), id(request), row, replay.map(id))
+    }
+
+    #[test]
+    fn tags_sort_by_version_then_arrival_then_position_then_generation() {
+        let ascending = [
+            tag(None, 9, 0, None),
+            tag(Some("-1"), 9, 0, None),
+            tag(Some("9"), 2, 0, None),
+            tag(Some("10"), 1, 9, None),
+            tag(Some("10"), 1, 10, None),
+            tag(Some("10"), 1, 10, Some(7)),
+            tag(Some("10"), 1, 10, Some(8)),
+            tag(Some("10"), 2, 0, None),
+        ];
+        assert!(ascending.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_replay_outdates_only_its_own_original_row() {
+        let replayed = tag(Some("5"), 1, 3, Some(7));
+        assert_eq!(replayed.against(tag(Some("500"), 1, 3, None).as_str()), Standing::OutdatedCopy);
+        assert_eq!(replayed.against(tag(Some("500"), 1, 4, None).as_str()), Standing::Beaten);
+        assert_eq!(replayed.against(tag(Some("5"), 1, 3, Some(8)).as_str()), Standing::Beaten);
+        assert_eq!(replayed.against(replayed.as_str()), Standing::Ours);
+    }
+}

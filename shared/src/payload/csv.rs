@@ -1,0 +1,241 @@
+//! Reads CSV as spreadsheets save it, giving each row as a JSON object of strings.
+
+use std::{cmp::Reverse, collections::HashSet};
+
+use csv_core::{ReadRecordResult, ReaderBuilder};
+use serde::Serializer;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Parsed, text::Text, too_large};
+use crate::{
+    codes::{Refusal, RequestCode, quoted},
+    limits::RECORD_BYTES,
+};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// The header is looked for in this much of the body, however the body arrives.
+const SAMPLE_BYTES: usize = 64 * 1024;
+const SAMPLE_ROWS: usize = 20;
+const MAX_COLUMNS: usize = 16_384;
+
+/// Whether a header names this column, allowing for case and stray spaces.
+pub fn same_column(header: &str, column: &str) -> bool {
+    fn folded(text: &str) -> impl Iterator<Item = char> {
+        text.trim().chars().flat_map(char::to_lowercase)
+    }
+    if header.is_ascii() && column.is_ascii() {
+        return header.trim().eq_ignore_ascii_case(column.trim());
+    }
+    folded(header).eq(folded(column))
+}
+
+pub struct CsvRecords {
+    key_column: Option<String>,
+    rows: Option<Rows>,
+    titles_to_skip: usize,
+    header: Vec<String>,
+}
+
+impl CsvRecords {
+    pub fn new(key_column: Option<&str>) -> Self {
+        Self {
+            key_column: key_column.map(Into::into),
+            rows: None,
+            titles_to_skip: 0,
+            header: Vec::new(),
+        }
+    }
+
+    pub fn next(&mut self, text: &mut Text, keep: bool) -> Result<Parsed, Refusal> {
+        let rows = match &mut self.rows {
+            Some(rows) => rows,
+            None if text.rest().len() < SAMPLE_BYTES && !text.ended() => {
+                return Ok(Parsed::NeedText);
+            }
+            None => {
+                let sample = &text.rest()[..text.rest().floor_char_boundary(SAMPLE_BYTES)];
+                let (delimiter, titles) = find_header(sample, self.key_column.as_deref());
+                self.titles_to_skip = titles;
+                self.rows.insert(Rows::new(delimiter))
+            }
+        };
+        loop {
+            let (complete, read) = rows.read(text.rest()).ok_or_else(|| overlong(text))?;
+            text.consume(read);
+            if !complete && !text.ended() {
+                return Ok(Parsed::NeedText);
+            }
+            // A last line feed ends the last row, unless a quote is still open.
+            if !complete && !rows.read("\n").ok_or_else(|| overlong(text))?.0 {
+                return match (rows.is_inside_row(), self.header.is_empty()) {
+                    (true, _) => Err(invalid("a quote is never closed; close it, and write a quote inside a cell as \"\"".into())),
+                    (false, true) => Err(super::empty()),
+                    (false, false) => Ok(Parsed::End),
+                };
+            }
+            let cells = rows.take();
+            // Files that were joined repeat their header.
+            if filled(&cells) == 0 || cells.iter().map(|cell| cell.trim()).eq(&self.header) {
+                continue;
+            }
+            if self.titles_to_skip > 0 {
+                self.titles_to_skip -= 1;
+            } else if self.header.is_empty() {
+                self.header = check_header(&cells)?;
+            } else {
+                let record = keep.then(|| record(&self.header, &cells)).transpose();
+                return record.map(Parsed::Record).map_err(|error| invalid(error.to_string()));
+            }
+        }
+    }
+}
+
+/// A row that does not fit the header becomes a list, which mapping rejects and keeps.
+fn record(header: &[String], cells: &[&str]) -> serde_json::Result<Box<RawValue>> {
+    struct Named<'a>(&'a [String], &'a [&'a str]);
+    impl serde::Serialize for Named<'_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map(self.0.iter().zip(self.1).filter(|(name, _)| !name.is_empty()))
+        }
+    }
+    let unnamed = |index: usize| header.get(index).is_none_or(String::is_empty);
+    let stray =
+        cells.iter().enumerate().any(|(index, cell)| unnamed(index) && !cell.trim().is_empty());
+    let short = !(cells.len()..header.len()).all(unnamed);
+    if stray || short { to_raw_value(cells) } else { to_raw_value(&Named(header, cells)) }
+}
+
+fn check_header(cells: &[&str]) -> Result<Vec<String>, Refusal> {
+    let header: Vec<String> = cells.iter().map(|cell| cell.trim().into()).collect();
+    if header.iter().any(|name| name.contains('\0')) {
+        return Err(RequestCode::InvalidEncoding.because(
+            "the header holds NUL bytes, so this is not UTF-8 CSV; save it as that, or name its charset in `Content-Type`",
+        ));
+    }
+    let mut seen = HashSet::new();
+    match header.iter().find(|name| !name.is_empty() && !seen.insert(name.as_str())) {
+        Some(twice) => {
+            Err(invalid(format!("the header has the column {} twice; rename one", quoted(twice))))
+        }
+        None => Ok(header),
+    }
+}
+
+/// The delimiter, and how many rows that are not blank stand above the header.
+///
+/// The header is the widest row that has the key column. Failing that, it is the first row, or
+/// the first of several cells if only rows of one cell are above it and few are below.
+fn find_header(sample: &str, key_column: Option<&str>) -> (u8, usize) {
+    let candidates = DELIMITERS.into_iter().enumerate().flat_map(|(preference, delimiter)| {
+        let rows = sample_rows(sample, delimiter, key_column);
+        let wide = rows.iter().filter(|row| row.width > 1).count();
+        let by_shape = rows
+            .iter()
+            .position(|row| row.width > 1)
+            .filter(|&first| first == 0 || wide * 2 > rows.len() - first + 1);
+        let plausible = rows
+            .into_iter()
+            .enumerate()
+            .filter(move |(index, row)| row.has_key || Some(*index) == by_shape);
+        plausible.map(move |(index, row)| {
+            ((row.has_key, row.width, Reverse(index), Reverse(preference)), (delimiter, index))
+        })
+    });
+    candidates.max().map_or((b',', 0), |(_, found)| found)
+}
+
+struct SampleRow {
+    width: usize,
+    has_key: bool,
+}
+
+fn sample_rows(mut sample: &str, delimiter: u8, key_column: Option<&str>) -> Vec<SampleRow> {
+    let (mut rows, mut found) = (Rows::new(delimiter), Vec::new());
+    while found.len() < SAMPLE_ROWS {
+        let Some((complete, read)) = rows.read(sample) else { break };
+        sample = &sample[read..];
+        if !complete && !rows.read("\n").is_some_and(|(complete, _)| complete) {
+            break;
+        }
+        let cells = rows.take();
+        if filled(&cells) > 0 {
+            let has_key =
+                key_column.is_some_and(|key| cells.iter().any(|cell| same_column(cell, key)));
+            found.push(SampleRow { width: filled(&cells), has_key });
+        }
+    }
+    found
+}
+
+fn filled(cells: &[&str]) -> usize {
+    cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+fn invalid(message: String) -> Refusal {
+    RequestCode::InvalidCsv.because(message)
+}
+
+fn overlong(text: &Text) -> Refusal {
+    too_large(
+        &format!("the row, which may have {MAX_COLUMNS} cells and no unclosed quote,"),
+        text.line(),
+    )
+}
+
+/// `csv_core` with buffers for one row.
+struct Rows {
+    reader: Box<csv_core::Reader>,
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    bytes_used: usize,
+    ends_used: usize,
+}
+
+impl Rows {
+    fn new(delimiter: u8) -> Self {
+        let reader = Box::new(ReaderBuilder::new().delimiter(delimiter).build());
+        Self { reader, bytes: vec![0; 1024], ends: vec![0; 64], bytes_used: 0, ends_used: 0 }
+    }
+
+    /// Whether a row is complete and how much was read, or nothing if the row is too long.
+    fn read(&mut self, input: &str) -> Option<(bool, usize)> {
+        let mut position = 0;
+        while position < input.len() {
+            let (output, ends) =
+                (&mut self.bytes[self.bytes_used..], &mut self.ends[self.ends_used..]);
+            let (result, read, written, cells) =
+                self.reader.read_record(&input.as_bytes()[position..], output, ends);
+            position += read;
+            self.bytes_used += written;
+            self.ends_used += cells;
+            match result {
+                ReadRecordResult::Record => return Some((true, position)),
+                ReadRecordResult::InputEmpty | ReadRecordResult::End => break,
+                ReadRecordResult::OutputFull if self.bytes.len() < RECORD_BYTES => {
+                    self.bytes.resize(self.bytes.len() * 2, 0)
+                }
+                ReadRecordResult::OutputEndsFull if self.ends.len() < MAX_COLUMNS => {
+                    self.ends.resize(self.ends.len() * 2, 0)
+                }
+                ReadRecordResult::OutputFull | ReadRecordResult::OutputEndsFull => return None,
+            }
+        }
+        Some((false, input.len()))
+    }
+
+    fn is_inside_row(&self) -> bool {
+        self.bytes_used + self.ends_used > 0
+    }
+
+    /// The cells of the complete row.
+    fn take(&mut self) -> Vec<&str> {
+        self.bytes_used = 0;
+        let ends = &self.ends[..std::mem::take(&mut self.ends_used)];
+        let starts = [0].into_iter().chain(ends.iter().copied());
+        // Only ASCII marks were taken out of valid text, so each cell is valid.
+        starts
+            .zip(ends)
+            .map(|(start, &end)| std::str::from_utf8(&self.bytes[start..end]).unwrap_or_default())
+            .collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! What is stored beside a body so that it reads the same way at any later time.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    RequestId,
+    codes::{Refusal, RequestCode, quoted},
+    config::Dataset,
+    limits::PARAMETER_BYTES,
+    stored::FormatV1,
+};
+
+/// A request's `param.NAME` values.
+pub type Params = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Json,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    v: FormatV1,
+    pub format: Format,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+    /// With `key_column`, the settings that fix row positions, as they were on arrival.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_column: Option<String>,
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<RequestId>,
+}
+
+impl Manifest {
+    pub fn new(
+        dataset: &Dataset,
+        content_type: Option<&str>,
+        content_encoding: Option<&str>,
+        params: Params,
+    ) -> Result<Self, Refusal> {
+        // Gzip itself is known by its first bytes: a gateway may inflate a body and keep the header.
+        let known = |encoding: &str| {
+            ["", "gzip", "x-gzip", "identity"]
+                .iter()
+                .any(|name| encoding.trim().eq_ignore_ascii_case(name))
+        };
+        if let Some(encoding) = content_encoding.filter(|encoding| !known(encoding)) {
+            return Err(unsupported(format!(
+                "the content encoding {} is not supported; send the body plain or as gzip",
+                quoted(encoding)
+            )));
+        }
+        let params_bytes = serde_json::to_string(&params).map_or(usize::MAX, |json| json.len());
+        if params_bytes > PARAMETER_BYTES {
+            return Err(RequestCode::ParametersTooLarge.because(format!(
+                "the parameters take {params_bytes} bytes, and the limit is {PARAMETER_BYTES}; put long values in the body"
+            )));
+        }
+        let media_type = content_type
+            .and_then(|text| text.trim().trim_end_matches(';').parse::<mime::Mime>().ok());
+        let charset = media_type.as_ref().and_then(|media| media.get_param(mime::CHARSET));
+        let manifest = Self {
+            v: FormatV1,
+            format: media_type.as_ref().map_or(Ok(Format::Json), format_of)?,
+            charset: charset
+                .map(|label| encoding_named(label.as_str()))
+                .transpose()?
+                .map(|encoding| encoding.name().into()),
+            records: None,
+            key_column: None,
+            params,
+            replay_of: None,
+        };
+        Ok(manifest.pinned_to(dataset))
+    }
+
+    pub fn pinned_to(mut self, dataset: &Dataset) -> Self {
+        self.records = dataset.records.clone().filter(|_| self.format == Format::Json);
+        self.key_column =
+            dataset.key_column().filter(|_| self.format == Format::Csv).map(Into::into);
+        self
+    }
+
+    /// Base64, because S3 metadata is an HTTP header and parameters are any text.
+    pub fn to_metadata(&self) -> String {
+        BASE64_STANDARD.encode(crate::stored::to_json(self))
+    }
+
+    pub fn from_metadata(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(serde_json::from_slice(&BASE64_STANDARD.decode(text)?)?)
+    }
+}
+
+fn format_of(media: &mime::Mime) -> Result<Format, Refusal> {
+    match (media.type_().as_str(), media.subtype().as_str()) {
+        // Windows labels every .csv file as Excel's.
+        (_, "csv" | "x-csv" | "tab-separated-values" | "vnd.ms-excel") => Ok(Format::Csv),
+        (_, "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines") => {
+            Ok(Format::Jsonl)
+        }
+        ("multipart" | "image" | "audio" | "video", _)
+        | (
+            _,
+            "xml"
+            | "html"
+            | "pdf"
+            | "zip"
+            | "vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        ) => Err(unsupported(format!(
+            "{} is not supported; send the data itself as application/json, application/x-ndjson or text/csv",
+            quoted(media.essence_str())
+        ))),
+        _ => Ok(Format::Json),
+    }
+}
+
+pub(super) fn encoding_named(label: &str) -> Result<&'static Encoding, Refusal> {
+    // The Encoding Standard has these code pages, but not the names that Windows users know.
+    let standard = match label.to_ascii_lowercase().as_str() {
+        "cp949" | "ms949" | "uhc" => "windows-949",
+        "cp932" => "windows-31j",
+        "cp936" => "gbk",
+        "cp950" => "big5",
+        _ => label,
+    };
+    Encoding::for_label_no_replacement(standard.as_bytes()).ok_or_else(|| {
+        unsupported(format!("the charset {} is not known; save the file as UTF-8", quoted(label)))
+    })
+}
+
+fn unsupported(message: String) -> Refusal {
+    RequestCode::UnsupportedMediaType.because(message)
+}

@@ -1,0 +1,101 @@
+use std::io::Write;
+
+use super::*;
+use crate::Settings;
+
+fn manifest(content_type: &str, records: &str) -> Manifest {
+    let text = format!(
+        "[datasets.d]\nrecords = '{records}'\npartition_key = {{ name = 'pk', value = '{{id}}' }}\nsort_key = {{ name = 'sk', value = 'x' }}"
+    );
+    let settings = Settings::parse("test", &text).unwrap();
+    Manifest::new(
+        settings.datasets.values().next().unwrap(),
+        Some(content_type),
+        None,
+        Params::new(),
+    )
+    .unwrap()
+}
+
+/// The records and the envelope, with the body fed `piece` bytes at a time.
+fn read(
+    manifest: &Manifest,
+    body: &[u8],
+    piece: usize,
+) -> Result<(Vec<String>, Option<String>), RequestCode> {
+    let mut pieces = body.chunks(piece).map(Bytes::copy_from_slice);
+    let first = pieces.next().unwrap_or_default();
+    let mut reader = Reader::new(manifest, first, body.len() as u64, INFLATED_BODY_BYTES).unwrap();
+    let mut records = Vec::new();
+    loop {
+        match reader.next(true).map_err(|refusal| refusal.code)? {
+            Step::Record(record) => records.push(record.unwrap().get().to_owned()),
+            Step::NeedBytes => reader.feed(pieces.next().unwrap()),
+            Step::End => return Ok((records, reader.envelope().map(|json| json.get().to_owned()))),
+        }
+    }
+}
+
+fn gzip(body: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(body).unwrap();
+    encoder.finish().unwrap()
+}
+
+const NESTED: &str = r#"{"a": 1.5e3, "data": [7, {"é\"": "]", "rows": [{"id": 10.25}, 31, {"id": "é"}], "z": null}], "after": true}"#;
+
+#[test]
+fn the_envelope_is_everything_before_and_after_the_records() {
+    let (records, envelope) =
+        read(&manifest("application/json", "/data/1/rows"), NESTED.as_bytes(), 999).unwrap();
+    assert_eq!(records, [r#"{"id": 10.25}"#, "31", r#"{"id": "é"}"#]);
+    assert_eq!(
+        envelope.unwrap(),
+        r#"{"a": 1.5e3, "data":[7,{"é\"": "]", "rows":[], "z": null}], "after": true}"#
+    );
+}
+
+#[test]
+fn damaged_or_not_a_body_reads_the_same_in_pieces_of_any_size_and_through_gzip() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let samples = [
+        (manifest("application/json", "/data/1/rows"), NESTED),
+        (manifest("application/x-ndjson", ""), "{\"id\": 1}\r\n\r\n{\"id\": -2.5e1}\n12"),
+        (manifest("text/csv", ""), "Report;;\r\n\r\nid;né;x\r\n1;\"a;\"\"\n\";\r\n2;b;c"),
+    ];
+    for round in 0..1500 {
+        let (manifest, sample) = &samples[round % samples.len()];
+        let mut body = sample.as_bytes().to_vec();
+        for _ in 0..round % 4 {
+            let at = random.usize(..body.len());
+            body[at] = *random.choice(b"[]{}\",:;\\\n 0e-\xc3").unwrap();
+        }
+        let whole = read(manifest, &body, 999).ok();
+        assert_eq!(read(manifest, &body, random.usize(2..9)).ok(), whole, "round {round}");
+        assert_eq!(read(manifest, &gzip(&body), random.usize(2..9)).ok(), whole, "round {round}");
+        if manifest.format == Format::Json && whole.is_some() {
+            serde_json::from_slice::<&RawValue>(&body).expect("only valid JSON is accepted");
+        }
+    }
+}
+
+#[test]
+fn a_csv_header_is_found_below_titles() {
+    let csv = manifest("text/csv", "");
+    for body in [
+        "id,v\n1,a",
+        "sep=;\nid;v\n1;a\n;\n",
+        "Report, March, final\n\n id \tv\n1\ta\n",
+        "Report,,\nid,v,\n1,a,\nid,v,\n",
+    ] {
+        assert_eq!(
+            read(&csv, body.as_bytes(), 99).unwrap().0,
+            [r#"{"id":"1","v":"a"}"#],
+            "{body:?}"
+        );
+    }
+    assert_eq!(read(&csv, b"Report\nsku;v\n1;a\n2;b", 99).unwrap().0[0], r#"{"sku":"1","v":"a"}"#);
+    assert_eq!(read(&csv, b"id,v\n1,a,b\n2", 99).unwrap().0, [r#"["1","a","b"]"#, r#"["2"]"#]);
+    assert_eq!(read(&csv, b"id,v\n1,\"a\n2,b\n", 99), Err(RequestCode::InvalidCsv));
+    assert_eq!(read(&csv, b"id,v,v\n1,a,b\n", 99), Err(RequestCode::InvalidCsv));
+}

@@ -1,0 +1,196 @@
+//! Turns a body that arrives in pieces into a moving window of text.
+
+use std::{
+    collections::VecDeque,
+    io::{self, BufRead, Read},
+};
+
+use bytes::{Buf, Bytes};
+use encoding_rs::{Decoder, DecoderResult, Encoding};
+use flate2::bufread::MultiGzDecoder;
+
+use crate::codes::{Refusal, RequestCode};
+
+const STEP_BYTES: usize = 64 * 1024;
+
+pub struct Text {
+    source: Source,
+    decoder: Decoder,
+    window: String,
+    position: usize,
+    lines_before_window: usize,
+    inflated_bytes: u64,
+    max_inflated_bytes: u64,
+    ended: bool,
+}
+
+enum Source {
+    Plain(Pieces),
+    Gzip(Box<MultiGzDecoder<Pieces>>),
+}
+
+pub fn is_gzip(body: &[u8]) -> bool {
+    body.starts_with(&[0x1f, 0x8b])
+}
+
+impl Text {
+    /// A byte-order mark overrides `encoding`.
+    pub fn new(
+        first: Bytes,
+        size: u64,
+        encoding: &'static Encoding,
+        max_inflated_bytes: u64,
+    ) -> Self {
+        let gzip = is_gzip(&first);
+        let mut pieces = Pieces { queue: VecDeque::new(), bytes_to_come: size };
+        pieces.push(first);
+        Self {
+            source: if gzip {
+                Source::Gzip(Box::new(MultiGzDecoder::new(pieces)))
+            } else {
+                Source::Plain(pieces)
+            },
+            decoder: encoding.new_decoder(),
+            window: String::new(),
+            position: 0,
+            lines_before_window: 0,
+            inflated_bytes: 0,
+            max_inflated_bytes,
+            ended: false,
+        }
+    }
+
+    pub fn feed(&mut self, piece: Bytes) {
+        match &mut self.source {
+            Source::Plain(pieces) => pieces.push(piece),
+            Source::Gzip(decoder) => decoder.get_mut().push(piece),
+        }
+    }
+
+    pub fn rest(&self) -> &str {
+        &self.window[self.position..]
+    }
+
+    /// Whether `rest` is all that is left of the body.
+    pub fn ended(&self) -> bool {
+        self.ended
+    }
+
+    pub fn consume(&mut self, bytes: usize) {
+        self.position += bytes;
+    }
+
+    /// The line, from 1, that `rest` starts on.
+    pub fn line(&self) -> usize {
+        1 + self.lines_before_window + count_lines(&self.window[..self.position])
+    }
+
+    /// Makes `rest` longer or ends the text. False means that the next piece must be fed first.
+    pub fn grow(&mut self) -> Result<bool, Refusal> {
+        self.lines_before_window = self.line() - 1;
+        self.window.drain(..self.position);
+        self.position = 0;
+
+        // Doubling keeps the rescanning of a long record linear.
+        let wanted = STEP_BYTES.max(self.window.len());
+        let source: &mut dyn Read = match &mut self.source {
+            Source::Plain(pieces) => pieces,
+            Source::Gzip(decoder) => decoder,
+        };
+        let mut bytes = Vec::new();
+        match source.take(wanted as u64).read_to_end(&mut bytes) {
+            Ok(read) => self.ended = read < wanted,
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                return Err(damaged_gzip(&error));
+            }
+            Err(_) if bytes.is_empty() => return Ok(false),
+            Err(_) => {}
+        }
+        self.inflated_bytes += bytes.len() as u64;
+        if self.inflated_bytes > self.max_inflated_bytes {
+            return Err(inflates_past(self.max_inflated_bytes));
+        }
+
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        self.window.reserve(room.unwrap_or_default());
+        match self
+            .decoder
+            .decode_to_string_without_replacement(&bytes, &mut self.window, self.ended)
+            .0
+        {
+            DecoderResult::InputEmpty => Ok(true),
+            DecoderResult::Malformed(..) | DecoderResult::OutputFull => {
+                Err(RequestCode::InvalidEncoding.because(format!(
+                    "line {} is not {} text; save the file as UTF-8, or name its charset, as in \
+                 `Content-Type: text/csv; charset=windows-1252`",
+                    self.line() + count_lines(&self.window),
+                    self.decoder.encoding().name()
+                )))
+            }
+        }
+    }
+}
+
+fn count_lines(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count()
+}
+
+fn damaged_gzip(cause: &io::Error) -> Refusal {
+    RequestCode::InvalidGzip.because(format!(
+        "the gzip data cannot be inflated ({cause}); compress the file again and send its bytes unchanged"
+    ))
+}
+
+fn inflates_past(limit: u64) -> Refusal {
+    RequestCode::InflatedTooLarge.because(format!(
+        "the body inflates past the limit of {limit} bytes; split it, or use /uploads, which takes {} bytes",
+        crate::limits::UPLOAD_BYTES
+    ))
+}
+
+/// Refuses a gzip body that is too large, whatever it holds and without keeping any of it.
+pub fn check_inflated_size(body: &[u8], limit: u64) -> Result<(), Refusal> {
+    match io::copy(&mut MultiGzDecoder::new(body).take(limit + 1), &mut io::sink()) {
+        Ok(inflated) if inflated > limit => Err(inflates_past(limit)),
+        Ok(_) => Ok(()),
+        Err(error) => Err(damaged_gzip(&error)),
+    }
+}
+
+/// The pieces fed so far. It would block, rather than end, while more are to come.
+struct Pieces {
+    queue: VecDeque<Bytes>,
+    bytes_to_come: u64,
+}
+
+impl Pieces {
+    fn push(&mut self, piece: Bytes) {
+        self.bytes_to_come = self.bytes_to_come.saturating_sub(piece.len() as u64);
+        self.queue.push_back(piece);
+    }
+}
+
+impl BufRead for Pieces {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.queue.retain(|piece| !piece.is_empty());
+        match self.queue.front() {
+            Some(piece) => Ok(piece),
+            None if self.bytes_to_come == 0 => Ok(&[]),
+            None => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        if let Some(piece) = self.queue.front_mut() {
+            piece.advance(bytes);
+        }
+    }
+}
+
+impl Read for Pieces {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.fill_buf()?.read(buffer)?;
+        self.consume(read);
+        Ok(read)
+    }
+}

@@ -1,0 +1,137 @@
+//! Builds the SDK clients, with every time-out and retry rule stated.
+
+use std::time::Duration;
+
+use aws_config::{
+    BehaviorVersion, Region, SdkConfig, retry::RetryConfig,
+    stalled_stream_protection::StalledStreamProtectionConfig, timeout::TimeoutConfig,
+};
+use aws_sdk_s3::config::{
+    Credentials, IdentityCache, ResponseChecksumValidation, SharedHttpClient, retry::RetryPartition,
+};
+use aws_smithy_http_client::tls;
+
+use crate::Environment;
+
+const CONNECT: Duration = Duration::from_secs(2);
+const DYNAMODB_ATTEMPT: Duration = Duration::from_secs(3);
+const DYNAMODB_OPERATION: Duration = Duration::from_secs(8);
+pub(super) const S3_ATTEMPT: Duration = Duration::from_secs(8);
+const S3_OPERATION: Duration = Duration::from_secs(20);
+
+/// The AWS configuration that Forebay runs with: the usual credential and region look-up, with
+/// keys and a region in `variable` taking precedence.
+pub async fn aws_config<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> SdkConfig {
+    // Pinned, so that an SDK upgrade cannot change retries or time-outs unseen.
+    let mut loader =
+        aws_config::defaults(BehaviorVersion::v2026_12_14()).http_client(http_client(&variable));
+    if let Some(region) = variable("AWS_REGION") {
+        loader = loader.region(Region::new(region.to_owned()));
+    }
+    if let (Some(key), Some(secret)) =
+        (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"))
+    {
+        let credentials = Credentials::new(
+            key,
+            secret,
+            variable("AWS_SESSION_TOKEN").map(Into::into),
+            None,
+            "environment",
+        );
+        loader = loader.credentials_provider(credentials).identity_cache(IdentityCache::no_cache());
+    }
+    loader.load().await
+}
+
+fn http_client<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> SharedHttpClient {
+    let builder = aws_smithy_http_client::Builder::new();
+    let plain = |name| variable(name).is_some_and(|url| url.starts_with("http://"));
+    // With local stores there is no TLS: no certificates to load, and no way to reach AWS.
+    if plain("AWS_ENDPOINT_URL_S3") && plain("AWS_ENDPOINT_URL_DYNAMODB") {
+        return builder.build_http();
+    }
+    builder
+        .tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring))
+        .build_https()
+}
+
+/// Whose calls a client makes, which decides how it waits and retries.
+#[derive(Clone, Copy)]
+enum Role {
+    Bucket,
+    Bookkeeping,
+    /// Never retried by the SDK: the pacer must see every throttle.
+    Rows,
+}
+
+fn tuned(config: &SdkConfig, role: Role) -> SdkConfig {
+    let (attempt, operation, attempts) = match role {
+        Role::Bucket => (S3_ATTEMPT, S3_OPERATION, 3),
+        Role::Bookkeeping => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 4),
+        Role::Rows => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 1),
+    };
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(CONNECT)
+        .operation_attempt_timeout(attempt)
+        .operation_timeout(operation);
+    let retries = RetryConfig::standard()
+        .with_max_attempts(attempts)
+        .with_initial_backoff(Duration::from_millis(50));
+    config
+        .to_builder()
+        .timeout_config(timeouts.build())
+        .retry_config(retries.with_max_backoff(Duration::from_secs(1)))
+        // The time-outs cover a stalled body, and the watchdog costs CPU on every call.
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .build()
+}
+
+/// One client, at the environment's endpoint, with a retry quota that no other client drains.
+macro_rules! client {
+    ($sdk:ident, $service:literal, $config:expr, $environment:expr, $role:expr) => {{
+        let mut builder = $sdk::config::Builder::from(&tuned($config, $role));
+        builder.set_endpoint_url($environment.endpoint($service).map(Into::into));
+        builder.retry_partition(RetryPartition::custom($service).build())
+    }};
+}
+
+pub(super) fn s3(config: &SdkConfig, environment: &Environment) -> aws_sdk_s3::Client {
+    let builder = client!(aws_sdk_s3, "S3", config, environment, Role::Bucket)
+        .force_path_style(environment.endpoint("S3").is_some())
+        .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    aws_sdk_s3::Client::from_conf(builder.build())
+}
+
+pub(super) fn state_table(
+    config: &SdkConfig,
+    environment: &Environment,
+) -> aws_sdk_dynamodb::Client {
+    aws_sdk_dynamodb::Client::from_conf(
+        client!(aws_sdk_dynamodb, "DYNAMODB", config, environment, Role::Bookkeeping).build(),
+    )
+}
+
+pub(super) fn data_tables(
+    config: &SdkConfig,
+    environment: &Environment,
+) -> aws_sdk_dynamodb::Client {
+    aws_sdk_dynamodb::Client::from_conf(
+        client!(aws_sdk_dynamodb, "DYNAMODB", config, environment, Role::Rows).build(),
+    )
+}
+
+pub(super) fn secrets(
+    config: &SdkConfig,
+    environment: &Environment,
+) -> aws_sdk_secretsmanager::Client {
+    aws_sdk_secretsmanager::Client::from_conf(
+        client!(aws_sdk_secretsmanager, "SECRETS_MANAGER", config, environment, Role::Bookkeeping)
+            .build(),
+    )
+}
+
+pub(super) fn lambda(config: &SdkConfig, environment: &Environment) -> aws_sdk_lambda::Client {
+    aws_sdk_lambda::Client::from_conf(
+        client!(aws_sdk_lambda, "LAMBDA", config, environment, Role::Bookkeeping).build(),
+    )
+}

@@ -1,0 +1,107 @@
+//! Values as DynamoDB holds them, read from JSON without changing them.
+
+pub mod json;
+pub mod number;
+pub mod time;
+
+use serde::{Serialize, Serializer, ser::Error};
+use serde_json::value::RawValue;
+
+use crate::codes::{RowCode, RowError};
+use json::Node;
+use number::Decimal;
+
+/// DynamoDB counts the attribute itself as level 1.
+const MAX_LEVELS: usize = 32;
+const MAX_NAME_BYTES: usize = 65_535;
+
+/// An attribute's value, known to be within DynamoDB's limits on numbers, names and depth.
+#[derive(Debug, Clone)]
+pub enum Value {
+    Null,
+    Boolean(bool),
+    Number(Decimal),
+    String(String),
+    /// A list or a map. It stays JSON until it is sent, because a tree of SDK values takes
+    /// up to 45 times the memory.
+    Nested {
+        json: Box<RawValue>,
+        stored_bytes: usize,
+    },
+}
+
+impl Value {
+    pub fn from_json(json: &RawValue) -> Result<Self, RowError> {
+        Ok(match Node::of(json)? {
+            Node::Null => Self::Null,
+            Node::Boolean(value) => Self::Boolean(value),
+            Node::Number(text) => Self::Number(Decimal::from_json(text)?),
+            Node::String(text) => Self::String(text.into_owned()),
+            nested => Self::Nested { stored_bytes: measure(nested, 1)?, json: json.to_owned() },
+        })
+    }
+
+    /// The bytes that DynamoDB counts for this value.
+    pub fn stored_bytes(&self) -> usize {
+        match self {
+            Self::Null | Self::Boolean(_) => 1,
+            Self::Number(number) => number.stored_bytes(),
+            Self::String(text) => text.len(),
+            Self::Nested { stored_bytes, .. } => *stored_bytes,
+        }
+    }
+
+    /// The value as a template spells it. Only strings, numbers and booleans have a spelling.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::String(text) => Some(text),
+            Self::Number(number) => Some(number.as_str()),
+            Self::Boolean(value) => Some(if *value { "true" } else { "false" }),
+            Self::Null | Self::Nested { .. } => None,
+        }
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Boolean(value) => value.serialize(serializer),
+            Self::String(text) => text.serialize(serializer),
+            Self::Nested { json, .. } => json.serialize(serializer),
+            Self::Number(number) => serde_json::from_str::<&RawValue>(number.as_str())
+                .map_err(S::Error::custom)?
+                .serialize(serializer),
+        }
+    }
+}
+
+pub fn check_name(name: &str) -> Result<(), RowError> {
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(RowCode::InvalidName.because(format!(
+        "DynamoDB takes names of 1 to {MAX_NAME_BYTES} bytes, and one has {}; rename it",
+        name.len()
+    )))
+}
+
+/// Holds a value against DynamoDB's limits and gives its stored size.
+fn measure(node: Node<'_>, level: usize) -> Result<usize, RowError> {
+    if level > MAX_LEVELS {
+        return Err(RowCode::ItemTooDeep.because(format!(
+            "DynamoDB nests at most {MAX_LEVELS} levels; flatten the value or send it as a string"
+        )));
+    }
+    let child = |json| Ok::<_, RowError>(1 + measure(Node::of(json)?, level + 1)?);
+    Ok(match node {
+        Node::Null | Node::Boolean(_) => 1,
+        Node::Number(text) => Decimal::from_json(text)?.stored_bytes(),
+        Node::String(text) => text.len(),
+        Node::List(elements) => 3 + elements.into_iter().map(child).sum::<Result<usize, _>>()?,
+        Node::Map(members) => members.into_iter().try_fold(3, |bytes, (name, json)| {
+            check_name(&name)?;
+            Ok(bytes + name.len() + child(json)?)
+        })?,
+    })
+}

@@ -1,0 +1,229 @@
+//! Numbers as DynamoDB holds them: up to 38 decimal digits, never a float.
+
+use serde::Deserialize;
+
+use crate::codes::{RowCode, RowError, quoted};
+
+const MAX_DIGITS: usize = 38;
+const MAGNITUDES: std::ops::RangeInclusive<i64> = -130..=125;
+
+/// A number within DynamoDB's limits, in its one plain spelling: `1.50E2` is `150`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Decimal {
+    plain: String,
+    /// The power of ten of the first significant digit.
+    magnitude: i16,
+}
+
+/// The decimal mark of numbers that arrive as text. The other mark may then group thousands.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+pub enum DecimalSeparator {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl Decimal {
+    /// Reads a plain spelling: a sign, digits with at most one point, an exponent.
+    pub fn from_json(text: &str) -> Result<Self, RowError> {
+        let (negative, unsigned) = split_sign(text);
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let (shrinks, exponent) = split_sign(exponent);
+        let well_formed = [whole, fraction, exponent].into_iter().all(all_digits);
+        if !well_formed || exponent.is_empty() || whole.len() + fraction.len() == 0 {
+            return Err(not_a_number(text));
+        }
+
+        let digits = [whole, fraction].concat();
+        let from_first = digits.trim_start_matches('0');
+        let significant = from_first.trim_end_matches('0');
+        if significant.is_empty() {
+            return Ok(Self { plain: "0".into(), magnitude: 0 });
+        }
+        if significant.len() > MAX_DIGITS {
+            return Err(RowCode::NumberTooPrecise.because(format!(
+                "{} has {} significant digits, and DynamoDB holds {MAX_DIGITS}; \
+                 round it or declare the field a string",
+                quoted(text),
+                significant.len()
+            )));
+        }
+        let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX));
+        let magnitude = from_first.len() as i64 - fraction.len() as i64 - 1
+            + if shrinks { -exponent } else { exponent };
+        if !MAGNITUDES.contains(&magnitude) {
+            return Err(RowCode::NumberOutOfRange.because(format!(
+                "{} is outside DynamoDB's range, 1e-130 to under 1e126; declare the field a string",
+                quoted(text)
+            )));
+        }
+        Ok(Self::spell(negative, significant, magnitude as i16))
+    }
+
+    /// Reads a number that arrived as text, such as a CSV cell.
+    pub fn from_text(text: &str, separator: Option<DecimalSeparator>) -> Result<Self, RowError> {
+        let text = text.trim();
+        let Some(separator) = separator else {
+            return Self::from_json(text).map_err(|error| {
+                let readable = |separator| {
+                    ungrouped(text, separator).is_some_and(|plain| Self::from_json(&plain).is_ok())
+                };
+                if !readable(DecimalSeparator::Comma) && !readable(DecimalSeparator::Point) {
+                    return error;
+                }
+                RowCode::AmbiguousValue.because(format!(
+                    "{} has a decimal comma or grouped digits; set the dataset's \
+                     `decimal_separator` to \",\" or \".\"",
+                    quoted(text)
+                ))
+            });
+        };
+        let plain = ungrouped(text, separator).ok_or_else(|| {
+            RowCode::WrongType.because(format!(
+                "{} is not a number under the dataset's `decimal_separator`; correct one of them",
+                quoted(text)
+            ))
+        })?;
+        Self::from_json(&plain)
+    }
+
+    fn spell(negative: bool, significant: &str, magnitude: i16) -> Self {
+        let mut plain = String::with_capacity(significant.len() + 3);
+        if negative {
+            plain.push('-');
+        }
+        let zeros = |count| std::iter::repeat_n('0', count);
+        let places = usize::from(magnitude.unsigned_abs());
+        if magnitude < 0 {
+            plain.push_str("0.");
+            plain.extend(zeros(places - 1));
+            plain.push_str(significant);
+        } else if significant.len() <= places + 1 {
+            plain.push_str(significant);
+            plain.extend(zeros(places + 1 - significant.len()));
+        } else {
+            let (whole, fraction) = significant.split_at(places + 1);
+            plain.extend([whole, ".", fraction]);
+        }
+        Self { plain, magnitude }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.plain
+    }
+
+    fn significant_digits(&self) -> impl Iterator<Item = u8> {
+        self.plain.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit)
+    }
+
+    pub fn stored_bytes(&self) -> usize {
+        self.significant_digits().count().div_ceil(2) + 1
+    }
+
+    /// Text that sorts as the number does, provided that `#` follows it.
+    pub fn sortable(&self) -> String {
+        let digits = self.significant_digits();
+        match self.plain.as_bytes() {
+            b"0" => "o".into(),
+            // The larger a negative number's digits, the earlier it sorts, and `~` puts -1 after -1.5.
+            [b'-', ..] => {
+                let complement: String =
+                    digits.map(|digit| char::from(b'9' - digit + b'0')).collect();
+                format!("n{:03}{complement}~", 500 - self.magnitude)
+            }
+            _ => format!(
+                "p{:03}{}",
+                500 + self.magnitude,
+                digits.map(char::from).collect::<String>()
+            ),
+        }
+    }
+
+    /// The number times 10^`places`, if that is a whole number.
+    pub fn scaled(&self, places: usize) -> Option<i128> {
+        let (whole, fraction) = self.plain.split_once('.').unwrap_or((&self.plain, ""));
+        (fraction.len() <= places).then(|| format!("{whole}{fraction:0<places$}").parse().ok())?
+    }
+}
+
+fn split_sign(text: &str) -> (bool, &str) {
+    match text.strip_prefix('-') {
+        Some(rest) => (true, rest),
+        None => (false, text.strip_prefix('+').unwrap_or(text)),
+    }
+}
+
+fn all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn not_a_number(text: &str) -> RowError {
+    RowCode::WrongType.because(format!(
+        "{} is not a number; send digits such as -12.5, or list it in `null_values` if it means absent",
+        quoted(text)
+    ))
+}
+
+/// The plain spelling, if marks that group digits stand only before groups of three.
+fn ungrouped(text: &str, separator: DecimalSeparator) -> Option<String> {
+    let (mark, grouping) = match separator {
+        DecimalSeparator::Point => ('.', ','),
+        DecimalSeparator::Comma => (',', '.'),
+    };
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+    let groups: Vec<&str> = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'']).collect();
+    if let [first, rest @ ..] = groups.as_slice()
+        && !rest.is_empty()
+    {
+        let first = split_sign(first).1;
+        let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+        if !leads || rest.iter().any(|group| group.len() != 3) {
+            return None;
+        }
+    }
+    let point = if fraction.is_empty() { "" } else { "." };
+    Some(format!("{}{point}{fraction}", groups.concat()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{DecimalSeparator::*, *};
+
+    #[test]
+    fn text_is_read_by_the_separator_and_never_guessed() {
+        let read = |text, separator| {
+            Decimal::from_text(text, separator)
+                .map(|number| number.plain)
+                .map_err(|error| error.code)
+        };
+        assert_eq!(read(" +1.50E2 ", None), Ok("150".into()));
+        assert_eq!(read("1.234,5", Some(Comma)), Ok("1234.5".into()));
+        assert_eq!(read("-1,234.5", Some(Point)), Ok("-1234.5".into()));
+        assert_eq!(read("1,234", None), Err(RowCode::AmbiguousValue));
+        assert_eq!(read("12.5", Some(Comma)), Err(RowCode::WrongType));
+        assert_eq!(read("0.125", Some(Comma)), Err(RowCode::WrongType));
+        for text in ["1_0", "", ".", "1e", "NaN", "0x10", "--1", "١"] {
+            assert_eq!(read(text, None), Err(RowCode::WrongType), "{text}");
+        }
+        assert_eq!(read("1e99999999999999999999", None), Err(RowCode::NumberOutOfRange));
+        assert_eq!(read("-0e99999999999999999999", None), Ok("0".into()));
+    }
+
+    #[test]
+    fn spelling_keeps_the_value_and_sortable_text_keeps_the_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut draw = || {
+            let (digits, places) = (random.i128(-1200..1200), random.u32(0..12));
+            let number =
+                Decimal::from_json(&format!("{digits}e{}", i64::from(places) - 6)).unwrap();
+            (digits * 10_i128.pow(places), number)
+        };
+        for _ in 0..20_000 {
+            let ((a, first), (b, second)) = (draw(), draw());
+            assert_eq!(first.scaled(6), Some(a));
+            assert_eq!((first.sortable() + "#").cmp(&(second.sortable() + "#")), a.cmp(&b));
+        }
+    }
+}
