@@ -1,0 +1,764 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Forebay accepts batches of records over HTTP and writes them to DynamoDB at an even pace.
+
+Parameters:
+  TokenSha256:
+    Type: String
+    Default: ""
+    AllowedPattern: "^([0-9a-fA-F]{64}(,[0-9a-fA-F]{64})*)?$"
+    ConstraintDescription: must be the hash that `forebay token` prints, not the token
+    Description: >-
+      Hash from `forebay token` for a sender that may write every dataset; separate several with
+      commas. Leave it empty if config/forebay.toml names the senders.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: '^([^@\s]+@[^@\s]+)?$'
+    Description: Where alarms are sent. Empty sends them to the SNS topic only.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Must be the value that `sam build` was given.
+  ProcessSchedule:
+    Type: String
+    Default: rate(1 minute)
+    Description: When pending requests are written.
+  RetrySchedule:
+    Type: String
+    Default: cron(0 16 * * ? *)
+    Description: When failed rows are tried again.
+  ScheduleTimeZone:
+    Type: String
+    Default: UTC
+    Description: IANA time zone of both schedules, such as Asia/Seoul.
+  ExistingTableArns:
+    Type: String
+    Default: ""
+    AllowedPattern: '^(arn:[^,\s]+:table/[^,\s]+(,arn:[^,\s]+:table/[^,\s]+)*)?$'
+    ConstraintDescription: must be DynamoDB table ARNs with commas and no spaces between
+    Description: ARNs of the tables that datasets name with `table`, separated by commas.
+  SecretPrefix:
+    Type: String
+    Default: forebay/
+    AllowedPattern: "^[A-Za-z0-9/_+=.@-]+$"
+    Description: Webhook secrets can be read from Secrets Manager only if their names start with this.
+  ArchiveDays:
+    Type: Number
+    Default: 30
+    MinValue: 0
+    MaxValue: 65535
+    Description: Days for which processed payloads can be replayed. 0 turns the archive off.
+  ReceiptDays:
+    Type: Number
+    Default: 30
+    MinValue: 2
+    MaxValue: 65535
+    Description: Days for which a finished request's receipt is kept.
+  LogDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653]
+    Description: Days for which logs are kept.
+  MaxWorkers:
+    Type: Number
+    Default: 4
+    MinValue: 1
+    MaxValue: 64
+    Description: >-
+      Invocations that may share one backlog, the scheduled one included. Keep it at least 6 below
+      the account's Lambda concurrency quota.
+  ReceiveReservedConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: >-
+      Concurrency set aside for receive, which is also its cap. 0 reserves none, as an account with
+      a quota of 10 requires.
+  ApiRequestsPerSecond:
+    Type: Number
+    Default: 100
+    MinValue: 1
+    Description: Steady rate above which the API answers 429.
+  ApiBurst:
+    Type: Number
+    Default: 200
+    MinValue: 1
+    Description: Requests that may arrive at once above that rate.
+  BacklogAlarmSeconds:
+    Type: Number
+    Default: 900
+    MinValue: 60
+    Description: Alarm when the oldest pending request is older than this.
+  ProcessAlarmMinutes:
+    Type: Number
+    Default: 10
+    MinValue: 5
+    MaxValue: 1440
+    Description: Alarm when process has finished no run for this long. Keep it above ProcessSchedule's longest gap.
+  RetryAlarmHours:
+    Type: Number
+    Default: 26
+    MinValue: 2
+    MaxValue: 168
+    Description: Alarm when retry has finished no run for this long. Keep it above RetrySchedule's longest gap.
+
+Conditions:
+  Archives: !Not [!Equals [!Ref ArchiveDays, "0"]]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasExistingTables: !Not [!Equals [!Ref ExistingTableArns, ""]]
+  ReservesConcurrency: !Not [!Equals [!Ref ReceiveReservedConcurrency, "0"]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    Layers: [!Ref SettingsLayer]
+    Environment:
+      Variables:
+        FOREBAY_CONFIG: /opt/forebay.toml
+        FOREBAY_BUCKET: !Ref Bucket
+        FOREBAY_TABLE: !Ref DataTable
+        FOREBAY_STATE_TABLE: !Ref StateTable
+        FOREBAY_ARCHIVE_DAYS: !Ref ArchiveDays
+        FOREBAY_RECEIPT_DAYS: !Ref ReceiptDays
+        FOREBAY_STACK: !Ref AWS::StackName
+        # Empty means unset. `sam local` can override only the variables that are declared here.
+        AWS_ENDPOINT_URL: ""
+        AWS_ENDPOINT_URL_S3: ""
+        AWS_ENDPOINT_URL_DYNAMODB: ""
+
+Resources:
+  # Data. All of it outlives the stack, unless the stack's creation is rolled back.
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      # Unversioned: every processed payload would leave a delete marker for listings to skip.
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault:
+              SSEAlgorithm: AES256
+      OwnershipControls:
+        Rules:
+          - ObjectOwnership: BucketOwnerEnforced
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      # No rule may cover pending/, failed/ or rejected/: they hold the only copy of accepted rows.
+      LifecycleConfiguration:
+        Rules:
+          - Id: idempotency
+            Status: Enabled
+            Prefix: idempotency/
+            ExpirationInDays: 2
+          - !If
+            - Archives
+            - Id: archive
+              Status: Enabled
+              Prefix: archive/
+              ExpirationInDays: !Ref ArchiveDays
+            - !Ref AWS::NoValue
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TlsOnly
+            Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource:
+              - !GetAtt Bucket.Arn
+              - !Sub ${Bucket.Arn}/*
+            Condition:
+              Bool:
+                aws:SecureTransport: "false"
+
+  DataTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: sk, AttributeType: S }
+      KeySchema:
+        - { AttributeName: pk, KeyType: HASH }
+        - { AttributeName: sk, KeyType: RANGE }
+      PointInTimeRecoverySpecification:
+        PointInTimeRecoveryEnabled: true
+
+  StateTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: sk, AttributeType: S }
+      KeySchema:
+        - { AttributeName: pk, KeyType: HASH }
+        - { AttributeName: sk, KeyType: RANGE }
+      PointInTimeRecoverySpecification:
+        PointInTimeRecoveryEnabled: true
+      TimeToLiveSpecification:
+        AttributeName: expiresAt
+        Enabled: true
+
+  SettingsLayer:
+    Type: AWS::Serverless::LayerVersion
+    Properties:
+      LayerName: !Sub ${AWS::StackName}-settings
+      Description: Forebay's settings, as /opt/forebay.toml
+      ContentUri: config/
+      RetentionPolicy: Delete
+
+  # receive
+
+  Api:
+    Type: AWS::Serverless::HttpApi
+    Properties:
+      DefaultRouteSettings:
+        ThrottlingRateLimit: !Ref ApiRequestsPerSecond
+        ThrottlingBurstLimit: !Ref ApiBurst
+      AccessLogSettings:
+        DestinationArn: !GetAtt ApiLogs.Arn
+        Format: >-
+          {"apiRequestId":"$context.requestId","time":"$context.requestTimeEpoch","ip":"$context.identity.sourceIp","method":"$context.httpMethod","path":"$context.path","status":"$context.status","latencyMs":"$context.responseLatency","error":"$context.error.message","integrationError":"$context.integrationErrorMessage"}
+
+  ApiLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /forebay/${AWS::StackName}/api
+      RetentionInDays: !Ref LogDays
+
+  ReceiveFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: receive
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-receive
+      Description: Accepts requests and answers questions about them
+      CodeUri: functions/receive
+      Role: !GetAtt ReceiveRole.Arn
+      MemorySize: 512
+      Timeout: 29
+      ReservedConcurrentExecutions:
+        !If [ReservesConcurrency, !Ref ReceiveReservedConcurrency, !Ref AWS::NoValue]
+      # Text, in all three functions: a metric is read only from a line that is bare JSON.
+      LoggingConfig:
+        LogFormat: Text
+        LogGroup: !Ref ReceiveLogs
+      Environment:
+        Variables:
+          FOREBAY_TOKEN_SHA256: !Ref TokenSha256
+      Events:
+        AnyRoute:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+
+  ReceiveLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /forebay/${AWS::StackName}/receive
+      RetentionInDays: !Ref LogDays
+
+  ReceiveRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: receive
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              # With no prefix condition, in all three roles: S3 reports a missing key as 403, not
+              # 404, to a caller that may not list.
+              - Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: [!GetAtt Bucket.Arn]
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/pending/*
+                  - !Sub ${Bucket.Arn}/idempotency/*
+              - Effect: Allow
+                Action: [s3:GetObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/failed/*
+                  - !Sub ${Bucket.Arn}/rejected/*
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: [!GetAtt StateTable.Arn]
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: [!GetAtt ReceiveLogs.Arn]
+
+  # process
+
+  ProcessFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: process
+    Properties:
+      # Its role spells this name out, since a reference from there would be circular.
+      FunctionName: !Sub ${AWS::StackName}-process
+      Description: Writes pending requests to their tables
+      CodeUri: functions/process
+      Role: !GetAtt ProcessRole.Arn
+      MemorySize: 1024
+      # At most 4 minute runs overlap. With 3 more workers and retry, a quota of 10 leaves receive 2.
+      Timeout: 180
+      # The next tick does the same work, so a failed or late event is dropped.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+        MaximumEventAgeInSeconds: 60
+      LoggingConfig:
+        LogFormat: Text
+        LogGroup: !Ref ProcessLogs
+      Environment:
+        Variables:
+          FOREBAY_MAX_WORKERS: !Ref MaxWorkers
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-process
+            ScheduleExpression: !Ref ProcessSchedule
+            ScheduleExpressionTimezone: !Ref ScheduleTimeZone
+            RetryPolicy:
+              MaximumRetryAttempts: 1
+              MaximumEventAgeInSeconds: 60
+
+  ProcessLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /forebay/${AWS::StackName}/process
+      RetentionInDays: !Ref LogDays
+
+  # It also carries on a retry round that is unfinished, so it may do nearly all that retry does.
+  ProcessRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: process
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: [!GetAtt Bucket.Arn]
+              - Effect: Allow
+                Action: [s3:GetObject, s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/pending/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/failed/*
+              - Effect: Allow
+                Action: [s3:PutObject, s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/rejected/*
+              - Effect: Allow
+                Action: [s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/archive/*
+              - Effect: Allow
+                Action:
+                  - dynamodb:BatchGetItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:UpdateItem
+                Resource: [!GetAtt StateTable.Arn]
+              - Effect: Allow
+                Action:
+                  - dynamodb:DescribeTable
+                  - dynamodb:PartiQLInsert
+                  - dynamodb:PartiQLUpdate
+                  - dynamodb:PutItem
+                  - dynamodb:UpdateItem
+                Resource: !If
+                  - HasExistingTables
+                  - !Split [",", !Sub "${DataTable.Arn},${ExistingTableArns}"]
+                  - [!GetAtt DataTable.Arn]
+              - Effect: Allow
+                Action: [lambda:InvokeFunction]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-process
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: [!GetAtt ProcessLogs.Arn]
+
+  # retry
+
+  RetryFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties:
+        Binary: retry
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-retry
+      Description: Tries failed rows again, one at a time
+      CodeUri: functions/retry
+      Role: !GetAtt RetryRole.Arn
+      MemorySize: 1024
+      Timeout: 900
+      # Its next tick is a day away, so this event is worth a few more tries.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 2
+        MaximumEventAgeInSeconds: 3600
+      LoggingConfig:
+        LogFormat: Text
+        LogGroup: !Ref RetryLogs
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-retry
+            ScheduleExpression: !Ref RetrySchedule
+            ScheduleExpressionTimezone: !Ref ScheduleTimeZone
+            RetryPolicy:
+              MaximumRetryAttempts: 5
+              MaximumEventAgeInSeconds: 3600
+
+  RetryLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /forebay/${AWS::StackName}/retry
+      RetentionInDays: !Ref LogDays
+
+  RetryRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: retry
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: [!GetAtt Bucket.Arn]
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/failed/*
+              # Under pending/, only the marker of an unfinished round.
+              - Effect: Allow
+                Action: [s3:PutObject, s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/rejected/*
+                  - !Sub ${Bucket.Arn}/pending/*.retry-v1.*
+              - Effect: Allow
+                Action:
+                  - dynamodb:BatchGetItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:UpdateItem
+                Resource: [!GetAtt StateTable.Arn]
+              - Effect: Allow
+                Action:
+                  - dynamodb:DescribeTable
+                  - dynamodb:PutItem
+                  - dynamodb:UpdateItem
+                Resource: !If
+                  - HasExistingTables
+                  - !Split [",", !Sub "${DataTable.Arn},${ExistingTableArns}"]
+                  - [!GetAtt DataTable.Arn]
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: [!GetAtt RetryLogs.Arn]
+
+  # Monitoring. docs/operating.md has a runbook under each alarm's name.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  OldBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-old-backlog
+      AlarmDescription: Accepted requests are waiting too long. Start with `forebay status`.
+      Namespace: Forebay
+      MetricName: OldestPendingSeconds
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref BacklogAlarmSeconds
+      TreatMissingData: ignore
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  ProcessStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-process-stopped
+      AlarmDescription: No process run is finishing, so requests pile up. Check its schedule and log.
+      Namespace: Forebay
+      MetricName: ProcessRuns
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: !Ref ProcessAlarmMinutes
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  RetryStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-retry-stopped
+      AlarmDescription: No retry run has finished, so failed rows wait. A new stack shows this until its first run.
+      Namespace: Forebay
+      MetricName: RetryRuns
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: !Ref RetryAlarmHours
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  TableUnavailableAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-table-unavailable
+      AlarmDescription: A table takes no writes, so its requests stay pending. Run `forebay check --stack`.
+      Namespace: Forebay
+      MetricName: TableUnavailable
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  RowsRejectedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-rows-rejected
+      AlarmDescription: Rows were rejected and wait for redrive or discard. `forebay status` has the codes.
+      Namespace: Forebay
+      MetricName: RowsRejected
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RequestsFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-requests-failed
+      AlarmDescription: An accepted payload cannot be read. It is kept under rejected/, and its receipt says why.
+      Namespace: Forebay
+      MetricName: RequestsFailed
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ProcessErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-process-errors
+      AlarmDescription: Process runs keep crashing or timing out. Check its log.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{ Name: FunctionName, Value: !Ref ProcessFunction }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  ApiErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-api-errors
+      AlarmDescription: Senders are getting 5xx answers, and must send those requests again.
+      Namespace: AWS/ApiGateway
+      MetricName: 5xx
+      Dimensions: [{ Name: ApiId, Value: !Ref Api }]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboard names are shared by all Regions of an account.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
+            "${OldBacklogAlarm.Arn}",
+            "${ProcessStoppedAlarm.Arn}",
+            "${RetryStoppedAlarm.Arn}",
+            "${TableUnavailableAlarm.Arn}",
+            "${RowsRejectedAlarm.Arn}",
+            "${RequestsFailedAlarm.Arn}",
+            "${ProcessErrorsAlarm.Arn}",
+            "${ApiErrorsAlarm.Arn}"
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Rows by outcome",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Forebay", "RowsWritten", "Stack", "${AWS::StackName}"],
+              ["Forebay", "RowsSuperseded", "Stack", "${AWS::StackName}"],
+              ["Forebay", "RowsRetrying", "Stack", "${AWS::StackName}"],
+              ["Forebay", "RowsRejected", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Largest backlog of a dataset, in requests",
+            "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              ["Forebay", "Backlog", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Age of the oldest pending request",
+            "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              ["Forebay", "OldestPendingSeconds", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Requests",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/ApiGateway", "Count", "ApiId", "${Api}"],
+              ["AWS/ApiGateway", "4xx", "ApiId", "${Api}"],
+              ["AWS/ApiGateway", "5xx", "ApiId", "${Api}"],
+              ["Forebay", "RequestsRefused", "Stack", "${AWS::StackName}"],
+              ["Forebay", "RequestsFailed", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Trouble with tables",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["Forebay", "WritesThrottled", "Stack", "${AWS::StackName}"],
+              ["Forebay", "TableUnavailable", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Rows awaiting retry after a retry run",
+            "region": "${AWS::Region}", "stat": "Maximum", "period": 3600, "metrics": [
+              ["Forebay", "RowsAwaitingRetry", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Finished runs",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["Forebay", "ProcessRuns", "Stack", "${AWS::StackName}"],
+              ["Forebay", "RetryRuns", "Stack", "${AWS::StackName}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Lambda errors",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${ReceiveFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${ProcessFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${RetryFunction}"]
+          ]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Lambda throttles",
+            "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "Throttles", "FunctionName", "${ReceiveFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${ProcessFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${RetryFunction}"]
+          ]}}
+        ]}
+
+# `forebay --stack` finds a deployment by these keys.
+Outputs:
+  ApiUrl:
+    Description: Senders POST to /v1/datasets/DATASET/requests under this URL.
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+  BucketName:
+    Value: !Ref Bucket
+  TableName:
+    Description: The table of datasets that name none of their own.
+    Value: !Ref DataTable
+  StateTableName:
+    Description: Receipts and leases.
+    Value: !Ref StateTable
+  ProcessFunctionName:
+    Value: !Ref ProcessFunction
+  RetryFunctionName:
+    Value: !Ref RetryFunction
+  ArchiveDays:
+    Value: !Ref ArchiveDays
+  ReceiptDays:
+    Value: !Ref ReceiptDays
+  AlarmTopicArn:
+    Description: Subscribe a pager or a chat channel to this topic.
+    Value: !Ref AlarmTopic
+  DashboardName:
+    Value: !Ref Dashboard
