@@ -5,6 +5,7 @@ mod metrics;
 
 use std::{process::ExitCode, time::Duration};
 
+use futures::FutureExt;
 use lambda_http::request::LambdaRequest;
 use lambda_runtime::{Context, Error, LambdaEvent, service_fn};
 use serde::Deserialize;
@@ -74,7 +75,8 @@ pub async fn retry() -> ExitCode {
 async fn serve(run: impl AsyncFnOnce(Forebay) -> Result<(), Error>) -> ExitCode {
     start_logging();
     let served = async { run(Forebay::connect(Environment::from_process()?).await?).await };
-    match served.await {
+    // Boxed, or each binary's compiler would have to lay out the whole pipeline's future.
+    match served.boxed_local().await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!(cause = error.source().map(tracing::field::display), "{error}");

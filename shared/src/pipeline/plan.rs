@@ -10,7 +10,7 @@ use std::{
     cmp::Reverse,
 };
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::{pace::Tally, shift::Shift, write::Outcome};
 use crate::{
@@ -57,7 +57,7 @@ impl Shift<'_> {
     pub async fn write_rows(&self, rows: &[Row<'_>], calls: Calls) -> Vec<Outcome> {
         let plan =
             Plan { shift: self, rows, outcomes: RefCell::new(vec![Outcome::Waiting; rows.len()]) };
-        self.until_over(plan.carry_out(calls).boxed_local()).await;
+        self.until_over(plan.carry_out(calls)).await;
         plan.outcomes.into_inner()
     }
 }

@@ -5,7 +5,7 @@ use std::{
     fmt::Display,
 };
 
-use futures::{StreamExt, future::LocalBoxFuture, stream};
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep_until, timeout_at},
@@ -103,7 +103,7 @@ impl<'a> Shift<'a> {
         let mut halted = self.halted.subscribe();
         tokio::select! {
             biased;
-            result = work => Some(result),
+            result = work.boxed_local() => Some(result),
             _ = halted.wait_for(|halted| *halted) => None,
             () = sleep_until(self.deadline.writes) => None,
         }
@@ -111,7 +111,7 @@ impl<'a> Shift<'a> {
 
     /// Runs `work` for as long as commits may go on, and notes its error.
     pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, StoreError>>) -> Option<T> {
-        let Ok(result) = timeout_at(self.deadline.commits, work).await else {
+        let Ok(result) = timeout_at(self.deadline.commits, work.boxed_local()).await else {
             self.leave_unfinished();
             return None;
         };
