@@ -1,1 +1,57 @@
-fn main() {}
+//! The `forebay` command.
+
+mod args;
+mod deployment;
+mod dev;
+mod inspect;
+mod operate;
+mod output;
+mod send;
+mod setup;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Cli, Command};
+use operate::Operation;
+use output::{Ending, Output};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse();
+    let output = Output { json };
+    match run(command, output).await {
+        Ok(Ending::Done) => ExitCode::SUCCESS,
+        Ok(Ending::NeedsAttention) => ExitCode::from(3),
+        Err(error) => {
+            output.error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
+    match command {
+        Command::Dev(args) => dev::run(args, output).await,
+        Command::Init { config, dry_run } => setup::init(&config, dry_run, output),
+        Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,
+        Command::Token => Ok(setup::token(output)),
+        Command::Send(args) => send::run(args, output).await,
+        Command::Status { request_id, target, select } => {
+            inspect::status(&target, request_id, (&select).into(), output).await
+        }
+        Command::Requests { target, select, status, limit } => {
+            inspect::requests(&target, (&select).into(), status, limit as usize, output).await
+        }
+        Command::Process(change) => operate::run(Operation::Process, &change, output).await,
+        Command::Retry(change) => operate::run(Operation::Retry, &change, output).await,
+        Command::Redrive(change) => operate::run(Operation::Redrive, &change, output).await,
+        Command::Discard { change, yes } => {
+            operate::run(Operation::Discard { confirmed: yes }, &change, output).await
+        }
+        Command::Replay(change) => operate::run(Operation::Replay, &change, output).await,
+        Command::Pause(change) => operate::set_paused(true, &change, output).await,
+        Command::Resume(change) => operate::set_paused(false, &change, output).await,
+    }
+}

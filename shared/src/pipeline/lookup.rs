@@ -53,6 +53,19 @@ impl Forebay {
         limit: usize,
     ) -> Result<Vec<Receipt>, StoreError> {
         let mut all = Vec::new();
+        if selection.request.is_some() || selection.code.is_some() {
+            for id in self.named_by(selection).await?.into_iter().rev() {
+                let is_wanted = |receipt: &Receipt| {
+                    status.is_none_or(|status| status == receipt.status)
+                        && selection.has_dataset(receipt.dataset.as_str())
+                };
+                all.extend(self.find(id).await?.filter(is_wanted));
+                if all.len() == limit {
+                    break;
+                }
+            }
+            return Ok(all);
+        }
         for dataset in
             self.settings.dataset_names().filter(|name| selection.has_dataset(name.as_str()))
         {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Forebay, Selection};
 use crate::{
-    DatasetName,
+    DatasetName, RequestId,
     store::{
         StoreError,
         keys::{FiledKey, PENDING, Shelf},
@@ -40,6 +40,7 @@ pub struct DatasetOverview {
 pub(super) struct Shelved {
     rows: BTreeMap<&'static str, u64>,
     payloads: BTreeMap<&'static str, u64>,
+    requests: BTreeSet<RequestId>,
 }
 
 impl Shelved {
@@ -105,6 +106,29 @@ impl Forebay {
         results
     }
 
+    /// The requests that a selection picks out by their id, or by a code of their set-aside rows.
+    pub(super) async fn named_by(
+        &self,
+        selection: &Selection,
+    ) -> Result<BTreeSet<RequestId>, StoreError> {
+        if selection.code.is_none() {
+            return Ok(selection
+                .request
+                .into_iter()
+                .filter(|id| selection.has_request(*id))
+                .collect());
+        }
+        let mut ids = BTreeSet::new();
+        for dataset in
+            self.settings.dataset_names().filter(|name| selection.has_dataset(name.as_str()))
+        {
+            for shelf in [Shelf::Failed, Shelf::Rejected] {
+                ids.extend(self.shelved_among(shelf, dataset, selection).await?.requests);
+            }
+        }
+        Ok(ids)
+    }
+
     pub(super) async fn shelved(
         &self,
         shelf: Shelf,
@@ -138,11 +162,13 @@ impl Forebay {
                     pointer.codes.iter().filter(|(code, _)| selection.has_code(code.as_str()))
                 {
                     *shelved.rows.entry(code.as_str()).or_default() += u64::from(*rows);
+                    shelved.requests.insert(key.chunk.request.id);
                 }
                 if let Some(error) =
                     chunk.error.as_ref().filter(|error| selection.has_code(error.code.as_str()))
                 {
                     *shelved.payloads.entry(error.code.as_str()).or_default() += 1;
+                    shelved.requests.insert(key.chunk.request.id);
                 }
             }
         }

@@ -1,9 +1,12 @@
 //! The minute run: every dataset with pending payloads gets a shift, side by side.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::FutureExt;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use super::{
     DatasetReport, Forebay, Run, RunReport,
@@ -19,6 +22,8 @@ use crate::store::{
     keys::{PENDING, RoundKey},
     leases::LeaseKey,
 };
+
+const TURN_POLL: Duration = Duration::from_millis(500);
 
 impl Forebay {
     /// Writes what is pending, and continues any retry round that is unfinished.
@@ -55,6 +60,23 @@ impl Forebay {
             Some((dataset.name.to_string(), task))
         });
         Ok(take_turns(deadline, payloads.chain(rounds).collect()).await)
+    }
+
+    /// Like [`process`](Self::process), but waits its turn where another run holds a dataset.
+    pub async fn process_waiting(&self, run: &Run) -> Result<RunReport, StoreError> {
+        let (began, mut all) = (Instant::now(), RunReport::default());
+        loop {
+            let time = run.time.saturating_sub(began.elapsed());
+            let report = self.process(&Run { time, ..run.clone() }).await?;
+            let is_last =
+                time < TURN_POLL * 2 || !report.datasets.values().any(|dataset| dataset.busy);
+            let own = report.datasets.into_iter().filter(|(_, dataset)| is_last || !dataset.busy);
+            own.for_each(|(name, dataset)| all.add(&name, dataset));
+            if is_last {
+                return Ok(all);
+            }
+            tokio::time::sleep(TURN_POLL).await;
+        }
     }
 
     pub(super) async fn top_level(

@@ -1,0 +1,272 @@
+//! The command line.
+
+use std::{net::IpAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use forebay_core::{DatasetName, RequestId, Selection, Status};
+use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
+
+pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
+
+/// Gets outside data into DynamoDB without losing a row or flooding the table.
+#[derive(Parser)]
+#[command(
+    name = "forebay",
+    version,
+    after_help = "\
+Commands find their deployment by --stack, else by FOREBAY_* variables, else a running `forebay dev`.
+
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left rows or requests that need attention."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run everything on this machine, with an embedded S3 and DynamoDB
+    #[command(after_help = "Example: forebay dev --fail-writes 20")]
+    Dev(Dev),
+    /// Write a settings file to start from
+    #[command(after_help = "Example: forebay init")]
+    Init {
+        /// Where to write it
+        #[arg(long, value_name = "FILE", default_value = DEFAULT_SETTINGS)]
+        config: PathBuf,
+        /// Say what would be written, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Check the settings, and with --stack, compare them with the real tables' keys
+    #[command(after_help = "Example: forebay check --stack forebay")]
+    Check {
+        /// The settings
+        #[arg(long, value_name = "FILE", env = "FOREBAY_CONFIG", default_value = DEFAULT_SETTINGS)]
+        config: PathBuf,
+        /// A deployed CloudFormation stack
+        #[arg(long, value_name = "NAME")]
+        stack: Option<String>,
+    },
+    /// Make a token for a sender, and its hash for the settings
+    #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
+    Token,
+    /// Send a JSON, JSON lines or CSV file, plain or .gz, of up to 1 GiB
+    #[command(
+        after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
+    )]
+    Send(Send),
+    /// Show each dataset's backlog and set-aside rows, or one request's receipt
+    #[command(after_help = "Example: forebay status --stack forebay")]
+    Status {
+        /// Show this request's receipt
+        request_id: Option<RequestId>,
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        select: SelectRows,
+    },
+    /// List requests, newest first
+    #[command(after_help = "Example: forebay requests --since 2h --status completed_with_errors")]
+    Requests {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        select: SelectRows,
+        /// pending, processing, retrying, completed, completed_with_errors or failed
+        #[arg(long)]
+        status: Option<Status>,
+        /// The most requests to list
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+    },
+    /// Write pending requests now, as the minute run does
+    #[command(after_help = "Example: forebay process --dataset readings")]
+    Process(Change<Select>),
+    /// Try failed rows again now, as the daily run does
+    #[command(after_help = "Example: forebay retry --code throttled")]
+    Retry(Change<SelectRows>),
+    /// Map rejected rows again with the current settings, and update their receipts
+    #[command(
+        after_help = "Example: forebay redrive --dataset readings --code wrong_type --dry-run"
+    )]
+    Redrive(Change<SelectRows>),
+    /// Delete rejected rows for good, after asking
+    #[command(after_help = "Example: forebay discard --dataset readings --code missing_field")]
+    Discard {
+        #[command(flatten)]
+        change: Change<SelectRows>,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Send archived requests through again, to repair wrong values without touching newer rows
+    #[command(after_help = "Example: forebay replay --dataset readings --since 2026-03-01")]
+    Replay(Change<Select>),
+    /// Hold writes. Requests are still accepted
+    #[command(after_help = "Example: forebay pause --dataset readings")]
+    Pause(Change<SelectDataset>),
+    /// Let writes go on after a pause
+    #[command(after_help = "Example: forebay resume --dataset readings")]
+    Resume(Change<SelectDataset>),
+}
+
+#[derive(Args)]
+pub struct Dev {
+    /// The settings [default: config/forebay.toml, or else a built-in example]
+    #[arg(long, value_name = "FILE", env = "FOREBAY_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Where the stores keep their data
+    #[arg(long, value_name = "DIR", default_value = ".forebay")]
+    pub data: PathBuf,
+    /// The API's port, or 0 for any [default: 8787 if it is free]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// Run process and retry only when told
+    #[arg(long)]
+    pub no_schedule: bool,
+    /// Seconds between process runs
+    #[arg(long, value_name = "SECONDS", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub interval: u64,
+    /// Fail this share of rows' writes, to rehearse a bad day. 100 is an outage
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=100))]
+    pub fail_writes: u8,
+    /// Where the two stores listen, such as Docker's bridge. Whoever reaches it can change them
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    pub bind: IpAddr,
+}
+
+#[derive(Args)]
+pub struct Send {
+    /// The file, or - for standard input
+    pub file: PathBuf,
+    /// Needed if there are several
+    #[arg(long)]
+    pub dataset: Option<DatasetName>,
+    /// The API's URL. With it, no AWS credentials are needed
+    #[arg(long, conflicts_with = "stack")]
+    pub url: Option<String>,
+    /// The sender's bearer token
+    #[arg(long, env = "FOREBAY_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// A value for fields that come from `param`
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub params: Vec<(String, String)>,
+    /// [default: by the file's name, or else json]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Such as cp949 or windows-1252 [default: utf-8]
+    #[arg(long)]
+    pub charset: Option<String>,
+    /// Makes repeating this command safe for 24 hours [default: a new key]
+    #[arg(long, value_name = "KEY")]
+    pub idempotency_key: Option<String>,
+    /// Wait until every row is written or set aside, and show the receipt
+    #[arg(long)]
+    pub wait: bool,
+    /// Show what the file would give, and store nothing
+    #[arg(long, conflicts_with = "wait")]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Json,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// A deployed CloudFormation stack
+    #[arg(long, value_name = "NAME")]
+    pub stack: Option<String>,
+    /// The folder of a running `forebay dev` [default: .forebay]
+    #[arg(long, value_name = "DIR", conflicts_with = "stack")]
+    pub data: Option<PathBuf>,
+}
+
+/// A command that changes things.
+#[derive(Args)]
+pub struct Change<S: Args> {
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub select: S,
+    /// Count what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct SelectDataset {
+    /// Only this dataset
+    #[arg(long)]
+    dataset: Option<DatasetName>,
+}
+
+#[derive(Args)]
+pub struct Select {
+    #[command(flatten)]
+    dataset: SelectDataset,
+    /// Only this request
+    #[arg(long, value_name = "REQUEST_ID")]
+    request: Option<RequestId>,
+    /// Only requests since a time, a date in UTC, or a while ago, such as 2h or 7d
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<Timestamp>,
+}
+
+#[derive(Args)]
+pub struct SelectRows {
+    #[command(flatten)]
+    requests: Select,
+    /// Only rows that were set aside with this error code
+    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(Selection::codes()), hide_possible_values = true)]
+    code: Option<String>,
+}
+
+impl From<&SelectDataset> for Selection {
+    fn from(select: &SelectDataset) -> Self {
+        let mut selection = Self::default();
+        selection.dataset.clone_from(&select.dataset);
+        selection
+    }
+}
+
+impl From<&Select> for Selection {
+    fn from(select: &Select) -> Self {
+        let mut selection = Self::from(&select.dataset);
+        (selection.request, selection.since) = (select.request, select.since);
+        selection
+    }
+}
+
+impl From<&SelectRows> for Selection {
+    fn from(select: &SelectRows) -> Self {
+        let mut selection = Self::from(&select.requests);
+        selection.code.clone_from(&select.code);
+        selection
+    }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
+}
+
+fn since(text: &str) -> Result<Timestamp, &'static str> {
+    let date =
+        || text.parse::<Date>().ok().filter(|_| text.len() <= 10)?.to_zoned(TimeZone::UTC).ok();
+    let ago = || {
+        Timestamp::now().to_zoned(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
+    };
+    let time = text.parse().ok().or_else(|| date().or_else(ago).map(|zoned| zoned.timestamp()));
+    time.ok_or("write it like 2026-03-01T10:00:00Z, 2026-03-01 or 2h")
+}

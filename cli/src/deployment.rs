@@ -1,0 +1,174 @@
+//! Finds the deployment that a command is meant for.
+
+use std::{collections::HashMap, fs::File, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail};
+use aws_config::SdkConfig;
+use aws_sdk_cloudformation::error::{DisplayErrorContext, ProvideErrorMetadata};
+use forebay_core::{Environment, Forebay, Selection, Settings};
+
+use crate::args::Target;
+
+/// The files in the data folder by which `forebay dev` is found.
+pub const ENV_FILE: &str = "env";
+pub const LOCK_FILE: &str = "lock";
+
+/// The template's outputs, and the variables that they stand for.
+const OUTPUTS: [(&str, &str); 7] = [
+    ("ApiUrl", "FOREBAY_URL"),
+    ("BucketName", "FOREBAY_BUCKET"),
+    ("TableName", "FOREBAY_TABLE"),
+    ("StateTableName", "FOREBAY_STATE_TABLE"),
+    ("ArchiveDays", "FOREBAY_ARCHIVE_DAYS"),
+    ("ReceiptDays", "FOREBAY_RECEIPT_DAYS"),
+    ("ProcessFunctionName", PROCESS_FUNCTION),
+];
+const PROCESS_FUNCTION: &str = "FOREBAY_PROCESS_FUNCTION";
+
+pub struct Deployment {
+    variables: HashMap<String, String>,
+}
+
+/// This process's variables that are set and are text.
+pub fn process_variables() -> HashMap<String, String> {
+    let text = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    text.filter(|(_, value)| !value.is_empty()).collect()
+}
+
+impl Deployment {
+    /// `needed` is the variable without which the process's own variables are not enough.
+    pub async fn find(target: &Target, needed: &str) -> Result<Self> {
+        let mut deployment = Self { variables: process_variables() };
+        if let Some(stack) = &target.stack {
+            let outputs = deployment.stack_outputs(stack).await?;
+            deployment.variables.extend(outputs);
+        } else if target.data.is_some() || !deployment.variables.contains_key(needed) {
+            deployment
+                .variables
+                .extend(dev_variables(target.data.as_deref().unwrap_or(Path::new(".forebay")))?);
+        }
+        Ok(deployment)
+    }
+
+    /// The deployment, for a command whose selection must name a dataset that it has.
+    pub async fn open(target: &Target, selection: &Selection) -> Result<Forebay> {
+        let deployment = Self::find(target, "FOREBAY_BUCKET").await?;
+        let settings = deployment.settings().await?;
+        if let Some(name) = selection
+            .dataset
+            .as_ref()
+            .filter(|name| !settings.dataset_names().any(|known| known == *name))
+        {
+            bail!("there is no dataset `{name}`; the settings have {}", dataset_list(&settings));
+        }
+        deployment.connect(settings).await
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    pub async fn connect(&self, settings: Settings) -> Result<Forebay> {
+        let mut variables = self.variables.clone();
+        // A command is no function, and so has no workers.
+        variables.remove("AWS_LAMBDA_FUNCTION_NAME");
+        Ok(Forebay::new(settings, Environment::from_variables(variables)?, self.aws().await))
+    }
+
+    /// A stack's settings are those that it runs with, not those of the local file.
+    pub async fn settings(&self) -> Result<Settings> {
+        let Some(function) = self.variable(PROCESS_FUNCTION) else {
+            return Ok(Settings::load(Path::new(
+                self.variable("FOREBAY_CONFIG").unwrap_or(crate::args::DEFAULT_SETTINGS),
+            ))?);
+        };
+        let call = aws_sdk_lambda::Client::new(&self.aws().await).invoke().function_name(function);
+        let reply = call
+            .payload(br#"{"forebaySettings":true}"#.to_vec().into())
+            .send()
+            .await
+            .map_err(explain);
+        let reply =
+            reply.with_context(|| format!("cannot ask {function} for the deployed settings"))?;
+        let answer: serde_json::Value =
+            serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default();
+        let text = answer["settings"]
+            .as_str()
+            .with_context(|| format!("{function} does not start; its log says why"))?;
+        Ok(Settings::parse("the deployed settings", text)?)
+    }
+
+    async fn aws(&self) -> SdkConfig {
+        forebay_core::aws_config(|name| self.variable(name)).await
+    }
+
+    async fn stack_outputs(&self, stack: &str) -> Result<Vec<(String, String)>> {
+        let reply = aws_sdk_cloudformation::Client::new(&self.aws().await)
+            .describe_stacks()
+            .stack_name(stack)
+            .send()
+            .await
+            .map_err(explain);
+        let reply = reply.with_context(|| {
+            let hint = if self.variables.contains_key("AWS_ENDPOINT_URL") {
+                "AWS_ENDPOINT_URL is set, so use a new shell"
+            } else {
+                "check AWS_PROFILE and AWS_REGION"
+            };
+            format!("cannot read the stack {stack} ({hint})")
+        })?;
+        let outputs = reply.stacks().first().map(|stack| stack.outputs()).unwrap_or_default();
+        let variable = |(key, name): (&str, &str)| {
+            let value = outputs
+                .iter()
+                .find(|output| output.output_key() == Some(key))
+                .and_then(|output| output.output_value());
+            Ok((name.into(), value.with_context(|| format!("the stack {stack} has no output {key}; name a stack of Forebay's template"))?.into()))
+        };
+        OUTPUTS.into_iter().map(variable).collect()
+    }
+}
+
+pub fn dataset_list(settings: &Settings) -> String {
+    settings.dataset_names().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn explain(error: impl ProvideErrorMetadata + std::error::Error) -> anyhow::Error {
+    anyhow!(error.message().map_or_else(|| DisplayErrorContext(&error).to_string(), Into::into))
+}
+
+fn dev_variables(folder: &Path) -> Result<Vec<(String, String)>> {
+    // The file outlives a killed server, and its ports may be another program's by now.
+    let is_running =
+        File::open(folder.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock_shared().is_err());
+    let text = std::fs::read_to_string(folder.join(ENV_FILE))
+        .ok()
+        .filter(|_| is_running)
+        .with_context(|| {
+            format!(
+                "no `forebay dev` is running on {}; start one, or give --data DIR or --stack NAME",
+                folder.display()
+            )
+        })?;
+    let pairs = text.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+    Ok(pairs.map(|(name, value)| (name.into(), unquote(value))).collect())
+}
+
+/// Variables as lines for a shell to source.
+pub fn export_lines(variables: &[(String, String)]) -> String {
+    variables.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
+}
+
+pub fn quote(value: &str) -> String {
+    let is_plain =
+        value.chars().all(|letter| letter.is_alphanumeric() || "/:._-,".contains(letter));
+    if is_plain { value.into() } else { format!("'{}'", value.replace('\'', r"'\''")) }
+}
+
+fn unquote(value: &str) -> String {
+    value
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+        .map_or(value.into(), |inside| inside.replace(r"'\''", "'"))
+}

@@ -1,0 +1,71 @@
+//! The deployment under `forebay dev`, which follows its settings file as that is saved.
+
+use std::{
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
+
+use anyhow::Result;
+use axum::Router;
+use forebay::local::LocalStores;
+use forebay_core::{Api, Forebay, Settings};
+
+use crate::output::warn;
+
+pub struct Live {
+    path: PathBuf,
+    stores: LocalStores,
+    current: Mutex<Current>,
+}
+
+#[derive(Clone)]
+pub struct Current {
+    pub forebay: Forebay,
+    pub router: Router,
+    pub takes_anonymous: bool,
+    /// The file as it was last seen, which may not have been valid.
+    seen: String,
+}
+
+impl Current {
+    fn new(forebay: Forebay, stores: &LocalStores) -> Result<Self> {
+        stores.create_tables(&forebay.tables())?;
+        let api = Api::new(forebay.clone()).anonymous_without_senders();
+        Ok(Self {
+            takes_anonymous: api.takes_anonymous(),
+            router: api.into_router(),
+            seen: forebay.settings().text().into(),
+            forebay,
+        })
+    }
+}
+
+impl Live {
+    pub fn new(path: PathBuf, forebay: Forebay, stores: LocalStores) -> Result<Self> {
+        Ok(Self { path, current: Mutex::new(Current::new(forebay, &stores)?), stores })
+    }
+
+    /// Reads the file each time, so that what follows a save never meets the old settings.
+    pub fn current(&self) -> Current {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(text) =
+            std::fs::read_to_string(&self.path).ok().filter(|text| *text != current.seen)
+        {
+            let settings = Settings::parse(&self.path.display().to_string(), &text)
+                .map_err(anyhow::Error::from);
+            match settings.and_then(|settings| {
+                Current::new(current.forebay.clone().with_settings(settings), &self.stores)
+            }) {
+                Ok(reloaded) => {
+                    warn("The settings are reloaded.");
+                    *current = reloaded;
+                }
+                Err(error) => {
+                    warn(&format!("The last valid settings stay in use: {error:#}"));
+                    current.seen = text;
+                }
+            }
+        }
+        current.clone()
+    }
+}

@@ -1,0 +1,163 @@
+//! `forebay dev`: the API, both schedules and both stores in one process.
+
+mod live;
+mod schedule;
+
+use std::{
+    fs::{self, File},
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use axum::{Router, extract::Request};
+use forebay::local::LocalStores;
+use forebay_core::{Environment, Forebay, Settings};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tower::ServiceExt;
+
+use crate::{
+    args::{DEFAULT_SETTINGS, Dev},
+    deployment::{ENV_FILE, LOCK_FILE, dataset_list, export_lines, process_variables, quote},
+    output::{Ending, Output},
+    setup::EXAMPLE,
+};
+use live::{Current, Live};
+
+const DEFAULT_PORT: u16 = 8787;
+
+pub async fn run(args: Dev, output: Output) -> Result<Ending> {
+    let _lock = claim_folder(&args.data)?;
+    let path = settings_path(&args)?;
+    let settings = Settings::load(&path)?;
+    let listener = listen(args.port).await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    log_errors();
+
+    let stores = LocalStores::start(Some(&args.data), args.bind, args.fail_writes).await?;
+    let mut exported = vec![
+        ("FOREBAY_URL".into(), url.clone()),
+        ("FOREBAY_CONFIG".into(), std::path::absolute(&path)?.display().to_string()),
+    ];
+    exported.extend(stores.variables());
+    let mut variables = process_variables();
+    variables.retain(|name, _| {
+        !["AWS_SESSION_TOKEN", "AWS_LAMBDA_FUNCTION_NAME"].contains(&name.as_str())
+    });
+    let environment = Environment::from_variables(variables.into_iter().chain(exported.clone()))?;
+    let aws = forebay_core::aws_config(|name| environment.variable(name)).await;
+
+    let (tell, settled) = tokio::sync::mpsc::unbounded_channel();
+    let forebay = Forebay::new(settings, environment, aws).with_observer(move |step| {
+        step.done.then(|| tell.send(step.request_id));
+    });
+    let live = Arc::new(Live::new(path.clone(), forebay, stores)?);
+    live.current().forebay.break_leases().await?;
+
+    let (env_file, staged) = (args.data.join(ENV_FILE), args.data.join("env.new"));
+    fs::write(&staged, export_lines(&exported))
+        .and_then(|()| fs::rename(&staged, &env_file))
+        .context("cannot write the variables")?;
+    output.show(
+        &json!({"url": url, "env": env_file, "config": path}),
+        welcome(&args, &url, &path, &live.current()),
+    );
+
+    let served = live.clone();
+    let router = Router::new()
+        .fallback(async move |request: Request| served.current().router.oneshot(request).await);
+    let schedules = async {
+        let every = Duration::from_secs(args.interval);
+        futures::join!(
+            schedule::process(&live, every),
+            schedule::retry(&live),
+            schedule::announce(&live, settled, output)
+        );
+    };
+    tokio::select! {
+        stopped = tokio::spawn(axum::serve(listener, router).into_future()) => stopped??,
+        () = schedules, if !args.no_schedule => {}
+        interrupted = tokio::signal::ctrl_c() => interrupted?,
+    }
+    Ok(Ending::Done)
+}
+
+/// The lock lasts as long as this process, however that ends.
+fn claim_folder(folder: &Path) -> Result<File> {
+    let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK_FILE)));
+    let lock = lock.with_context(|| {
+        format!("cannot use {}; name another folder with --data", folder.display())
+    })?;
+    lock.try_lock().ok().with_context(|| {
+        format!(
+            "another `forebay dev` is using {}; stop it, or name another folder with --data",
+            folder.display()
+        )
+    })?;
+    // An earlier server's file would lead clients to its ports.
+    let _ = fs::remove_file(folder.join(ENV_FILE));
+    Ok(lock)
+}
+
+fn settings_path(args: &Dev) -> Result<PathBuf> {
+    if let Some(path) =
+        args.config.clone().or(Some(DEFAULT_SETTINGS.into()).filter(|path: &PathBuf| path.exists()))
+    {
+        return Ok(path);
+    }
+    // The Lambda binaries and the other commands need the example as a file.
+    let path = args.data.join("example.toml");
+    if !path.exists() {
+        fs::write(&path, EXAMPLE).context("cannot write the example settings")?;
+    }
+    Ok(path)
+}
+
+async fn listen(port: Option<u16>) -> Result<TcpListener> {
+    let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+    match (bind(port.unwrap_or(DEFAULT_PORT)).await, port) {
+        (Err(_), None) => Ok(bind(0).await?),
+        (bound, _) => bound.context("cannot listen on that port; choose another with --port"),
+    }
+}
+
+fn log_errors() {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+    let ours = Targets::new().with_target("forebay_core", tracing::Level::ERROR);
+    tracing_subscriber::registry()
+        .with(ours)
+        .with(fmt::layer().with_target(false).with_writer(std::io::stderr))
+        .init();
+}
+
+fn welcome(args: &Dev, url: &str, path: &Path, current: &Current) -> String {
+    let settings = current.forebay.settings();
+    let dataset = settings.dataset_names().next().map(ToString::to_string).unwrap_or_default();
+    let token =
+        if current.takes_anonymous { "" } else { r#" -H "Authorization: Bearer $FOREBAY_TOKEN""# };
+    let is_example = settings.text().replace("\r\n", "\n") == EXAMPLE.replace("\r\n", "\n");
+    let body = if is_example {
+        r#"-d '[{"deviceId":"a1","time":"2026-03-01T10:00:00Z","score":0.75}]'"#
+    } else {
+        "--data-binary @records.json"
+    };
+    let schedule = if args.no_schedule {
+        "none; run `forebay process` and `forebay retry`".into()
+    } else {
+        format!("process every {} s, retry at 16:00 UTC", args.interval)
+    };
+    let faults = if args.fail_writes > 0 {
+        format!("\n  faults    {}% of rows fail to write", args.fail_writes)
+    } else {
+        String::new()
+    };
+    format!(
+        "Forebay is running at {url}\n  settings  {} ({})\n  schedule  {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl {url}/v1/datasets/{dataset}/requests{token} {body}\n",
+        path.display(),
+        dataset_list(settings),
+        quote(&args.data.join(ENV_FILE).display().to_string()),
+    )
+}

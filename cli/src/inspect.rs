@@ -1,0 +1,126 @@
+//! The commands that only look: `status` and `requests`.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, Result};
+use forebay_core::{DatasetOverview, Forebay, Receipt, RequestId, Selection, Status};
+use jiff::SignedDuration;
+use serde_json::json;
+
+use crate::{
+    args::Target,
+    deployment::Deployment,
+    output::{Ending, Output, progress_bar, receipt_line, table},
+};
+
+const CODES_SHOWN: usize = 3;
+
+pub async fn status(
+    target: &Target,
+    request: Option<RequestId>,
+    mut selection: Selection,
+    output: Output,
+) -> Result<Ending> {
+    let forebay = Deployment::open(target, &selection).await?;
+    selection.request = request.or(selection.request);
+    let Some(id) = selection.request else { return overview(&forebay, &selection, output).await };
+
+    let receipt = find(&forebay, id).await?;
+    let mut text = format!(
+        "{}\nsent by {} at {}",
+        receipt_line(&receipt),
+        receipt.sender,
+        receipt.received_at
+    );
+    text.extend(receipt.finished_at.as_ref().map(|time| format!(", finished at {time}")));
+    if !output.json && receipt.rows.is_some_and(|rows| rows.rejected + rows.retrying > 0) {
+        selection.dataset = Some(receipt.dataset.clone());
+        let overviews = forebay.overview(&selection).await?;
+        text.extend(
+            overviews
+                .iter()
+                .filter(|overview| !overview.codes.is_empty())
+                .map(|overview| format!("\nerrors: {}", commonest_codes(overview))),
+        );
+    }
+    output.show(&receipt, text);
+    Ok(Ending::Done)
+}
+
+async fn find(forebay: &Forebay, id: RequestId) -> Result<Receipt> {
+    forebay.find(id).await?.with_context(|| format!("there is no request {id} from the datasets and senders in the settings; its receipt may have expired"))
+}
+
+async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
+    let bar = progress_bar("{spinner} counting", 0);
+    let datasets = forebay.overview(selection).await?;
+    drop(bar);
+    let mut rows = vec![
+        [
+            "DATASET",
+            "STATE",
+            "BACKLOG",
+            "OLDEST",
+            "RETRYING",
+            "REJECTED",
+            "UNREADABLE",
+            "COMMONEST ERRORS",
+        ]
+        .map(String::from),
+    ];
+    rows.extend(datasets.iter().map(|dataset| {
+        let state = if !dataset.in_settings {
+            "not in the settings"
+        } else if dataset.paused {
+            "paused"
+        } else {
+            "running"
+        };
+        let oldest = SignedDuration::from_secs(dataset.oldest_pending_seconds.cast_signed());
+        [
+            dataset.dataset.to_string(),
+            state.into(),
+            dataset.backlog.to_string(),
+            if dataset.backlog == 0 { "-".into() } else { format!("{oldest:#}") },
+            dataset.retrying.to_string(),
+            dataset.rejected.to_string(),
+            dataset.failed_requests.to_string(),
+            commonest_codes(dataset),
+        ]
+    }));
+    output.show(&json!({"datasets": datasets}), table(&rows));
+    Ok(Ending::Done)
+}
+
+fn commonest_codes(dataset: &DatasetOverview) -> String {
+    let mut codes: Vec<_> = dataset.codes.iter().collect();
+    codes.sort_by_key(|(_, count)| Reverse(**count));
+    codes
+        .iter()
+        .take(CODES_SHOWN)
+        .map(|(code, count)| format!("{code} ({count})"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+pub async fn requests(
+    target: &Target,
+    selection: Selection,
+    status: Option<Status>,
+    limit: usize,
+    output: Output,
+) -> Result<Ending> {
+    let forebay = Deployment::open(target, &selection).await?;
+    let bar = progress_bar("{spinner} listing", 0);
+    let receipts = forebay.requests(&selection, status, limit).await?;
+    drop(bar);
+    let lines: Vec<_> = receipts
+        .iter()
+        .map(|receipt| format!("{}  {}", receipt.received_at, receipt_line(receipt)))
+        .collect();
+    output.show(
+        &json!({"requests": receipts}),
+        if lines.is_empty() { "No requests.".into() } else { lines.join("\n") },
+    );
+    Ok(Ending::Done)
+}

@@ -1,0 +1,277 @@
+//! One bucket, with the S3 calls that Forebay and `aws s3 ls`, `cp` and `rm` make.
+
+use std::{
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::TryStreamExt;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use md5::{Digest, Md5};
+use s3s::{
+    S3, S3Error, S3Request, S3Response, S3Result, auth::SimpleAuth, dto::*, s3_error,
+    service::S3ServiceBuilder,
+};
+use sha2::Sha256;
+use tokio::net::TcpListener;
+
+use super::{
+    ACCESS_KEY, BUCKET, SECRET_KEY,
+    objects::{Content, Head, Locked, Objects},
+};
+
+type Reply<T> = S3Result<S3Response<T>>;
+
+struct LocalS3(Arc<Objects>);
+
+pub async fn serve(listener: TcpListener, objects: Arc<Objects>) {
+    let mut builder = S3ServiceBuilder::new(LocalS3(objects));
+    builder.set_auth(SimpleAuth::from_single(ACCESS_KEY, SECRET_KEY));
+    let service = builder.build();
+    loop {
+        let Ok((socket, _)) = listener.accept().await else { continue };
+        // Without it, a reply in two writes waits 40 ms. A socket that refuses is only slower.
+        let _ = socket.set_nodelay(true);
+        let connection = auto::Builder::new(TokioExecutor::new())
+            .serve_connection(TokioIo::new(socket), service.clone())
+            .into_owned();
+        tokio::spawn(connection);
+    }
+}
+
+impl LocalS3 {
+    fn open(&self, bucket: &str) -> S3Result<Locked<'_>> {
+        if bucket == BUCKET { Ok(self.0.lock()) } else { Err(s3_error!(NoSuchBucket)) }
+    }
+}
+
+fn stored<T>(result: rusqlite::Result<T>) -> S3Result<T> {
+    result.map_err(S3Error::internal_error)
+}
+
+fn existing(objects: &Locked<'_>, key: &str) -> S3Result<Head> {
+    stored(objects.head(key))?.ok_or_else(|| s3_error!(NoSuchKey))
+}
+
+impl Head {
+    fn e_tag(&self) -> Option<ETag> {
+        Some(ETag::Strong(self.etag.clone()))
+    }
+
+    fn last_modified(&self) -> Option<Timestamp> {
+        Some((UNIX_EPOCH + Duration::from_millis(self.modified_millis.unsigned_abs())).into())
+    }
+
+    fn user_metadata(&self) -> Option<Metadata> {
+        serde_json::from_str(&self.metadata).ok()
+    }
+}
+
+fn now_millis() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn metadata_json(metadata: Option<Metadata>) -> String {
+    serde_json::json!(metadata.unwrap_or_default()).to_string()
+}
+
+#[async_trait::async_trait]
+impl S3 for LocalS3 {
+    async fn list_buckets(&self, _: S3Request<ListBucketsInput>) -> Reply<ListBucketsOutput> {
+        let bucket = Bucket {
+            name: Some(BUCKET.into()),
+            creation_date: Some(UNIX_EPOCH.into()),
+            ..Default::default()
+        };
+        Ok(S3Response::new(ListBucketsOutput { buckets: Some(vec![bucket]), ..Default::default() }))
+    }
+
+    async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Reply<HeadBucketOutput> {
+        self.open(&request.input.bucket).map(|_| S3Response::new(HeadBucketOutput::default()))
+    }
+
+    async fn put_object(&self, request: S3Request<PutObjectInput>) -> Reply<PutObjectOutput> {
+        let input = request.input;
+        let mut bytes = Vec::new();
+        if let Some(mut body) = input.body {
+            while let Some(piece) =
+                body.try_next().await.map_err(|error| s3_error!(IncompleteBody, "{error}"))?
+            {
+                bytes.extend_from_slice(&piece);
+            }
+        }
+        if input
+            .checksum_sha256
+            .is_some_and(|promised| promised != BASE64_STANDARD.encode(Sha256::digest(&bytes)))
+        {
+            return Err(s3_error!(BadDigest, "The body does not have the SHA-256 that was given."));
+        }
+        let head = Head {
+            key: input.key,
+            size: bytes.len() as u64,
+            etag: hex::encode(Md5::digest(&bytes)),
+            modified_millis: now_millis(),
+            content_type: input.content_type,
+            metadata: metadata_json(input.metadata),
+        };
+        let mut objects = self.open(&input.bucket)?;
+        if input.if_none_match.is_some() && stored(objects.head(&head.key))?.is_some() {
+            return Err(s3_error!(PreconditionFailed));
+        }
+        if let Some(condition) = input.if_match {
+            let current = existing(&objects, &head.key)?.etag;
+            if condition.as_etag().is_some_and(|expected| expected.value() != current) {
+                return Err(s3_error!(PreconditionFailed));
+            }
+        }
+        stored(objects.put(&head, Content::Bytes(&bytes)))?;
+        Ok(S3Response::new(PutObjectOutput { e_tag: head.e_tag(), ..Default::default() }))
+    }
+
+    async fn get_object(&self, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
+        let input = request.input;
+        let objects = self.open(&input.bucket)?;
+        let head = existing(&objects, &input.key)?;
+        let range = input.range.map(|range| range.check(head.size)).transpose()?;
+        let bytes = stored(objects.read(&head.key, range.clone().unwrap_or(0..head.size)))?;
+        Ok(S3Response::new(GetObjectOutput {
+            content_length: Some(bytes.len() as i64),
+            content_range: range
+                .map(|range| format!("bytes {}-{}/{}", range.start, range.end - 1, head.size)),
+            body: Some(s3s::Body::from(bytes).into()),
+            e_tag: head.e_tag(),
+            last_modified: head.last_modified(),
+            metadata: head.user_metadata(),
+            content_type: head.content_type,
+            ..Default::default()
+        }))
+    }
+
+    async fn head_object(&self, request: S3Request<HeadObjectInput>) -> Reply<HeadObjectOutput> {
+        let head = existing(&self.open(&request.input.bucket)?, &request.input.key)?;
+        Ok(S3Response::new(HeadObjectOutput {
+            content_length: Some(head.size.cast_signed()),
+            e_tag: head.e_tag(),
+            last_modified: head.last_modified(),
+            metadata: head.user_metadata(),
+            content_type: head.content_type,
+            ..Default::default()
+        }))
+    }
+
+    async fn copy_object(&self, request: S3Request<CopyObjectInput>) -> Reply<CopyObjectOutput> {
+        let input = request.input;
+        let CopySource::Bucket { key: source, .. } = &input.copy_source else {
+            return Err(s3_error!(NotImplemented));
+        };
+        let mut objects = self.open(&input.bucket)?;
+        let mut head =
+            Head { key: input.key, modified_millis: now_millis(), ..existing(&objects, source)? };
+        if input
+            .metadata_directive
+            .is_some_and(|directive| directive.as_str() == MetadataDirective::REPLACE)
+        {
+            (head.content_type, head.metadata) =
+                (input.content_type, metadata_json(input.metadata));
+        }
+        stored(objects.put(&head, Content::CopyOf(source)))?;
+        let result = CopyObjectResult {
+            e_tag: head.e_tag(),
+            last_modified: head.last_modified(),
+            ..Default::default()
+        };
+        Ok(S3Response::new(CopyObjectOutput {
+            copy_object_result: Some(result),
+            ..Default::default()
+        }))
+    }
+
+    async fn delete_object(
+        &self,
+        request: S3Request<DeleteObjectInput>,
+    ) -> Reply<DeleteObjectOutput> {
+        stored(self.open(&request.input.bucket)?.delete([request.input.key.as_str()]))?;
+        Ok(S3Response::new(DeleteObjectOutput::default()))
+    }
+
+    async fn delete_objects(
+        &self,
+        request: S3Request<DeleteObjectsInput>,
+    ) -> Reply<DeleteObjectsOutput> {
+        let Delete { objects, quiet } = request.input.delete;
+        stored(
+            self.open(&request.input.bucket)?
+                .delete(objects.iter().map(|object| object.key.as_str())),
+        )?;
+        let deleted = objects
+            .into_iter()
+            .map(|object| DeletedObject { key: Some(object.key), ..Default::default() });
+        Ok(S3Response::new(DeleteObjectsOutput {
+            deleted: (quiet != Some(true)).then(|| deleted.collect()),
+            ..Default::default()
+        }))
+    }
+
+    async fn list_objects_v2(
+        &self,
+        request: S3Request<ListObjectsV2Input>,
+    ) -> Reply<ListObjectsV2Output> {
+        let input = request.input;
+        let objects = self.open(&input.bucket)?;
+        let prefix = input.prefix.clone().unwrap_or_default();
+        let limit = input.max_keys.unwrap_or(1000).clamp(1, 1000) as usize;
+        // The token is where to go on, in hex, since a key's successor is not valid XML.
+        let resumed = input
+            .continuation_token
+            .and_then(|token| String::from_utf8(hex::decode(token).ok()?).ok());
+        let mut from = resumed
+            .or(input.start_after.map(|key| key + "\0"))
+            .unwrap_or_default()
+            .max(prefix.clone());
+
+        let (mut contents, mut folders, mut next) = (Vec::new(), Vec::new(), None);
+        while let Some(head) =
+            stored(objects.first_from(&from))?.filter(|head| head.key.starts_with(&prefix))
+        {
+            if contents.len() + folders.len() == limit {
+                next = Some(hex::encode(from));
+                break;
+            }
+            let delimiter = input.delimiter.as_deref().filter(|delimiter| !delimiter.is_empty());
+            match delimiter.and_then(|delimiter| {
+                Some(prefix.len() + head.key[prefix.len()..].find(delimiter)? + delimiter.len())
+            }) {
+                Some(end) => {
+                    from = format!("{}{}", &head.key[..end], char::MAX);
+                    folders.push(CommonPrefix { prefix: Some(head.key[..end].into()) });
+                }
+                None => {
+                    from = format!("{}\0", head.key);
+                    let (e_tag, last_modified) = (head.e_tag(), head.last_modified());
+                    contents.push(Object {
+                        key: Some(head.key),
+                        size: Some(head.size.cast_signed()),
+                        e_tag,
+                        last_modified,
+                        ..Default::default()
+                    });
+                }
+            }
+        }
+        Ok(S3Response::new(ListObjectsV2Output {
+            name: Some(input.bucket),
+            prefix: input.prefix,
+            delimiter: input.delimiter,
+            key_count: Some((contents.len() + folders.len()) as i32),
+            is_truncated: Some(next.is_some()),
+            next_continuation_token: next,
+            contents: Some(contents),
+            common_prefixes: Some(folders),
+            ..Default::default()
+        }))
+    }
+}

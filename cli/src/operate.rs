@@ -1,0 +1,171 @@
+//! The commands that change things. They run the functions' own code, on this machine.
+
+use std::{io::IsTerminal, time::Duration};
+
+use anyhow::{Result, bail};
+use forebay_core::{DatasetReport, Forebay, Run, RunReport, Selection};
+use serde_json::json;
+
+use crate::{
+    args::{Change, SelectDataset},
+    deployment::Deployment,
+    output::{Ending, Output, progress_bar, warn},
+};
+
+/// A command has no deadline to speak of. Interrupting it is safe at any point.
+const TIME: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Process,
+    Retry,
+    Redrive,
+    Discard { confirmed: bool },
+    Replay,
+}
+
+pub async fn run<S: clap::Args>(
+    operation: Operation,
+    change: &Change<S>,
+    output: Output,
+) -> Result<Ending>
+where
+    for<'s> &'s S: Into<Selection>,
+{
+    let mut run = Run::within(TIME);
+    (run.selection, run.dry_run) = ((&change.select).into(), change.dry_run);
+    let forebay = Deployment::open(&change.target, &run.selection).await?;
+    if operation == (Operation::Discard { confirmed: false }) && !run.dry_run {
+        confirm_discard(&forebay, run.clone()).await?;
+    }
+
+    let unit = if operation == Operation::Replay { "requests" } else { "rows" };
+    let bar = progress_bar(&format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}} {{msg}}"), 0);
+    let counter = bar.downgrade();
+    let forebay = forebay.with_observer(move |step| {
+        counter.upgrade().inspect(|bar| {
+            bar.inc(if operation == Operation::Replay { 1 } else { step.rows.total })
+        });
+    });
+    let report = match operation {
+        Operation::Process => forebay.process_waiting(&run).await?,
+        Operation::Retry => forebay.retry(&run).await?,
+        Operation::Redrive => forebay.redrive(&run).await,
+        Operation::Discard { .. } => forebay.discard(&run).await,
+        Operation::Replay => forebay.replay(&run).await,
+    };
+    drop(bar);
+
+    let lines: Vec<_> = report
+        .datasets
+        .iter()
+        .map(|(name, dataset)| describe(operation, run.dry_run, name, dataset))
+        .collect();
+    output.show(
+        &json!({"dryRun": run.dry_run, "datasets": report.datasets}),
+        if lines.is_empty() { "Nothing to do.".into() } else { lines.join("\n") },
+    );
+    Ok(Ending::done_if(is_all_well(operation, run.dry_run, &report)))
+}
+
+fn is_all_well(operation: Operation, dry_run: bool, report: &RunReport) -> bool {
+    let rows = report.rows();
+    let repairs_left = matches!(operation, Operation::Retry | Operation::Redrive)
+        && !dry_run
+        && rows.retrying + rows.rejected > 0;
+    // Holding writes is what a pause is for.
+    let is_stuck = |dataset: &DatasetReport| {
+        dataset.unfinished && !(dataset.paused && operation != Operation::Redrive)
+    };
+    !repairs_left
+        && !report
+            .datasets
+            .values()
+            .any(|dataset| is_stuck(dataset) || !dataset.problems.is_empty())
+}
+
+fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetReport) -> String {
+    let (requests, rows) = (report.requests, report.rows);
+    let payloads = |what| {
+        if requests == 0 {
+            String::new()
+        } else {
+            format!(", and {requests} unreadable payloads{what}")
+        }
+    };
+    let mut text = match operation {
+        Operation::Process if dry_run => format!("would process {requests} requests"),
+        Operation::Process => format!("{requests} requests finished; {rows}"),
+        Operation::Retry if dry_run => format!("would retry {} rows", rows.total),
+        Operation::Retry => rows.to_string(),
+        Operation::Redrive if dry_run => {
+            format!("would redrive {} rows{}", rows.total, payloads(""))
+        }
+        Operation::Redrive => format!("{rows}{}", payloads(" are pending again")),
+        Operation::Discard { .. } => format!(
+            "{} {} rows{}",
+            if dry_run { "would discard" } else { "discarded" },
+            rows.total,
+            payloads("")
+        ),
+        Operation::Replay if dry_run => format!("would replay {requests} requests"),
+        Operation::Replay => {
+            format!("{requests} requests are pending again under new ids, for the next process run")
+        }
+    };
+    if report.paused {
+        text += " (paused: `forebay resume` lets writes go on)";
+    }
+    text.extend(report.problems.iter().map(|problem| format!("\n  {problem}")));
+    format!("{name}: {text}")
+}
+
+async fn confirm_discard(forebay: &Forebay, mut run: Run) -> Result<()> {
+    run.dry_run = true;
+    let report = forebay.discard(&run).await;
+    let (rows, payloads) = (
+        report.rows().total,
+        report.datasets.values().map(|dataset| dataset.requests).sum::<u64>(),
+    );
+    warn(&format!(
+        "This deletes {rows} rejected rows and {payloads} unreadable payloads for good. Go on? [y/N]"
+    ));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ if std::io::stdin().is_terminal() => bail!("nothing was discarded"),
+        _ => bail!("nothing was discarded; in a script, pass --yes"),
+    }
+}
+
+pub async fn set_paused(
+    paused: bool,
+    change: &Change<SelectDataset>,
+    output: Output,
+) -> Result<Ending> {
+    let selection = Selection::from(&change.select);
+    let forebay = Deployment::open(&change.target, &selection).await?;
+    let names: Vec<_> = forebay
+        .settings()
+        .dataset_names()
+        .filter(|name| selection.dataset.as_ref().is_none_or(|only| only == *name))
+        .collect();
+    for name in names.iter().filter(|_| !change.dry_run) {
+        forebay.set_paused(name, paused).await?;
+    }
+    let state = match (paused, change.dry_run) {
+        (true, false) => {
+            "paused; requests are still accepted, and a run under way stops within seconds"
+        }
+        (false, false) => "resumed",
+        (true, true) => "would be paused",
+        (false, true) => "would be resumed",
+    };
+    let lines: Vec<_> = names.iter().map(|name| format!("{name}: {state}")).collect();
+    output.show(
+        &json!({"dryRun": change.dry_run, "paused": paused, "datasets": names}),
+        lines.join("\n"),
+    );
+    Ok(Ending::Done)
+}

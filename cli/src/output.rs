@@ -1,0 +1,104 @@
+//! What the commands print.
+
+use std::{io::Write, time::Duration};
+
+use forebay_core::Receipt;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+/// How a command that ran has ended.
+#[derive(PartialEq)]
+pub enum Ending {
+    Done,
+    NeedsAttention,
+}
+
+impl Ending {
+    pub fn done_if(all_is_well: bool) -> Self {
+        if all_is_well { Self::Done } else { Self::NeedsAttention }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints a result: as one line of JSON, or as `text`.
+    pub fn show(self, result: &impl Serialize, text: impl AsRef<str>) {
+        let line = if self.json {
+            serde_json::to_string(result).unwrap_or_default()
+        } else {
+            printable(text.as_ref())
+        };
+        // A reader that has gone, such as `head`, is no error of ours.
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+
+    pub fn error(self, error: &anyhow::Error) {
+        let message = format!("{error:#}");
+        warn(&format!("error: {message}"));
+        if self.json {
+            self.show(&serde_json::json!({"error": message}), "");
+        }
+    }
+}
+
+pub fn warn(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(text));
+}
+
+/// Escapes what a terminal would obey, since messages can quote a sender's text.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|letter| {
+            if letter.is_control() && letter != '\n' {
+                letter.escape_unicode().to_string()
+            } else {
+                letter.into()
+            }
+        })
+        .collect()
+}
+
+/// Drawn on standard error, if that is a terminal.
+pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+pub fn receipt_line(receipt: &Receipt) -> String {
+    let detail = match (&receipt.rows, &receipt.error) {
+        (Some(rows), _) => format!(": {rows}"),
+        (_, Some(error)) => format!(": {}: {}", error.code, error.message),
+        _ => String::new(),
+    };
+    format!("{}  {}  {}{detail}", receipt.request_id, receipt.dataset, receipt.status)
+}
+
+/// Rows of cells as aligned columns.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_senders_text_cannot_drive_the_terminal() {
+        assert_eq!(super::printable("가\u{1b}[2J\u{9b}\r\n"), "가\\u{1b}[2J\\u{9b}\\u{d}\n");
+    }
+}

@@ -1,0 +1,100 @@
+//! A sender's view of the HTTP API, with the retries that any sender should have.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::{Deserialize, de::DeserializeOwned};
+
+const ATTEMPTS: u32 = 6;
+/// API Gateway gives up after 30 seconds.
+const API_TIMEOUT: Duration = Duration::from_secs(40);
+
+pub struct Client {
+    pub http: reqwest::Client,
+    /// Ends with the dataset.
+    base: String,
+    token: Option<String>,
+}
+
+/// An answer that sending again would not change.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Refusal {
+    pub status: u16,
+    pub code: String,
+    pub detail: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let flag = match self.code.as_str() {
+            "missing_credentials" => " (pass --token, or set FOREBAY_TOKEN)",
+            "invalid_encoding" => " (pass --charset)",
+            _ => "",
+        };
+        write!(f, "{} {}: {}{flag}", self.status, self.code, self.detail)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+impl Client {
+    pub fn new(base: String, token: Option<String>) -> Result<Self> {
+        reqwest::Url::parse(&base)
+            .with_context(|| format!("{base} is not a URL; start it with https://"))?;
+        let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).build()?;
+        Ok(Self { http, base, token })
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let request =
+            self.http.request(method, format!("{}/{route}", self.base)).timeout(API_TIMEOUT);
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.trim()))
+    }
+}
+
+pub async fn fetch<T: DeserializeOwned>(request: impl Fn() -> RequestBuilder) -> Result<T> {
+    serde_json::from_slice(&send(request).await?)
+        .context("the answer is not Forebay's; check the URL")
+}
+
+/// Sends the request until it gets an answer that is not a passing failure.
+pub async fn send(request: impl Fn() -> RequestBuilder) -> Result<bytes::Bytes> {
+    let mut attempt = 0;
+    loop {
+        let answer = async {
+            let response = request().send().await?;
+            Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
+        };
+        let failure = match answer.await {
+            Ok((status, body)) if status.is_success() => return Ok(body),
+            Ok((status, body))
+                if status.is_server_error()
+                    || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT]
+                        .contains(&status) =>
+            {
+                anyhow!(refusal(status, &body))
+            }
+            Ok((status, body)) => return Err(refusal(status, &body).into()),
+            Err(error) if error.is_builder() => return Err(error.without_url().into()),
+            // An upload's URL is a credential.
+            Err(error) => anyhow!(error.without_url()),
+        };
+        attempt += 1;
+        if attempt == ATTEMPTS {
+            return Err(failure.context(format!("gave up after {ATTEMPTS} tries")));
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(100..200) << attempt)).await;
+    }
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> Refusal {
+    let ours =
+        serde_json::from_slice(body).ok().filter(|refusal: &Refusal| !refusal.code.is_empty());
+    ours.unwrap_or_else(|| Refusal {
+        status: status.as_u16(),
+        code: status.canonical_reason().unwrap_or_default().into(),
+        detail: String::from_utf8_lossy(body).chars().take(200).collect(),
+    })
+}
