@@ -1,0 +1,134 @@
+"""What the scenarios share: starting a contender, seeding a backlog and checking that it landed."""
+
+import hashlib
+import json
+import shutil
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from . import BENCHES, TOOLS, BenchmarkError, Json, workload
+from .function import Function
+from .stores import Stores
+
+Contender = Literal["forebay", "node", "python"]
+# "batch" is unconditional, and only the peers have it.
+Write = Literal["batch", "replace", "merge"]
+CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
+TICK = b"{}"
+
+
+@dataclass(frozen=True)
+class Backlog:
+    devices: dict[str, str]  # by pending key
+    edition: int
+
+
+@dataclass(frozen=True)
+class Drained:
+    rows: int
+    cpu_seconds: float
+    seconds: float
+    counts: Counter[str]
+
+
+class Rig:
+    def __init__(self, stores: Stores, binaries: Path, scratch: Path) -> None:
+        self.stores = stores
+        self._binaries = binaries
+        self._scratch = scratch
+        settings = (BENCHES / "forebay.toml").read_text()
+        for write in ("replace", "merge"):
+            (scratch / f"{write}.toml").write_text(settings.replace('"replace"', f'"{write}"'))
+        # Seeded objects carry the metadata that `receive` itself gives this body.
+        with self.start("forebay", "receive") as receive:
+            key = self.post(receive, workload.post_event())
+        self._metadata = stores.command("metadata", key=key)
+
+    def start(
+        self,
+        contender: Contender,
+        role: Literal["receive", "process"],
+        *,
+        write: Write = "replace",
+        tls: bool = False,
+        workers: int = 1,
+    ) -> Function:
+        command = {
+            "forebay": [str(self._binaries / role / "bootstrap")],
+            "node": [shutil.which("node") or "node", str(TOOLS / f"node/{role}.cjs")],
+            "python": [sys.executable, str(BENCHES / f"peers/python/{role}.py")],
+        }[contender]
+        # Nothing is inherited, so no profile, key or proxy of the user's can lead to real AWS.
+        url = self.stores.url(tls=tls)
+        environment = {
+            "HOME": str(self._scratch),
+            "AWS_ACCESS_KEY_ID": "bench",
+            "AWS_SECRET_ACCESS_KEY": "bench",
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ENDPOINT_URL_S3": url,
+            "AWS_ENDPOINT_URL_DYNAMODB": url,
+            "AWS_ENDPOINT_URL_LAMBDA": url,
+            "AWS_LAMBDA_FUNCTION_NAME": role,
+            "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
+            "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
+            "FOREBAY_CONFIG": str(self._scratch / f"{write}.toml"),
+            "FOREBAY_BUCKET": "bench",
+            "FOREBAY_TABLE": "data",
+            "FOREBAY_STATE_TABLE": "state",
+            "FOREBAY_TOKEN_SHA256": hashlib.sha256(workload.TOKEN.encode()).hexdigest(),
+            "FOREBAY_MAX_WORKERS": str(workers),
+            "PEER_WRITE": write,
+        }
+        if tls:
+            # Node adds to the roots that it has built in, so a whole bundle would be read twice.
+            variable, roots = {
+                "forebay": ("SSL_CERT_FILE", self.stores.bundle),
+                "node": ("NODE_EXTRA_CA_CERTS", self.stores.authority),
+                "python": ("AWS_CA_BUNDLE", self.stores.bundle),
+            }[contender]
+            environment[variable] = str(roots)
+        return Function(command, environment)
+
+    def post(self, receive: Function, event: bytes) -> str:
+        """Has a request accepted, and returns the key that Forebay would store it under."""
+        reply = receive.invoke(event, 30)
+        if reply["statusCode"] != 202:
+            raise BenchmarkError(f"receive answered {reply}")
+        return workload.pending_key(json.loads(reply["body"])["requestId"])
+
+    def seed(self, numbers: range, edition: int = 0) -> Backlog:
+        """Puts one request of each of these devices under pending/."""
+        devices = {
+            workload.pending_key(workload.new_request_id()): workload.device(number)
+            for number in numbers
+        }
+        body = workload.body(edition)
+        self.stores.command("seed", body=body, metadata=self._metadata, devices=devices)
+        return Backlog(devices, edition)
+
+    def drain(self, process: Function, backlog: Backlog) -> Drained:
+        """Measures one invocation, which must clear the backlog."""
+        cpu, began = process.cpu_seconds(), time.perf_counter()
+        check_report(process.invoke(TICK))
+        cpu, seconds = process.cpu_seconds() - cpu, process.answered - began
+        self.verify(backlog)
+        rows = len(backlog.devices) * workload.ROWS
+        return Drained(rows, cpu, seconds, self.stores.take_counts())
+
+    def verify(self, backlog: Backlog) -> None:
+        """Fails unless every request is archived, and every value of its rows is in the table."""
+        items = workload.items(backlog.edition)
+        if missing := self.stores.command("missing", items=items, devices=backlog.devices):
+            raise BenchmarkError(f"{len(missing)} requests did not land, such as {missing[0]}")
+
+
+def check_report(report: Json) -> None:
+    for dataset in report.get("datasets", {}).values():
+        if dataset["problems"]:
+            raise BenchmarkError(f"process reported {dataset}")

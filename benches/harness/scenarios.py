@@ -1,0 +1,158 @@
+"""The measurements. Each scenario starts from empty stores and returns its figures."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from . import BenchmarkError, Figures, Json, workload
+from .rig import CONTENDERS, TICK, Backlog, Contender, Rig, Write, check_report
+
+LATENCY_MS = 4
+COLD_STARTS = 15
+WARM_REQUESTS = 1000
+# Requests in a backlog, so that each takes a few seconds.
+BACKLOGS: dict[tuple[Contender, Write], int] = {
+    ("forebay", "replace"): 600,
+    ("forebay", "merge"): 600,
+    ("node", "batch"): 600,
+    ("node", "replace"): 96,
+    ("node", "merge"): 96,
+    ("python", "batch"): 160,
+    ("python", "replace"): 24,
+    ("python", "merge"): 24,
+}
+COUNTED_REQUESTS = 500
+MEMORY_BACKLOGS = (100, 2_000, 20_000)
+WORKERS_LATENCY_MS = 60
+WORKERS_SECONDS = 30
+WORKERS_BACKLOG = 12_000
+
+
+def cold(rig: Rig) -> Figures:
+    """From starting `receive` to its first 202. Contenders take turns, and so share any noise."""
+    rig.stores.reset(latency_ms=0)
+    event = workload.post_event()
+    samples: dict[str, list[float]] = {}
+    for name, tls in (("cold_ms", False), ("cold_tls_ms", True)):
+        for _ in range(COLD_STARTS):
+            for contender in CONTENDERS:
+                with rig.start(contender, "receive", tls=tls) as receive:
+                    rig.post(receive, event)
+                milliseconds = (receive.answered - receive.started) * 1000
+                samples.setdefault(f"{contender}.{name}", []).append(milliseconds)
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def warm(rig: Rig) -> Figures:
+    """The CPU and memory of `receive`, after as many requests again to warm it up."""
+    figures = {}
+    event = workload.post_event()
+    for contender in CONTENDERS:
+        rig.stores.reset(latency_ms=0)
+        with rig.start(contender, "receive") as receive:
+            for _round in ("warm-up", "measured"):
+                before = receive.cpu_seconds()
+                for _ in range(WARM_REQUESTS):
+                    rig.post(receive, event)
+                cpu = receive.cpu_seconds() - before
+            figures[f"{contender}.warm_cpu_ms"] = cpu / WARM_REQUESTS * 1000
+            figures[f"{contender}.receive_mb"] = receive.peak_megabytes()
+        if len(rig.stores.command("pending")) != 2 * WARM_REQUESTS:
+            raise BenchmarkError(f"{contender} did not store every request")
+    return figures
+
+
+def rows(rig: Rig) -> Figures:
+    """New rows and then corrections of them, in a `process` that one backlog has warmed up."""
+    figures = {}
+    for (contender, write), requests in BACKLOGS.items():
+        rig.stores.reset(latency_ms=LATENCY_MS)
+        name, devices = f"{contender}.{write}", range(requests)
+        with rig.start(contender, "process", write=write) as process:
+            # A peer merges by one call, whatever the row meets, so its corrections say it all.
+            if contender == "forebay" or write != "merge":
+                rig.drain(process, rig.seed(range(requests, 2 * requests)))
+            phases = {"new": rig.drain(process, rig.seed(devices))}
+            if write != "batch":
+                phases["corrected"] = rig.drain(process, rig.seed(devices, edition=1))
+            figures[f"{name}.mb"] = process.peak_megabytes()
+        for phase, drained in phases.items():
+            figures[f"{name}.{phase}.per_cpu"] = drained.rows / drained.cpu_seconds
+            figures[f"{name}.{phase}.per_second"] = drained.rows / drained.seconds
+            figures[f"{name}.{phase}.units"] = drained.counts["writeUnits"] / drained.rows
+    return figures
+
+
+def calls(rig: Rig) -> Figures:
+    """What is billed for requests that pass through both functions, and are then sent again."""
+    figures = {}
+    rig.stores.reset(latency_ms=0)
+    with rig.start("forebay", "receive") as receive, rig.start("forebay", "process") as process:
+        for phase in ("new", "resent"):
+            devices = {
+                rig.post(receive, workload.post_event(number)): workload.device(number)
+                for number in range(COUNTED_REQUESTS)
+            }
+            counts = rig.drain(process, Backlog(devices, edition=0)).counts
+            for name, count in counts.items():
+                figures[f"calls.{phase}.{name}"] = count / COUNTED_REQUESTS
+    return figures
+
+
+def backlog(rig: Rig) -> Figures:
+    """The peak memory and the time of a fresh `process`, as the backlog grows."""
+    figures = {}
+    for requests in MEMORY_BACKLOGS:
+        rig.stores.reset(latency_ms=LATENCY_MS)
+        seeded = rig.seed(range(requests))
+        with rig.start("forebay", "process") as process:
+            figures[f"backlog.{requests}.seconds"] = rig.drain(process, seeded).seconds
+            figures[f"backlog.{requests}.mb"] = process.peak_megabytes()
+    return figures
+
+
+def workers(rig: Rig) -> Figures:
+    """One invocation of fixed length, on a backlog that outlasts it, with one worker and four."""
+    figures = {}
+    for count in (1, 4):
+        rig.stores.reset(latency_ms=WORKERS_LATENCY_MS)
+        seeded = rig.seed(range(WORKERS_BACKLOG))
+        seconds = run_with_workers(rig, count)
+        left = set(rig.stores.command("pending"))
+        done = {key: device for key, device in seeded.devices.items() if key not in left}
+        rig.verify(Backlog(done, seeded.edition))
+        figures[f"workers.{count}.per_second"] = len(done) * workload.ROWS / seconds
+    # Writes that the deadline cut off are repeated by the next run, so that run is counted too.
+    rig.stores.command("latency", milliseconds=0)
+    with rig.start("forebay", "process") as process:
+        twice = rig.drain(process, seeded).counts["rowsWrittenTwice"]
+    return figures | {"workers.twice_percent": twice / (len(done) * workload.ROWS) * 100}
+
+
+def run_with_workers(rig: Rig, count: int) -> float:
+    """Starts an instance for the tick and for each Invoke, and times them until all end."""
+
+    def instance(event: bytes) -> Json:
+        with rig.start("forebay", "process", workers=count) as process:
+            return process.invoke(event, WORKERS_SECONDS)
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(count) as pool:
+        runs = [pool.submit(instance, TICK)]
+        while len(runs) < count and not runs[0].done():
+            events = rig.stores.command("invocations")
+            runs += [pool.submit(instance, json.dumps(event).encode()) for event in events]
+            time.sleep(0.01)
+    seconds = time.perf_counter() - began
+    for run in runs:
+        check_report(run.result())
+    if (invoked := len(runs) + len(rig.stores.command("invocations"))) != count:
+        raise BenchmarkError(f"{invoked} instances were invoked, not {count}")
+    return seconds
+
+
+SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
+    scenario.__name__: scenario for scenario in (cold, warm, rows, calls, backlog, workers)
+}

@@ -1,0 +1,66 @@
+// The part of DynamoDB's expressions and PartiQL that the functions use. The rest throws.
+
+function cached(compile) {
+  const known = new Map();
+  return (text) => known.get(text) ?? known.set(text, compile(text)).get(text);
+}
+
+function parts(pattern, text) {
+  const match = pattern.exec(text.trim());
+  if (!match) throw new Error(`not understood: ${text}`);
+  return match.slice(1);
+}
+
+function placeholder(map, name) {
+  if (map?.[name] === undefined) throw new Error(`${name} is not defined`);
+  return map[name];
+}
+
+const nameIn = (call, name) => (name[0] === "#" ? placeholder(call.ExpressionAttributeNames, name) : name);
+const valueIn = (call, name) => placeholder(call.ExpressionAttributeValues, name);
+const scalar = (value) => value.S ?? BigInt(value.N);
+const COMPARISONS = { "=": (a, b) => a === b, "<": (a, b) => a < b, "<=": (a, b) => a <= b };
+
+function term(text) {
+  if (text.startsWith("attribute_")) {
+    const [not, name] = parts(/^attribute_(not_)?exists\((#?\w+)\)$/, text);
+    return (item, call) => nameIn(call, name) in item === !not;
+  }
+  const [name, operator, operand] = parts(/^(#?\w+) (=|<|<=) (:\w+)$/, text);
+  return (item, call) => {
+    const stored = item[nameIn(call, name)];
+    return stored !== undefined && COMPARISONS[operator](scalar(stored), scalar(valueIn(call, operand)));
+  };
+}
+
+/** A ConditionExpression, as a test of (item, call). */
+export const condition = cached((text) => {
+  const choices = text.split(" OR ").map((all) => all.split(" AND ").map(term));
+  return (item, call) => choices.some((all) => all.every((holds) => holds(item, call)));
+});
+
+/** An UpdateExpression, as a change to (item, call). */
+export const update = cached((text) => {
+  const [sets, removes] = parts(/^(?:SET (.+?))? ?(?:REMOVE (.+))?$/, text);
+  const assigned = sets?.split(",").map((set) => parts(/^(#?\w+) ?= ?(:\w+)$/, set)) ?? [];
+  const removed = removes?.split(",").map((name) => parts(/^(#?\w+)$/, name)[0]) ?? [];
+  return (item, call) => {
+    for (const [name, value] of assigned) item[nameIn(call, name)] = valueIn(call, value);
+    for (const name of removed) delete item[nameIn(call, name)];
+  };
+});
+
+const INSERT = /^INSERT INTO "([^"]+)" VALUE \{('[^']+':\?(?:,'[^']+':\?)*)\}$/;
+const UPDATE =
+  /^UPDATE "([^"]+)"((?: SET "[^"]+"=\?)+)((?: REMOVE "[^"]+")*) WHERE ((?:"[^"]+"=\? AND )+)\("([^"]+)" IS MISSING OR "\5"<\?\)$/;
+const quoted = (text) => [...text.matchAll(/["']([^"']+)["']/g)].map((match) => match[1]);
+
+/** A PartiQL statement. `names` take its parameters in order; an UPDATE's last is compared to `tag`. */
+export const statement = cached((text) => {
+  if (text.startsWith("INSERT")) {
+    const [table, tuple] = parts(INSERT, text);
+    return { table, names: quoted(tuple) };
+  }
+  const [table, sets, removes, keys, tag] = parts(UPDATE, text);
+  return { table, names: quoted(sets + keys), removed: quoted(removes), tag };
+});

@@ -1,0 +1,46 @@
+// The stores together, and the commands by which the harness prepares and inspects them.
+import { DynamoDb } from "./dynamodb.mjs";
+import { Meter } from "./meter.mjs";
+import { S3 } from "./s3.mjs";
+
+/** Stands for the device's id in a body or an item. */
+const DEVICE = "@device@";
+
+export class World {
+  meter = new Meter();
+  s3 = new S3(this.meter);
+  dynamodb = new DynamoDb(this.meter);
+  latencyMs = 0;
+  /** The events of asynchronous Lambda invocations, until the harness collects them. */
+  invocations = [];
+
+  commands = {
+    latency: ({ milliseconds }) => (this.latencyMs = milliseconds),
+    counts: () => this.meter.take(),
+    invocations: () => this.invocations.splice(0),
+    pending: () => this.s3.pending(),
+    metadata: ({ key }) => this.s3.objects.get(key).metadata,
+    seed: ({ body, metadata, devices }) => {
+      for (const [key, device] of Object.entries(devices)) {
+        this.s3.store(key, Buffer.from(body.replaceAll(DEVICE, device)), metadata);
+      }
+    },
+    missing: ({ items, devices }) =>
+      Object.entries(devices)
+        .filter(([key, device]) => !this.#isArchived(key) || !items.every((item) => this.#holds(item, device)))
+        .map(([key]) => key),
+  };
+
+  #isArchived(key) {
+    return !this.s3.objects.has(key) && this.s3.objects.has(key.replace("pending/", "archive/"));
+  }
+
+  #holds(item, device) {
+    const stored = this.dynamodb.tables.data.peek({ pk: { S: item.pk.S.replace(DEVICE, device) }, sk: item.sk });
+    for (const name in item) {
+      const [{ S, N, BOOL }, found] = [item[name], stored?.[name]];
+      if (!found || found.S !== S?.replace(DEVICE, device) || found.N !== N || found.BOOL !== BOOL) return false;
+    }
+    return true;
+  }
+}
