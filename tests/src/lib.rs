@@ -1,1 +1,39 @@
+//! The test harness: the real pipeline and SDK clients, real stores, and faults in between.
+//!
+//! Tests that use [`App`] run on tokio's paused clock, as `#[tokio::test(start_paused = true)]`, so
+//! time-outs and back-offs cost no real time.
 
+mod app;
+mod audit;
+pub mod faults;
+pub mod policy;
+mod stores;
+mod transport;
+
+pub use app::{App, Reply, TOKEN, token_hash};
+pub use stores::{Item, Stores, plain};
+
+/// Key (`id`, `ts`), with everything else undeclared. Settings lines can be appended.
+pub const DATASET: &str = r#"
+[datasets.d]
+partition_key = { name = "pk", value = "{id}" }
+sort_key = { name = "sk", value = "{ts}" }
+"#;
+
+/// Records for [`DATASET`] with these ids, as a JSON array.
+pub fn records(ids: impl IntoIterator<Item = usize>) -> String {
+    let records: Vec<_> =
+        ids.into_iter().map(|id| format!(r#"{{"id":"row-{id}","ts":1,"n":{id}}}"#)).collect();
+    format!("[{}]", records.join(","))
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}

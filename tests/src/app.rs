@@ -1,0 +1,259 @@
+//! A whole deployment in one line.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use axum::Router;
+use bytes::Bytes;
+use forebay_core::{Api, Clock, Environment, Forebay, Run, RunReport, Settings};
+use http_body_util::BodyExt;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tower::ServiceExt;
+
+use crate::{
+    faults::{Actor, Faults},
+    stores::{Stores, sdk_config},
+    transport::KILLED,
+};
+
+/// The token of the sender `default`.
+pub const TOKEN: &str = "local-example-token";
+
+pub fn token_hash(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+pub struct App {
+    pub stores: Stores,
+    pub faults: Faults,
+    pub clock: Clock,
+    pub processor: Forebay,
+    pub retrier: Forebay,
+    /// Has no IAM policy to keep to.
+    pub operator: Forebay,
+    receiver: Forebay,
+    router: Router,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: http::HeaderMap,
+    pub text: String,
+    pub json: Value,
+}
+
+impl App {
+    pub async fn start(settings: &str) -> Self {
+        Self::start_with(settings, &[], Clock::simulated(jiff::Timestamp::now())).await
+    }
+
+    pub async fn with_variables(settings: &str, variables: &[(&str, &str)]) -> Self {
+        Self::start_with(settings, variables, Clock::simulated(jiff::Timestamp::now())).await
+    }
+
+    pub async fn start_with(settings: &str, variables: &[(&str, &str)], clock: Clock) -> Self {
+        let (mut stores, faults) = (Stores::start().await, Faults::default());
+        stores.variables.insert("FOREBAY_TOKEN_SHA256".into(), token_hash(TOKEN));
+        stores
+            .variables
+            .extend(variables.iter().map(|(name, value)| ((*name).into(), (*value).into())));
+        let function = async |actor| {
+            let aws =
+                sdk_config(&stores.variables, stores.wire.client(Some((actor, faults.clone()))))
+                    .await;
+            let environment = Environment::from_variables(stores.variables.clone()).unwrap();
+            Forebay::new(Settings::parse("test.toml", settings).unwrap(), environment, aws)
+                .with_clock(clock)
+        };
+        let (receiver, processor) =
+            (function(Actor::Receive).await, function(Actor::Process).await);
+        let (retrier, operator) = (function(Actor::Retry).await, function(Actor::Operator).await);
+        for (name, keys) in operator.tables().into_iter().collect::<BTreeSet<_>>() {
+            stores.create_table(&name, &keys).await;
+        }
+        Self {
+            router: Api::new(receiver.clone()).into_router(),
+            stores,
+            faults,
+            clock,
+            receiver,
+            processor,
+            retrier,
+            operator,
+        }
+    }
+
+    /// Deploys other settings over the same stores.
+    pub fn change_settings(&mut self, settings: &str) {
+        for function in
+            [&mut self.receiver, &mut self.processor, &mut self.retrier, &mut self.operator]
+        {
+            *function =
+                function.clone().with_settings(Settings::parse("test.toml", settings).unwrap());
+        }
+        self.router = Api::new(self.receiver.clone()).into_router();
+    }
+
+    /// A call with exactly these headers.
+    pub async fn call(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Reply {
+        let request = headers
+            .iter()
+            .fold(http::Request::builder().method(method).uri(path), |request, (name, value)| {
+                request.header(*name, *value)
+            });
+        let (parts, body) = self
+            .router
+            .clone()
+            .oneshot(request.body(axum::body::Body::from(body.into())).unwrap())
+            .await
+            .unwrap()
+            .into_parts();
+        let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        Reply {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            json: serde_json::from_str(&text).unwrap_or_default(),
+            text,
+        }
+    }
+
+    /// A POST under `/v1/datasets/`, with [`TOKEN`].
+    pub async fn post(
+        &self,
+        route: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Reply {
+        let bearer = format!("Bearer {TOKEN}");
+        self.call(
+            "POST",
+            &format!("/v1/datasets/{route}"),
+            &[&[("authorization", bearer.as_str())], headers].concat(),
+            body,
+        )
+        .await
+    }
+
+    /// A GET under `/v1/datasets/`, with [`TOKEN`].
+    pub async fn get(&self, route: &str) -> Reply {
+        self.call(
+            "GET",
+            &format!("/v1/datasets/{route}"),
+            &[("authorization", &format!("Bearer {TOKEN}"))],
+            "",
+        )
+        .await
+    }
+
+    /// Sends JSON to the dataset `d`, and gives the request's id.
+    pub async fn send(&self, body: impl Into<Bytes>) -> String {
+        self.post("d/requests", &[], body).await.accepted()
+    }
+
+    /// Uploads a body to the dataset `d` by a signed URL, and gives the request's id.
+    pub async fn upload(&self, content_type: &str, body: impl Into<Bytes>) -> String {
+        let body = body.into();
+        let description = serde_json::json!({"sha256": hex::encode(Sha256::digest(&body)), "bytes": body.len(), "contentType": content_type});
+        let offer = self.post("d/uploads", &[], description.to_string()).await;
+        assert_eq!((offer.status, self.put(&offer.json, body)), (201, 200), "{}", offer.text);
+        offer.json["requestId"].as_str().unwrap().into()
+    }
+
+    /// PUTs a body as an upload's offer says, and gives S3's status.
+    pub fn put(&self, offer: &Value, body: impl Into<Bytes>) -> u16 {
+        let body = body.into();
+        let headers = offer["headers"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(name, _)| *name != "content-length");
+        let request = headers
+            .fold(http::Request::put(offer["url"].as_str().unwrap()), |request, (name, value)| {
+                request.header(name, value.as_str().unwrap())
+            });
+        self.stores
+            .wire
+            .exchange(request.header("content-length", body.len()).body(body).unwrap())
+            .status()
+            .as_u16()
+    }
+
+    /// Sends, processes, and gives the receipt.
+    pub async fn ingest(&self, body: impl Into<Bytes>) -> Value {
+        let id = self.send(body).await;
+        self.process().await;
+        self.receipt(&id).await
+    }
+
+    /// The receipt of a request to the dataset `d`.
+    pub async fn receipt(&self, id: &str) -> Value {
+        let reply = self.get(&format!("d/requests/{id}")).await;
+        assert_eq!(reply.status, 200, "{}", reply.text);
+        reply.json
+    }
+
+    /// A receipt in short, such as `completed: 59 written, 1 superseded`.
+    pub async fn summary(&self, id: &str) -> String {
+        let receipt: forebay_core::Receipt =
+            serde_json::from_value(self.receipt(id).await).unwrap();
+        receipt
+            .rows
+            .map_or(receipt.status.to_string(), |rows| format!("{}: {rows}", receipt.status))
+    }
+
+    /// All of a request's rows in the given states.
+    pub async fn rows(&self, id: &str, states: &str) -> Vec<Value> {
+        let (mut rows, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(from) = cursor {
+            let page =
+                self.get(&format!("d/requests/{id}/rows?state={states}&cursor={from}")).await;
+            assert_eq!(page.status, 200, "{}", page.text);
+            rows.extend(page.json["rows"].as_array().unwrap().iter().cloned());
+            cursor = page.json["next"].as_str().map(Into::into);
+        }
+        rows
+    }
+
+    /// A minute run with the template's time-out.
+    pub async fn process(&self) -> RunReport {
+        self.processor.process(&Run::within(Duration::from_secs(180))).await.unwrap()
+    }
+
+    /// A daily run with the template's time-out.
+    pub async fn retry(&self) -> RunReport {
+        self.retrier.retry(&Run::within(Duration::from_secs(900))).await.unwrap()
+    }
+
+    /// Runs one invocation that a fault may kill, in which case it gives nothing.
+    pub async fn killable<T>(&self, invocation: impl Future<Output = T>) -> Option<T> {
+        let killed = Arc::new(watch::Sender::new(false));
+        let mut watcher = killed.subscribe();
+        tokio::select! {
+            biased;
+            _ = watcher.wait_for(|killed| *killed) => None,
+            result = KILLED.scope(killed, Box::pin(invocation)) => Some(result),
+        }
+    }
+}
+
+impl Reply {
+    /// The id in a 202.
+    pub fn accepted(&self) -> String {
+        assert_eq!(self.status, 202, "{}", self.text);
+        self.json["requestId"].as_str().unwrap().into()
+    }
+
+    /// The status and code of a refusal.
+    pub fn problem(&self) -> (u16, &str) {
+        assert_eq!(self.headers["content-type"], "application/problem+json", "{}", self.text);
+        (self.status, self.json["code"].as_str().unwrap())
+    }
+}

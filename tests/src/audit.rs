@@ -1,0 +1,34 @@
+//! Checks that hold for any deployment at rest.
+
+use std::collections::BTreeSet;
+
+use crate::App;
+
+impl App {
+    /// Nothing is pending or waits for a retry, and no receipt is left without an expiry but
+    /// those with objects under `rejected/`.
+    pub async fn assert_drained(&self) {
+        assert_eq!(self.stores.keys("pending/").await, [""; 0]);
+        assert_eq!(self.stores.keys("failed/").await, [""; 0]);
+        let rejected = self.stores.keys("rejected/").await;
+        let kept: BTreeSet<_> = rejected.iter().map(|key| key.split('/').nth(4).unwrap()).collect();
+        for item in self
+            .stores
+            .scan(&self.stores.variables["FOREBAY_STATE_TABLE"])
+            .await
+            .iter()
+            .filter(|item| item.contains_key("chunk"))
+        {
+            let id = item["pk"]
+                .as_s()
+                .unwrap()
+                .strip_prefix("chunks#")
+                .unwrap_or(item["sk"].as_s().unwrap());
+            assert_eq!(
+                item.contains_key("expiresAt"),
+                !kept.contains(id),
+                "a receipt expires exactly when it has no objects: {item:?}"
+            );
+        }
+    }
+}

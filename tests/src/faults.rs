@@ -1,0 +1,126 @@
+//! What a test can see of each AWS call, and what it can do to it.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+/// Which function's client made a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Actor {
+    Receive,
+    Process,
+    Retry,
+    Operator,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Store {
+    Bucket,
+    StateTable,
+    DataTable,
+    Secrets,
+    Lambda,
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub actor: Actor,
+    pub store: Store,
+    /// As the AWS API names it.
+    pub operation: String,
+    /// The S3 keys that it names. A copy has its source first.
+    pub keys: Vec<String>,
+    /// The body, if it is JSON.
+    pub json: Value,
+    /// Each row that it writes to a data table, as JSON text. A probe has none.
+    pub rows: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fault {
+    None,
+    /// The call takes this much longer.
+    Slow(Duration),
+    Throttle,
+    ServerError,
+    Denied,
+    /// The call never arrives and is never answered.
+    Timeout,
+    /// The call takes effect, and the connection breaks.
+    LostReply,
+    /// The call is never answered, and takes effect after this long.
+    LandsLate(Duration),
+    /// A 200 that carries errors: for a batch, a code for each statement that fails. A batch
+    /// read leaves its keys unprocessed, and a copy or delete fails as a whole.
+    Inside200(Vec<Option<&'static str>>),
+    /// This answer, in place of the service's.
+    Reply(u16, String),
+    /// The function that made the call dies before it takes effect.
+    KillBefore,
+    KillAfter,
+}
+
+pub const THROTTLED: &str = "ThrottlingError";
+pub const INTERNAL: &str = "InternalServerError";
+
+impl Call {
+    pub fn is_batch(&self) -> bool {
+        self.operation == "BatchExecuteStatement"
+    }
+
+    /// Fails the rows for which `code` gives [`THROTTLED`] or [`INTERNAL`], singly or in a batch.
+    pub fn failing_rows(&self, mut code: impl FnMut(&str) -> Option<&'static str>) -> Fault {
+        let codes: Vec<_> = self.rows.iter().map(|row| code(row)).collect();
+        match codes.iter().flatten().next() {
+            None => Fault::None,
+            Some(_) if self.is_batch() => Fault::Inside200(codes),
+            Some(&THROTTLED) => Fault::Throttle,
+            Some(_) => Fault::ServerError,
+        }
+    }
+}
+
+type Rule = Box<dyn FnMut(&Call) -> Fault + Send>;
+
+/// The rule that decides each call's fault, and a log of the calls.
+#[derive(Clone, Default)]
+pub struct Faults {
+    rule: Arc<Mutex<Option<Rule>>>,
+    calls: Arc<Mutex<Vec<Call>>>,
+}
+
+impl Faults {
+    pub fn set(&self, rule: impl FnMut(&Call) -> Fault + Send + 'static) {
+        *self.rule.lock().unwrap() = Some(Box::new(rule));
+    }
+
+    /// Every write of a row whose JSON holds one of `texts` meets a server error.
+    pub fn fail_rows_with(&self, texts: &'static [&'static str]) {
+        self.set(move |call| {
+            call.failing_rows(|row| texts.iter().any(|text| row.contains(text)).then_some(INTERNAL))
+        });
+    }
+
+    pub fn clear(&self) {
+        *self.rule.lock().unwrap() = None;
+    }
+
+    /// The calls since this was last asked.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.calls.lock().unwrap())
+    }
+
+    pub(crate) fn decide(&self, call: &Call) -> Fault {
+        // Without its body, so that a long test's log stays small.
+        let json = if call.store == Store::DataTable && !call.is_batch() {
+            Value::Null
+        } else {
+            call.json.clone()
+        };
+        self.calls.lock().unwrap().push(Call { json, ..call.clone() });
+        self.rule.lock().unwrap().as_mut().map_or(Fault::None, |rule| rule(call))
+    }
+}

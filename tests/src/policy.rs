@@ -1,0 +1,114 @@
+//! The functions' IAM policies, read from `template.yaml`.
+//!
+//! Local stores enforce no IAM, so the fault layer does: every call that a function makes in any
+//! test must be granted. `tests/template.rs` checks the other way, that every grant is used.
+
+use std::{collections::BTreeSet, sync::LazyLock};
+
+use serde_yaml_ng::Value;
+
+use crate::faults::{Actor, Call, Store};
+
+/// A function, an action, and a resource: an S3 key or key pattern, or a kind such as `StateTable`.
+pub type Permission = (Actor, String, String);
+
+pub static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
+    serde_yaml_ng::from_str(&std::fs::read_to_string(crate::repository("template.yaml")).unwrap())
+        .unwrap()
+});
+
+pub static GRANTS: LazyLock<BTreeSet<Permission>> = LazyLock::new(|| {
+    let mut grants = BTreeSet::new();
+    for actor in [Actor::Receive, Actor::Process, Actor::Retry] {
+        let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
+        assert!(role["ManagedPolicyArns"].is_null(), "only inline policies can be checked");
+        for policy in role["Policies"].as_sequence().unwrap() {
+            for statement in policy["PolicyDocument"]["Statement"].as_sequence().unwrap() {
+                let resources = serde_yaml_ng::to_string(&statement["Resource"]).unwrap();
+                let actions = statement["Action"]
+                    .as_sequence()
+                    .unwrap()
+                    .iter()
+                    .map(|action| action.as_str().unwrap());
+                // Lambda itself writes the logs.
+                for action in actions.filter(|action| !action.starts_with("logs:")) {
+                    let kinds: Vec<_> = resources.lines().filter_map(resource_kind).collect();
+                    assert!(
+                        !kinds.is_empty(),
+                        "{action} has a resource that this check does not know"
+                    );
+                    grants.extend(kinds.into_iter().map(|kind| (actor, action.to_owned(), kind)));
+                }
+            }
+        }
+    }
+    grants
+});
+
+fn resource_kind(line: &str) -> Option<String> {
+    if let Some((_, pattern)) = line.split_once("${Bucket.Arn}/") {
+        return Some(pattern.into());
+    }
+    let kinds = [
+        ("Bucket.Arn", "Bucket"),
+        ("StateTable.Arn", "StateTable"),
+        ("DataTable.Arn", "DataTable"),
+        (":secret:", "Secrets"),
+        ("-process", "Lambda"),
+    ];
+    kinds.iter().find(|(mark, _)| line.contains(mark)).map(|(_, kind)| (*kind).into())
+}
+
+/// What AWS asks of a call.
+pub fn needs(call: &Call) -> Vec<Permission> {
+    let on_keys = |actions: &[&str]| {
+        actions
+            .iter()
+            .cycle()
+            .zip(&call.keys)
+            .map(|(action, key)| (call.actor, format!("s3:{action}"), key.clone()))
+            .collect()
+    };
+    let on_store = |action: &str| (call.actor, action.to_owned(), format!("{:?}", call.store));
+    match (call.store, call.operation.as_str()) {
+        (Store::Bucket, "ListObjectsV2") => vec![on_store("s3:ListBucket")],
+        (Store::Bucket, "GetObject" | "HeadObject") => on_keys(&["GetObject"]),
+        (Store::Bucket, "CopyObject") => on_keys(&["GetObject", "PutObject"]),
+        (Store::Bucket, "DeleteObjects") => on_keys(&["DeleteObject"]),
+        (Store::Bucket, operation) => on_keys(&[operation]),
+        (Store::Secrets, operation) => vec![on_store(&format!("secretsmanager:{operation}"))],
+        (Store::Lambda, _) => vec![on_store("lambda:InvokeFunction")],
+        (_, "BatchExecuteStatement") => {
+            let verb = |row: &String| {
+                if row.contains(r#""Statement":"INSERT"#) {
+                    "dynamodb:PartiQLInsert"
+                } else {
+                    "dynamodb:PartiQLUpdate"
+                }
+            };
+            call.rows.iter().map(verb).map(on_store).collect()
+        }
+        (_, operation) => vec![on_store(&format!("dynamodb:{operation}"))],
+    }
+}
+
+pub fn covers(grant: &Permission, need: &Permission) -> bool {
+    fn matches(pattern: &str, text: &str) -> bool {
+        match pattern.split_once('*') {
+            None => pattern == text,
+            Some((fixed, rest)) => text
+                .strip_prefix(fixed)
+                .is_some_and(|text| (0..=text.len()).any(|skip| matches(rest, &text[skip..]))),
+        }
+    }
+    (grant.0, &grant.1) == (need.0, &need.1) && matches(&grant.2, &need.2)
+}
+
+pub(crate) fn enforce(call: &Call) {
+    for need in needs(call).iter().filter(|_| call.actor != Actor::Operator) {
+        assert!(
+            GRANTS.iter().any(|grant| covers(grant, need)),
+            "template.yaml does not grant {need:?}"
+        );
+    }
+}

@@ -1,0 +1,217 @@
+//! The test's own view of the stores, past the fault layer.
+
+use std::collections::{BTreeMap, HashMap};
+
+use aws_config::{BehaviorVersion, Region, SdkConfig, timeout::TimeoutConfig};
+use aws_sdk_dynamodb::types::{
+    AttributeDefinition, AttributeValue, BillingMode, KeySchemaElement, KeyType,
+    ScalarAttributeType,
+};
+use aws_sdk_s3::config::{Credentials, SharedHttpClient};
+use forebay::local::{ACCESS_KEY, LocalStores, SECRET_KEY};
+use serde_json::{Value, json};
+
+use crate::transport::{Wire, in_background};
+
+pub type Item = HashMap<String, AttributeValue>;
+
+pub struct Stores {
+    pub s3: aws_sdk_s3::Client,
+    pub dynamodb: aws_sdk_dynamodb::Client,
+    pub variables: HashMap<String, String>,
+    pub(crate) wire: Wire,
+    _embedded: Option<LocalStores>,
+}
+
+impl Stores {
+    /// Embedded stores, or those at `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB` if they are set.
+    pub(crate) async fn start() -> Self {
+        let local = in_background(LocalStores::start(None, [127, 0, 0, 1].into(), 0)).unwrap();
+        let mut variables: HashMap<_, _> = local.variables().into_iter().collect();
+        let (Ok(s3), Ok(dynamodb)) =
+            (std::env::var("FOREBAY_TEST_S3"), std::env::var("FOREBAY_TEST_DYNAMODB"))
+        else {
+            return Self { _embedded: Some(local), ..Self::at(variables).await };
+        };
+        // DynamoDB Local keeps a database for each region, which keeps tests apart.
+        let unique = format!("test-{}", fastrand::Rng::new().u32(..) ^ std::process::id());
+        let own = [
+            ("AWS_ENDPOINT_URL_S3", s3),
+            ("AWS_ENDPOINT_URL_DYNAMODB", dynamodb),
+            ("FOREBAY_BUCKET", unique.clone()),
+            ("AWS_REGION", unique),
+        ];
+        variables.extend(own.map(|(name, value)| (name.into(), value)));
+        let stores = Self::at(variables).await;
+        stores.s3.create_bucket().bucket(stores.bucket()).send().await.unwrap();
+        stores
+    }
+
+    /// The stores that these variables lead to, such as those of a running `forebay dev`.
+    pub async fn at(variables: HashMap<String, String>) -> Self {
+        let wire = Wire::new();
+        let config = sdk_config(&variables, wire.client(None))
+            .await
+            .into_builder()
+            .timeout_config(TimeoutConfig::disabled())
+            .build();
+        let s3 = aws_sdk_s3::config::Builder::from(&config)
+            .endpoint_url(&variables["AWS_ENDPOINT_URL_S3"])
+            .force_path_style(true);
+        let dynamodb = aws_sdk_dynamodb::config::Builder::from(&config)
+            .endpoint_url(&variables["AWS_ENDPOINT_URL_DYNAMODB"]);
+        Self {
+            s3: aws_sdk_s3::Client::from_conf(s3.build()),
+            dynamodb: aws_sdk_dynamodb::Client::from_conf(dynamodb.build()),
+            variables,
+            wire,
+            _embedded: None,
+        }
+    }
+
+    pub fn bucket(&self) -> &str {
+        &self.variables["FOREBAY_BUCKET"]
+    }
+
+    /// Each key is a name, and whether it is a number.
+    pub async fn create_table(&self, name: &str, keys: &[(String, bool)]) {
+        let mut call =
+            self.dynamodb.create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
+        for ((key, is_number), role) in keys.iter().zip([KeyType::Hash, KeyType::Range]) {
+            let kind = if *is_number { ScalarAttributeType::N } else { ScalarAttributeType::S };
+            call = call.key_schema(
+                KeySchemaElement::builder().attribute_name(key).key_type(role).build().unwrap(),
+            );
+            call = call.attribute_definitions(
+                AttributeDefinition::builder()
+                    .attribute_name(key)
+                    .attribute_type(kind)
+                    .build()
+                    .unwrap(),
+            );
+        }
+        call.send().await.unwrap();
+    }
+
+    pub async fn scan(&self, table: &str) -> Vec<Item> {
+        self.dynamodb
+            .scan()
+            .table_name(table)
+            .consistent_read(true)
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .await
+            .unwrap()
+    }
+
+    /// Counts without holding the items.
+    pub async fn count(&self, table: &str) -> usize {
+        let pages = self
+            .dynamodb
+            .scan()
+            .table_name(table)
+            .select("COUNT".into())
+            .into_paginator()
+            .send()
+            .try_collect()
+            .await
+            .unwrap();
+        pages.iter().map(|page| page.count as usize).sum()
+    }
+
+    /// The default table's items in the form of [`plain`], without their tags, by `pk/sk`.
+    pub async fn items(&self) -> BTreeMap<String, Value> {
+        let keyed =
+            self.scan(&self.variables["FOREBAY_TABLE"]).await.into_iter().map(|mut item| {
+                item.retain(|name, _| !name.starts_with("_forebay_"));
+                (
+                    format!("{}/{}", item["pk"].as_s().unwrap(), item["sk"].as_s().unwrap()),
+                    plain(&AttributeValue::M(item)),
+                )
+            });
+        keyed.collect()
+    }
+
+    pub async fn keys(&self, prefix: &str) -> Vec<String> {
+        let pages = self
+            .s3
+            .list_objects_v2()
+            .bucket(self.bucket())
+            .prefix(prefix)
+            .into_paginator()
+            .send()
+            .try_collect()
+            .await
+            .unwrap();
+        pages
+            .into_iter()
+            .flat_map(|page| page.contents.unwrap_or_default())
+            .map(|object| object.key.unwrap())
+            .collect()
+    }
+
+    pub async fn object(&self, key: &str) -> Vec<u8> {
+        self.s3
+            .get_object()
+            .bucket(self.bucket())
+            .key(key)
+            .send()
+            .await
+            .unwrap()
+            .body
+            .collect()
+            .await
+            .unwrap()
+            .to_vec()
+    }
+
+    /// The lines of all failure objects under a prefix.
+    pub async fn lines(&self, prefix: &str) -> Vec<Value> {
+        let mut lines = Vec::new();
+        for key in self.keys(prefix).await.iter().filter(|key| key.ends_with(".jsonl")) {
+            lines.extend(
+                String::from_utf8(self.object(key).await)
+                    .unwrap()
+                    .lines()
+                    .map(|line| serde_json::from_str::<Value>(line).unwrap()),
+            );
+        }
+        lines
+    }
+}
+
+pub(crate) async fn sdk_config(
+    variables: &HashMap<String, String>,
+    client: SharedHttpClient,
+) -> SdkConfig {
+    let credentials = Credentials::new(ACCESS_KEY, SECRET_KEY, None, None, "tests");
+    let loader = aws_config::defaults(BehaviorVersion::v2026_12_14())
+        .empty_test_environment()
+        .region(Region::new(variables["AWS_REGION"].clone()));
+    loader
+        .credentials_provider(credentials)
+        .identity_cache(aws_config::identity::IdentityCache::no_cache())
+        .http_client(client)
+        .load()
+        .await
+}
+
+/// An attribute as JSON to compare with. A number that is not a small integer is `{"N": digits}`,
+/// so that no comparison passes through a float.
+pub fn plain(value: &AttributeValue) -> Value {
+    match value {
+        AttributeValue::S(text) => json!(text),
+        AttributeValue::N(digits) => {
+            digits.parse::<i32>().map_or_else(|_| json!({"N": digits}), |number| json!(number))
+        }
+        AttributeValue::Bool(value) => json!(value),
+        AttributeValue::Null(_) => Value::Null,
+        AttributeValue::L(list) => list.iter().map(plain).collect(),
+        AttributeValue::M(map) => {
+            map.iter().map(|(name, value)| (name.clone(), plain(value))).collect()
+        }
+        other => panic!("Forebay never stores {other:?}"),
+    }
+}

@@ -1,0 +1,269 @@
+//! The fault layer: an HTTP client for the SDK that reads each call and may spoil it.
+//!
+//! The exchange with the store blocks the test's thread. The paused clock therefore stands still
+//! meanwhile, and one seed always gives one order of calls.
+
+use std::{
+    future::pending,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use aws_smithy_runtime_api::client::{
+    http::{
+        HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
+    },
+    orchestrator::{HttpRequest, HttpResponse},
+    result::ConnectorError,
+};
+use aws_smithy_types::body::SdkBody;
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tokio::{runtime::Runtime, sync::watch, time::sleep};
+
+use crate::{
+    faults::{Actor, Call, Fault, Faults, Store},
+    policy,
+};
+
+/// Every call takes this long, half on each side of the store.
+const LATENCY: Duration = Duration::from_millis(4);
+
+type Request = http::Request<Bytes>;
+type Response = http::Response<Bytes>;
+
+tokio::task_local! {
+    /// Set when a fault kills the function that is running.
+    pub static KILLED: Arc<watch::Sender<bool>>;
+}
+
+/// Runs `work` on the real-time runtime that the stores live on, and blocks until it is done.
+pub fn in_background<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    let (done, result) = std::sync::mpsc::channel();
+    RUNTIME.spawn(async move { done.send(work.await).is_ok() });
+    result.recv().unwrap()
+}
+
+#[derive(Clone)]
+pub struct Wire(reqwest::Client);
+
+impl Wire {
+    pub fn new() -> Self {
+        Self(reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap())
+    }
+
+    pub fn exchange(&self, request: Request) -> Response {
+        assert_eq!(request.uri().host(), Some("127.0.0.1"), "tests reach loopback only");
+        let client = self.0.clone();
+        in_background(async move {
+            let reply = client.execute(request.try_into().unwrap()).await.unwrap();
+            let (status, headers) = (reply.status(), reply.headers().clone());
+            let mut response = Response::new(reply.bytes().await.unwrap());
+            (*response.status_mut(), *response.headers_mut()) = (status, headers);
+            response
+        })
+    }
+
+    /// An SDK client for `actor`, or with none, for the test's own look at the stores.
+    pub fn client(&self, actor: Option<(Actor, Faults)>) -> SharedHttpClient {
+        let connector = SharedHttpConnector::new(Connector { wire: self.clone(), actor });
+        http_client_fn(move |_, _| connector.clone())
+    }
+}
+
+#[derive(Clone)]
+struct Connector {
+    wire: Wire,
+    actor: Option<(Actor, Faults)>,
+}
+
+impl std::fmt::Debug for Connector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the fault layer")
+    }
+}
+
+impl HttpConnector for Connector {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let this = self.clone();
+        let request = request
+            .try_into_http1x()
+            .unwrap()
+            .map(|body| Bytes::copy_from_slice(body.bytes().unwrap()));
+        HttpConnectorFuture::new(async move {
+            Ok(HttpResponse::try_from(this.carry(request).await?.map(SdkBody::from)).unwrap())
+        })
+    }
+}
+
+impl Connector {
+    async fn carry(self, request: Request) -> Result<Response, ConnectorError> {
+        let Some((actor, faults)) = &self.actor else { return Ok(self.wire.exchange(request)) };
+        sleep(LATENCY / 2).await;
+        if KILLED.try_with(|killed| *killed.borrow()) == Ok(true) {
+            return pending().await;
+        }
+        let call = describe(*actor, &request);
+        policy::enforce(&call);
+        let error = |status, code| error_reply(call.store, status, code);
+        let is_s3 = call.store == Store::Bucket;
+        let response = match faults.decide(&call) {
+            Fault::None => self.wire.exchange(request),
+            Fault::Slow(delay) => {
+                sleep(delay / 2).await;
+                let response = self.wire.exchange(request);
+                sleep(delay / 2).await;
+                response
+            }
+            Fault::Throttle if is_s3 => error(503, "SlowDown"),
+            Fault::Throttle => error(400, "ProvisionedThroughputExceededException"),
+            Fault::ServerError => {
+                error(500, if is_s3 { "InternalError" } else { "InternalServerError" })
+            }
+            Fault::Denied => {
+                error(403, if is_s3 { "AccessDenied" } else { "AccessDeniedException" })
+            }
+            Fault::Reply(status, body) => reply(status, body),
+            Fault::Inside200(codes) => self.errors_inside_200(&call, request, &codes),
+            Fault::Timeout => pending().await,
+            Fault::LostReply => {
+                self.wire.exchange(request);
+                return Err(ConnectorError::io("the connection broke".into()));
+            }
+            Fault::LandsLate(delay) => {
+                let wire = self.wire.clone();
+                tokio::spawn(async move {
+                    sleep(delay).await;
+                    wire.exchange(request)
+                });
+                pending().await
+            }
+            kill @ (Fault::KillBefore | Fault::KillAfter) => {
+                if kill == Fault::KillAfter {
+                    self.wire.exchange(request);
+                }
+                KILLED.with(|killed| killed.send_replace(true));
+                pending().await
+            }
+        };
+        sleep(LATENCY / 2).await;
+        Ok(response)
+    }
+
+    fn errors_inside_200(&self, call: &Call, request: Request, codes: &[Option<&str>]) -> Response {
+        match call.operation.as_str() {
+            "CopyObject" => error_reply(Store::Bucket, 200, "InternalError"),
+            "DeleteObjects" => reply(
+                200,
+                format!(
+                    "<DeleteResult><Error><Key>{}</Key><Code>InternalError</Code></Error></DeleteResult>",
+                    call.keys[0]
+                ),
+            ),
+            "BatchGetItem" => reply(
+                200,
+                json!({"Responses": {}, "UnprocessedKeys": call.json["RequestItems"]}).to_string(),
+            ),
+            "BatchExecuteStatement" => {
+                let statements = call.json["Statements"].as_array().unwrap().iter().zip(codes);
+                let passing: Vec<_> = statements
+                    .filter(|(_, code)| code.is_none())
+                    .map(|(statement, _)| statement)
+                    .collect();
+                let mut answers = Vec::new();
+                if !passing.is_empty() {
+                    let mut request =
+                        request.map(|_| Bytes::from(json!({"Statements": passing}).to_string()));
+                    request.headers_mut().remove("content-length");
+                    answers = serde_json::from_slice::<Value>(self.wire.exchange(request).body())
+                        .unwrap()["Responses"]
+                        .as_array()
+                        .unwrap()
+                        .clone();
+                }
+                let mut answers = answers.into_iter();
+                let all = codes.iter().map(|code| {
+                    code.map_or_else(
+                        || answers.next().unwrap(),
+                        |code| json!({"Error": {"Code": code, "Message": "injected"}}),
+                    )
+                });
+                reply(200, json!({"Responses": all.collect::<Vec<_>>()}).to_string())
+            }
+            _ => self.wire.exchange(request),
+        }
+    }
+}
+
+fn reply(status: u16, body: String) -> Response {
+    http::Response::builder().status(status).body(body.into()).unwrap()
+}
+
+fn error_reply(store: Store, status: u16, code: &str) -> Response {
+    match store {
+        Store::Bucket => {
+            reply(status, format!("<Error><Code>{code}</Code><Message>injected</Message></Error>"))
+        }
+        _ => reply(
+            status,
+            json!({"__type": format!("com.amazonaws#{code}"), "message": "injected"}).to_string(),
+        ),
+    }
+}
+
+fn describe(actor: Actor, request: &Request) -> Call {
+    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap());
+    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    let call = |store, operation: &str, keys, json, rows| Call {
+        actor,
+        store,
+        operation: operation.into(),
+        keys,
+        json,
+        rows,
+    };
+    let json = || serde_json::from_slice::<Value>(request.body()).unwrap();
+
+    if path.ends_with("/invocations") {
+        return call(Store::Lambda, "Invoke", Vec::new(), json(), Vec::new());
+    }
+    if let Some((service, operation)) =
+        header("x-amz-target").and_then(|target| target.split_once('.'))
+    {
+        let json = json();
+        let store = match json["TableName"].as_str() {
+            _ if service == "secretsmanager" => Store::Secrets,
+            Some(table) if table.ends_with("-state") => Store::StateTable,
+            None if operation == "BatchGetItem" => Store::StateTable,
+            _ => Store::DataTable,
+        };
+        let rows = match json["Statements"].as_array() {
+            Some(statements) => statements.iter().map(Value::to_string).collect(),
+            None if store == Store::DataTable
+                && json["ExpressionAttributeValues"].get(":tag").is_some() =>
+            {
+                vec![json.to_string()]
+            }
+            None => Vec::new(),
+        };
+        return call(store, operation, Vec::new(), json, rows);
+    }
+    let key_in = |path: &str| {
+        let key = path.trim_start_matches('/').split_once('/').map_or("", |(_, key)| key);
+        percent_encoding::percent_decode_str(key).decode_utf8().unwrap().into_owned()
+    };
+    let (operation, keys) = match (request.method().as_str(), header("x-amz-copy-source")) {
+        ("GET", _) if query.contains("list-type=2") => ("ListObjectsV2", Vec::new()),
+        ("POST", _) => {
+            let keys = std::str::from_utf8(request.body()).unwrap().split("<Key>").skip(1);
+            ("DeleteObjects", keys.map(|rest| rest.split_once('<').unwrap().0.into()).collect())
+        }
+        ("PUT", Some(source)) => ("CopyObject", vec![key_in(source), key_in(path)]),
+        ("PUT", None) => ("PutObject", vec![key_in(path)]),
+        ("HEAD", _) => ("HeadObject", vec![key_in(path)]),
+        ("GET", _) => ("GetObject", vec![key_in(path)]),
+        (method, _) => panic!("the fault layer does not know S3's {method}"),
+    };
+    call(Store::Bucket, operation, keys, Value::Null, Vec::new())
+}
