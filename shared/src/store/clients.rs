@@ -89,7 +89,10 @@ fn tuned(config: &SdkConfig, role: Role) -> SdkConfig {
 /// One client, at the environment's endpoint, with a retry quota that no other client drains.
 macro_rules! client {
     ($sdk:ident, $service:literal, $config:expr, $environment:expr, $role:expr) => {{
-        let mut builder = $sdk::config::Builder::from(&tuned($config, $role));
+        let config = tuned($config, $role);
+        let mut builder = $sdk::config::Builder::from(&config);
+        // Again, because DynamoDB's client replaces the attempts that it takes from a shared config.
+        builder.set_retry_config(config.retry_config().cloned());
         builder.set_endpoint_url($environment.endpoint($service).map(Into::into));
         builder.retry_partition(RetryPartition::custom($service).build())
     }};
