@@ -26,7 +26,7 @@ pub use http::Api;
 pub use ids::{DatasetName, InvalidName, RequestId, SenderName};
 pub use limits::{BODY_BYTES, UPLOAD_BYTES};
 #[doc(hidden)]
-pub use pipeline::write::QUICK_TRIES;
+pub use pipeline::{workers::Assignment, write::QUICK_TRIES};
 pub use pipeline::{DatasetOverview, DatasetReport, Forebay, Progress, Run, RunReport, Selection};
 pub use receipt::{PayloadError, Receipt, RowCounts, Status};
 #[doc(hidden)]

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use axum::Router;
 use bytes::Bytes;
 use forebay_core::{Api, Clock, Environment, Forebay, Run, RunReport, Settings};
+use futures::{StreamExt, stream::FuturesUnordered};
 use http_body_util::BodyExt;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -230,6 +231,32 @@ impl App {
     /// A daily run with the template's time-out.
     pub async fn retry(&self) -> RunReport {
         self.retrier.retry(&Run::within(Duration::from_secs(900))).await.unwrap()
+    }
+
+    /// Runs `leader`, and beside it, as Lambda would, each worker that it invokes.
+    pub async fn with_workers<T>(
+        &self,
+        leader: impl Future<Output = T>,
+    ) -> (T, Vec<Option<RunReport>>) {
+        let work = async |event: Value| {
+            let assignment = serde_json::from_value(event["forebayWorker"].clone()).unwrap();
+            self.killable(self.processor.work(&assignment, Duration::from_secs(180))).await
+        };
+        let (mut leader, mut workers, mut reports) =
+            (Box::pin(leader), FuturesUnordered::new(), Vec::new());
+        loop {
+            workers.extend(
+                std::mem::take(&mut *self.faults.invocations.lock().unwrap())
+                    .into_iter()
+                    .map(&work),
+            );
+            tokio::select! {
+                biased;
+                result = &mut leader => return (result, reports.into_iter().chain(workers.collect::<Vec<_>>().await).collect()),
+                Some(report) = workers.next() => reports.push(report),
+                () = tokio::time::sleep(Duration::from_millis(100)) => {}
+            }
+        }
     }
 
     /// Runs one invocation that a fault may kill, in which case it gives nothing.

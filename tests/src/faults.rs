@@ -90,6 +90,8 @@ type Rule = Box<dyn FnMut(&Call) -> Fault + Send>;
 pub struct Faults {
     rule: Arc<Mutex<Option<Rule>>>,
     calls: Arc<Mutex<Vec<Call>>>,
+    /// The events that Lambda has been handed and has not yet run.
+    pub(crate) invocations: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Faults {
@@ -114,6 +116,10 @@ impl Faults {
     }
 
     pub(crate) fn decide(&self, call: &Call) -> Fault {
+        self.invocations
+            .lock()
+            .unwrap()
+            .extend((call.store == Store::Lambda).then(|| call.json.clone()));
         // Without its body, so that a long test's log stays small.
         let json = if call.store == Store::DataTable && !call.is_batch() {
             Value::Null

@@ -101,7 +101,7 @@ impl Shift<'_> {
             next.expires_at = if is_final {
                 Some(self.expiry(next.updated_at))
             } else {
-                chunk.expires_at.filter(|_| next.objects.is_empty())
+                next.expires_at.filter(|_| next.objects.is_empty())
             };
 
             let put = self.state().put_chunk(key, &next).await;

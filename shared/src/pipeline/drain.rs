@@ -25,7 +25,7 @@ use crate::store::{
 /// How long a large payload is worked on while another waits.
 const LARGE_TURN: Duration = Duration::from_secs(10);
 /// How often new arrivals are looked for while large payloads keep the run alive.
-const RELIST: Duration = Duration::from_secs(5);
+pub(super) const RELIST: Duration = Duration::from_secs(5);
 
 /// Which of a dataset's payloads to take.
 #[derive(Clone, Copy)]

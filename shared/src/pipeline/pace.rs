@@ -27,6 +27,7 @@ const SECOND: Duration = Duration::from_secs(1);
 pub(super) struct Pacer<'a> {
     forebay: &'a Forebay,
     dataset: &'a Dataset,
+    writes_end: Instant,
     state: RefCell<State>,
     /// Writes are admitted in the order in which they asked.
     queue: Mutex<Schedule>,
@@ -95,7 +96,12 @@ impl Limit {
 }
 
 impl<'a> Pacer<'a> {
-    pub fn new(forebay: &'a Forebay, dataset: &'a Dataset, max_window: usize) -> Self {
+    pub fn new(
+        forebay: &'a Forebay,
+        dataset: &'a Dataset,
+        max_window: usize,
+        writes_end: Instant,
+    ) -> Self {
         let now = Instant::now();
         let state = State {
             window: FIRST_WINDOW.min(max_window),
@@ -112,6 +118,7 @@ impl<'a> Pacer<'a> {
         Self {
             forebay,
             dataset,
+            writes_end,
             state: RefCell::new(state),
             queue: Mutex::new(schedule),
             freed: Notify::new(),
@@ -171,14 +178,16 @@ impl<'a> Pacer<'a> {
     async fn book(&self, schedule: &mut Schedule, length: Duration) -> Result<(), StoreError> {
         let (now, millis) = (Instant::now(), self.forebay.clock.millis());
         let state = self.forebay.stores.state();
-        let slot = state
-            .book_slot(
-                &self.dataset.name,
-                schedule.slot_end_millis,
-                millis,
-                length.as_millis() as i64,
-            )
-            .await?;
+        let within =
+            millis..millis + self.writes_end.saturating_duration_since(now).as_millis() as i64;
+        let booked = state.book_slot(
+            &self.dataset.name,
+            schedule.slot_end_millis,
+            within,
+            length.as_millis() as i64,
+        );
+        // With no slot left for this run, the write waits until the shift drops it.
+        let Some(slot) = booked.await? else { return std::future::pending().await };
         let instant = |time: i64| now + Duration::from_millis((time - millis).unsigned_abs());
         // A slot that follows our last one continues it, so no remainder is wasted.
         if slot.start != schedule.slot_end_millis {

@@ -14,6 +14,7 @@ use futures::{StreamExt, stream};
 
 use super::{pace::Tally, shift::Shift, write::Outcome};
 use crate::{
+    codes::RowError,
     config::WriteMode,
     mapping::{Item, Standing},
     store::{
@@ -26,14 +27,15 @@ use crate::{
 const OWN_SCOUT_ROWS: usize = 8;
 /// After this many requests of only new keys, one scout a request is enough.
 const TRUSTED_STREAK: u32 = 8;
+const PLAN_BYTES: usize = 2 << 20;
 const BATCH_BYTES: usize = 256 * 1024;
 /// Writes that wait at the pacer, which alone decides how many are in flight.
 const QUEUED_BATCHES: usize = 16;
 const QUEUED_SINGLES: usize = 64;
 
-/// A mapped row.
-pub(super) struct Row<'d> {
-    pub item: Item<'d>,
+/// A row on its way to the table.
+pub(super) struct Row<I> {
+    pub item: I,
     /// Rows of one request share this number, and it grows with arrival.
     pub request: usize,
     /// Rows of one chunk share this number.
@@ -48,17 +50,46 @@ pub(super) enum Calls {
 
 struct Plan<'a> {
     shift: &'a Shift<'a>,
-    rows: &'a [Row<'a>],
+    rows: &'a [Row<Item<'a>>],
     outcomes: RefCell<Vec<Outcome>>,
 }
 
 impl Shift<'_> {
     /// An outcome for each row. Those that the end of the shift cuts off are waiting.
-    pub async fn write_rows(&self, rows: &[Row<'_>], calls: Calls) -> Vec<Outcome> {
-        let plan =
-            Plan { shift: self, rows, outcomes: RefCell::new(vec![Outcome::Waiting; rows.len()]) };
-        self.until_over(plan.carry_out(calls)).await;
-        plan.outcomes.into_inner()
+    ///
+    /// `mapped` is drawn on a few megabytes at a time, because items can be far larger than their
+    /// records: each has its own copy of the fields that come from the envelope.
+    pub async fn write_rows<'d>(
+        &self,
+        mapped: impl Iterator<Item = Row<Result<Item<'d>, RowError>>>,
+        calls: Calls,
+    ) -> Vec<Outcome> {
+        let (mut mapped, mut outcomes) = (mapped.peekable(), Vec::new());
+        while mapped.peek().is_some() {
+            let (mut rows, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while let Some(Row { item, request, chunk }) = mapped.next_if(|_| bytes < PLAN_BYTES) {
+                match item {
+                    Err(error) => outcomes.push(Outcome::Rejected(error)),
+                    Ok(item) => {
+                        bytes += item.stored_bytes;
+                        rows.push(Row { item, request, chunk });
+                        places.push(outcomes.len());
+                        outcomes.push(Outcome::Waiting);
+                    }
+                }
+            }
+            let plan = Plan {
+                shift: self,
+                rows: &rows,
+                outcomes: RefCell::new(vec![Outcome::Waiting; rows.len()]),
+            };
+            self.until_over(plan.carry_out(calls)).await;
+            places
+                .into_iter()
+                .zip(plan.outcomes.into_inner())
+                .for_each(|(place, outcome)| outcomes[place] = outcome);
+        }
+        outcomes
     }
 }
 

@@ -198,27 +198,19 @@ impl Shift<'_> {
             row.tried < walk.started && walk.run.selection.has_code(row.error.code.as_str())
         };
         let mapper = origin.mapper(self.dataset);
-        let (mut outcomes, mut mapped, mut places) =
-            (vec![Outcome::Waiting; rows.len()], Vec::new(), Vec::new());
-        for (place, row) in rows
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| is_selected(row) && walk.action != Action::Discard)
-        {
-            match mapper.map(row.row, &row.record) {
-                Err(error) => outcomes[place] = Outcome::Rejected(error),
-                Ok(item) => {
-                    mapped.push(Row { item, request: 0, chunk: 0 });
-                    places.push(place);
-                }
-            }
-        }
+        let to_write = rows.iter().filter(|row| is_selected(row) && walk.action != Action::Discard);
+        let mapped = to_write.map(|row| Row {
+            item: mapper.map(row.row, &row.record),
+            request: 0,
+            chunk: 0,
+        });
         // A retry writes singly, because the bulk write is what failed.
         let calls = if walk.action == Action::Retry { Calls::OnePerRow } else { Calls::Batched };
-        places
-            .into_iter()
-            .zip(self.write_rows(&mapped, calls).await)
-            .for_each(|(place, outcome)| outcomes[place] = outcome);
+        let mut written = self.write_rows(mapped, calls).await.into_iter();
+        let outcomes: Vec<_> = rows
+            .iter()
+            .map(|row| is_selected(row).then(|| written.next()).flatten().unwrap_or_default())
+            .collect();
 
         let tried = self.forebay.clock.millis().max(walk.started);
         let verdicts = rows.into_iter().zip(outcomes).map(|(old, outcome)| match outcome {
@@ -302,6 +294,15 @@ impl Shift<'_> {
     /// An object that was made for a revision that never came. If nothing else will move the
     /// chunk on, an empty commit does, after which the object can go.
     async fn fence(&self, key: &FiledKey, chunk: &mut Chunk) -> Result<(), StoreError> {
+        *chunk = self.state().chunk(&key.chunk).await?;
+        if key.revision > chunk.revision + 1 {
+            return Err(StoreError::new(
+                Class::Unreadable,
+                "Sweeping",
+                format!("{key} is ahead of its receipt, and is kept"),
+                "the state table may have been restored",
+            ));
+        }
         let edit = |stored: &Chunk| {
             let is_at_rest = stored.is_closed(key.chunk.index)
                 && stored.objects.iter().all(|pointer| pointer.key.shelf == Shelf::Rejected);

@@ -77,33 +77,20 @@ impl Pending {
 impl Shift<'_> {
     /// Writes the parts' records together and commits each part, also when time runs out.
     pub async fn settle(&self, parts: &[Part<'_>]) -> Vec<Result<Chunk, StoreError>> {
-        let (mut rows, mut places) = (Vec::new(), Vec::new());
-        let mut outcomes: Vec<Vec<Outcome>> = Vec::with_capacity(parts.len());
-        let mut request = 0;
-        for (number, part) in parts.iter().enumerate() {
-            request +=
-                usize::from(number > 0 && !std::ptr::eq(part.payload, parts[number - 1].payload));
+        let mapped = parts.iter().enumerate().flat_map(|(chunk, part)| {
+            let request =
+                parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
             let mapper = part.payload.origin.mapper(self.dataset);
-            let mapped = part.records.iter().enumerate().map(|(place, (row, record))| match mapper
-                .map(*row, record)
-            {
-                Err(error) => Outcome::Rejected(error),
-                Ok(item) => {
-                    rows.push(Row { item, request, chunk: number });
-                    places.push((number, place));
-                    Outcome::Waiting
-                }
-            });
-            outcomes.push(mapped.collect());
-        }
-        for ((number, place), outcome) in
-            places.into_iter().zip(self.write_rows(&rows, Calls::Batched).await)
-        {
-            outcomes[number][place] = outcome;
-        }
-        drop(rows);
-        let commits = stream::iter(parts.iter().zip(outcomes))
-            .map(|(part, outcomes)| self.commit_part(part, outcomes));
+            part.records.iter().map(move |(row, record)| Row {
+                item: mapper.map(*row, record),
+                request,
+                chunk,
+            })
+        });
+        let mut outcomes = self.write_rows(mapped, Calls::Batched).await.into_iter();
+        let commits = stream::iter(parts).map(|part| {
+            self.commit_part(part, outcomes.by_ref().take(part.records.len()).collect())
+        });
         commits.buffered(JOB_CALLS).collect().await
     }
 

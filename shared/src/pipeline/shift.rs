@@ -69,7 +69,12 @@ impl<'a> Shift<'a> {
             dataset,
             deadline: turn.deadline,
             jobs: (8 / turn.shifts).clamp(1, 4),
-            pacer: Pacer::new(forebay, dataset, (RUN_WRITES / turn.shifts).min(64)),
+            pacer: Pacer::new(
+                forebay,
+                dataset,
+                (RUN_WRITES / turn.shifts).min(64),
+                turn.deadline.writes,
+            ),
             report: RefCell::default(),
             new_streak: Cell::new(0),
             batches_work: Cell::new(true),

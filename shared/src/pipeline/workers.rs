@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     Forebay, RunReport, Selection,
     backlog::{Backlog, COUNTED, Pending},
-    drain::{Scope, groups_of},
+    drain::{RELIST, Scope, groups_of},
     lease::Lease,
     run::Deadline,
     shift::{Shift, Turn},
@@ -51,7 +51,8 @@ struct Event {
 
 impl Forebay {
     /// Drains one share. A worker invokes no workers.
-    pub(crate) async fn work(&self, assignment: &Assignment, time: Duration) -> RunReport {
+    #[doc(hidden)]
+    pub async fn work(&self, assignment: &Assignment, time: Duration) -> RunReport {
         let left =
             Duration::from_millis((assignment.until - self.clock.millis()).max(0).unsigned_abs());
         let Some(dataset) = self.settings.datasets.get(&assignment.dataset) else {
@@ -116,9 +117,17 @@ impl Shift<'_> {
                 self.take_share(0, shares)
             );
             let mut left: Vec<u32> = (1..shares).collect();
+            let mut revisited = Instant::now();
             while !left.is_empty() && !self.is_over() {
-                for share in std::mem::take(&mut left) {
-                    left.extend((!self.take_share(share, shares).await).then_some(share));
+                // New requests arrive in finished shares too, and must not wait for the slowest.
+                let revisits = revisited.elapsed() >= RELIST;
+                for share in 0..shares {
+                    if (revisits || left.contains(&share)) && self.take_share(share, shares).await {
+                        left.retain(|other| *other != share);
+                    }
+                }
+                if revisits {
+                    revisited = Instant::now();
                 }
                 if !left.is_empty() {
                     self.until_over(sleep(POLL)).await;

@@ -143,16 +143,20 @@ impl StateTable {
     }
 
     /// Books the next `length` milliseconds that no other run has, in which to write at the
-    /// dataset's full cap. `free_at` is where the bookings are believed to end.
+    /// dataset's full cap. `free_at` is where the bookings are believed to end. A slot must start
+    /// `within` the run's time, or bookings that nobody uses would run ahead of the clock.
     pub async fn book_slot(
         &self,
         dataset: &DatasetName,
         mut free_at: i64,
-        now: i64,
+        within: Range<i64>,
         length: i64,
-    ) -> Result<Range<i64>, StoreError> {
+    ) -> Result<Option<Range<i64>>, StoreError> {
         for _ in 0..8 {
-            let start = free_at.max(now);
+            let start = free_at.max(within.start);
+            if start >= within.end {
+                return Ok(None);
+            }
             let call = self
                 .update(format!("rate#{dataset}"))
                 .update_expression("SET freeAt = :end")
@@ -160,8 +164,8 @@ impl StateTable {
                 .expression_attribute_values(":start", number(start))
                 .expression_attribute_values(":end", number(start + length));
             match Self::send(call).await? {
-                (_, true) => return Ok(start..start + length),
-                (stored, false) => free_at = number_in(&stored, "freeAt").unwrap_or(now),
+                (_, true) => return Ok(Some(start..start + length)),
+                (stored, false) => free_at = number_in(&stored, "freeAt").unwrap_or(start),
             }
         }
         Err(StoreError::new(

@@ -1,0 +1,128 @@
+//! Nothing starves the rest.
+
+use forebay_tests::{
+    App, DATASET,
+    faults::{Fault, Store},
+    records,
+};
+
+use crate::{wait, within};
+
+fn dataset(name: &str) -> String {
+    DATASET
+        .replace("datasets.d", &format!("datasets.{name}"))
+        .replace("{id}", &format!("{name}#{{id}}"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn broken_datasets_hold_up_no_other_however_many_there_are() {
+    let broken: Vec<_> = (0..14).map(|number| format!("a{number}")).collect();
+    let app = App::start(
+        &broken.iter().map(|name| dataset(name)).chain([dataset("d")]).collect::<String>(),
+    )
+    .await;
+    for name in &broken {
+        app.post(&format!("{name}/requests"), &[], records(0..4)).await.accepted();
+    }
+    let id = app.send(records(0..4)).await;
+    app.faults.set(|call| {
+        if call.store == Store::DataTable && call.json.to_string().contains("_forebay_a") {
+            Fault::Timeout
+        } else {
+            Fault::None
+        }
+    });
+    app.processor.process(&within(10)).await.unwrap();
+
+    assert_eq!(app.summary(&id).await, "completed: 4 written");
+    assert_eq!(app.stores.keys("pending/").await.len(), 14);
+}
+
+#[tokio::test(start_paused = true)]
+async fn huge_payloads_take_turns_with_each_other_and_with_later_arrivals() {
+    let app = App::start(&format!("{DATASET}max_writes_per_second = 100")).await;
+    let huge = app.send(records(0..5000)).await;
+    let late = async {
+        wait(1).await;
+        app.send(records(9000..9010)).await
+    };
+    let run = within(20);
+    let (_, small) = tokio::join!(app.processor.process(&run), late);
+
+    assert_eq!(app.summary(&small).await, "completed: 10 written");
+    assert_eq!(app.receipt(&huge).await["status"], "processing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn stuck_foreign_and_orphaned_objects_are_kept_and_reported() {
+    let mut app = App::start(&(dataset("d") + &dataset("gone"))).await;
+    app.post("gone/requests", &[], records(0..2)).await.accepted();
+    let (stuck, fine) = (app.send(records(0..2)).await, app.send(records(2..4)).await);
+    app.stores
+        .s3
+        .put_object()
+        .bucket(app.stores.bucket())
+        .key("pending/d/notes.txt")
+        .body(b"hi".to_vec().into())
+        .send()
+        .await
+        .unwrap();
+    app.change_settings(&dataset("d"));
+    let key = stuck.clone();
+    app.faults.set(move |call| {
+        if call.operation == "GetObject" && call.keys[0].contains(&key) {
+            Fault::Timeout
+        } else {
+            Fault::None
+        }
+    });
+    let report = app.process().await;
+
+    assert_eq!(app.summary(&fine).await, "completed: 2 written");
+    assert_eq!(app.stores.keys("pending/").await.len(), 3);
+    assert!(
+        report.datasets["gone"].problems[0].contains("not in the settings")
+            && report.datasets["gone"].backlog == 1
+    );
+    assert!(
+        report.datasets["d"].problems[0].contains("not Forebay's")
+            && report.datasets["d"].problems[1].contains(&stuck),
+        "{report:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_payload_that_crashes_the_function_is_singled_out_and_never_dropped() {
+    let app = App::start(&(dataset("d") + &dataset("other"))).await;
+    let poison = app.send(records(0..2)).await;
+    let key = poison.clone();
+    app.faults.set(move |call| {
+        if call.operation == "GetObject" && call.keys[0].contains(&key) {
+            Fault::KillAfter
+        } else {
+            Fault::None
+        }
+    });
+
+    let mut crashes = 0;
+    for minute in 1..=20 {
+        app.send(records(minute * 2..minute * 2 + 2)).await;
+        app.post("other/requests", &[], records(minute..=minute)).await.accepted();
+        crashes += u32::from(app.killable(app.process()).await.is_none());
+        if minute >= 3 {
+            assert_eq!(
+                app.stores.count("forebay").await,
+                minute * 3,
+                "all others are written in minute {minute}"
+            );
+        }
+        wait(60).await;
+    }
+    assert!(crashes <= 7, "{crashes} crashes");
+
+    app.faults.clear();
+    wait(3600).await;
+    app.process().await;
+    assert_eq!(app.summary(&poison).await, "completed: 2 written");
+    app.assert_drained().await;
+}

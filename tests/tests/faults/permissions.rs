@@ -1,0 +1,108 @@
+//! Every grant in the template is used. That none is missing, the fault layer checks in every test.
+
+use forebay_tests::{
+    App, DATASET,
+    faults::{Actor, Fault, INTERNAL, Store},
+    policy::{GRANTS, covers, needs},
+    records,
+};
+
+use crate::{wait, within};
+
+const SETTINGS: &str = r#"
+max_retry_runs = 2
+
+[datasets.merged]
+table = "Shared"
+partition_key = { name = "pk", value = "{id}" }
+write = "merge"
+unknown_fields = "drop"
+
+[senders.hook]
+webhook_secrets = [{ secrets_manager = "forebay/hook" }]
+datasets = ["d"]
+"#;
+
+#[tokio::test(start_paused = true)]
+async fn each_function_uses_every_permission_that_it_has() {
+    let variables = [("FOREBAY_MAX_WORKERS", "2"), ("AWS_LAMBDA_FUNCTION_NAME", "process")];
+    let app = App::with_variables(&format!("{DATASET}{SETTINGS}"), &variables).await;
+
+    // Rows that fail or are bad, in a request of several chunks and in a merge.
+    app.faults.fail_rows_with(&["row-2\"", "row-3\"", "row-510\""]);
+    let large = app.send(records(0..520)).await;
+    let mut id = String::new();
+    for _ in 0..2 {
+        id = app
+            .post(
+                "d/requests",
+                &[("idempotency-key", "k")],
+                records(0..4).replace(r#""row-1""#, "null"),
+            )
+            .await
+            .accepted();
+        app.receipt(&id).await;
+        app.post("merged/requests", &[], records(0..10)).await.accepted();
+        app.process().await;
+    }
+    app.rows(&id, "rejected,retrying").await;
+    app.receipt(&large).await;
+
+    // A killed commit leaves an object under rejected/, for retry and then for process to sweep.
+    for sweeper in [Actor::Retry, Actor::Process] {
+        app.send(r#"[{"id": null}]"#).await;
+        app.faults
+            .set(|call| if call.operation == "PutObject" { Fault::KillAfter } else { Fault::None });
+        app.killable(app.process()).await;
+        app.faults.fail_rows_with(&["row-2\""]);
+        wait(60).await;
+        app.process().await;
+        if sweeper == Actor::Retry {
+            app.retry().await;
+            app.retry().await;
+            app.ingest(records(2..3)).await;
+        } else {
+            app.faults.set(|call| call.failing_rows(|_| Some(INTERNAL)));
+            app.ingest(records(7..8)).await;
+            app.faults
+                .set(|call| if call.rows.is_empty() { Fault::None } else { Fault::KillBefore });
+            app.killable(app.retry()).await;
+            app.faults.clear();
+            wait(60).await;
+            app.process().await;
+        }
+    }
+
+    app.faults.set(|call| match call.store {
+        Store::Secrets => Fault::Reply(200, r#"{"SecretString": "whsec_c2VjcmV0"}"#.into()),
+        Store::Lambda => Fault::Reply(202, String::new()),
+        _ if call.actor == Actor::Process => Fault::Slow(std::time::Duration::from_secs(2)),
+        _ => Fault::None,
+    });
+    let now = app.clock.now().as_second().to_string();
+    app.call(
+        "POST",
+        "/v1/datasets/d/requests",
+        &[("webhook-id", "1"), ("webhook-timestamp", &now), ("webhook-signature", "v1,AA==")],
+        "{}",
+    )
+    .await;
+    for id in 0..160 {
+        app.send(records(id..=id)).await;
+    }
+    app.processor.process(&within(120)).await.unwrap();
+
+    let used: Vec<_> = app.faults.take_calls().iter().flat_map(needs).collect();
+    let unused: Vec<_> =
+        GRANTS.iter().filter(|grant| !used.iter().any(|need| covers(grant, need))).collect();
+    assert!(unused.is_empty(), "template.yaml grants what is never used: {unused:?}");
+    assert!(GRANTS.len() > 30, "the policies were not read");
+}
+
+#[tokio::test(start_paused = true)]
+#[should_panic(expected = "template.yaml does not grant")]
+async fn a_call_outside_a_functions_policy_fails_the_test_that_makes_it() {
+    let app = App::start(DATASET).await;
+    app.ingest(records(0..1)).await;
+    app.retrier.replay(&within(10)).await;
+}
