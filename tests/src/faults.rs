@@ -71,6 +71,16 @@ impl Call {
         self.operation == "BatchExecuteStatement"
     }
 
+    /// Stores so slow that 160 requests are more than one run can clear, and a Lambda that takes
+    /// every invocation.
+    pub fn latency_bound(&self) -> Fault {
+        match self.store {
+            Store::Lambda => Fault::Reply(202, String::new()),
+            Store::Bucket => Fault::Slow(Duration::from_secs(5)),
+            _ => Fault::Slow(Duration::from_millis(500)),
+        }
+    }
+
     /// Fails the rows for which `code` gives [`THROTTLED`] or [`INTERNAL`], singly or in a batch.
     pub fn failing_rows(&self, mut code: impl FnMut(&str) -> Option<&'static str>) -> Fault {
         let codes: Vec<_> = self.rows.iter().map(|row| code(row)).collect();

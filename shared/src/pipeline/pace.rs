@@ -18,8 +18,9 @@ use crate::{
 };
 
 const FIRST_WINDOW: usize = 8;
-/// A call takes one more place in the window for each of these, which bounds memory too.
-const BYTES_PER_PLACE: usize = 32 * 1024;
+/// A call takes one more place in the window for each of these. That bounds the rows that a first
+/// throttle catches in flight, and the memory of large items.
+const UNITS_PER_PLACE: usize = 6;
 /// Lateness that later writes may make up for, since timers are coarse.
 const CATCH_UP: Duration = Duration::from_millis(50);
 const SECOND: Duration = Duration::from_secs(1);
@@ -146,9 +147,9 @@ impl<'a> Pacer<'a> {
     }
 
     /// Waits until a call of this size may be sent.
-    pub async fn admit(&self, units: u32, bytes: usize) -> Result<Ticket<'_>, StoreError> {
+    pub async fn admit(&self, units: u32) -> Result<Ticket<'_>, StoreError> {
         let mut schedule = self.queue.lock().await;
-        let places = 1 + bytes / BYTES_PER_PLACE;
+        let places = 1 + units as usize / UNITS_PER_PLACE;
         while !self.has_room(places) {
             self.freed.notified().await;
         }
@@ -236,8 +237,8 @@ impl Ticket<'_> {
             (state.last_taken, state.throttled_since) = (Some(now), None);
         }
         if tally.throttled_rows == 0 {
-            state.window =
-                (state.window + usize::from(tally.units_taken > 0)).min(state.max_window);
+            state.window = (state.window + self.places * usize::from(tally.units_taken > 0))
+                .min(state.max_window);
             return;
         }
         state.throttled_since.get_or_insert(now);

@@ -246,12 +246,8 @@ impl Plan<'_> {
         if members.is_empty() {
             return left;
         }
-        let items = members.iter().map(|&index| self.item(index));
-        let admitted = shift.pacer.admit(
-            items.clone().map(Item::write_units).sum(),
-            items.map(|item| item.stored_bytes).sum(),
-        );
-        let Ok(ticket) = admitted.await else { return rows.into() };
+        let units = members.iter().map(|&index| self.item(index).write_units()).sum();
+        let Ok(ticket) = shift.pacer.admit(units).await else { return rows.into() };
 
         let mut tally = Tally::default();
         match table.write_batch(statements).await {

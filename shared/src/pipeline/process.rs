@@ -3,10 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::FutureExt;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
+use tokio::time::{Instant, timeout};
 
 use super::{
     DatasetReport, Forebay, Run, RunReport,
@@ -15,7 +12,7 @@ use super::{
     lease::Lease,
     run::Deadline,
     shift::{Shift, Task, Turn, take_turns},
-    suspects::Suspects,
+    suspects::{LineUp, Place, Suspects},
 };
 use crate::store::{
     Class, StoreError,
@@ -43,11 +40,11 @@ impl Forebay {
         // Of a dataset's rounds, the latest covers the others.
         let rounds: BTreeMap<_, _> = rounds.map(|round| (round.dataset.clone(), round)).collect();
 
-        let busy = &watch::Sender::new(folders.len());
+        let line_up = &LineUp::new(folders.len());
         let payloads = folders.into_iter().map(|folder| {
             let name = folder.clone();
             let task: Task = Box::new(move |turn| {
-                async move { self.process_folder(&folder, run, turn, Busy(Some(busy))).await }
+                async move { self.process_folder(&folder, run, turn, line_up.place()).await }
                     .boxed_local()
             });
             (name, task)
@@ -97,7 +94,7 @@ impl Forebay {
         folder: &str,
         run: &Run,
         turn: Turn,
-        busy: Busy<'_>,
+        place: Place<'_>,
     ) -> DatasetReport {
         let mut report = DatasetReport::default();
         let limit = if run.dry_run { u64::MAX } else { COUNTED };
@@ -129,7 +126,7 @@ impl Forebay {
         if shift.may_write().await {
             match shift.attempt(Lease::take(&shift, LeaseKey::Process(dataset.name.clone()))).await
             {
-                Some(Some(lease)) => lease.during(shift.lead(&lease, run, &backlog, busy)).await,
+                Some(Some(lease)) => lease.during(shift.lead(&lease, run, &backlog, place)).await,
                 Some(None) => shift.report.borrow_mut().busy = true,
                 None => {}
             }
@@ -161,29 +158,8 @@ impl Forebay {
     }
 }
 
-/// Counts a shift among those with ordinary payloads still to do, until it is done or dropped.
-struct Busy<'a>(Option<&'a watch::Sender<usize>>);
-
-impl Busy<'_> {
-    async fn wait_for_the_others(mut self) {
-        if let Some(busy) = self.0.take() {
-            busy.send_modify(|shifts| *shifts -= 1);
-            // The sender outlives every shift, so this cannot fail.
-            let _ = busy.subscribe().wait_for(|shifts| *shifts == 0).await;
-        }
-    }
-}
-
-impl Drop for Busy<'_> {
-    fn drop(&mut self) {
-        if let Some(busy) = self.0 {
-            busy.send_modify(|shifts| *shifts -= 1);
-        }
-    }
-}
-
 impl Shift<'_> {
-    async fn lead(&self, lease: &Lease<'_>, run: &Run, backlog: &Backlog, busy: Busy<'_>) {
+    async fn lead(&self, lease: &Lease<'_>, run: &Run, backlog: &Backlog, place: Place<'_>) {
         let note = |result: Result<(), StoreError>| {
             result.unwrap_or_else(|error| self.problem(None, error))
         };
@@ -204,10 +180,10 @@ impl Shift<'_> {
         let half = self.deadline.time_to_write() / 2;
         let others = async {
             self.drain(ordinary).await;
-            busy.wait_for_the_others().await;
+            place.wait_for_the_others().await;
         };
         let _ = timeout(half, others).await;
-        note(suspects.try_again(self, lease).await);
+        note(suspects.try_again(self, lease, &place).await);
         let suspected = suspects.keys();
         self.drain(Scope {
             selection: &run.selection,

@@ -4,10 +4,11 @@
 //! the lease beforehand. If it dies too, the named payload is a suspect: later runs take it last,
 //! and ever more rarely. It is never dropped, since the crash may not have been its fault.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::{backlog::Pending, drain::Scope, lease::Lease, shift::Shift};
 use crate::{
@@ -108,10 +109,15 @@ impl Suspects {
         &mut self,
         shift: &Shift<'_>,
         lease: &Lease<'_>,
+        place: &Place<'_>,
     ) -> Result<(), StoreError> {
         for suspect in self.suspects.clone().into_iter().rev() {
             if suspect.not_before <= shift.forebay.clock.millis() && !shift.is_over() {
+                let Some(_alone) = shift.until_over(place.turn(suspect.crashes)).await else {
+                    break;
+                };
                 self.try_alone(shift, lease, suspect).await?;
+                lease.renew().await?;
                 continue;
             }
             let request = PayloadKey::parse(&suspect.key).map(|key| key.request.id);
@@ -123,7 +129,7 @@ impl Suspects {
                 ),
             );
         }
-        lease.renew().await
+        Ok(())
     }
 
     async fn try_alone(
@@ -144,5 +150,54 @@ impl Suspects {
         self.working_on = None;
         self.save_in(lease);
         named
+    }
+}
+
+/// Orders one run's suspects across datasets: after the ordinary payloads, and one at a time, so
+/// that a crash is never blamed on two.
+pub(super) struct LineUp {
+    /// Shifts that still have ordinary payloads.
+    busy: watch::Sender<usize>,
+    turn: Mutex<()>,
+}
+
+/// One shift's place. It counts as busy until it waits for the others or is dropped.
+pub(super) struct Place<'a> {
+    line_up: &'a LineUp,
+    is_busy: Cell<bool>,
+}
+
+impl LineUp {
+    pub fn new(shifts: usize) -> Self {
+        Self { busy: watch::Sender::new(shifts), turn: Mutex::new(()) }
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        Place { line_up: self, is_busy: Cell::new(true) }
+    }
+}
+
+impl Place<'_> {
+    fn leave(&self) {
+        let was_busy = self.is_busy.take();
+        self.line_up.busy.send_modify(|shifts| *shifts -= usize::from(was_busy));
+    }
+
+    pub async fn wait_for_the_others(&self) {
+        self.leave();
+        // The sender outlives every shift, so this cannot fail.
+        let _ = self.line_up.busy.subscribe().wait_for(|shifts| *shifts == 0).await;
+    }
+
+    /// The less suspect ask first.
+    async fn turn(&self, crashes: u32) -> MutexGuard<'_, ()> {
+        tokio::time::sleep(Duration::from_millis(10) * crashes.min(100)).await;
+        self.line_up.turn.lock().await
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.leave();
     }
 }

@@ -78,7 +78,7 @@ impl Shift<'_> {
         let (mut throttles, mut failures, mut time_failing) = (0, 0, Duration::ZERO);
         let mut outdated_tag: Option<String> = None;
         let error = loop {
-            let ticket = match self.pacer.admit(item.write_units(), item.stored_bytes).await {
+            let ticket = match self.pacer.admit(item.write_units()).await {
                 Ok(ticket) => ticket,
                 Err(error) => {
                     self.rest(error);
@@ -177,7 +177,7 @@ impl Shift<'_> {
         }
         let (started, mut tries) = (Instant::now(), 0);
         loop {
-            let _ticket = self.pacer.admit(1, 0).await?;
+            let _ticket = self.pacer.admit(1).await?;
             let sent_at = Instant::now();
             tries += 1;
             match self.table().probe().await {

@@ -9,7 +9,7 @@ use forebay_tests::{
 };
 use tokio::time::Instant;
 
-use crate::{slow, wait, within};
+use crate::{wait, within};
 
 #[tokio::test(start_paused = true)]
 async fn a_run_commits_before_its_deadline_and_the_next_resumes_in_mid_chunk() {
@@ -121,7 +121,7 @@ async fn a_pause_stops_a_run_that_is_under_way_and_holds_retries() {
     assert!(tokio::join!(app.process(), pause).0.datasets["d"].paused);
     assert!(app.stores.count("forebay").await < 25);
 
-    app.faults.set(slow(0));
+    app.faults.clear();
     app.faults.take_calls();
     tokio::join!(app.process(), app.retry());
     assert!(

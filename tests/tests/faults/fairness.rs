@@ -109,7 +109,7 @@ async fn a_payload_that_crashes_the_function_is_singled_out_and_never_dropped() 
         app.send(records(minute * 2..minute * 2 + 2)).await;
         app.post("other/requests", &[], records(minute..=minute)).await.accepted();
         crashes += u32::from(app.killable(app.process()).await.is_none());
-        if minute >= 3 {
+        if minute >= 4 {
             assert_eq!(
                 app.stores.count("forebay").await,
                 minute * 3,

@@ -10,7 +10,6 @@ mod workers;
 use std::time::Duration;
 
 use forebay_core::Run;
-use forebay_tests::faults::{Call, Fault};
 
 fn within(seconds: u64) -> Run {
     Run::within(Duration::from_secs(seconds))
@@ -18,9 +17,4 @@ fn within(seconds: u64) -> Run {
 
 async fn wait(seconds: u64) {
     tokio::time::sleep(Duration::from_secs(seconds)).await;
-}
-
-/// A rule that makes every call take this many more milliseconds.
-fn slow(millis: u64) -> impl FnMut(&Call) -> Fault {
-    move |_| Fault::Slow(Duration::from_millis(millis))
 }

@@ -30,7 +30,7 @@ async fn each_function_uses_every_permission_that_it_has() {
 
     // Rows that fail or are bad, in a request of several chunks and in a merge.
     app.faults.fail_rows_with(&["row-2\"", "row-3\"", "row-510\""]);
-    let large = app.send(records(0..520)).await;
+    let large = app.send(records(10..530)).await;
     let mut id = String::new();
     for _ in 0..2 {
         id = app
@@ -47,6 +47,7 @@ async fn each_function_uses_every_permission_that_it_has() {
     }
     app.rows(&id, "rejected,retrying").await;
     app.receipt(&large).await;
+    app.get("d/requests").await;
 
     // A killed commit leaves an object under rejected/, for retry and then for process to sweep.
     for sweeper in [Actor::Retry, Actor::Process] {
@@ -75,8 +76,7 @@ async fn each_function_uses_every_permission_that_it_has() {
 
     app.faults.set(|call| match call.store {
         Store::Secrets => Fault::Reply(200, r#"{"SecretString": "whsec_c2VjcmV0"}"#.into()),
-        Store::Lambda => Fault::Reply(202, String::new()),
-        _ if call.actor == Actor::Process => Fault::Slow(std::time::Duration::from_secs(2)),
+        _ if call.actor == Actor::Process => call.latency_bound(),
         _ => Fault::None,
     });
     let now = app.clock.now().as_second().to_string();

@@ -1,14 +1,12 @@
 //! Scale-out: when the minute run invokes workers, and what they do.
 
-use std::time::Duration;
-
 use forebay_tests::{
     App, DATASET,
-    faults::{Call, Fault, Store},
+    faults::{Call, Store},
     records,
 };
 
-use crate::{slow, within};
+use crate::within;
 
 const REQUESTS: usize = 160;
 
@@ -25,19 +23,10 @@ async fn backlog(settings: &str) -> App {
     app
 }
 
-/// Slow stores, and a Lambda that takes every invocation.
-fn latency_bound(call: &Call) -> Fault {
-    if call.store == Store::Lambda {
-        Fault::Reply(202, String::new())
-    } else {
-        Fault::Slow(Duration::from_secs(2))
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn workers_share_a_backlog_without_writing_a_row_twice_or_invoking_others() {
     let app = backlog(DATASET).await;
-    app.faults.set(latency_bound);
+    app.faults.set(Call::latency_bound);
     let (report, workers) = app.with_workers(app.process()).await;
 
     assert_eq!((report.datasets["d"].workers_invoked, workers.len()), (3, 3));
@@ -55,7 +44,7 @@ async fn workers_share_a_backlog_without_writing_a_row_twice_or_invoking_others(
 #[tokio::test(start_paused = true)]
 async fn the_leader_takes_the_shares_of_workers_that_never_start() {
     let app = backlog(DATASET).await;
-    app.faults.set(latency_bound);
+    app.faults.set(Call::latency_bound);
     let report = app.processor.process(&within(900)).await.unwrap();
 
     assert_eq!((report.datasets["d"].workers_invoked, report.rows().written), (3, REQUESTS as u64));
@@ -63,11 +52,12 @@ async fn the_leader_takes_the_shares_of_workers_that_never_start() {
 
 #[tokio::test(start_paused = true)]
 async fn a_backlog_that_one_run_can_clear_or_that_has_a_cap_gets_no_workers() {
-    for (settings, latency) in
-        [(DATASET.to_owned(), 0), (format!("{DATASET}max_writes_per_second = 1000"), 2000)]
-    {
-        let app = backlog(&settings).await;
-        app.faults.set(slow(latency));
+    for has_cap in [false, true] {
+        let cap = if has_cap { "max_writes_per_second = 1000" } else { "" };
+        let app = backlog(&format!("{DATASET}{cap}")).await;
+        if has_cap {
+            app.faults.set(Call::latency_bound);
+        }
         assert!(app.process().await.rows().written > 0);
         assert!(app.faults.take_calls().iter().all(|call| call.store != Store::Lambda));
     }

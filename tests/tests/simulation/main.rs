@@ -29,6 +29,7 @@ fn the_promises_hold_for_every_seed() {
     let first = number("FOREBAY_SIM_FIRST", 0);
     let (next, end, calls) =
         (AtomicU64::new(first), first + number("FOREBAY_SIM_SEEDS", 10), AtomicU64::new(0));
+    let workers = AtomicU64::new(0);
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end)
         {
@@ -39,6 +40,10 @@ fn the_promises_hold_for_every_seed() {
                 );
             };
             calls.fetch_add(trace.len() as u64, Ordering::Relaxed);
+            workers.fetch_add(
+                trace.iter().filter(|call| call.starts_with("Invoke")).count() as u64,
+                Ordering::Relaxed,
+            );
         }
     };
     std::thread::scope(|threads| {
@@ -46,7 +51,10 @@ fn the_promises_hold_for_every_seed() {
             threads.spawn(work);
         }
     });
-    println!("seeds {first} to {}: {calls:?} store calls, no violation", end - 1);
+    println!(
+        "seeds {first} to {}: {calls:?} store calls, {workers:?} workers, no violation",
+        end - 1
+    );
 }
 
 #[test]

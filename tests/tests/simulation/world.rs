@@ -67,7 +67,7 @@ pub async fn live(seed: u64) -> Vec<String> {
     };
     let app = &world.app;
 
-    for _ in 0..if has_backlog { 130 } else { 0 } {
+    for _ in 0..if has_backlog { 160 } else { 0 } {
         world.send(1).await;
     }
     for storm in 0..2 {
@@ -164,7 +164,7 @@ impl World {
         let minutes = async || {
             for _ in 0..2 {
                 self.dawdle().await;
-                let run = if is_slow { Run::within(Duration::from_secs(100)) } else { self.run() };
+                let run = if is_slow { Run::within(Duration::from_secs(180)) } else { self.run() };
                 app.with_workers(app.killable(app.processor.process(&run))).await;
                 self.dawdle().await;
                 app.killable(app.retrier.retry(&self.run())).await;
@@ -221,7 +221,7 @@ fn weather(mut random: Rng, is_slow: bool) -> impl FnMut(&Call) -> Fault {
     let leases_are_void = random.bool();
     move |call| {
         if call.store == Store::Lambda {
-            return Fault::Reply(202, String::new());
+            return call.latency_bound();
         }
         if leases_are_void
             && call.json["Key"]["pk"]["S"].as_str().is_some_and(|key| key.starts_with("lease#"))
@@ -231,11 +231,8 @@ fn weather(mut random: Rng, is_slow: bool) -> impl FnMut(&Call) -> Fault {
         if random.u8(..100) >= chance {
             let code = if random.u8(..6) == 0 && !is_slow { THROTTLED } else { INTERNAL };
             return match call.failing_rows(|_| (random.u8(..100) < row_chance).then_some(code)) {
-                Fault::None => Fault::Slow(Duration::from_millis(if is_slow {
-                    2500
-                } else {
-                    random.u64(..8).pow(3)
-                })),
+                Fault::None if is_slow => call.latency_bound(),
+                Fault::None => Fault::Slow(Duration::from_millis(random.u64(..8).pow(3))),
                 fault => fault,
             };
         }
