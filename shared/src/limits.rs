@@ -8,6 +8,9 @@ pub const INFLATED_BODY_BYTES: u64 = 20_000_000;
 pub const UPLOAD_BYTES: u64 = 1 << 30;
 /// One record, and likewise the envelope around the records.
 pub const RECORD_BYTES: usize = 2 << 20;
+/// The names in a CSV header, together and each alone. Every record repeats them.
+pub const HEADER_BYTES: usize = 65_536;
+pub const COLUMN_NAME_BYTES: usize = 1024;
 /// Levels of arrays and objects in one record.
 pub const NESTING_LEVELS: usize = 128;
 /// All `param.` values as a JSON object. They travel in S3's 2 KB of object metadata.

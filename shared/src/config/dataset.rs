@@ -208,12 +208,7 @@ fn check_key(key: file::Key, fields: &mut Fields<'_>) -> Result<Key, Mistake> {
             "a key cannot be empty; write fixed text or a field, such as \"{id}\"",
         );
     }
-    if template.parts.iter().rev().skip(1).any(|(_, separator)| separator.is_empty()) {
-        return mistake(
-            key.value.span(),
-            "two fields touch, so \"ab\" + \"c\" would collide with \"a\" + \"bc\"; put a separator such as # between them",
-        );
-    }
+    fields.keep_apart(&template, &key.value)?;
     let one_number = match template.parts.as_slice() {
         [] => crate::value::number::Decimal::from_json(&template.prefix).is_ok(),
         [(_, suffix)] => template.prefix.is_empty() && suffix.is_empty(),

@@ -27,6 +27,8 @@ pub struct Field {
     pub required: bool,
     pub default: Option<Box<RawValue>>,
     pub store: bool,
+    /// Its template's text ends up in a key, so it keeps to the rules of a key's template.
+    pub builds_key: bool,
 }
 
 #[derive(Debug)]
@@ -112,6 +114,7 @@ impl<'a> Fields<'a> {
                 required: false,
                 default: None,
                 store: self.stores_undeclared,
+                builds_key: false,
             },
         };
         self.checked.push(field);
@@ -133,6 +136,35 @@ impl<'a> Fields<'a> {
         if let (Source::Template(template), None) = (&field.source, &field.default) {
             template.inputs().collect::<Vec<_>>().into_iter().for_each(|input| self.require(input));
         }
+    }
+
+    /// Holds a key's template, and those that it is built from, to the rule that fields stand apart.
+    pub fn keep_apart(
+        &mut self,
+        template: &Template,
+        key: &Spanned<String>,
+    ) -> Result<(), Mistake> {
+        if let Some(pair) = template.parts.windows(2).find(|pair| pair[0].1.is_empty()) {
+            let [first, second] = [0, 1].map(|side| &self.checked[pair[side].0].name);
+            return mistake(
+                key.span(),
+                format!(
+                    "`{first}` and `{second}` touch in this key, so \"ab\" + \"c\" would collide with \"a\" + \"bc\"; put a separator such as # between them"
+                ),
+            );
+        }
+        for input in template.inputs() {
+            let field = &mut self.checked[input];
+            // A time is read from its text, so two that collide are the same time.
+            if let Source::Template(inner) = &field.source
+                && !matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_))
+            {
+                let inner = inner.clone();
+                field.builds_key = true;
+                self.keep_apart(&inner, key)?;
+            }
+        }
+        Ok(())
     }
 
     fn declared(&mut self, name: Spanned<String>, field: file::Field) -> Result<Field, Mistake> {
@@ -181,6 +213,7 @@ impl<'a> Fields<'a> {
             required: field.required,
             default: field.default.as_ref().map(|value| self.as_json(value)).transpose()?,
             store: field.store.unwrap_or(true),
+            builds_key: false,
             name: name.into_inner(),
         };
         if let (Some(json), Some(typed)) = (&checked.default, &field.default)

@@ -30,23 +30,7 @@ fn build(
     for (input, separator) in &key.template.parts {
         let name = &dataset.fields[*input].name;
         let part = spelling(fields[*input].as_ref()).map_err(|error| error.in_field(name))?;
-        if part.is_empty() {
-            return Err(RowCode::EmptyKey
-                .because("a part of the key is empty; give it a value")
-                .in_field(name));
-        }
-        let start = text.len();
-        text.extend([part, separator]);
-        // Searching the two together also catches "a#" before the separator "##".
-        if !separator.is_empty() && text[start..].find(separator.as_str()) != Some(part.len()) {
-            let message = format!(
-                "{} holds {separator:?}, which follows it in the key `{}`, so two keys could collide; \
-                 change the value or the separator",
-                quoted(part),
-                key.name
-            );
-            return Err(RowCode::SeparatorInKey.because(message).in_field(name));
-        }
+        push_part(&mut text, part, separator).map_err(|error| error.in_field(name))?;
         longest = longest.max((part.len(), name));
     }
     if text.len() > max_bytes {
@@ -63,6 +47,24 @@ fn build(
             .map(Value::Number)
             .map_err(|error| error.in_field(longest.1)),
     }
+}
+
+/// Adds a value and the text that follows it to a key, unless two keys could then collide.
+pub fn push_part(text: &mut String, part: &str, separator: &str) -> Result<(), RowError> {
+    if part.is_empty() {
+        return Err(RowCode::EmptyKey.because("a part of the key is empty; give it a value"));
+    }
+    let start = text.len();
+    text.extend([part, separator]);
+    // Searching the two together also catches "a#" before the separator "##".
+    if !separator.is_empty() && text[start..].find(separator) != Some(part.len()) {
+        return Err(RowCode::SeparatorInKey.because(format!(
+            "{} holds {separator:?}, which follows it in the key, so two keys could collide; \
+             change the value or the separator",
+            quoted(part)
+        )));
+    }
+    Ok(())
 }
 
 /// A field's text in a template.

@@ -164,7 +164,9 @@ impl<'d, 'r> Mapper<'d, 'r> {
             Source::Meta(Meta::ReceivedAt) => {
                 text(Some(&fixed_width(self.origin().received_at())), plain)
             }
-            Source::Template(template) => text(fill(template, earlier)?.as_deref(), plain),
+            Source::Template(template) => {
+                text(fill(template, field.builds_key, earlier)?.as_deref(), plain)
+            }
         }?;
         match (typed, &field.default) {
             (None, Some(default)) => convert(field, Input::Json(default), plain),
@@ -249,11 +251,18 @@ fn cell<'a>(members: &Members<'a>, column: &str) -> Result<Option<Cow<'a, str>>,
 }
 
 /// The template's text, or nothing if an input is absent.
-fn fill(template: &Template, fields: &[Option<Typed>]) -> Result<Option<String>, RowError> {
+fn fill(
+    template: &Template,
+    builds_key: bool,
+    fields: &[Option<Typed>],
+) -> Result<Option<String>, RowError> {
     let mut text = template.prefix.clone();
     for (input, following) in &template.parts {
         let Some(field) = &fields[*input] else { return Ok(None) };
-        text.extend([key::spelling(Some(field))?, following]);
+        match key::spelling(Some(field))? {
+            part if builds_key => key::push_part(&mut text, part, following)?,
+            part => text.extend([part, following]),
+        }
     }
     Ok(Some(text))
 }

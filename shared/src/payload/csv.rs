@@ -6,10 +6,10 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 use serde::Serializer;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Parsed, text::Text, too_large};
+use super::{Parsed, quotes::Quotes, text::Text, too_large};
 use crate::{
     codes::{Refusal, RequestCode, quoted},
-    limits::RECORD_BYTES,
+    limits::{COLUMN_NAME_BYTES, HEADER_BYTES, RECORD_BYTES},
 };
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -61,6 +61,13 @@ impl CsvRecords {
         };
         loop {
             let (complete, read) = rows.read(text.rest()).ok_or_else(|| overlong(text))?;
+            // A title may say what it likes, as long as it swallows no other line.
+            if let Some(stray) = rows.quotes.scan(&text.rest()[..read])
+                && (self.titles_to_skip == 0 || stray.line_breaks > 0)
+            {
+                text.consume(stray.position);
+                return Err(misquoted(text.line() - stray.line_breaks, text.line()));
+            }
             text.consume(read);
             if !complete && !text.ended() {
                 return Ok(Parsed::NeedText);
@@ -75,7 +82,7 @@ impl CsvRecords {
             }
             let cells = rows.take();
             // Files that were joined repeat their header.
-            if filled(&cells) == 0 || cells.iter().map(|cell| cell.trim()).eq(&self.header) {
+            if filled(&cells) == 0 || cells.iter().copied().map(column_name).eq(&self.header) {
                 continue;
             }
             if self.titles_to_skip > 0 {
@@ -105,12 +112,23 @@ fn record(header: &[String], cells: &[&str]) -> serde_json::Result<Box<RawValue>
     if stray || short { to_raw_value(cells) } else { to_raw_value(&Named(header, cells)) }
 }
 
+/// In files that were joined, each header has its own byte-order mark.
+fn column_name(cell: &str) -> &str {
+    cell.trim_start_matches('\u{feff}').trim()
+}
+
 fn check_header(cells: &[&str]) -> Result<Vec<String>, Refusal> {
-    let header: Vec<String> = cells.iter().map(|cell| cell.trim().into()).collect();
+    let header: Vec<String> = cells.iter().map(|cell| column_name(cell).into()).collect();
     if header.iter().any(|name| name.contains('\0')) {
         return Err(RequestCode::InvalidEncoding.because(
             "the header holds NUL bytes, so this is not UTF-8 CSV; save it as that, or name its charset in `Content-Type`",
         ));
+    }
+    let lengths = || header.iter().map(String::len);
+    if lengths().any(|bytes| bytes > COLUMN_NAME_BYTES) || lengths().sum::<usize>() > HEADER_BYTES {
+        return Err(invalid(format!(
+            "the header is past the limit of {COLUMN_NAME_BYTES} bytes for a name or {HEADER_BYTES} for all; shorten the names"
+        )));
     }
     let mut seen = HashSet::new();
     match header.iter().find(|name| !name.is_empty() && !seen.insert(name.as_str())) {
@@ -123,23 +141,21 @@ fn check_header(cells: &[&str]) -> Result<Vec<String>, Refusal> {
 
 /// The delimiter, and how many rows that are not blank stand above the header.
 ///
-/// The header is the widest row that has the key column. Failing that, it is the first row, or
-/// the first of several cells if only rows of one cell are above it and few are below.
+/// The header is the first row that has the key column, and several cells if any such row has: a
+/// later one may be data. Failing that, it is the first row, or the first of several cells if only
+/// rows of one cell are above it and few are below. The widest header decides the delimiter.
 fn find_header(sample: &str, key_column: Option<&str>) -> (u8, usize) {
-    let candidates = DELIMITERS.into_iter().enumerate().flat_map(|(preference, delimiter)| {
+    let candidates = DELIMITERS.into_iter().enumerate().filter_map(|(preference, delimiter)| {
         let rows = sample_rows(sample, delimiter, key_column);
         let wide = rows.iter().filter(|row| row.width > 1).count();
         let by_shape = rows
             .iter()
             .position(|row| row.width > 1)
             .filter(|&first| first == 0 || wide * 2 > rows.len() - first + 1);
-        let plausible = rows
-            .into_iter()
-            .enumerate()
-            .filter(move |(index, row)| row.has_key || Some(*index) == by_shape);
-        plausible.map(move |(index, row)| {
-            ((row.has_key, row.width, Reverse(index), Reverse(preference)), (delimiter, index))
-        })
+        let with_key = |width| rows.iter().position(|row| row.has_key && row.width >= width);
+        let index = with_key(2).or(with_key(1)).or(by_shape)?;
+        let SampleRow { has_key, width } = rows[index];
+        Some(((has_key, width, Reverse(index), Reverse(preference)), (delimiter, index)))
     });
     candidates.max().map_or((b',', 0), |(_, found)| found)
 }
@@ -175,6 +191,13 @@ fn invalid(message: String) -> Refusal {
     RequestCode::InvalidCsv.because(message)
 }
 
+fn misquoted(opens: usize, closes: usize) -> Refusal {
+    invalid(format!(
+        "the quote that opens on line {opens} closes on line {closes} in the middle of a cell; put \
+         quotes around the whole cell, and write a quote inside it as \"\""
+    ))
+}
+
 fn overlong(text: &Text) -> Refusal {
     too_large(
         &format!("the row, which may have {MAX_COLUMNS} cells and no unclosed quote,"),
@@ -185,6 +208,7 @@ fn overlong(text: &Text) -> Refusal {
 /// `csv_core` with buffers for one row.
 struct Rows {
     reader: Box<csv_core::Reader>,
+    quotes: Quotes,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     bytes_used: usize,
@@ -194,7 +218,14 @@ struct Rows {
 impl Rows {
     fn new(delimiter: u8) -> Self {
         let reader = Box::new(ReaderBuilder::new().delimiter(delimiter).build());
-        Self { reader, bytes: vec![0; 1024], ends: vec![0; 64], bytes_used: 0, ends_used: 0 }
+        Self {
+            reader,
+            quotes: Quotes::new(delimiter),
+            bytes: vec![0; 1024],
+            ends: vec![0; 64],
+            bytes_used: 0,
+            ends_used: 0,
+        }
     }
 
     /// Whether a row is complete and how much was read, or nothing if the row is too long.

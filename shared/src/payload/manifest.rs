@@ -93,6 +93,14 @@ impl Manifest {
         self
     }
 
+    /// Whether the sender said the same of both bodies. The pinned settings are not the sender's.
+    pub fn describes_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|manifest| {
+            (manifest.format, manifest.charset.as_deref().unwrap_or("UTF-8"), &manifest.params)
+        });
+        ours == theirs
+    }
+
     /// Base64, because S3 metadata is an HTTP header and parameters are any text.
     pub fn to_metadata(&self) -> String {
         BASE64_STANDARD.encode(crate::stored::to_json(self))

@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod manifest;
+mod quotes;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -99,3 +99,34 @@ fn a_csv_header_is_found_below_titles() {
     assert_eq!(read(&csv, b"id,v\n1,\"a\n2,b\n", 99), Err(RequestCode::InvalidCsv));
     assert_eq!(read(&csv, b"id,v,v\n1,a,b\n", 99), Err(RequestCode::InvalidCsv));
 }
+
+#[test]
+fn a_data_row_that_spells_the_key_column_is_not_the_header() {
+    let (records, _) =
+        read(&manifest("text/csv", ""), b"id,country,\n5,US,\n6,ID,x\n7,FR,\n", 99).unwrap();
+    assert_eq!((records.len(), records[0].as_str()), (3, r#"{"id":"5","country":"US"}"#));
+}
+
+#[test]
+fn a_quote_that_closes_inside_a_cell_is_refused_with_its_lines() {
+    let csv = manifest("text/csv", "");
+    for (body, lines) in [
+        ("id,v\n1,\"a\n2,b\n3,\"c\"\n", "opens on line 2 closes on line 4"),
+        ("id,v\r\n1,a\r\n2,\"5\" pipe", "opens on line 3 closes on line 3"),
+    ] {
+        let refusal = survey_posted(&csv, &Bytes::from(body)).unwrap_err();
+        assert!(refusal.message.contains(lines), "{}", refusal.message);
+        assert_eq!(read(&csv, body.as_bytes(), 2), Err(RequestCode::InvalidCsv));
+    }
+    let sound = "\"Q1\" report\n\"id\" ,v\n1,5\" pipe\n2,\"\"\"a\"\"\nb\"\n";
+    assert_eq!(
+        read(&csv, sound.as_bytes(), 99).unwrap().0,
+        [r#"{"id":"1","v":"5\" pipe"}"#, r#"{"id":"2","v":"\"a\"\nb"}"#]
+    );
+}
+
+#[test]
+fn joined_files_may_each_have_a_byte_order_mark() {
+    let body = "\u{feff}id,v\n1,a\n\u{feff}id,v\n2,b\n";
+    assert_eq!(read(&manifest("text/csv", ""), body.as_bytes(), 99).unwrap().0.len(), 2);
+}

@@ -134,12 +134,12 @@ impl Forebay {
             if self.clock.now().duration_since(theirs.request_id.received_at()) > KEY_LIFETIME {
                 expired_etag = Some(object.etag);
             } else if theirs.body_sha256 == ours.body_sha256
-                && theirs.manifest.params == ours.manifest.params
+                && theirs.manifest.describes_as(&ours.manifest)
             {
                 return Ok(theirs);
             } else {
                 return Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(format!(
-                    "this key belongs to request {}, which had another body or other parameters; use a new key for new data",
+                    "this key belongs to request {}, which had another body, type, charset or parameters; use a new key for new or corrected data",
                     theirs.request_id
                 ))));
             }

@@ -179,7 +179,8 @@ fn ungrouped(text: &str, separator: DecimalSeparator) -> Option<String> {
     {
         let first = split_sign(first).1;
         let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
-        if !leads || rest.iter().any(|group| group.len() != 3) {
+        let in_threes = rest.iter().all(|group| group.len() == 3 && all_digits(group));
+        if !leads || !all_digits(first) || !in_threes {
             return None;
         }
     }
@@ -209,6 +210,15 @@ mod tests {
         }
         assert_eq!(read("1e99999999999999999999", None), Err(RowCode::NumberOutOfRange));
         assert_eq!(read("-0e99999999999999999999", None), Ok("0".into()));
+    }
+
+    #[test]
+    fn an_exponent_is_no_group_of_digits() {
+        for (text, separator) in [("1.5e3", Comma), ("1,5e3", Point), ("1e0,002", Point)] {
+            let error = Decimal::from_text(text, Some(separator)).unwrap_err();
+            assert_eq!(error.code, RowCode::WrongType, "{text}");
+        }
+        assert_eq!(Decimal::from_text("1,5e3", Some(Comma)).unwrap().as_str(), "1500");
     }
 
     #[test]

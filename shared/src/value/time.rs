@@ -4,7 +4,7 @@ use jiff::{
     RoundMode, Span, Timestamp, Unit, ZonedRound,
     civil::{Date, DateTime, Time},
     fmt::{strtime::BrokenDownTime, temporal::Pieces},
-    tz::{Offset, TimeZone},
+    tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
 use super::{Value, number::Decimal};
@@ -46,14 +46,7 @@ impl TimeRules {
                 quoted(text)
             ))
         })?;
-        let candidates = zone.to_ambiguous_timestamp(local);
-        if candidates.is_ambiguous() {
-            return Err(RowCode::AmbiguousValue.because(format!(
-                "clocks in the field's `timezone` skip or repeat {}; send it with its UTC offset",
-                quoted(text)
-            )));
-        }
-        candidates.unambiguous().map_err(out_of_range)
+        offset_in(zone, local, text)?.to_timestamp(local).map_err(out_of_range)
     }
 
     /// A date, as its midnight in UTC. Spreadsheets add `00:00:00`, which changes nothing.
@@ -81,11 +74,7 @@ impl TimeRules {
             None => return everyday(text).ok_or_else(|| unreadable(text)),
             Some(TimeFormat::EpochSeconds) => epoch(9),
             Some(TimeFormat::EpochMillis) => epoch(6),
-            Some(TimeFormat::Pattern(pattern)) => BrokenDownTime::parse(pattern, text)
-                .ok()
-                // `%Y` also takes "26", which would silently be the year 26.
-                .filter(|parts| parts.year().is_none_or(|year| year >= 1000))
-                .and_then(|parts| Some((parts.to_datetime().ok()?, parts.offset()))),
+            Some(TimeFormat::Pattern(pattern)) => by_pattern(pattern, text).transpose()?,
         };
         read.ok_or_else(|| {
             RowCode::InvalidTime.because(format!(
@@ -143,6 +132,30 @@ impl TimeRules {
                 jiff::fmt::strtime::format(pattern, &zoned).map(Value::String).map_err(out_of_range)
             }
         }
+    }
+}
+
+/// Nothing if the text does not match.
+fn by_pattern(pattern: &str, text: &str) -> Option<Result<(DateTime, Option<Offset>), RowError>> {
+    let parts = BrokenDownTime::parse(pattern, text).ok()?;
+    // `%Y` also takes "26", which would silently be the year 26.
+    let local = parts.to_datetime().ok().filter(|local| local.year() >= 1000)?;
+    Some(match (parts.offset(), parts.iana_time_zone()) {
+        (None, Some(name)) => {
+            offset_in(&TimeZone::get(name).ok()?, local, text).map(|offset| (local, Some(offset)))
+        }
+        (offset, _) => Ok((local, offset)),
+    })
+}
+
+fn offset_in(zone: &TimeZone, local: DateTime, text: &str) -> Result<Offset, RowError> {
+    match zone.to_ambiguous_timestamp(local).offset() {
+        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
+        _ => Err(RowCode::AmbiguousValue.because(format!(
+            "clocks in {} skip or repeat {}; send it with its UTC offset",
+            zone.iana_name().unwrap_or("its zone"),
+            quoted(text)
+        ))),
     }
 }
 
@@ -270,6 +283,17 @@ mod tests {
             assert_eq!(error.code, RowCode::AmbiguousValue, "{text}");
             assert!(error.message.contains(setting), "{}", error.message);
         }
+    }
+
+    #[test]
+    fn a_zone_that_the_text_names_beats_the_fields_own() {
+        let parse = Some(TimeFormat::Pattern("%F %R %Q".into()));
+        let rules = TimeRules { parse, ..in_zone("America/New_York") };
+        let read = |text| rules.read_instant(text).map(fixed_width).map_err(|error| error.code);
+        assert_eq!(read("2026-03-01 19:00 Asia/Seoul"), Ok("2026-03-01T10:00:00.000Z".into()));
+        assert_eq!(read("2026-03-01 19:00 +0900"), Ok("2026-03-01T10:00:00.000Z".into()));
+        assert_eq!(read("2026-03-01 19:00 Asia/Nowhere"), Err(RowCode::InvalidTime));
+        assert_eq!(read("2026-10-25 02:30 Europe/Berlin"), Err(RowCode::AmbiguousValue));
     }
 
     #[test]
