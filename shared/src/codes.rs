@@ -1,14 +1,25 @@
 //! Every error code. Clients and stored objects rely on them: add codes, never rename one.
 
 use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 macro_rules! codes {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $wire:literal, $meaning:literal;)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        #[derive(Serialize, Deserialize, utoipa::ToSchema)]
+        #[derive(Serialize, Deserialize)]
         pub(crate) enum $name {
             $(#[doc = $meaning] #[serde(rename = $wire)] $variant,)*
+        }
+
+        // The derive misses a `rename` that comes from a macro, and would list the Rust names.
+        impl utoipa::ToSchema for $name {}
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> RefOr<Schema> {
+                let meanings = [$(Self::$variant.explained()),*].join("\n");
+                let codes = ObjectBuilder::new().schema_type(Type::String);
+                codes.description(Some(meanings)).enum_values(Some([$($wire),*])).into()
+            }
         }
 
         impl $name {
@@ -20,6 +31,11 @@ macro_rules! codes {
 
             pub fn meaning(self) -> &'static str {
                 match self { $(Self::$variant => $meaning,)* }
+            }
+
+            /// As an entry of a Markdown list.
+            pub fn explained(self) -> String {
+                format!("- `{}`: {}", self.as_str(), self.meaning())
             }
         }
     };

@@ -5,7 +5,7 @@ use utoipa::OpenApi;
 
 use super::{problem, receipts, submit};
 use crate::{
-    codes::{RequestCode, RowCode},
+    codes::RequestCode,
     limits::{BODY_BYTES, IDEMPOTENCY_KEY_BYTES, INFLATED_BODY_BYTES},
     receipt::RowState,
 };
@@ -41,10 +41,6 @@ pub fn document() -> Value {
             "description": "Standard Webhooks, with `webhook-id` and `webhook-timestamp`. The id is the idempotency key.",
         },
     });
-    let row_codes =
-        RowCode::ALL.iter().map(|code| format!("- `{}`: {}", code.as_str(), code.meaning()));
-    document["components"]["schemas"]["RowCode"]["description"] =
-        row_codes.collect::<Vec<_>>().join("\n").into();
     for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             operation["tags"] = json!(["forebay"]);
@@ -104,8 +100,7 @@ fn records() -> Value {
 }
 
 fn refusal(codes: impl Iterator<Item = RequestCode> + Clone) -> Value {
-    let lines: Vec<_> =
-        codes.clone().map(|code| format!("- `{}`: {}", code.as_str(), code.meaning())).collect();
+    let lines: Vec<_> = codes.clone().map(RequestCode::explained).collect();
     let example = |code: RequestCode| {
         (
             code.as_str().into(),
