@@ -1,0 +1,178 @@
+//! Each field's source, type and rules.
+
+use forebay_tests::App;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// For each input, what the field `v` stores under these settings, or the code that rejects it.
+async fn assert_reads(settings: &str, field: &str, cases: &[(&str, Result<Value, &str>)]) {
+    let app = App::start(&dataset(settings, &format!("v = {{ {field} }}"))).await;
+    let row =
+        |(id, (input, _)): (usize, &(&str, _))| format!(r#"{{"id":{id},"ts":1,"v":{input}}}"#);
+    let id = run(&app, LINES, cases.iter().enumerate().map(row).collect::<String>()).await;
+    let (items, rejected) = (app.stores.items().await, app.rows(&id, "rejected").await);
+    for (row, (input, expected)) in cases.iter().enumerate() {
+        let outcome = match rejected.iter().find(|rejected| rejected["row"] == row) {
+            Some(rejected) => Err(rejected["code"].as_str().unwrap()),
+            None => Ok(items[&format!("{row}/1")].get("v").cloned().unwrap_or(absent())),
+        };
+        assert_eq!(outcome, *expected, "{input} as {field}");
+    }
+}
+
+fn absent() -> Value {
+    json!("(absent)")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_type_takes_the_plain_spelling_of_another() {
+    let wrong = || Err("wrong_type");
+    let strings = [
+        ("7", Ok(json!("7"))),
+        ("1.50", Ok(json!("1.50"))),
+        ("true", Ok(json!("true"))),
+        ("[1]", wrong()),
+    ];
+    assert_reads("", "type = 'string'", &strings).await;
+    let numbers = [
+        (r#""12.5""#, Ok(json!({"N": "12.5"}))),
+        ("1e3", Ok(json!(1000))),
+        ("true", wrong()),
+        (r#""NaN""#, wrong()),
+    ];
+    assert_reads("", "type = 'number'", &numbers).await;
+    let booleans = [(r#""Y""#, Ok(json!(true))), ("0", Ok(json!(false))), ("2", wrong())];
+    assert_reads("", "type = 'boolean'", &booleans).await;
+    let any = [(r#"{"a":[1]}"#, Ok(json!({"a": [1]}))), (r#""[1]""#, Ok(json!("[1]")))];
+    assert_reads("", "type = 'json'", &any).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_absent_field_takes_its_default_or_is_required_or_is_left_out() {
+    for (rules, outcome) in [
+        ("", Ok(absent())),
+        (", required = true", Err("missing_field")),
+        (
+            ", required = true, default = 0.10000000000000000001",
+            Ok(json!({"N": "0.10000000000000000001"})),
+        ),
+    ] {
+        let cases = ["null", r#""NA""#, r#""""#, "-999"].map(|input| (input, outcome.clone()));
+        assert_reads(
+            "null_values = ['', 'NA', '-999']",
+            &format!("type = 'number'{rules}"),
+            &cases,
+        )
+        .await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_decimal_separator_decides_how_text_is_read() {
+    let n = |digits| Ok(json!({"N": digits}));
+    let comma = [
+        (r#""1.234,5""#, n("1234.5")),
+        ("1.234", n("1.234")),
+        (r#""12.5""#, Err("wrong_type")),
+        (r#""1.5e3""#, Err("wrong_type")),
+    ];
+    assert_reads("decimal_separator = ','", "type = 'number'", &comma).await;
+    let point = [(r#""1,234.5""#, n("1234.5")), (r#""12,5""#, Err("wrong_type"))];
+    assert_reads("decimal_separator = '.'", "type = 'number'", &point).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timestamp_is_stored_as_fixed_width_utc_and_never_guessed() {
+    let cases = [
+        (r#""2026-03-01T19:00:00+09:00""#, Ok(json!("2026-03-01T10:00:00.000Z"))),
+        (r#""2026-03-01 10:00""#, Err("ambiguous_value")),
+        (r#""03/01/2026 10:00Z""#, Err("ambiguous_value")),
+        ("1772359200", Err("ambiguous_value")),
+        (r#""2026-02-30T10:00:00Z""#, Err("invalid_time")),
+        (r#""2026-03-01T10:00:00.000001Z""#, Err("invalid_time")),
+    ];
+    assert_reads("", "type = 'timestamp'", &cases).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_time_setting_does_what_it_says() {
+    const TIME: &str = r#""2026-03-01T10:20:30.456Z""#;
+    for (rules, input, stored) in [
+        ("timezone = 'Asia/Seoul'", r#""2026-03-01 19:00""#, json!("2026-03-01T10:00:00.000Z")),
+        ("parse = 'epoch_seconds'", "1772359200.5", json!("2026-03-01T10:00:00.500Z")),
+        ("parse = 'epoch_millis'", "1772359200001", json!("2026-03-01T10:00:00.001Z")),
+        (
+            "parse = '%d/%m/%Y %R %Q'",
+            r#""01/03/2026 19:00 Asia/Seoul""#,
+            json!("2026-03-01T10:00:00.000Z"),
+        ),
+        ("truncate = 'minute'", TIME, json!("2026-03-01T10:20:00.000Z")),
+        ("truncate = 'day', timezone = 'Asia/Seoul'", TIME, json!("2026-02-28T15:00:00.000Z")),
+        ("add = '1d 1h'", TIME, json!("2026-03-02T11:20:30.456Z")),
+        ("format = 'epoch_seconds'", TIME, json!(1772360430)),
+        ("format = 'epoch_millis'", TIME, json!({"N": "1772360430456"})),
+        ("format = '%Y%m%d%H%M', format_timezone = 'Asia/Seoul'", TIME, json!("202603011920")),
+    ] {
+        assert_reads("", &format!("type = 'timestamp', {rules}"), &[(input, Ok(stored))]).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_date_never_shifts() {
+    let day = || Ok(json!("2026-03-01"));
+    let cases = [
+        (r#""2026-03-01""#, day()),
+        (r#""2026. 3. 1.""#, day()),
+        (r#""2026-03-01 00:00:00""#, day()),
+        (r#""2026-03-01T00:00:00+09:00""#, Err("invalid_time")),
+    ];
+    assert_reads("", "type = 'date'", &cases).await;
+    assert_reads("", "type = 'date', parse = '%d.%m.%Y'", &[(r#""01.03.2026""#, day())]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_source_gives_its_value_also_in_a_retry() {
+    let fields = r#"
+        renamed = { type = "number", from = "/old" }
+        deep = { type = "number", from = "/a~1b/1" }
+        device = { type = "string", envelope = "/head/device" }
+        late = { type = "number", envelope = "/late" }
+        "장소" = { type = "string", param = "site" }
+        owner = { type = "string", meta = "sender", store = false }
+        request = { type = "string", meta = "requestId" }
+        arrived = { type = "timestamp", meta = "receivedAt" }
+        index = { type = "string", value = "{owner}#{장소}" }
+        sparse = { type = "string", value = "{owner}#{nothing}" }"#;
+    let app = App::start(&dataset("records = '/rows'", fields)).await;
+    let row = |id| json!({"id": id, "ts": 1, "old": 5, "a/b": [6, 7], "owner": "forged"});
+    let body = format!(
+        r#"{{"head":{{"device":"d1"}},"rows":[{},{}],"late":8}}"#,
+        row("first"),
+        row("second")
+    );
+    let id = app.post("d/requests?param.site=%EC%84%9C%EC%9A%B8+1", &[], body).await.accepted();
+    app.faults.fail_rows_with(&["second"]);
+    app.process().await;
+    assert_eq!(item_keys(&app).await, ["first/1"]);
+    app.faults.clear();
+    app.retry().await;
+
+    let (items, receipt) = (app.stores.items().await, app.receipt(&id).await);
+    for key in ["first", "second"] {
+        let item = json!({
+            "pk": key, "sk": "1", "id": key, "ts": 1, "renamed": 5, "a/b": [6, 7], "deep": 7,
+            "device": "d1", "late": 8, "장소": "서울 1", "request": id,
+            "arrived": receipt["receivedAt"], "index": "default#서울 1",
+        });
+        assert_eq!(items[&format!("{key}/1")], item);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_parameter_is_named_in_the_rejection() {
+    let app = App::start(&dataset("", "id = { type = 'string', param = 'series' }")).await;
+    let id = run(&app, &[], ONE).await;
+    let rejected = &app.rows(&id, "rejected").await[0];
+    assert!(rejected["message"].as_str().unwrap().contains("?param.series="), "{rejected}");
+}

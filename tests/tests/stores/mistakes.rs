@@ -1,0 +1,95 @@
+//! A mistake in the settings gives its file, its line and a remedy.
+
+use forebay_core::Settings;
+use forebay_tests::{DATASET, token_hash};
+
+use crate::support::dataset;
+
+/// The error names the last line that holds `at`.
+#[track_caller]
+fn assert_mistake(settings: &str, at: &str, remedy: &str) {
+    let error = Settings::parse("my.toml", settings).expect_err(settings).to_string();
+    let line = 1 + settings[..settings.rfind(at).unwrap()].matches('\n').count();
+    assert!(error.starts_with(&format!("my.toml:{line}: ")), "{error}\n{settings}");
+    assert!(error.contains(remedy), "{error}\n{settings}");
+}
+
+#[test]
+fn a_wrong_dataset_setting_is_found() {
+    for (line, remedy) in [
+        ("verison = 'rev'", "`version`"),
+        ("write = 'upsert'", "`merge`"),
+        ("write = 'merge'", "set `unknown_fields`"),
+        ("table = 'Orders'", "needs `write`"),
+        ("records = 'results'", "\"/results\""),
+        ("max_writes_per_second = 0", "nonzero"),
+        ("decimal_separator = ';'", "`,`"),
+        ("version = 'text'", "declare it a number"),
+        ("version = rev", "quoted"),
+    ] {
+        assert_mistake(&dataset(line, "text = { type = 'string' }"), line, remedy);
+    }
+    assert_mistake(&dataset("write = 'replace'\ntable = 'arn:aws:x'", ""), "table", "not an ARN");
+    assert_mistake("", "", "[datasets.NAME]");
+    assert_mistake(&DATASET.replace(".d]", ".'a/b']"), "a/b", "letters");
+}
+
+#[test]
+fn a_wrong_field_is_found() {
+    for (line, remedy) in [
+        ("v = { type = 'int' }", "`number`"),
+        ("v = { type = 'string', form = '/a' }", "`from`"),
+        ("v = { type = 'string', from = 'a' }", "\"/a\""),
+        ("v = { type = 'string', from = '/a', param = 'a' }", "keep one"),
+        ("v = { type = 'string', envelope = '/a' }", "set the dataset's `records`"),
+        ("v = { type = 'string', value = '{v}' }", "built from itself"),
+        ("v = { type = 'string', value = '{a' }", "{{"),
+        ("v = { type = 'number', meta = 'sender' }", "declare that type"),
+        ("v = { type = 'number', default = 'x' }", "send digits"),
+        ("v = { type = 'number', format = '%Y' }", "change the type"),
+        ("v = { type = 'date', timezone = 'UTC' }", "change the type"),
+        ("v = { type = 'timestamp', timezone = 'KST' }", "Asia/Seoul"),
+        ("v = { type = 'timestamp', truncate = 'week' }", "\"day\""),
+        ("v = { type = 'timestamp', add = 'soon' }", "90d"),
+        ("v = { type = 'timestamp', parse = 'YYYY-MM-DD' }", "strftime"),
+        ("v = { type = 'timestamp', format_timezone = 'UTC' }", "`format`"),
+        ("pk = { type = 'string' }", "store = false"),
+        ("_forebay_d = { type = 'string' }", "choose another"),
+    ] {
+        assert_mistake(&dataset("", line), line, remedy);
+    }
+}
+
+#[test]
+fn a_wrong_key_is_found() {
+    let computed = dataset("", "k = { type = 'string', value = '{a}{b}' }");
+    assert!(Settings::parse("my.toml", &computed).is_ok(), "fields may touch outside a key");
+    for (from, to, remedy) in [
+        ("{id}", "{a}{b}", "put a separator"),
+        ("{id}", "{k}", "`a` and `b` touch"),
+        ("{id}", "", "cannot be empty"),
+        ("\"pk\"", "\"id\"", "name your own `table`"),
+    ] {
+        assert_mistake(&computed.replace(from, to), "partition_key", remedy);
+    }
+    assert_mistake(&DATASET.replace("sort_key", "# sort_key"), "[datasets.d]", "add one");
+    let twice = format!("{DATASET}{}", DATASET.replace(".d]", ".e]"));
+    assert_mistake(&twice, "[datasets.e]", "different fixed text");
+}
+
+#[test]
+fn a_wrong_sender_is_found() {
+    let token = format!("token_sha256 = ['{}']", token_hash("x"));
+    let sender = |name: &str, credentials: &str, dataset: &str| {
+        format!("[senders.{name}]\n{credentials}\ndatasets = ['{dataset}']\n")
+    };
+    for (senders, at, remedy) in [
+        (sender("a", "", "d"), "[senders.a]", "give it `token_sha256`"),
+        (sender("a", "token_sha256 = ['secret']", "d"), "secret", "forebay token"),
+        (sender("a", &token, "nope"), "nope", "name one of this file"),
+        (sender("default", &token, "d"), "default", "choose another name"),
+        (sender("a", &token, "d") + &sender("b", &token, "d"), "token_sha256", "another sender"),
+    ] {
+        assert_mistake(&format!("{DATASET}{senders}"), at, remedy);
+    }
+}
