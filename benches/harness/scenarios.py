@@ -12,22 +12,24 @@ from .rig import CONTENDERS, TICK, Backlog, Contender, Rig, Write, check_report
 LATENCY_MS = 4
 COLD_STARTS = 15
 WARM_REQUESTS = 1000
-# Requests in a backlog, so that each takes a few seconds.
-BACKLOGS: dict[tuple[Contender, Write], int] = {
-    ("forebay", "replace"): 600,
-    ("forebay", "merge"): 600,
-    ("node", "batch"): 600,
-    ("node", "replace"): 96,
-    ("node", "merge"): 96,
-    ("python", "batch"): 160,
-    ("python", "replace"): 24,
-    ("python", "merge"): 24,
+# Node's compiler needs long warm-ups: with short ones, Node costs twice the CPU.
+WARM_UP_REQUESTS: dict[Contender, int] = {"forebay": 200, "node": 3000, "python": 200}
+# Requests in the backlog that warms `process` up, and in each that is measured.
+BACKLOGS: dict[tuple[Contender, Write], tuple[int, int]] = {
+    ("forebay", "replace"): (100, 600),
+    ("forebay", "merge"): (100, 600),
+    ("node", "batch"): (1800, 600),
+    ("node", "replace"): (320, 64),
+    ("node", "merge"): (256, 64),
+    ("python", "batch"): (16, 160),
+    ("python", "replace"): (8, 24),
+    ("python", "merge"): (8, 24),
 }
 COUNTED_REQUESTS = 500
 MEMORY_BACKLOGS = (100, 2_000, 20_000)
 WORKERS_LATENCY_MS = 60
-WORKERS_SECONDS = 30
-WORKERS_BACKLOG = 12_000
+WORKERS_SECONDS = 40
+WORKERS_BACKLOG = 11_000
 
 
 def cold(rig: Rig) -> Figures:
@@ -46,20 +48,20 @@ def cold(rig: Rig) -> Figures:
 
 
 def warm(rig: Rig) -> Figures:
-    """The CPU and memory of `receive`, after as many requests again to warm it up."""
+    """The CPU and memory of `receive`, once it is warm."""
     figures = {}
     event = workload.post_event()
     for contender in CONTENDERS:
         rig.stores.reset(latency_ms=0)
         with rig.start(contender, "receive") as receive:
-            for _round in ("warm-up", "measured"):
+            for requests in (WARM_UP_REQUESTS[contender], WARM_REQUESTS):
                 before = receive.cpu_seconds()
-                for _ in range(WARM_REQUESTS):
+                for _ in range(requests):
                     rig.post(receive, event)
                 cpu = receive.cpu_seconds() - before
             figures[f"{contender}.warm_cpu_ms"] = cpu / WARM_REQUESTS * 1000
             figures[f"{contender}.receive_mb"] = receive.peak_megabytes()
-        if len(rig.stores.command("pending")) != 2 * WARM_REQUESTS:
+        if len(rig.stores.command("pending")) != WARM_UP_REQUESTS[contender] + WARM_REQUESTS:
             raise BenchmarkError(f"{contender} did not store every request")
     return figures
 
@@ -67,13 +69,11 @@ def warm(rig: Rig) -> Figures:
 def rows(rig: Rig) -> Figures:
     """New rows and then corrections of them, in a `process` that one backlog has warmed up."""
     figures = {}
-    for (contender, write), requests in BACKLOGS.items():
+    for (contender, write), (warm_up, requests) in BACKLOGS.items():
         rig.stores.reset(latency_ms=LATENCY_MS)
         name, devices = f"{contender}.{write}", range(requests)
         with rig.start(contender, "process", write=write) as process:
-            # A peer merges by one call, whatever the row meets, so its corrections say it all.
-            if contender == "forebay" or write != "merge":
-                rig.drain(process, rig.seed(range(requests, 2 * requests)))
+            rig.drain(process, rig.seed(range(requests, requests + warm_up)))
             phases = {"new": rig.drain(process, rig.seed(devices))}
             if write != "batch":
                 phases["corrected"] = rig.drain(process, rig.seed(devices, edition=1))
