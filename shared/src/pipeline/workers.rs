@@ -140,10 +140,10 @@ impl Shift<'_> {
 
     /// Whether the backlog is more than this run can clear, judged by timing its first payloads.
     async fn is_outmatched(&self, backlog: &Backlog) -> Result<bool, StoreError> {
-        let mut seconds = backlog.bytes as f64 / LARGE_BYTES_PER_SECOND;
         if backlog.requests >= COUNTED {
-            seconds = f64::MAX;
+            return Ok(true);
         }
+        let mut seconds = backlog.bytes as f64 / LARGE_BYTES_PER_SECOND;
         if backlog.requests > (self.jobs * super::small::GROUP_REQUESTS) as u64 {
             let scope = Scope {
                 selection: &Selection::default(),

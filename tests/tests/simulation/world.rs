@@ -72,6 +72,11 @@ pub async fn live(seed: u64) -> Vec<String> {
     }
     for storm in 0..2 {
         world.storm(has_backlog && storm == 0, auditor.discards).await;
+        let a_month_passes = storm == 0 && world.draw(3) == 0;
+        if a_month_passes {
+            // A daily retry comes long before any receipt expires.
+            app.retry().await;
+        }
         let model = world.model.take();
         auditor.account_for_every_row(app, &model).await;
         for request in model.requests.iter().filter(|_| storm == 0) {
@@ -86,7 +91,7 @@ pub async fn live(seed: u64) -> Vec<String> {
             );
         }
         world.model.replace(model);
-        if storm == 0 && world.draw(3) == 0 {
+        if a_month_passes {
             world.let_a_month_pass().await;
         }
     }
@@ -193,8 +198,6 @@ impl World {
     /// DynamoDB deletes some of the expired items, as its TTL does.
     async fn let_a_month_pass(&self) {
         let app = &self.app;
-        // A daily retry comes long before any receipt expires.
-        app.retry().await;
         sleep(Duration::from_secs(31 * 86_400)).await;
         let mut items = app.stores.scan("forebay-state").await;
         items.sort_by_key(|item| format!("{:?}{:?}", item["pk"], item["sk"]));

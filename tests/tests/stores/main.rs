@@ -2,7 +2,9 @@
 //! `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB`.
 
 mod accepting;
+mod commit;
 mod documents;
+mod failures;
 mod fields;
 mod formats;
 mod idempotency;
