@@ -120,7 +120,7 @@ impl<'d, 'r> Mapper<'d, 'r> {
             Node::Map(members) => Ok(members),
             // The CSV reader gives a row that does not fit its header as a list of cells.
             Node::List(cells) if self.context.format == Format::Csv => Err(RowCode::WrongCellCount.because(format!(
-                "the row's {} cells do not match the header's named columns; give each column one \
+                "the row's cells ({}) do not match the header's named columns; give each column one \
                  cell, and put quotes around a cell that holds the delimiter",
                 cells.len()
             ))),

@@ -29,6 +29,14 @@ pub fn same_column(header: &str, column: &str) -> bool {
     folded(header).eq(folded(column))
 }
 
+/// What stands between two cells.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Spaces after a delimiter belong to no cell, as in `id, name`.
+    pub spaced: bool,
+}
+
 pub struct CsvRecords {
     key_column: Option<String>,
     rows: Option<Rows>,
@@ -54,9 +62,9 @@ impl CsvRecords {
             }
             None => {
                 let sample = &text.rest()[..text.rest().floor_char_boundary(SAMPLE_BYTES)];
-                let (delimiter, titles) = find_header(sample, self.key_column.as_deref());
+                let (dialect, titles) = find_header(sample, self.key_column.as_deref());
                 self.titles_to_skip = titles;
-                self.rows.insert(Rows::new(delimiter))
+                self.rows.insert(Rows::new(dialect))
             }
         };
         loop {
@@ -139,12 +147,12 @@ fn check_header(cells: &[&str]) -> Result<Vec<String>, Refusal> {
     }
 }
 
-/// The delimiter, and how many rows that are not blank stand above the header.
+/// The dialect, and how many rows that are not blank stand above the header.
 ///
 /// The header is the first row that has the key column, and several cells if any such row has: a
 /// later one may be data. Failing that, it is the first row, or the first of several cells if only
 /// rows of one cell are above it and few are below. The widest header decides the delimiter.
-fn find_header(sample: &str, key_column: Option<&str>) -> (u8, usize) {
+fn find_header(sample: &str, key_column: Option<&str>) -> (Dialect, usize) {
     let candidates = DELIMITERS.into_iter().enumerate().filter_map(|(preference, delimiter)| {
         let rows = sample_rows(sample, delimiter, key_column);
         let wide = rows.iter().filter(|row| row.width > 1).count();
@@ -154,19 +162,26 @@ fn find_header(sample: &str, key_column: Option<&str>) -> (u8, usize) {
             .filter(|&first| first == 0 || wide * 2 > rows.len() - first + 1);
         let with_key = |width| rows.iter().position(|row| row.has_key && row.width >= width);
         let index = with_key(2).or(with_key(1)).or(by_shape)?;
-        let SampleRow { has_key, width } = rows[index];
-        Some(((has_key, width, Reverse(index), Reverse(preference)), (delimiter, index)))
+        let SampleRow { has_key, width, spaced } = rows[index];
+        // Stray spaces in the header alone say nothing about the cells.
+        let spaced = spaced && rows[index + 1..].iter().any(|row| row.spaced);
+        Some((
+            (has_key, width, Reverse(index), Reverse(preference)),
+            (Dialect { delimiter, spaced }, index),
+        ))
     });
-    candidates.max().map_or((b',', 0), |(_, found)| found)
+    candidates.max().map_or((Dialect { delimiter: b',', spaced: false }, 0), |(_, found)| found)
 }
 
 struct SampleRow {
     width: usize,
     has_key: bool,
+    /// Most of its delimiters have a space after them.
+    spaced: bool,
 }
 
 fn sample_rows(mut sample: &str, delimiter: u8, key_column: Option<&str>) -> Vec<SampleRow> {
-    let (mut rows, mut found) = (Rows::new(delimiter), Vec::new());
+    let (mut rows, mut found) = (Rows::new(Dialect { delimiter, spaced: false }), Vec::new());
     while found.len() < SAMPLE_ROWS {
         let Some((complete, read)) = rows.read(sample) else { break };
         sample = &sample[read..];
@@ -177,7 +192,9 @@ fn sample_rows(mut sample: &str, delimiter: u8, key_column: Option<&str>) -> Vec
         if filled(&cells) > 0 {
             let has_key =
                 key_column.is_some_and(|key| cells.iter().any(|cell| same_column(cell, key)));
-            found.push(SampleRow { width: filled(&cells), has_key });
+            let led = cells[1..].iter().filter(|cell| cell.starts_with(' ')).count();
+            let spaced = led * 2 > cells.len() - 1;
+            found.push(SampleRow { width: filled(&cells), has_key, spaced });
         }
     }
     found
@@ -208,6 +225,8 @@ fn overlong(text: &Text) -> Refusal {
 /// `csv_core` with buffers for one row.
 struct Rows {
     reader: Box<csv_core::Reader>,
+    dialect: Dialect,
+    after_delimiter: bool,
     quotes: Quotes,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -216,11 +235,13 @@ struct Rows {
 }
 
 impl Rows {
-    fn new(delimiter: u8) -> Self {
-        let reader = Box::new(ReaderBuilder::new().delimiter(delimiter).build());
+    fn new(dialect: Dialect) -> Self {
+        let reader = Box::new(ReaderBuilder::new().delimiter(dialect.delimiter).build());
         Self {
             reader,
-            quotes: Quotes::new(delimiter),
+            dialect,
+            after_delimiter: false,
+            quotes: Quotes::new(dialect),
             bytes: vec![0; 1024],
             ends: vec![0; 64],
             bytes_used: 0,
@@ -232,16 +253,28 @@ impl Rows {
     fn read(&mut self, input: &str) -> Option<(bool, usize)> {
         let mut position = 0;
         while position < input.len() {
+            let mut piece = &input.as_bytes()[position..];
+            // `csv_core` cannot skip spaces, so it is stopped at each delimiter.
+            if self.dialect.spaced {
+                if self.after_delimiter && piece[0] == b' ' {
+                    position += 1;
+                    continue;
+                }
+                let end = piece
+                    .iter()
+                    .position(|byte| [self.dialect.delimiter, b'\n', b'\r'].contains(byte));
+                piece = &piece[..end.map_or(piece.len(), |end| end + 1)];
+            }
             let (output, ends) =
                 (&mut self.bytes[self.bytes_used..], &mut self.ends[self.ends_used..]);
-            let (result, read, written, cells) =
-                self.reader.read_record(&input.as_bytes()[position..], output, ends);
+            let (result, read, written, cells) = self.reader.read_record(piece, output, ends);
+            self.after_delimiter = cells > 0 && result != ReadRecordResult::Record;
             position += read;
             self.bytes_used += written;
             self.ends_used += cells;
             match result {
                 ReadRecordResult::Record => return Some((true, position)),
-                ReadRecordResult::InputEmpty | ReadRecordResult::End => break,
+                ReadRecordResult::InputEmpty | ReadRecordResult::End => {}
                 ReadRecordResult::OutputFull if self.bytes.len() < RECORD_BYTES => {
                     self.bytes.resize(self.bytes.len() * 2, 0)
                 }

@@ -241,9 +241,19 @@ fn value_at(text: &Text, start: usize) -> Result<(&RawValue, usize), Stop> {
                 + text.rest()[..start].matches('\n').count()
                 + error.line().saturating_sub(1);
             let message = error.to_string();
-            Err(invalid(line, message.split(" at line ").next().unwrap_or_default()))
+            let problem = message.split(" at line ").next().unwrap_or_default();
+            Err(match excerpt(rest, &error) {
+                "" => invalid(line, problem),
+                found => invalid(line, &format!("{problem} at {}", quoted(found))),
+            })
         }
     }
+}
+
+/// The rest of the line from where an error is. A body may be one long line.
+fn excerpt<'a>(json: &'a str, error: &serde_json::Error) -> &'a str {
+    let line = json.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    line[line.floor_char_boundary(error.column().saturating_sub(1))..].trim_end()
 }
 
 /// Whether the first value of `json` opens too many levels.

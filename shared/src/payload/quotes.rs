@@ -1,8 +1,10 @@
 //! Finds broken quoting in CSV. `csv_core` reads anything, so it would take a quote that is never
 //! closed, and every row up to the next quote, as one cell.
 
+use super::csv::Dialect;
+
 pub struct Quotes {
-    delimiter: u8,
+    dialect: Dialect,
     place: Place,
     /// In the latest quoted cell.
     line_breaks: usize,
@@ -10,6 +12,7 @@ pub struct Quotes {
 
 #[derive(Clone, Copy)]
 enum Place {
+    RowStart,
     CellStart,
     Plain,
     Quoted,
@@ -27,8 +30,8 @@ pub struct Stray {
 }
 
 impl Quotes {
-    pub fn new(delimiter: u8) -> Self {
-        Self { delimiter, place: Place::CellStart, line_breaks: 0 }
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, place: Place::RowStart, line_breaks: 0 }
     }
 
     /// Follows the next piece of the body. Of several strays, it gives the one of most lines.
@@ -41,13 +44,14 @@ impl Quotes {
                     self.line_breaks += usize::from(byte == b'\n');
                     Place::Quoted
                 }
-                (_, b'\r' | b'\n') => Place::CellStart,
-                _ if byte == self.delimiter => Place::CellStart,
-                (Place::CellStart, b'"') => {
+                (_, b'\r' | b'\n') => Place::RowStart,
+                _ if byte == self.dialect.delimiter => Place::CellStart,
+                (Place::CellStart, b' ') if self.dialect.spaced => Place::CellStart,
+                (Place::RowStart | Place::CellStart, b'"') => {
                     self.line_breaks = 0;
                     Place::Quoted
                 }
-                (Place::CellStart | Place::Plain, _) => Place::Plain,
+                (Place::RowStart | Place::CellStart | Place::Plain, _) => Place::Plain,
                 (Place::Closing, b'"') => Place::Quoted,
                 (Place::Closing | Place::Closed, b' ') => Place::Closed,
                 (Place::Closing | Place::Closed, _) => {

@@ -61,12 +61,13 @@ fn damaged_or_not_a_body_reads_the_same_in_pieces_of_any_size_and_through_gzip()
     let samples = [
         (manifest("application/json", "/data/1/rows"), NESTED),
         (manifest("application/x-ndjson", ""), "{\"id\": 1}\r\n\r\n{\"id\": -2.5e1}\n12"),
+        (manifest("text/csv", ""), "id, v, w\r\n1,  \"a, b\", c\r\n2, , d"),
         (manifest("text/csv", ""), "Report;;\r\n\r\nid;né;x\r\n1;\"a;\"\"\n\";\r\n2;b;c"),
     ];
     for round in 0..1500 {
         let (manifest, sample) = &samples[round % samples.len()];
         let mut body = sample.as_bytes().to_vec();
-        for _ in 0..round % 4 {
+        for _ in 0..round / samples.len() % 4 {
             let at = random.usize(..body.len());
             body[at] = *random.choice(b"[]{}\",:;\\\n 0e-\xc3").unwrap();
         }
@@ -129,4 +130,13 @@ fn a_quote_that_closes_inside_a_cell_is_refused_with_its_lines() {
 fn joined_files_may_each_have_a_byte_order_mark() {
     let body = "\u{feff}id,v\n1,a\n\u{feff}id,v\n2,b\n";
     assert_eq!(read(&manifest("text/csv", ""), body.as_bytes(), 99).unwrap().0.len(), 2);
+}
+
+#[test]
+fn spaces_after_delimiters_are_dropped_only_if_header_and_rows_both_have_them() {
+    let records = |body: &str| read(&manifest("text/csv", ""), body.as_bytes(), 3).unwrap().0;
+    assert_eq!(records("v, id, w\na,   1, \" b, c\"\n"), [r#"{"v":"a","id":"1","w":" b, c"}"#]);
+    assert_eq!(records("v, id, w, x\na, 1, b,\"c\"\n"), [r#"{"v":"a","id":"1","w":"b","x":"c"}"#]);
+    assert_eq!(records("v,id\na, 1\n"), [r#"{"v":"a","id":" 1"}"#]);
+    assert_eq!(records("v, id, w\na, 1,b\n"), [r#"{"v":"a","id":" 1","w":"b"}"#]);
 }

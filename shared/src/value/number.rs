@@ -149,7 +149,7 @@ impl Decimal {
 }
 
 fn split_sign(text: &str) -> (bool, &str) {
-    match text.strip_prefix('-') {
+    match text.strip_prefix(['-', '\u{2212}']) {
         Some(rest) => (true, rest),
         None => (false, text.strip_prefix('+').unwrap_or(text)),
     }
@@ -202,6 +202,7 @@ mod tests {
         assert_eq!(read(" +1.50E2 ", None), Ok("150".into()));
         assert_eq!(read("1.234,5", Some(Comma)), Ok("1234.5".into()));
         assert_eq!(read("-1,234.5", Some(Point)), Ok("-1234.5".into()));
+        assert_eq!(read("\u{2212}0,5", Some(Comma)), Ok("-0.5".into()));
         assert_eq!(read("1,234", None), Err(RowCode::AmbiguousValue));
         assert_eq!(read("12.5", Some(Comma)), Err(RowCode::WrongType));
         assert_eq!(read("0.125", Some(Comma)), Err(RowCode::WrongType));

@@ -169,7 +169,8 @@ fn unreadable(text: &str) -> RowError {
     let (code, problem) = if Decimal::from_json(text).is_ok() {
         (
             RowCode::AmbiguousValue,
-            "is a bare number; set the field's `parse` to \"epoch_seconds\" or \"epoch_millis\"",
+            "is a bare number; set the field's `parse` to \"epoch_seconds\" or \"epoch_millis\", \
+             or if it is a spreadsheet's count of days, format the cell as a date",
         )
     } else if (1..=2).contains(&leading_digits)
         && text[leading_digits..].starts_with(['/', '.', '-'])

@@ -64,6 +64,7 @@ async fn csv_is_read_as_spreadsheets_save_it() {
         "id;ts;n\r\ncafé;1;2\r\n;;\r\nb;1;3\r\n",
         "Readings, March\n\n ID \tTs\tN \ncafé\t1\t2\n\nb\t1\t3",
         "sep=|\n\"id\"|\"ts\"|\"n\"|\n\"café\"|\"1\"|\" 2 \"|\n\"b\"|\"1\"|\"3\"|\n",
+        "n, id, ts\n2, café, 1\n3, \"b\", 1\n",
         "id,ts,n\rcafé,1,2\rid,ts,n\rb,1,3\r",
     ];
     let mut forms: Vec<_> = tables.map(|table| (CSV.to_vec(), table.into())).into();
