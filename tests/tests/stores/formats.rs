@@ -10,7 +10,9 @@ const JSON_LINES: &str =
     "{\"id\":\"café\",\"ts\":1,\"n\":2}\r\n\r\n{\"id\":\"b\",\"ts\":1,\"n\":3}";
 const TABLE: &str = "id,ts,n\ncafé,1,2\nb,1,3\n";
 
-async fn assert_same_rows(forms: Vec<(Vec<(&str, &str)>, Vec<u8>)>) {
+type Headers<'a> = Vec<(&'a str, &'a str)>;
+
+async fn assert_same_rows(forms: Vec<(Headers<'_>, Vec<u8>)>) {
     let fields = "ts = { type = 'number' }\nn = { type = 'number' }";
     let app = App::start(&dataset("", fields)).await;
     let item = |id, n| json!({"pk": id, "sk": "1", "id": id, "ts": 1, "n": n});
