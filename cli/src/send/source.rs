@@ -38,8 +38,8 @@ impl Source {
         }
         // API Gateway passes `text/*` and `application/json` on as UTF-8 text, which would damage
         // gzip and other charsets. It leaves these types alone.
-        let is_text =
-            matches!(&content, Content::InMemory(bytes) if std::str::from_utf8(bytes).is_ok());
+        let is_text = args.charset.is_none()
+            && matches!(&content, Content::InMemory(bytes) if std::str::from_utf8(bytes).is_ok());
         let mut content_type =
             String::from(match args.format.unwrap_or_else(|| format_of(&args.file)) {
                 Format::Csv => "application/csv",

@@ -16,8 +16,7 @@ use axum::{
 };
 
 pub(crate) use call::BasePath;
-use problem::Problem;
-pub(crate) use problem::Refused;
+pub(crate) use problem::{Problem, Refused};
 
 use crate::{Forebay, codes::RequestCode};
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use axum::{Router, body::Body};
+use axum::{Router, body::Body, response::IntoResponse};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, Method, Request};
 use http_body_util::BodyExt;
@@ -16,8 +16,11 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use tower::ServiceExt;
 
-use super::metrics::Metrics;
-use crate::http::{BasePath, Refused};
+use super::{metrics::Metrics, text_body};
+use crate::{
+    codes::{Refusal, RequestCode},
+    http::{BasePath, Problem, Refused},
+};
 
 const NOT_IN_QUERY: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`');
@@ -48,8 +51,11 @@ pub async fn answer(
     metrics: &Metrics,
     event: LambdaRequest,
 ) -> Result<Reply, Error> {
-    let (parts, body) =
-        router.clone().oneshot(Event::read(event)?.into_request()?).await?.into_parts();
+    let response = match Event::read(event)?.into_request() {
+        Ok(request) => router.clone().oneshot(request).await?,
+        Err(refusal) => Problem::from(refusal).into_response(),
+    };
+    let (parts, body) = response.into_parts();
     if let Some(Refused(code)) = parts.extensions.get() {
         metrics.refused(*code);
     }
@@ -116,7 +122,8 @@ impl Event {
         })
     }
 
-    fn into_request(self) -> Result<Request<Body>, Error> {
+    fn into_request(mut self) -> Result<Request<Body>, Refusal> {
+        let invalid = |message| RequestCode::InvalidParameter.because(message);
         let path = utf8_percent_encode(&self.path, NOT_IN_PATH).to_string();
         let (base, route) = path.split_at(route_start(&path));
         let uri = format!(
@@ -124,17 +131,23 @@ impl Event {
             route.trim_start_matches('/'),
             utf8_percent_encode(&self.query, NOT_IN_QUERY)
         );
-        let body = self.body.unwrap_or_default().into_bytes();
+        let body = self.body.unwrap_or_default();
         let body = if self.is_base64 {
-            BASE64_STANDARD.decode(body).or(Err("the event's body is not valid base64"))?
+            BASE64_STANDARD.decode(body).map_err(|_| {
+                invalid("the event's body is not base64; encode it, or unset `isBase64Encoded`")
+            })?
         } else {
-            body
+            text_body::admit(&body, &mut self.headers)?;
+            body.into_bytes()
         };
         let mut request = Request::builder()
             .method(self.method)
             .uri(uri)
             .extension(BasePath(base.into()))
-            .body(body.into())?;
+            .body(body.into())
+            .map_err(|_| {
+                invalid("the URL is too long or malformed; put long values in the body")
+            })?;
         *request.headers_mut() = self.headers;
         Ok(request)
     }

@@ -2,6 +2,7 @@
 
 mod gateway;
 mod metrics;
+mod text_body;
 
 use std::{process::ExitCode, time::Duration};
 
