@@ -1,0 +1,196 @@
+//! A user's folder, the commands that they run in it, and their `forebay dev`.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    ops::Deref,
+    path::PathBuf,
+};
+
+use forebay_tests::Stores;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{
+    REQUESTS, http_client,
+    program::{Program, command},
+    wait_for,
+};
+
+pub struct Folder {
+    root: TempDir,
+    /// What the user's shell exports.
+    pub exports: HashMap<String, String>,
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?}: {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self { root: TempDir::new().unwrap(), exports: HashMap::new() }
+    }
+
+    /// In memory, where the machine offers that, so that the stores wait for no disk.
+    pub fn fast() -> Self {
+        let root = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        Self { root, exports: HashMap::new() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let (path, staged) = (self.path(name), self.path("staged"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&staged, content).and_then(|()| fs::rename(staged, path)).unwrap();
+    }
+
+    pub fn save_settings(&self, text: &str) {
+        self.write("config/forebay.toml", text);
+    }
+
+    fn command(&self, arguments: &str) -> std::process::Command {
+        let mut forebay = command("forebay", self.root.path());
+        forebay.args(arguments.split_whitespace()).envs(&self.exports);
+        forebay
+    }
+
+    pub async fn forebay(&self, arguments: &str) -> Ran {
+        self.forebay_with_input(arguments, "").await
+    }
+
+    pub async fn forebay_with_input(&self, arguments: &str, input: &str) -> Ran {
+        self.write("input", input);
+        let mut forebay = tokio::process::Command::from(self.command(arguments));
+        forebay.stdin(fs::File::open(self.path("input")).unwrap()).kill_on_drop(true);
+        let output = forebay.output().await.unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Ran {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+
+    /// The result of a command that must succeed.
+    pub async fn json(&self, arguments: &str) -> Value {
+        self.forebay(&format!("{arguments} --json")).await.exits(0).json()
+    }
+
+    pub async fn dev(self, flags: &str) -> Dev {
+        let program = Program::start(&mut self.command(&format!("dev --port 0 {flags}")));
+        // It prints its URL once the variables are written.
+        wait_for("forebay dev to start", async || {
+            program.assert_running();
+            program.output().contains("http://127.0.0.1:").then_some(())
+        })
+        .await;
+        let lines = fs::read_to_string(self.path(".forebay/env")).unwrap();
+        let pairs = lines.lines().map(|line| line["export ".len()..].split_once('=').unwrap());
+        let variables: HashMap<String, String> =
+            pairs.map(|(name, value)| (name.into(), value.trim_matches('\'').into())).collect();
+        Dev {
+            program,
+            url: variables["FOREBAY_URL"].clone(),
+            stores: Stores::at(variables).await,
+            client: http_client(),
+            folder: self,
+        }
+    }
+}
+
+pub struct Dev {
+    program: Program,
+    pub url: String,
+    pub stores: Stores,
+    client: reqwest::Client,
+    folder: Folder,
+}
+
+impl Deref for Dev {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.folder
+    }
+}
+
+impl Dev {
+    /// With these settings, and no schedule.
+    pub async fn idle(settings: &str) -> Self {
+        let folder = Folder::new();
+        folder.save_settings(settings);
+        folder.dev("--no-schedule").await
+    }
+
+    pub fn output(&self) -> String {
+        self.program.output()
+    }
+
+    pub async fn prints(&self, text: &str) {
+        wait_for(text, async || self.output().contains(text).then_some(())).await;
+    }
+
+    /// With SIGKILL.
+    pub fn kill(mut self) -> Folder {
+        self.program.kill();
+        self.folder
+    }
+
+    /// Posts readings, and gives the request's id.
+    pub async fn post(&self, body: String) -> String {
+        let reply = self.client.post(format!("{}{REQUESTS}", self.url)).body(body).send().await;
+        let answer: Value = reply.unwrap().json().await.unwrap();
+        answer["requestId"].as_str().unwrap_or_else(|| panic!("refused: {answer}")).into()
+    }
+
+    pub async fn receipt(&self, id: &str) -> Value {
+        let reply = self.client.get(format!("{}{REQUESTS}/{id}", self.url)).send().await;
+        reply.unwrap().json().await.unwrap()
+    }
+
+    pub async fn receipt_once(&self, id: &str, status: &str) -> Value {
+        wait_for(status, async || Some(self.receipt(id).await).filter(|it| it["status"] == status))
+            .await
+    }
+
+    pub async fn item_count(&self) -> usize {
+        self.stores.count(&self.stores.variables["FOREBAY_TABLE"]).await
+    }
+
+    /// Every object's key and every item of both tables, to compare with a later one.
+    pub async fn snapshot(&self) -> Vec<String> {
+        let mut all = self.stores.keys("").await;
+        for table in ["FOREBAY_TABLE", "FOREBAY_STATE_TABLE"] {
+            let items = self.stores.scan(&self.stores.variables[table]).await;
+            all.extend(items.iter().map(|item| format!("{:?}", BTreeMap::from_iter(item))));
+        }
+        all
+    }
+}

@@ -1,0 +1,12 @@
+//! The built programs, run as their users and Lambda run them, in real time.
+
+mod commands;
+mod dev;
+mod functions;
+mod gateway;
+mod harness;
+mod repairs;
+mod scale;
+mod send;
+mod stack;
+mod telemetry;

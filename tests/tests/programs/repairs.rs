@@ -1,0 +1,128 @@
+//! `retry`, `redrive`, `discard` and `replay`.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Three rejected rows, and their request's id.
+async fn with_rejected_rows() -> (Dev, String) {
+    let dev = Dev::idle(&settings(DATE_SCORE)).await;
+    let id = dev.post(readings(0..3)).await;
+    dev.json("process").await;
+    (dev, id)
+}
+
+#[tokio::test]
+async fn a_dry_run_counts_and_changes_nothing() {
+    let dev = Folder::new().dev("--no-schedule --fail-writes 40").await;
+    dev.post(readings(0..60)).await;
+    dev.post(r#"[{"deviceId":"a"},{"deviceId":"b"}]"#.into()).await;
+    dev.json("process").await;
+    dev.post(readings(60..61)).await;
+    dev.write("more.json", readings(61..65));
+    let (before, filed) = (dev.snapshot().await, dev.stores.lines("failed/").await.len());
+
+    for (command, text) in [
+        ("process", "would process 1 request"),
+        ("retry", &format!("would retry {filed} row")),
+        ("redrive", "would redrive 2 rows"),
+        ("discard", "would discard 2 rows"),
+        ("replay", "would replay 2 requests"),
+        ("pause", "would be paused"),
+        ("resume", "would be resumed"),
+        ("send more.json", "4 records"),
+    ] {
+        dev.forebay(&format!("{command} --dry-run")).await.exits(0).says(text);
+        assert!(dev.json(&format!("{command} --dry-run")).await.is_object());
+        assert_eq!(dev.snapshot().await, before, "{command}");
+    }
+}
+
+#[tokio::test]
+async fn retry_exits_with_3_while_rows_are_left_and_spares_a_newer_row() {
+    let dev = Folder::new().dev("--no-schedule --fail-writes 70").await;
+    let id = dev.post(readings(0..60)).await;
+    dev.json("process").await;
+    dev.forebay("retry").await.exits(3);
+    let dev = dev.kill().dev("--no-schedule").await;
+    let device = dev.stores.lines("failed/").await[0]["row"].as_u64().unwrap() as usize;
+    let mut newer = reading(device);
+    newer["score"] = 999.into();
+    dev.post(newer.to_string()).await;
+    dev.json("process").await;
+
+    let report = dev.json("retry --code write_failed").await;
+
+    assert_eq!(report["datasets"]["readings"]["rows"]["superseded"], 1);
+    assert_eq!(dev.receipt(&id).await["status"], "completed");
+    assert_eq!(dev.stores.items().await[&key(device)]["score"], 999);
+}
+
+#[tokio::test]
+async fn redrive_lands_rejected_rows_once_the_setting_is_mended() {
+    let (dev, id) = with_rejected_rows().await;
+    dev.forebay("redrive").await.exits(3);
+    dev.save_settings(&settings(NUMBER_SCORE));
+    dev.json("redrive --code key_too_long").await;
+    assert_eq!(dev.item_count().await, 0);
+
+    let report = dev.json("redrive").await;
+
+    assert_eq!(report["datasets"]["readings"]["rows"]["written"], 3);
+    assert_eq!(dev.receipt(&id).await["status"], "completed");
+    assert_eq!(dev.stores.keys("rejected/").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn discard_asks_first() {
+    let (dev, id) = with_rejected_rows().await;
+    let before = dev.snapshot().await;
+    for answer in ["", "\n", "n\n", "yesterday\n"] {
+        let ran = dev.forebay_with_input("discard", answer).await;
+        ran.exits(1).says("This deletes 3 rejected rows").says("nothing was discarded");
+    }
+    assert_eq!(dev.snapshot().await, before);
+
+    dev.forebay_with_input("discard", "y\n").await.exits(0).says("discarded 3 rows");
+
+    assert_eq!(dev.stores.keys("rejected/").await, [""; 0]);
+    assert_eq!(dev.receipt(&id).await["rows"]["rejected"], 3);
+}
+
+#[tokio::test]
+async fn discard_with_yes_deletes_only_the_selected_rows() {
+    let (dev, id) = with_rejected_rows().await;
+    dev.post(readings(3..5)).await;
+    dev.json("process").await;
+
+    let report = dev.json(&format!("discard --yes --request {id}")).await;
+
+    assert_eq!(report["datasets"]["readings"]["rows"]["total"], 3);
+    assert_eq!(dev.stores.lines("rejected/").await.len(), 2);
+}
+
+#[tokio::test]
+async fn replay_corrects_wrong_values_and_leaves_newer_rows_alone() {
+    let score_from =
+        |name| settings(&format!(r#"score = {{ type = "number", from = "/{name}" }}"#));
+    let row =
+        |device, right| json!({"deviceId": device, "time": TIME, "wrong": -1, "right": right});
+    let dev = Dev::idle(&score_from("wrong")).await;
+    let scores = async || -> Value {
+        dev.stores.items().await.values().map(|item| item["score"].clone()).collect()
+    };
+    let id = dev.post(json!([row("d0", 10), row("d1", 11)]).to_string()).await;
+    dev.json("process").await;
+    dev.save_settings(&score_from("right"));
+    dev.post(row("d1", 99).to_string()).await;
+    dev.json("process").await;
+    assert_eq!(scores().await, json!([-1, 99]));
+
+    let report = dev.json(&format!("replay --request {id}")).await;
+    dev.json("process").await;
+
+    assert_eq!(scores().await, json!([10, 99]));
+    let replay = report["datasets"]["readings"]["replays"][&id].as_str().unwrap();
+    let rows = &dev.receipt(replay).await["rows"];
+    assert_eq!([&rows["written"], &rows["superseded"]], [1, 1]);
+}

@@ -1,0 +1,198 @@
+//! The functions under the largest loads that they are meant for, each within 128 MB.
+//!
+//! `cargo test --profile soak --workspace --test programs -- --ignored --nocapture` shows figures.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use axum::{Router, http::StatusCode};
+use bytes::Bytes;
+use forebay_tests::gzip;
+use futures::{StreamExt, stream};
+use http::HeaderMap;
+use tokio::sync::Mutex;
+
+use crate::harness::*;
+
+const MEMORY_MEGABYTES: u64 = 128;
+const ROWS_A_REQUEST: usize = 10_000;
+
+/// One test at a time, so that its figures are its own.
+static MACHINE: Mutex<()> = Mutex::const_new(());
+
+async fn start(fields: &str) -> Dev {
+    let folder = Folder::fast();
+    folder.save_settings(&settings(fields));
+    folder.dev("--no-schedule").await
+}
+
+fn assert_small(name: &str, function: &Function) {
+    let peak = function.program.peak_megabytes();
+    println!("{name}: peak {peak} MB");
+    assert!(peak < MEMORY_MEGABYTES, "{name} held {peak} MB");
+}
+
+/// Gives the requests' ids.
+async fn post_rows(receive: &Function, rows: usize) -> Vec<String> {
+    let firsts = stream::iter((0..rows).step_by(ROWS_A_REQUEST));
+    firsts.then(|first| receive.post(readings(first..first + ROWS_A_REQUEST))).collect().await
+}
+
+/// Runs `process` until nothing is pending, and gives the number of runs.
+async fn drain(dev: &Dev, process: &Function, time: Duration) -> u32 {
+    for runs in 1..=200 {
+        process.invoke_within(event("process.json"), time).await;
+        if dev.stores.keys("pending/").await.is_empty() {
+            return runs;
+        }
+    }
+    panic!("the backlog does not drain:\n{}", process.program.output());
+}
+
+async fn assert_all_are(status: &str, ids: &[String], receive: &Function) {
+    for id in ids {
+        assert_eq!(receive.receipt(id).await["status"], status);
+    }
+}
+
+/// The URL of a DynamoDB that fails every write of a row, and passes the probe and all else on.
+async fn failing_every_row(dev: &Dev) -> String {
+    let (client, real) = (http_client(), dev.stores.variables["AWS_ENDPOINT_URL_DYNAMODB"].clone());
+    let answer = async move |headers: HeaderMap, body: Bytes| {
+        let text = std::str::from_utf8(&body).unwrap();
+        if text.contains(r#""Statements""#) || text.contains(r#"":tag""#) {
+            let failure = r#"{"__type":"InternalServerError"}"#;
+            return (StatusCode::INTERNAL_SERVER_ERROR, HeaderMap::new(), Bytes::from(failure));
+        }
+        let reply = client.post(real).headers(headers).body(body).send().await.unwrap();
+        (reply.status(), reply.headers().clone(), reply.bytes().await.unwrap())
+    };
+    serve(Router::new().fallback(answer)).await
+}
+
+#[tokio::test]
+#[ignore = "takes minutes; run it in the soak profile"]
+async fn two_hundred_thousand_failed_rows_are_all_filed_and_all_recovered() {
+    const ROWS: usize = 200_000;
+    let _alone = MACHINE.lock().await;
+    let dev = start(NUMBER_SCORE).await;
+    let failing = failing_every_row(&dev).await;
+    let receive = dev.function("receive").await;
+    let process = dev.function_with("process", &[("AWS_ENDPOINT_URL_DYNAMODB", &failing)]).await;
+    let ids = post_rows(&receive, ROWS).await;
+
+    let began = Instant::now();
+    let runs = drain(&dev, &process, Duration::from_secs(180)).await;
+    println!("{ROWS} rows filed in {:.1?}, by {runs} runs", began.elapsed());
+    assert_eq!(dev.stores.lines("failed/").await.len(), ROWS);
+    assert_eq!(dev.item_count().await, 0);
+    assert_all_are("retrying", &ids, &receive).await;
+
+    let (retry, began) = (dev.function("retry").await, Instant::now());
+    retry.invoke_within(event("retry.json"), Duration::from_secs(900)).await;
+    println!("{ROWS} rows recovered in {:.1?}", began.elapsed());
+    assert_eq!(dev.item_count().await, ROWS);
+    assert_eq!(dev.stores.keys("failed/").await, [""; 0]);
+    assert_all_are("completed", &ids, &receive).await;
+    assert_small("receive", &receive);
+    assert_small("process", &process);
+    assert_small("retry", &retry);
+}
+
+#[tokio::test]
+#[ignore = "takes minutes; run it in the soak profile"]
+async fn twenty_thousand_pending_requests_are_all_drained() {
+    let _alone = MACHINE.lock().await;
+    for requests in [2_000, 20_000] {
+        let dev = start(NUMBER_SCORE).await;
+        let post = async |n: usize| drop(dev.post(readings(2 * n..2 * n + 2)).await);
+        stream::iter(0..requests).for_each_concurrent(8, &post).await;
+        let (process, began) = (dev.function("process").await, Instant::now());
+
+        let runs = drain(&dev, &process, Duration::from_secs(180)).await;
+
+        println!("{requests} requests drained in {:.1?}, by {runs} runs", began.elapsed());
+        assert_eq!(dev.item_count().await, 2 * requests);
+        assert_eq!(dev.stores.keys("archive/").await.len(), requests);
+        assert_small("process", &process);
+    }
+}
+
+fn lines(devices: Range<usize>) -> String {
+    devices.map(|device| reading(device).to_string() + "\n").collect()
+}
+
+#[tokio::test]
+#[ignore = "takes minutes; run it in the soak profile"]
+async fn an_upload_of_a_million_rows_completes_over_several_short_runs() {
+    const ROWS: usize = 1_000_000;
+    let _alone = MACHINE.lock().await;
+    let dev = start(NUMBER_SCORE).await;
+    dev.write("million.jsonl", lines(0..ROWS));
+    let sent = dev.json("send million.jsonl").await;
+    let (process, began) = (dev.function("process").await, Instant::now());
+
+    // The first run is short enough for any machine to need another.
+    process.invoke_within(event("process.json"), Duration::from_secs(2)).await;
+    assert_eq!(dev.stores.keys("pending/").await.len(), 1);
+    let runs = 1 + drain(&dev, &process, Duration::from_secs(15)).await;
+
+    println!("{ROWS} rows written in {:.1?}, by {runs} runs", began.elapsed());
+    let receipt = dev.receipt(sent["requestId"].as_str().unwrap()).await;
+    assert_eq!(receipt["status"], "completed");
+    assert_eq!(receipt["rows"]["written"], ROWS);
+    assert_eq!(dev.item_count().await, ROWS);
+    assert_small("process", &process);
+}
+
+#[tokio::test]
+#[ignore = "its figures mean something only in the soak profile"]
+async fn a_gzip_of_gigabytes_and_endless_brackets_are_refused() {
+    let _alone = MACHINE.lock().await;
+    let dev = start("").await;
+    let receive = dev.function("receive").await;
+    // Gzip files can be joined, which saves compressing gigabytes here.
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    std::io::Write::write_all(&mut encoder, &vec![b' '; 50_000_000]).unwrap();
+    let part = encoder.finish().unwrap();
+    let parts = 4_000_000 / part.len();
+    assert!(parts * 50_000_000 > 2_000_000_000);
+    let brackets = format!(r#"[{{"a":{}{}}}]"#, "[".repeat(100_000), "]".repeat(100_000));
+
+    for (name, body, status, code) in [
+        ("a 4 MB gzip of gigabytes", part.repeat(parts), 413, "inflated_too_large"),
+        ("100,000 brackets", brackets.clone().into_bytes(), 422, "nesting_too_deep"),
+        ("100,000 brackets in gzip", gzip(brackets.as_bytes()), 422, "nesting_too_deep"),
+    ] {
+        let (event, began) = (post_event("application/octet-stream", body), Instant::now());
+        receive.call(event).await.refused(status, code);
+        println!("{name}: refused in {:.1?}", began.elapsed());
+    }
+    assert_eq!(dev.stores.keys("").await, [""; 0]);
+    assert_small("receive", &receive);
+}
+
+#[tokio::test]
+#[ignore = "takes a minute; run it in the soak profile"]
+async fn one_redrive_lands_forty_thousand_rows_that_a_wrong_setting_rejected() {
+    const ROWS: usize = 40_000;
+    let _alone = MACHINE.lock().await;
+    let dev = start(DATE_SCORE).await;
+    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let ids = post_rows(&receive, ROWS).await;
+    assert_eq!(process.tick().await["rows"]["rejected"], ROWS);
+    assert_all_are("completed_with_errors", &ids, &receive).await;
+    dev.save_settings(&settings(NUMBER_SCORE));
+
+    let began = Instant::now();
+    dev.json("redrive").await;
+
+    println!("{ROWS} rows redriven in {:.1?}", began.elapsed());
+    assert_eq!(dev.item_count().await, ROWS);
+    assert_eq!(dev.stores.keys("rejected/").await, [""; 0]);
+    assert_all_are("completed", &ids, &receive).await;
+    assert_small("receive", &receive);
+    assert_small("process", &process);
+}

@@ -1,0 +1,104 @@
+//! `--stack`, against a stand-in for CloudFormation and Lambda before the real `process`.
+
+use std::sync::Arc;
+
+use axum::{Json, Router, http::StatusCode, routing::post};
+use bytes::Bytes;
+use forebay_tests::policy::TEMPLATE;
+
+use crate::harness::*;
+
+const NO_SUCH_STACK: &str = "<ErrorResponse><Error><Code>ValidationError</Code>\
+    <Message>Stack does not exist</Message></Error></ErrorResponse>";
+
+/// The template's outputs, each with the value that it has when `dev` stands for the stack.
+fn outputs(dev: &Dev) -> String {
+    let variables = &dev.stores.variables;
+    let outputs = TEMPLATE["Outputs"].as_mapping().unwrap().iter().map(|(key, output)| {
+        let value = match output["Value"].as_str().unwrap() {
+            "Bucket" => &variables["FOREBAY_BUCKET"],
+            "DataTable" => &variables["FOREBAY_TABLE"],
+            "StateTable" => &variables["FOREBAY_STATE_TABLE"],
+            "ArchiveDays" | "ReceiptDays" => "30",
+            url if url.contains("${Api}") => &dev.url,
+            resource => resource,
+        };
+        let key = key.as_str().unwrap();
+        format!("<member><OutputKey>{key}</OutputKey><OutputValue>{value}</OutputValue></member>")
+    });
+    outputs.collect()
+}
+
+/// The folder of an operator whose account has the stacks `shop`, which is `dev`, and `other`.
+async fn operator(dev: &Dev) -> Folder {
+    let (outputs, process) = (outputs(dev), Arc::new(dev.function("process").await));
+    let describe = async move |form: String| {
+        let outputs = match form.split('&').find_map(|pair| pair.strip_prefix("StackName=")) {
+            Some("shop") => &outputs,
+            Some("other") => "",
+            _ => return Err((StatusCode::BAD_REQUEST, NO_SUCH_STACK)),
+        };
+        Ok(format!(
+            "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>{outputs}\
+             </Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>"
+        ))
+    };
+    let invoke = async move |event: Bytes| {
+        Json(process.invoke(serde_json::from_slice(&event).unwrap()).await)
+    };
+    let aws = Router::new()
+        .route("/", post(describe))
+        .route("/2015-03-31/functions/ProcessFunction/invocations", post(invoke));
+
+    let mut folder = Folder::new();
+    folder.exports = dev.stores.variables.clone();
+    folder.exports.retain(|name, _| name.starts_with("AWS_"));
+    folder.exports.insert("AWS_ENDPOINT_URL".into(), serve(aws).await);
+    folder
+}
+
+#[tokio::test]
+async fn commands_find_a_stack_by_its_outputs_and_use_its_deployed_settings() {
+    let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
+    let operator = operator(&dev).await;
+    operator.save_settings(&settings(DATE_SCORE));
+    operator.write("a.json", readings(0..3));
+
+    let sent = operator.json("send a.json --stack shop").await;
+    assert_eq!(operator.json("status --stack shop").await["datasets"][0]["backlog"], 1);
+    operator.json("process --stack shop").await;
+
+    let id = sent["requestId"].as_str().unwrap();
+    assert_eq!(operator.json(&format!("status {id} --stack shop")).await["status"], "completed");
+    assert_eq!(dev.item_count().await, 3);
+    assert_eq!(dev.stores.keys("archive/").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_stack_that_is_missing_or_not_forebays_is_named_as_such() {
+    let dev = Dev::idle(&settings("")).await;
+    let operator = operator(&dev).await;
+
+    operator.forebay("status --stack gone").await.exits(1).says("Stack does not exist");
+    operator.forebay("status --stack other").await.exits(1).says("has no output ApiUrl");
+}
+
+#[tokio::test]
+async fn check_compares_the_local_settings_with_the_stacks_tables() {
+    let dev = Dev::idle(&settings("")).await;
+    let operator = operator(&dev).await;
+    dev.stores.create_table("Shared", &[("deviceKey".into(), false)]).await;
+    let on_table = |table: &str, key: &str| {
+        operator.save_settings(&format!(
+            "[datasets.readings]\ntable = \"{table}\"\nwrite = \"replace\"\n\
+             partition_key = {{ name = \"{key}\", value = \"{{id}}\" }}"
+        ));
+    };
+
+    on_table("Shared", "deviceKey");
+    assert_eq!(operator.json("check --stack shop").await["tablesChecked"], true);
+    on_table("Shared", "pk");
+    operator.forebay("check --stack shop").await.exits(1).says("readings: ").says("deviceKey");
+    on_table("Absent", "pk");
+    operator.forebay("check --stack shop").await.exits(1).says("ResourceNotFound");
+}

@@ -1,0 +1,109 @@
+//! The functions' logs and metrics.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use forebay_tests::policy::TEMPLATE;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const PRIVATE: &str = "private-detail";
+
+/// A request with written, failed and rejected rows, and two refusals. Gives the request's id and
+/// the logs of receive, process and retry.
+async fn an_eventful_day() -> (String, [Vec<Value>; 3]) {
+    let dev = Folder::new().dev("--no-schedule --fail-writes 40").await;
+    let start = async |name| dev.function_with(name, &[("FOREBAY_STACK", "shop")]).await;
+    let (receive, process, retry) =
+        (start("receive").await, start("process").await, start("retry").await);
+    let row = |n| json!({"deviceId": format!("{PRIVATE}{n}"), "time": TIME, "note": PRIVATE});
+    let bad = json!({"deviceId": "a", "time": TIME, "score": PRIVATE});
+
+    let id = receive.post(Value::from_iter((0..60).map(row).chain([bad])).to_string()).await;
+    let unreadable = post_event("application/json", format!("[{{\"{PRIVATE}\": {PRIVATE}"));
+    receive.call(unreadable).await.refused(400, "invalid_json");
+    let mut stranger = event("receive.json");
+    stranger["headers"]["authorization"] = format!("Bearer {PRIVATE}").into();
+    receive.call(stranger).await.refused(401, "invalid_token");
+    process.tick().await;
+    retry.tick().await;
+    (id, [receive.log(), process.log(), retry.log()])
+}
+
+#[tokio::test]
+async fn logs_are_json_lines_with_the_request_id_and_no_token_or_record() {
+    let (id, logs) = an_eventful_day().await;
+
+    for log in logs {
+        assert!(log.iter().any(|line| line["requestId"] == id), "{log:#?}");
+        let text = Value::from(log).to_string();
+        for secret in [PRIVATE, TOKEN, &sha256(TOKEN)] {
+            assert!(!text.contains(secret), "{secret} is in {text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_event_that_cannot_be_read_is_not_quoted_in_the_log() {
+    let dev = Dev::idle(&settings("")).await;
+    let receive = dev.function("receive").await;
+    let mut unreadable = post_event("application/json", PRIVATE);
+    unreadable["requestContext"] = PRIVATE.into();
+
+    let (outcome, _) = receive.try_invoke(unreadable, std::time::Duration::from_secs(29)).await;
+
+    assert_eq!(outcome, "error");
+    let text = Value::from(receive.log()).to_string();
+    assert!(!text.contains(PRIVATE) && !text.contains(TOKEN), "{text}");
+    receive.post(readings(0..1)).await;
+}
+
+/// Those in the `Forebay` namespace, each of which must have the one dimension `Stack`.
+fn metrics_in_the_template() -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for resource in TEMPLATE["Resources"].as_mapping().unwrap().values() {
+        let properties = &resource["Properties"];
+        if properties["Namespace"] == "Forebay" {
+            assert_eq!(properties["Dimensions"][0]["Name"], "Stack");
+            assert!(properties["Dimensions"][1].is_null());
+            names.insert(properties["MetricName"].as_str().unwrap().into());
+        }
+    }
+    assert!(!names.is_empty());
+    let body = TEMPLATE["Resources"]["Dashboard"]["Properties"]["DashboardBody"].as_str().unwrap();
+    let dashboard: Value = serde_json::from_str(body).unwrap();
+    let widgets = dashboard["widgets"].as_array().unwrap().iter();
+    let metrics = widgets.filter_map(|widget| widget["properties"]["metrics"].as_array()).flatten();
+    for metric in metrics.filter(|metric| metric[0] == "Forebay") {
+        assert_eq!(metric.as_array().unwrap()[2..], ["Stack", "${AWS::StackName}"]);
+        names.insert(metric[1].as_str().unwrap().into());
+    }
+    names
+}
+
+#[tokio::test]
+async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_name() {
+    let (_, logs) = an_eventful_day().await;
+
+    let mut sums = BTreeMap::<String, u64>::new();
+    for line in logs.iter().flatten().filter(|line| line["_aws"].is_object()) {
+        let directive = &line["_aws"]["CloudWatchMetrics"][0];
+        assert!(line["_aws"]["Timestamp"].is_u64());
+        assert_eq!(directive["Namespace"], "Forebay");
+        assert_eq!(directive["Dimensions"], json!([["Stack"]]));
+        assert_eq!(line["Stack"], "shop");
+        for metric in directive["Metrics"].as_array().unwrap() {
+            let name = metric["Name"].as_str().unwrap();
+            *sums.entry(name.into()).or_default() += line[name].as_u64().unwrap();
+        }
+    }
+
+    assert!(
+        TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["FOREBAY_STACK"]
+            == "AWS::StackName"
+    );
+    assert_eq!(sums.keys().cloned().collect::<BTreeSet<_>>(), metrics_in_the_template());
+    let counted = ["ProcessRuns", "RetryRuns", "Backlog", "RowsRejected", "RequestsRefused"];
+    assert_eq!(counted.map(|name| sums[name]), [1, 1, 1, 1, 2]);
+    assert_eq!(sums["RowsWritten"] + sums["RowsAwaitingRetry"], 60);
+}
