@@ -22,6 +22,12 @@ impl Auditor {
     pub async fn account_for_every_row(&mut self, app: &App, model: &Model) {
         let (table, ranked, pending) =
             (app.stores.items().await, model.ranked(), app.stores.keys("pending/").await);
+        // A row's own replay outranks it too.
+        let items = app.stores.scan("forebay").await;
+        let replayed =
+            items.iter().filter(|item| !item["_forebay_d"].as_s().unwrap().ends_with("#0"));
+        let replayed: BTreeSet<_> =
+            replayed.map(|item| item["mark"].as_s().unwrap().as_str()).collect();
         for request in &model.requests {
             let (id, is_pending) =
                 (&request.id, pending.iter().any(|key| key.contains(&request.id)));
@@ -68,7 +74,11 @@ impl Auditor {
                             .map(|item| ranked[item["mark"].as_str().unwrap()].0);
                         let own = Some(ranked[mark].0);
                         assert!(
-                            if state == "written" { holder >= own } else { holder > own },
+                            if state == "written" || replayed.contains(mark) {
+                                holder >= own
+                            } else {
+                                holder > own
+                            },
                             "{mark} is {state}, and the item is from {holder:?}"
                         );
                         self.settled.insert(mark.into(), state.into());

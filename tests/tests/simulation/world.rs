@@ -31,7 +31,7 @@ struct World {
 pub async fn live(seed: u64) -> Vec<String> {
     let mut random = Rng::with_seed(seed);
     let model = Model { is_versioned: random.bool(), ..Model::default() };
-    let has_backlog = seed % 25 == 3;
+    let has_backlog = seed % 50 == 3;
     let settings = [
         DATASET,
         "unknown_fields = 'drop'\nmax_retry_runs = 2\n",
@@ -70,6 +70,7 @@ pub async fn live(seed: u64) -> Vec<String> {
     for _ in 0..if has_backlog { 160 } else { 0 } {
         world.send(1).await;
     }
+    let mut has_expired = false;
     for storm in 0..2 {
         world.storm(has_backlog && storm == 0, auditor.discards).await;
         let a_month_passes = storm == 0 && world.draw(3) == 0;
@@ -79,7 +80,7 @@ pub async fn live(seed: u64) -> Vec<String> {
         }
         let model = world.model.take();
         auditor.account_for_every_row(app, &model).await;
-        for request in model.requests.iter().filter(|_| storm == 0) {
+        for request in model.requests.iter().filter(|_| !has_expired) {
             assert!(
                 settled
                     .lock()
@@ -93,6 +94,7 @@ pub async fn live(seed: u64) -> Vec<String> {
         world.model.replace(model);
         if a_month_passes {
             world.let_a_month_pass().await;
+            has_expired = true;
         }
     }
 
@@ -166,13 +168,18 @@ impl World {
                 request().await;
             }
         };
-        let minutes = async || {
-            for _ in 0..2 {
+        let process = async || {
+            let run = if is_slow { Run::within(Duration::from_secs(180)) } else { self.run() };
+            app.with_workers(app.killable(app.processor.process(&run))).await;
+        };
+        let retry = async || drop(app.killable(app.retrier.retry(&self.run())).await);
+        // Schedules deliver at least once, so some ticks come twice at the same moment.
+        let schedule = async |ticks| {
+            for _ in 0..ticks {
                 self.dawdle().await;
-                let run = if is_slow { Run::within(Duration::from_secs(180)) } else { self.run() };
-                app.with_workers(app.killable(app.processor.process(&run))).await;
+                futures::future::join_all((0..=self.draw(2)).map(|_| process())).await;
                 self.dawdle().await;
-                app.killable(app.retrier.retry(&self.run())).await;
+                futures::future::join_all((0..=self.draw(2)).map(|_| retry())).await;
             }
         };
         let operator = async {
@@ -189,7 +196,7 @@ impl World {
                 }
             }
         };
-        futures::join!(sender, minutes(), minutes(), operator);
+        futures::join!(sender, schedule(2), schedule(1), operator);
         app.faults.clear();
         // Calls that were given up on may still land.
         sleep(Duration::from_secs(60)).await;

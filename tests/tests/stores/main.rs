@@ -12,6 +12,7 @@ mod limits;
 mod mistakes;
 mod real_files;
 mod receipts;
+mod released;
 mod senders;
 mod signatures;
 mod support;
