@@ -69,7 +69,7 @@ isolate() {
 
 build_forebay() {
   [[ -z ${FOREBAY_BIN:-} ]] || return 0
-  cargo build --locked -p forebay
+  cargo build --locked --workspace --bins
   export FOREBAY_BIN=$CARGO_TARGET_DIR/debug/forebay
 }
 

@@ -16,7 +16,8 @@ pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
     after_help = "\
 Commands find their deployment by --stack, else by FOREBAY_* variables, else a running `forebay dev`.
 
-Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left rows or requests that need attention."
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or
+for send, retry and redrive, left rows set aside."
 )]
 pub struct Cli {
     #[command(subcommand)]

@@ -25,9 +25,9 @@ pub use config::{Environment, Settings, SettingsError};
 pub use http::Api;
 pub use ids::{DatasetName, InvalidName, RequestId, SenderName};
 pub use limits::{BODY_BYTES, UPLOAD_BYTES};
+pub use pipeline::{DatasetOverview, DatasetReport, Forebay, Progress, Run, RunReport, Selection};
 #[doc(hidden)]
 pub use pipeline::{workers::Assignment, write::QUICK_TRIES};
-pub use pipeline::{DatasetOverview, DatasetReport, Forebay, Progress, Run, RunReport, Selection};
 pub use receipt::{PayloadError, Receipt, RowCounts, Status};
 #[doc(hidden)]
 pub use store::TableKeys;

@@ -25,7 +25,8 @@ use crate::{
 
 /// Requests smaller than this are scouted together.
 const OWN_SCOUT_ROWS: usize = 8;
-/// After this many requests of only new keys, one scout a request is enough.
+/// After this many requests of only new keys, one scout a request is enough, and the scouts share
+/// a batch of `INSERT`s. A request that is resent then costs one unit more.
 const TRUSTED_STREAK: u32 = 8;
 const PLAN_BYTES: usize = 2 << 20;
 const BATCH_BYTES: usize = 256 * 1024;
@@ -171,9 +172,18 @@ impl Plan<'_> {
         let pooled = small.concat();
         strands.push(&pooled);
 
+        let (mut inserts, mut updates, mut singles) = (Vec::new(), Vec::new(), Vec::new());
+        if self.shift.new_streak.get() >= TRUSTED_STREAK {
+            let scouts: Vec<_> =
+                strands.iter().filter_map(|strand| strand.first().copied()).collect();
+            let doubtful = self.batches(BatchKind::Insert, &scouts).await;
+            let inserted = strands.extract_if(.., |strand| {
+                strand.first().is_some_and(|scout| !doubtful.contains(scout))
+            });
+            inserted.for_each(|strand| inserts.extend(&strand[1..]));
+        }
         let scouted =
             stream::iter(strands).map(|strand| self.scout_strand(strand)).buffered(QUEUED_SINGLES);
-        let (mut inserts, mut updates, mut singles) = (Vec::new(), Vec::new(), Vec::new());
         for (existed, rest) in scouted.collect::<Vec<_>>().await {
             match existed {
                 Some(false) => inserts.extend(rest),

@@ -90,7 +90,7 @@ impl Shift<'_> {
         // One leader at a time, so that workers never take the concurrency that `receive` needs.
         let Some(lease) = Lease::take(self, LeaseKey::Workers).await? else { return Ok(()) };
         let until = self.forebay.clock.millis()
-            + self.deadline.commits.saturating_duration_since(Instant::now()).as_millis() as i64;
+            + self.deadline.end.saturating_duration_since(Instant::now()).as_millis() as i64;
         let invoke = async |share| {
             let assignment = Assignment {
                 v: FormatV1,

@@ -130,8 +130,9 @@ impl<'a> DataTable<'a> {
         let mut values: Attributes =
             operand.map(|operand| (":tag".into(), operand)).into_iter().collect();
         let returning = reporting.then_some(ReturnValue::AllOld);
+        // For an update of a new item, the embedded DynamoDB gives the key as the old item.
         let stored = |old: Option<Attributes>| Met::Stored {
-            existed: reporting.then(|| old.is_some_and(|old| !old.is_empty())),
+            existed: reporting.then(|| old.is_some_and(|old| old.len() > self.dataset.keys.len())),
         };
 
         if self.dataset.write == WriteMode::Replace {

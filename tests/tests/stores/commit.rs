@@ -86,6 +86,23 @@ async fn new_rows_go_in_batches_and_no_row_is_billed_twice() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn after_many_new_requests_scouts_share_a_batch_and_still_find_a_resent_one() {
+    let app = App::start(DATASET).await;
+    // The first hundred are in flight together, and the last five follow them.
+    for request in (0..104).chain([0]) {
+        app.send(records(request * 8..request * 8 + 8)).await;
+    }
+    app.faults.take_calls();
+    assert_eq!(app.process().await.rows().written, 105 * 8);
+
+    let calls = app.faults.take_calls();
+    assert_eq!(writes(&calls).0, 105 * 8 + 1, "only the resent request's scout is billed twice");
+    let singles = calls.iter().filter(|call| call.rows.len() == 1);
+    assert_eq!(singles.filter(|call| call.rows[0].contains("row-808\"")).count(), 0);
+    assert_eq!(app.stores.count("forebay").await, 104 * 8);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batched_merge_keeps_to_the_condition_and_removes_absent_fields() {
     let app = App::start(&merging().replace("write =", "version = 'n'\nwrite =")).await;
     let rows = |row: &dyn Fn(usize) -> serde_json::Value| {
