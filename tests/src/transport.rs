@@ -18,6 +18,7 @@ use aws_smithy_runtime_api::client::{
 };
 use aws_smithy_types::body::SdkBody;
 use bytes::Bytes;
+use futures::TryFutureExt;
 use serde_json::{Value, json};
 use tokio::{runtime::Runtime, sync::watch, time::sleep};
 
@@ -57,7 +58,9 @@ impl Wire {
         assert_eq!(request.uri().host(), Some("127.0.0.1"), "tests reach loopback only");
         let client = self.0.clone();
         in_background(async move {
-            let reply = client.execute(request.try_into().unwrap()).await.unwrap();
+            // MinIO closes a connection after refusing a PUT, and the next call may meet that.
+            let send = || client.execute(request.clone().try_into().unwrap());
+            let reply = send().or_else(|_| send()).or_else(|_| send()).await.unwrap();
             let (status, headers) = (reply.status(), reply.headers().clone());
             let mut response = Response::new(reply.bytes().await.unwrap());
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
