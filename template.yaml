@@ -151,7 +151,7 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
-      # No rule may cover pending/, failed/ or rejected/: they hold the only copy of accepted rows.
+      # No rule may expire inbox/, pending/, failed/ or rejected/: they hold the only copy of rows.
       LifecycleConfiguration:
         Rules:
           - Id: idempotency
@@ -163,6 +163,12 @@ Resources:
             Status: Enabled
             Prefix: surveys/
             ExpirationInDays: 7
+          # A partner's upload that broke off is billed, and shows in no listing.
+          - Id: inbox
+            Status: Enabled
+            Prefix: inbox/
+            AbortIncompleteMultipartUpload:
+              DaysAfterInitiation: 7
           - !If
             - Archives
             - Id: archive
@@ -409,6 +415,7 @@ Resources:
                 Action: [s3:GetObject, s3:DeleteObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/pending/*
+                  - !Sub ${Bucket.Arn}/inbox/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:
@@ -427,12 +434,13 @@ Resources:
                 Action: [s3:PutObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/archive/*
-                  - !Sub ${Bucket.Arn}/pending/*.looks-v1/*
+                  - !Sub ${Bucket.Arn}/pending/*
               # A copy replaces a payload's tags with none, which S3 may count as tagging.
               - Effect: Allow
                 Action: [s3:PutObjectTagging]
                 Resource:
                   - !Sub ${Bucket.Arn}/archive/*
+                  - !Sub ${Bucket.Arn}/pending/*
                   - !Sub ${Bucket.Arn}/rejected/*
               - Effect: Allow
                 Action:

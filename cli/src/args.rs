@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use forebay_core::{DatasetName, RequestId, Selection, SenderName, Status};
+use forebay_core::{DatasetName, FileKind, RequestId, Selection, SenderName, Status};
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
 pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
@@ -32,16 +32,9 @@ pub enum Command {
     /// Run everything on this machine, with an embedded S3 and DynamoDB
     #[command(after_help = "Example: forebay dev --fail-writes 20")]
     Dev(Dev),
-    /// Write a settings file to start from
-    #[command(after_help = "Example: forebay init")]
-    Init {
-        /// Where to write it
-        #[arg(long, value_name = "FILE", default_value = DEFAULT_SETTINGS)]
-        config: PathBuf,
-        /// Say what would be written, and write nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
+    /// Write a settings file to start from, or one that fits a sample of your data
+    #[command(after_help = "Example: forebay init --from products.xlsx")]
+    Init(Init),
     /// Check the settings, and with --stack, compare them with the real tables' keys
     #[command(after_help = "Example: forebay check --stack forebay")]
     Check {
@@ -55,7 +48,7 @@ pub enum Command {
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
     Token,
-    /// Send a JSON, JSON lines or CSV file, plain or .gz, of up to 1 GiB
+    /// Send a JSON, JSON lines or CSV file, plain or .gz, of up to 1 GiB, or an XLSX workbook
     #[command(
         after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
     )]
@@ -159,6 +152,31 @@ pub struct Dev {
     pub allow_host: Vec<String>,
 }
 
+#[derive(Args)]
+pub struct Init {
+    /// Where to write it
+    #[arg(long, value_name = "FILE", default_value = DEFAULT_SETTINGS)]
+    pub config: PathBuf,
+    /// Say what would be written, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// A sample to fit the settings to, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// The dataset's name [default: by the sample's name]
+    #[arg(long, requires = "from")]
+    pub dataset: Option<DatasetName>,
+    /// [default: by the sample's name, or else json]
+    #[arg(long, requires = "from")]
+    pub format: Option<Format>,
+    /// Such as cp949 or windows-1252 [default: utf-8]
+    #[arg(long, requires = "from")]
+    pub charset: Option<String>,
+    /// A workbook's sheet [default: the first visible one]
+    #[arg(long, value_name = "NAME", requires = "from")]
+    pub sheet: Option<String>,
+}
+
 /// A file, and what its request says of it.
 #[derive(Args)]
 pub struct Body {
@@ -221,6 +239,9 @@ pub struct Send {
     /// Wait until every row is written or set aside, and show the receipt
     #[arg(long)]
     pub wait: bool,
+    /// Write the rows that are set aside to this .csv or .xlsx file, to be corrected and sent
+    #[arg(long, value_name = "FILE", requires = "wait", value_parser = error_file)]
+    pub errors: Option<(PathBuf, FileKind)>,
     /// Show what the file would give, and store nothing
     #[arg(long, conflicts_with = "wait")]
     pub dry_run: bool,
@@ -228,11 +249,12 @@ pub struct Send {
     pub target: Target,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Format {
     Json,
     Jsonl,
     Csv,
+    Xlsx,
 }
 
 #[derive(Args)]
@@ -307,6 +329,13 @@ impl From<&SelectRows> for Selection {
         selection.code.clone_from(&select.code);
         selection
     }
+}
+
+fn error_file(text: &str) -> Result<(PathBuf, FileKind), &'static str> {
+    let is_named =
+        |kind: &FileKind| text.to_lowercase().ends_with(&format!(".{}", kind.extension()));
+    let kind = [FileKind::Csv, FileKind::Xlsx].into_iter().find(is_named);
+    Ok((text.into(), kind.ok_or("end its name in .csv or .xlsx, which decides its format")?))
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -22,7 +22,7 @@ pub async fn run(args: args::Diff, output: Output) -> Result<Ending> {
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
-    let mut draft = Draft::new(dataset, sender, source.content_type.clone(), source.into_bytes()?);
+    let mut draft = Draft::new(dataset, sender, source.content_type.clone(), source.whole()?);
     draft.params.extend(args.body.params);
     draft
         .headers

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use anyhow::{Context, Result};
-use forebay_core::{DatasetOverview, Forebay, Receipt, RequestId, Selection, Status};
+use forebay_core::{
+    DatasetOverview, Forebay, InboxOverview, Receipt, RequestId, Selection, Status, Strays,
+};
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -56,7 +58,8 @@ async fn find(forebay: &Forebay, id: RequestId) -> Result<Receipt> {
 
 async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
     let bar = progress_bar("{spinner} counting", 0);
-    let datasets = forebay.overview(selection).await?;
+    let (datasets, inbox) =
+        futures::try_join!(forebay.overview(selection), forebay.inbox(selection))?;
     drop(bar);
     let mut rows = vec![
         [
@@ -98,8 +101,23 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
             dataset.dataset, dataset.uncounted_objects
         );
     }
-    output.show(&json!({"datasets": datasets}), text);
+    text += &inbox_lines(&inbox);
+    output.show(&json!({"datasets": datasets, "inbox": inbox}), text);
     Ok(Ending::Done)
+}
+
+fn inbox_lines(inbox: &InboxOverview) -> String {
+    let waiting = inbox
+        .waiting
+        .iter()
+        .map(|(dataset, files)| format!("\n{dataset}: {files} files wait in the inbox"));
+    let mut text = String::from_iter(waiting);
+    for Strays { message, count, keys, .. } in &inbox.strays {
+        text += &format!("\ninbox: {count} files are not taken: {message}");
+        // Quoted, since a name can hold a line break.
+        text.extend(keys.iter().map(|key| format!("\n  {}", json!(key))));
+    }
+    text
 }
 
 fn commonest_codes(dataset: &DatasetOverview) -> String {

@@ -5,6 +5,7 @@ mod credentials;
 mod deployment;
 mod dev;
 mod diff;
+mod init;
 mod inspect;
 mod operate;
 mod output;
@@ -45,7 +46,7 @@ async fn main() -> ExitCode {
 async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
     match command {
         Command::Dev(args) => dev::run(args, output).await,
-        Command::Init { config, dry_run } => setup::init(&config, dry_run, output),
+        Command::Init(args) => init::run(&args, output),
         Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,
         Command::Token => Ok(setup::token(output)),
         Command::Send(args) => send::run(args, output).await,

@@ -73,6 +73,12 @@ pub fn receipt_line(receipt: &Receipt) -> String {
     };
     let removed = receipt.snapshot.map(|snapshot| format!("; {} items removed", snapshot.removed));
     let detail = detail + &removed.unwrap_or_default();
+    let detail = detail
+        + &receipt
+            .source
+            .as_ref()
+            .map(|name| format!("  from {}", serde_json::json!(name)))
+            .unwrap_or_default();
     let warnings = warning_lines(&receipt.warnings);
     format!("{}  {}  {}{detail}{warnings}", receipt.request_id, receipt.dataset, receipt.status)
 }

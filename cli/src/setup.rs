@@ -1,8 +1,8 @@
-//! The commands that come before a deployment: `init`, `check` and `token`.
+//! The commands that come before a deployment: `check` and `token`.
 
-use std::{fs, io::Write, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use forebay_core::Settings;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -13,28 +13,6 @@ use crate::{
     deployment::{Deployment, dataset_list},
     output::{Ending, Output},
 };
-
-pub const EXAMPLE: &str = include_str!("example.toml");
-
-pub fn init(path: &Path, dry_run: bool, output: Output) -> Result<Ending> {
-    let name = path.display();
-    if path.exists() {
-        bail!("{name} exists already; edit it, or name another file with --config");
-    }
-    if !dry_run {
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::File::create_new(path)?.write_all(EXAMPLE.as_bytes()))
-            .with_context(|| format!("cannot write {name}"))?;
-    }
-    let text = if dry_run {
-        format!("Would write {name}.")
-    } else {
-        format!("Wrote {name}. Edit it, and try it with `forebay dev`.")
-    };
-    output.show(&json!({"path": name.to_string(), "dryRun": dry_run}), text);
-    Ok(Ending::Done)
-}
 
 pub async fn check(path: &Path, stack: Option<&str>, output: Output) -> Result<Ending> {
     let settings = Settings::load(path)?;

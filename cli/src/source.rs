@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use forebay_core::{BODY_BYTES, UPLOAD_BYTES};
+use forebay_core::{BODY_BYTES, Format, UPLOAD_BYTES};
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 use tokio_util::io::ReaderStream;
 
-use crate::args::{Body, Format};
+use crate::args::{self, Body};
 
 const PIECE_BYTES: usize = 256 * 1024;
 
@@ -31,23 +31,34 @@ enum Content {
 
 impl Source {
     pub fn open(args: &Body) -> Result<Self> {
+        Self::of_file(&args.file, args.format, args.charset.as_deref())
+    }
+
+    pub fn of_file(
+        path: &Path,
+        format: Option<args::Format>,
+        charset: Option<&str>,
+    ) -> Result<Self> {
         let (content, size) =
-            read(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
+            read(path).with_context(|| format!("cannot read {}", path.display()))?;
         if size > UPLOAD_BYTES {
-            bail!("{} is past the limit of {UPLOAD_BYTES} bytes; split it", args.file.display());
+            bail!("{} is past the limit of {UPLOAD_BYTES} bytes; split it", path.display());
         }
-        // API Gateway passes `text/*` and `application/json` on as UTF-8 text, which would damage
-        // gzip and other charsets. It leaves these types alone.
-        let is_text = args.charset.is_none()
+        let format = match format {
+            None => Format::of_name(&path.to_string_lossy()),
+            Some(args::Format::Json) => Format::Json,
+            Some(args::Format::Jsonl) => Format::Jsonl,
+            Some(args::Format::Csv) => Format::Csv,
+            Some(args::Format::Xlsx) => Format::Xlsx,
+        };
+        // API Gateway passes JSON on as UTF-8 text, which would damage gzip and other charsets.
+        let is_text = charset.is_none()
             && matches!(&content, Content::InMemory(bytes) if std::str::from_utf8(bytes).is_ok());
-        let mut content_type =
-            String::from(match args.format.unwrap_or_else(|| format_of(&args.file)) {
-                Format::Csv => "application/csv",
-                Format::Jsonl => "application/x-ndjson",
-                Format::Json if is_text => "application/json",
-                Format::Json => "application/octet-stream",
-            });
-        content_type.extend(args.charset.as_ref().map(|charset| format!("; charset={charset}")));
+        let mut content_type = String::from(match format {
+            Format::Json if is_text => "application/json",
+            other => other.media_type(),
+        });
+        content_type.extend(charset.map(|charset| format!("; charset={charset}")));
         Ok(Self { size, content_type, content })
     }
 
@@ -59,9 +70,9 @@ impl Source {
         }
     }
 
-    pub fn into_bytes(self) -> std::io::Result<Bytes> {
-        match self.content {
-            Content::InMemory(bytes) => Ok(bytes),
+    pub fn whole(&self) -> std::io::Result<Bytes> {
+        match &self.content {
+            Content::InMemory(bytes) => Ok(bytes.clone()),
             Content::OnDisk(path) => std::fs::read(path).map(Into::into),
         }
     }
@@ -105,13 +116,4 @@ fn read(path: &Path) -> std::io::Result<(Content, u64)> {
     let mut bytes = Vec::new();
     let size = reader.take(UPLOAD_BYTES + 1).read_to_end(&mut bytes)?;
     Ok((Content::InMemory(bytes.into()), size as u64))
-}
-
-fn format_of(path: &Path) -> Format {
-    let name = path.to_string_lossy().to_lowercase();
-    match name.trim_end_matches(".gz").rsplit('.').next() {
-        Some("csv" | "tsv") => Format::Csv,
-        Some("jsonl" | "ndjson") => Format::Jsonl,
-        _ => Format::Json,
-    }
 }

@@ -5,9 +5,11 @@
 mod dynamodb;
 mod failing;
 mod hosts;
+mod listing;
 mod objects;
 mod s3;
 mod trouble;
+mod uploads;
 
 use std::{net::IpAddr, path::Path};
 
@@ -21,6 +23,7 @@ pub use failing::Failing;
 pub use hosts::{Foreign, Hosts, is_loopback};
 use objects::Objects;
 use s3::LocalS3;
+pub use s3::STORED_AT;
 use trouble::Trouble;
 
 pub const ACCESS_KEY: &str = "forebaylocal";
@@ -69,12 +72,12 @@ impl LocalStores {
         if let Some(Kept { folder, allowed_hosts, failing, tell }) = kept {
             let hosts = Hosts::new(allowed_hosts.iter().cloned().chain([DOCKER_HOST.into()]));
             let trouble = Some(Trouble::new("S3", folder, tell));
-            servers.spawn(s3::serve(for_s3, LocalS3 { objects, trouble }, hosts.clone()));
+            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, trouble), hosts.clone()));
             let trouble = Trouble::new("DynamoDB", folder, tell);
             let store = LocalDynamoDb { database: database.clone(), hosts, failing, trouble };
             servers.spawn(dynamodb::serve(for_dynamodb, store));
         } else {
-            servers.spawn(s3::serve(for_s3, LocalS3 { objects, trouble: None }, Hosts::default()));
+            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, None), Hosts::default()));
             // Its own server words each refusal of a malformed call as DynamoDB does.
             servers.spawn(dynoxide::server::serve_on(for_dynamodb, database.clone()));
         }

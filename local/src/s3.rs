@@ -23,16 +23,22 @@ use tokio::net::TcpListener;
 use super::{
     ACCESS_KEY, BUCKET, SECRET_KEY,
     hosts::Hosts,
+    listing,
     objects::{Content, Head, Locked, Objects},
     trouble::Trouble,
+    uploads::Uploads,
 };
 
 type Reply<T> = S3Result<S3Response<T>>;
 
 pub struct LocalS3 {
-    pub objects: Objects,
-    pub trouble: Option<Trouble>,
+    objects: Objects,
+    uploads: Uploads,
+    trouble: Option<Trouble>,
 }
+
+/// A header by which a test on a simulated clock dates a PUT, in epoch milliseconds.
+pub const STORED_AT: &str = "forebay-test-stored-at";
 
 pub async fn serve(listener: TcpListener, store: LocalS3, hosts: Hosts) {
     let mut builder = S3ServiceBuilder::new(store);
@@ -51,6 +57,10 @@ pub async fn serve(listener: TcpListener, store: LocalS3, hosts: Hosts) {
 }
 
 impl LocalS3 {
+    pub fn new(objects: Objects, trouble: Option<Trouble>) -> Self {
+        Self { objects, uploads: Uploads::default(), trouble }
+    }
+
     fn open(&self, bucket: &str) -> S3Result<Locked<'_>> {
         if bucket == BUCKET { Ok(self.objects.lock()) } else { Err(s3_error!(NoSuchBucket)) }
     }
@@ -77,17 +87,36 @@ impl S3Access for Hosts {
 }
 
 impl Head {
-    fn e_tag(&self) -> Option<ETag> {
+    pub fn e_tag(&self) -> Option<ETag> {
         Some(ETag::Strong(self.etag.clone()))
     }
 
-    fn last_modified(&self) -> Option<Timestamp> {
+    pub fn last_modified(&self) -> Option<Timestamp> {
         Some((UNIX_EPOCH + Duration::from_millis(self.modified_millis.unsigned_abs())).into())
+    }
+
+    fn check(&self, condition: Option<ETagCondition>) -> S3Result<()> {
+        match condition.as_ref().and_then(ETagCondition::as_etag) {
+            Some(expected) if expected.value() != self.etag => Err(s3_error!(PreconditionFailed)),
+            _ => Ok(()),
+        }
     }
 
     fn user_metadata(&self) -> Option<Metadata> {
         serde_json::from_str(&self.metadata).ok()
     }
+}
+
+async fn collect(body: Option<StreamingBlob>) -> S3Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(mut body) = body {
+        while let Some(piece) =
+            body.try_next().await.map_err(|error| s3_error!(IncompleteBody, "{error}"))?
+        {
+            bytes.extend_from_slice(&piece);
+        }
+    }
+    Ok(bytes)
 }
 
 fn now_millis() -> i64 {
@@ -114,15 +143,10 @@ impl S3 for LocalS3 {
     }
 
     async fn put_object(&self, request: S3Request<PutObjectInput>) -> Reply<PutObjectOutput> {
+        let stored_at =
+            request.headers.get(STORED_AT).and_then(|time| time.to_str().ok()?.parse().ok());
         let input = request.input;
-        let mut bytes = Vec::new();
-        if let Some(mut body) = input.body {
-            while let Some(piece) =
-                body.try_next().await.map_err(|error| s3_error!(IncompleteBody, "{error}"))?
-            {
-                bytes.extend_from_slice(&piece);
-            }
-        }
+        let bytes = collect(input.body).await?;
         if input
             .checksum_sha256
             .is_some_and(|promised| promised != BASE64_STANDARD.encode(Sha256::digest(&bytes)))
@@ -133,7 +157,7 @@ impl S3 for LocalS3 {
             key: input.key,
             size: bytes.len() as u64,
             etag: hex::encode(Md5::digest(&bytes)),
-            modified_millis: now_millis(),
+            modified_millis: stored_at.unwrap_or_else(now_millis),
             content_type: input.content_type,
             metadata: metadata_json(input.metadata),
         };
@@ -141,14 +165,68 @@ impl S3 for LocalS3 {
         if input.if_none_match.is_some() && self.stored(objects.head(&head.key))?.is_some() {
             return Err(s3_error!(PreconditionFailed));
         }
-        if let Some(condition) = input.if_match {
-            let current = self.existing(&objects, &head.key)?.etag;
-            if condition.as_etag().is_some_and(|expected| expected.value() != current) {
-                return Err(s3_error!(PreconditionFailed));
-            }
+        if input.if_match.is_some() {
+            self.existing(&objects, &head.key)?.check(input.if_match)?;
         }
         self.stored(objects.put(&head, Content::Bytes(&bytes)))?;
         Ok(S3Response::new(PutObjectOutput { e_tag: head.e_tag(), ..Default::default() }))
+    }
+
+    async fn create_multipart_upload(
+        &self,
+        request: S3Request<CreateMultipartUploadInput>,
+    ) -> Reply<CreateMultipartUploadOutput> {
+        let CreateMultipartUploadInput { bucket, key, content_type, metadata, .. } = request.input;
+        drop(self.open(&bucket)?);
+        let (etag, metadata) = (String::new(), metadata_json(metadata));
+        let head = Head {
+            key: key.clone(),
+            size: 0,
+            etag,
+            modified_millis: now_millis(),
+            content_type,
+            metadata,
+        };
+        let upload_id = Some(self.uploads.begin(head));
+        Ok(S3Response::new(CreateMultipartUploadOutput {
+            bucket: Some(bucket),
+            key: Some(key),
+            upload_id,
+            ..Default::default()
+        }))
+    }
+
+    async fn upload_part(&self, request: S3Request<UploadPartInput>) -> Reply<UploadPartOutput> {
+        let input = request.input;
+        let etag =
+            self.uploads.add(&input.upload_id, input.part_number, collect(input.body).await?)?;
+        Ok(S3Response::new(UploadPartOutput {
+            e_tag: Some(ETag::Strong(etag)),
+            ..Default::default()
+        }))
+    }
+
+    async fn complete_multipart_upload(
+        &self,
+        request: S3Request<CompleteMultipartUploadInput>,
+    ) -> Reply<CompleteMultipartUploadOutput> {
+        let input = request.input;
+        let parts = input.multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
+        let numbers = Vec::from_iter(parts.iter().filter_map(|part| part.part_number));
+        let (head, bytes) = self.uploads.complete(&input.upload_id, &numbers)?;
+        self.stored(self.open(&input.bucket)?.put(&head, Content::Bytes(&bytes)))?;
+        Ok(S3Response::new(CompleteMultipartUploadOutput {
+            e_tag: head.e_tag(),
+            ..Default::default()
+        }))
+    }
+
+    async fn abort_multipart_upload(
+        &self,
+        request: S3Request<AbortMultipartUploadInput>,
+    ) -> Reply<AbortMultipartUploadOutput> {
+        self.uploads.abort(&request.input.upload_id);
+        Ok(S3Response::new(AbortMultipartUploadOutput::default()))
     }
 
     async fn get_object(&self, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
@@ -193,6 +271,7 @@ impl S3 for LocalS3 {
             modified_millis: now_millis(),
             ..self.existing(&objects, source)?
         };
+        head.check(input.copy_source_if_match)?;
         if input
             .metadata_directive
             .is_some_and(|directive| directive.as_str() == MetadataDirective::REPLACE)
@@ -216,7 +295,12 @@ impl S3 for LocalS3 {
         &self,
         request: S3Request<DeleteObjectInput>,
     ) -> Reply<DeleteObjectOutput> {
-        self.stored(self.open(&request.input.bucket)?.delete([request.input.key.as_str()]))?;
+        let DeleteObjectInput { bucket, key, if_match, .. } = request.input;
+        let mut objects = self.open(&bucket)?;
+        if if_match.is_some() {
+            self.existing(&objects, &key)?.check(if_match)?;
+        }
+        self.stored(objects.delete([key.as_str()]))?;
         Ok(S3Response::new(DeleteObjectOutput::default()))
     }
 
@@ -244,56 +328,6 @@ impl S3 for LocalS3 {
     ) -> Reply<ListObjectsV2Output> {
         let input = request.input;
         let objects = self.open(&input.bucket)?;
-        let prefix = input.prefix.clone().unwrap_or_default();
-        let limit = input.max_keys.unwrap_or(1000).clamp(1, 1000) as usize;
-        // The token is where to go on, in hex, since a key's successor is not valid XML.
-        let resumed = input
-            .continuation_token
-            .and_then(|token| String::from_utf8(hex::decode(token).ok()?).ok());
-        let mut from = resumed
-            .or(input.start_after.map(|key| key + "\0"))
-            .unwrap_or_default()
-            .max(prefix.clone());
-
-        let (mut contents, mut folders, mut next) = (Vec::new(), Vec::new(), None);
-        while let Some(head) =
-            self.stored(objects.first_from(&from))?.filter(|head| head.key.starts_with(&prefix))
-        {
-            if contents.len() + folders.len() == limit {
-                next = Some(hex::encode(from));
-                break;
-            }
-            let delimiter = input.delimiter.as_deref().filter(|delimiter| !delimiter.is_empty());
-            match delimiter.and_then(|delimiter| {
-                Some(prefix.len() + head.key[prefix.len()..].find(delimiter)? + delimiter.len())
-            }) {
-                Some(end) => {
-                    from = format!("{}{}", &head.key[..end], char::MAX);
-                    folders.push(CommonPrefix { prefix: Some(head.key[..end].into()) });
-                }
-                None => {
-                    from = format!("{}\0", head.key);
-                    let (e_tag, last_modified) = (head.e_tag(), head.last_modified());
-                    contents.push(Object {
-                        key: Some(head.key),
-                        size: Some(head.size.cast_signed()),
-                        e_tag,
-                        last_modified,
-                        ..Default::default()
-                    });
-                }
-            }
-        }
-        Ok(S3Response::new(ListObjectsV2Output {
-            name: Some(input.bucket),
-            prefix: input.prefix,
-            delimiter: input.delimiter,
-            key_count: Some((contents.len() + folders.len()) as i32),
-            is_truncated: Some(next.is_some()),
-            next_continuation_token: next,
-            contents: Some(contents),
-            common_prefixes: Some(folders),
-            ..Default::default()
-        }))
+        self.stored(listing::page(&objects, input)).map(S3Response::new)
     }
 }

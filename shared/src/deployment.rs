@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::{sync::Semaphore, time::timeout_at};
+use tokio::sync::Semaphore;
 
 use crate::{
     config::{Dataset, Settings},
@@ -13,7 +13,7 @@ use crate::{
         Selection, Work,
     },
     store::{
-        Class, StoreError, Stores,
+        StoreError, Stores,
         bucket::{Bucket, listing::Page},
         state::StateTable,
     },
@@ -47,10 +47,7 @@ impl Deployment {
 
     /// What is directly under a prefix of the bucket, where each dataset has a folder.
     pub async fn top_level(&self, prefix: &str, deadline: Deadline) -> Result<Page, StoreError> {
-        let listed = timeout_at(deadline.end, self.stores.bucket().list(prefix).top_level()).await;
-        listed.map_err(|cause| {
-            StoreError::new(Class::Transient, "ListObjectsV2", "the run's time was up", cause)
-        })?
+        self.stores.bucket().list(prefix).top_level_by(deadline.end).await
     }
 
     /// The dataset that a folder belongs to. If it has left the settings, the report says so.

@@ -10,6 +10,7 @@ use futures::FutureExt;
 use crate::{
     config::{Environment, Settings, SettingsError},
     deployment::Deployment,
+    inbox::{self, InboxOverview},
     model::{
         clock::Clock,
         ids::{DatasetName, RequestId},
@@ -65,7 +66,7 @@ impl Forebay {
         self
     }
 
-    /// Writes what is pending, continues any retry round that is unfinished, and takes the second
+    /// Takes the files in the inbox, writes what is pending, continues any retry round that is unfinished, and takes the second
     /// looks at deleted keys that are due.
     ///
     /// It fails only if the bucket cannot be listed. Other trouble is in the report.
@@ -129,6 +130,11 @@ impl Forebay {
         selection: &Selection,
     ) -> Result<Vec<DatasetOverview>, StoreError> {
         query::overview(&self.deployment, selection).await
+    }
+
+    /// The files in the inbox, of one dataset if one is selected.
+    pub async fn inbox(&self, selection: &Selection) -> Result<InboxOverview, StoreError> {
+        inbox::overview(&self.deployment, selection).await
     }
 
     /// What a body would add, change and remove as a snapshot, with up to `keys` keys of each kind.

@@ -34,12 +34,16 @@ mod deployment;
 mod crash_guard;
 // A body to `pending/`.
 mod accept;
+// Files from `inbox/` to `pending/`.
+mod inbox;
 // Retry, redrive, discard, replay and second looks.
 mod repair;
 // The minute run.
 mod process;
 // Receipts, rows and the overview.
 mod query;
+// Settings that fit a sample.
+mod starter;
 // The public struct.
 mod forebay;
 // Routes and authentication.
@@ -50,6 +54,7 @@ pub mod lambda;
 pub use config::{Environment, Settings, SettingsError};
 pub use forebay::Forebay;
 pub use http::Api;
+pub use inbox::{InboxOverview, Strays};
 pub use model::{
     ids::{DatasetName, InvalidName, RequestId, SenderName},
     limits::{BODY_BYTES, UPLOAD_BYTES},
@@ -64,6 +69,9 @@ pub use store::{StoreError, aws_config};
 #[doc(hidden)]
 pub use {
     model::{clock::Clock, terminal::Escaping},
+    payload::Format,
     process::Assignment,
+    query::{ErrorFile, FileKind, Unreadable, validate_in_parts},
+    starter::Starter,
     store::{TableKeys, backoff::QUICK_TRIES},
 };

@@ -43,6 +43,7 @@ pub struct App {
 pub struct Reply {
     pub status: u16,
     pub headers: http::HeaderMap,
+    pub bytes: Bytes,
     pub text: String,
     pub json: Value,
 }
@@ -144,12 +145,14 @@ impl App {
             .await
             .unwrap()
             .into_parts();
-        let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        let bytes = body.collect().await.unwrap().to_bytes();
+        let text = String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| "(not text)".into());
         Reply {
             status: parts.status.as_u16(),
             headers: parts.headers,
             json: serde_json::from_str(&text).unwrap_or_default(),
             text,
+            bytes,
         }
     }
 
@@ -212,6 +215,30 @@ impl App {
             .exchange(request.header("content-length", body.len()).body(body).unwrap())
             .status()
             .as_u16()
+    }
+
+    /// Puts a file under `inbox/`, as a partner does. The embedded store dates it by the test's clock.
+    pub async fn drop_file(&self, path: &str, body: impl Into<Bytes>) {
+        let now = self.clock.now().as_millisecond().to_string();
+        let call =
+            self.stores.s3.put_object().bucket(self.stores.bucket()).key(format!("inbox/{path}"));
+        let dated = call.body(body.into().into()).customize().mutate_request(move |request| {
+            request.headers_mut().insert(forebay_local::STORED_AT, now.clone());
+        });
+        dated.send().await.unwrap();
+    }
+
+    /// The error file of a request to the dataset `d`.
+    pub async fn error_file(&self, id: &str, media_type: &str, query: &str) -> Reply {
+        let headers = [("authorization", &*format!("Bearer {TOKEN}")), ("accept", media_type)];
+        self.call("GET", &format!("/v1/datasets/d/requests/{id}/rows{query}"), &headers, "").await
+    }
+
+    /// Every receipt, oldest first.
+    pub async fn receipts(&self) -> Vec<forebay_core::Receipt> {
+        let mut all = self.operator.requests(&Default::default(), None, 1000).await.unwrap();
+        all.reverse();
+        all
     }
 
     /// Sends, processes, and gives the receipt.

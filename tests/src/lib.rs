@@ -12,6 +12,7 @@ pub mod policy;
 mod stores;
 mod transport;
 pub mod vendors;
+pub mod workbooks;
 
 pub use app::{App, Reply, TOKEN, token_hash};
 pub use stores::{Item, Stores, plain};

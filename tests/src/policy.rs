@@ -62,7 +62,7 @@ fn resource_kind(line: &str) -> Option<String> {
 /// What AWS asks of a call.
 pub fn needs(call: &Call) -> Vec<Permission> {
     let on_key = |action: &str, key: &String| (call.actor, format!("s3:{action}"), key.clone());
-    let on_keys = |action: &str| call.keys.iter().map(|key| on_key(action, key)).collect();
+    let on_keys = |action: &str| Vec::from_iter(call.keys.iter().map(|key| on_key(action, key)));
     let on_store = |action: &str| (call.actor, action.to_owned(), format!("{:?}", call.store));
     match (call.store, call.operation.as_str()) {
         (Store::Bucket, "ListObjectsV2") => vec![on_store("s3:ListBucket")],
@@ -86,6 +86,8 @@ pub fn needs(call: &Call) -> Vec<Permission> {
             needs
         }
         (Store::Bucket, "DeleteObjects") => on_keys("DeleteObject"),
+        // It has a condition on the ETag.
+        (Store::Bucket, "DeleteObject") => [on_keys("DeleteObject"), on_keys("GetObject")].concat(),
         (Store::Bucket, operation) => on_keys(operation),
         (Store::Secrets, operation) => vec![on_store(&format!("secretsmanager:{operation}"))],
         (Store::Lambda, _) => vec![on_store("lambda:InvokeFunction")],
@@ -107,9 +109,9 @@ pub fn covers(grant: &Permission, need: &Permission) -> bool {
     fn matches(pattern: &str, text: &str) -> bool {
         match pattern.split_once('*') {
             None => pattern == text,
-            Some((fixed, rest)) => text
-                .strip_prefix(fixed)
-                .is_some_and(|text| (0..=text.len()).any(|skip| matches(rest, &text[skip..]))),
+            Some((fixed, rest)) => text.strip_prefix(fixed).is_some_and(|text| {
+                (0..=text.len()).filter_map(|skip| text.get(skip..)).any(|end| matches(rest, end))
+            }),
         }
     }
     (grant.0, &grant.1) == (need.0, &need.1) && matches(&grant.2, &need.2)

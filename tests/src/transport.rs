@@ -282,6 +282,7 @@ fn describe(actor: Actor, request: &Request) -> Call {
         }
         ("PUT", Some(source)) => ("CopyObject", vec![key_in(source), key_in(path)]),
         ("PUT", None) => ("PutObject", vec![key_in(path)]),
+        ("DELETE", _) => ("DeleteObject", vec![key_in(path)]),
         ("HEAD", _) => ("HeadObject", vec![key_in(path)]),
         ("GET", _) => ("GetObject", vec![key_in(path)]),
         (method, _) => panic!("the fault layer does not know S3's {method}"),

@@ -22,8 +22,8 @@ use tokio::net::TcpListener;
 use crate::{
     args::{DEFAULT_SETTINGS, Dev},
     deployment::{ENV_FILE, LOCK_FILE, dataset_list, export_lines, process_variables, quote},
+    init::EXAMPLE,
     output::{Ending, Output, warn},
-    setup::EXAMPLE,
 };
 use live::{Current, Live};
 

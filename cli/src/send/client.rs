@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use backon::{BackoffBuilder, ExponentialBuilder};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderMap};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::flags::in_flags;
@@ -27,6 +27,12 @@ pub struct Refusal {
     pub status: u16,
     pub code: String,
     pub detail: String,
+}
+
+impl Refusal {
+    pub fn is_too_large_to_post(&self) -> bool {
+        self.status == 413 && self.code != "record_too_large"
+    }
 }
 
 impl std::fmt::Display for Refusal {
@@ -56,29 +62,33 @@ impl Client {
 }
 
 pub async fn fetch<T: DeserializeOwned>(request: impl Fn() -> RequestBuilder) -> Result<T> {
-    serde_json::from_slice(&send(request).await?)
+    serde_json::from_slice(&send(request).await?.1)
         .context("the answer is not Forebay's; check the URL")
 }
 
 /// Sends the request until it gets an answer that is not a passing failure.
-pub async fn send(request: impl Fn() -> RequestBuilder) -> Result<bytes::Bytes> {
+pub async fn send(request: impl Fn() -> RequestBuilder) -> Result<(HeaderMap, bytes::Bytes)> {
     let waits = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_jitter();
     let mut waits = waits.with_max_times(ATTEMPTS - 1).build();
     loop {
         let answer = async {
             let response = request().send().await?;
-            Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
+            Ok::<_, reqwest::Error>((
+                response.status(),
+                response.headers().clone(),
+                response.bytes().await?,
+            ))
         };
         let failure = match answer.await {
-            Ok((status, body)) if status.is_success() => return Ok(body),
-            Ok((status, body))
+            Ok((status, headers, body)) if status.is_success() => return Ok((headers, body)),
+            Ok((status, _, body))
                 if status.is_server_error()
                     || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT]
                         .contains(&status) =>
             {
                 anyhow!(refusal(status, &body))
             }
-            Ok((status, body)) => return Err(refusal(status, &body).into()),
+            Ok((status, _, body)) => return Err(refusal(status, &body).into()),
             Err(error) if error.is_builder() => return Err(error.without_url().into()),
             // An upload's URL is a credential.
             Err(error) => anyhow!(error.without_url()),

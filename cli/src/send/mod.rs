@@ -1,26 +1,26 @@
 //! `forebay send`: posts a small file, uploads a large one, and can wait for the receipt.
 
 mod client;
+mod dry_run;
 pub mod flags;
+mod problems;
+mod waiting;
 
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use forebay_core::{BODY_BYTES, DatasetName, Receipt, RequestId, Settings, Status, Warning};
+use forebay_core::{DatasetName, RequestId, Settings, Status};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::json;
 
 use crate::{
     args::Send,
     deployment::{Deployment, dataset_list},
-    output::{Ending, Output, progress_bar, receipt_line, warning_lines},
+    output::{Ending, Output, progress_bar, warn},
     source::Source,
 };
 use client::{Client, Refusal, fetch};
-use flags::in_flags;
-
-const ROWS_SHOWN: usize = 5;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,15 +32,6 @@ struct Accepted {
     headers: HashMap<String, String>,
 }
 
-/// A row's error, from `/rows` or `/validate`.
-#[derive(Deserialize)]
-struct RowProblem {
-    row: u32,
-    code: Option<String>,
-    field: Option<String>,
-    message: Option<String>,
-}
-
 struct Sending<'a> {
     client: Client,
     source: Source,
@@ -50,6 +41,13 @@ struct Sending<'a> {
 
 pub async fn run(args: Send, output: Output) -> Result<Ending> {
     let source = Source::open(&args.body)?;
+    if let Some((errors, _)) = &args.errors
+        && errors
+            .canonicalize()
+            .is_ok_and(|errors| args.body.file.canonicalize().ok() == Some(errors))
+    {
+        bail!("--errors would overwrite the file that is sent; give it another name");
+    }
     let client = Client::new(dataset_url(&args).await?, args.token.clone())?;
     let idempotency_key =
         args.idempotency_key.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
@@ -62,6 +60,8 @@ pub async fn run(args: Send, output: Output) -> Result<Ending> {
         output.show(&json!({"requestId": id, "status": Status::Pending}), format!("{id}  pending"));
         return Ok(Ending::Done);
     }
+    // Whoever stops waiting can still find the request.
+    warn(&format!("{id}  accepted"));
     sending
         .wait(id, output)
         .await
@@ -141,10 +141,8 @@ impl Sending<'_> {
         let bar = progress_bar("{msg} {wide_bar} {bytes}/{total_bytes} {eta}", self.source.size);
         if let Some(body) = self.source.postable() {
             bar.set_message("sending");
-            let is_for_upload =
-                |refusal: &Refusal| refusal.status == 413 && refusal.code != "record_too_large";
             match fetch::<Accepted>(|| self.post_body("requests", body)).await {
-                Err(error) if error.downcast_ref().is_some_and(is_for_upload) => {}
+                Err(error) if error.downcast_ref().is_some_and(Refusal::is_too_large_to_post) => {}
                 answer => return Ok(answer?.request_id),
             }
         }
@@ -167,87 +165,4 @@ impl Sending<'_> {
         client::send(put).await.context("S3 did not take the upload")?;
         Ok(offer.request_id)
     }
-
-    async fn wait(&self, id: RequestId, output: Output) -> Result<Ending> {
-        let bar = progress_bar("{spinner} {msg} {wide_bar} {human_pos}/{human_len} rows", 0);
-        let mut pause = Duration::from_millis(100);
-        let receipt = loop {
-            let receipt: Receipt =
-                fetch(|| self.client.request(Method::GET, &format!("requests/{id}"))).await?;
-            if !matches!(receipt.status, Status::Pending | Status::Processing) {
-                break receipt;
-            }
-            let rows = receipt.rows.unwrap_or_default();
-            bar.set_message(receipt.status.to_string());
-            bar.set_length(rows.total);
-            bar.set_position(rows.total - rows.waiting);
-            tokio::time::sleep(pause).await;
-            pause = pause.mul_f32(1.2).min(Duration::from_secs(2));
-        };
-        drop(bar);
-
-        let mut text = receipt_line(&receipt);
-        if !output.json && receipt.status != Status::Completed {
-            #[derive(Deserialize)]
-            struct Page {
-                rows: Vec<RowProblem>,
-            }
-            let page: Page = fetch(|| {
-                self.client.request(Method::GET, &format!("requests/{id}/rows?limit={ROWS_SHOWN}"))
-            })
-            .await?;
-            text += &describe(&page.rows);
-        }
-        output.show(&receipt, in_flags(&text));
-        Ok(Ending::done_if(receipt.status == Status::Completed))
-    }
-
-    async fn validate(&self, output: Output) -> Result<Ending> {
-        #[derive(Deserialize)]
-        struct Validation {
-            total: u32,
-            rejected: u32,
-            skipped: Option<u32>,
-            items: Vec<Box<RawValue>>,
-            #[serde(default)]
-            deletes: Vec<Box<RawValue>>,
-            errors: Vec<RowProblem>,
-            #[serde(default)]
-            warnings: Vec<Warning>,
-        }
-        let body = self.source.postable().with_context(|| {
-            format!("--dry-run takes up to {BODY_BYTES} bytes; try the start of the file")
-        })?;
-        // Kept as text, since a `Value` would round its numbers.
-        let answer: Box<RawValue> = fetch(|| self.post_body("validate", body)).await?;
-        let Validation { total, rejected, skipped, items, deletes, errors, warnings } =
-            serde_json::from_str(answer.get())?;
-        let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
-        let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
-        let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
-        let first_items: String = items.chain(deletes).collect();
-        output.show(
-            &answer,
-            format!(
-                "{total} records, of which {rejected} would be rejected{skipped}{first_items}{}",
-                in_flags(&(describe(&errors) + &warning_lines(&warnings)))
-            ),
-        );
-        Ok(Ending::done_if(rejected == 0))
-    }
-}
-
-fn describe(problems: &[RowProblem]) -> String {
-    let line = |RowProblem { row, code, field, message }: &RowProblem| {
-        let field = field
-            .as_ref()
-            .map(|name| format!(", field {}", Value::from(name.as_str())))
-            .unwrap_or_default();
-        format!(
-            "\n  row {row}{field}: {}: {}",
-            code.as_deref().unwrap_or("discarded"),
-            message.as_deref().unwrap_or_default()
-        )
-    };
-    problems.iter().take(ROWS_SHOWN).map(line).collect()
 }

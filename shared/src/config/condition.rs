@@ -61,7 +61,7 @@ fn check_test(
         let problem = match spelling_of(&fields.checked[field], &as_json(value, fields.file_text)?) {
             Ok(text) if can_be_mapped_to(&fields.checked[field], &text) => return Ok(text),
             Ok(_) => "a condition sees it after its `map`; name what that gives".into(),
-            Err(error) => error.message,
+            Err(error) => error.to_string(),
         };
         mistake(value.span(), format!("`{}` can never have this value: {problem}", test.field))
     });

@@ -1,4 +1,4 @@
-//! Checks a dataset's `csv` setting.
+//! Checks a dataset's `csv` and `sheet` settings.
 
 use toml::Spanned;
 
@@ -36,4 +36,13 @@ pub(super) fn check(csv: file::Csv) -> Result<CsvSettings, Mistake> {
         header_line: csv.header_line,
         skip_last_rows: csv.skip_last_rows,
     })
+}
+
+/// Excel's own limit also keeps it small enough for each payload's S3 metadata.
+pub(super) fn check_sheet(name: Spanned<String>) -> Result<String, Mistake> {
+    let text = name.get_ref();
+    if (1..=31).contains(&text.encode_utf16().count()) && !text.contains(char::is_control) {
+        return Ok(name.into_inner());
+    }
+    mistake(name.span(), "a sheet's name has 1 to 31 characters; write it as its tab shows it")
 }

@@ -40,6 +40,8 @@ pub struct Dataset {
     pub table: Option<String>,
     pub records: Option<String>,
     csv: CsvSettings,
+    sheet: Option<String>,
+    pub inbox: bool,
     bad_lines: BadLines,
     key_names: Vec<String>,
     pub schema: Schema,
@@ -164,6 +166,8 @@ impl Dataset {
             table: dataset.table.map(Spanned::into_inner),
             records: records.map(Spanned::into_inner),
             csv: csv::check(dataset.csv)?,
+            sheet: dataset.sheet.map(csv::check_sheet).transpose()?,
+            inbox: dataset.inbox,
             bad_lines: dataset.bad_lines,
             key_names: schema.key_names(),
             snapshot: dataset
@@ -191,9 +195,9 @@ impl Dataset {
         (now.duration_since(original.received_at()) > remembered).then(|| {
             RowCode::TooOld.because(format!(
                 "it arrived over {} days ago, so it could bring back an item whose delete is forgotten; \
-                 send it again if it is still true, or pass --force to redrive or replay",
+                 send it again if it is still true",
                 remembered.as_hours() / 24
-            ))
+            )).hint("pass --force to redrive or replay")
         })
     }
 
@@ -210,6 +214,7 @@ impl Dataset {
             records: self.records.as_deref(),
             key_names: &self.key_names,
             csv: &self.csv,
+            sheet: self.sheet.as_deref(),
             bad_lines: self.bad_lines,
             takes_null: self.schema.skip_when.is_some(),
         }

@@ -212,10 +212,7 @@ impl<'a> Fields<'a> {
         if let (Some(json), Some(typed)) = (&checked.default, &field.default)
             && let Err(error) = read_default(&checked, json)
         {
-            return mistake(
-                typed.span(),
-                format!("the default does not fit the field: {}", error.message),
-            );
+            return mistake(typed.span(), format!("the default does not fit the field: {error}"));
         }
         Ok(checked)
     }

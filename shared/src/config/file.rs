@@ -31,6 +31,9 @@ pub(super) struct Dataset {
     pub records: Option<Spanned<String>>,
     #[serde(default)]
     pub csv: Csv,
+    pub sheet: Option<Spanned<String>>,
+    #[serde(default)]
+    pub inbox: bool,
     #[serde(default)]
     pub bad_lines: BadLines,
     pub partition_key: Key,

@@ -43,10 +43,14 @@ impl Sender {
                 "the senders `default` and `anonymous` are built in; choose another name",
             );
         }
-        if sender.token_sha256.is_empty() && sender.webhook_secrets.is_empty() {
+        let has_inbox = |name: &Spanned<DatasetName>| {
+            datasets.get(name.get_ref()).is_some_and(|dataset| dataset.inbox)
+        };
+        let has_credentials = !sender.token_sha256.is_empty() || !sender.webhook_secrets.is_empty();
+        if !has_credentials && !sender.datasets.iter().any(has_inbox) {
             return mistake(
                 name.span(),
-                "this sender cannot authenticate; give it `token_sha256` or `webhook_secrets`",
+                "this sender cannot authenticate; give it `token_sha256` or `webhook_secrets`, or a dataset with `inbox = true`",
             );
         }
         if let Some(unknown) =

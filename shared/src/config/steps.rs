@@ -148,7 +148,7 @@ impl Typed<'_> {
         read: impl Fn(&Field, &RawValue) -> Result<T, RowError>,
     ) -> Result<T, Mistake> {
         read(self.field, &as_json(value, self.file_text)?).or_else(|error| {
-            mistake(value.span(), format!("this value does not fit the field: {}", error.message))
+            mistake(value.span(), format!("this value does not fit the field: {error}"))
         })
     }
 

@@ -21,7 +21,7 @@ impl Call {
         let mut arrival =
             self.arrival(self.header("content-type"), self.header("content-encoding"))?;
         let posted = Posted::check(&mut arrival.manifest, self.body.clone()).await?;
-        if arrival.manifest.snapshot().is_some() {
+        if arrival.manifest.snapshot().is_some() && !posted.summary.is_correction {
             snapshot::check_rows(posted.summary.total)?;
         }
         Ok((arrival, posted))

@@ -12,6 +12,7 @@ use crate::model::{
     limits::{BODY_BYTES, IDEMPOTENCY_KEY_BYTES, INFLATED_BODY_BYTES},
     receipt::RowState,
 };
+use crate::payload::XLSX_TYPE;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -87,6 +88,8 @@ fn complete(operation: &mut Value, path: &str, is_post: bool) {
         status => [415, 422].contains(&status),
     };
     let answered = RequestCode::all().filter(|code| *code != RequestCode::TooManyDeletes);
+    let answered =
+        answered.filter(|code| *code != RequestCode::FileTooLarge || path.ends_with("/rows"));
     let codes: Vec<_> = answered.filter(|code| is_post || !only_for_posts(code)).collect();
     for status in codes.iter().map(|code| code.status()) {
         operation["responses"][status.to_string()] =
@@ -106,6 +109,7 @@ fn records() -> Value {
             },
             "application/x-ndjson": {"schema": {"type": "string"}, "example": format!("{record}\n")},
             "text/csv": {"schema": {"type": "string"}, "example": "deviceId,time,score\na1,2026-03-01T10:00:00Z,0.75\n"},
+            XLSX_TYPE: {"schema": {"type": "string", "format": "binary"}},
         },
     })
 }

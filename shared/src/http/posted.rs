@@ -25,6 +25,7 @@ impl Posted {
     pub async fn check(manifest: &mut Manifest, body: Bytes) -> Result<Self, Refusal> {
         let deadline = Instant::now() + Duration::from_secs(CHECK_SECONDS);
         check_posted_size(&body)?;
+        manifest.recognise(&body);
         let mut reader = Reader::whole(manifest, &body, INFLATED_BODY_BYTES)?;
         loop {
             match reader.next(false)? {

@@ -68,12 +68,18 @@ impl Reply {
             let values = head.headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
             (name.to_string(), values.collect::<Vec<_>>().join(", "))
         });
-        let text = String::from_utf8(body);
+        // Escaping could make a file longer than a reply may be, which base64 cannot.
+        let is_file = head.headers.contains_key(http::header::CONTENT_DISPOSITION);
+        let text = if is_file {
+            Err(body)
+        } else {
+            String::from_utf8(body).map_err(|error| error.into_bytes())
+        };
         Self {
             status_code: head.status.as_u16(),
             headers: headers.collect(),
             is_base64_encoded: text.is_err(),
-            body: text.unwrap_or_else(|binary| BASE64_STANDARD.encode(binary.as_bytes())),
+            body: text.unwrap_or_else(|binary| BASE64_STANDARD.encode(binary)),
         }
     }
 }

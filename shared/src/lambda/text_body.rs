@@ -20,6 +20,12 @@ pub fn admit(body: &str, headers: &mut HeaderMap) -> Result<(), Refusal> {
             "API Gateway took this gzip body for text and damaged it; {REMEDY}"
         )));
     }
+    if body.starts_with("PK\x03\x04") {
+        return Err(RequestCode::InvalidWorkbook.because(
+            "API Gateway took this workbook or archive for text and damaged it; send a workbook as \
+             application/octet-stream, which the gateway leaves alone, or use /uploads",
+        ));
+    }
     let media: Option<Mime> = headers
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok()?.trim().trim_end_matches(';').parse().ok());

@@ -41,7 +41,7 @@ pub struct Committed {
 enum Put {
     Ours,
     /// Another run's commit came first, and this is stored now.
-    Conflict(Chunk),
+    Conflict(Box<Chunk>),
 }
 
 impl Ledger<'_> {
@@ -67,7 +67,7 @@ impl Ledger<'_> {
             next.expires_at = self.expiry_of(&next);
             match self.put_chunk(key, &next).await? {
                 Put::Ours => return Ok(Committed::new(next, Some(counts), &objects)),
-                Put::Conflict(stored) => chunk = stored,
+                Put::Conflict(stored) => chunk = *stored,
             }
         }
         Err(kept_changing())
@@ -127,7 +127,7 @@ impl Ledger<'_> {
             stored if stored.revision + 1 == next.revision => {
                 Err(put.err().unwrap_or_else(kept_changing))
             }
-            stored => Ok(Put::Conflict(stored)),
+            stored => Ok(Put::Conflict(stored.into())),
         }
     }
 }

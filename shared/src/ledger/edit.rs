@@ -33,7 +33,12 @@ pub enum Edit<'a> {
     /// Ends a snapshot's removals. The warning says why, if it has made none or not all.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
-    RejectPayload { payload: &'a PayloadKey, size: u64, error: &'a Refusal },
+    RejectPayload {
+        payload: &'a PayloadKey,
+        size: u64,
+        error: &'a Refusal,
+        source: Option<&'a str>,
+    },
     /// Replaces a set-aside object, some of whose rows were retried, redriven or discarded.
     Revise {
         object: &'a SetAsideKey,
@@ -55,6 +60,7 @@ pub struct Reading<'a> {
     pub total: u32,
     /// Those of the whole body. Only the first chunk is given them.
     pub warnings: &'a [Warning],
+    pub source: Option<&'a str>,
 }
 
 /// A row's new state.
@@ -137,12 +143,13 @@ impl<'a> Edit<'a> {
                 warning.inspect(|warning| warning.add_to(&mut chunk.warnings));
                 Some(Change::to(chunk))
             }
-            Self::RejectPayload { payload, size, error } => {
+            Self::RejectPayload { payload, size, error, source } => {
                 if PayloadRole::of(payload.copy_id, stored) != PayloadRole::Unread {
                     return None;
                 }
                 let mut chunk = Chunk::default();
                 (chunk.copy_id, chunk.error) = (payload.copy_id, Some(error.clone()));
+                chunk.source = source.map(Into::into);
                 Some(Change {
                     new_objects: NewObjects::CopyOf { payload, size },
                     ..Change::to(chunk)
@@ -176,7 +183,7 @@ impl Reading<'_> {
         // This lets go of an earlier copy that could not be read: this one replaces it.
         let mut fresh = Chunk::default();
         (fresh.total, fresh.copy_id) = (self.total, self.copy_id);
-        fresh.warnings = self.warnings.into();
+        (fresh.warnings, fresh.source) = (self.warnings.into(), self.source.map(Into::into));
         Some(fresh)
     }
 }

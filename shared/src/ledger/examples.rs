@@ -28,7 +28,7 @@ pub fn payload(copy: u64) -> PayloadKey {
 }
 
 pub fn reading(copy: u64, total: u32) -> Reading<'static> {
-    Reading { copy_id: CopyId(copy), total, warnings: &[] }
+    Reading { copy_id: CopyId(copy), total, warnings: &[], source: None }
 }
 
 pub fn context() -> RequestContext {
@@ -63,7 +63,7 @@ pub fn decisions(first: u32, letters: &str) -> Vec<Decision> {
             'r' => Outcome::Rejected(RowCode::WrongType.because("rejected")),
             _ => Outcome::Waiting,
         };
-        Decision::new(row, &Record::Json(json(&row.to_string())), outcome, 0, row.into())
+        Decision::new(row, &Record::json(None, json(&row.to_string())), outcome, 0, row.into())
     };
     (first..).zip(letters.chars()).filter_map(decision).collect()
 }

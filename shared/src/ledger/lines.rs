@@ -20,7 +20,7 @@ use crate::{
         ids::{RequestId, RequestRef},
         versions::SetAsideVersion,
     },
-    payload::{Cells, Format, Params, Record},
+    payload::{CellKind, Cells, Content, Format, Params, Record},
     store::StoreError,
     value::json::{to_json, to_raw_json},
 };
@@ -65,6 +65,8 @@ struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<RequestId>,
     row: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
     // Not the usual `Option`, which would take the record `null` for none.
     #[serde(default, deserialize_with = "any_json", skip_serializing_if = "Option::is_none")]
     record: Option<Cow<'a, RawValue>>,
@@ -73,6 +75,12 @@ struct Line<'a> {
     cells: Option<Vec<Cow<'a, str>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     columns: Option<Arc<[String]>>,
+    /// What a workbook knows of those cells.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    kinds: Cow<'a, [CellKind]>,
+    /// Every column, for this and later rows that do not fit them. Their `record` is a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    header: Option<Arc<[String]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Cow<'a, RowError>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,11 +108,15 @@ fn any_json<'de, 'a, D: serde::Deserializer<'de>>(
 }
 
 pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRow]) -> String {
-    let is_compact = envelope == EnvelopeIn::OwnObject || repeats_too_much(rows);
+    let has_kinds = |row: &&SetAsideRow| matches!(&row.record.content, Content::Cells(cells) if !cells.kinds.is_empty());
+    let is_compact = envelope == EnvelopeIn::OwnObject
+        || context.format == Format::Xlsx
+        || rows.iter().any(has_kinds)
+        || repeats_too_much(rows);
     // A release that knows no headers would map the rows without them.
     let needs_second = is_compact || !context.headers.is_empty();
     let v = if needs_second { SetAsideVersion::of::<2>() } else { SetAsideVersion::of::<1>() };
-    let (mut text, mut has_columns) = (String::new(), false);
+    let (mut text, mut has_columns, mut has_header) = (String::new(), false, false);
     for (index, row) in rows.iter().enumerate() {
         let previous = index.checked_sub(1).filter(|_| is_compact).map(|index| rows[index]);
         let is_news = |same: fn(&SetAsideRow, &SetAsideRow) -> bool| {
@@ -114,6 +126,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             v,
             request_id: previous.is_none().then_some(context.request.id),
             row: row.row,
+            line: row.record.line.filter(|_| is_news(|a, b| a.record.line == b.record.line)),
             error: is_news(|a, b| a.error == b.error).then_some(Cow::Borrowed(&row.error)),
             attempts: is_news(|a, b| a.attempts == b.attempts).then_some(row.attempts),
             last_tried_at: is_news(|a, b| a.tried == b.tried)
@@ -121,14 +134,21 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             format: previous.is_none().then_some(context.format),
             ..Line::default()
         };
-        match &row.record {
-            Record::Json(json) => line.record = Some(Cow::Borrowed(json)),
-            Record::Cells(cells) if is_compact => {
-                line.cells = Some(cells.named().map(|(_, cell)| cell.into()).collect());
+        match &row.record.content {
+            Content::Json(json) => line.record = Some(Cow::Borrowed(json)),
+            Content::Cells(cells) if is_compact => {
+                line.cells = Some(cells.texts().map(Into::into).collect());
+                line.kinds = Cow::Borrowed(&cells.kinds);
                 line.columns =
                     (!std::mem::replace(&mut has_columns, true)).then(|| cells.names.clone());
             }
-            record @ Record::Cells(_) => line.record = Some(Cow::Owned(to_raw_json(record))),
+            Content::Cells(_) => line.record = Some(Cow::Owned(to_raw_json(&row.record))),
+            Content::Misfit(cells) => {
+                line.record = Some(Cow::Owned(to_raw_json(&row.record)));
+                line.kinds = Cow::Borrowed(&cells.kinds);
+                line.header =
+                    (!std::mem::replace(&mut has_header, true)).then(|| cells.names.clone());
+            }
         }
         if index == 0 {
             (line.params, line.replay_of) = (Cow::Borrowed(&context.params), context.replay_of);
@@ -148,11 +168,11 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
 
 fn repeats_too_much(rows: &[&SetAsideRow]) -> bool {
     let repeated = rows.iter().map(|row| {
-        let RowError { field, message, .. } = &row.error;
+        let RowError { field, message, hint, .. } = &row.error;
         LINE_BYTES
             + row.record.shared_bytes()
             + message.len()
-            + field.as_ref().map_or(0, String::len)
+            + [field, hint].into_iter().flatten().map(String::len).sum::<usize>()
     });
     let own: usize = rows.iter().map(|row| row.record.bytes()).sum();
     repeated.sum::<usize>() > own * REPEATED_TIMES + REPEATED_BYTES
@@ -181,21 +201,30 @@ fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
         envelope: first.envelope.take().map(Cow::into_owned),
         memory: Default::default(),
     };
-    let (mut rows, mut columns) = (Vec::<SetAsideRow>::new(), None);
+    let (mut rows, mut columns, mut header) = (Vec::<SetAsideRow>::new(), None, None);
     for line in lines {
-        columns = line.columns.or(columns);
-        let record = match line.cells {
-            Some(cells) => {
+        (columns, header) = (line.columns.or(columns), line.header.or(header));
+        let cells_of = |names, cells: &[Cow<'_, str>]| {
+            Cells::new(names, cells.iter().map(AsRef::as_ref)).of_kinds(line.kinds.iter().copied())
+        };
+        let content = match (line.cells, line.record) {
+            (Some(cells), _) => {
                 let names =
                     columns.clone().filter(|names: &Arc<[String]>| names.len() == cells.len())?;
-                Record::Cells(Cells::new(names, cells.iter().map(AsRef::as_ref)))
+                Content::Cells(cells_of(names, &cells))
             }
-            None => Record::Json(line.record?.into_owned()),
+            (None, Some(list)) if header.is_some() && list.get().starts_with('[') => {
+                Content::Misfit(cells_of(
+                    header.clone()?,
+                    &serde_json::from_str::<Vec<_>>(list.get()).ok()?,
+                ))
+            }
+            (None, record) => Content::Json(record?.into_owned()),
         };
         let previous = rows.last();
         rows.push(SetAsideRow {
             row: line.row,
-            record,
+            record: Record { line: line.line.or_else(|| previous?.record.line), content },
             error: line.error.map(Cow::into_owned).or_else(|| Some(previous?.error.clone()))?,
             attempts: line.attempts.or(previous.map(|row| row.attempts))?,
             tried: line

@@ -69,12 +69,7 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    /// An object's rows, to be shown. Nothing if it is gone.
-    pub async fn rows_in(&self, key: &SetAsideKey) -> Result<Option<Vec<SetAsideRow>>, StoreError> {
-        Ok(self.lines_in(key).await?.map(|lines| lines.rows))
-    }
-
-    /// The same with their context, to be mapped again.
+    /// An object's rows with their context. Nothing if it is gone.
     pub async fn rows_to_map(
         &self,
         key: &SetAsideKey,

@@ -77,7 +77,7 @@ async fn a_commit_points_to_one_object_of_each_kind_that_holds_its_rows() {
     assert_eq!((chunk.revision, chunk.expires_at), (1, None));
     assert_eq!(rig.objects().await, Vec::from_iter(chunk.objects.iter().map(|it| it.key.clone())));
     for (pointer, expected) in chunk.objects.iter().zip([vec![1, 3], vec![2]]) {
-        let rows = rig.ledger().rows_in(&pointer.key).await.unwrap().unwrap();
+        let rows = rig.ledger().rows_to_map(&pointer.key).await.unwrap().unwrap().1;
         assert_eq!(
             Vec::from_iter(rows.iter().map(|row| to_json(&row.record).parse::<u32>().unwrap())),
             expected
@@ -126,7 +126,11 @@ async fn a_payload_that_is_gone_cannot_be_rejected() {
     let (payload, error) = (&payload(0), &refusal());
     let reject = async || {
         rig.ledger()
-            .commit(&key(0), Chunk::default(), Edit::RejectPayload { payload, size: 1, error })
+            .commit(
+                &key(0),
+                Chunk::default(),
+                Edit::RejectPayload { source: None, payload, size: 1, error },
+            )
             .await
     };
     assert!(reject().await.is_err() && !rig.chunk(0).await.exists());

@@ -43,41 +43,47 @@ pub fn about_shape(
 ) -> RowError {
     let Source::Record(paths) = &schema.fields[index].source else { return error };
     let lacks_all = |members| paths.iter().all(|path| member(members, &path.top).is_none());
-    let rename = |found: String| format!(", or set the field's `from` to one that it has: {found}");
-    let more = match (error.code, row) {
+    let rename = |found: String| {
+        (format!(". It has {found}"), Some("set the field's `from` to one of those".into()))
+    };
+    let (more, hint) = match (error.code, row) {
         (RowCode::MissingField | RowCode::WrongType, Row::Members(members, _))
             if is_by_column(members) =>
         {
-            format!(
-                ". If {} are whole columns, as pandas writes them, send an object for each row \
+            (
+                format!(
+                    ". If {} are whole columns, as pandas writes them, send an object for each row \
                  (orient=\"records\")",
-                listed(names(members))
+                    listed(names(members))
+                ),
+                None,
             )
         }
         (RowCode::MissingField, Row::Members(members, _)) if lacks_all(members) => {
             let label = if format == Format::Json {
                 ""
             } else {
-                " and send the body with `Content-Type: application/json`"
+                ", and have the body sent with `Content-Type: application/json`"
             };
             match records_in(members, WRAPPER_LEVELS) {
                 None if members.is_empty() => return error,
                 None => rename(listed(names(members))),
-                Some(pointer) => format!(
-                    ". It has {}; if the records are the objects in its array, set the dataset's \
-                     `records` to {}{label}",
-                    listed(names(members)),
-                    quoted(&pointer)
+                Some(pointer) => (
+                    format!(
+                        ". It has {}; if the records are the objects in its array, send that array alone",
+                        listed(names(members))
+                    ),
+                    Some(format!("set the dataset's `records` to {}{label}", quoted(&pointer))),
                 ),
             }
         }
         (RowCode::MissingField, Row::Cells(cells, columns)) if !columns.has_field(index) => {
-            rename(listed(cells.iter().map(|(name, _)| name.as_ref())))
+            rename(listed(cells.iter().map(|cell| cell.name.as_ref())))
         }
         _ => return error,
     };
     error.message += &more;
-    error
+    RowError { hint: hint.or(error.hint), ..error }
 }
 
 fn names<'a>(members: &'a Members<'_>) -> impl ExactSizeIterator<Item = &'a str> {
@@ -115,23 +121,40 @@ fn records_in(members: &Members<'_>, levels: usize) -> Option<String> {
 
 /// For a list or an object where one value belongs.
 pub fn not_single(field: &Field, json: &RawValue) -> RowError {
-    let keep = if field.in_key.is_some() { "" } else { ", or declare the field `json`" };
+    let keep = field.in_key.is_none().then_some("declare the field `json`");
     let (setting, top, steps) = match &field.source {
         Source::Record(paths) => ("from", Some(&paths[0].top), paths[0].steps.as_slice()),
         Source::Envelope(steps) => ("envelope", None, steps.as_slice()),
         _ => ("from", None, [].as_slice()),
     };
-    RowCode::WrongType.because(match Node::of(json) {
+    match Node::of(json) {
         Ok(Node::Map(members)) if !members.is_empty() => {
             let inner = members.iter().find(|(_, json)| !is_nested(json)).unwrap_or(&members[0]);
             let path = top.into_iter().chain(steps).map(String::as_str).chain([inner.0.as_ref()]);
-            format!(
-                "this is an object, with {} inside; to read a member, set the field's `{setting}`, as in {}{keep}",
-                listed(names(&members)),
-                quoted(&pointer_of(path))
-            )
+            let message = format!(
+                "this is an object, with {} inside; send a single value",
+                listed(names(&members))
+            );
+            RowCode::WrongType.because(message).hint(format!(
+                "read a member by setting the field's `{setting}`, as in {}{}",
+                quoted(&pointer_of(path)),
+                keep.map(|keep| format!(", or {keep}")).unwrap_or_default()
+            ))
         }
-        _ => format!("this is a list or an object; send a single value{keep}"),
+        _ => RowError {
+            hint: keep.map(Into::into),
+            ..RowCode::WrongType.because("this is a list or an object; send a single value")
+        },
+    }
+}
+
+pub fn wrong_cell_count(cells: usize, format: Format) -> RowError {
+    RowCode::WrongCellCount.because(match format {
+        Format::Xlsx => "the row has a value in a column that has no name; name the column, or empty the cell".into(),
+        _ => format!(
+            "the row's cells ({cells}) do not match the header's named columns; give each column one \
+             cell, and put quotes around a cell that holds the delimiter"
+        ),
     })
 }
 

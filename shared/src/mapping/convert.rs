@@ -9,9 +9,10 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{RowCode, RowError, quoted},
+        codes::{IF_ABSENT, RowCode, RowError, quoted},
         warnings::Warning,
     },
+    payload::CellKind,
     value::{
         Value,
         json::{Node, non_finite, not_finite},
@@ -26,6 +27,14 @@ pub enum Input<'a> {
     Json(&'a RawValue),
     /// A CSV cell, a parameter or a filled template: text with no type of its own.
     Text(&'a str),
+    /// A workbook's cell that is more than text.
+    Cell(&'a str, CellKind),
+}
+
+impl<'a> Input<'a> {
+    pub fn of_cell(text: &'a str, kind: CellKind) -> Self {
+        if kind == CellKind::Text { Self::Text(text) } else { Self::Cell(text, kind) }
+    }
 }
 
 /// A field's value as it is stored.
@@ -73,7 +82,11 @@ impl Typed {
                         .and_then(Instant::seconds)
                 };
                 Decimal::from_text(text, None).or_else(|_| time()).map_err(|_| {
-                    RowCode::WrongType.because("a version is a number, a date or a time with its offset; send one, or declare the field")
+                    RowCode::WrongType
+                        .because(
+                            "a version is a number, a date or a time with its offset; send one",
+                        )
+                        .hint("declare the field")
                 })
             }
         }
@@ -96,6 +109,7 @@ pub fn convert(
                 from_text(field, text, spelling)
             };
         }
+        Input::Cell(text, kind) => return from_cell(field, text, kind, spelling),
         Input::Json(json) => json,
     };
     let text = json.get();
@@ -124,11 +138,54 @@ pub fn absent_or_not_finite<T>(word: &str, spelling: Spelling<'_>) -> Result<Opt
     if spelling.null_values.iter().any(|null| null == word) {
         return Ok(None);
     }
-    Err(not_finite(word, "send null, or list it in the dataset's `null_values` if it means absent"))
+    Err(not_finite(word).hint(IF_ABSENT))
+}
+
+/// The same goes for a cell that shows an error.
+pub fn absent_or_error_cell<T>(text: &str, spelling: Spelling<'_>) -> Result<Option<T>, RowError> {
+    if spelling.is_null(text) {
+        return Ok(None);
+    }
+    let message =
+        format!("the cell shows the error {}; put a value in it, or empty it", quoted(text));
+    Err(RowCode::ErrorCell.because(message).hint(IF_ABSENT))
+}
+
+/// What the settings say of how numbers and times are written holds for text only.
+fn from_cell(
+    field: &Field,
+    text: &str,
+    cell: CellKind,
+    spelling: Spelling<'_>,
+) -> Result<Option<Typed>, RowError> {
+    let spelling = Spelling { decimal_separator: None, ..spelling };
+    match (cell, &field.kind) {
+        (CellKind::Error, _) => absent_or_error_cell(text, spelling),
+        (CellKind::Time, Kind::Timestamp(rules)) => {
+            as_kind(field, &Kind::Timestamp(rules.without_parse()), text, spelling)
+        }
+        (CellKind::Time, Kind::Date(rules)) => {
+            as_kind(field, &Kind::Date(rules.without_parse()), text, spelling)
+        }
+        (CellKind::Number, _) => Ok(from_text(field, text, spelling)?.map(|mut typed| {
+            typed.warning = typed.warning.or(suspicions::of_number_cell(field, text).map(Box::new));
+            typed
+        })),
+        _ => from_text(field, text, spelling),
+    }
 }
 
 fn from_text(field: &Field, text: &str, spelling: Spelling<'_>) -> Result<Option<Typed>, RowError> {
-    let (value, instant, warning) = match &field.kind {
+    as_kind(field, &field.kind, text, spelling)
+}
+
+fn as_kind(
+    field: &Field,
+    kind: &Kind,
+    text: &str,
+    spelling: Spelling<'_>,
+) -> Result<Option<Typed>, RowError> {
+    let (value, instant, warning) = match kind {
         Kind::Undeclared => (Value::String(text.into()), None, None),
         _ if spelling.is_null(text) => return Ok(None),
         Kind::String | Kind::Json => (Value::String(text.into()), None, None),
@@ -171,10 +228,9 @@ fn integer(text: &str, spelling: Spelling<'_>) -> Result<Decimal, RowError> {
     Some(Decimal::from_text(text, spelling.decimal_separator)?)
         .filter(Decimal::is_whole)
         .ok_or_else(|| {
-            RowCode::WrongType.because(format!(
-                "{} has a fraction; send a whole number, or declare the field a number",
-                quoted(text)
-            ))
+            RowCode::WrongType
+                .because(format!("{} has a fraction; send a whole number", quoted(text)))
+                .hint("declare the field a number")
         })
 }
 
@@ -183,6 +239,7 @@ fn boolean(text: &str) -> Result<bool, RowError> {
         "true" | "t" | "yes" | "y" | "1" => Ok(true),
         "false" | "f" | "no" | "n" | "0" => Ok(false),
         _ => Err(RowCode::WrongType
-            .because(format!("{} is not a boolean; send true or false, or list it in `null_values` if it means absent", quoted(text)))),
+            .because(format!("{} is not a boolean; send true or false", quoted(text)))
+            .hint(IF_ABSENT)),
     }
 }

@@ -60,11 +60,13 @@ pub fn push_part(text: &mut String, part: &str, separator: &str) -> Result<(), R
     text.extend([part, separator]);
     // Searching the two together also catches "a#" before the separator "##".
     if !separator.is_empty() && text[start..].find(separator) != Some(part.len()) {
-        return Err(RowCode::SeparatorInKey.because(format!(
-            "{} holds {separator:?}, which follows it in the key, so two keys could collide; \
-             change the value or the separator",
-            quoted(part)
-        )));
+        return Err(RowCode::SeparatorInKey
+            .because(format!(
+                "{} holds {separator:?}, which follows it in the key, so two keys could collide; \
+             change the value",
+                quoted(part)
+            ))
+            .hint("change the separator in the key's template"));
     }
     Ok(())
 }

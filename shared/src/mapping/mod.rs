@@ -8,6 +8,7 @@ pub mod condition;
 mod constants;
 mod context;
 mod convert;
+mod diagnosis;
 mod item;
 mod key;
 mod repeats;
@@ -65,10 +66,9 @@ pub struct Mapper<'a> {
 
 impl<'a> Mapper<'a> {
     pub fn new(schema: &'a Schema, context: &'a RequestContext) -> Self {
-        let own = schema.decimal_separators.get(&context.request.sender).copied();
         let spelling = Spelling {
             null_values: &schema.null_values,
-            decimal_separator: own.or(schema.decimal_separator),
+            decimal_separator: schema.decimal_separator_of(&context.request.sender),
         };
         let terms = Terms { spelling, arrival: Some(context.original_request().received_at()) };
         let constants =
@@ -132,7 +132,7 @@ impl<'a> Mapper<'a> {
         let tag = Tag::new(&version, self.context.original_request(), row, self.context.replay());
         let (action, attributes) = match is_delete {
             true => (Action::Delete, Vec::new()),
-            false => (Action::Upsert, input.into_undeclared(schema, &keys)?),
+            false => (Action::Upsert, input.into_undeclared(schema, &keys, Err)?),
         };
         let mut item = Item { action, keys, attributes, tag, stored_bytes: 0 };
         item.stored_bytes = self.measure(&item, &slots)?;

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{
     RequestContext, advice,
-    convert::{Input, Spelling, absent_or_not_finite},
+    convert::{Input, Spelling, absent_or_error_cell, absent_or_not_finite},
     schema::{Kind, Path, Role, Schema, UnknownFields},
     tag::TAG_PREFIX,
 };
@@ -15,7 +15,7 @@ use crate::{
         codes::{RowCode, RowError, listed, quoted},
         warnings::{Warning, WarningCode},
     },
-    payload::{Format, Record, RecordStyle},
+    payload::{CellKind, Content, Format, Record, RecordStyle},
     value::{
         Value, check_name,
         json::{Members, Node, Paths, member, non_finite},
@@ -25,8 +25,12 @@ use crate::{
 /// A name and a value, either of which may be shared by all rows of the request.
 pub type Attribute<'a> = (Cow<'a, str>, Cow<'a, Value>);
 
-/// A column's name, and the row's text under it.
-type Cell<'a> = (Cow<'a, str>, Cow<'a, str>);
+/// A column's name, and what the row has under it.
+pub struct Cell<'a> {
+    pub name: Cow<'a, str>,
+    text: Cow<'a, str>,
+    kind: CellKind,
+}
 
 pub enum Row<'a> {
     Members(Members<'a>, Paths<'a>),
@@ -49,11 +53,18 @@ impl<'a> Row<'a> {
         context: &'a RequestContext,
         record: &'a Record,
     ) -> Result<Self, RowError> {
-        match record {
-            Record::Json(json) => Self::of_json(schema, context.format, json),
-            Record::Cells(cells) => {
-                let cells: Vec<_> =
-                    cells.named().map(|(name, text)| (name.into(), text.into())).collect();
+        match &record.content {
+            Content::Json(json) => Self::of_json(schema, context.format, json),
+            Content::Misfit(cells) => {
+                Err(advice::wrong_cell_count(cells.texts().count(), context.format))
+            }
+            Content::Cells(cells) => {
+                let cell = |(column, (name, text)): (_, (&'a str, &'a str))| Cell {
+                    name: name.into(),
+                    text: text.into(),
+                    kind: cells.kind(column),
+                };
+                let cells: Vec<_> = cells.named().enumerate().map(cell).collect();
                 let columns = context.memory.columns.get_or_init(|| Columns::of(schema, &cells));
                 Ok(Self::Cells(cells, Cow::Borrowed(columns)))
             }
@@ -69,19 +80,20 @@ impl<'a> Row<'a> {
         match (node, format.record_style()) {
             (Node::Map(members), RecordStyle::Json) => Ok(Self::Members(members, Paths::default())),
             (Node::Map(members), RecordStyle::Cells) => {
-                let cell = |(name, json)| match Node::of(json)? {
-                    Node::String(text) => Ok((name, text)),
-                    _ => Ok((name, json.get().into())),
+                let cell = |(name, json): (_, &'a RawValue)| {
+                    let text = match Node::of(json)? {
+                        Node::String(text) => text,
+                        _ => json.get().into(),
+                    };
+                    Ok(Cell { name, text, kind: CellKind::Text })
                 };
                 let cells = members.into_iter().map(cell).collect::<Result<Vec<_>, RowError>>()?;
                 let columns = Columns::of(schema, &cells);
                 Ok(Self::Cells(cells, Cow::Owned(columns)))
             }
-            (Node::List(cells), RecordStyle::Cells) => Err(RowCode::WrongCellCount.because(format!(
-                "the row's cells ({}) do not match the header's named columns; give each column one \
-                 cell, and put quotes around a cell that holds the delimiter",
-                cells.len()
-            ))),
+            (Node::List(cells), RecordStyle::Cells) => {
+                Err(advice::wrong_cell_count(cells.len(), format))
+            }
             (other, _) => Err(advice::not_an_object(&other)),
         }
     }
@@ -102,24 +114,26 @@ impl<'a> Row<'a> {
             }
             Self::Cells(cells, columns) => {
                 let columns = columns.of_fields[index].as_ref().map_err(Clone::clone)?;
-                let texts = columns.values().map(|column| cells[*column].1.as_ref());
-                let filled =
-                    texts.reduce(|first, next| if first.trim().is_empty() { next } else { first });
-                Ok(filled.map(Input::Text))
+                let own = columns.values().map(|column| &cells[*column]);
+                let filled = own
+                    .reduce(|first, next| if first.text.trim().is_empty() { next } else { first });
+                Ok(filled.map(|cell| Input::of_cell(&cell.text, cell.kind)))
             }
         }
     }
 
-    /// What is to be stored of the inputs that no field and no key accounts for.
+    /// What is to be stored of the inputs that no field and no key accounts for. `on_error` decides
+    /// whether a wrong one ends that.
     pub fn into_undeclared(
         self,
         schema: &Schema,
         keys: &[Value],
+        mut on_error: impl FnMut(RowError) -> Result<(), RowError>,
     ) -> Result<Vec<Attribute<'a>>, RowError> {
         let mut attributes = Vec::new();
         let mut add = |name: Cow<'a, str>, role, input: Input<'_>| {
             let value = undeclared(schema, keys, &name, role, input);
-            let value = value.map_err(|error| error.in_field(&name))?;
+            let value = value.or_else(|error| on_error(error.in_field(&name)).map(|()| None))?;
             attributes.extend(value.map(|value| (name, Cow::Owned(value))));
             Ok::<_, RowError>(())
         };
@@ -132,8 +146,8 @@ impl<'a> Row<'a> {
                 }
             }
             Self::Cells(cells, columns) => {
-                for ((name, text), role) in cells.into_iter().zip(&columns.roles) {
-                    add(name, *role, Input::Text(&text))?;
+                for (Cell { name, text, kind }, role) in cells.into_iter().zip(&columns.roles) {
+                    add(name, *role, Input::of_cell(&text, kind))?;
                 }
             }
         }
@@ -152,27 +166,28 @@ fn undeclared(
         (Role::Field, _) | (Role::HoldsField, UnknownFields::Reject) => return Ok(None),
         (Role::Unread, UnknownFields::Reject) => {
             return Err(RowCode::UnknownField
-                .because("the dataset rejects undeclared fields; leave it out or declare it"));
+                .because(
+                    "the dataset takes no field of this name; leave it out, or check its spelling",
+                )
+                .hint("declare it"));
         }
         _ => check_name(name)?,
     }
+    let spelling = Spelling { null_values: &schema.null_values, decimal_separator: None };
     let value = match input {
-        Input::Text(text) => Value::String(text.into()),
+        Input::Cell(text, CellKind::Error) => return absent_or_error_cell(text, spelling),
+        Input::Text(text) | Input::Cell(text, _) => Value::String(text.into()),
         Input::Json(json) => match non_finite(json) {
-            Some(word) => {
-                let spelling =
-                    Spelling { null_values: &schema.null_values, decimal_separator: None };
-                return absent_or_not_finite(word, spelling);
-            }
+            Some(word) => return absent_or_not_finite(word, spelling),
             None => Value::from_json(json)?,
         },
     };
     match schema.keys.iter().zip(keys).find(|(key, _)| key.name == name) {
         Some((_, built)) if built.text() == value.text() => Ok(None),
         None if !name.starts_with(TAG_PREFIX) => Ok(Some(value)),
-        _ => Err(RowCode::ReservedField.because(
-            "Forebay sets this attribute itself; leave it out, or store it under another name with `from`",
-        )),
+        _ => Err(RowCode::ReservedField
+            .because("Forebay sets this attribute itself; leave it out")
+            .hint("store it under another name, with `from`")),
     }
 }
 
@@ -180,7 +195,7 @@ impl Columns {
     fn of(schema: &Schema, cells: &[Cell<'_>]) -> Self {
         let (mut of_fields, mut roles) =
             (vec![Ok(BTreeMap::new()); schema.fields.len()], Vec::new());
-        for (column, (name, _)) in cells.iter().enumerate() {
+        for (column, Cell { name, .. }) in cells.iter().enumerate() {
             let readers = schema.names.column_readers(name);
             roles.push(schema.names.role(name, readers));
             for reader in readers.iter().filter(|reader| reader.is_whole) {
@@ -209,7 +224,7 @@ impl Columns {
             .filter_map(|(_, field)| Some(field.paths().first()?.top.as_str()));
         let unread = cells.iter().zip(&self.roles).filter(|(_, role)| **role == Role::Unread);
         let (lacking, unread): (Vec<_>, Vec<_>) =
-            (lacking.collect(), unread.map(|((name, _), _)| name.as_ref()).collect());
+            (lacking.collect(), unread.map(|(cell, _)| cell.name.as_ref()).collect());
         (!lacking.is_empty() && !unread.is_empty()).then(|| {
             WarningCode::MissingColumn.because(format!(
                 "the header lacks {}, which every row then leaves out, and no field reads {}; if a \
@@ -224,7 +239,7 @@ impl Columns {
 fn both_match(first: &Cell<'_>, second: &Cell<'_>) -> RowError {
     RowCode::DuplicateName.because(format!(
         "the columns {} and {} both match this field; rename one",
-        quoted(&first.0),
-        quoted(&second.0)
+        quoted(&first.name),
+        quoted(&second.name)
     ))
 }

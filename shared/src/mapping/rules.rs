@@ -27,42 +27,49 @@ pub struct Stated<T>(pub T, pub String);
 impl Rules {
     pub(super) fn check(&self, typed: &Typed, arrival: Option<Timestamp>) -> Result<(), RowError> {
         let text = typed.value.text().unwrap_or_default();
-        let broken = |problem: String| {
-            Err(RowCode::RuleBroken.because(format!(
-                "{} {problem}; correct the value, or change the rule and redrive the row",
-                quoted(text)
-            )))
+        let broken = |rule: &str, problem: String| {
+            let hint = format!("change the field's `{rule}`");
+            Err(RowCode::RuleBroken.because(format!("{} {problem}", quoted(text))).hint(hint))
         };
         if let Some(Stated(min, stated)) = &self.min
             && typed.rank()?.is_below(min)
         {
-            return broken(format!("is below the field's `min` of {stated}"));
+            return broken("min", format!("is below the minimum; send {stated} or more"));
         }
         if let Some(Stated(max, stated)) = &self.max
             && max.is_below(&typed.rank()?)
         {
-            return broken(format!("is above the field's `max` of {stated}"));
+            return broken("max", format!("is above the maximum; send {stated} or less"));
         }
         if let (Some(Stated(ahead, stated)), Some(time), Some(arrival)) =
             (&self.max_ahead, typed.instant, arrival)
             && time.since_epoch() - arrival.as_duration() > *ahead
         {
-            return broken(format!(
-                "is later than the field's `max_ahead` allows, which is {stated} after the request arrived"
-            ));
+            return broken(
+                "max_ahead",
+                format!("is more than {stated} after the request arrived; correct it"),
+            );
         }
         if let Some(Stated(pattern, stated)) = &self.pattern
             && !pattern.is_match(text)
         {
-            return broken(format!("does not match the field's `pattern`, {}", quoted(stated)));
+            return broken(
+                "pattern",
+                format!("does not have the form {}; correct it", quoted(stated)),
+            );
         }
         let has = |values: &[String]| values.iter().any(|value| value == text);
         match &self.one_of {
-            Some(values) if !has(values) => broken(format!(
-                "is not in the field's `one_of`: {}",
-                listed(values.iter().map(String::as_str))
-            )),
-            _ if has(&self.none_of) => broken("is in the field's `none_of`".into()),
+            Some(values) if !has(values) => broken(
+                "one_of",
+                format!(
+                    "is not allowed; send one of {}",
+                    listed(values.iter().map(String::as_str))
+                ),
+            ),
+            _ if has(&self.none_of) => {
+                broken("none_of", "is not allowed; send another value".into())
+            }
             _ => Ok(()),
         }
     }

@@ -65,6 +65,15 @@ impl Schema {
         })
     }
 
+    /// The fields that read a column.
+    pub fn fields_of_column(&self, name: &str) -> impl Iterator<Item = &Field> {
+        self.names.column_readers(name).iter().map(|reader| &self.fields[reader.field])
+    }
+
+    pub fn decimal_separator_of(&self, sender: &SenderName) -> Option<DecimalSeparator> {
+        self.decimal_separators.get(sender).copied().or(self.decimal_separator)
+    }
+
     pub fn shows(&self, warning: &Warning) -> bool {
         !self.ignored_warnings.iter().any(|code| warning.is(*code))
     }

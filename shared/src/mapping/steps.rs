@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     model::codes::{RowCode, RowError, listed, quoted},
+    payload::CellKind,
     value::{
         Value,
         json::{Node, non_finite, to_raw_json},
@@ -77,6 +78,10 @@ pub fn read_default(field: &Field, json: &RawValue) -> Result<Option<Typed>, Row
     }
 }
 
+fn has_parts(list: &Typed) -> bool {
+    !matches!(&list.value, Value::Nested { json, .. } if json.get() == "[]")
+}
+
 struct Reading<'a> {
     field: &'a Field,
     steps: &'a Steps,
@@ -91,9 +96,9 @@ impl Reading<'_> {
             Input::Text(text) if self.terms.spelling.is_null(text) => return Ok(None),
             Input::Text(text) => {
                 let list = self.list(text.split(separator.as_str()).map(Input::Text))?;
-                let is_empty = |value: &Value| matches!(value, Value::Nested { json, .. } if json.get() == "[]");
-                return Ok(list.filter(|list| !is_empty(&list.value)));
+                return Ok(list.filter(has_parts));
             }
+            Input::Cell(..) => return Ok(self.list([input].into_iter())?.filter(has_parts)),
             Input::Json(json) => json,
         };
         if let Some(word) = non_finite(json) {
@@ -129,6 +134,7 @@ impl Reading<'_> {
     fn single(&self, input: Input<'_>) -> Result<Option<Typed>, Stop> {
         let node = match input {
             Input::Text(text) => Node::String(text.into()),
+            Input::Cell(..) => Node::Null,
             Input::Json(json) if non_finite(json).is_some() => Node::Null,
             Input::Json(json) => Node::of(json)?,
         };
@@ -150,6 +156,9 @@ impl Reading<'_> {
             (Node::Number(_) | Node::Boolean(_), Input::Json(json), Some(map)) => {
                 self.mapped(map, json.get())?
             }
+            (_, Input::Cell(text, CellKind::Number | CellKind::Time), Some(map)) => {
+                self.mapped(map, text)?
+            }
             (Node::List(_) | Node::Map(_), Input::Json(json), Some(_)) => {
                 return Err(advice::not_single(self.field, json).into());
             }
@@ -170,11 +179,15 @@ impl Reading<'_> {
         match map.get(text) {
             Some(json) => Ok(convert(self.field, Input::Json(json), Spelling::default())?),
             None if text.trim().is_empty() || self.terms.spelling.is_null(text) => Ok(None),
-            None => Err(Stop::Unmapped(RowCode::RuleBroken.because(format!(
-                "{} is not in the field's `map`; send one of {}, or add it or a `default`",
-                quoted(text),
-                listed(map.keys().map(String::as_str))
-            )))),
+            None => Err(Stop::Unmapped(
+                RowCode::RuleBroken
+                    .because(format!(
+                        "{} is not a known value; send one of {}",
+                        quoted(text),
+                        listed(map.keys().map(String::as_str))
+                    ))
+                    .hint("add it to the field's `map`, or set a `default`"),
+            )),
         }
     }
 }

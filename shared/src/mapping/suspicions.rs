@@ -45,6 +45,9 @@ pub fn of_key_part(field: &Field, text: &str) -> Option<Warning> {
             "looks like a whole number that has passed through a float"
         }
         _ if text.starts_with("=\"") && text.ends_with('"') => "is a spreadsheet's formula",
+        _ if text.strip_prefix('\'').is_some_and(is_digits) => {
+            "has the apostrophe by which a spreadsheet or an error file keeps a number as text"
+        }
         _ if NO_VALUE.contains(&text) => "is what a tool writes for no value",
         _ => return None,
     };
@@ -54,6 +57,18 @@ pub fn of_key_part(field: &Field, text: &str) -> Option<Warning> {
         quoted(text),
         field.name
     )))
+}
+
+/// A spreadsheet keeps 15 digits of a number, and turns the rest into zeros.
+pub fn of_number_cell(field: &Field, text: &str) -> Option<Warning> {
+    (field.in_key.is_some() && text.len() > 15 && text.ends_with('0') && is_digits(text)).then(|| {
+        WarningCode::SuspiciousKey.because(format!(
+            "{} in `{}` is a number cell, which keeps only 15 digits; format the column as text, and \
+             enter the key again",
+            quoted(text),
+            field.name
+        ))
+    })
 }
 
 pub fn is_invisible(letter: char) -> bool {

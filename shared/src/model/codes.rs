@@ -56,6 +56,11 @@ pub(crate) enum RequestCode {
     InvalidJson,
     #[strum(serialize = "invalid_csv", message = "The body is not valid CSV")]
     InvalidCsv,
+    #[strum(
+        serialize = "invalid_workbook",
+        message = "The workbook is damaged, lacks its sheet or was never calculated"
+    )]
+    InvalidWorkbook,
     #[strum(serialize = "invalid_gzip", message = "The gzip data is damaged or cut short")]
     InvalidGzip,
     #[strum(serialize = "invalid_encoding", message = "The body is not text in its charset")]
@@ -92,6 +97,8 @@ pub(crate) enum RequestCode {
     InflatedTooLarge,
     #[strum(serialize = "record_too_large", message = "A record or the envelope is too large")]
     RecordTooLarge,
+    #[strum(serialize = "file_too_large", message = "The error file is too large for one reply")]
+    FileTooLarge,
     #[strum(
         serialize = "unsupported_media_type",
         message = "The type, charset or encoding is not supported"
@@ -139,11 +146,12 @@ impl RequestCode {
         use RequestCode::*;
         match self {
             EmptyBody | InvalidJson | InvalidCsv | InvalidGzip | InvalidEncoding => 400,
-            InvalidParameter | ParametersTooLarge => 400,
+            InvalidWorkbook | InvalidParameter | ParametersTooLarge => 400,
             MissingCredentials | InvalidToken | InvalidSignature => 401,
             DatasetForbidden | SnapshotForbidden => 403,
             UnknownDataset | UnknownRequest | UnknownRoute => 404,
             MethodNotAllowed => 405,
+            FileTooLarge => 406,
             BodyTooLarge | InflatedTooLarge | RecordTooLarge | SnapshotTooLarge => 413,
             UnsupportedMediaType => 415,
             NotRecords | NestingTooDeep | IdempotencyKeyReused | TooManyDeletes => 422,
@@ -176,10 +184,7 @@ impl RequestCode {
 pub(crate) enum RowCode {
     #[strum(serialize = "not_an_object", message = "The record is not a JSON object")]
     NotAnObject,
-    #[strum(
-        serialize = "wrong_cell_count",
-        message = "The CSV row's cells do not match the header"
-    )]
+    #[strum(serialize = "wrong_cell_count", message = "The row's cells do not match the header")]
     WrongCellCount,
     #[strum(serialize = "missing_field", message = "A key, version or required field is absent")]
     MissingField,
@@ -246,6 +251,8 @@ pub(crate) enum RowCode {
         message = "A value breaks a rule of its field, or is not in its `map`"
     )]
     RuleBroken,
+    #[strum(serialize = "error_cell", message = "A workbook's cell shows an error, such as #N/A")]
+    ErrorCell,
 }
 
 impl Code for RowCode {}
@@ -258,7 +265,7 @@ impl utoipa::PartialSchema for RowCode {
 
 impl RowCode {
     pub fn because(self, message: impl Into<String>) -> RowError {
-        RowError { code: self, field: None, message: message.into() }
+        RowError { code: self, field: None, message: message.into(), hint: None }
     }
 }
 
@@ -270,15 +277,34 @@ pub(crate) struct Refusal {
     pub message: String,
 }
 
+/// The hint for a value that may stand for none.
+pub(crate) const IF_ABSENT: &str = "list it in the dataset's `null_values` if it means absent";
+
 /// What is wrong with one row. Like a [`Refusal`], it is never logged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RowError {
     pub code: RowCode,
     pub field: Option<String>,
+    /// The cause, and what the sender can send instead.
     pub message: String,
+    /// What the dataset's owner could do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+/// For the dataset's owner, who can use both parts.
+impl std::fmt::Display for RowError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, ", or {hint}"))
+    }
 }
 
 impl RowError {
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
     pub fn in_field(mut self, name: &str) -> Self {
         self.field = Some(name.chars().take(256).collect());
         self

@@ -18,6 +18,11 @@ impl RequestId {
         Self::at(clock.now(), clock.random())
     }
 
+    /// The same `bits` always give the same id.
+    pub(crate) fn derived(time: Timestamp, bits: u64) -> Self {
+        Self::at(time, bits >> 2)
+    }
+
     /// Sorts before every id made at `time` or later.
     pub(crate) fn before(time: Timestamp) -> Self {
         Self(Uuid::from_u64_pair(millis(time) << 16, 0))

@@ -23,3 +23,13 @@ pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
 pub const REMEMBERED_KEYS: usize = 50_000;
 /// The rows of a snapshot, whose index takes 24 bytes for each.
 pub const SNAPSHOT_ROWS: u32 = 2_000_000;
+/// A workbook as sent, which is held whole, since a ZIP archive is read from its end.
+pub const WORKBOOK_BYTES: u64 = 64 << 20;
+/// A workbook's XML may be this many times what gzip may inflate to, up to an upload's limit.
+pub const WORKBOOK_XML_TIMES: u64 = 5;
+/// The memory for a workbook's shared strings, styles and names, which are loaded whole.
+pub const WORKBOOK_HELD_BYTES: u64 = 128 << 20;
+/// The files in a workbook's archive.
+pub const WORKBOOK_PARTS: usize = 10_000;
+/// The errors that are listed for one row.
+pub const ROW_ERRORS: usize = 100;

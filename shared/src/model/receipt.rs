@@ -22,7 +22,15 @@ pub struct Receipt {
     pub dataset: DatasetName,
     #[schema(value_type = String, example = "analyzer")]
     pub sender: SenderName,
+    /// The name of the file, for a request that came through the inbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(example = "2026-03-01/prices.csv")]
+    pub source: Option<String>,
     pub status: Status,
+    /// Present, and true, if `include=paused` was asked for and the request waits out a pause.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub paused: bool,
     #[schema(format = DateTime, example = "2026-03-01T11:00:02.113Z")]
     pub received_at: String,
     /// Present once the status is `completed`, `completed_with_errors` or `failed`.

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::csv::Footer;
+use super::table::Footer;
 use crate::model::warnings::{Warning, WarningCode};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Findings {
     pub records: u32,
     pub best_json: JsonKind,
     pub needs_second_edition: bool,
+    /// The body is an error file that has come back.
+    #[serde(default)]
+    pub is_correction: bool,
     pub warnings: Vec<Warning>,
     pub footer: Footer,
 }

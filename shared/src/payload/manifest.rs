@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::CsvSettings;
+use super::{CsvSettings, sniff};
 use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
@@ -17,6 +17,8 @@ use crate::{
     value::json::to_json,
 };
 
+pub const XLSX_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+
 /// A request's `param.NAME` values, or its declared headers.
 pub type Params = BTreeMap<String, String>;
 
@@ -26,6 +28,7 @@ pub enum Format {
     Json,
     Jsonl,
     Csv,
+    Xlsx,
 }
 
 /// What a format's records are made of, which is all that mapping needs to know of it.
@@ -41,7 +44,27 @@ impl Format {
     pub fn record_style(self) -> RecordStyle {
         match self {
             Self::Json | Self::Jsonl => RecordStyle::Json,
-            Self::Csv => RecordStyle::Cells,
+            Self::Csv | Self::Xlsx => RecordStyle::Cells,
+        }
+    }
+
+    /// By a file's name, with or without `.gz`. Any other is JSON, as a body without a label is.
+    pub fn of_name(name: &str) -> Self {
+        match name.to_lowercase().trim_end_matches(".gz").rsplit_once('.').map(|(_, end)| end) {
+            Some("csv" | "tsv") => Self::Csv,
+            Some("jsonl" | "ndjson") => Self::Jsonl,
+            Some("xlsx" | "xlsm" | "xls") => Self::Xlsx,
+            _ => Self::Json,
+        }
+    }
+
+    /// A label that API Gateway does not take for text, and so passes on unchanged.
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/octet-stream",
+            Self::Jsonl => "application/x-ndjson",
+            Self::Csv => "application/csv",
+            Self::Xlsx => XLSX_TYPE,
         }
     }
 }
@@ -85,6 +108,7 @@ pub struct Layout<'a> {
     /// The names of a column that the header must have, which tells it from a title.
     pub key_names: &'a [String],
     pub csv: &'a CsvSettings,
+    pub sheet: Option<&'a str>,
     pub bad_lines: BadLines,
     /// A body whose only records are `null` is not refused.
     pub takes_null: bool,
@@ -110,7 +134,7 @@ pub struct Manifest {
     pub format: Format,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<String>,
-    /// With the next five, the [`Layout`] as it was on arrival, since that fixes row positions.
+    /// With the next six, the [`Layout`] as it was on arrival, since that fixes row positions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,6 +143,8 @@ pub struct Manifest {
     key_aliases: Vec<String>,
     #[serde(default, skip_serializing_if = "CsvSettings::is_empty")]
     pub csv: CsvSettings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bad_lines: BadLines,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -136,6 +162,9 @@ pub struct Manifest {
     pub snapshot_ignored: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waivers: Waivers,
+    /// The name of the file in the inbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 impl Manifest {
@@ -161,7 +190,20 @@ impl Manifest {
         let format = media_type.as_ref().map_or(Ok(Format::Json), format_of)?;
         let charset = charset.map(|label| encoding_named(label.as_str())).transpose()?;
         let charset = charset.or(usual_charset.filter(|_| format == Format::Csv));
-        let manifest = Self {
+        Ok(Self { params, headers, ..Self::unpinned(format, charset) }.pinned_to(layout))
+    }
+
+    /// For a file that comes with nothing but its name.
+    pub fn of_file(
+        layout: Layout<'_>,
+        format: Format,
+        usual_charset: Option<&'static Encoding>,
+    ) -> Self {
+        Self::unpinned(format, usual_charset.filter(|_| format == Format::Csv)).pinned_to(layout)
+    }
+
+    fn unpinned(format: Format, charset: Option<&'static Encoding>) -> Self {
+        Self {
             v: ManifestVersion::default(),
             edition: ReaderEdition::default(),
             format,
@@ -170,35 +212,50 @@ impl Manifest {
             key_column: None,
             key_aliases: Vec::new(),
             csv: CsvSettings::default(),
+            sheet: None,
             bad_lines: BadLines::default(),
             takes_null: false,
-            params,
-            headers,
+            params: Params::new(),
+            headers: Params::new(),
             replay_of: None,
             snapshot: None,
             snapshot_ignored: false,
             waivers: Waivers::default(),
-        };
-        Ok(manifest.pinned_to(layout))
+            source: None,
+        }
     }
 
     /// For a body whose rows have no positions yet: it is to be read by today's rules and settings.
     pub fn pinned_to(mut self, layout: Layout<'_>) -> Self {
-        let is_csv = self.format == Format::Csv;
+        let (is_csv, is_table) =
+            (self.format == Format::Csv, self.format.record_style() == RecordStyle::Cells);
         self.edition = ReaderEdition::of::<2>();
         self.records = layout.records.filter(|_| self.format == Format::Json).map(Into::into);
-        let mut key_names = layout.key_names.iter().filter(|_| is_csv).cloned();
+        // What a workbook needs is pinned for any body, since an upload may turn out to be one.
+        let mut key_names = layout.key_names.iter().cloned();
         (self.key_column, self.key_aliases) = (key_names.next(), key_names.collect());
-        self.takes_null = layout.takes_null && !is_csv;
-        self.csv = if is_csv { layout.csv.clone() } else { CsvSettings::default() };
-        let has_lines = !is_csv && self.records.is_none();
+        self.sheet = layout.sheet.map(Into::into);
+        self.csv = if is_csv { layout.csv.clone() } else { layout.csv.of_rows_only() };
+        self.takes_null = layout.takes_null && !is_table;
+        let has_lines = !is_table && self.records.is_none();
         self.bad_lines = if has_lines { layout.bad_lines } else { BadLines::default() };
-        let is_plain =
-            self.csv.is_empty() && self.key_aliases.is_empty() && self.headers.is_empty();
-        if !is_plain || self.takes_null || !is_default(&self.bad_lines) {
+        let is_plain = match self.format {
+            Format::Csv => self.csv.is_empty() && self.key_aliases.is_empty(),
+            Format::Xlsx => false,
+            Format::Json | Format::Jsonl => !self.takes_null && is_default(&self.bad_lines),
+        };
+        if !is_plain || !self.headers.is_empty() {
             self.bar_first_edition();
         }
         self
+    }
+
+    /// A workbook is known by the `start` of its body, whatever its label.
+    pub fn recognise(&mut self, start: &[u8]) {
+        if self.is_second_edition() && (sniff::is_zip(start) || sniff::is_old_office_file(start)) {
+            (self.format, self.records, self.charset) = (Format::Xlsx, None, None);
+            self.bar_first_edition();
+        }
     }
 
     /// Keeps a release that knows only the first edition, and so would read other rows, from
@@ -266,18 +323,13 @@ fn format_of(media: &mime::Mime) -> Result<Format, Refusal> {
         (_, "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines") => {
             Ok(Format::Jsonl)
         }
-        ("multipart" | "image" | "audio" | "video", _)
-        | (
-            _,
-            "xml"
-            | "html"
-            | "pdf"
-            | "zip"
-            | "vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-        ) => Err(unsupported(format!(
-            "{} is not supported; send the data itself as application/json, application/x-ndjson or text/csv",
-            quoted(media.essence_str())
-        ))),
+        _ if media.essence_str() == XLSX_TYPE => Ok(Format::Xlsx),
+        ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf" | "zip") => {
+            Err(unsupported(format!(
+                "{} is not supported; send the data itself as application/json, application/x-ndjson, text/csv or an XLSX workbook",
+                quoted(media.essence_str())
+            )))
+        }
         _ => Ok(Format::Json),
     }
 }

@@ -6,21 +6,25 @@ mod json;
 mod manifest;
 mod record;
 mod sniff;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod workbook;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use csv::{CsvSettings, Escape, folded};
+pub use csv::{CsvSettings, Escape};
 use findings::Findings;
 pub use manifest::{
     BadLines, Description, Format, Layout, Manifest, Params, RecordStyle, SnapshotScope, Waivers,
-    encoding_named,
+    XLSX_TYPE, encoding_named,
 };
-pub use record::{Cells, Record};
+pub use record::{CellKind, Cells, Content, Record};
+pub use table::{correction, folded};
+use text::{Lines, Text};
 
 use crate::model::{
     codes::{Refusal, RequestCode},
@@ -28,6 +32,7 @@ use crate::model::{
     warnings::Warning,
 };
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The work between two yields, in bytes of text.
 const YIELD_BYTES: usize = 64 * 1024;
 /// A record counts as this much more text, because even `{}` has to be mapped.
@@ -35,7 +40,6 @@ const RECORD_WORK: usize = 32;
 
 /// Reads one body. It does no I/O: the caller feeds it when it asks.
 pub struct Reader {
-    text: text::Text,
     parser: Parser,
     findings: Findings,
     skip_last_rows: Option<u32>,
@@ -43,8 +47,9 @@ pub struct Reader {
 }
 
 enum Parser {
-    Json(json::JsonRecords),
-    Csv(Box<csv::CsvRecords>),
+    Json(Text, json::JsonRecords),
+    Csv(Text, Box<csv::CsvRecords>),
+    Workbook(Box<workbook::WorkbookRecords>),
 }
 
 pub enum Step {
@@ -64,11 +69,13 @@ enum Parsed {
 }
 
 /// What is known of a body only once all of it has been read.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct BodySummary {
     pub total: u32,
     pub envelope: Option<Box<RawValue>>,
     pub warnings: Vec<Warning>,
+    /// It is an error file that has come back, and so holds only some rows: never a snapshot.
+    pub is_correction: bool,
 }
 
 /// A place just after a record, and what had been learned up to there.
@@ -76,7 +83,9 @@ pub struct BodySummary {
 pub struct Bookmark {
     /// In the body as it is stored.
     pub offset: u64,
-    line: usize,
+    line: u32,
+    #[serde(default)]
+    is_after_return: bool,
     findings: Findings,
 }
 
@@ -88,23 +97,30 @@ impl Bookmark {
 }
 
 impl Reader {
-    /// `first` starts a body of `size` bytes, and holds at least two of them if it has so many.
+    /// `first` starts a body of `size` bytes, and holds at least eight of them if it has so many.
     pub fn new(
         manifest: &Manifest,
         first: Bytes,
         size: u64,
         max_inflated_bytes: u64,
     ) -> Result<Self, Refusal> {
-        Ok(Self {
-            text: text::Text::new(manifest, first, size, max_inflated_bytes)?,
-            parser: match manifest.format {
-                Format::Csv => Parser::Csv(Box::new(csv::CsvRecords::new(manifest))),
-                Format::Json | Format::Jsonl => Parser::Json(json::JsonRecords::new(manifest)),
-            },
-            findings: Findings::default(),
-            skip_last_rows: manifest.csv.skip_last_rows,
-            work_since_yield: 0,
-        })
+        let text = || Text::new(manifest, first.clone(), size, max_inflated_bytes);
+        let is_workbook = sniff::is_zip(&first) || sniff::is_old_office_file(&first);
+        let parser = match manifest.format {
+            Format::Json | Format::Jsonl => Parser::Json(text()?, json::JsonRecords::new(manifest)),
+            Format::Csv => Parser::Csv(text()?, Box::new(csv::CsvRecords::new(manifest))),
+            Format::Xlsx if first.is_empty() => return Err(empty()),
+            Format::Xlsx if !is_workbook => return Err(sniff::no_workbook(&first)),
+            Format::Xlsx => {
+                let mut parser =
+                    workbook::WorkbookRecords::new(manifest, size, max_inflated_bytes)?;
+                parser.feed(first);
+                Parser::Workbook(Box::new(parser))
+            }
+        };
+        let is_table = manifest.format.record_style() == RecordStyle::Cells;
+        let skip_last_rows = manifest.csv.skip_last_rows.filter(|_| is_table);
+        Ok(Self { parser, findings: Findings::default(), skip_last_rows, work_since_yield: 0 })
     }
 
     /// A reader of a whole body.
@@ -117,14 +133,18 @@ impl Reader {
     }
 
     pub fn feed(&mut self, piece: Bytes) {
-        self.text.feed(piece);
+        match &mut self.parser {
+            Parser::Json(text, _) | Parser::Csv(text, _) => text.feed(piece),
+            Parser::Workbook(parser) => parser.feed(piece),
+        }
     }
 
     pub fn next(&mut self, keep: bool) -> Result<Step, Refusal> {
         while self.work_since_yield < YIELD_BYTES {
             let parsed = match &mut self.parser {
-                Parser::Json(parser) => parser.next(&mut self.text, &mut self.findings, keep)?,
-                Parser::Csv(parser) => parser.next(&mut self.text, &mut self.findings, keep)?,
+                Parser::Json(text, parser) => parser.next(text, &mut self.findings, keep)?,
+                Parser::Csv(text, parser) => parser.next(text, &mut self.findings, keep)?,
+                Parser::Workbook(parser) => parser.next(&mut self.findings, keep)?,
             };
             match parsed {
                 Parsed::Record(record) => {
@@ -133,7 +153,7 @@ impl Reader {
                     return Ok(Step::Record(record));
                 }
                 Parsed::End => return Ok(Step::End),
-                Parsed::NeedText => match self.text.grow()? {
+                Parsed::NeedText => match self.parser.read_on()? {
                     Some(bytes) => self.work_since_yield += bytes,
                     None => return Ok(Step::NeedBytes),
                 },
@@ -143,40 +163,47 @@ impl Reader {
         Ok(Step::Yield)
     }
 
-    /// How far into the stored body the reading is. Nothing if it is gzip or not UTF-8, since those
-    /// cannot be taken up in the middle.
+    /// How far into the stored body the reading is. Nothing if it is gzip, a workbook or not
+    /// UTF-8, since those cannot be taken up in the middle.
     pub fn offset(&self) -> Option<u64> {
-        self.text.offset()
+        self.parser.text()?.offset()
     }
 
     /// For a reader whose last step was a record.
     pub fn bookmark(&self) -> Option<Bookmark> {
+        let Lines { breaks, is_after_return } = self.parser.text()?.lines();
         Some(Bookmark {
             offset: self.offset()?,
-            line: self.text.line(),
+            line: breaks + 1,
+            is_after_return,
             findings: self.findings.clone(),
         })
     }
 
     /// For a reader whose last step was its first record. It must then be fed from the offset on.
     pub fn jump_to(&mut self, bookmark: Bookmark) {
-        self.text.jump_to(bookmark.offset, bookmark.line);
-        self.findings = bookmark.findings;
+        let Bookmark { offset, line, is_after_return, findings } = bookmark;
+        if let Parser::Json(text, _) | Parser::Csv(text, _) = &mut self.parser {
+            text.jump_to(offset, Lines { breaks: line.saturating_sub(1), is_after_return });
+        }
+        self.findings = findings;
     }
 
     /// For a body that has ended.
     pub fn summary(&self) -> BodySummary {
         let (records, mut warnings) = (self.findings.records, self.findings.warnings.clone());
-        let total = records.saturating_sub(self.skip_last_rows.unwrap_or(0));
-        match (self.skip_last_rows, self.findings.footer.warning()) {
+        let is_correction = self.findings.is_correction;
+        let skip_last_rows = self.skip_last_rows.filter(|_| !is_correction);
+        let total = records.saturating_sub(skip_last_rows.unwrap_or(0));
+        match (skip_last_rows, self.findings.footer.warning()) {
             (None, Some(footer)) => footer.add_to(&mut warnings),
             _ => warnings.retain(|warning| !(total..records).contains(&warning.row)),
         }
         let envelope = match &self.parser {
-            Parser::Json(parser) => parser.envelope(),
-            Parser::Csv(_) => None,
+            Parser::Json(_, parser) => parser.envelope(),
+            Parser::Csv(..) | Parser::Workbook(_) => None,
         };
-        BodySummary { total, envelope, warnings }
+        BodySummary { total, envelope, warnings, is_correction }
     }
 
     /// Whether the first edition of the reader would have made something else of what was read.
@@ -185,13 +212,37 @@ impl Reader {
     }
 }
 
+impl Parser {
+    fn text(&self) -> Option<&Text> {
+        match self {
+            Self::Json(text, _) | Self::Csv(text, _) => Some(text),
+            Self::Workbook(_) => None,
+        }
+    }
+
+    /// Gives the work that it did, or nothing if the next piece must be fed first.
+    fn read_on(&mut self) -> Result<Option<usize>, Refusal> {
+        match self {
+            Self::Json(text, _) | Self::Csv(text, _) => text.grow(),
+            Self::Workbook(parser) => parser.read_on(),
+        }
+    }
+}
+
+/// All of a body that is not a workbook.
+pub fn whole_text(manifest: &Manifest, body: &Bytes, max_bytes: u64) -> Result<String, Refusal> {
+    let mut text = Text::new(manifest, body.clone(), body.len() as u64, max_bytes)?;
+    while !text.ended() && text.grow()?.is_some() {}
+    Ok(text.rest().into())
+}
+
 /// Refuses a posted gzip body that is too large, whatever it holds.
 pub fn check_posted_size(body: &[u8]) -> Result<(), Refusal> {
     if text::is_gzip(body) { text::check_inflated_size(body, INFLATED_BODY_BYTES) } else { Ok(()) }
 }
 
 fn empty() -> Refusal {
-    RequestCode::EmptyBody.because("the body is empty; send JSON, JSON lines or CSV")
+    RequestCode::EmptyBody.because("the body is empty; send JSON, JSON lines, CSV or a workbook")
 }
 
 fn too_large(what: &str, line: usize) -> Refusal {

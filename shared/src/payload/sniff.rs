@@ -1,4 +1,4 @@
-//! Says what a body is when it is not what its label says. This only ever words a refusal.
+//! Says what a body is when it is not what its label says. But for a workbook, that only words a refusal.
 //!
 //! Advice gives a label as `Content-Type: …` in backticks, which `forebay send` turns into its flag.
 
@@ -9,35 +9,74 @@ use crate::model::codes::{Refusal, RequestCode};
 /// How much of a body's start is looked at.
 const HEAD_BYTES: usize = 1024;
 
+const SAVE: &str = "save it as an Excel workbook (.xlsx) or as CSV";
+const EXPORT: &str = "export its data as CSV, XLSX, JSON or JSON lines";
+const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
+
 /// Whether the start of a body has bytes that no text file has, unless it is UTF-16.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(HEAD_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=25))
 }
 
+pub fn is_zip(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK\x03\x04")
+}
+
+/// The container of XLS, and of any Office file that has a password.
+pub fn is_old_office_file(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
+}
+
+pub fn old_office_file(is_encrypted: bool) -> Refusal {
+    RequestCode::UnsupportedMediaType.because(match is_encrypted {
+        true => "the workbook is encrypted; remove its password, and send it again",
+        false => {
+            "the body is an old Excel workbook (.xls), or another old Office file; save it as an \
+             Excel workbook (.xlsx) or as CSV"
+        }
+    })
+}
+
+/// The refusal of a ZIP archive that holds no XLSX workbook.
+pub fn other_archive(bytes: &[u8]) -> Refusal {
+    let has = |name: &str| memchr::memmem::find(bytes, name.as_bytes()).is_some();
+    RequestCode::UnsupportedMediaType.because(if has("workbook.bin") {
+        format!("the body is a binary Excel workbook (.xlsb); {SAVE}")
+    } else if has("opendocument.spreadsheet") {
+        format!("the body is an OpenDocument spreadsheet (.ods); {SAVE}")
+    } else {
+        format!("the body is a ZIP archive, and no whole XLSX workbook; {UNPACK}")
+    })
+}
+
+/// The refusal of a body that is labelled or named as a workbook, and does not start as one.
+pub fn no_workbook(bytes: &[u8]) -> Refusal {
+    other_file(bytes).filter(|_| is_binary(bytes)).unwrap_or_else(|| {
+        RequestCode::InvalidWorkbook.because(format!(
+            "the body is no XLSX workbook, whatever its name says; if it is CSV, send it with \
+             `Content-Type: text/csv`, and else open it in a spreadsheet and {SAVE}"
+        ))
+    })
+}
+
 /// The refusal of bytes that are not text, if they start a known kind of file.
 pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
-    const SAVE: &str = "save the sheet as CSV";
-    const EXPORT: &str = "export its data as CSV, JSON or JSON lines";
-    const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
     let format = FileFormat::from_bytes(bytes);
     let name = || format!("in the format {}", format.name());
     let (what, remedy) = match (format, format.kind()) {
-        (FileFormat::Zip, _) => (
-            "a ZIP archive, or an Excel XLSX workbook, which is one".into(),
-            format!("{UNPACK}, or {SAVE}"),
+        (FileFormat::Zip | FileFormat::CompoundFileBinary, _) => (
+            "a ZIP archive or a workbook".into(),
+            "send a workbook as it is, without gzip, and unpack anything else",
         ),
-        (FileFormat::CompoundFileBinary, _) => {
-            ("an old Office file such as XLS, or an encrypted workbook".into(), SAVE.into())
-        }
         (_, Kind::Archive | Kind::Compressed) => {
-            (format!("{} (.{})", name(), format.extension()), UNPACK.into())
+            (format!("{} (.{})", name(), format.extension()), UNPACK)
         }
         (
             FileFormat::ApacheParquet | FileFormat::ApacheAvro | FileFormat::ApacheArrowColumnar,
             _,
         )
         | (_, Kind::Database | Kind::Document | Kind::Spreadsheet | Kind::Image) => {
-            (name(), EXPORT.into())
+            (name(), EXPORT)
         }
         _ => return None,
     };

@@ -7,7 +7,14 @@ fn manifest(content_type: &str, records: &str) -> Manifest {
     let records = Some(records).filter(|pointer| !pointer.is_empty());
     let csv = &CsvSettings::default();
     let key_names = &["id".into()];
-    let layout = Layout { records, key_names, csv, bad_lines: BadLines::Refuse, takes_null: false };
+    let layout = Layout {
+        records,
+        key_names,
+        csv,
+        sheet: None,
+        bad_lines: BadLines::Refuse,
+        takes_null: false,
+    };
     let description = Description { content_type: Some(content_type), ..Description::default() };
     Manifest::new(layout, description).unwrap()
 }

@@ -22,7 +22,8 @@ pub struct Text {
     decoder: Decoder,
     window: String,
     position: usize,
-    lines_before_window: usize,
+    /// Those before `position`.
+    lines: Lines,
     /// Where the window starts in the stored body, if that is plain UTF-8.
     window_offset: Option<u64>,
     size: u64,
@@ -31,6 +32,25 @@ pub struct Text {
     ended: bool,
     /// Most bytes are text in some charset, so another kind of file need not fail to decode.
     looks_for_binary: bool,
+}
+
+/// Counts line breaks as editors do: a line feed, a carriage return, or the two together.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Lines {
+    pub breaks: u32,
+    pub is_after_return: bool,
+}
+
+impl Lines {
+    fn pass(&mut self, text: &str) {
+        let bytes = text.as_bytes();
+        for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+            let is_after_return =
+                at.checked_sub(1).map_or(self.is_after_return, |before| bytes[before] == b'\r');
+            self.breaks += u32::from(bytes[at] == b'\r' || !is_after_return);
+        }
+        self.is_after_return = bytes.last().map_or(self.is_after_return, |last| *last == b'\r');
+    }
 }
 
 enum Source {
@@ -67,7 +87,7 @@ impl Text {
             decoder: encoding.new_decoder(),
             window: String::new(),
             position: 0,
-            lines_before_window: 0,
+            lines: Lines::default(),
             window_offset,
             size,
             inflated_bytes: 0,
@@ -89,14 +109,14 @@ impl Text {
         Some(self.window_offset? + self.position as u64)
     }
 
-    /// Forgets what it holds, and goes on from an earlier `offset`, which is on `line`.
-    pub fn jump_to(&mut self, offset: u64, line: usize) {
+    /// Forgets what it holds, and goes on from an `offset` that has these `lines` before it.
+    pub fn jump_to(&mut self, offset: u64, lines: Lines) {
         let bytes_to_come = self.size.saturating_sub(offset);
         self.source = Source::Plain(Pieces { queue: VecDeque::new(), bytes_to_come });
         self.decoder = UTF_8.new_decoder_without_bom_handling();
         (self.window, self.position, self.ended) = (String::new(), 0, false);
         (self.window_offset, self.inflated_bytes) = (Some(offset), offset);
-        self.lines_before_window = line.saturating_sub(1);
+        self.lines = lines;
     }
 
     pub fn rest(&self) -> &str {
@@ -109,19 +129,29 @@ impl Text {
     }
 
     pub fn consume(&mut self, bytes: usize) {
+        self.lines.pass(&self.window[self.position..self.position + bytes]);
         self.position += bytes;
     }
 
-    /// The line, from 1, that `rest` starts on. It counts through the window, so it is for messages
-    /// that are made once.
+    pub fn lines(&self) -> Lines {
+        self.lines
+    }
+
+    /// The line, from 1, that `rest` starts on.
     pub fn line(&self) -> usize {
-        1 + self.lines_before_window + count_lines(&self.window[..self.position])
+        self.lines.breaks as usize + 1
+    }
+
+    /// The line that is reached after a start of `rest`.
+    fn line_after(&self, text: &str) -> usize {
+        let mut lines = self.lines;
+        lines.pass(text);
+        lines.breaks as usize + 1
     }
 
     /// Makes `rest` longer or ends the text, and gives the bytes read. Nothing means that the next
     /// piece must be fed first.
     pub fn grow(&mut self) -> Result<Option<usize>, Refusal> {
-        self.lines_before_window = self.line() - 1;
         self.window_offset = self.offset();
         self.window.drain(..self.position);
         self.position = 0;
@@ -169,14 +199,10 @@ impl Text {
         Err(RequestCode::InvalidEncoding.because(format!(
             "line {} is not {} text; save the file as UTF-8, or name its charset, as in \
              `Content-Type: text/csv; charset=windows-1252`",
-            self.line() + count_lines(&self.window),
+            self.line_after(&self.window),
             self.decoder.encoding().name()
         )))
     }
-}
-
-fn count_lines(text: &str) -> usize {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }
 
 fn damaged_gzip(cause: &io::Error) -> Refusal {

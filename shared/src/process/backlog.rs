@@ -107,6 +107,8 @@ pub struct Backlog {
     pub oldest_seconds: u64,
     /// Objects that Forebay did not put there.
     pub strangers: u64,
+    /// The count has reached the folder's end.
+    pub is_whole: bool,
 }
 
 impl Backlog {
@@ -121,7 +123,10 @@ impl Backlog {
         let mut pages = listing.after(selection.first_id()).pages();
         let (mut backlog, mut oldest) = (Self::default(), Timestamp::MAX);
         while backlog.requests < limit {
-            let Some(page) = pages.try_next().await? else { break };
+            let Some(page) = pages.try_next().await? else {
+                backlog.is_whole = true;
+                break;
+            };
             for object in &page.objects {
                 match Pending::of(object) {
                     None => backlog.strangers += 1,

@@ -72,9 +72,10 @@ pub async fn reject_payload(
     pending: &Pending,
     head: Chunk,
     error: &Refusal,
+    source: Option<&str>,
 ) -> Result<Finished, StoreError> {
     let request = &pending.key.request;
-    let edit = Edit::RejectPayload { payload: &pending.key, size: pending.size, error };
+    let edit = Edit::RejectPayload { payload: &pending.key, size: pending.size, error, source };
     let committed = run.ledger.commit(&ChunkKey::head(request), head, edit).await?;
     if !pending.is_obsolete(&committed.chunk) {
         return Err(reads_differently(error.code.as_str()));

@@ -12,7 +12,7 @@ mod rows;
 mod small;
 mod workers;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
@@ -23,7 +23,7 @@ pub(crate) use workers::work;
 
 use crate::{
     deployment::{DatasetRun, Deployment},
-    repair,
+    inbox, repair,
     run::{Budget, DatasetReport, Run, RunControl, RunReport, Task, Work, run_tasks},
     store::{
         StoreError,
@@ -34,17 +34,20 @@ use crate::{
 
 const BUSY_POLL: Duration = Duration::from_millis(500);
 
-/// Makes a task of each dataset that has a folder under `pending/`.
+/// Makes a task of each dataset that has a folder under `pending/`, or files in its inbox.
 pub(crate) async fn process(
     deployment: &Deployment,
     options: &Run,
 ) -> Result<RunReport, StoreError> {
     let control = options.begin();
     let top = deployment.top_level(PENDING, control.deadline).await?;
-    let mut tasks = Vec::new();
+    let listed = inbox::folders(deployment, options, control.deadline).await;
+    let (inboxes, mut tasks) = (listed.as_deref().unwrap_or_default(), Vec::new());
     let of_payloads = top.folders.iter().filter(|folder| LookKey::dataset_of(folder).is_none());
-    for folder in of_payloads.filter(|folder| options.selection.has_dataset(folder)) {
-        let start = move |budget| process_folder(deployment, folder, options, budget);
+    let selected = of_payloads.filter(|folder| options.selection.has_dataset(folder));
+    for folder in BTreeSet::from_iter(selected.chain(inboxes)) {
+        let has_files = inboxes.contains(folder);
+        let start = move |budget| process_folder(deployment, folder, has_files, options, budget);
         tasks.push(match options.dry_run {
             true => Task::once(folder.clone(), start),
             false => Task::resumable(folder.clone(), start),
@@ -52,25 +55,48 @@ pub(crate) async fn process(
     }
     tasks.extend(repair::unfinished_rounds(deployment, &top, options));
     tasks.extend(repair::second_looks(deployment, &top, options));
-    Ok(run_tasks(deployment.clock, control, tasks).await)
+    let mut report = run_tasks(deployment.clock, control, tasks).await;
+    if let Err(error) = &listed {
+        for dataset in deployment.selected(&options.selection).filter(|dataset| dataset.inbox) {
+            let own = report.datasets.entry(dataset.name.to_string()).or_default();
+            own.problem(
+                dataset.name.as_str(),
+                None,
+                format_args!("the inbox cannot be listed: {error}"),
+            );
+            own.unfinished = true;
+        }
+    }
+    Ok(report)
 }
 
 /// Measures one dataset's backlog, and works it off if it may.
 async fn process_folder(
     deployment: &Deployment,
     folder: &str,
+    has_files: bool,
     options: &Run,
     budget: Budget,
 ) -> DatasetReport {
-    let (backlog, mut report) = measure(deployment, folder, options, &budget.control).await;
-    let Some(dataset) = deployment.dataset_of(folder, &mut report) else { return report };
-    if options.dry_run {
-        return DatasetReport { requests: backlog.requests, ..report };
+    let mut report = DatasetReport::default();
+    let dataset = deployment.dataset_of(folder, &mut report);
+    if let Some(dataset) = dataset.filter(|_| has_files) {
+        report = inbox::take_files(deployment, dataset, options, &budget.control).await;
     }
+    let backlog = measure(deployment, folder, options, &budget.control, &mut report).await;
+    let Some(dataset) = dataset else { return report };
+    if options.dry_run {
+        return DatasetReport { requests: report.backlog, ..report };
+    }
+    // Only files that are left alone have led here.
+    if has_files && backlog.is_whole && backlog.requests == 0 {
+        return report;
+    }
+    let inbox = Work::done_if(!report.unfinished);
     let run = DatasetRun::new(deployment, dataset, budget);
     run.reporter.update(|empty| *empty = report);
     let work = run.writer.if_allowed(under_lease(&run, options, &backlog)).await;
-    run.into_report(work)
+    run.into_report(work & inbox)
 }
 
 async fn under_lease(run: &DatasetRun<'_>, options: &Run, backlog: &Backlog) -> Work {
@@ -87,14 +113,14 @@ async fn under_lease(run: &DatasetRun<'_>, options: &Run, backlog: &Backlog) -> 
     }
 }
 
-/// The backlog, and a report that starts with it.
+/// Counts the backlog into the report.
 async fn measure(
     deployment: &Deployment,
     folder: &str,
     options: &Run,
     control: &RunControl,
-) -> (Backlog, DatasetReport) {
-    let mut report = DatasetReport::default();
+    report: &mut DatasetReport,
+) -> Backlog {
     let limit = if options.dry_run { u64::MAX } else { backlog::COUNTED };
     // Counting may take only a little of the time, and the work goes ahead without it.
     let counting = Backlog::count(deployment, folder, &options.selection, limit);
@@ -105,7 +131,8 @@ async fn measure(
     let counted = counted
         .and_then(|counted| counted.map_err(|error| report.problem(folder, None, error)).ok());
     let backlog = counted.unwrap_or_default();
-    (report.backlog, report.oldest_pending_seconds) = (backlog.requests, backlog.oldest_seconds);
+    report.backlog += backlog.requests;
+    report.oldest_pending_seconds = report.oldest_pending_seconds.max(backlog.oldest_seconds);
     if backlog.strangers > 0 {
         report.problem(
             folder,
@@ -116,7 +143,7 @@ async fn measure(
             ),
         );
     }
-    (backlog, report)
+    backlog
 }
 
 /// Runs again and again for as long as another run holds a dataset.

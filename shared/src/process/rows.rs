@@ -33,6 +33,7 @@ pub struct Payload {
     /// Why all of its rows are rejected.
     pub too_old: Option<RowError>,
     warnings: Vec<Warning>,
+    pub source: Option<String>,
 }
 
 /// Waiting records of one chunk.
@@ -58,12 +59,12 @@ impl Payload {
         manifest: Manifest,
         summary: BodySummary,
     ) -> Self {
-        let BodySummary { total, envelope, mut warnings } = summary;
+        let BodySummary { total, envelope, mut warnings, .. } = summary;
         if manifest.snapshot_ignored {
             snapshot::ignored().add_to(&mut warnings);
         }
         warnings.retain(|warning| run.dataset.schema.shows(warning));
-        let is_forced = manifest.waivers.age;
+        let (is_forced, source) = (manifest.waivers.age, manifest.source.clone());
         let context = RequestContext::new(pending.key.request.clone(), manifest, envelope);
         let too_old = run
             .dataset
@@ -76,6 +77,7 @@ impl Payload {
             unchanged: RowSet::default(),
             too_old,
             warnings,
+            source,
         }
     }
 
@@ -92,7 +94,12 @@ impl Payload {
     /// For the chunk of this index.
     pub fn reading(&self, index: u32) -> Reading<'_> {
         let warnings = if index == 0 { self.warnings.as_slice() } else { &[] };
-        Reading { copy_id: self.pending.key.copy_id, total: self.total, warnings }
+        Reading {
+            copy_id: self.pending.key.copy_id,
+            total: self.total,
+            warnings,
+            source: self.source.as_deref().filter(|_| index == 0),
+        }
     }
 }
 

@@ -124,8 +124,15 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
         params,
         headers,
     };
-    let manifest = Manifest::new(dataset.layout(), description)?;
-    let BodySummary { total, envelope, .. } = read(&manifest, &body, 0, |_, _| Ok(()))?;
+    let mut manifest = Manifest::new(dataset.layout(), description)?;
+    manifest.recognise(&body);
+    let BodySummary { total, envelope, is_correction, .. } =
+        read(&manifest, &body, 0, |_, _| Ok(()))?;
+    if is_correction {
+        return refuse(
+            "this is an error file, which is never a snapshot; give the whole file".into(),
+        );
+    }
     snapshot::check_rows(total)?;
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
     let context = RequestContext::new(request, manifest.clone(), envelope);

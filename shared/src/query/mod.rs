@@ -1,20 +1,29 @@
 //! Answers questions about requests, rows and datasets. It changes nothing.
 
 mod diff;
+mod error_file;
 mod listing;
 mod overview;
+mod parts;
+mod problems;
 mod receipts;
 mod rows;
 mod search;
+mod validation;
 
 pub(crate) use diff::diff;
 pub use diff::{Diff, DiffError, DiffKeys, Draft};
+pub(crate) use error_file::error_file;
+pub use error_file::{ErrorFile, FileKind};
 pub(crate) use listing::{Filter, list};
 pub use overview::DatasetOverview;
 pub(crate) use overview::{check_tables, overview};
-pub(crate) use receipts::receipt;
+pub(crate) use parts::{Part, PartAnswer};
+pub use parts::{Unreadable, validate_in_parts};
+pub(crate) use receipts::{note_pause, receipt};
 pub(crate) use rows::{RowView, rows};
 pub(crate) use search::{find, requests};
+pub(crate) use validation::Validation;
 
 /// A page ends early rather than read more than this many chunks, or requests.
 const PAGE_SCAN: u16 = 1000;

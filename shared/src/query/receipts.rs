@@ -9,6 +9,7 @@ use crate::{
         ids::RequestRef,
         receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
     },
+    payload::Manifest,
     store::{
         Class, StoreError,
         bucket::keys::{ChunkKey, PayloadKey},
@@ -36,8 +37,10 @@ pub async fn head(
     let key = ChunkKey::head(request);
     let mut head = deployment.stores.state().chunk(&key).await;
     if !head.as_ref().is_ok_and(Chunk::exists) {
-        if is_pending(deployment, request).await? {
-            return Ok(Some(Chunk::default()));
+        if let Some(manifest) = pending_manifest(deployment, request).await? {
+            let mut unread = Chunk::default();
+            unread.source = manifest.source;
+            return Ok(Some(unread));
         }
         // It may have been processed between the two looks.
         head = head.and(deployment.stores.state().chunk(&key).await);
@@ -45,15 +48,32 @@ pub async fn head(
     Ok(Some(head?).filter(|head| head.exists() && !has_expired(deployment, head)))
 }
 
-async fn is_pending(deployment: &Deployment, request: &RequestRef) -> Result<bool, StoreError> {
-    let bucket = deployment.stores.bucket();
-    let sender = deployment.settings.sender(&request.sender);
-    if sender.is_some_and(|sender| !sender.signature.is_standard()) {
-        // A vendor's redelivery may be the only copy.
-        let found = bucket.find_pending(&request.dataset, request.id).await?;
-        return Ok(found.as_ref() == Some(request));
+async fn pending_manifest(
+    deployment: &Deployment,
+    request: &RequestRef,
+) -> Result<Option<Manifest>, StoreError> {
+    let (bucket, settings) = (deployment.stores.bucket(), &deployment.settings);
+    // A vendor's redelivery may be the only copy, and a file from the inbox is never the original.
+    let may_be_a_copy =
+        settings.sender(&request.sender).is_some_and(|sender| !sender.signature.is_standard())
+            || settings.datasets.get(&request.dataset).is_some_and(|dataset| dataset.inbox);
+    let key = match may_be_a_copy {
+        true => bucket.find_pending(&request.dataset, request.id).await?,
+        false => Some(PayloadKey::original(request.clone())),
+    };
+    match key.filter(|key| key.request == *request) {
+        Some(key) => bucket.manifest(&key.pending()).await,
+        None => Ok(None),
     }
-    Ok(bucket.manifest(&PayloadKey::original(request.clone()).pending()).await?.is_some())
+}
+
+/// Says on an unfinished request's receipt whether its dataset is paused. A receipt is worth having
+/// without that, so the state table may fail.
+pub async fn note_pause(deployment: &Deployment, receipt: &mut Receipt) {
+    if matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying) {
+        receipt.paused =
+            deployment.stores.state().is_paused(&receipt.dataset).await.unwrap_or(false);
+    }
 }
 
 /// For a list, which leaves out a receipt that has expired, or that this release cannot read.
@@ -114,7 +134,9 @@ async fn receipt_from(
         request_id: request.id,
         dataset: request.dataset.clone(),
         sender: request.sender.clone(),
+        source: head.source.clone(),
         status,
+        paused: false,
         received_at: fixed_width(request.id.received_at()),
         finished_at: Timestamp::from_millisecond(updated_at)
             .ok()

@@ -1,16 +1,28 @@
-//! Reads a request's rows, a page at a time, with the records of those that are set aside.
+//! Reads a request's rows in order, with the records and errors of those that are set aside.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{PAGE_SCAN, ReplySize, receipts::head};
+use super::{
+    PAGE_SCAN, ReplySize,
+    problems::{Fault, Key, key_of},
+    receipts::head,
+};
 use crate::{
     deployment::Deployment,
-    ledger::SetAsideRow,
-    model::{codes::RowCode, ids::RequestRef, receipt::RowState},
-    payload::Record,
+    ledger::{Ledger, SetAsideRow},
+    mapping::{Mapper, RequestContext},
+    model::{
+        codes::{RowCode, RowError},
+        ids::RequestRef,
+        receipt::RowState,
+    },
+    payload::{Format, Record},
     store::{
         Class, StoreError, backoff,
         bucket::keys::SetAside,
@@ -23,22 +35,41 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct RowView {
     /// The record's position in the request, from 0.
-    row: u32,
-    state: RowState,
-    /// This and the rest are null unless the row is kept for a retry or as rejected.
+    pub row: u32,
+    pub state: RowState,
+    /// Where the record starts in the file, or its row in the sheet, from 1. This and the rest are
+    /// null or empty unless the row is kept for a retry or as rejected.
+    #[schema(required, example = 3)]
+    pub line: Option<u32>,
+    /// The item's key attributes, if they can be read.
+    #[schema(required, value_type = Option<Object>, example = json!({"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}))]
+    pub key: Option<Key>,
+    /// With the next three, the first of `errors`.
     #[schema(required)]
-    code: Option<RowCode>,
+    pub code: Option<RowCode>,
     #[schema(required, example = "score")]
-    field: Option<String>,
+    pub field: Option<String>,
     #[schema(required)]
-    message: Option<String>,
-    /// The record as it was sent. A CSV row is an object of strings.
+    pub message: Option<String>,
+    #[schema(required)]
+    pub hint: Option<String>,
+    /// The error that the row was set aside with, and those of its other fields.
+    pub errors: Vec<Fault>,
+    /// The record as it was sent. A row of a table is an object of strings.
     #[schema(required, value_type = Value)]
-    record: Option<Record>,
+    pub record: Option<Record>,
     /// Present, and true, if `record` is null only because no reply could hold it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     record_too_large: bool,
+    #[serde(skip)]
+    pub format: Option<Format>,
+}
+
+/// Takes rows until it is full.
+pub trait Sink {
+    /// False if the row must go on the next page.
+    fn push(&mut self, row: RowView) -> bool;
 }
 
 /// A page of a known request's rows in `states`, from position `from`, and the next position.
@@ -49,34 +80,44 @@ pub async fn rows(
     from: u32,
     limit: u16,
 ) -> Result<Option<(Vec<RowView>, Option<u32>)>, StoreError> {
+    let mut page = Page::default();
+    let next = read(deployment, request, states, from, limit.into(), &mut page).await?;
+    Ok(next.map(|next| (page.rows, next.0)))
+}
+
+/// The position to go on from. Nothing at the request's end.
+pub struct Next(pub Option<u32>);
+
+/// Gives `sink` up to `limit` rows. Nothing if there is no such request.
+pub async fn read(
+    deployment: &Deployment,
+    request: &RequestRef,
+    states: &[RowState],
+    mut from: u32,
+    mut limit: usize,
+    sink: &mut (dyn Sink + Send),
+) -> Result<Option<Next>, StoreError> {
+    let ledger = deployment.ledger();
     // A retry may replace an object between the read of its chunk and the read of the object.
-    for wait in backoff::lost_race() {
+    'again: for wait in backoff::lost_race() {
         let Some(head) = head(deployment, request).await? else { return Ok(None) };
-        let (chunks, mut next) =
-            chunks_with(deployment, request, head, states, from, limit).await?;
-        let mut page = Page::default();
-        let mut is_current = true;
-        'page: for (chunk, rows) in &chunks {
+        let (chunks, next) = chunks_with(deployment, request, head, states, from, limit).await?;
+        for (chunk, rows) in &chunks {
             let mut loaded = Loaded::default();
             for &row in rows {
-                if page.rows.len() == usize::from(limit) {
-                    next = Some(row);
-                    break 'page;
+                if limit > 0 && !load(&ledger, chunk, row, &mut loaded).await? {
+                    tokio::time::sleep(wait).await;
+                    continue 'again;
                 }
-                is_current = load(deployment, chunk, row, &mut loaded).await?;
-                if !is_current {
-                    break 'page;
+                if limit == 0
+                    || !sink.push(view(deployment, row, chunk.state(row), loaded.rows.remove(&row)))
+                {
+                    return Ok(Some(Next(Some(row))));
                 }
-                if !page.push(row, chunk.state(row), loaded.rows.remove(&row)) {
-                    next = Some(row);
-                    break 'page;
-                }
+                (from, limit) = (row + 1, limit - 1);
             }
         }
-        if is_current {
-            return Ok(Some((page.rows, next)));
-        }
-        tokio::time::sleep(wait).await;
+        return Ok(Some(Next(next)));
     }
     Err(StoreError::new(
         Class::Transient,
@@ -84,6 +125,44 @@ pub async fn rows(
         "a set-aside object is missing",
         "it kept changing, or was deleted by hand",
     ))
+}
+
+fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) -> RowView {
+    let mut view = RowView {
+        row,
+        state,
+        line: None,
+        key: None,
+        code: None,
+        field: None,
+        message: None,
+        hint: None,
+        errors: Vec::new(),
+        record: None,
+        record_too_large: false,
+        format: None,
+    };
+    let Some((context, SetAsideRow { record, error, .. })) = kept else { return view };
+    let errors = match deployment.settings.datasets.get(&context.request.dataset) {
+        Some(dataset) => {
+            let mapper = Mapper::new(&dataset.schema, &context);
+            view.key = key_of(&dataset.schema, mapper, &record);
+            mapper.all_errors(error.clone(), &record)
+        }
+        None => vec![error.clone()],
+    };
+    let RowError { code, field, message, hint } = error;
+    RowView {
+        line: record.line,
+        code: Some(code),
+        field,
+        message: Some(message),
+        hint,
+        errors: errors.into_iter().map(Fault::from).collect(),
+        record: Some(record),
+        format: Some(context.format),
+        ..view
+    }
 }
 
 /// Chunks with their matching rows, until there are more than `limit` of those or the scan
@@ -94,14 +173,14 @@ async fn chunks_with(
     head: Chunk,
     states: &[RowState],
     from: u32,
-    limit: u16,
+    limit: usize,
 ) -> Result<(Vec<(Chunk, Vec<u32>)>, Option<u32>), StoreError> {
     let (total, first) = (head.total, from / CHUNK_ROWS);
     let end = chunks_of(total).min(first.saturating_add(PAGE_SCAN.into()));
     let (mut found, mut rows, mut index) = (Vec::new(), 0, first);
     // Takes the chunks up to `at`. Those that are not stored have only waiting rows.
     let mut take = |at: u32, stored: Chunk| {
-        while index <= at && index < end && rows <= usize::from(limit) {
+        while index <= at && index < end && rows <= limit {
             let chunk = if index == at { stored.clone() } else { Chunk::default() };
             let matching: Vec<_> = positions(index, total)
                 .filter(|&row| row >= from && states.contains(&chunk.state(row)))
@@ -110,7 +189,7 @@ async fn chunks_with(
             found.extend((!matching.is_empty()).then_some((chunk, matching)));
             index += 1;
         }
-        index < end && rows <= usize::from(limit)
+        index < end && rows <= limit
     };
     if take(0, head) {
         deployment.stores.state().later_chunks(request, first, &mut take).await?;
@@ -121,7 +200,7 @@ async fn chunks_with(
 
 /// Reads the objects that may hold `row`. False means that one of them is gone.
 async fn load(
-    deployment: &Deployment,
+    ledger: &Ledger<'_>,
     chunk: &Chunk,
     row: u32,
     loaded: &mut Loaded,
@@ -130,20 +209,22 @@ async fn load(
     for (number, pointer) in chunk.objects.iter().enumerate() {
         let may_hold = pointer.key.kind == kind && (pointer.rows.0..=pointer.rows.1).contains(&row);
         if may_hold && loaded.objects.insert(number) {
-            let Some(rows) = deployment.ledger().rows_in(&pointer.key).await? else {
+            let Some((context, rows)) = ledger.rows_to_map(&pointer.key).await? else {
                 return Ok(false);
             };
-            loaded.rows.extend(rows.into_iter().map(|kept| (kept.row, kept)));
+            loaded.rows.extend(rows.into_iter().map(|kept| (kept.row, (context.clone(), kept))));
         }
     }
     Ok(true)
 }
 
+type Kept = (Arc<RequestContext>, SetAsideRow);
+
 /// The rows of the objects of one chunk that have been read so far.
 #[derive(Default)]
 struct Loaded {
     objects: BTreeSet<usize>,
-    rows: BTreeMap<u32, SetAsideRow>,
+    rows: BTreeMap<u32, Kept>,
 }
 
 #[derive(Default)]
@@ -152,22 +233,8 @@ struct Page {
     size: ReplySize,
 }
 
-impl Page {
-    /// False if the row must go on the next page.
-    fn push(&mut self, row: u32, state: RowState, kept: Option<SetAsideRow>) -> bool {
-        let mut view = RowView {
-            row,
-            state,
-            code: None,
-            field: None,
-            message: None,
-            record: None,
-            record_too_large: false,
-        };
-        if let Some(SetAsideRow { record, error, .. }) = kept {
-            (view.code, view.field, view.message, view.record) =
-                (Some(error.code), error.field, Some(error.message), Some(record));
-        }
+impl Sink for Page {
+    fn push(&mut self, mut view: RowView) -> bool {
         if !self.size.takes(&view) {
             if !self.rows.is_empty() {
                 return false;

@@ -36,7 +36,8 @@ pub async fn find(deployment: &Deployment, id: RequestId) -> Result<Option<Recei
     // The bucket comes before the whole table, so that a request that is processed meanwhile is there.
     if found.is_none() {
         for dataset in pending_datasets(deployment).await? {
-            found = deployment.stores.bucket().find_pending(&dataset, id).await?;
+            found =
+                deployment.stores.bucket().find_pending(&dataset, id).await?.map(|key| key.request);
             if found.is_some() {
                 break;
             }

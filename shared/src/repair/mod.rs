@@ -56,7 +56,7 @@ pub async fn replay(deployment: &Deployment, options: &Run) -> RunReport {
 /// Says so if a request is too old to be redriven or replayed without force.
 fn is_too_old(run: &DatasetRun<'_>, options: &Run, original: RequestId) -> bool {
     let error = run.dataset.outlived_by(original, run.clock.now()).filter(|_| !options.force);
-    error.inspect(|error| run.reporter.problem(Some(original), &error.message)).is_some()
+    error.inspect(|error| run.reporter.problem(Some(original), error)).is_some()
 }
 
 async fn for_each_dataset(

@@ -120,10 +120,11 @@ fn count_attempt(outcome: Outcome, attempts: u32, max_attempts: u32) -> (Outcome
         Outcome::Retrying(error) if attempts + 1 >= max_attempts => {
             let cause = error.message.split(';').next().unwrap_or_default();
             let message = format!(
-                "{} retry runs failed, the last with \"{cause}\"; redrive the row once the table takes it",
+                "{} retry runs failed, the last with \"{cause}\"; send the row again later",
                 attempts + 1
             );
-            (Outcome::Rejected(RowCode::RetriesExhausted.because(message)), attempts + 1)
+            let error = RowCode::RetriesExhausted.because(message);
+            (Outcome::Rejected(error.hint("redrive the row once the table takes it")), attempts + 1)
         }
         outcome => (outcome, attempts + 1),
     }

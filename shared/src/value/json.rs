@@ -38,7 +38,7 @@ impl<'a> Node<'a> {
             Some(b'f') => Self::Boolean(false),
             Some(b'"') => match non_finite(json) {
                 None => Self::String(parse::<Text>(text)?.0),
-                Some(word) => return Err(not_finite(word, "send null in its place")),
+                Some(word) => return Err(not_finite(word)),
             },
             Some(b'[') => Self::List(parse(text)?),
             Some(b'{') => Self::Map(distinct(parse::<Object>(text)?.0)?),
@@ -52,8 +52,9 @@ pub fn non_finite(json: &RawValue) -> Option<&'static str> {
     NON_FINITE.iter().find(|(_, stand_in)| *stand_in == json.get()).map(|(word, _)| *word)
 }
 
-pub fn not_finite(word: &str, remedy: &str) -> RowError {
-    RowCode::WrongType.because(format!("{word} is not a number that DynamoDB can hold; {remedy}"))
+pub fn not_finite(word: &str) -> RowError {
+    RowCode::WrongType
+        .because(format!("{word} is not a number that DynamoDB can hold; send null in its place"))
 }
 
 /// Whether this is a string that starts as an object or a list does.
@@ -84,6 +85,11 @@ fn distinct(mut members: Members<'_>) -> Result<Members<'_>, RowError> {
             ))
             .in_field(&pair[0].0)),
     }
+}
+
+/// An object's members as they stand, repeats included. Nothing if it is no object, or has a broken name.
+pub fn members_in_order(json: &RawValue) -> Option<Members<'_>> {
+    serde_json::from_str::<Object>(json.get()).ok().map(|object| object.0)
 }
 
 pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {

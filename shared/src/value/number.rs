@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::model::codes::{RowCode, RowError, quoted};
+use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 
+const AS_STRING: &str = "declare the field a string";
 const MAX_DIGITS: usize = 38;
 const MAGNITUDES: std::ops::RangeInclusive<i64> = -130..=125;
 
@@ -43,21 +44,25 @@ impl Decimal {
             return Ok(Self { plain: "0".into(), magnitude: 0 });
         }
         if significant.len() > MAX_DIGITS {
-            return Err(RowCode::NumberTooPrecise.because(format!(
-                "{} has {} significant digits, and DynamoDB holds {MAX_DIGITS}; \
-                 round it or declare the field a string",
-                quoted(text),
-                significant.len()
-            )));
+            return Err(RowCode::NumberTooPrecise
+                .because(format!(
+                    "{} has {} significant digits, and DynamoDB holds {MAX_DIGITS}; \
+                 round it",
+                    quoted(text),
+                    significant.len()
+                ))
+                .hint(AS_STRING));
         }
         let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX));
         let magnitude = from_first.len() as i64 - fraction.len() as i64 - 1
             + if shrinks { -exponent } else { exponent };
         if !MAGNITUDES.contains(&magnitude) {
-            return Err(RowCode::NumberOutOfRange.because(format!(
-                "{} is outside DynamoDB's range, 1e-130 to under 1e126; declare the field a string",
-                quoted(text)
-            )));
+            return Err(RowCode::NumberOutOfRange
+                .because(format!(
+                    "{} is outside DynamoDB's range, 1e-130 to under 1e126; send one within it",
+                    quoted(text)
+                ))
+                .hint(AS_STRING));
         }
         Ok(Self::spell(negative, significant, magnitude as i16))
     }
@@ -73,18 +78,22 @@ impl Decimal {
                 if !readable(DecimalSeparator::Comma) && !readable(DecimalSeparator::Point) {
                     return error;
                 }
-                RowCode::AmbiguousValue.because(format!(
-                    "{} has a decimal comma or grouped digits; set the dataset's \
-                     `decimal_separator` to \",\" or \".\"",
-                    quoted(text)
-                ))
+                RowCode::AmbiguousValue
+                    .because(format!(
+                        "{} has a decimal comma or grouped digits; write it like 1234.5",
+                        quoted(text)
+                    ))
+                    .hint("set the dataset's `decimal_separator` to \",\" or \".\"")
             });
         };
         let plain = ungrouped(text, separator).ok_or_else(|| {
-            RowCode::WrongType.because(format!(
-                "{} is not a number under the dataset's `decimal_separator`; correct one of them",
-                quoted(text)
-            ))
+            let example = if separator == DecimalSeparator::Comma { "1234,5" } else { "1234.5" };
+            RowCode::WrongType
+                .because(format!(
+                    "{} is not a number as they are written here; write it like {example}",
+                    quoted(text)
+                ))
+                .hint("correct the dataset's `decimal_separator`")
         })?;
         Self::from_json(&plain)
     }
@@ -172,10 +181,9 @@ fn all_digits(text: &str) -> bool {
 }
 
 fn not_a_number(text: &str) -> RowError {
-    RowCode::WrongType.because(format!(
-        "{} is not a number; send digits such as -12.5, or list it in `null_values` if it means absent",
-        quoted(text)
-    ))
+    RowCode::WrongType
+        .because(format!("{} is not a number; send digits such as -12.5", quoted(text)))
+        .hint(IF_ABSENT)
 }
 
 /// The plain spelling, if marks that group digits stand only before groups of three.

@@ -39,10 +39,14 @@ impl<'a> Failures<'a> {
             probed => probed?,
         }
         Ok(match error.class {
-            Class::Invalid => Outcome::Rejected(RowCode::RefusedByTable.because(format!(
-                "DynamoDB refused the item: {}; correct the record or the settings",
-                error.detail()
-            ))),
+            Class::Invalid => Outcome::Rejected(
+                RowCode::RefusedByTable
+                    .because(format!(
+                        "DynamoDB refused the item: {}; correct the record",
+                        error.detail()
+                    ))
+                    .hint("make the settings fit the table and its indexes, and redrive the row"),
+            ),
             Class::Throttled => Outcome::Retrying(
                 RowCode::Throttled
                     .because(format!("{error}, while other rows passed; it will be retried")),

@@ -3,6 +3,7 @@
 mod crashes;
 mod deadlines;
 mod fairness;
+mod inbox;
 mod kills;
 mod large_payloads;
 mod long_snapshots;

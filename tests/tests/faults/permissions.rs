@@ -12,6 +12,7 @@ use crate::{wait, within};
 
 const SETTINGS: &str = r#"
 max_retry_runs = 2
+inbox = true
 
 [datasets.merged]
 table = "Shared"
@@ -59,6 +60,7 @@ async fn each_function_uses_every_permission_that_it_has() {
     let large = app.send(records(10..530)).await;
     let wrapped = || app.post("wrapped/requests", &[], enveloped(&records(10..530), 20_000));
     wrapped().await.accepted();
+    app.drop_file("d/default/a.json", records(600..601)).await;
     // A payload that cannot be read is copied to rejected/.
     app.upload("application/json", "[{").await;
     let mut id = String::new();

@@ -10,7 +10,7 @@ use std::{
 use aws_sdk_dynamodb::types::AttributeValue::{N, S};
 use axum::{Router, http::StatusCode};
 use bytes::Bytes;
-use forebay_tests::gzip;
+use forebay_tests::{gzip, workbooks};
 use futures::{StreamExt, stream};
 use http::HeaderMap;
 use tokio::sync::Mutex;
@@ -224,4 +224,41 @@ async fn stale_rows_of_a_merge_against_the_largest_items_take_little_memory() {
     let process = dev.function("process").await;
     assert_eq!(process.tick().await["rows"]["superseded"], 1000);
     assert_small("process", &process);
+}
+
+#[tokio::test]
+#[ignore = "slow without optimisation"]
+async fn a_workbook_of_200_000_rows_is_written_and_those_that_stand_for_gigabytes_are_refused() {
+    let _alone = MACHINE.lock().await;
+    let dev = start(NUMBER_SCORE).await;
+    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let rows = (0..200_000).map(|row| {
+        format!(
+            "\nd{row},{TIME},{row},Product number {row},https://shop.example/products/{row},kitchen"
+        )
+    });
+    dev.write(
+        "a.xlsx",
+        workbooks::of_text(&format!(
+            "deviceId,time,score,name,url,category{}",
+            String::from_iter(rows)
+        )),
+    );
+    let id = dev.json("send a.xlsx").await["requestId"].take();
+    let runs = drain(&dev, &process, Duration::from_secs(180)).await;
+    assert_eq!(dev.receipt(id.as_str().unwrap()).await["rows"]["written"], 200_000);
+    assert_eq!(dev.item_count().await, 200_000);
+    println!("a workbook of {} bytes took {runs} runs", dev.read("a.xlsx").len());
+    assert_small("process", &process);
+
+    for (body, words) in workbooks::bombs() {
+        let began = Instant::now();
+        let answer = receive.call(post_event(workbooks::XLSX, &body)).await;
+        println!("{} bytes, {words}: refused in {:?}", body.len(), began.elapsed());
+        assert!(
+            answer.status == 413 && answer.body["detail"].as_str().unwrap().contains(words),
+            "{answer:?}"
+        );
+    }
+    assert_small("receive", &receive);
 }

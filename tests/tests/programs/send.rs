@@ -11,12 +11,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-async fn running(settings: &str) -> Dev {
-    let folder = Folder::new();
-    folder.save_settings(settings);
-    folder.dev("--interval 1").await
-}
-
 fn csv(device: usize) -> String {
     format!("deviceId,time,score\r\nd{device},{TIME},{device}\r\n")
 }
@@ -47,7 +41,7 @@ async fn every_kind_of_file_gives_its_rows() {
 
 #[tokio::test]
 async fn a_charset_and_parameters_reach_the_item() {
-    let dev = running(&settings(r#"site = { type = "string", param = "site" }"#)).await;
+    let dev = Dev::running(&settings(r#"site = { type = "string", param = "site" }"#)).await;
     let text = format!("deviceId,time,city\nd0,{TIME},서울\n");
     dev.write("a.csv", encoding_rs::EUC_KR.encode(&text).0);
     dev.forebay("send a.csv").await.exits(1).says("invalid_encoding").says("--charset");
@@ -60,7 +54,7 @@ async fn a_charset_and_parameters_reach_the_item() {
 
 #[tokio::test]
 async fn the_exit_status_tells_completed_from_rejected_rows_from_a_refusal() {
-    let dev = running(&settings(NUMBER_SCORE)).await;
+    let dev = Dev::running(&settings(NUMBER_SCORE)).await;
     dev.write("good.json", readings(0..2));
     dev.write("bad.json", json!([reading(2), {"deviceId": "a"}]).to_string());
     dev.write("broken.json", "[{");
@@ -68,7 +62,7 @@ async fn the_exit_status_tells_completed_from_rejected_rows_from_a_refusal() {
     assert_eq!(dev.json("send good.json --wait").await["rows"]["written"], 2);
     for flag in ["--wait", "--dry-run"] {
         let ran = dev.forebay(&format!("send bad.json {flag}")).await;
-        ran.exits(3).says(r#"row 1, field "time": missing_field"#);
+        ran.exits(3).says(r#"line 1 (row 1), field "time": missing_field"#);
     }
     dev.forebay("send broken.json").await.exits(1).says("400 invalid_json");
     dev.forebay("send good.json --dataset other").await.exits(1).says("unknown_dataset");
@@ -79,7 +73,7 @@ async fn the_exit_status_tells_completed_from_rejected_rows_from_a_refusal() {
 async fn a_url_and_a_token_are_all_that_a_sender_needs() {
     let hash = sha256("sesame");
     let sender = format!("[senders.lab]\ntoken_sha256 = [\"{hash}\"]\ndatasets = [\"readings\"]");
-    let dev = running(&settings(&sender)).await;
+    let dev = Dev::running(&settings(&sender)).await;
     let (outsider, url) = (Folder::new(), &dev.url);
     outsider.write("a.json", readings(0..2));
     let send = format!("send a.json --url {url} --dataset readings");
@@ -95,7 +89,7 @@ async fn a_url_and_a_token_are_all_that_a_sender_needs() {
 
 #[tokio::test]
 async fn a_file_too_large_to_post_is_uploaded() {
-    let dev = running(&settings("")).await;
+    let dev = Dev::running(&settings("")).await;
     let padded = |device, bytes| format!("{}\n{}", reading(device), "\n".repeat(bytes));
     dev.write("large.jsonl", padded(0, BODY_BYTES as usize));
     // Small enough to post, until the API has inflated it.
@@ -146,12 +140,12 @@ async fn after_a_503_it_sends_again_and_makes_no_second_request() {
 #[tokio::test]
 async fn advice_names_the_commands_own_flags() {
     let site = r#"site = { type = "string", param = "site", required = true }"#;
-    let dev = running(&settings(site)).await;
+    let dev = Dev::running(&settings(site)).await;
     let files: [(&str, &[u8], &str); 5] = [
         ("table.txt", b"deviceId,time\na,1\n", "`--format csv`"),
         ("records.csv", b"[{\"deviceId\":\"a\"}]", "`--format json`"),
         ("western.csv", b"deviceId\ncaf\xe9\n", "`--charset windows-1252`"),
-        ("book.xlsx", b"PK\x03\x04\x14\0\xa5", "save the sheet as CSV"),
+        ("book.xlsx", b"PK\x03\x04\x14\0\xa5", "unpack it"),
         ("siteless.json", b"{\"deviceId\":\"a\"}", "`--param site="),
     ];
     for (name, content, advice) in files {
@@ -164,7 +158,7 @@ async fn advice_names_the_commands_own_flags() {
 
 #[tokio::test]
 async fn warnings_are_shown_and_change_no_exit_status() {
-    let dev = running(&settings("")).await;
+    let dev = Dev::running(&settings("")).await;
     dev.write("a.csv", format!("deviceId,time\nd0,{TIME}\n1.0,{TIME}\n2.0,{TIME}\n"));
     for command in ["send a.csv --dry-run", "send a.csv --wait", "requests"] {
         dev.forebay(command)

@@ -7,6 +7,7 @@ mod audit;
 mod crashes;
 mod deployment;
 mod evidence;
+mod inbox;
 mod mirror;
 mod model;
 mod paths;

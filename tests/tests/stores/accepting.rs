@@ -103,11 +103,16 @@ async fn validate_shows_what_processing_then_stores_and_calls_no_store() {
 
     let id = app.post("d/requests?param.site=s", &[], body).await.accepted();
     app.process().await;
-    let message = &app.rows(&id, "rejected").await[0]["message"];
+    let mut rejected = app.rows(&id, "rejected").await.remove(0);
+    rejected
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| !["state", "record"].contains(&name.as_str()));
+    assert_eq!([&rejected["code"], &rejected["field"]], ["wrong_type", "n"]);
     let expected = json!({
         "total": 2, "rejected": 1, "truncated": false,
         "items": [app.stores.items().await["a/1"]],
-        "errors": [{"row": 1, "code": "wrong_type", "field": "n", "message": message}],
+        "errors": [rejected],
     });
     assert_eq!(shown, expected);
 }

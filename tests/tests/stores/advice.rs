@@ -42,7 +42,9 @@ async fn a_record_of_another_shape_is_told_its_names_and_the_setting() {
     ];
     for (headers, body, words, misleading) in cases {
         let id = run(&app, headers, body).await;
-        let message = &app.rows(&id, "rejected").await[0]["message"];
+        let row = app.rows(&id, "rejected").await.remove(0);
+        let both = ["message", "hint"].map(|part| row[part].as_str().unwrap_or_default());
+        let message = &both.join(" ").into();
         assert_says(message, words);
         assert!(!message.as_str().unwrap().contains(misleading), "{message}");
     }
@@ -56,7 +58,7 @@ async fn another_kind_of_file_is_named_under_any_label() {
         (zip, "ZIP"),
         (zip, "XLSX"),
         (&gzip(zip), "ZIP"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", "XLS"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", ".xls"),
         (b"PAR1\x15\x04\x15\x14\x15\x18L\x15\x02\x15\0", "Parquet"),
         (b"BZh91AY&SY\xc1\xc0\x80\xe2\0\0\x01", "bz2"),
         (b"\xfd7zXZ\0\0\x04\xe6\xd6", "xz"),

@@ -77,7 +77,8 @@ async fn nan_rejects_its_row_until_null_values_lists_it() {
     assert_eq!(items, json!([a, c]));
     assert_eq!(rejections(&app, &id).await, ["1 wrong_type v", "3 wrong_type v"]);
     let kept = &app.rows(&id, "rejected").await[0];
-    assert_says(&kept["message"], &["NaN", "`null_values`"]);
+    assert_says(&kept["message"], &["NaN"]);
+    assert_says(&kept["hint"], &["`null_values`"]);
     assert_eq!(kept["record"], json!({"id": "b", "v": "NaN"}));
 
     let lenient = by_id("null_values = ['NaN']", "");

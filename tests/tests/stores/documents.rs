@@ -23,7 +23,7 @@ fn shown(index: usize) -> Value {
 
 #[test]
 fn every_settings_block_loads() {
-    for page in ["docs/settings.md", "docs/mirroring.md", "docs/webhooks.md"] {
+    for page in ["docs/settings.md", "docs/mirroring.md", "docs/webhooks.md", "docs/files.md"] {
         let blocks = blocks(page, "toml");
         assert!(!blocks.is_empty());
         for block in blocks {

@@ -185,7 +185,7 @@ fn a_step_or_a_rule_that_cannot_work_is_found() {
         ("type = 'json', one_of = [1]", "takes no rules"),
         ("type = 'integer', one_of = [1.5]", "has a fraction"),
         ("type = 'string', one_of = []", "add a value"),
-        ("type = 'number', min = 1, default = 0", "below the field's `min`"),
+        ("type = 'number', min = 1, default = 0", "below the minimum"),
         ("type = 'number', map = { a = 'x' }", "does not fit the field"),
         ("type = 'number', map = { paid.late = 1 }", "in quotes"),
         ("type = 'string', header = 'X_API_KEY'", "holds a credential"),

@@ -16,8 +16,8 @@ async fn outcomes(field: &str, values: &[&str]) -> Vec<Value> {
             Some(item) => item["v"].clone(),
             None => {
                 assert_eq!(row["field"], "v", "{row}");
-                let message = row["message"].as_str().unwrap();
-                let rule = message.split('`').nth(1).filter(|_| row["code"] == "rule_broken");
+                let hint = row["hint"].as_str().unwrap_or_default();
+                let rule = hint.split('`').nth(1).filter(|_| row["code"] == "rule_broken");
                 json!(format!("!{}", rule.unwrap_or(row["code"].as_str().unwrap())))
             }
         });

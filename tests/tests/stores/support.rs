@@ -100,3 +100,5 @@ pub async fn stored_records(app: &App) -> std::collections::HashMap<String, Attr
     };
     items.into_iter().map(as_record).collect()
 }
+
+pub const WORKBOOK: &[(&str, &str)] = &[("content-type", forebay_tests::workbooks::XLSX)];

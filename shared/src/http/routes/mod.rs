@@ -1,5 +1,6 @@
 //! The routes, and the handler of each.
 
+mod error_file;
 pub mod receipts;
 pub mod submit;
 pub mod validate;
@@ -23,6 +24,7 @@ fn table() -> Vec<(&'static str, MethodRouter<Arc<Api>>)> {
         ("/v1/datasets/{dataset}/requests/{requestId}", get(receipts::get_receipt)),
         ("/v1/datasets/{dataset}/requests/{requestId}/rows", get(receipts::list_rows)),
         ("/v1/datasets/{dataset}/validate", post(validate::validate)),
+        ("/v1/datasets/{dataset}/validate/parts", post(validate::validate_part)),
         ("/v1/datasets/{dataset}/uploads", post(submit::start_upload)),
         ("/health", get(health)),
         ("/openapi.json", get(async || Json(openapi::document()))),

@@ -1,9 +1,13 @@
 //! The routes that say what became of requests.
 
-use axum::Json;
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
 use utoipa::ToSchema;
 
+use super::error_file;
 use crate::{
     http::{
         Problem,
@@ -37,15 +41,19 @@ pub struct RowPage {
 }
 
 /// Get a receipt
-#[utoipa::path(get, path = "/v1/datasets/{dataset}/requests/{requestId}", responses(
+#[utoipa::path(get, path = "/v1/datasets/{dataset}/requests/{requestId}", params(
+    ("include" = Option<String>, Query, pattern = "^paused$", description = "`paused` also says whether the dataset is paused"),
+), responses(
     (status = 200, description = "The receipt", body = Receipt),
 ))]
 pub async fn get_receipt(call: Call) -> Result<Json<Receipt>, Problem> {
-    Ok(Json(
-        query::receipt(&call.api.deployment, &call.request()?)
-            .await?
-            .ok_or_else(unknown_request)?,
-    ))
+    let deployment = &call.api.deployment;
+    let mut receipt =
+        query::receipt(deployment, &call.request()?).await?.ok_or_else(unknown_request)?;
+    if call.values("include").any(|part| part == "paused") {
+        query::note_pause(deployment, &mut receipt).await;
+    }
+    Ok(Json(receipt))
 }
 
 /// List your requests, newest first
@@ -86,12 +94,19 @@ pub async fn list_requests(call: Call) -> Result<Json<RequestPage>, Problem> {
 }
 
 /// List a request's rows
+///
+/// With `Accept: text/csv`, or the XLSX type, the answer is the error file: all kept rows in their own
+/// columns, which can be corrected and sent as it is.
 #[utoipa::path(get, path = "/v1/datasets/{dataset}/requests/{requestId}/rows", params(
     ("state" = Option<Vec<RowState>>, Query, explode = false, description = "`rejected,retrying` unless given"),
     ("cursor" = Option<String>, Query, pattern = "^[0-9]{1,9}$"),
     ("limit" = Option<u16>, Query, minimum = 1, maximum = 1000, description = "500 unless given"),
-), responses((status = 200, description = "A page of rows, by position", body = RowPage)))]
-pub async fn list_rows(call: Call) -> Result<Json<RowPage>, Problem> {
+), responses((status = 200, description = "A page of rows, by position, or the error file", content(
+    (RowPage = "application/json"),
+    (String = "text/csv"),
+    (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+))))]
+pub async fn list_rows(call: Call) -> Result<Response, Problem> {
     let state = |name: &str| {
         RowState::deserialize(name.trim().into_deserializer()).map_err(|_: serde::de::value::Error| {
             invalid(format!("`state` has {}; give any of waiting, written, superseded, deleted, unchanged, skipped, retrying and rejected", quoted(name)))
@@ -105,12 +120,16 @@ pub async fn list_rows(call: Call) -> Result<Json<RowPage>, Problem> {
     if states.is_empty() {
         states = vec![RowState::Rejected, RowState::Retrying];
     }
-    let (request, from) = (call.request()?, call.parameter("cursor", CURSOR)?.unwrap_or(0));
+    let (request, cursor) = (call.request()?, call.parameter("cursor", CURSOR)?);
+    if let Some(kind) = error_file::asked_for(&call) {
+        return error_file::answer(&call, &request, &states, cursor, kind).await;
+    }
+    let from = cursor.unwrap_or(0);
     let (rows, next) =
         query::rows(&call.api.deployment, &request, &states, from, limit(&call, 500)?)
             .await?
             .ok_or_else(unknown_request)?;
-    Ok(Json(RowPage { rows, next: next.map(|row| row.to_string()) }))
+    Ok(Json(RowPage { rows, next: next.map(|row| row.to_string()) }).into_response())
 }
 
 fn limit(call: &Call, default: u16) -> Result<u16, Refusal> {

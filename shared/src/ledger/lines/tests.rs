@@ -11,7 +11,7 @@ fn round_trip(context: &RequestContext, envelope: EnvelopeIn, rows: &[SetAsideRo
     let lines = read(&request(), text.as_bytes()).unwrap();
     let described = |row: &SetAsideRow| {
         let record: serde_json::Value = serde_json::from_str(&to_json(&row.record)).unwrap();
-        (row.row, record, row.error.clone(), row.attempts, row.tried)
+        (row.row, row.record.line, record, row.error.clone(), row.attempts, row.tried)
     };
     assert_eq!(
         Vec::from_iter(lines.rows.iter().map(described)),
@@ -25,7 +25,8 @@ fn round_trip(context: &RequestContext, envelope: EnvelopeIn, rows: &[SetAsideRo
 #[test]
 fn what_the_request_shares_is_on_the_first_line_only() {
     let mut rows = rows("rrr");
-    (rows[0].record, rows[1].record) = (Record::Json(json("{\r\n}")), Record::Json(json("null")));
+    (rows[0].record, rows[1].record) =
+        (Record::json(None, json("{\r\n}")), Record::json(None, json("null")));
     let (envelope, params) =
         (Some(json(r#"{"a":"shared"}"#)), [("b".into(), "shared".into())].into());
     let context = RequestContext { envelope, params, ..context() };
@@ -44,9 +45,10 @@ fn rows_that_what_they_repeat_would_dwarf_say_each_thing_once() {
     let mut rows = rows(&("r".repeat(400) + &"f".repeat(100)));
     rows.iter_mut()
         .for_each(|row| (row.tried, row.attempts) = (i64::from(row.row / 250), row.row / 100));
+    rows.iter_mut().for_each(|row| row.record.line = Some(1 + row.row / 50));
     let text = round_trip(&context(), EnvelopeIn::FirstLine, &rows);
-    let parts = [r#""v":2"#, "requestId", "error", "attempts", "lastTriedAt"];
-    assert_eq!(parts.map(|part| text.matches(part).count()), [500, 1, 2, 5, 2]);
+    let parts = [r#""v":2"#, "requestId", "error", "attempts", "lastTriedAt", "line"];
+    assert_eq!(parts.map(|part| text.matches(part).count()), [500, 1, 2, 5, 2, 10]);
 }
 
 #[test]
@@ -55,7 +57,8 @@ fn a_header_is_repeated_only_while_it_is_small_beside_the_rows() {
         let names: Arc<[String]> = ["a", "b"].map(|letter| letter.repeat(name_bytes)).into();
         let mut rows = rows(&"r".repeat(101));
         for row in &mut rows[1..] {
-            row.record = Record::Cells(Cells::new(names.clone(), ["one", "t\"o"].into_iter()));
+            row.record.content =
+                Content::Cells(Cells::new(names.clone(), ["one", "t\"o"].into_iter()));
         }
         assert_eq!(
             round_trip(&context(), EnvelopeIn::FirstLine, &rows).matches(&names[1]).count(),

@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 
 use super::{
     dialect::{CsvSettings, Dialect},
-    header::ColumnName,
     rows::Rows,
 };
+use crate::payload::table::{
+    ColumnName, correction,
+    titles::{SAMPLE_ROWS, Shape, header_among},
+};
 
-/// The header is looked for in this much of the body, however the body arrives.
-pub const SAMPLE_BYTES: usize = 64 * 1024;
-const SAMPLE_ROWS: usize = 20;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,10 +36,7 @@ pub fn sep_line(sample: &str) -> Option<(u8, &str)> {
     }
 }
 
-/// The header is the first row that has the key column, and several cells if any such row has: a
-/// later one may be data. Failing that, it is the first row, or the first of several cells if only
-/// rows of one cell are above it and few are below. The widest header decides the delimiter, unless
-/// the announced one gives a header too.
+/// The widest header decides the delimiter, unless the announced one gives a header too.
 pub fn find_header(
     sample: &str,
     key_names: &[String],
@@ -53,11 +50,11 @@ pub fn find_header(
     };
     let candidates = delimiters.iter().enumerate().filter_map(|(preference, &delimiter)| {
         let dialect = settings.dialect(delimiter);
-        let rows = sample_rows(sample, dialect, &key_column);
+        let (rows, spaced) = sample_rows(sample, dialect, &key_column);
         let titles = if settings.header_line.is_some() { 0 } else { header_among(&rows)? };
-        let SampleRow { has_key, width, spaced } = *rows.get(titles)?;
+        let Shape { has_key, width } = *rows.get(titles)?;
         // Stray spaces in the header alone say nothing about the cells.
-        let spaced = spaced && rows[titles + 1..].iter().any(|row| row.spaced);
+        let spaced = spaced[titles] && spaced[titles + 1..].contains(&true);
         let is_announced = announced == Some(delimiter) && width > 1;
         Some((
             (has_key, is_announced, width, Reverse(titles), Reverse(preference)),
@@ -68,36 +65,32 @@ pub fn find_header(
     candidates.max_by_key(|(rank, _)| *rank).map_or(first_row, |(_, found)| found)
 }
 
-fn header_among(rows: &[SampleRow]) -> Option<usize> {
-    let wide = rows.iter().filter(|row| row.width > 1).count();
-    let by_shape = (rows.iter().position(|row| row.width > 1))
-        .filter(|&first| first == 0 || wide * 2 > rows.len() - first + 1);
-    let with_key = |width| rows.iter().position(|row| row.has_key && row.width >= width);
-    with_key(2).or(with_key(1)).or(by_shape)
+/// An error file has its own dialect, or the one that a spreadsheet saved it in, whatever the
+/// dataset says of its senders' files.
+pub fn correction(sample: &str) -> Option<Found> {
+    let mut dialects = DELIMITERS.map(|mark| CsvSettings::default().dialect(mark)).into_iter();
+    let starts_with_its_header = |dialect: &Dialect| {
+        let mut rows = Rows::new(*dialect);
+        matches!(rows.read(sample), Some((true, _))) && correction::is_header(&rows.take(1))
+    };
+    dialects.find(starts_with_its_header).map(|dialect| Found { dialect, titles: 0, has_key: true })
 }
 
-struct SampleRow {
-    width: usize,
-    has_key: bool,
-    /// Most of its delimiters have a space after them.
-    spaced: bool,
-}
-
-fn sample_rows(mut sample: &str, dialect: Dialect, key: &ColumnName) -> Vec<SampleRow> {
-    let (mut rows, mut found) = (Rows::new(dialect), Vec::new());
-    while found.len() < SAMPLE_ROWS {
+/// Each row's shape, and whether most of its delimiters have a space after them.
+fn sample_rows(mut sample: &str, dialect: Dialect, key: &ColumnName) -> (Vec<Shape>, Vec<bool>) {
+    let (mut rows, mut shapes, mut spaced) = (Rows::new(dialect), Vec::new(), Vec::new());
+    while shapes.len() < SAMPLE_ROWS {
         let Some((complete, read)) = rows.read(sample) else { break };
         sample = &sample[read..];
         if !complete && rows.finish() != Some(true) {
             break;
         }
-        let row = rows.take();
+        let row = rows.take(0);
         if row.filled() > 0 {
-            let has_key = row.cells.iter().any(|cell| key.matches(cell));
             let led = row.cells[1..].iter().filter(|cell| cell.starts_with(' ')).count();
-            let spaced = led * 2 > row.cells.len() - 1;
-            found.push(SampleRow { width: row.filled(), has_key, spaced });
+            spaced.push(led * 2 > row.cells.len() - 1);
+            shapes.push(Shape::of(&row, key));
         }
     }
-    found
+    (shapes, spaced)
 }

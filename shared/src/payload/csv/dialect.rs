@@ -44,6 +44,15 @@ impl CsvSettings {
         *self == Self::default()
     }
 
+    /// The parts that hold for a workbook too.
+    pub fn of_rows_only(&self) -> Self {
+        Self {
+            header_line: self.header_line,
+            skip_last_rows: self.skip_last_rows,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn stated_delimiter(&self) -> Option<u8> {
         self.delimiter.as_ref()?.bytes().next()
     }

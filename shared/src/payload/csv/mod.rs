@@ -2,25 +2,26 @@
 
 mod detect;
 mod dialect;
-mod doubts;
-mod header;
 mod quotes;
 mod rows;
 
-use super::{Manifest, Parsed, findings::Findings, sniff, text::Text, too_large};
+use super::{
+    BYTE_ORDER_MARK, Manifest, Parsed,
+    findings::Findings,
+    sniff,
+    table::{Table, titles::SAMPLE_BYTES},
+    text::Text,
+    too_large,
+};
 use crate::model::{
-    codes::{Refusal, RequestCode, quoted},
+    codes::{Refusal, RequestCode},
     limits::COLUMN_NAME_BYTES,
     warnings::WarningCode,
 };
-use detect::{Found, SAMPLE_BYTES};
+use detect::Found;
 pub use dialect::{CsvSettings, Escape};
-pub use doubts::Footer;
-pub use header::folded;
-use header::{Header, Likeness};
-use rows::{MAX_COLUMNS, Row, Rows};
+use rows::{MAX_COLUMNS, Rows};
 
-const BYTE_ORDER_MARK: char = '\u{feff}';
 const QUOTED_NAME_BYTES: usize = COLUMN_NAME_BYTES + 2;
 const QUOTING: &str =
     "or if quotes are plain text in this file, set the dataset's `csv.quote` to \"\"";
@@ -31,34 +32,20 @@ pub struct CsvRecords {
     settings: CsvSettings,
     /// Lines that are left above the settings' `header_line`.
     lines_to_skip: u32,
-}
-
-/// Gives each row its part: a title, the header, or a record.
-struct Table {
-    key_names: Vec<String>,
-    is_second_edition: bool,
-    header_is_stated: bool,
-    titles_to_skip: usize,
-    header: Option<Header>,
-    /// Whether there is a blank row since the last record.
-    after_gap: bool,
+    may_be_correction: bool,
+    /// Where the row that is being read starts.
+    line: u32,
 }
 
 impl CsvRecords {
     pub fn new(manifest: &Manifest) -> Self {
-        let header_line = manifest.csv.header_line;
         Self {
             rows: None,
-            table: Table {
-                key_names: manifest.key_names(),
-                is_second_edition: manifest.is_second_edition(),
-                header_is_stated: header_line.is_some(),
-                titles_to_skip: 0,
-                header: None,
-                after_gap: false,
-            },
+            table: Table::new(manifest),
             settings: manifest.csv.clone(),
-            lines_to_skip: header_line.map_or(0, |line| line.get() - 1),
+            lines_to_skip: manifest.csv.header_line.map_or(0, |line| line.get() - 1),
+            may_be_correction: manifest.is_second_edition(),
+            line: 1,
         }
     }
 
@@ -75,8 +62,11 @@ impl CsvRecords {
             return Ok(Parsed::NeedText);
         };
         loop {
-            if !rows.has_begun() && !table.skip_to_row(text, rows, findings) {
-                return Ok(Parsed::NeedText);
+            if !rows.has_begun() {
+                if !skip_to_row(table, text, rows, findings) {
+                    return Ok(Parsed::NeedText);
+                }
+                self.line = text.line() as u32;
             }
             let (complete, read) = rows.read(text.rest()).ok_or_else(|| overlong(text))?;
             // A title may say what it likes, as long as it swallows no other line.
@@ -84,7 +74,7 @@ impl CsvRecords {
                 && (table.titles_to_skip == 0 || stray.line_breaks > 0)
             {
                 text.consume(stray.position);
-                return Err(misquoted(text.line() - stray.line_breaks, text.line()));
+                return Err(misquoted(text.line().saturating_sub(stray.line_breaks), text.line()));
             }
             text.consume(read);
             if !complete && !text.ended() {
@@ -98,7 +88,12 @@ impl CsvRecords {
                     false => table.end(findings),
                 };
             }
-            if let Some(record) = table.take(&rows.take(), text, findings, keep)? {
+            let (dialect, row) = (rows.dialect, rows.take(self.line));
+            if let Some(record) = table.take(&row, findings, keep)? {
+                let width = table.header().map_or(0, |header| header.width());
+                if quotes::swallows_rows(&row, dialect, width) && !findings.is_correction {
+                    findings.warn(WarningCode::QuotedRows, || swallowed(row.line));
+                }
                 return Ok(record);
             }
         }
@@ -106,6 +101,13 @@ impl CsvRecords {
 
     /// Finds the dialect and the header. Nothing if that needs more text.
     fn begin(&mut self, text: &mut Text, findings: &mut Findings) -> Result<Option<Rows>, Refusal> {
+        if self.may_be_correction {
+            let Some(sample) = sample_of(text) else { return Ok(None) };
+            if let Some(found) = detect::correction(sample) {
+                return Ok(Some(Rows::new(found.dialect)));
+            }
+            self.may_be_correction = false;
+        }
         while self.lines_to_skip > 0 {
             let rest = text.rest();
             let end = memchr::memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len());
@@ -121,10 +123,7 @@ impl CsvRecords {
             }
             self.lines_to_skip -= 1;
         }
-        if text.rest().len() < SAMPLE_BYTES && !text.ended() {
-            return Ok(None);
-        }
-        let sample = &text.rest()[..text.rest().floor_char_boundary(SAMPLE_BYTES)];
+        let Some(sample) = sample_of(text) else { return Ok(None) };
         let key_names = &self.table.key_names;
         let mut found = detect::find_header(sample, key_names, &self.settings, None);
         if self.table.is_second_edition {
@@ -143,88 +142,32 @@ impl CsvRecords {
     }
 }
 
-impl Table {
-    /// Passes empty lines, and the mark at the start of a joined file. False if it needs more text.
-    fn skip_to_row(&mut self, text: &mut Text, rows: &Rows, findings: &mut Findings) -> bool {
-        let rest = text.rest();
-        let mut row = rest.trim_start_matches(['\r', '\n']);
-        let breaks = &rest[..rest.len() - row.len()];
-        self.after_gap |=
-            breaks.contains('\r') || (!breaks.is_empty() && !rows.ended_with_return());
-        let mut is_ready = true;
-        // Before a header it would hide the quotes. Before data it stays, as a stored key may hold it.
-        if let (Some(marked), Some(header)) = (row.strip_prefix(BYTE_ORDER_MARK), &self.header)
-            && self.is_second_edition
-        {
-            is_ready = marked.len() >= QUOTED_NAME_BYTES || text.ended();
-            let start = &marked[..marked.floor_char_boundary(QUOTED_NAME_BYTES)];
-            if is_ready && rows.dialect.in_quotes(start).is_some_and(|cell| header.has_column(cell))
-            {
-                (row, findings.needs_second_edition) = (marked, true);
-            }
-        }
-        text.consume(rest.len() - row.len());
-        is_ready
-    }
+/// Nothing if that needs more text.
+fn sample_of(text: &Text) -> Option<&str> {
+    let rest = text.rest();
+    (rest.len() >= SAMPLE_BYTES || text.ended())
+        .then(|| &rest[..rest.floor_char_boundary(SAMPLE_BYTES)])
+}
 
-    /// The record that a row gives, if it is one. `text` stands just after the row.
-    fn take(
-        &mut self,
-        row: &Row<'_>,
-        text: &Text,
-        findings: &mut Findings,
-        keep: bool,
-    ) -> Result<Option<Parsed>, Refusal> {
-        if row.filled() == 0 {
-            self.after_gap = true;
-            return Ok(None);
+/// Passes empty lines, and the mark at the start of a joined file. False if it needs more text.
+fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows, findings: &mut Findings) -> bool {
+    let rest = text.rest();
+    let mut row = rest.trim_start_matches(['\r', '\n']);
+    let breaks = &rest[..rest.len() - row.len()];
+    table.after_gap |= breaks.contains('\r') || (!breaks.is_empty() && !rows.ended_with_return());
+    let mut is_ready = true;
+    // Before a header it would hide the quotes. Before data it stays, as a stored key may hold it.
+    if let (Some(marked), Some(header)) = (row.strip_prefix(BYTE_ORDER_MARK), table.header())
+        && table.is_second_edition
+    {
+        is_ready = marked.len() >= QUOTED_NAME_BYTES || text.ended();
+        let start = &marked[..marked.floor_char_boundary(QUOTED_NAME_BYTES)];
+        if is_ready && rows.dialect.in_quotes(start).is_some_and(|cell| header.has_column(cell)) {
+            (row, findings.needs_second_edition) = (marked, true);
         }
-        if self.titles_to_skip > 0 {
-            self.titles_to_skip -= 1;
-            return Ok(None);
-        }
-        let Some(header) = &self.header else {
-            self.header = Some(Header::new(row, &self.key_names)?);
-            self.after_gap = false;
-            return Ok(None);
-        };
-        // Files that were joined repeat their header.
-        match header.likeness(row, findings.records == 0) {
-            Likeness::Same => return Ok(None),
-            Likeness::SameButForCase if self.is_second_edition => {
-                findings.needs_second_edition = true;
-                return Ok(None);
-            }
-            Likeness::OtherHeader if self.is_second_edition => {
-                return Err(second_header(row, header, text));
-            }
-            Likeness::Data => {}
-            _ if self.header_is_stated => {}
-            _ => {
-                findings.warn(WarningCode::HeaderUnsure, || doubts::two_headers(row, header, text))
-            }
-        }
-        if doubts::swallows_rows(row, header.width()) {
-            findings.warn(WarningCode::QuotedRows, || {
-                format!(
-                    "a quoted cell of the row from line {} holds what look like whole rows; close \
-                     the stray quote, {QUOTING}",
-                    row.first_line(text)
-                )
-            });
-        }
-        findings.footer.note(row, findings.records, std::mem::take(&mut self.after_gap));
-        findings.needs_second_edition |= header.has_index(row);
-        Ok(Some(Parsed::Record(keep.then(|| header.record(row)))))
     }
-
-    fn end(&self, findings: &mut Findings) -> Result<Parsed, Refusal> {
-        let header = self.header.as_ref().ok_or_else(super::empty)?;
-        if findings.records == 0 && self.is_second_edition {
-            doubts::check_lone_header(header, &self.key_names, findings)?;
-        }
-        Ok(Parsed::End)
-    }
+    text.consume(rest.len() - row.len());
+    is_ready
 }
 
 fn invalid(message: String) -> Refusal {
@@ -235,14 +178,11 @@ fn no_such_line() -> Refusal {
     invalid("the body ends above the dataset's `csv.header_line`; send the whole file, or correct the setting".into())
 }
 
-fn second_header(row: &Row<'_>, header: &Header, text: &Text) -> Refusal {
-    invalid(format!(
-        "line {} is a second header, {}, which differs from {}; send each file by itself, or if \
-         the first is a title, set the dataset's `csv.header_line`",
-        row.first_line(text),
-        quoted(&row.text()),
-        quoted(&header.text)
-    ))
+fn swallowed(line: u32) -> String {
+    format!(
+        "a quoted cell of the row from line {line} holds what look like whole rows; close the stray \
+         quote, {QUOTING}"
+    )
 }
 
 fn never_closed(line: usize) -> Refusal {

@@ -2,6 +2,7 @@
 //! closed, and every row up to the next quote, as one cell.
 
 use super::dialect::Dialect;
+use crate::payload::table::Row;
 
 pub struct Quotes {
     dialect: Dialect,
@@ -76,4 +77,24 @@ impl Quotes {
         }
         worst
     }
+}
+
+/// Whether a cell's lines would be rows of a table of `width` columns, were it not for its quotes.
+pub fn swallows_rows(row: &Row<'_>, dialect: Dialect, width: usize) -> bool {
+    // In prose a space follows the comma.
+    let delimiters = |line: &str| {
+        let parts = line.split(char::from(dialect.delimiter)).skip(1);
+        parts.filter(|after| dialect.spaced || !after.starts_with(' ')).count()
+    };
+    let mut cells = row.cells.iter().enumerate();
+    cells.any(|(column, cell)| {
+        let Some(first_end) = memchr::memchr2(b'\n', b'\r', cell.as_bytes()) else { return false };
+        let (first, below) = cell.split_at(first_end);
+        let (middle, last) = below.rsplit_once(['\n', '\r']).unwrap_or_default();
+        let is_row = |line: &str| {
+            !line.is_empty() && !line.starts_with(' ') && delimiters(line) + 1 == width
+        };
+        let ends_fit = column + delimiters(first) + 1 == width && delimiters(last) == column;
+        ends_fit || middle.split(['\n', '\r']).any(is_row)
+    })
 }

@@ -6,7 +6,7 @@ use super::{
     dialect::{Dialect, Escape},
     quotes::Quotes,
 };
-use crate::{model::limits::RECORD_BYTES, payload::text::Text};
+use crate::{model::limits::RECORD_BYTES, payload::table::Row};
 
 pub const MAX_COLUMNS: usize = 16_384;
 
@@ -23,13 +23,6 @@ pub struct Rows {
     ends: Vec<usize>,
     bytes_used: usize,
     ends_used: usize,
-}
-
-pub struct Row<'a> {
-    pub cells: Vec<&'a str>,
-    pub dialect: Dialect,
-    terminator: Option<u8>,
-    filled: usize,
 }
 
 impl Rows {
@@ -141,8 +134,8 @@ impl Rows {
         self.terminator == Some(b'\r')
     }
 
-    /// The complete row.
-    pub fn take(&mut self) -> Row<'_> {
+    /// The complete row, which started on `line`.
+    pub fn take(&mut self, line: u32) -> Row<'_> {
         (self.bytes_used, self.has_begun) = (0, false);
         let ends = &self.ends[..std::mem::take(&mut self.ends_used)];
         let starts = [0].into_iter().chain(ends.iter().copied());
@@ -150,29 +143,8 @@ impl Rows {
         let cells: Vec<_> = (starts.zip(ends))
             .map(|(start, &end)| std::str::from_utf8(&self.bytes[start..end]).unwrap_or_default())
             .collect();
-        let filled = cells.iter().filter(|cell| !cell.trim().is_empty()).count();
-        Row { cells, dialect: self.dialect, terminator: self.terminator, filled }
-    }
-}
-
-impl Row<'_> {
-    /// The cells that are not blank.
-    pub fn filled(&self) -> usize {
-        self.filled
-    }
-
-    pub fn has_line_ending(&self) -> bool {
-        self.terminator.is_some()
-    }
-
-    /// For a message: the row as it stands in the file, short of its quotes.
-    pub fn text(&self) -> String {
-        self.cells.join(char::from(self.dialect.delimiter).encode_utf8(&mut [0; 4]))
-    }
-
-    /// For a message, while `text` stands just after this row.
-    pub fn first_line(&self, text: &Text) -> usize {
-        let inside: usize = self.cells.iter().map(|cell| cell.matches('\n').count()).sum();
-        text.line().saturating_sub(inside + usize::from(self.terminator == Some(b'\n')))
+        let mut row = Row::new(cells, line, self.dialect.delimiter.into());
+        row.has_line_ending = self.terminator.is_some();
+        row
     }
 }

@@ -175,15 +175,15 @@ impl JsonRecords {
             (Expect::Line, _) => {
                 let (line, value) = line_at(text)?;
                 let record = match value {
-                    Some(value) => self.record(value, findings, keep),
-                    None => broken_line(line, findings, keep),
+                    Some(value) => self.record(value, text, findings, keep),
+                    None => broken_line(line, text, findings, keep),
                 };
                 text.consume(line.len());
                 return Ok(Some(record));
             }
             (Expect::RecordOrEnd | Expect::Record | Expect::Value, _) => {
                 let (value, length) = value_at(text, 0)?;
-                let record = self.record(value, findings, keep);
+                let record = self.record(value, text, findings, keep);
                 text.consume(length);
                 if self.expect != Expect::Value {
                     self.expect = Expect::CommaOrEnd;
@@ -288,7 +288,13 @@ impl JsonRecords {
         )))
     }
 
-    fn record(&self, value: Cow<'_, RawValue>, findings: &mut Findings, keep: bool) -> Parsed {
+    fn record(
+        &self,
+        value: Cow<'_, RawValue>,
+        text: &Text,
+        findings: &mut Findings,
+        keep: bool,
+    ) -> Parsed {
         findings.needs_second_edition |= matches!(value, Cow::Owned(_));
         findings.best_json = findings.best_json.max(match value.get().as_bytes() {
             [b'{', ..] => JsonKind::Object,
@@ -296,14 +302,14 @@ impl JsonRecords {
             _ if holds_json(&value) => JsonKind::Encoded,
             _ => JsonKind::Other,
         });
-        Parsed::Record(keep.then(|| Record::Json(value.into_owned())))
+        Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), value.into_owned())))
     }
 }
 
 /// The line as a string, which mapping rejects and keeps.
-fn broken_line(line: &str, findings: &mut Findings, keep: bool) -> Parsed {
+fn broken_line(line: &str, text: &Text, findings: &mut Findings, keep: bool) -> Parsed {
     findings.best_json = findings.best_json.max(JsonKind::Other);
-    Parsed::Record(keep.then(|| Record::Json(to_raw_json(line))))
+    Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), to_raw_json(line))))
 }
 
 /// Whether the array that starts the text is the whole body, rather than the first of its lines.

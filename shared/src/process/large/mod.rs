@@ -155,20 +155,28 @@ async fn open<'a>(run: &'a DatasetRun<'a>, pending: &'a Pending) -> Result<Opene
     let manifest = first.manifest()?;
     let start = |purpose| Pass::new(run, pending, &manifest, first.body.clone(), purpose);
     let summary = if head.is_read() && head.envelope.is_some() == manifest.records.is_some() {
-        BodySummary { total: head.total, envelope: head.envelope.clone(), warnings: Vec::new() }
+        BodySummary { total: head.total, envelope: head.envelope.clone(), ..BodySummary::default() }
     } else {
         match async { start(Purpose::Counting)?.summarise().await }.await {
             Err(Stop::Refused(refusal)) => {
                 return Ok(Opened::Finished(
-                    finish::reject_payload(run, pending, head, &refusal).await?,
+                    finish::reject_payload(
+                        run,
+                        pending,
+                        head,
+                        &refusal,
+                        manifest.source.as_deref(),
+                    )
+                    .await?,
                 ));
             }
             summary => summary?,
         }
     };
+    let is_ordinary = manifest.snapshot().is_none() || summary.is_correction;
     let mut payload = Payload::new(run, pending, manifest.clone(), summary);
     let mut removals = None;
-    if manifest.snapshot().is_none() {
+    if is_ordinary {
         begin(run, &payload, &mut head, false).await?;
     } else if !head.is_read() || head.has_open_snapshot() {
         let reread = || start(Purpose::Counting);

@@ -9,6 +9,8 @@ use crate::model::{
 };
 
 pub const PENDING: &str = "pending/";
+/// The one prefix whose keys others choose.
+pub const INBOX: &str = "inbox/";
 
 /// `pending/<dataset>/<request id>.<sender>`, which sorts by arrival.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,19 +5,24 @@ use aws_sdk_s3::{
     operation::list_objects_v2::{
         ListObjectsV2Error, ListObjectsV2Output, builders::ListObjectsV2FluentBuilder,
     },
+    types::EncodingType,
 };
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
+use tokio::time::{Instant, timeout_at};
 
-use crate::store::{StoreError, error::in_call};
+use crate::store::{Class, StoreError, error::in_call};
 
 pub struct Listed {
     pub key: String,
     pub size: u64,
+    /// To the second.
     pub modified: Timestamp,
+    pub etag: String,
 }
 
 #[derive(Default)]
@@ -48,11 +53,23 @@ impl Listing {
         Self { call: self.call.set_start_after(key), ..self }
     }
 
+    /// For keys that others have chosen, some of which XML cannot carry as they are.
+    pub fn of_any_names(self) -> Self {
+        Self { call: self.call.encoding_type(EncodingType::Url), ..self }
+    }
+
     /// In order of key. A page may be short and still not the last, and an error ends them.
     pub fn pages(self) -> BoxStream<'static, Result<Page, StoreError>> {
         let mut replies = self.call.into_paginator().send();
         let replies = stream::poll_fn(move |context| replies.poll_next(context));
         replies.map(move |reply| page_of(reply, &self.prefix)).boxed()
+    }
+
+    /// [`top_level`](Self::top_level), for a run that must end at `deadline`.
+    pub async fn top_level_by(self, deadline: Instant) -> Result<Page, StoreError> {
+        timeout_at(deadline, self.top_level()).await.map_err(|cause| {
+            StoreError::new(Class::Transient, "ListObjectsV2", "the run's time was up", cause)
+        })?
     }
 
     /// The objects and folders directly under the prefix.
@@ -72,13 +89,23 @@ fn page_of(
     prefix: &str,
 ) -> Result<Page, StoreError> {
     let reply = reply.map_err(in_call("ListObjectsV2"))?;
+    let is_encoded = reply.encoding_type == Some(EncodingType::Url);
+    let decoded = |text: String| match is_encoded {
+        true => percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned(),
+        false => text,
+    };
     let objects = reply.contents.unwrap_or_default().into_iter().filter_map(|object| {
         let modified = Timestamp::from_second(object.last_modified?.secs()).ok()?;
-        Some(Listed { key: object.key?, size: object.size?.unsigned_abs(), modified })
+        Some(Listed {
+            key: decoded(object.key?),
+            size: object.size?.unsigned_abs(),
+            modified,
+            etag: object.e_tag.unwrap_or_default(),
+        })
     });
     let folders = reply.common_prefixes.unwrap_or_default().into_iter();
     let folders = folders.filter_map(|folder| {
-        Some(folder.prefix?.strip_prefix(prefix)?.trim_end_matches('/').to_owned())
+        Some(decoded(folder.prefix?).strip_prefix(prefix)?.trim_end_matches('/').to_owned())
     });
     Ok(Page {
         objects: objects.collect(),

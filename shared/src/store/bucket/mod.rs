@@ -2,15 +2,15 @@
 
 pub mod keys;
 pub mod listing;
+mod moving;
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
-use aws_config::timeout::TimeoutConfig;
 use aws_sdk_s3::{
     Client,
     error::SdkError,
     presigning::PresigningConfig,
-    types::{AnnotationDirective, Delete, MetadataDirective, ObjectIdentifier, TaggingDirective},
+    types::{Delete, ObjectIdentifier},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
@@ -19,16 +19,11 @@ use listing::Listing;
 
 use super::{Class, Lazy, StoreError, clients::S3_ATTEMPT, error::in_call};
 use crate::{
-    model::{
-        ids::{DatasetName, RequestId, RequestRef},
-        limits::BODY_BYTES,
-    },
+    model::ids::{DatasetName, RequestId, RequestRef},
     payload::Manifest,
 };
 
 const MANIFEST: &str = "forebay";
-/// S3 copies a gigabyte within one call, which takes longer than any other.
-const LARGE_COPY: Duration = Duration::from_secs(120);
 
 pub struct Bucket {
     client: Lazy<Client>,
@@ -42,8 +37,11 @@ pub struct Object {
 }
 
 impl Object {
+    /// For a payload that was read from its start.
     pub fn manifest(&self) -> Result<Manifest, StoreError> {
-        read_manifest(self.manifest.as_deref())
+        let mut manifest = read_manifest(self.manifest.as_deref())?;
+        manifest.recognise(&self.body);
+        Ok(manifest)
     }
 }
 
@@ -193,49 +191,6 @@ impl Bucket {
         }
     }
 
-    /// Copies an object of `size` bytes, with a new manifest if one is given. False means that
-    /// the source is gone.
-    pub async fn copy(
-        &self,
-        from: &str,
-        to: &str,
-        size: u64,
-        manifest: Option<&Manifest>,
-    ) -> Result<bool, StoreError> {
-        let mut call = self
-            .client
-            .copy_object()
-            .bucket(&self.name)
-            .key(to)
-            .copy_source(format!("{}/{from}", self.name))
-            // A malware scanner, say, may have marked the source. S3 would copy those marks, and
-            // deny the whole copy to a role that may not read them.
-            .tagging_directive(TaggingDirective::Replace)
-            .annotation_directive(AnnotationDirective::Exclude);
-        if let Some(manifest) = manifest {
-            call = call
-                .metadata_directive(MetadataDirective::Replace)
-                .metadata(MANIFEST, manifest.to_metadata());
-        }
-        let mut call = call.customize();
-        if size > BODY_BYTES {
-            let timeouts = TimeoutConfig::builder()
-                .operation_attempt_timeout(LARGE_COPY)
-                .operation_timeout(LARGE_COPY);
-            call = call
-                .config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts.build()));
-        }
-        match call.send().await {
-            Ok(_) => Ok(true),
-            Err(error)
-                if aws_sdk_s3::error::ProvideErrorMetadata::code(&error) == Some("NoSuchKey") =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(StoreError::from_sdk("CopyObject", error)),
-        }
-    }
-
     pub async fn delete(&self, keys: Vec<String>) -> Result<(), StoreError> {
         let objects: Vec<_> = keys
             .into_iter()
@@ -267,17 +222,14 @@ impl Bucket {
         Ok(self.find_pending(&request.dataset, request.id).await?.is_some())
     }
 
-    /// The request with this id, whoever sent it, if a payload of it is pending in this dataset.
+    /// A pending payload of the request with this id in this dataset, whoever sent it.
     pub async fn find_pending(
         &self,
         dataset: &DatasetName,
         id: RequestId,
-    ) -> Result<Option<RequestRef>, StoreError> {
+    ) -> Result<Option<keys::PayloadKey>, StoreError> {
         let page = self.list(format!("{}{id}", keys::pending_prefix(dataset))).top_level().await?;
-        Ok(page
-            .objects
-            .iter()
-            .find_map(|object| Some(keys::PayloadKey::parse(&object.key)?.request)))
+        Ok(page.objects.iter().find_map(|object| keys::PayloadKey::parse(&object.key)))
     }
 
     pub fn list(&self, prefix: impl Into<String>) -> Listing {

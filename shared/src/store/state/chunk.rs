@@ -52,6 +52,9 @@ pub struct Chunk {
     /// Those of its rows, and on the first chunk those of the whole body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+    /// The name of the file in the inbox. Only on the first chunk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// Only on a snapshot's first chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     snapshot: Option<SnapshotState>,

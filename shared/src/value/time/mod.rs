@@ -17,7 +17,7 @@ use jiff::{
 pub use instant::Instant;
 
 use super::{Value, number::Decimal};
-use crate::model::codes::{RowCode, RowError, quoted};
+use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 
 /// A spelling of times other than the default, for `parse` and `format`.
 #[derive(Debug, Clone)]
@@ -97,10 +97,12 @@ impl TimeRules {
             return Instant::at(local, offset).map_err(out_of_range);
         }
         let zone = self.timezone.as_ref().ok_or_else(|| {
-            RowCode::AmbiguousValue.because(format!(
-                "{} has no UTC offset; send one, or set the field's `timezone`",
-                quoted(text)
-            ))
+            RowCode::AmbiguousValue
+                .because(format!(
+                    "{} has no UTC offset; send one, as in 2026-03-01T10:00:00+09:00",
+                    quoted(text)
+                ))
+                .hint("set the field's `timezone`")
         })?;
         Instant::at(local, offset_in(zone, local, text)?).map_err(out_of_range)
     }
@@ -111,10 +113,9 @@ impl TimeRules {
             (local, None | Some(Offset::UTC)) if local.time() == Time::midnight() => {
                 Instant::at(local, Offset::UTC).map_err(out_of_range)
             }
-            _ => Err(RowCode::InvalidTime.because(format!(
-                "{} has a time of day or a zone; send a date, or declare the field a timestamp",
-                quoted(text)
-            ))),
+            _ => Err(RowCode::InvalidTime
+                .because(format!("{} has a time of day or a zone; send a date alone", quoted(text)))
+                .hint("declare the field a timestamp")),
         }
     }
 
@@ -132,12 +133,29 @@ impl TimeRules {
         };
         read.ok_or_else(|| {
             placeholder(text).unwrap_or_else(|| {
-                RowCode::InvalidTime.because(format!(
-                    "{} does not match the field's `parse` setting; correct one of them",
-                    quoted(text)
-                ))
+                RowCode::InvalidTime
+                    .because(format!(
+                        "{} is not a time or a date as they are written here; write it like {}",
+                        quoted(text),
+                        self.example()
+                    ))
+                    .hint("correct the field's `parse`")
             })
         })
+    }
+
+    /// The last day of March 2026, as `parse` reads it.
+    fn example(&self) -> String {
+        let time = Instant::at(jiff::civil::date(2026, 3, 31).at(14, 0, 0, 0), Offset::UTC).ok();
+        let spelled = time
+            .zip(self.parse.as_ref())
+            .and_then(|(time, parse)| Self::default().spell(time, parse).ok());
+        spelled.as_ref().and_then(Value::text).unwrap_or("2026-03-31").into()
+    }
+
+    /// For a spreadsheet's date, which has no spelling for `parse` to describe.
+    pub fn without_parse(&self) -> Self {
+        Self { parse: None, ..self.clone() }
     }
 
     /// Applies `add`, then `truncate`. A day starts in the zone that the time is shown or read in.
@@ -170,9 +188,9 @@ impl TimeRules {
         }
         Err(RowCode::InvalidTime.because(format!(
             "{} is finer than a millisecond, and times of mixed widths would not sort in a key; \
-             set the field's `truncate` to \"millisecond\" or \"microsecond\"",
+             send at most three decimals",
             time.spelled(time.decimals())
-        )))
+        )).hint("set the field's `truncate` to \"millisecond\" or \"microsecond\""))
     }
 
     fn usual_decimals(&self) -> usize {
@@ -210,10 +228,12 @@ fn plain_spaces(text: &str) -> Cow<'_, str> {
 /// Text such as `""`, `NaT` or `0000-00-00` is no time in any spelling, so `parse` would not help.
 fn placeholder(text: &str) -> Option<RowError> {
     (!text.bytes().any(|byte| (b'1'..=b'9').contains(&byte))).then(|| {
-        RowCode::InvalidTime.because(format!(
-            "{} is not a time or a date; list it in the dataset's `null_values` if it means absent",
-            quoted(text)
-        ))
+        RowCode::InvalidTime
+            .because(format!(
+                "{} is not a time or a date; send one, or leave the field out",
+                quoted(text)
+            ))
+            .hint(IF_ABSENT)
     })
 }
 
@@ -248,11 +268,12 @@ fn out_of_range(cause: impl std::fmt::Display) -> RowError {
 
 fn unreadable(text: &str) -> RowError {
     let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    let (code, problem) = if Decimal::from_json(text).is_ok() {
+    let (code, problem, hint) = if Decimal::from_json(text).is_ok() {
         (
             RowCode::AmbiguousValue,
-            "is a bare number; set the field's `parse` to its unit, such as \"epoch_seconds\" or \"epoch_millis\", \
-             or if it is a spreadsheet's count of days, format the cell as a date",
+            "is a bare number; send a time such as 2026-03-01T10:00:00Z, or if it is a \
+             spreadsheet's count of days, format the cell as a date",
+            "set the field's `parse` to its unit, such as \"epoch_seconds\" or \"epoch_millis\"",
         )
     } else if let Some(error) = placeholder(text) {
         return error;
@@ -261,13 +282,15 @@ fn unreadable(text: &str) -> RowError {
     {
         (
             RowCode::AmbiguousValue,
-            "does not say which part is the day, month or year; set the field's `parse`, such as \"%d/%m/%Y\"",
+            "does not say which part is the day, month or year; put the year first, as in 2026-03-01",
+            "set the field's `parse`, such as \"%d/%m/%Y\"",
         )
     } else {
         (
             RowCode::InvalidTime,
-            "is not a valid time or date; send RFC 3339, such as 2026-03-01T10:00:00Z, or set the field's `parse`",
+            "is not a valid time or date; write it like 2026-03-01 or 2026-03-01T10:00:00Z",
+            "set the field's `parse`",
         )
     };
-    code.because(format!("{} {problem}", quoted(text)))
+    code.because(format!("{} {problem}", quoted(text))).hint(hint)
 }

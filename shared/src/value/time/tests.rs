@@ -37,7 +37,7 @@ fn an_ambiguous_time_names_the_setting_that_decides() {
     ] {
         let error = rules.read_instant(text).unwrap_err();
         assert_eq!(error.code, RowCode::AmbiguousValue, "{text}");
-        assert!(error.message.contains(setting), "{}", error.message);
+        assert!(error.to_string().contains(setting), "{error}");
     }
 }
 

@@ -103,8 +103,29 @@ impl Folder {
         self.forebay(&format!("{arguments} --json")).await.exits(0).json()
     }
 
+    pub fn in_background(&self, arguments: &str) -> Program {
+        Program::start(&mut self.command(arguments))
+    }
+
+    /// Runs another program here, which must succeed.
+    pub async fn run(&self, program: &str, arguments: &[&str]) {
+        let mut command = tokio::process::Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(self.root.path())
+            .env("HOME", self.root.path())
+            .envs(&self.exports);
+        let output =
+            command.output().await.unwrap_or_else(|_| panic!("{program} must be on the PATH"));
+        assert!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
     pub async fn dev(self, flags: &str) -> Dev {
-        let program = Program::start(&mut self.command(&format!("dev --port 0 {flags}")));
+        let program = self.in_background(&format!("dev --port 0 {flags}"));
         // It prints its URL once the variables are written.
         wait_for("forebay dev to start", async || {
             program.assert_running();
@@ -147,6 +168,18 @@ impl Dev {
         let folder = Folder::new();
         folder.save_settings(settings);
         folder.dev("--no-schedule").await
+    }
+
+    /// With these settings, and a run each second.
+    pub async fn running(settings: &str) -> Self {
+        let folder = Folder::new();
+        folder.save_settings(settings);
+        folder.dev("--interval 1").await
+    }
+
+    /// As `source .forebay/env` does.
+    pub fn export_variables(&mut self) {
+        self.folder.exports.clone_from(&self.stores.variables);
     }
 
     pub fn output(&self) -> String {

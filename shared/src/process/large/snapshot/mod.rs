@@ -73,7 +73,7 @@ pub async fn admit<'a>(
             return Ok(Admission::Open(Box::new(Removals::new(run, claim.rank, survey, shelf))));
         }
         Verdict::Hold(refusal) if !head.is_read() => {
-            let finished = finish::reject_payload(run, &payload.pending, head.clone(), &refusal).await?;
+            let finished = finish::reject_payload(run, &payload.pending, head.clone(), &refusal, payload.source.as_deref()).await?;
             shelf.clear().await?;
             return Ok(Admission::Held(finished));
         }

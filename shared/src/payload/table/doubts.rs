@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{header::Header, invalid, rows::Row};
+use super::{Header, Row, invalid};
 use crate::{
     model::{
         codes::{Refusal, quoted},
         warnings::{Warning, WarningCode},
     },
-    payload::{findings::Findings, text::Text},
+    payload::{Format, findings::Findings},
 };
 
 pub const LOST_LINE_BREAKS: &str = "`curl -d` removes line breaks, and `--data-binary` keeps them";
@@ -43,6 +43,7 @@ pub fn is_value(cell: &str) -> bool {
 pub fn check_lone_header(
     header: &Header,
     key_names: &[String],
+    format: Format,
     findings: &mut Findings,
 ) -> Result<(), Refusal> {
     let is_period = |name: &str| {
@@ -64,14 +65,17 @@ pub fn check_lone_header(
             return Ok(());
         }
     };
-    Err(invalid(format!(
-        "{}, but {flaw}; send a header line and then the rows ({LOST_LINE_BREAKS})",
-        taken()
-    )))
+    let remedy = match format {
+        Format::Xlsx => {
+            "put the table on this sheet, or name its sheet in the dataset's `sheet`".into()
+        }
+        _ => format!("send a header line and then the rows ({LOST_LINE_BREAKS})"),
+    };
+    Err(invalid(format!("{}, but {flaw}; {remedy}", taken())))
 }
 
-pub fn two_headers(row: &Row<'_>, header: &Header, text: &Text) -> String {
-    let line = row.first_line(text);
+pub fn two_headers(row: &Row<'_>, header: &Header) -> String {
+    let line = row.line;
     format!(
         "{} was taken for the header, and {} on line {line} for a row, but it could be a header too; \
          if the first is a title, set the dataset's `csv.header_line` to {line}, and if files were \
@@ -79,26 +83,6 @@ pub fn two_headers(row: &Row<'_>, header: &Header, text: &Text) -> String {
         quoted(&header.text),
         quoted(&row.text())
     )
-}
-
-/// Whether a cell's lines would be rows of a table of `width` columns, were it not for its quotes.
-pub fn swallows_rows(row: &Row<'_>, width: usize) -> bool {
-    // In prose a space follows the comma.
-    let delimiters = |line: &str| {
-        let parts = line.split(char::from(row.dialect.delimiter)).skip(1);
-        parts.filter(|after| row.dialect.spaced || !after.starts_with(' ')).count()
-    };
-    let mut cells = row.cells.iter().enumerate();
-    cells.any(|(column, cell)| {
-        let Some(first_end) = memchr::memchr2(b'\n', b'\r', cell.as_bytes()) else { return false };
-        let (first, below) = cell.split_at(first_end);
-        let (middle, last) = below.rsplit_once(['\n', '\r']).unwrap_or_default();
-        let is_row = |line: &str| {
-            !line.is_empty() && !line.starts_with(' ') && delimiters(line) + 1 == width
-        };
-        let ends_fit = column + delimiters(first) + 1 == width && delimiters(last) == column;
-        ends_fit || middle.split(['\n', '\r']).any(is_row)
-    })
 }
 
 /// Follows the rows, to tell whether the last ones are of another kind than those above.

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{BYTE_ORDER_MARK, doubts, invalid, rows::Row};
+use super::{Row, doubts, invalid};
 use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
         limits::{COLUMN_NAME_BYTES, HEADER_BYTES},
     },
-    payload::record::{Cells, Record},
-    value::json::to_raw_json,
+    payload::{BYTE_ORDER_MARK, Cells, Content, Record},
 };
 
 /// The form in which column names are compared, which allows for case and stray spaces.
@@ -42,7 +41,7 @@ impl ColumnName {
 
 pub struct Header {
     /// The name above each cell, which may be empty.
-    columns: Vec<String>,
+    columns: Arc<[String]>,
     /// Those that are not empty, and where they are.
     names: Arc<[String]>,
     positions: Vec<usize>,
@@ -68,7 +67,8 @@ pub enum Likeness {
 
 impl Header {
     pub fn new(row: &Row<'_>, key_names: &[String]) -> Result<Self, Refusal> {
-        let columns: Vec<String> = row.cells.iter().map(|cell| column_name(cell).into()).collect();
+        let columns: Arc<[String]> =
+            row.cells.iter().map(|cell| column_name(cell).into()).collect();
         check_names(&columns, row)?;
         let positions: Vec<_> = (0..columns.len()).filter(|&at| !columns[at].is_empty()).collect();
         let names: Arc<[String]> = positions.iter().map(|&at| columns[at].clone()).collect();
@@ -79,7 +79,7 @@ impl Header {
             marker: key
                 .unwrap_or_else(|| ColumnName::new(&[names.first().cloned().unwrap_or_default()])),
             folded_names: names.iter().map(|name| folded(name)).collect(),
-            has_line_ending: row.has_line_ending(),
+            has_line_ending: row.has_line_ending,
             text: row.text(),
             columns,
             names,
@@ -99,13 +99,17 @@ impl Header {
         self.folded_names.contains(&folded(name)) || (name.is_empty() && self.index_width() > 0)
     }
 
-    /// A row that does not fit becomes a list, which mapping rejects and keeps.
+    /// A row that does not fit is a record too, which mapping rejects and keeps.
     pub fn record(&self, row: &Row<'_>) -> Record {
-        if !self.fits(row) {
-            return Record::Json(to_raw_json(&row.cells));
-        }
-        let cells = self.positions.iter().map(|&at| row.cells[at]);
-        Record::Cells(Cells::new(self.names.clone(), cells))
+        let content = if self.fits(row) {
+            let cells = self.positions.iter().map(|&at| row.cells[at]);
+            let kinds = self.positions.iter().map(|&at| row.kind(at));
+            Content::Cells(Cells::new(self.names.clone(), cells).of_kinds(kinds))
+        } else {
+            let cells = Cells::new(self.columns.clone(), row.cells.iter().copied());
+            Content::Misfit(cells.of_kinds(row.kinds.iter().copied()))
+        };
+        Record { line: Some(row.line), content }
     }
 
     /// It has a cell for each name, and no other text but a row index.
@@ -130,7 +134,7 @@ impl Header {
         let Some(marked) = cells().find(|cell| self.marker.matches(cell)) else {
             return Likeness::Data;
         };
-        if cells().eq(&self.columns) {
+        if cells().eq(self.columns.iter()) {
             return Likeness::Same;
         }
         let known = cells().map(folded).filter(|cell| self.folded_names.contains(cell));
@@ -174,7 +178,7 @@ fn check_names(names: &[String], row: &Row<'_>) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(invalid(match row.has_line_ending() {
+    Err(invalid(match row.has_line_ending {
         true => problem,
         false => format!("{problem}. No line break follows it: {}", doubts::LOST_LINE_BREAKS),
     }))

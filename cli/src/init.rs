@@ -1,0 +1,84 @@
+//! `forebay init`: a first settings file, which can be fitted to a sample.
+
+use std::{fs, io::Write, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail};
+use forebay_core::{DatasetName, Starter};
+use serde_json::json;
+
+use crate::{
+    args::Init,
+    deployment::quote,
+    output::{Ending, Output},
+    send::flags::in_flags,
+    source::Source,
+};
+
+pub const EXAMPLE: &str = include_str!("example.toml");
+
+pub fn run(args: &Init, output: Output) -> Result<Ending> {
+    let (path, name) = (&args.config, args.config.display());
+    if path.exists() && !(args.dry_run && args.from.is_some()) {
+        bail!("{name} exists already; edit it, or name another file with --config");
+    }
+    let starter = args.from.as_ref().map(|sample| fitted(args, sample)).transpose()?;
+    let settings = starter.as_ref().map_or(EXAMPLE, |starter| &starter.settings);
+    if !args.dry_run {
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::File::create_new(path)?.write_all(settings.as_bytes()))
+            .with_context(|| format!("cannot write {name}"))?;
+    }
+    let mut result = json!({"path": name.to_string(), "dryRun": args.dry_run});
+    let text = match (&starter, args.dry_run) {
+        (None, true) => format!("Would write {name}."),
+        (None, false) => format!("Wrote {name}. Edit it, and try it with `forebay dev`."),
+        (Some(_), true) => settings.trim_end().into(),
+        (Some(starter), false) => next_steps(args, starter),
+    };
+    if let Some(Starter { settings, questions, rows, .. }) = &starter {
+        (result["settings"], result["questions"], result["rows"]) =
+            (json!(settings), json!(questions), json!(rows));
+    }
+    output.show(&result, text);
+    Ok(Ending::Done)
+}
+
+fn fitted(args: &Init, sample: &Path) -> Result<Starter> {
+    let source = Source::of_file(sample, args.format, args.charset.as_deref())?;
+    let dataset = args.dataset.clone().map_or_else(|| name_after(sample), Ok)?;
+    Starter::fitted_to(&dataset, &source.content_type, args.sheet.as_deref(), source.whole()?)
+        .map_err(|error| {
+            anyhow!("cannot read {}: {}", sample.display(), in_flags(&error.to_string()))
+        })
+}
+
+/// The words of the file's name, up to the first that is a number, as a date is.
+fn name_after(sample: &Path) -> Result<DatasetName> {
+    let stem = sample.file_prefix().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words =
+        stem.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = words.take_while(|word| !word.starts_with(|first: char| first.is_ascii_digit()));
+    Ok(Vec::from_iter(words).join("_").parse().or_else(|_| "records".parse())?)
+}
+
+fn next_steps(args: &Init, starter: &Starter) -> String {
+    let shown = |path: &Path| quote(&path.display().to_string());
+    let mut text = format!("Wrote {} from {} rows.", args.config.display(), starter.rows);
+    if !starter.questions.is_empty() {
+        text += " The sample leaves this open. Answer it there, under QUESTION:";
+        text.extend(starter.questions.iter().map(|question| format!("\n  - {question}")));
+    }
+    let is_usual = args.config == Path::new(crate::args::DEFAULT_SETTINGS);
+    let config =
+        if is_usual { String::new() } else { format!(" --config {}", shown(&args.config)) };
+    let mut flags =
+        String::from_iter(args.charset.iter().map(|name| format!(" --charset {}", quote(name))));
+    flags.extend(
+        args.format.map(|format| format!(" --format {}", format!("{format:?}").to_lowercase())),
+    );
+    let sample = args.from.as_deref().map(shown).unwrap_or_default();
+    format!(
+        "{text}\n\nThen, in two terminals:\n  forebay dev{config}\n  forebay send {sample}{flags} --wait"
+    )
+}

@@ -1,0 +1,77 @@
+//! `send --dry-run`: what the file would give.
+
+use anyhow::{Result, anyhow};
+use forebay_core::{Unreadable, Warning, validate_in_parts};
+use reqwest::header::CONTENT_TYPE;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Sending,
+    client::{self, Refusal, fetch},
+    flags::in_flags,
+    problems::{ROWS_SHOWN, RowProblem, describe},
+};
+use crate::output::{Ending, Output, progress_bar, warning_lines};
+
+#[derive(Deserialize)]
+struct Validation {
+    total: u32,
+    rejected: u32,
+    skipped: Option<u32>,
+    items: Vec<Box<RawValue>>,
+    #[serde(default)]
+    deletes: Vec<Box<RawValue>>,
+    errors: Vec<RowProblem>,
+    #[serde(default)]
+    warnings: Vec<Warning>,
+}
+
+impl Sending<'_> {
+    pub async fn validate(&self, output: Output) -> Result<Ending> {
+        // Kept as text, since a `Value` would round its numbers.
+        let answer: Box<RawValue> = match self.source.postable() {
+            Some(body) => match fetch(|| self.post_body("validate", body)).await {
+                Err(error) if error.downcast_ref().is_some_and(Refusal::is_too_large_to_post) => {
+                    self.in_parts().await?
+                }
+                answer => answer?,
+            },
+            None => self.in_parts().await?,
+        };
+        let Validation { total, rejected, skipped, items, deletes, errors, warnings } =
+            serde_json::from_str(answer.get())?;
+        let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
+        let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
+        let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
+        let first_items: String = items.chain(deletes).collect();
+        output.show(
+            &answer,
+            format!(
+                "{total} records, of which {rejected} would be rejected{skipped}{first_items}{}",
+                in_flags(&(describe(&errors) + &warning_lines(&warnings)))
+            ),
+        );
+        Ok(Ending::done_if(rejected == 0))
+    }
+
+    async fn in_parts(&self) -> Result<Box<RawValue>> {
+        let bar = progress_bar("{spinner} checking {wide_bar} {human_pos}/{human_len} rows", 0);
+        let post = async |part: String, (row, total): (u32, u32)| {
+            let part = bytes::Bytes::from(part);
+            let request = || {
+                self.post("validate/parts")
+                    .header(CONTENT_TYPE, "application/octet-stream")
+                    .body(part.clone())
+            };
+            let (_, answer) = client::send(request).await?;
+            bar.set_length(total.into());
+            bar.set_position(row.into());
+            Ok::<_, anyhow::Error>(answer)
+        };
+        match validate_in_parts(&self.source.content_type, self.source.whole()?, post).await {
+            Err(error) if error.is::<Unreadable>() => Err(anyhow!(in_flags(&error.to_string()))),
+            answer => Ok(RawValue::from_string(answer?)?),
+        }
+    }
+}

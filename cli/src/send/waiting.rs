@@ -1,0 +1,104 @@
+//! `send --wait`: follows the receipt, and fetches the error file.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use forebay_core::{ErrorFile, FileKind, Receipt, RequestId, Status};
+use reqwest::{Method, header::ACCEPT};
+use serde::Deserialize;
+
+use super::{
+    Sending,
+    client::{self, Refusal, fetch},
+    flags::in_flags,
+    problems::{ROWS_SHOWN, RowProblem, describe},
+};
+use crate::output::{Ending, Output, progress_bar, receipt_line, warn};
+
+impl Sending<'_> {
+    pub async fn wait(&self, id: RequestId, output: Output) -> Result<Ending> {
+        #[derive(Deserialize)]
+        struct Page {
+            rows: Vec<RowProblem>,
+        }
+        let receipt = self.final_receipt(id).await?;
+        let mut text = receipt_line(&receipt);
+        let kept = receipt.rows.map_or(0, |rows| rows.rejected + rows.retrying);
+        if !output.json && kept > 0 {
+            let route = format!("requests/{id}/rows?limit={ROWS_SHOWN}");
+            text +=
+                &describe(&fetch::<Page>(|| self.client.request(Method::GET, &route)).await?.rows);
+        }
+        text = in_flags(&text);
+        match &self.args.errors {
+            Some((path, kind)) if kept > 0 => {
+                self.write_errors(id, path, *kind).await?;
+                text += &format!("\nCorrect the rows in {}, and send that file.", path.display());
+            }
+            // One from an earlier run would pass for this one's.
+            Some((path, _)) if path.exists() => {
+                warn(&format!("{} is from an earlier run: no row is set aside now", path.display()))
+            }
+            _ => {}
+        }
+        output.show(&receipt, text);
+        Ok(Ending::done_if(receipt.status == Status::Completed))
+    }
+
+    async fn final_receipt(&self, id: RequestId) -> Result<Receipt> {
+        let bar = progress_bar("{spinner} {msg} {wide_bar} {human_pos}/{human_len} rows", 0);
+        let (mut pause, mut was_paused) = (Duration::from_millis(100), false);
+        loop {
+            let route = format!("requests/{id}?include=paused");
+            let receipt: Receipt = fetch(|| self.client.request(Method::GET, &route)).await?;
+            if !matches!(receipt.status, Status::Pending | Status::Processing) {
+                return Ok(receipt);
+            }
+            if receipt.paused && !was_paused {
+                let dataset = &receipt.dataset;
+                bar.suspend(|| warn(&format!("the dataset {dataset} is paused; the request is safe, and is written once its owner runs `forebay resume`")));
+            }
+            was_paused = receipt.paused;
+            let rows = receipt.rows.unwrap_or_default();
+            bar.set_message(if was_paused { "paused".into() } else { receipt.status.to_string() });
+            bar.set_length(rows.total);
+            bar.set_position(rows.total - rows.waiting);
+            tokio::time::sleep(pause).await;
+            pause = pause.mul_f32(1.2).min(Duration::from_secs(2));
+        }
+    }
+
+    async fn write_errors(&self, id: RequestId, path: &Path, kind: FileKind) -> Result<()> {
+        let get = async |kind: FileKind, query: String| {
+            let route = format!("requests/{id}/rows{query}");
+            client::send(|| {
+                self.client.request(Method::GET, &route).header(ACCEPT, kind.media_type())
+            })
+            .await
+        };
+        let is_in_parts = |refusal: &Refusal| refusal.code == "file_too_large";
+        let bytes = match get(kind, String::new()).await {
+            Err(error) if error.downcast_ref().is_some_and(is_in_parts) => {
+                let (mut file, mut cursor) = (ErrorFile::default(), Some("0".to_owned()));
+                while let Some(from) = cursor {
+                    let (headers, part) = get(FileKind::Csv, format!("?cursor={from}")).await?;
+                    file.add_part(str::from_utf8(&part)?)
+                        .context("a part of the error file is damaged")?;
+                    cursor = headers
+                        .get("forebay-next")
+                        .and_then(|next| Some(next.to_str().ok()?.into()));
+                }
+                file.to_bytes(kind).context("the rows do not fit a workbook; name a .csv file")?
+            }
+            whole => {
+                let (headers, bytes) = whole?;
+                anyhow::ensure!(
+                    headers.contains_key("content-disposition"),
+                    "the deployment is too old to give an error file; upgrade it"
+                );
+                bytes.into()
+            }
+        };
+        std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+    }
+}

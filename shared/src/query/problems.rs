@@ -1,0 +1,41 @@
+//! A row's key and errors, as `/rows` and `/validate` both show them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{
+    mapping::{Mapper, schema::Schema},
+    model::codes::{RowCode, RowError},
+    payload::Record,
+    value::json::to_raw_json,
+};
+
+/// A JSON object of an item's key attributes.
+pub type Key = Box<RawValue>;
+
+/// One error of a row.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Fault {
+    pub code: RowCode,
+    #[schema(required, example = "score")]
+    pub field: Option<String>,
+    /// The cause, and what to send instead.
+    pub message: String,
+    /// What the dataset's owner could do about it.
+    #[schema(required)]
+    pub hint: Option<String>,
+}
+
+impl From<RowError> for Fault {
+    fn from(RowError { code, field, message, hint }: RowError) -> Self {
+        Self { code, field, message, hint }
+    }
+}
+
+pub fn key_of<'a>(schema: &Schema, mapper: Mapper<'a>, record: &'a Record) -> Option<Key> {
+    let names = schema.keys.iter().map(|key| key.name.as_str());
+    Some(to_raw_json(&BTreeMap::from_iter(names.zip(mapper.keys_of(record).ok()?))))
+}

@@ -1,0 +1,104 @@
+//! Copies objects, and takes away those that someone else may overwrite at any moment.
+
+use std::time::Duration;
+
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_s3::{
+    error::ProvideErrorMetadata,
+    types::{AnnotationDirective, MetadataDirective, TaggingDirective},
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{Bucket, MANIFEST, has_status, listing::Listed};
+use crate::{model::limits::BODY_BYTES, payload::Manifest, store::StoreError};
+
+/// S3 copies a gigabyte within one call, which takes longer than any other.
+const LARGE_COPY: Duration = Duration::from_secs(120);
+const NOT_IN_SOURCE: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+impl Bucket {
+    /// Copies an object of `size` bytes, with a new manifest if one is given. False means that
+    /// the source is gone.
+    pub async fn copy(
+        &self,
+        from: &str,
+        to: &str,
+        size: u64,
+        manifest: Option<&Manifest>,
+    ) -> Result<bool, StoreError> {
+        self.copy_if((from, None), to, size, manifest).await
+    }
+
+    /// The same, and false also if the source has other bytes than when it was listed.
+    pub async fn copy_unchanged(
+        &self,
+        from: &Listed,
+        to: &str,
+        manifest: &Manifest,
+    ) -> Result<bool, StoreError> {
+        self.copy_if((&from.key, Some(&from.etag)), to, from.size, Some(manifest)).await
+    }
+
+    /// Leaves an object that has been put again since it was listed.
+    pub async fn delete_unchanged(&self, object: &Listed) -> Result<(), StoreError> {
+        // The delete's own condition cannot tell when the same bytes were put a second time.
+        match self.client.head_object().bucket(&self.name).key(&object.key).send().await {
+            Ok(now)
+                if now
+                    .last_modified
+                    .is_some_and(|time| time.secs() == object.modified.as_second()) => {}
+            Err(error) if !has_status(&error, &[404]) => {
+                return Err(StoreError::from_sdk("HeadObject", error));
+            }
+            _ => return Ok(()),
+        }
+        let call = self.client.delete_object().bucket(&self.name).key(&object.key);
+        match call.if_match(&object.etag).send().await {
+            Err(error) if !has_status(&error, &[404, 409, 412]) => {
+                Err(StoreError::from_sdk("DeleteObject", error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn copy_if(
+        &self,
+        (from, etag): (&str, Option<&str>),
+        to: &str,
+        size: u64,
+        manifest: Option<&Manifest>,
+    ) -> Result<bool, StoreError> {
+        let mut call = self
+            .client
+            .copy_object()
+            .bucket(&self.name)
+            .key(to)
+            .copy_source(format!("{}/{}", self.name, utf8_percent_encode(from, NOT_IN_SOURCE)))
+            .set_copy_source_if_match(etag.map(Into::into))
+            // A malware scanner, say, may have marked the source. S3 would copy those marks, and
+            // deny the whole copy to a role that may not read them.
+            .tagging_directive(TaggingDirective::Replace)
+            .annotation_directive(AnnotationDirective::Exclude);
+        if let Some(manifest) = manifest {
+            call = call
+                .metadata_directive(MetadataDirective::Replace)
+                .metadata(MANIFEST, manifest.to_metadata());
+        }
+        let mut call = call.customize();
+        if size > BODY_BYTES {
+            let timeouts = TimeoutConfig::builder()
+                .operation_attempt_timeout(LARGE_COPY)
+                .operation_timeout(LARGE_COPY);
+            call = call
+                .config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts.build()));
+        }
+        match call.send().await {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(error.code(), Some("NoSuchKey" | "PreconditionFailed")) => {
+                Ok(false)
+            }
+            Err(error) => Err(StoreError::from_sdk("CopyObject", error)),
+        }
+    }
+}

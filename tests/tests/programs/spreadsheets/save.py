@@ -1,0 +1,37 @@
+"""Saves a CSV file as two workbooks with openpyxl: one of text cells, one of numbers and dates."""
+
+import csv
+import sys
+from collections.abc import Callable
+from datetime import date, datetime
+
+from openpyxl import Workbook
+
+Cell = str | int | float | date
+
+
+def typed(text: str) -> Cell:
+    readers: list[Callable[[str], Cell]] = [int, float, date.fromisoformat, datetime.fromisoformat]
+    for read in readers:
+        try:
+            value = read(text)
+        except ValueError:
+            continue
+        # A workbook's times have no zone.
+        return text if isinstance(value, datetime) and value.tzinfo else value
+    return text
+
+
+def main(source: str, *targets: str) -> None:
+    spellings: list[Callable[[str], Cell]] = [str, typed]
+    for target, spell in zip(targets, spellings, strict=True):
+        workbook = Workbook(write_only=True)
+        sheet = workbook.create_sheet()
+        with open(source, encoding="utf-8", newline="") as lines:
+            for row in csv.reader(lines):
+                sheet.append([spell(text) for text in row])
+        workbook.save(target)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

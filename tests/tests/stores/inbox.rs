@@ -1,0 +1,144 @@
+//! Files in the inbox. `faults/inbox.rs` has those that are overwritten as they are taken.
+
+use forebay_core::Selection;
+use forebay_tests::{App, DATASET, gzip, workbooks::of_text};
+
+use crate::support::*;
+
+const PARTNER: &str = "inbox = true\n[senders.acme]\ndatasets = ['d']\ncharset = 'cp949'\n";
+
+#[tokio::test(start_paused = true)]
+async fn each_file_becomes_one_request_in_the_format_that_its_name_says() {
+    let app = App::start(&format!("{DATASET}{PARTNER}")).await;
+    let files = [
+        ("2026/03/가격 +100%&<x>.CSV", encoding_rs::EUC_KR.encode("id,ts\n가,1\n").0.into_owned()),
+        ("a.xlsx", of_text("id,ts\nb,1")),
+        ("c.jsonl.gz", gzip(br#"{"id":"c","ts":1}"#)),
+        ("stream-1-2026-03-01-10-00-00", br#"{"id":"d","ts":1}{"id":"e","ts":1}"#.into()),
+    ];
+    for (name, body) in &files {
+        app.drop_file(&format!("d/acme/{name}"), body.clone()).await;
+    }
+    assert_eq!(
+        app.operator.inbox(&Selection::default()).await.unwrap().waiting.into_values().sum::<u64>(),
+        4
+    );
+    let mut dry_run = everything();
+    dry_run.dry_run = true;
+    assert_eq!(app.operator.process(&dry_run).await.unwrap().datasets["d"].requests, 4);
+
+    app.process().await;
+    assert_eq!(item_keys(&app).await, ["b/1", "c/1", "d/1", "e/1", "가/1"]);
+    let mut receipts = Vec::from_iter(
+        app.receipts()
+            .await
+            .iter()
+            .map(|it| format!("{} {} {}", it.source.as_ref().unwrap(), it.sender, it.status)),
+    );
+    receipts.sort();
+    assert_eq!(receipts, files.map(|(name, _)| format!("{name} acme completed")));
+    assert_eq!(
+        (app.stores.keys("inbox/").await.len(), app.stores.keys("archive/").await.len()),
+        (0, 4)
+    );
+    app.assert_drained().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_file_has_a_failed_receipt_and_is_kept_until_the_settings_are_mended() {
+    let mut app = App::start(&format!("{DATASET}records = '/wrong'\n{PARTNER}")).await;
+    let body = format!(r#"{{"rows":[{ONE}]}}"#);
+    app.drop_file("d/acme/a.json", body.clone()).await;
+    app.process().await;
+    let [receipt] = app.receipts().await.try_into().unwrap();
+    assert_eq!(
+        (receipt.error.unwrap().code.as_str(), receipt.source.as_deref()),
+        ("not_records", Some("a.json"))
+    );
+    let [kept] = app.stores.keys("rejected/").await.try_into().unwrap();
+    assert_eq!(
+        (app.stores.object(&kept).await, app.stores.keys("inbox/").await),
+        (body.into(), vec![])
+    );
+
+    app.change_settings(&format!("{DATASET}records = '/rows'\n{PARTNER}"));
+    app.operator.redrive(&everything()).await;
+    app.process().await;
+    let [receipt] = app.receipts().await.try_into().unwrap();
+    assert_eq!(
+        (receipt.status.to_string().as_str(), receipt.source.as_deref()),
+        ("completed", Some("a.json"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn files_that_nothing_will_take_stay_and_are_shown_with_the_reason() {
+    let other = "[senders.other]\ndatasets = ['e']\ntoken_sha256 = ['".to_owned()
+        + &"0".repeat(64)
+        + "']\n\
+        [datasets.e]\ntable = 'Other'\nwrite = 'replace'\npartition_key = { name = 'pk', value = '{id}' }";
+    let app = App::start(&format!("{DATASET}{PARTNER}{other}")).await;
+    let temporary = [
+        "_SUCCESS",
+        ".a.csv",
+        "a.csv.part",
+        "a.FILEPART",
+        "a.tmp",
+        "_temporary/0/a.csv",
+        "~$a.xlsx",
+    ];
+    let paths =
+        ["a.csv", "d/a.csv", "x/acme/a.csv", "e/other/a.csv", "d/nobody/a.csv", "d/other/a.csv"]
+            .map(String::from);
+    for path in paths.into_iter().chain(temporary.map(|name| format!("d/acme/{name}"))) {
+        app.drop_file(&path, "id,ts\na,1\n").await;
+    }
+    app.drop_file("d/acme/folder/", "").await;
+    let before = app.stores.keys("").await;
+    app.faults.take_calls();
+    assert!(app.process().await.datasets["d"].problems.is_empty());
+    assert_eq!(
+        Vec::from_iter(app.faults.take_calls().into_iter().map(|call| call.operation)),
+        ["ListObjectsV2"; 4]
+    );
+    assert_eq!(app.stores.keys("").await, before);
+
+    let inbox = app.operator.inbox(&Selection::default()).await.unwrap();
+    let shown = Vec::from_iter(
+        inbox.strays.iter().map(|strays| format!("{} {}", strays.count, strays.code)),
+    );
+    let expected = [
+        "2 no_sender_folder",
+        "1 unknown_dataset",
+        "1 no_inbox",
+        "1 unknown_sender",
+        "1 dataset_forbidden",
+        "7 temporary_name",
+    ];
+    assert_eq!((shown, inbox.waiting.len()), (expected.map(String::from).into(), 0));
+    assert_eq!(inbox.strays[3].keys, ["inbox/d/nobody/a.csv"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_run_lists_the_inbox_only_if_a_dataset_has_one() {
+    for (settings, calls) in [("", 1), (PARTNER, 2)] {
+        let app = App::start(&format!("{DATASET}{settings}")).await;
+        app.process().await;
+        assert_eq!(app.faults.take_calls().len(), calls);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_datasets_file_is_a_pending_request_that_says_so_when_asked() {
+    let app = App::start(&format!("{DATASET}inbox = true")).await;
+    app.operator.set_paused(&"d".parse().unwrap(), true).await.unwrap();
+    let name = format!("{}/{}/a.json", "\"".repeat(250), "\"".repeat(250));
+    app.drop_file(&format!("d/default/{name}"), ONE).await;
+    app.process().await;
+    let id = app.receipts().await[0].request_id;
+    let receipt = app.receipt(&format!("{id}?include=paused")).await;
+    assert_eq!((&receipt["status"], &receipt["paused"]), (&"pending".into(), &true.into()));
+    // S3 has room for only so much beside the payload.
+    assert!(name.ends_with(receipt["source"].as_str().unwrap().strip_prefix('…').unwrap()));
+    assert!(app.receipt(&id.to_string()).await.get("paused").is_none());
+}

@@ -1,0 +1,152 @@
+//! Settings that are fitted to a sample, and then have to load it.
+
+use forebay_core::Starter;
+use forebay_tests::{App, gzip, repository, workbooks::*};
+use serde_json::json;
+
+use crate::support::*;
+
+fn fit(content_type: &str, body: impl Into<bytes::Bytes>) -> Starter {
+    Starter::fitted_to(&"d".parse().unwrap(), content_type, None, body.into()).unwrap()
+}
+
+/// Uncomments each line that has one of these texts.
+fn answered(starter: &Starter, answers: &[&str]) -> String {
+    let answer = |line: &str| match answers.iter().any(|answer| line.ends_with(answer)) {
+        true => format!("{}\n", line.trim_start_matches("# ")),
+        false => format!("{line}\n"),
+    };
+    starter.settings.lines().map(answer).collect()
+}
+
+async fn load(settings: &str, content_type: &str, body: impl Into<bytes::Bytes>) -> (App, String) {
+    let app = App::start(settings).await;
+    let id = run(&app, &[("content-type", content_type)], body).await;
+    let summary = app.summary(&id).await;
+    (app, summary)
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_type_fits_every_value_and_codes_stay_text() {
+    let body = "sku,name,price,plz,stock,ok,day,at,country,empty\n\
+        7,bolt,1.5,01067,NA,yes,31/03/2026,2026-03-01T10:00:00Z,NA,\n\
+        8,bolt,2,10115,3,No,01/04/2026,2026-03-01T10:00:00+09:00,DE,\n";
+    let starter = fit("text/csv", body);
+    assert_eq!(starter.questions, [""; 0]);
+    let (app, summary) = load(&starter.settings, "text/csv", body).await;
+    assert_eq!(summary, "completed: 2 written");
+    let expected = json!({"pk": "D#7", "sk": "ITEM", "sku": "7", "name": "bolt", "price": {"N": "1.5"}, "plz": "01067",
+        "ok": true, "day": "2026-03-31", "at": "2026-03-01T10:00:00.000Z", "country": "NA", "empty": ""});
+    assert_eq!(app.stores.items().await["D#7/ITEM"], expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_the_sample_cannot_tell_is_asked_and_rejects_its_rows_until_it_is_answered() {
+    let body = "id;Sold at;amount\na;01/02/2026 10:00;1,234\nb;03/04/2026 11:00;5\n";
+    let starter = fit("text/csv", body);
+    let topics = ["decimal comma", "the day or the month", "time zone"];
+    assert!(
+        starter.questions.len() == 3
+            && starter.questions.iter().zip(topics).all(|(it, topic)| it.contains(topic)),
+        "{starter:#?}"
+    );
+    assert_eq!(
+        load(&starter.settings, "text/csv", body).await.1,
+        "completed_with_errors: 2 rejected"
+    );
+
+    let settings =
+        answered(&starter, &["\"%m/%d/%Y %H:%M\"", "timezone = \"UTC\"", "separator = \",\""]);
+    let item =
+        load(&settings, "text/csv", body).await.0.stores.items().await.remove("D#a/ITEM").unwrap();
+    assert_eq!(
+        [&item["Sold at"], &item["amount"]],
+        [&json!("2026-01-02T10:00:00.000Z"), &json!({"N": "1.234"})]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_key_is_unique_in_the_sample_and_any_names_and_values_load() {
+    let wrapped = r#"{"links":[{"a":1}],"data":{"rows":[{"who":{"id":1},"v":[1]},{"who":{"id":2},"v":[1]}]}}"#;
+    let cases: [(&str, Vec<u8>, &[&str]); 7] = [
+        ("application/json", gzip(wrapped.as_bytes()), &["D#1/ITEM", "D#2/ITEM"]),
+        (
+            "application/x-ndjson",
+            "{\"v\":NaN,\"deviceId\":\"a\"}\n{\"v\":1,\"deviceId\":\"b\",\"\\u007f\\n\":\"\"}"
+                .into(),
+            &["D#a/ITEM", "D#b/ITEM"],
+        ),
+        (
+            "text/csv",
+            "day,shop,item\n2026-03-01,n,a#1\n2026-03-02,n,a#1\n2026-03-01,s,a#1\n2026-03-01,n,b\n"
+                .into(),
+            &["D#n/a#1|2026-03-01", "D#n/a#1|2026-03-02", "D#n/b|2026-03-01", "D#s/a#1|2026-03-01"],
+        ),
+        (
+            "text/csv",
+            "pk,{x},_forebay_y,A,a\np,1,2,3,4\nq,1,2,3,4\nq,1,2,3,4\n".into(),
+            &["D#p/ITEM", "D#q/ITEM"],
+        ),
+        (
+            "text/csv",
+            "at,v\n2026-03-01T10:00:00.000001Z,1.5\n2026-03-01T10:00:00Z,1.5\n".into(),
+            &["D/2026-03-01T10:00:00.000000Z", "D/2026-03-01T10:00:00.000001Z"],
+        ),
+        (
+            "text/csv; charset=cp949",
+            encoding_rs::EUC_KR.encode("상품,가격\n가,1\n나,1\n").0.into(),
+            &["D#가/ITEM", "D#나/ITEM"],
+        ),
+        (XLSX, of_text("Stock\nsku,qty\na,1\nb,1\nc,1"), &["D#a/ITEM", "D#b/ITEM", "D#c/ITEM"]),
+    ];
+    for (content_type, body, keys) in cases {
+        let starter = fit(content_type, body.clone());
+        let (app, summary) = load(&starter.settings, content_type, body).await;
+        assert!(
+            summary.starts_with("completed:") && starter.questions.is_empty(),
+            "{summary}\n{}",
+            starter.settings
+        );
+        assert_eq!(item_keys(&app).await, keys, "{}", starter.settings);
+    }
+}
+
+#[test]
+fn a_doubtful_key_or_table_is_asked_about_and_a_sample_without_rows_refused() {
+    let asked = |body: &str| fit("text/csv", body.to_owned()).questions.concat();
+    assert!(
+        asked("at,v\n2026-03-01,1.5\n2026-03-01,2.5\n2026-03-02,1.5\n")
+            .contains("repeats \"at\" a correction? 1 rows")
+    );
+    assert!(asked("a,b\n1,\n,2\n").contains("Which field names a row?"));
+    assert!(asked("id,n\na,1\nb,2\nTotal,3\n").contains("possible_footer"));
+    let error = Starter::fitted_to(&"d".parse().unwrap(), "application/json", None, "[]".into())
+        .unwrap_err();
+    assert!(error.to_string().contains("no rows to learn from"));
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs ../shared"]
+async fn the_public_files_load_with_no_rejected_row_once_the_questions_are_answered() {
+    let files = [
+        ("korean_prices_by_shop.csv", 1, 10_781),
+        ("machine_temperature_system_failure.csv", 2, 22_695),
+        ("nyc_airport_weather_hourly.csv", 0, 16_000),
+        ("usgs_earthquakes.json", 0, 1707),
+    ];
+    for (name, questions, rows) in files {
+        let body = std::fs::read(repository(&format!("../shared/data/{name}"))).unwrap();
+        let content_type = if name.ends_with(".csv") { "text/csv" } else { "application/json" };
+        let starter = fit(content_type, body.clone());
+        assert_eq!(starter.questions.len(), questions, "{}", starter.settings);
+        let (app, summary) =
+            load(&answered(&starter, &["timezone = \"UTC\""]), content_type, body.clone()).await;
+        assert!(summary.starts_with("completed:"), "{summary}\n{}", starter.settings);
+        // Only rows that are alike in every column share an item.
+        let distinct = std::collections::HashSet::<_>::from_iter(
+            body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()),
+        );
+        let expected = if name.ends_with(".csv") { distinct.len() - 1 } else { rows };
+        assert_eq!((starter.rows, app.stores.count("forebay").await), (rows, expected), "{name}");
+    }
+}
