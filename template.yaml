@@ -21,6 +21,17 @@ Parameters:
     Default: x86_64
     AllowedValues: [x86_64, arm64]
     Description: Must be the value that `sam build` was given, or the deployment is refused.
+  SettingsFile:
+    Type: String
+    Default: forebay.toml
+    AllowedPattern: '^[A-Za-z0-9_-][A-Za-z0-9_.-]*\.toml$'
+    ConstraintDescription: must be the name of a .toml file in config/, without the folder
+    Description: The file in config/ that this stack runs with, such as staging.toml.
+  TtlAttribute:
+    Type: String
+    Default: ""
+    MaxLength: 255
+    Description: The attribute, in epoch seconds, by which items of the stack's data table expire. Empty keeps them.
   ProcessSchedule:
     Type: String
     Default: rate(1 minute)
@@ -108,6 +119,7 @@ Conditions:
   Archives: !Not [!Equals [!Ref ArchiveDays, "0"]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasExistingTables: !Not [!Equals [!Ref ExistingTableArns, ""]]
+  HasTtl: !Not [!Equals [!Ref TtlAttribute, ""]]
   ReservesConcurrency: !Not [!Equals [!Ref ReceiveReservedConcurrency, "0"]]
 
 Globals:
@@ -118,7 +130,7 @@ Globals:
     Layers: [!Ref SettingsLayer]
     Environment:
       Variables:
-        FOREBAY_CONFIG: /opt/forebay.toml
+        FOREBAY_CONFIG: !Sub /opt/${SettingsFile}
         FOREBAY_BUCKET: !Ref Bucket
         FOREBAY_TABLE: !Ref DataTable
         FOREBAY_STATE_TABLE: !Ref StateTable
@@ -209,6 +221,10 @@ Resources:
         - { AttributeName: sk, KeyType: RANGE }
       PointInTimeRecoverySpecification:
         PointInTimeRecoveryEnabled: true
+      TimeToLiveSpecification: !If
+        - HasTtl
+        - { AttributeName: !Ref TtlAttribute, Enabled: true }
+        - !Ref AWS::NoValue
 
   StateTable:
     Type: AWS::DynamoDB::Table
@@ -232,7 +248,7 @@ Resources:
     Type: AWS::Serverless::LayerVersion
     Properties:
       LayerName: !Sub ${AWS::StackName}-settings
-      Description: Forebay's settings, as /opt/forebay.toml
+      Description: Forebay's settings, under /opt
       ContentUri: config/
       RetentionPolicy: Delete
 
@@ -341,6 +357,12 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: [!GetAtt StateTable.Arn]
               - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: [!GetAtt StateTable.Arn]
+                Condition:
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [refusals]
+              - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
                 Resource:
                   - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
@@ -420,16 +442,8 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/failed/*
-                  - !Sub ${Bucket.Arn}/surveys/*
-              # Failed rows may share an envelope, which is kept there.
-              - Effect: Allow
-                Action: [s3:GetObject]
-                Resource:
-                  - !Sub ${Bucket.Arn}/rejected/*/envelope-*
-              - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject]
-                Resource:
                   - !Sub ${Bucket.Arn}/rejected/*
+                  - !Sub ${Bucket.Arn}/surveys/*
               - Effect: Allow
                 Action: [s3:PutObject]
                 Resource:
@@ -646,7 +660,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-table-unavailable
-      AlarmDescription: A table takes no writes, so its requests stay pending. Run `forebay check --stack`.
+      AlarmDescription: A table takes no writes, so its requests stay pending. `forebay status` says why.
       Namespace: Forebay
       MetricName: TableUnavailable
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
@@ -665,7 +679,7 @@ Resources:
       AlarmName: !Sub ${AWS::StackName}-rows-rejected
       AlarmDescription: Rows were rejected and wait for redrive or discard. `forebay status` has the codes.
       Namespace: Forebay
-      MetricName: RowsRejected
+      MetricName: RowsToLookAt
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
       Statistic: Sum
       Period: 300
@@ -674,6 +688,23 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
+
+  NothingArrivesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-nothing-arrives
+      AlarmDescription: A dataset has had no request for longer than its expect_every. `forebay status` has the refusals.
+      Namespace: Forebay
+      MetricName: DatasetsSilent
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
 
   RequestsFailedAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -740,6 +771,7 @@ Resources:
             "${RetryStoppedAlarm.Arn}",
             "${TableUnavailableAlarm.Arn}",
             "${RowsRejectedAlarm.Arn}",
+            "${NothingArrivesAlarm.Arn}",
             "${RequestsFailedAlarm.Arn}",
             "${ProcessErrorsAlarm.Arn}",
             "${ApiErrorsAlarm.Arn}"
@@ -820,6 +852,8 @@ Outputs:
   StateTableName:
     Description: Receipts and leases.
     Value: !Ref StateTable
+  ReceiveFunctionName:
+    Value: !Ref ReceiveFunction
   ProcessFunctionName:
     Value: !Ref ProcessFunction
   RetryFunctionName:

@@ -4,8 +4,12 @@ use std::{collections::HashMap, fs::File, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use aws_config::SdkConfig;
-use aws_sdk_cloudformation::error::{DisplayErrorContext, ProvideErrorMetadata};
-use forebay_core::{Environment, Forebay, Selection, Settings};
+use aws_sdk_cloudformation::{
+    error::{DisplayErrorContext, ProvideErrorMetadata},
+    types::Stack,
+};
+use forebay_core::{DatasetName, Environment, Forebay, Selection, Settings};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{args::Target, credentials::signed_in};
@@ -28,6 +32,7 @@ const PROCESS_FUNCTION: &str = "FOREBAY_PROCESS_FUNCTION";
 
 pub struct Deployment {
     variables: HashMap<String, String>,
+    pub stack: Option<Stack>,
     /// Made on first need, since `send` may have none, and shared by all of a command's clients.
     aws: OnceCell<SdkConfig>,
 }
@@ -42,10 +47,19 @@ pub fn process_variables() -> HashMap<String, String> {
 impl Deployment {
     /// `needed` is the variable without which the process's own variables are not enough.
     pub async fn find(target: &Target, needed: &str) -> Result<Self> {
-        let mut deployment = Self { variables: process_variables(), aws: OnceCell::new() };
-        if let Some(stack) = &target.stack {
-            let outputs = deployment.stack_outputs(stack).await?;
-            deployment.variables.extend(outputs);
+        let mut deployment =
+            Self { variables: process_variables(), stack: None, aws: OnceCell::new() };
+        if let Some(name) = &target.stack {
+            let stack = deployment.describe(name).await?;
+            for (key, variable) in OUTPUTS {
+                let value = output(&stack, key).with_context(|| {
+                    format!(
+                        "the stack {name} has no output {key}; name a stack of Forebay's template"
+                    )
+                })?;
+                deployment.variables.insert(variable.into(), value.into());
+            }
+            deployment.stack = Some(stack);
         } else if target.data.is_some() || !deployment.variables.contains_key(needed) {
             deployment
                 .variables
@@ -84,35 +98,52 @@ impl Deployment {
                 self.variable("FOREBAY_CONFIG").unwrap_or(crate::args::DEFAULT_SETTINGS),
             ))?);
         };
-        let call = aws_sdk_lambda::Client::new(self.aws().await?).invoke().function_name(function);
-        let reply = call
-            .payload(br#"{"forebaySettings":true}"#.to_vec().into())
-            .send()
-            .await
-            .map_err(explain);
-        let reply =
-            reply.with_context(|| format!("cannot ask {function} for the deployed settings"))?;
-        let answer: serde_json::Value =
-            serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default();
+        let answer = self.invoke(function, json!({"forebaySettings": true})).await;
+        let answer =
+            answer.with_context(|| format!("cannot ask {function} for the deployed settings"))?;
         let text = answer["settings"]
             .as_str()
             .with_context(|| format!("{function} does not start; its log says why"))?;
         Ok(Settings::parse("the deployed settings", text)?)
     }
 
-    async fn aws(&self) -> Result<&SdkConfig> {
+    /// A function's answer, or Lambda's account of its failure.
+    pub async fn invoke(&self, function: &str, event: Value) -> Result<Value> {
+        let call = aws_sdk_lambda::Client::new(self.aws().await?).invoke().function_name(function);
+        let reply =
+            call.payload(event.to_string().into_bytes().into()).send().await.map_err(aws_error)?;
+        Ok(serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default())
+    }
+
+    /// The deployment and the dataset that is named, or its only one.
+    pub async fn open_dataset(
+        target: &Target,
+        name: Option<&DatasetName>,
+    ) -> Result<(Forebay, DatasetName)> {
+        let mut selection = Selection::default();
+        selection.dataset = name.cloned();
+        let forebay = Self::open(target, &selection).await?;
+        let names = Vec::from_iter(forebay.settings().dataset_names().cloned());
+        match (selection.dataset, names.as_slice()) {
+            (Some(name), _) => Ok((forebay, name)),
+            (None, [only]) => Ok((forebay, only.clone())),
+            _ => bail!("name one of {} with --dataset", dataset_list(forebay.settings())),
+        }
+    }
+
+    pub async fn aws(&self) -> Result<&SdkConfig> {
         let load =
             async || signed_in(forebay_core::aws_config(|name| self.variable(name)).await).await;
         self.aws.get_or_try_init(load).await
     }
 
-    async fn stack_outputs(&self, stack: &str) -> Result<Vec<(String, String)>> {
+    async fn describe(&self, stack: &str) -> Result<Stack> {
         let reply = aws_sdk_cloudformation::Client::new(self.aws().await?)
             .describe_stacks()
             .stack_name(stack)
             .send()
             .await
-            .map_err(explain);
+            .map_err(aws_error);
         let reply = reply.with_context(|| {
             let hint = if self.variables.contains_key("AWS_ENDPOINT_URL") {
                 "AWS_ENDPOINT_URL is set, so use a new shell"
@@ -121,23 +152,19 @@ impl Deployment {
             };
             format!("cannot read the stack {stack} ({hint})")
         })?;
-        let outputs = reply.stacks().first().map(|stack| stack.outputs()).unwrap_or_default();
-        let variable = |(key, name): (&str, &str)| {
-            let value = outputs
-                .iter()
-                .find(|output| output.output_key() == Some(key))
-                .and_then(|output| output.output_value());
-            Ok((name.into(), value.with_context(|| format!("the stack {stack} has no output {key}; name a stack of Forebay's template"))?.into()))
-        };
-        OUTPUTS.into_iter().map(variable).collect()
+        reply.stacks().first().cloned().with_context(|| format!("there is no stack {stack}"))
     }
+}
+
+pub fn output<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
+    stack.outputs().iter().find(|output| output.output_key() == Some(key))?.output_value()
 }
 
 pub fn dataset_list(settings: &Settings) -> String {
     settings.dataset_names().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
-fn explain(error: impl ProvideErrorMetadata + std::error::Error) -> anyhow::Error {
+pub fn aws_error(error: impl ProvideErrorMetadata + std::error::Error) -> anyhow::Error {
     anyhow!(error.message().map_or_else(|| DisplayErrorContext(&error).to_string(), Into::into))
 }
 

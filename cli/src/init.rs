@@ -3,7 +3,7 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
-use forebay_core::{DatasetName, Starter};
+use forebay_core::{DatasetName, Starter, TablePlace};
 use serde_json::json;
 
 use crate::{
@@ -47,10 +47,11 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
 fn fitted(args: &Init, sample: &Path) -> Result<Starter> {
     let source = Source::of_file(sample, args.format, args.charset.as_deref())?;
     let dataset = args.dataset.clone().map_or_else(|| name_after(sample), Ok)?;
-    Starter::fitted_to(&dataset, &source.content_type, args.sheet.as_deref(), source.whole()?)
-        .map_err(|error| {
-            anyhow!("cannot read {}: {}", sample.display(), in_flags(&error.to_string()))
-        })
+    let mut place = TablePlace::default();
+    (place.sheet, place.header_line) = (args.sheet.clone(), args.header_line);
+    Starter::fitted_to(&dataset, &source.content_type, &place, source.whole()?).map_err(|error| {
+        anyhow!("cannot read {}: {}", sample.display(), in_flags(&error.to_string()))
+    })
 }
 
 /// The words of the file's name, up to the first that is a number, as a date is.

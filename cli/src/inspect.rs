@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use forebay_core::{
-    DatasetOverview, Forebay, InboxOverview, Receipt, RequestId, Selection, Status, Strays,
+    DatasetOverview, Forebay, InboxOverview, Receipt, Refusals, RequestId, Selection, Status,
+    Strays,
 };
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::{
@@ -50,21 +51,26 @@ pub async fn status(
 }
 
 async fn find(forebay: &Forebay, id: RequestId) -> Result<Receipt> {
-    forebay
-        .find(id)
-        .await?
-        .with_context(|| format!("there is no request {id}; its receipt may have expired"))
+    forebay.find(id).await?.ok_or_else(|| no_such_request(id))
+}
+
+pub fn no_such_request(id: RequestId) -> anyhow::Error {
+    anyhow!("there is no request {id}; its receipt may have expired")
 }
 
 async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
     let bar = progress_bar("{spinner} counting", 0);
-    let (datasets, inbox) =
-        futures::try_join!(forebay.overview(selection), forebay.inbox(selection))?;
+    let (datasets, inbox, refusals) = futures::try_join!(
+        forebay.overview(selection),
+        forebay.inbox(selection),
+        forebay.refusals(selection)
+    )?;
     drop(bar);
     let mut rows = vec![
         [
             "DATASET",
             "STATE",
+            "LAST ARRIVAL",
             "BACKLOG",
             "OLDEST",
             "RETRYING",
@@ -79,6 +85,10 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
             "not in the settings"
         } else if dataset.paused {
             "paused"
+        } else if dataset.blocked.is_some() {
+            "blocked"
+        } else if dataset.silent {
+            "silent"
         } else {
             "running"
         };
@@ -86,6 +96,7 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
         [
             dataset.dataset.to_string(),
             state.into(),
+            dataset.last_arrival.as_deref().map_or("never".into(), ago),
             dataset.backlog.to_string(),
             if dataset.backlog == 0 { "-".into() } else { format!("{oldest:#}") },
             dataset.retrying.to_string(),
@@ -95,6 +106,12 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
         ]
     }));
     let mut text = table(&rows);
+    for DatasetOverview { dataset, blocked, silent, .. } in &datasets {
+        text.extend(blocked.as_ref().map(|why| format!("\n{dataset}: {}", why.message)));
+        text.extend(silent.then(|| {
+            format!("\n{dataset}: nothing has arrived for longer than its `expect_every`")
+        }));
+    }
     for dataset in datasets.iter().filter(|dataset| dataset.uncounted_objects > 0) {
         text += &format!(
             "\n{}: {} set-aside objects are not counted, because their receipts are damaged or from a later release; upgrade `forebay`",
@@ -102,8 +119,33 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
         );
     }
     text += &inbox_lines(&inbox);
-    output.show(&json!({"datasets": datasets, "inbox": inbox}), text);
+    text += &refusal_lines(&refusals);
+    output.show(&json!({"datasets": datasets, "inbox": inbox, "refusals": refusals}), text);
     Ok(Ending::Done)
+}
+
+fn ago(time: &str) -> String {
+    let Ok(time) = time.parse::<Timestamp>() else { return time.into() };
+    let seconds = Timestamp::now().duration_since(time).as_secs().max(0);
+    let shown = if seconds < 600 { seconds } else { seconds / 60 * 60 };
+    format!("{:#} ago", SignedDuration::from_secs(shown))
+}
+
+fn refusal_lines(refusals: &[Refusals]) -> String {
+    if refusals.is_empty() {
+        return "\n\nNo post has been refused in the last day.".into();
+    }
+    let header = ["REFUSED AS", "DATASET", "SENDER", "AT LEAST", "LAST"].map(String::from);
+    let rows = refusals.iter().map(|Refusals { code, dataset, sender, count, last_at, .. }| {
+        [
+            code.clone(),
+            dataset.as_ref().map_or("(unknown)".into(), ToString::to_string),
+            sender.as_ref().map_or("(unknown)".into(), ToString::to_string),
+            count.to_string(),
+            ago(last_at),
+        ]
+    });
+    format!("\n\n{}", table(&Vec::from_iter([header].into_iter().chain(rows))))
 }
 
 fn inbox_lines(inbox: &InboxOverview) -> String {

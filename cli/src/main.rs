@@ -5,17 +5,22 @@ mod credentials;
 mod deployment;
 mod dev;
 mod diff;
+mod doctor;
+mod explain;
 mod init;
 mod inspect;
 mod operate;
 mod output;
+mod rows;
 mod send;
 mod setup;
 mod source;
+mod undo;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use forebay_core::KeyError;
 
 use args::{Cli, Command};
 use operate::Operation;
@@ -38,7 +43,8 @@ async fn main() -> ExitCode {
         Ok(Ending::NeedsAttention) => ExitCode::from(3),
         Err(error) => {
             output.error(&error);
-            ExitCode::FAILURE
+            let is_usage = matches!(error.downcast_ref(), Some(KeyError::Wrong(_)));
+            if is_usage { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -48,6 +54,7 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         Command::Dev(args) => dev::run(args, output).await,
         Command::Init(args) => init::run(&args, output),
         Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,
+        Command::Doctor { token, target } => doctor::run(&target, token, output).await,
         Command::Token => Ok(setup::token(output)),
         Command::Send(args) => send::run(args, output).await,
         Command::Diff(args) => diff::run(args, output).await,
@@ -57,6 +64,10 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         Command::Requests { target, select, status, limit } => {
             inspect::requests(&target, (&select).into(), status, limit as usize, output).await
         }
+        Command::Rows(args) => rows::run(&args, output).await,
+        Command::Explain(args) => explain::run(&args, output).await,
+        Command::Cancel { request, consent } => undo::cancel(request, &consent, output).await,
+        Command::Reset { key, scope, consent } => undo::reset(&key, scope, &consent, output).await,
         Command::Process(change) => operate::run(Operation::Process, &change, output).await,
         Command::Retry(change) => operate::run(Operation::Retry, &change, output).await,
         Command::Redrive { change, allow_deletes, age } => {

@@ -1,19 +1,20 @@
 //! The commands that change things. They run the functions' own code, on this machine.
 
-use std::{io::IsTerminal, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use forebay_core::{DatasetReport, Forebay, Run, RunReport, Selection};
+use forebay_core::{DatasetReport, Forebay, RequestId, Run, RunReport, Selection, Status};
 use serde_json::json;
 
 use crate::{
     args::{Change, SelectDataset},
     deployment::Deployment,
-    output::{Ending, Output, progress_bar, warn},
+    inspect::no_such_request,
+    output::{Ending, Output, confirm, progress_bar},
 };
 
 /// A command has no deadline to speak of. Interrupting it is safe at any point.
-const TIME: Duration = Duration::from_secs(24 * 3600);
+pub const TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -40,6 +41,9 @@ where
         Operation::Redrive { force: true, .. } | Operation::Replay { force: true }
     );
     let forebay = Deployment::open(&change.target, &run.selection).await?;
+    if let Some(id) = run.selection.request {
+        check_named(&forebay, operation, id).await?;
+    }
     if operation == (Operation::Discard { confirmed: false }) && !run.dry_run {
         confirm_discard(&forebay, run.clone()).await?;
     }
@@ -133,6 +137,12 @@ fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetRep
             _ => " (the table is throttling, so some work is left for a later run)",
         };
     }
+    text.extend(
+        report
+            .left_out
+            .iter()
+            .map(|id| format!("\n  {id} is cancelled, and left out unless --request names it")),
+    );
     text.extend(report.problems.iter().map(|problem| format!("\n  {problem}")));
     format!("{name}: {text}")
 }
@@ -144,15 +154,22 @@ async fn confirm_discard(forebay: &Forebay, mut run: Run) -> Result<()> {
         report.rows().total,
         report.datasets.values().map(|dataset| dataset.requests).sum::<u64>(),
     );
-    warn(&format!(
-        "This deletes {rows} rejected rows and {payloads} unreadable payloads for good. Go on? [y/N]"
-    ));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ if std::io::stdin().is_terminal() => bail!("nothing was discarded"),
-        _ => bail!("nothing was discarded; in a script, pass --yes"),
+    let plan =
+        format!("This deletes {rows} rejected rows and {payloads} unreadable payloads for good.");
+    confirm(&plan, "nothing was discarded")
+}
+
+/// A request that is named must be one that the command can work on.
+async fn check_named(forebay: &Forebay, operation: Operation, id: RequestId) -> Result<()> {
+    let status = forebay.find(id).await?.map(|receipt| receipt.status);
+    match (operation, status) {
+        (_, None) if !forebay.has_request(id).await? => Err(no_such_request(id)),
+        (Operation::Discard { .. }, Some(status @ (Status::Pending | Status::Processing))) => {
+            bail!(
+                "{id} is still {status}, and `discard` deletes only rejected rows; `forebay cancel --request {id}` stops it"
+            )
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the commands print.
 
 use std::{
-    io::{Write, stderr, stdout},
+    io::{IsTerminal, Write, stderr, stdin, stdout},
     time::Duration,
 };
 
@@ -51,6 +51,18 @@ pub fn warn(text: &str) {
     print_line(Escaping::text(stderr()), text);
 }
 
+/// Fails with `declined` unless the answer is yes.
+pub fn confirm(plan: &str, declined: &str) -> anyhow::Result<()> {
+    warn(&format!("{plan} Go on? [y/N]"));
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ if stdin().is_terminal() => anyhow::bail!("{declined}"),
+        _ => anyhow::bail!("{declined}; in a script, pass --yes"),
+    }
+}
+
 fn print_line(mut stream: impl Write, line: &str) {
     // A reader that has gone, such as `head`, is no error of ours.
     let _ = stream.write_all(format!("{line}\n").as_bytes());
@@ -72,13 +84,11 @@ pub fn receipt_line(receipt: &Receipt) -> String {
         _ => String::new(),
     };
     let removed = receipt.snapshot.map(|snapshot| format!("; {} items removed", snapshot.removed));
-    let detail = detail + &removed.unwrap_or_default();
-    let detail = detail
-        + &receipt
-            .source
-            .as_ref()
-            .map(|name| format!("  from {}", serde_json::json!(name)))
-            .unwrap_or_default();
+    let mut detail = detail + &removed.unwrap_or_default();
+    detail
+        .extend(receipt.source.as_ref().map(|name| format!("  from {}", serde_json::json!(name))));
+    detail.extend(receipt.replay_of.map(|original| format!("  a replay of {original}")));
+    detail.extend(receipt.cancelled.then_some("  cancelled"));
     let warnings = warning_lines(&receipt.warnings);
     format!("{}  {}  {}{detail}{warnings}", receipt.request_id, receipt.dataset, receipt.status)
 }

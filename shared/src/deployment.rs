@@ -2,12 +2,20 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::{
     config::{Dataset, Settings},
-    ledger::Ledger,
-    model::clock::Clock,
+    ledger::{Decision, Ledger},
+    mapping::RequestContext,
+    model::{
+        clock::Clock,
+        codes::{RowCode, RowError},
+        ids::RequestId,
+        receipt::RowState,
+    },
+    payload::Waivers,
     run::{
         Budget, Company, DatasetReport, Deadline, Leases, Observer, Reporter, RunControl,
         Selection, Work,
@@ -77,6 +85,8 @@ pub struct DatasetRun<'a> {
     pub leases: Leases<'a>,
     pub control: RunControl,
     pub reporter: Reporter,
+    /// Of the payloads that it has listed. The lease passes it on.
+    pub newest_arrival: Arc<Mutex<Option<RequestId>>>,
 }
 
 impl<'a> DatasetRun<'a> {
@@ -110,6 +120,7 @@ impl<'a> DatasetRun<'a> {
             },
             control,
             reporter,
+            newest_arrival: Arc::default(),
         }
     }
 
@@ -123,6 +134,37 @@ impl<'a> DatasetRun<'a> {
     /// The same, for a step that says itself whether work remains.
     pub async fn finish(&self, step: impl Future<Output = Result<Work, StoreError>>) -> Work {
         self.attempt(step).await.unwrap_or(Work::Remains)
+    }
+
+    /// Why none of a request's rows may be written, unless an operator has waived that.
+    pub fn bar_on(&self, context: &RequestContext, waivers: Waivers) -> Option<RowError> {
+        let original = context.original_request();
+        // A replay that was asked for by name can still be cancelled itself.
+        let is_waived = |id| waivers.cancelled && id == original;
+        if [context.request.id, original]
+            .into_iter()
+            .any(|id| self.writer.is_cancelled(id) && !is_waived(id))
+        {
+            let error = RowCode::Cancelled.because(
+                "the dataset's owner cancelled the request; send the row again if it is right",
+            );
+            return Some(error.hint("name the request in `forebay redrive --request`"));
+        }
+        self.dataset.outlived_by(original, self.clock.now()).filter(|_| !waivers.age)
+    }
+
+    /// Counts the rows that a commit of ours has kept as rejected, if someone should look at them.
+    pub fn note_rejections(&self, decisions: &[Decision]) {
+        let kept = decisions
+            .iter()
+            .filter(|row| row.state == RowState::Rejected)
+            .filter_map(|row| row.set_aside.as_ref());
+        let raises_alarm = |code: &RowCode| match code.is_the_senders_fault() {
+            true => self.dataset.alarm_on_rejected,
+            false => *code != RowCode::Cancelled,
+        };
+        let rows = kept.map(|row| row.error.code).filter(raises_alarm).count();
+        self.reporter.update(|report| report.alarming_rows += rows as u64);
     }
 
     pub fn into_report(self, work: Work) -> DatasetReport {

@@ -8,25 +8,39 @@ use aws_config::SdkConfig;
 use futures::FutureExt;
 
 use crate::{
-    config::{Environment, Settings, SettingsError},
-    deployment::Deployment,
+    config::{Dataset, Environment, Settings, SettingsError},
+    deployment::{DatasetRun, Deployment},
+    doctor::{self, Check, Role},
     inbox::{self, InboxOverview},
+    mapping::WrongKey,
     model::{
         clock::Clock,
         ids::{DatasetName, RequestId},
-        receipt::{Receipt, Status},
+        receipt::{Receipt, RowState, Status},
     },
+    payload::SnapshotScope,
     process::{self, Assignment},
-    query::{self, DatasetOverview, Diff, DiffError, Draft},
-    repair,
-    run::{Progress, Run, RunReport, Selection},
-    store::{self, StoreError, Stores, TableKeys},
+    query::{self, DatasetOverview, Diff, DiffError, Draft, ErrorFile, Explanation, RowView},
+    repair::{self, Reset},
+    run::{Budget, Progress, Run, RunReport, Selection},
+    store::{self, StoreError, Stores, TableKeys, state::refusals::Refusals},
+    value::Value,
 };
 
 /// One deployment: its settings and its stores. Clones share their clients.
 #[derive(Clone)]
 pub struct Forebay {
     pub(crate) deployment: Deployment,
+}
+
+/// Why a key cannot be looked up or reset.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    #[error(transparent)]
+    Wrong(#[from] WrongKey),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 impl Forebay {
@@ -103,6 +117,71 @@ impl Forebay {
         repair::replay(&self.deployment, run).boxed().await
     }
 
+    /// Stops a request, keeps its unwritten rows as rejected, and leaves it out of later redrives and
+    /// replays that do not name it. Nothing if nothing of such a request is stored. A dry run only tells that.
+    pub async fn cancel(&self, id: RequestId, run: &Run) -> Result<Option<RunReport>, StoreError> {
+        match query::locate(&self.deployment, id).await? {
+            Some(request) if !run.dry_run => {
+                process::cancel(&self.deployment, &request, run).boxed().await.map(Some)
+            }
+            found => Ok(found.map(|_| RunReport::default())),
+        }
+    }
+
+    /// Lowers one key's tag and forgets its delete, so that the next row wins. `fields` are the names
+    /// and values that the key is built from.
+    pub async fn reset(
+        &self,
+        dataset: &DatasetName,
+        fields: &[(String, String)],
+        run: &Run,
+    ) -> Result<Reset, KeyError> {
+        let (dataset, keys) = self.key_of(dataset, fields)?;
+        Ok(repair::reset_key(&self.run_on(dataset, run), keys, run.dry_run).boxed().await?)
+    }
+
+    /// The same for all of a snapshot's scope, whose floor it clears. `fields` give its partition, if it has one.
+    pub async fn reset_scope(
+        &self,
+        dataset: &DatasetName,
+        fields: &[(String, String)],
+        run: &Run,
+    ) -> Result<Reset, KeyError> {
+        let dataset = self.dataset(dataset)?;
+        let no_scope = || {
+            WrongKey(format!(
+                "`{}` has no `snapshot`, and so no scope; reset one key",
+                dataset.name
+            ))
+        };
+        let is_partition =
+            dataset.snapshot.as_ref().ok_or_else(no_scope)?.scope == SnapshotScope::Partition;
+        let partition = dataset.schema.keys_of_values(fields, is_partition.into())?.pop();
+        Ok(repair::reset_scope(&self.run_on(dataset, run), partition, run.dry_run).boxed().await?)
+    }
+
+    /// One key's item or its delete, and where that came from. With `history`, it reads the selected
+    /// requests for every other row of that key.
+    pub async fn explain(
+        &self,
+        dataset: &DatasetName,
+        fields: &[(String, String)],
+        history: Option<&Selection>,
+    ) -> Result<Explanation, KeyError> {
+        let (dataset, keys) = self.key_of(dataset, fields)?;
+        Ok(query::explain(&self.deployment, dataset, &keys, history).boxed().await?)
+    }
+
+    /// The posts that were refused in the last day, as far as they have been noted.
+    pub async fn refusals(&self, selection: &Selection) -> Result<Vec<Refusals>, StoreError> {
+        query::refusals(&self.deployment, selection).await
+    }
+
+    /// Tries every kind of call that one of the functions needs, and changes nothing.
+    pub async fn examine(&self, role: Role) -> Vec<Check> {
+        doctor::examine(&self.deployment, role).boxed().await
+    }
+
     /// Holds or releases a dataset's writes. Requests are accepted either way, and a run that is
     /// under way stops within about ten seconds.
     pub async fn set_paused(&self, dataset: &DatasetName, paused: bool) -> Result<(), StoreError> {
@@ -112,6 +191,11 @@ impl Forebay {
     /// Finds a request's receipt, whichever sender it is from.
     pub async fn find(&self, id: RequestId) -> Result<Option<Receipt>, StoreError> {
         query::find(&self.deployment, id).await
+    }
+
+    /// Whether anything of a request is stored: its receipt, or after that its payload in the archive.
+    pub async fn has_request(&self, id: RequestId) -> Result<bool, StoreError> {
+        Ok(query::locate(&self.deployment, id).await?.is_some())
     }
 
     /// The newest `limit` selected requests of all senders, newest first.
@@ -149,6 +233,28 @@ impl Forebay {
     }
 }
 
+impl Forebay {
+    fn dataset(&self, name: &DatasetName) -> Result<&Dataset, WrongKey> {
+        self.settings()
+            .datasets
+            .get(name)
+            .ok_or_else(|| WrongKey(format!("there is no dataset `{name}`")))
+    }
+
+    fn key_of(
+        &self,
+        dataset: &DatasetName,
+        fields: &[(String, String)],
+    ) -> Result<(&Dataset, Vec<Value>), WrongKey> {
+        let dataset = self.dataset(dataset)?;
+        Ok((dataset, dataset.schema.keys_of_values(fields, dataset.schema.keys.len())?))
+    }
+
+    fn run_on<'a>(&'a self, dataset: &'a Dataset, run: &Run) -> DatasetRun<'a> {
+        DatasetRun::new(&self.deployment, dataset, Budget::among(1, run.begin()))
+    }
+}
+
 // For the functions, the command and the tests. These may change in any release.
 impl Forebay {
     #[doc(hidden)]
@@ -162,6 +268,36 @@ impl Forebay {
     pub fn with_workers(mut self, function: &str) -> Self {
         self.deployment.worker_function = Some(function.into());
         self
+    }
+
+    /// A page of any sender's rows from position `from`, and where the next starts.
+    #[doc(hidden)]
+    pub async fn rows(
+        &self,
+        id: RequestId,
+        states: &[RowState],
+        from: u32,
+        limit: u16,
+    ) -> Result<Option<(Vec<RowView>, Option<u32>)>, StoreError> {
+        let Some(request) = query::with_receipt(&self.deployment, id).await? else {
+            return Ok(None);
+        };
+        query::rows(&self.deployment, &request, states, from, limit).await
+    }
+
+    /// All of them that are kept.
+    #[doc(hidden)]
+    pub async fn error_file(
+        &self,
+        id: RequestId,
+        states: &[RowState],
+    ) -> Result<Option<ErrorFile>, StoreError> {
+        let Some(request) = query::with_receipt(&self.deployment, id).await? else {
+            return Ok(None);
+        };
+        Ok(query::error_file(&self.deployment, &request, states, 0, usize::MAX)
+            .await?
+            .map(|(file, _)| file))
     }
 
     /// Works on one share of a backlog. A worker invokes no workers.

@@ -30,18 +30,24 @@ mod ledger;
 mod snapshot;
 // Hands the parts above to the jobs below.
 mod deployment;
+// A stored payload's records, for commands.
+mod stored_body;
+// The keys behind signatures.
+mod secrets;
 // Keeps what crashes the function from holding up the rest.
 mod crash_guard;
 // A body to `pending/`.
 mod accept;
 // Files from `inbox/` to `pending/`.
 mod inbox;
-// Retry, redrive, discard, replay and second looks.
+// Retry, redrive, discard, replay, reset and second looks.
 mod repair;
 // The minute run.
 mod process;
-// Receipts, rows and the overview.
+// Receipts, rows, keys and the overview.
 mod query;
+// Has a function try its calls.
+mod doctor;
 // Settings that fit a sample.
 mod starter;
 // The public struct.
@@ -52,26 +58,33 @@ mod http;
 pub mod lambda;
 
 pub use config::{Environment, Settings, SettingsError};
-pub use forebay::Forebay;
+pub use doctor::{Check, Role};
+pub use forebay::{Forebay, KeyError};
 pub use http::Api;
 pub use inbox::{InboxOverview, Strays};
+pub use mapping::WrongKey;
 pub use model::{
     ids::{DatasetName, InvalidName, RequestId, SenderName},
     limits::{BODY_BYTES, UPLOAD_BYTES},
-    receipt::{PayloadError, Receipt, RowCounts, SnapshotResult, Status},
+    receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
     warnings::Warning,
 };
-pub use query::{DatasetOverview, Diff, DiffError, DiffKeys, Draft};
+pub use query::{
+    Blocked, Candidate, DatasetOverview, Diff, DiffError, DiffKeys, Draft, Explanation, Provenance,
+};
+pub use repair::Reset;
 pub use run::{DatasetReport, Progress, Run, RunReport, Selection};
+pub use store::state::refusals::Refusals;
 pub use store::{StoreError, aws_config};
 
 // For the command and the tests. These may change in any release.
 #[doc(hidden)]
 pub use {
+    http::Refused,
     model::{clock::Clock, terminal::Escaping},
     payload::Format,
     process::Assignment,
-    query::{ErrorFile, FileKind, Unreadable, validate_in_parts},
-    starter::Starter,
+    query::{ErrorFile, FileKind, RowView, Unreadable, validate_in_parts},
+    starter::{Starter, TablePlace},
     store::{TableKeys, backoff::QUICK_TRIES},
 };

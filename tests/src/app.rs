@@ -35,7 +35,7 @@ pub struct App {
     pub retrier: Forebay,
     /// Has no IAM policy to keep to.
     pub operator: Forebay,
-    receiver: Forebay,
+    pub receiver: Forebay,
     router: Router,
 }
 
@@ -219,13 +219,7 @@ impl App {
 
     /// Puts a file under `inbox/`, as a partner does. The embedded store dates it by the test's clock.
     pub async fn drop_file(&self, path: &str, body: impl Into<Bytes>) {
-        let now = self.clock.now().as_millisecond().to_string();
-        let call =
-            self.stores.s3.put_object().bucket(self.stores.bucket()).key(format!("inbox/{path}"));
-        let dated = call.body(body.into().into()).customize().mutate_request(move |request| {
-            request.headers_mut().insert(forebay_local::STORED_AT, now.clone());
-        });
-        dated.send().await.unwrap();
+        self.stores.drop_file(path, body, self.clock.now()).await;
     }
 
     /// The error file of a request to the dataset `d`.

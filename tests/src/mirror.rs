@@ -40,6 +40,11 @@ pub fn many(numbers: std::ops::Range<usize>, price: u8) -> String {
     numbers.map(|number| format!("p{number:05}={price} ")).collect()
 }
 
+/// What names a product of the shop `north` to `explain` and `reset`.
+pub fn sku(sku: &str) -> [(String, String); 1] {
+    [("sku".into(), sku.into())]
+}
+
 impl App {
     /// Posts [`products`] as an ordinary request.
     pub async fn send_rows(&self, rev: u32, words: &str) -> String {

@@ -85,6 +85,9 @@ pub fn needs(call: &Call) -> Vec<Permission> {
             }
             needs
         }
+        (Store::Bucket, "PutObject") if call.json["Tags"].is_string() => {
+            [on_keys("PutObject"), on_keys("PutObjectTagging")].concat()
+        }
         (Store::Bucket, "DeleteObjects") => on_keys("DeleteObject"),
         // It has a condition on the ETag.
         (Store::Bucket, "DeleteObject") => [on_keys("DeleteObject"), on_keys("GetObject")].concat(),
@@ -117,7 +120,20 @@ pub fn covers(grant: &Permission, need: &Permission) -> bool {
     (grant.0, &grant.1) == (need.0, &need.1) && matches(&grant.2, &need.2)
 }
 
+/// The partitions of the state table that `receive` may write.
+fn receives_partitions() -> &'static Value {
+    let policy =
+        &TEMPLATE["Resources"]["ReceiveRole"]["Properties"]["Policies"][0]["PolicyDocument"];
+    let mut statements = policy["Statement"].as_sequence().unwrap().iter();
+    let put = statements.find(|statement| statement["Action"][0] == "dynamodb:PutItem").unwrap();
+    &put["Condition"]["ForAllValues:StringEquals"]["dynamodb:LeadingKeys"]
+}
+
 pub(crate) fn enforce(call: &Call) {
+    if (call.actor, call.operation.as_str()) == (Actor::Receive, "PutItem") {
+        let partition = call.json["Item"]["pk"]["S"].as_str().unwrap();
+        assert!(receives_partitions().as_sequence().unwrap().contains(&partition.into()));
+    }
     for need in needs(call).iter().filter(|_| call.actor != Actor::Operator) {
         assert!(
             GRANTS.iter().any(|grant| covers(grant, need)),

@@ -165,6 +165,15 @@ impl Stores {
             .collect()
     }
 
+    /// Puts a file under `inbox/`. The embedded store dates it `at`.
+    pub async fn drop_file(&self, path: &str, body: impl Into<bytes::Bytes>, at: jiff::Timestamp) {
+        let call = self.s3.put_object().bucket(self.bucket()).key(format!("inbox/{path}"));
+        let dated = call.body(body.into().into()).customize().mutate_request(move |request| {
+            request.headers_mut().insert(forebay_local::STORED_AT, at.as_millisecond().to_string());
+        });
+        dated.send().await.unwrap();
+    }
+
     pub async fn object(&self, key: &str) -> Vec<u8> {
         self.s3
             .get_object()

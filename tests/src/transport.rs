@@ -247,7 +247,13 @@ fn describe(actor: Actor, request: &Request) -> Call {
     let json = || serde_json::from_slice::<Value>(request.body()).unwrap();
 
     if path.ends_with("/invocations") {
-        return call(Store::Lambda, "Invoke", Vec::new(), json(), Vec::new());
+        return call(
+            Store::Lambda,
+            "Invoke",
+            Vec::new(),
+            serde_json::from_slice(request.body()).unwrap_or_default(),
+            Vec::new(),
+        );
     }
     if let Some((service, operation)) =
         header("x-amz-target").and_then(|target| target.split_once('.'))
@@ -293,5 +299,6 @@ fn describe(actor: Actor, request: &Request) -> Call {
             "Annotation": header("x-amz-object-annotation-directive"),
         })
     });
-    call(Store::Bucket, operation, keys, directives.unwrap_or_default(), Vec::new())
+    let tags = header("x-amz-tagging").map(|tags| json!({"Tags": tags}));
+    call(Store::Bucket, operation, keys, directives.or(tags).unwrap_or_default(), Vec::new())
 }

@@ -4,12 +4,14 @@ use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
+use forebay_core::Refused;
 use forebay_local::{Foreign, Hosts};
-use http::{StatusCode, header::CONTENT_TYPE};
+use http::{Method, StatusCode, header::CONTENT_TYPE};
 use serde_json::json;
 use tower::ServiceExt;
 
 use super::live::Current;
+use crate::output::warn;
 
 pub async fn answer(current: Current, hosts: &Hosts, request: Request) -> Response {
     // Where credentials are needed a page has none, and a tunnel may bring webhooks by any name.
@@ -19,7 +21,15 @@ pub async fn answer(current: Current, hosts: &Hosts, request: Request) -> Respon
         hosts.check_origin(request.headers())
     };
     match checked {
-        Ok(()) => current.router.oneshot(request).await.into_response(),
+        Ok(()) => {
+            // A browser asks for icons and the like, which nobody has meant to send.
+            let is_post = request.method() == Method::POST;
+            let response = current.router.oneshot(request).await.into_response();
+            if let Some(refused) = response.extensions().get::<Refused>().filter(|_| is_post) {
+                warn(&format!("refused: {refused}"));
+            }
+            response
+        }
         Err(foreign) => refusal(foreign),
     }
 }

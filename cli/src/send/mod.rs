@@ -1,6 +1,6 @@
 //! `forebay send`: posts a small file, uploads a large one, and can wait for the receipt.
 
-mod client;
+pub mod client;
 mod dry_run;
 pub mod flags;
 mod problems;

@@ -33,7 +33,14 @@ impl Sending<'_> {
         match &self.args.errors {
             Some((path, kind)) if kept > 0 => {
                 self.write_errors(id, path, *kind).await?;
-                text += &format!("\nCorrect the rows in {}, and send that file.", path.display());
+                let path = path.display();
+                text += &match self.source.content_type.contains("json") {
+                    // Sent back as cells, its numbers and lists would be text.
+                    true => {
+                        format!("\n{path} lists the rows. Correct them in the JSON, and send that.")
+                    }
+                    false => format!("\nCorrect the rows in {path}, and send that file."),
+                };
             }
             // One from an earlier run would pass for this one's.
             Some((path, _)) if path.exists() => {

@@ -23,7 +23,7 @@ use crate::{
         warnings::WarningCode,
     },
     payload::{BadLines, CsvSettings, Layout},
-    value::number::Decimal,
+    value::{number::Decimal, time::duration},
 };
 
 /// Keeps a merge's update expression under DynamoDB's 4 KB.
@@ -51,6 +51,8 @@ pub struct Dataset {
     pub snapshot: Option<SnapshotRules>,
     pub max_writes_per_second: Option<NonZeroU32>,
     pub max_retry_runs: u32,
+    pub expect_every: Option<SignedDuration>,
+    pub alarm_on_rejected: bool,
 }
 
 impl Dataset {
@@ -179,6 +181,8 @@ impl Dataset {
             remember_deletes,
             max_writes_per_second: dataset.max_writes_per_second,
             max_retry_runs: dataset.max_retry_runs.map_or(7, NonZeroU32::get),
+            expect_every: dataset.expect_every.as_ref().map(expected_gap).transpose()?,
+            alarm_on_rejected: dataset.alarm_on_rejected.unwrap_or(true),
         })
     }
 
@@ -219,6 +223,18 @@ impl Dataset {
             takes_null: self.schema.skip_when.is_some(),
         }
     }
+}
+
+fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
+    duration(text.get_ref()).filter(|gap| gap.as_mins() >= 1).map_or_else(
+        || {
+            mistake(
+                text.span(),
+                "`expect_every` is a time of a minute or more; write it like \"26h\" or \"8d\"",
+            )
+        },
+        Ok,
+    )
 }
 
 fn warning_code(text: &Spanned<String>) -> Result<WarningCode, Mistake> {

@@ -12,7 +12,8 @@ pub struct Environment {
     pub(crate) table: String,
     pub(crate) state_table: String,
     pub(crate) token_hashes: Vec<TokenHash>,
-    pub(crate) archives: bool,
+    /// 0 if nothing is archived.
+    pub(crate) archive_days: u16,
     pub(crate) receipt_days: u16,
     pub(crate) max_workers: u32,
 }
@@ -49,7 +50,7 @@ impl Environment {
                 "FOREBAY_TOKEN_SHA256",
                 "must be hashes of 64 hex digits, with commas between; `forebay token` makes one",
             ))?,
-            archives: number(&variables, "FOREBAY_ARCHIVE_DAYS", 30_u16)? > 0,
+            archive_days: number(&variables, "FOREBAY_ARCHIVE_DAYS", 30)?,
             // A receipt must outlive the 24 hours in which a resend can bring its payload back.
             receipt_days: number(&variables, "FOREBAY_RECEIPT_DAYS", 30)?.max(2),
             max_workers: number(&variables, "FOREBAY_MAX_WORKERS", 1)?.max(1),

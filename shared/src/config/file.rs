@@ -53,6 +53,8 @@ pub(super) struct Dataset {
     pub ignore_warnings: Vec<Spanned<String>>,
     pub max_writes_per_second: Option<NonZeroU32>,
     pub max_retry_runs: Option<NonZeroU32>,
+    pub expect_every: Option<Spanned<String>>,
+    pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
     pub fields: BTreeMap<Spanned<String>, Field>,
 }

@@ -15,6 +15,7 @@ use super::{
     Api,
     auth::{Attempt, Caller},
     problem::Problem,
+    refusals::KnownSender,
 };
 use crate::{
     config::{Dataset, Sender},
@@ -64,6 +65,7 @@ impl FromRequest<Arc<Api>> for Call {
         };
         // Only a known sender learns which datasets exist.
         let caller = api.authenticate(attempt).await?;
+        parts.extensions.get::<KnownSender>().map(|known| known.0.set(caller.sender.clone()));
         let Some(dataset) = dataset else {
             return Err(RequestCode::UnknownDataset
                 .because(format!(

@@ -6,23 +6,26 @@ mod call;
 mod openapi;
 mod posted;
 mod problem;
+mod refusals;
 mod routes;
 
 use std::sync::Arc;
 
-use axum::Router;
+use axum::{Router, middleware::from_fn_with_state};
 
 pub(crate) use call::BasePath;
-pub(crate) use problem::{Problem, Refused};
+pub(crate) use problem::Problem;
+pub use refusals::Refused;
 pub(crate) use routes::route_start;
 
-use crate::{deployment::Deployment, forebay::Forebay};
+use crate::{deployment::Deployment, forebay::Forebay, secrets::Secrets};
 
 /// Forebay's routes.
 pub struct Api {
     deployment: Deployment,
-    secrets: auth::Secrets,
+    secrets: Secrets,
     takes_anonymous: bool,
+    refusals: refusals::Tally,
 }
 
 impl Api {
@@ -30,8 +33,9 @@ impl Api {
     pub fn new(forebay: Forebay) -> Self {
         Self {
             deployment: forebay.deployment,
-            secrets: auth::Secrets::default(),
+            secrets: Secrets::default(),
             takes_anonymous: false,
+            refusals: refusals::Tally::default(),
         }
     }
 
@@ -50,6 +54,7 @@ impl Api {
 
     /// The routes as a service.
     pub fn into_router(self) -> Router {
-        routes::router().with_state(Arc::new(self))
+        let api = Arc::new(self);
+        routes::router().layer(from_fn_with_state(api.clone(), refusals::watch)).with_state(api)
     }
 }

@@ -4,6 +4,7 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde::Serialize;
 
+use super::Refused;
 use crate::{
     accept::NotAccepted,
     model::codes::{Code, Refusal, RequestCode},
@@ -24,10 +25,6 @@ pub struct Problem {
     /// The cause and the remedy.
     detail: String,
 }
-
-/// Marks a response as a refusal, for logs and metrics.
-#[derive(Clone, Copy)]
-pub struct Refused(pub RequestCode);
 
 impl From<Refusal> for Problem {
     fn from(Refusal { code, message }: Refusal) -> Self {
@@ -74,7 +71,7 @@ impl IntoResponse for Problem {
         for (name, value) in advice {
             response.headers_mut().append(name, HeaderValue::from_static(value));
         }
-        response.extensions_mut().insert(Refused(self.code));
+        response.extensions_mut().insert(Refused { code: self.code, dataset: None, sender: None });
         response
     }
 }

@@ -113,7 +113,7 @@ impl<'a> File<'a> {
         {
             manifest.make_snapshot(rules.scope);
         }
-        let copy_id = CopyId((bits_of(&[&to_json(&manifest)]) >> 2).max(1));
+        let copy_id = CopyId((bits_of(&[&to_json(&manifest)]) >> 2).max(2));
         (PayloadKey { request: self.request.clone(), copy_id }, manifest)
     }
 }

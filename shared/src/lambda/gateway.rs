@@ -56,8 +56,8 @@ pub async fn answer(
         Err(refusal) => Problem::from(refusal).into_response(),
     };
     let (parts, body) = response.into_parts();
-    if let Some(Refused(code)) = parts.extensions.get() {
-        metrics.refused(*code);
+    if let Some(refused) = parts.extensions.get::<Refused>() {
+        metrics.refused(refused);
     }
     Ok(Reply::new(&parts, body.collect().await?.to_bytes().into()))
 }
@@ -149,12 +149,13 @@ impl Event {
             utf8_percent_encode(&self.query, NOT_IN_QUERY)
         );
         let body = self.body.unwrap_or_default();
+        let mut damage = None;
         let body = if self.is_base64 {
             BASE64_STANDARD.decode(body).map_err(|_| {
                 invalid("the event's body is not base64; encode it, or unset `isBase64Encoded`")
             })?
         } else {
-            text_body::admit(&body, &mut self.headers)?;
+            damage = text_body::admit(&body, &mut self.headers).err();
             body.into_bytes()
         };
         let mut request = Request::builder()
@@ -166,6 +167,7 @@ impl Event {
                 invalid("the URL is too long or malformed; put long values in the body")
             })?;
         *request.headers_mut() = self.headers;
+        damage.map(|refusal| request.extensions_mut().insert(refusal));
         Ok(request)
     }
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::{
     deployment::Deployment,
-    model::{clock::Clock, codes::RequestCode, terminal::Escaping},
+    http::Refused,
+    model::{clock::Clock, terminal::Escaping},
     run::RunReport,
 };
 
@@ -32,9 +33,9 @@ impl Metrics {
         }
     }
 
-    pub fn refused(&self, code: RequestCode) {
+    pub fn refused(&self, Refused { code, dataset, sender }: &Refused) {
         self.emit(
-            json!({"message": "refused", "code": code, "status": code.status()}),
+            json!({"message": "refused", "code": code, "status": code.status(), "dataset": dataset, "sender": sender}),
             &[("RequestsRefused", 1)],
         );
     }
@@ -74,6 +75,8 @@ impl Metrics {
                 ("RowsUnchanged", dataset.rows.unchanged),
                 ("RowsSkipped", dataset.rows.skipped),
                 ("ItemsRemoved", Some(dataset.removed).filter(|removed| *removed > 0)),
+                ("RowsToLookAt", Some(dataset.alarming_rows).filter(|rows| *rows > 0)),
+                ("DatasetsSilent", dataset.silent.then_some(1)),
             ];
             values.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));
             self.emit(json!({"message": "dataset report", "dataset": name, "paused": dataset.paused, "unfinished": dataset.unfinished}), &values);

@@ -1,5 +1,6 @@
 //! The three functions. Each builds its clients once and then serves Lambda's events.
 
+mod events;
 mod gateway;
 mod metrics;
 mod text_body;
@@ -8,32 +9,41 @@ mod thaw;
 use std::{process::ExitCode, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use lambda_http::request::LambdaRequest;
 use lambda_runtime::{Context, Error, LambdaEvent, service_fn};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::Level;
 
 use crate::{
     config::{Environment, Settings},
+    doctor::Role,
     forebay::Forebay,
     http::Api,
     model::terminal::Escaping,
-    process::Assignment,
     run::Run,
     store::{Connections, StoreError, aws_config_over},
 };
+use events::{ProcessEvent, ReceiveEvent, ReceiveReply, doctors_mark};
 use metrics::Metrics;
 use thaw::Thaw;
 
 /// Accepts requests from API Gateway, by an HTTP API or a REST API.
 pub async fn receive() -> ExitCode {
     serve(|forebay, metrics, connections| {
-        let router = Api::new(forebay).into_router();
+        let router = Api::new(forebay.clone()).into_router();
         let mut thaw = Thaw::new(connections);
-        let handle = move |event: LambdaEvent<LambdaRequest>| {
+        let handle = move |event: LambdaEvent<ReceiveEvent>| {
             thaw.begin(&event.context);
-            gateway::answer(router.clone(), metrics.clone(), event.payload)
+            let (forebay, router, metrics) = (forebay.clone(), router.clone(), metrics.clone());
+            async move {
+                Ok::<_, Error>(match event.payload {
+                    ReceiveEvent::Gateway(request) => {
+                        ReceiveReply::Gateway(gateway::answer(router, metrics, *request).await?)
+                    }
+                    ReceiveEvent::Doctor(mark) => {
+                        ReceiveReply::Doctor(examined(&forebay, Role::Receive, mark).await)
+                    }
+                })
+            }
         };
         lambda_runtime::run(service_fn(handle)).boxed()
     })
@@ -74,25 +84,6 @@ pub async fn retry() -> ExitCode {
     .await
 }
 
-/// What `process` is invoked for.
-enum ProcessEvent {
-    /// Any event but those below, whatever schedule or person it is from.
-    Tick,
-    Worker(Assignment),
-    /// The command line asks, so that it maps rows exactly as the deployment does.
-    Settings,
-}
-
-impl ProcessEvent {
-    fn read(event: &Value) -> serde_json::Result<Self> {
-        Ok(match (event.get("forebaySettings"), event.get("forebayWorker")) {
-            (Some(_), _) => Self::Settings,
-            (None, Some(assignment)) => Self::Worker(Assignment::deserialize(assignment)?),
-            (None, None) => Self::Tick,
-        })
-    }
-}
-
 async fn on_process(
     forebay: Forebay,
     metrics: Metrics,
@@ -106,6 +97,7 @@ async fn on_process(
             report
         }
         ProcessEvent::Worker(assignment) => forebay.work(&assignment, time).await,
+        ProcessEvent::Doctor(mark) => return Ok(examined(&forebay, Role::Process, mark).await),
         ProcessEvent::Settings => return Ok(json!({"settings": forebay.settings().text()})),
     };
     metrics.report(&report);
@@ -117,11 +109,20 @@ async fn on_retry(
     metrics: Metrics,
     event: LambdaEvent<Value>,
 ) -> Result<Value, Error> {
+    if let Some(mark) = doctors_mark(&event.payload) {
+        return Ok(examined(&forebay, Role::Retry, mark).await);
+    }
     let report =
         forebay.retry(&Run::within(time_left(&forebay, &event.context))).await.map_err(logged)?;
     metrics.retry_ran(&report);
     metrics.report(&report);
     Ok(json!(report))
+}
+
+/// The command looks for its mark in the log, which shows that the function can write there.
+async fn examined(forebay: &Forebay, role: Role, mark: u64) -> Value {
+    tracing::info!("examined for doctor {mark}");
+    json!({"checks": forebay.examine(role).await})
 }
 
 /// The event loop is boxed, or each binary's compiler would have to lay out the pipeline's future.

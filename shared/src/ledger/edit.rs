@@ -17,7 +17,7 @@ use crate::{
         receipt::{RowCounts, RowState},
         warnings::Warning,
     },
-    payload::Record,
+    payload::{Origin, Record},
     store::{
         bucket::keys::{PayloadKey, SetAside, SetAsideKey},
         state::chunk::{Chunk, SnapshotState},
@@ -33,12 +33,7 @@ pub enum Edit<'a> {
     /// Ends a snapshot's removals. The warning says why, if it has made none or not all.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
-    RejectPayload {
-        payload: &'a PayloadKey,
-        size: u64,
-        error: &'a Refusal,
-        source: Option<&'a str>,
-    },
+    RejectPayload { payload: &'a PayloadKey, size: u64, error: &'a Refusal, origin: &'a Origin },
     /// Replaces a set-aside object, some of whose rows were retried, redriven or discarded.
     Revise {
         object: &'a SetAsideKey,
@@ -58,9 +53,9 @@ pub enum Edit<'a> {
 pub struct Reading<'a> {
     pub copy_id: CopyId,
     pub total: u32,
-    /// Those of the whole body. Only the first chunk is given them.
+    /// Those of the whole body. Only the first chunk is given them, and the origin.
     pub warnings: &'a [Warning],
-    pub source: Option<&'a str>,
+    pub origin: Option<&'a Origin>,
 }
 
 /// A row's new state.
@@ -143,13 +138,13 @@ impl<'a> Edit<'a> {
                 warning.inspect(|warning| warning.add_to(&mut chunk.warnings));
                 Some(Change::to(chunk))
             }
-            Self::RejectPayload { payload, size, error, source } => {
+            Self::RejectPayload { payload, size, error, origin } => {
                 if PayloadRole::of(payload.copy_id, stored) != PayloadRole::Unread {
                     return None;
                 }
                 let mut chunk = Chunk::default();
                 (chunk.copy_id, chunk.error) = (payload.copy_id, Some(error.clone()));
-                chunk.source = source.map(Into::into);
+                chunk.set_origin(origin);
                 Some(Change {
                     new_objects: NewObjects::CopyOf { payload, size },
                     ..Change::to(chunk)
@@ -183,7 +178,8 @@ impl Reading<'_> {
         // This lets go of an earlier copy that could not be read: this one replaces it.
         let mut fresh = Chunk::default();
         (fresh.total, fresh.copy_id) = (self.total, self.copy_id);
-        (fresh.warnings, fresh.source) = (self.warnings.into(), self.source.map(Into::into));
+        fresh.warnings = self.warnings.into();
+        self.origin.inspect(|origin| fresh.set_origin(origin));
         Some(fresh)
     }
 }

@@ -9,10 +9,12 @@ use crate::{
         codes::{Refusal, RequestCode, RowCode},
         ids::{CopyId, RequestRef},
     },
-    payload::{Format, Params, Record},
+    payload::{Format, Origin, Params, Record},
     store::bucket::keys::{ChunkKey, PayloadKey},
     write::Outcome,
 };
+
+pub static NO_ORIGIN: Origin = Origin { source: None, replay_of: None };
 
 pub fn request() -> RequestRef {
     let id = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47".parse().unwrap();
@@ -28,7 +30,7 @@ pub fn payload(copy: u64) -> PayloadKey {
 }
 
 pub fn reading(copy: u64, total: u32) -> Reading<'static> {
-    Reading { copy_id: CopyId(copy), total, warnings: &[], source: None }
+    Reading { copy_id: CopyId(copy), total, warnings: &[], origin: None }
 }
 
 pub fn context() -> RequestContext {

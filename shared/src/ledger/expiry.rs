@@ -17,7 +17,7 @@ impl Ledger<'_> {
     /// The expiry that a chunk is committed with. A request of one chunk needs no other step.
     pub(super) fn expiry_of(&self, chunk: &Chunk) -> Option<i64> {
         if chunks_of(chunk.total) == 1 && chunk.is_final(0) {
-            return Some(self.expiry_after(chunk.updated_at));
+            return Some(self.expiry_after(chunk.updated_at, chunk.has_rejected_rows()));
         }
         chunk.expires_at.filter(|_| chunk.objects.is_empty())
     }
@@ -36,7 +36,9 @@ impl Ledger<'_> {
             return Ok(());
         }
         let (mut finals, mut finished_at, mut lacking) = (0, head.updated_at, Vec::new());
+        let mut has_discards = head.has_rejected_rows();
         let visit = |index, chunk: Chunk| {
+            has_discards |= chunk.has_rejected_rows();
             finals += u32::from(chunk.is_final(index));
             finished_at = finished_at.max(chunk.updated_at);
             lacking.extend(chunk.expires_at.is_none().then_some(index));
@@ -46,7 +48,7 @@ impl Ledger<'_> {
         if finals < last {
             return Ok(());
         }
-        let time = self.expiry_after(finished_at);
+        let time = self.expiry_after(finished_at, has_discards);
         let expire = |index| async move { self.state.expire_chunk(&key(index), time).await };
         stream::iter(lacking).map(Ok).try_for_each_concurrent(STORE_CALLS, expire).boxed().await?;
         // Last, because its expiry says that all the others have theirs.
@@ -54,7 +56,13 @@ impl Ledger<'_> {
     }
 
     /// From epoch milliseconds to the epoch seconds that DynamoDB's TTL reads.
-    fn expiry_after(&self, finished_at: i64) -> i64 {
-        finished_at / 1000 + i64::from(self.receipt_days) * 86_400
+    fn expiry_after(&self, finished_at: i64, has_discards: bool) -> i64 {
+        // Only the receipt keeps a replay from bringing discarded rows back, and S3 expires late.
+        let for_replays = if has_discards && self.archive_days > 0 {
+            self.archive_days.saturating_add(2)
+        } else {
+            0
+        };
+        finished_at / 1000 + i64::from(self.receipt_days.max(for_replays)) * 86_400
     }
 }

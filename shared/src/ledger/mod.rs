@@ -7,6 +7,7 @@
 mod census;
 mod clean_up;
 mod commit;
+mod discards;
 mod edit;
 #[cfg(test)]
 mod examples;
@@ -18,11 +19,13 @@ pub mod set_aside;
 mod tests;
 
 pub use clean_up::Stale;
+pub use discards::Rejections;
 pub use edit::{Decision, Edit, Reading};
 pub use lines::SetAsideRow;
 pub use payload_role::PayloadRole;
 
 use crate::{
+    config::Environment,
     model::clock::Clock,
     store::{Stores, bucket::Bucket, state::StateTable},
 };
@@ -32,17 +35,19 @@ pub struct Ledger<'a> {
     state: &'a StateTable,
     clock: Clock,
     receipt_days: u16,
+    archive_days: u16,
     envelopes: set_aside::Envelopes,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(stores: &'a Stores, clock: Clock) -> Self {
-        let receipt_days = stores.environment.receipt_days;
+        let Environment { receipt_days, archive_days, .. } = stores.environment;
         Self {
             bucket: stores.bucket(),
             state: stores.state(),
             clock,
             receipt_days,
+            archive_days,
             envelopes: Default::default(),
         }
     }

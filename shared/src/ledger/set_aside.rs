@@ -129,5 +129,5 @@ impl Ledger<'_> {
 /// The set-aside objects on a page of a listing that belong to the selected requests.
 pub fn selected(page: &Page, selection: &Selection) -> Vec<SetAsideKey> {
     let keys = page.objects.iter().filter_map(|object| SetAsideKey::parse(&object.key));
-    keys.filter(|key| selection.has_request(key.chunk.request.id)).collect()
+    keys.filter(|key| selection.has(&key.chunk.request)).collect()
 }

@@ -129,7 +129,7 @@ async fn a_payload_that_is_gone_cannot_be_rejected() {
             .commit(
                 &key(0),
                 Chunk::default(),
-                Edit::RejectPayload { source: None, payload, size: 1, error },
+                Edit::RejectPayload { origin: &NO_ORIGIN, payload, size: 1, error },
             )
             .await
     };

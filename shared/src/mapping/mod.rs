@@ -11,6 +11,7 @@ mod convert;
 mod diagnosis;
 mod item;
 mod key;
+mod lookup;
 mod repeats;
 mod row;
 pub mod rules;
@@ -28,12 +29,14 @@ use constants::Constants;
 pub use context::RequestContext;
 use convert::Spelling;
 pub use item::{Action, Item, KeyHash, KeyText, NoItem, key_text};
+pub use lookup::WrongKey;
 use row::Row;
 use schema::{Needs, Schema, Source};
 use slot::Slot;
 use steps::Terms;
 use tag::Tag;
 use version::Version;
+pub use version::spelled as spelled_version;
 
 use crate::{
     model::{

@@ -22,6 +22,17 @@ pub enum TagConflict {
     OutdatedCopy,
 }
 
+/// What a tag says, part by part.
+#[derive(Clone, Copy)]
+pub struct TagParts<'a> {
+    pub is_reset: bool,
+    pub version: &'a str,
+    pub origin: RequestId,
+    /// Nothing for a snapshot's rank.
+    pub row: Option<u32>,
+    pub replay: Option<RequestId>,
+}
+
 impl Tag {
     pub fn new(
         Version(version): &Version,
@@ -66,6 +77,29 @@ impl Tag {
         self.0.rsplit('#').next().unwrap_or_default()
     }
 
+    /// Nothing if Forebay did not write it.
+    pub fn parts(&self) -> Option<TagParts<'_>> {
+        let [format, version, origin, row, generation] =
+            Vec::from_iter(self.0.split('#')).try_into().ok()?;
+        Some(TagParts {
+            is_reset: format.parse() == Ok(versions::RESET_TAG),
+            version,
+            origin: origin.parse().ok()?,
+            row: row.parse().ok(),
+            replay: generation.parse().ok(),
+        })
+    }
+
+    /// It sorts below every row's, and still names the row that wrote the item.
+    pub fn reset(&self) -> Self {
+        Self(format!("{}#{}", versions::RESET_TAG, self.0.split_once('#').unwrap_or_default().1))
+    }
+
+    /// Whether `stored` ranks higher only because a wrong setting gave this very row too high a version.
+    pub fn corrects(&self, stored: &Self) -> bool {
+        stored > self && self.against(stored.as_str()) == TagConflict::OutdatedCopy
+    }
+
     pub fn is_replay(&self) -> bool {
         !self.0.ends_with("#0")
     }
@@ -102,6 +136,7 @@ mod tests {
     #[test]
     fn tags_sort_by_version_then_arrival_then_position_then_generation() {
         let ascending = [
+            tag(Some("99"), 9, 0, None).reset(),
             tag(None, 9, 0, None),
             tag(Some("-1"), 9, 0, None),
             tag(Some("9"), 2, 0, None),

@@ -4,7 +4,10 @@ use super::{
     schema::{Kind, Schema},
     slot::Slot,
 };
-use crate::model::codes::{RowCode, RowError};
+use crate::{
+    model::codes::{RowCode, RowError},
+    value::{number::Decimal, time::Instant},
+};
 
 const TEXT_BYTES: usize = 255;
 /// It sorts above the `#` that ends a version, and below all that a part can hold. So a version
@@ -42,6 +45,36 @@ impl Version {
     }
 }
 
+/// The parts of a tag's version as a person would write them, if the settings are still those that made it.
+pub fn spelled(schema: &Schema, version: &str) -> Vec<String> {
+    let kinds = schema
+        .version
+        .iter()
+        .map(|index| Some(&schema.fields[*index].kind))
+        .chain(std::iter::repeat(None));
+    let spell = |(part, kind): (&str, Option<&Kind>)| {
+        let number = Decimal::from_sortable(part);
+        let time =
+            number.as_ref().and_then(|seconds| Instant::from_epoch_nanos(seconds.scaled(9)?));
+        match (kind, number, time) {
+            (Some(Kind::String), ..) | (_, None, _) => unescaped(part),
+            (Some(Kind::Timestamp(_)), _, Some(time)) => time.spelled(time.decimals()),
+            (Some(Kind::Date(_)), _, Some(time)) => time.utc().date().to_string(),
+            (_, Some(number), _) => number.as_str().into(),
+        }
+    };
+    version.split(BETWEEN_PARTS).filter(|_| !version.is_empty()).zip(kinds).map(spell).collect()
+}
+
+fn unescaped(text: &str) -> String {
+    let mut letters = text.chars();
+    let next = || match letters.next()? {
+        ESCAPE => char::from_u32(u32::from(letters.next()?).checked_sub(b'0'.into())?),
+        letter => Some(letter),
+    };
+    std::iter::from_fn(next).collect()
+}
+
 /// Keeps the order of the letters, and leaves none as low as the marks of a tag.
 fn escaped(letter: char) -> impl Iterator<Item = char> {
     let is_low = letter <= ESCAPE;
@@ -69,6 +102,7 @@ mod tests {
             let (ours, theirs) = ([text(), text()], [text(), text()]);
             assert_eq!(spell(&ours).cmp(&spell(&theirs)), ours.cmp(&theirs), "{ours:?} {theirs:?}");
             assert_eq!(spell(&ours).matches('#').count(), 1);
+            assert_eq!(unescaped(&String::from_iter(ours[0].chars().flat_map(escaped))), ours[0]);
         }
     }
 }

@@ -253,6 +253,11 @@ pub(crate) enum RowCode {
     RuleBroken,
     #[strum(serialize = "error_cell", message = "A workbook's cell shows an error, such as #N/A")]
     ErrorCell,
+    #[strum(
+        serialize = "cancelled",
+        message = "The request was cancelled before the row was written"
+    )]
+    Cancelled,
 }
 
 impl Code for RowCode {}
@@ -264,6 +269,15 @@ impl utoipa::PartialSchema for RowCode {
 }
 
 impl RowCode {
+    /// Whether a row has it for what was sent, and not for what happened to it then.
+    pub fn is_the_senders_fault(self) -> bool {
+        use RowCode::*;
+        !matches!(
+            self,
+            RefusedByTable | Throttled | WriteFailed | RetriesExhausted | TooOld | Cancelled
+        )
+    }
+
     pub fn because(self, message: impl Into<String>) -> RowError {
         RowError { code: self, field: None, message: message.into(), hint: None }
     }

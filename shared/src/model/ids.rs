@@ -153,9 +153,11 @@ pub(crate) struct CopyId(pub u64);
 impl CopyId {
     /// The body as it arrived.
     pub const ORIGINAL: Self = Self(0);
+    /// The first copy of a replay, which a listing can tell from an arrival by this.
+    pub const REPLAY: Self = Self(1);
 
     pub fn new(clock: &Clock) -> Self {
-        Self(clock.random().max(1))
+        Self(clock.random().max(2))
     }
 }
 

@@ -26,11 +26,19 @@ pub struct Receipt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = "2026-03-01/prices.csv")]
     pub source: Option<String>,
+    /// For a replay, the request that it sends through again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, format = "uuid")]
+    pub replay_of: Option<RequestId>,
     pub status: Status,
     /// Present, and true, if `include=paused` was asked for and the request waits out a pause.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub paused: bool,
+    /// Likewise, if an operator has cancelled it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub cancelled: bool,
     #[schema(format = DateTime, example = "2026-03-01T11:00:02.113Z")]
     pub received_at: String,
     /// Present once the status is `completed`, `completed_with_errors` or `failed`.
@@ -106,7 +114,8 @@ impl FromStr for Status {
 /// Where one row stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, VariantArray)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum RowState {
+#[non_exhaustive]
+pub enum RowState {
     Waiting,
     Written,
     Superseded,
@@ -115,6 +124,14 @@ pub(crate) enum RowState {
     Deleted,
     Unchanged,
     Skipped,
+}
+
+impl FromStr for RowState {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(text.into_deserializer())
+    }
 }
 
 impl fmt::Display for RowState {

@@ -25,13 +25,17 @@ pub type SurveyVersion = Version<1>;
 
 /// The first character of a tag.
 pub const TAG: u8 = 1;
+/// What replaces it in a tag that has been reset, which then sorts below every row's.
+pub const RESET_TAG: u8 = 0;
 /// In the key of a retry round's marker.
 pub const ROUND_MARKER: &str = "v1";
 /// In the key of an envelope that set-aside rows share.
 pub const SHARED_ENVELOPE: &str = "v1";
 /// The sort key of a lease.
 pub const LEASE_ITEM: &str = "v1";
-/// The sort key of a pause switch.
+/// What the sort key of a tally of refusals starts with.
+pub const REFUSALS_ITEM: &str = "v1";
+/// The sort key of a dataset's switches.
 pub const PAUSE_ITEM: &str = "v1";
 /// The sort key of a write cap's bookings.
 pub const RATE_ITEM: &str = "v1";

@@ -98,6 +98,26 @@ pub enum SnapshotScope {
 pub struct Waivers {
     pub max_deleted: bool,
     pub age: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancelled: bool,
+}
+
+/// Where a request came from, if it was not sent through the API.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub source: Option<String>,
+    pub replay_of: Option<RequestId>,
+}
+
+impl Origin {
+    /// A file in the inbox cannot follow advice on headers.
+    pub fn with_own_advice(&self, refusal: &Refusal) -> Refusal {
+        let mut refusal = refusal.clone();
+        if self.source.is_some() && refusal.message.contains("`Content-Type") {
+            refusal.message += ". In the inbox, a name's ending such as .csv stands for that header, with the sender's `charset`";
+        }
+        refusal
+    }
 }
 
 /// The settings of a dataset that decide where in a body its records are.
@@ -266,6 +286,10 @@ impl Manifest {
 
     pub(super) fn key_names(&self) -> Vec<String> {
         self.key_column.iter().chain(&self.key_aliases).cloned().collect()
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin { source: self.source.clone(), replay_of: self.replay_of }
     }
 
     pub fn snapshot(&self) -> Option<SnapshotScope> {

@@ -19,12 +19,13 @@ use serde_json::value::RawValue;
 pub use csv::{CsvSettings, Escape};
 use findings::Findings;
 pub use manifest::{
-    BadLines, Description, Format, Layout, Manifest, Params, RecordStyle, SnapshotScope, Waivers,
-    XLSX_TYPE, encoding_named,
+    BadLines, Description, Format, Layout, Manifest, Origin, Params, RecordStyle, SnapshotScope,
+    Waivers, XLSX_TYPE, encoding_named,
 };
 pub use record::{CellKind, Cells, Content, Record};
 pub use table::{correction, folded};
 use text::{Lines, Text};
+pub use workbook::visible_sheets;
 
 use crate::model::{
     codes::{Refusal, RequestCode},

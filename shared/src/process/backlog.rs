@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use crate::{
     deployment::{DatasetRun, Deployment},
     ledger::PayloadRole,
+    model::ids::{CopyId, RequestId},
     run::Selection,
     store::{
         StoreError,
@@ -33,6 +34,11 @@ impl Pending {
     pub fn of(object: &Listed) -> Option<Self> {
         let key = PayloadKey::parse(&object.key).filter(|key| key.pending() == object.key)?;
         Some(Self { key, size: object.size })
+    }
+
+    /// Nothing for a replay, which no sender has sent.
+    pub fn arrival(&self) -> Option<RequestId> {
+        Some(self.key.request.id).filter(|_| self.key.copy_id != CopyId::REPLAY)
     }
 
     /// By its stored size. It may still inflate to more, or have many rows.
@@ -73,7 +79,7 @@ impl<'a> Scope<'a> {
 
     fn has(self, pending: &Pending) -> bool {
         let id = pending.key.request.id;
-        self.selection.has_request(id)
+        self.selection.has(&pending.key.request)
             && match self.subset {
                 Subset::All => true,
                 Subset::Small => pending.looks_small(),
@@ -85,12 +91,14 @@ impl<'a> Scope<'a> {
     /// The payloads, a page at a time, in order of arrival.
     pub fn pages(self, run: &DatasetRun<'a>) -> BoxStream<'a, Result<Vec<Pending>, StoreError>> {
         let listing = run.bucket.list(pending_prefix(&run.dataset.name));
+        let newest = run.newest_arrival.clone();
         let pages = listing.after(self.selection.first_id()).pages().map_ok(move |page| {
-            page.objects
-                .iter()
-                .filter_map(Pending::of)
-                .filter(|pending| self.has(pending))
-                .collect()
+            let all = page.objects.iter().filter_map(Pending::of);
+            let note = |pending: &Pending| {
+                let mut newest = newest.lock();
+                *newest = pending.arrival().max(*newest);
+            };
+            all.inspect(note).filter(|pending| self.has(pending)).collect()
         });
         pages.boxed()
     }
@@ -105,6 +113,7 @@ pub struct Backlog {
     pub requests: u64,
     pub bytes: u64,
     pub oldest_seconds: u64,
+    pub newest_arrival: Option<RequestId>,
     /// Objects that Forebay did not put there.
     pub strangers: u64,
     /// The count has reached the folder's end.
@@ -130,9 +139,10 @@ impl Backlog {
             for object in &page.objects {
                 match Pending::of(object) {
                     None => backlog.strangers += 1,
-                    Some(pending) if selection.has_request(pending.key.request.id) => {
+                    Some(pending) if selection.has(&pending.key.request) => {
                         backlog.requests += 1;
                         backlog.bytes += pending.size;
+                        backlog.newest_arrival = backlog.newest_arrival.max(pending.arrival());
                         oldest = oldest.min(object.modified);
                     }
                     Some(_) => {}

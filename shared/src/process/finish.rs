@@ -5,6 +5,7 @@ use crate::{
     deployment::DatasetRun,
     ledger::Edit,
     model::codes::{Code, Refusal, RequestCode},
+    payload::Origin,
     run::{
         Work,
         concurrently::{STORE_CALLS, any_order},
@@ -53,7 +54,7 @@ pub async fn archive_and_delete(
 async fn archive(run: &DatasetRun<'_>, finished: Finished) -> Result<Option<String>, Work> {
     match finished {
         Finished::ToArchive(Pending { key, size })
-            if run.deployment.stores.environment.archives =>
+            if run.deployment.stores.environment.archive_days > 0 =>
         {
             let copied = run.bucket.copy(&key.pending(), &key.archived(), size, None).await;
             let copied =
@@ -72,10 +73,11 @@ pub async fn reject_payload(
     pending: &Pending,
     head: Chunk,
     error: &Refusal,
-    source: Option<&str>,
+    origin: &Origin,
 ) -> Result<Finished, StoreError> {
     let request = &pending.key.request;
-    let edit = Edit::RejectPayload { payload: &pending.key, size: pending.size, error, source };
+    let error = &origin.with_own_advice(error);
+    let edit = Edit::RejectPayload { payload: &pending.key, size: pending.size, error, origin };
     let committed = run.ledger.commit(&ChunkKey::head(request), head, edit).await?;
     if !pending.is_obsolete(&committed.chunk) {
         return Err(reads_differently(error.code.as_str()));

@@ -35,6 +35,8 @@ impl Payloads<'_> {
             false => self.chosen_by_an_operator().await,
         };
         workers::note_throttling(self.run, self.lease);
+        let newest = *self.run.newest_arrival.lock();
+        self.lease.note(|notes| notes.last_arrival = notes.last_arrival.max(newest));
         work
     }
 

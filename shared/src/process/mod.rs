@@ -2,7 +2,9 @@
 //!
 //! The common path reads straight down: this file, `job`, `queue`, `small` (or `large`), `rows`, `finish`.
 
+pub mod arrivals;
 pub mod backlog;
+mod cancel;
 mod finish;
 mod job;
 mod large;
@@ -17,6 +19,7 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 
 use backlog::Backlog;
+pub(crate) use cancel::cancel;
 use job::Payloads;
 pub use workers::Assignment;
 pub(crate) use workers::work;
@@ -55,7 +58,10 @@ pub(crate) async fn process(
     }
     tasks.extend(repair::unfinished_rounds(deployment, &top, options));
     tasks.extend(repair::second_looks(deployment, &top, options));
+    // First, while what has just arrived is still pending.
+    let silences = arrivals::silences(deployment, options, &control.for_a_moment()).await;
     let mut report = run_tasks(deployment.clock, control, tasks).await;
+    silences.into_iter().for_each(|(name, silence)| report.add(&name, silence));
     if let Err(error) = &listed {
         for dataset in deployment.selected(&options.selection).filter(|dataset| dataset.inbox) {
             let own = report.datasets.entry(dataset.name.to_string()).or_default();

@@ -3,10 +3,15 @@
 use super::backlog::Pending;
 use crate::{
     deployment::DatasetRun,
-    ledger::{Decision, Edit, Reading},
+    ledger::{Decision, Edit, Reading, Rejections},
     mapping::{Item, Mapper, NoItem, RequestContext},
-    model::{codes::RowError, warnings::Warning},
-    payload::{BodySummary, Manifest, Record},
+    model::{
+        codes::{RowCode, RowError},
+        ids::RequestRef,
+        receipt::RowState,
+        warnings::Warning,
+    },
+    payload::{BodySummary, Manifest, Origin, Record},
     run::{
         Work,
         concurrently::{STORE_CALLS, in_order},
@@ -31,9 +36,9 @@ pub struct Payload {
     /// A snapshot's rows that equal their items.
     pub unchanged: RowSet,
     /// Why all of its rows are rejected.
-    pub too_old: Option<RowError>,
+    pub barred: Option<RowError>,
     warnings: Vec<Warning>,
-    pub source: Option<String>,
+    pub origin: Origin,
 }
 
 /// Waiting records of one chunk.
@@ -64,26 +69,23 @@ impl Payload {
             snapshot::ignored().add_to(&mut warnings);
         }
         warnings.retain(|warning| run.dataset.schema.shows(warning));
-        let (is_forced, source) = (manifest.waivers.age, manifest.source.clone());
+        let (waivers, origin) = (manifest.waivers, manifest.origin());
         let context = RequestContext::new(pending.key.request.clone(), manifest, envelope);
-        let too_old = run
-            .dataset
-            .outlived_by(context.original_request(), run.clock.now())
-            .filter(|_| !is_forced);
+        let barred = run.bar_on(&context, waivers);
         Self {
             pending: pending.clone(),
             context,
             total,
             unchanged: RowSet::default(),
-            too_old,
+            barred,
             warnings,
-            source,
+            origin,
         }
     }
 
     /// The item, or the outcome that its row has without a write.
     fn to_write<'i>(&self, row: u32, item: Result<Item<'i>, NoItem>) -> Result<Item<'i>, Outcome> {
-        match (item, &self.too_old) {
+        match (item, &self.barred) {
             (Err(reason), _) => Err(reason.into()),
             (_, Some(error)) => Err(Outcome::Rejected(error.clone())),
             _ if self.unchanged.has(row) => Err(Outcome::Unchanged),
@@ -98,7 +100,7 @@ impl Payload {
             copy_id: self.pending.key.copy_id,
             total: self.total,
             warnings,
-            source: self.source.as_deref().filter(|_| index == 0),
+            origin: Some(&self.origin).filter(|_| index == 0),
         }
     }
 }
@@ -108,23 +110,45 @@ pub async fn write_and_commit(
     run: &DatasetRun<'_>,
     parts: &[Part<'_>],
 ) -> Vec<Result<PartEnd, StoreError>> {
+    let earlier =
+        in_order(STORE_CALLS, parts.iter().map(|part| rejected_by_the_original(run, part))).await;
     let mut warnings: Vec<Vec<_>> = parts.iter().map(|_| Vec::new()).collect();
     let mapped =
         parts.iter().zip(&mut warnings).enumerate().flat_map(|(index, (part, warnings))| {
             let request =
                 parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
             let mapper = Mapper::new(&run.dataset.schema, &part.payload.context);
+            let earlier = &earlier[index];
             part.records.iter().map(move |(row, record)| {
                 let (item, of_row) = mapper.map_and_warn(*row, record);
                 warnings.push(of_row);
-                Mapped { item: part.payload.to_write(*row, item), request, part: index }
+                let item = match earlier {
+                    Err(_) => Err(Outcome::Waiting),
+                    Ok(earlier) if earlier.discarded.contains(row) => {
+                        Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
+                    }
+                    Ok(_) => part.payload.to_write(*row, item),
+                };
+                Mapped { item, request, part: index }
             })
         });
     let mut outcomes = run.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
-    let commits = parts.iter().zip(warnings).map(|(part, warnings)| {
-        commit(run, part, outcomes.by_ref().take(part.records.len()).collect(), warnings)
+    let commits = parts.iter().zip(warnings).zip(earlier).map(|((part, warnings), earlier)| {
+        let outcomes = outcomes.by_ref().take(part.records.len()).collect();
+        async move { commit(run, part, outcomes, warnings, earlier?).await }
     });
     in_order(STORE_CALLS, commits).await
+}
+
+/// A replay writes no row that was discarded, and keeps none that its original keeps.
+async fn rejected_by_the_original(
+    run: &DatasetRun<'_>,
+    part: &Part<'_>,
+) -> Result<Rejections, StoreError> {
+    let context = &part.payload.context;
+    let Some(id) = context.replay_of else { return Ok(Rejections::default()) };
+    let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index: part.index };
+    run.ledger.rejections(&key, &run.state.chunk(&key).await?).await
 }
 
 async fn commit(
@@ -132,11 +156,16 @@ async fn commit(
     part: &Part<'_>,
     outcomes: Vec<Outcome>,
     warnings: Vec<Vec<Warning>>,
+    earlier: Rejections,
 ) -> Result<PartEnd, StoreError> {
     let (payload, now) = (part.payload, run.clock.millis());
     let decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(warnings))
         .filter_map(|(((row, record), outcome), warnings)| {
-            Some(Decision { warnings, ..Decision::new(*row, record, outcome, 0, now)? })
+            let mut decision = Decision::new(*row, record, outcome, 0, now)?;
+            decision
+                .set_aside
+                .take_if(|_| decision.state == RowState::Rejected && earlier.all.contains(row));
+            Some(Decision { warnings, ..decision })
         })
         .collect();
     let edit = Edit::Decide {
@@ -151,6 +180,9 @@ async fn commit(
     let request = Work::done_if(
         is_closed_by_us && chunks_of(payload.total) == 1 && !committed.chunk.has_open_snapshot(),
     );
+    if committed.is_ours {
+        run.note_rejections(&decisions);
+    }
     run.reporter.committed(key.request.id, committed.counts, request);
     run.ledger.delete_stale(committed.stale).await?;
     Ok(PartEnd { chunk: committed.chunk, is_closed_by_us })

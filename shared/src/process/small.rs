@@ -128,10 +128,9 @@ async fn open(
         Err(refusal) if refusal.code == RequestCode::InflatedTooLarge => {
             opened.large.push(pending.clone())
         }
-        Err(refusal) => opened.finished.push(
-            finish::reject_payload(run, pending, head, &refusal, manifest.source.as_deref())
-                .await?,
-        ),
+        Err(refusal) => opened
+            .finished
+            .push(finish::reject_payload(run, pending, head, &refusal, &manifest.origin()).await?),
     }
     Ok(())
 }

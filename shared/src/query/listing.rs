@@ -12,7 +12,7 @@ use super::{PAGE_SCAN, ReplySize, receipts::listed_receipt};
 use crate::{
     deployment::Deployment,
     model::{
-        ids::{DatasetName, RequestId, RequestRef, SenderName},
+        ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
         receipt::{Receipt, Status},
     },
     store::{
@@ -30,6 +30,8 @@ pub struct Filter {
     pub before: Option<RequestId>,
     pub status: Option<Status>,
     pub limit: u16,
+    /// A sender has sent none of them.
+    pub with_replays: bool,
 }
 
 /// Receipts, newest first, and the cursor of the next page.
@@ -93,7 +95,10 @@ pub(super) async fn list_with(
             return Ok((receipts, previous));
         }
         let request = RequestRef { dataset: dataset.clone(), sender: sender.clone(), id };
-        match listed_receipt(deployment, &request, head).await?.filter(|it| filter.has(it.status)) {
+        match listed_receipt(deployment, &request, head)
+            .await?
+            .filter(|it| filter.has(it.status) && (filter.with_replays || it.replay_of.is_none()))
+        {
             Some(receipt) if !size.takes(&receipt) => return Ok((receipts, previous)),
             receipt => receipts.extend(receipt),
         }
@@ -109,7 +114,7 @@ pub(super) async fn newest_pending(
     sender: Option<&SenderName>,
     filter: Filter,
     count: usize,
-) -> Result<BTreeMap<RequestId, SenderName>, StoreError> {
+) -> Result<BTreeMap<RequestId, PayloadKey>, StoreError> {
     let (ids, mut found) = (filter.ids(), BTreeMap::new());
     if ids.is_empty() || !filter.has(Status::Pending) {
         return Ok(found);
@@ -117,14 +122,14 @@ pub(super) async fn newest_pending(
     let mut pages =
         deployment.stores.bucket().list(pending_prefix(dataset)).after(Some(ids.start)).pages();
     while let Some(page) = pages.try_next().await? {
-        for PayloadKey { request, .. } in
-            page.objects.iter().filter_map(|object| PayloadKey::parse(&object.key))
-        {
+        for key in page.objects.iter().filter_map(|object| PayloadKey::parse(&object.key)) {
+            let (request, is_shown) =
+                (&key.request, filter.with_replays || key.copy_id != CopyId::REPLAY);
             if request.id >= ids.end {
                 return Ok(found);
             }
-            if sender.is_none_or(|sender| *sender == request.sender) {
-                found.insert(request.id, request.sender);
+            if is_shown && sender.is_none_or(|sender| *sender == request.sender) {
+                found.insert(request.id, key);
             }
             if found.len() > count {
                 found.pop_first();

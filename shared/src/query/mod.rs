@@ -2,6 +2,7 @@
 
 mod diff;
 mod error_file;
+mod explain;
 mod listing;
 mod overview;
 mod parts;
@@ -15,14 +16,17 @@ pub(crate) use diff::diff;
 pub use diff::{Diff, DiffError, DiffKeys, Draft};
 pub(crate) use error_file::error_file;
 pub use error_file::{ErrorFile, FileKind};
+pub(crate) use explain::explain;
+pub use explain::{Candidate, Explanation, Provenance};
 pub(crate) use listing::{Filter, list};
-pub use overview::DatasetOverview;
-pub(crate) use overview::{check_tables, overview};
+pub use overview::{Blocked, DatasetOverview};
+pub(crate) use overview::{check_tables, overview, refusals};
 pub(crate) use parts::{Part, PartAnswer};
 pub use parts::{Unreadable, validate_in_parts};
-pub(crate) use receipts::{note_pause, receipt};
-pub(crate) use rows::{RowView, rows};
-pub(crate) use search::{find, requests};
+pub(crate) use receipts::{note_switches, receipt};
+pub use rows::RowView;
+pub(crate) use rows::rows;
+pub(crate) use search::{find, locate, requests, with_receipt};
 pub(crate) use validation::Validation;
 
 /// A page ends early rather than read more than this many chunks, or requests.

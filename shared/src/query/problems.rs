@@ -10,7 +10,7 @@ use crate::{
     mapping::{Mapper, schema::Schema},
     model::codes::{RowCode, RowError},
     payload::Record,
-    value::json::to_raw_json,
+    value::{Value, json::to_raw_json},
 };
 
 /// A JSON object of an item's key attributes.
@@ -36,6 +36,9 @@ impl From<RowError> for Fault {
 }
 
 pub fn key_of<'a>(schema: &Schema, mapper: Mapper<'a>, record: &'a Record) -> Option<Key> {
-    let names = schema.keys.iter().map(|key| key.name.as_str());
-    Some(to_raw_json(&BTreeMap::from_iter(names.zip(mapper.keys_of(record).ok()?))))
+    Some(key_json(schema, &mapper.keys_of(record).ok()?))
+}
+
+pub fn key_json(schema: &Schema, keys: &[Value]) -> Key {
+    to_raw_json(&BTreeMap::from_iter(schema.keys.iter().map(|key| key.name.as_str()).zip(keys)))
 }

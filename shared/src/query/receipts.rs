@@ -6,7 +6,7 @@ use crate::{
     deployment::Deployment,
     model::{
         codes::Code,
-        ids::RequestRef,
+        ids::{CopyId, RequestRef},
         receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
     },
     payload::Manifest,
@@ -39,7 +39,7 @@ pub async fn head(
     if !head.as_ref().is_ok_and(Chunk::exists) {
         if let Some(manifest) = pending_manifest(deployment, request).await? {
             let mut unread = Chunk::default();
-            unread.source = manifest.source;
+            unread.set_origin(&manifest.origin());
             return Ok(Some(unread));
         }
         // It may have been processed between the two looks.
@@ -59,7 +59,14 @@ async fn pending_manifest(
             || settings.datasets.get(&request.dataset).is_some_and(|dataset| dataset.inbox);
     let key = match may_be_a_copy {
         true => bucket.find_pending(&request.dataset, request.id).await?,
-        false => Some(PayloadKey::original(request.clone())),
+        false => {
+            let original =
+                bucket.manifest(&PayloadKey::original(request.clone()).pending()).await?;
+            if original.is_some() {
+                return Ok(original);
+            }
+            Some(PayloadKey { request: request.clone(), copy_id: CopyId::REPLAY })
+        }
     };
     match key.filter(|key| key.request == *request) {
         Some(key) => bucket.manifest(&key.pending()).await,
@@ -67,13 +74,13 @@ async fn pending_manifest(
     }
 }
 
-/// Says on an unfinished request's receipt whether its dataset is paused. A receipt is worth having
+/// Says on a receipt whether its request waits out a pause, or is cancelled. It is worth having
 /// without that, so the state table may fail.
-pub async fn note_pause(deployment: &Deployment, receipt: &mut Receipt) {
-    if matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying) {
-        receipt.paused =
-            deployment.stores.state().is_paused(&receipt.dataset).await.unwrap_or(false);
-    }
+pub async fn note_switches(deployment: &Deployment, receipt: &mut Receipt) {
+    let switches = deployment.stores.state().switches(&receipt.dataset).await.unwrap_or_default();
+    let waits = matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying);
+    receipt.paused = switches.paused && waits;
+    receipt.cancelled = switches.cancelled.contains(&receipt.request_id);
 }
 
 /// For a list, which leaves out a receipt that has expired, or that this release cannot read.
@@ -136,7 +143,9 @@ async fn receipt_from(
         sender: request.sender.clone(),
         source: head.source.clone(),
         status,
+        replay_of: head.replay_of,
         paused: false,
+        cancelled: false,
         received_at: fixed_width(request.id.received_at()),
         finished_at: Timestamp::from_millisecond(updated_at)
             .ok()

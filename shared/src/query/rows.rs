@@ -35,35 +35,35 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct RowView {
     /// The record's position in the request, from 0.
-    pub row: u32,
-    pub state: RowState,
+    pub(crate) row: u32,
+    pub(crate) state: RowState,
     /// Where the record starts in the file, or its row in the sheet, from 1. This and the rest are
     /// null or empty unless the row is kept for a retry or as rejected.
     #[schema(required, example = 3)]
-    pub line: Option<u32>,
+    pub(crate) line: Option<u32>,
     /// The item's key attributes, if they can be read.
     #[schema(required, value_type = Option<Object>, example = json!({"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}))]
-    pub key: Option<Key>,
+    pub(crate) key: Option<Key>,
     /// With the next three, the first of `errors`.
     #[schema(required)]
-    pub code: Option<RowCode>,
+    pub(crate) code: Option<RowCode>,
     #[schema(required, example = "score")]
-    pub field: Option<String>,
+    pub(crate) field: Option<String>,
     #[schema(required)]
-    pub message: Option<String>,
+    pub(crate) message: Option<String>,
     #[schema(required)]
-    pub hint: Option<String>,
+    pub(crate) hint: Option<String>,
     /// The error that the row was set aside with, and those of its other fields.
-    pub errors: Vec<Fault>,
+    pub(crate) errors: Vec<Fault>,
     /// The record as it was sent. A row of a table is an object of strings.
     #[schema(required, value_type = Value)]
-    pub record: Option<Record>,
+    pub(crate) record: Option<Record>,
     /// Present, and true, if `record` is null only because no reply could hold it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     record_too_large: bool,
     #[serde(skip)]
-    pub format: Option<Format>,
+    pub(crate) format: Option<Format>,
 }
 
 /// Takes rows until it is full.

@@ -9,18 +9,18 @@ use super::{
     Filter, PAGE_SCAN,
     listing::{list_with, newest_pending},
     receipt,
-    receipts::listed_receipt,
+    receipts::{listed_receipt, note_switches},
 };
 use crate::{
     deployment::Deployment,
     model::{
-        ids::{DatasetName, RequestId, RequestRef, SenderName},
+        ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
         receipt::{Receipt, Status},
     },
     run::Selection,
     store::{
         Class, StoreError,
-        bucket::keys::{ChunkKey, PENDING, SetAside},
+        bucket::keys::{ChunkKey, PENDING, PayloadKey, SetAside, archive_prefix},
     },
 };
 
@@ -31,6 +31,38 @@ const GUESSES: usize = 100;
 type Pairs = BTreeSet<(DatasetName, SenderName)>;
 
 pub async fn find(deployment: &Deployment, id: RequestId) -> Result<Option<Receipt>, StoreError> {
+    let Some(request) = with_receipt(deployment, id).await? else { return Ok(None) };
+    let mut found = receipt(deployment, &request).await?;
+    if let Some(receipt) = &mut found {
+        note_switches(deployment, receipt).await;
+    }
+    Ok(found)
+}
+
+/// The request with this id, also if all that is left of it is in the archive.
+pub async fn locate(
+    deployment: &Deployment,
+    id: RequestId,
+) -> Result<Option<RequestRef>, StoreError> {
+    let mut found = with_receipt(deployment, id).await?;
+    for dataset in deployment.settings.dataset_names() {
+        if found.is_none() {
+            found = deployment
+                .stores
+                .bucket()
+                .find_under(&archive_prefix(dataset), id)
+                .await?
+                .map(|(key, _)| key.request);
+        }
+    }
+    Ok(found)
+}
+
+/// Its receipt may have expired a moment ago.
+pub async fn with_receipt(
+    deployment: &Deployment,
+    id: RequestId,
+) -> Result<Option<RequestRef>, StoreError> {
     let guesses = Some(allowed_pairs(deployment)).filter(|pairs| pairs.len() <= GUESSES);
     let mut found = with_head(deployment, guesses.unwrap_or_default(), id).await?;
     // The bucket comes before the whole table, so that a request that is processed meanwhile is there.
@@ -46,10 +78,7 @@ pub async fn find(deployment: &Deployment, id: RequestId) -> Result<Option<Recei
     if found.is_none() {
         found = with_head(deployment, pairs_in_use(deployment).await?, id).await?;
     }
-    match found {
-        Some(request) => receipt(deployment, &request).await,
-        None => Ok(None),
-    }
+    Ok(found)
 }
 
 pub async fn requests(
@@ -58,9 +87,24 @@ pub async fn requests(
     status: Option<Status>,
     limit: usize,
 ) -> Result<Vec<Receipt>, StoreError> {
+    let mut receipts = selected(deployment, selection, status, limit).await?;
+    for dataset in BTreeSet::from_iter(receipts.iter().map(|receipt| receipt.dataset.clone())) {
+        let cancelled = deployment.stores.state().switches(&dataset).await?.cancelled;
+        receipts.iter_mut().for_each(|it| it.cancelled |= cancelled.contains(&it.request_id));
+    }
+    Ok(receipts)
+}
+
+async fn selected(
+    deployment: &Deployment,
+    selection: &Selection,
+    status: Option<Status>,
+    limit: usize,
+) -> Result<Vec<Receipt>, StoreError> {
     let filter = Filter {
         since: selection.since,
-        before: None,
+        before: selection.end_id(),
+        with_replays: true,
         status,
         limit: limit.min(PAGE_SCAN.into()) as u16,
     };
@@ -69,8 +113,11 @@ pub async fn requests(
             receipts_of(deployment, with_code(deployment, selection).await?, filter, limit).await
         }
         Some(id) if selection.has_request(id) => {
-            let is_selected =
-                |it: &Receipt| filter.has(it.status) && selection.has_dataset(it.dataset.as_str());
+            let is_selected = |it: &Receipt| {
+                filter.has(it.status)
+                    && selection.has_dataset(it.dataset.as_str())
+                    && selection.has_sender(&it.sender)
+            };
             Ok(find(deployment, id).await?.filter(is_selected).into_iter().collect())
         }
         Some(_) => Ok(Vec::new()),
@@ -89,12 +136,10 @@ async fn newest(
         if selection.has_dataset(dataset.as_str()) {
             // Some of them may be under way, and so not `pending`.
             let count = limit.saturating_add(PAGE_SCAN.into());
-            let found = newest_pending(deployment, &dataset, None, filter, count).await?;
-            pending.extend(found.into_iter().map(|(id, sender)| RequestRef {
-                dataset: dataset.clone(),
-                sender,
-                id,
-            }));
+            let found =
+                newest_pending(deployment, &dataset, selection.sender.as_ref(), filter, count)
+                    .await?;
+            pending.extend(found.into_values());
         }
     }
     let pending = receipts_of(deployment, pending, filter, limit).await?;
@@ -104,8 +149,11 @@ async fn newest(
     } else {
         pairs_in_use(deployment).await?
     };
-    pairs.retain(|(dataset, _)| selection.has_dataset(dataset.as_str()));
+    pairs.retain(|(dataset, sender)| {
+        selection.has_dataset(dataset.as_str()) && selection.has_sender(sender)
+    });
     for (dataset, sender) in pairs {
+        filter.before = selection.end_id();
         loop {
             let (receipts, next) =
                 list_with(deployment, &dataset, &sender, filter, BTreeSet::new()).await?;
@@ -127,19 +175,27 @@ async fn newest(
 /// The `limit` newest receipts of these requests that pass the filter.
 async fn receipts_of(
     deployment: &Deployment,
-    mut requests: Vec<RequestRef>,
+    mut requests: Vec<PayloadKey>,
     filter: Filter,
     limit: usize,
 ) -> Result<Vec<Receipt>, StoreError> {
-    requests.sort_by_key(|request| Reverse(request.id));
-    requests.dedup();
+    requests.sort_by_key(|key| Reverse(key.request.id));
+    requests.dedup_by_key(|key| key.request.id);
     let mut receipts = Vec::new();
     for requests in requests.chunks(GUESSES) {
-        let keys: Vec<_> = requests.iter().map(ChunkKey::head).collect();
+        let keys: Vec<_> = requests.iter().map(|key| ChunkKey::head(&key.request)).collect();
         let heads = deployment.stores.state().chunks(&keys).await?;
-        for (request, head) in requests.iter().zip(heads) {
+        for (key @ PayloadKey { request, copy_id }, mut head) in requests.iter().zip(heads) {
             if receipts.len() == limit {
                 return Ok(receipts);
+            }
+            // Only a copy can be a replay, or a file from the inbox.
+            if let Some(unread) =
+                head.as_mut().ok().filter(|head| !head.exists() && *copy_id != CopyId::ORIGINAL)
+                && let Ok(Some(manifest)) =
+                    deployment.stores.bucket().manifest(&key.pending()).await
+            {
+                unread.set_origin(&manifest.origin());
             }
             receipts.extend(
                 listed_receipt(deployment, request, head).await?.filter(|it| filter.has(it.status)),
@@ -153,11 +209,18 @@ async fn receipts_of(
 async fn with_code(
     deployment: &Deployment,
     selection: &Selection,
-) -> Result<Vec<RequestRef>, StoreError> {
+) -> Result<Vec<PayloadKey>, StoreError> {
     let (mut requests, ledger) = (Vec::new(), deployment.ledger());
     for dataset in deployment.selected(selection) {
         for kind in [SetAside::Failed, SetAside::Rejected] {
-            requests.extend(ledger.census(kind, &dataset.name, selection).await?.requests);
+            requests.extend(
+                ledger
+                    .census(kind, &dataset.name, selection)
+                    .await?
+                    .requests
+                    .into_iter()
+                    .map(PayloadKey::original),
+            );
         }
     }
     Ok(requests)
@@ -193,7 +256,7 @@ async fn pairs_in_use(deployment: &Deployment) -> Result<Pairs, StoreError> {
     }
 }
 
-fn allowed_pairs(deployment: &Deployment) -> Pairs {
+pub(super) fn allowed_pairs(deployment: &Deployment) -> Pairs {
     let (settings, mut pairs) = (&deployment.settings, Pairs::new());
     for sender in &settings.senders {
         pairs.extend(sender.datasets.iter().map(|dataset| (dataset.clone(), sender.name.clone())));

@@ -1,10 +1,12 @@
-//! Works on what `process` has left behind: retry, redrive, discard, replay and second looks.
+//! Works on what `process` has left behind: retry, redrive, discard, replay, reset and second looks.
 //!
 //! The first three are one `walk` over a dataset's set-aside objects, each with its own action.
 
 mod orphans;
 mod replay;
 mod reprocess;
+mod rerank;
+mod reset;
 mod retry;
 mod round;
 mod second_look;
@@ -12,6 +14,7 @@ mod walk;
 
 use futures::{FutureExt, future::BoxFuture};
 
+pub use reset::{Reset, reset_key, reset_scope};
 pub use retry::{retry, unfinished_rounds};
 pub use second_look::second_looks;
 use walk::{Action, Walk};
@@ -29,7 +32,11 @@ pub async fn redrive(deployment: &Deployment, options: &Run) -> RunReport {
         let walk =
             Walk { run, options, action: Action::Redrive, started }.over(SetAside::Rejected, &[]);
         let redrive = async move {
-            if options.dry_run { walk.await } else { run.writer.if_allowed(walk).await }
+            match options.dry_run {
+                true if run.attempt(run.writer.read_switches()).await.is_some() => walk.await,
+                true => Work::Remains,
+                false => run.writer.if_allowed(walk).await,
+            }
         };
         redrive.boxed()
     })
@@ -51,6 +58,19 @@ pub async fn replay(deployment: &Deployment, options: &Run) -> RunReport {
         run.finish(replay::replay(run, options)).boxed()
     })
     .await
+}
+
+/// Tries the selected failed rows, outside any round.
+pub async fn retry_now(run: &DatasetRun<'_>, options: &Run) -> Work {
+    let started = run.clock.millis() + 1;
+    Walk { run, options, action: Action::Retry, started }.over(SetAside::Failed, &[]).await
+}
+
+/// Says so if a cancelled request is to be left out, as it is unless it is named.
+fn is_left_out(run: &DatasetRun<'_>, options: &Run, id: RequestId) -> bool {
+    let is_left_out = run.writer.is_cancelled(id) && options.selection.request.is_none();
+    run.reporter.update(|report| report.left_out.extend(is_left_out.then_some(id)));
+    is_left_out
 }
 
 /// Says so if a request is too old to be redriven or replayed without force.

@@ -1,45 +1,83 @@
 //! Puts archived payloads back under `pending/`, each as a new request that names its original.
 
-use futures::TryStreamExt;
+use std::collections::BTreeMap;
 
+use futures::TryStreamExt;
+use parking_lot::Mutex;
+
+use super::{
+    rerank,
+    walk::{Action, Walk},
+};
 use crate::{
     deployment::DatasetRun,
-    model::ids::{RequestId, RequestRef},
+    model::ids::{CopyId, RequestId, RequestRef},
     payload::Waivers,
     run::{
-        Run, Work,
+        Budget, Run, Selection, Work,
         concurrently::{STORE_CALLS, any_order},
     },
     store::{
         StoreError,
-        bucket::keys::{PayloadKey, archive_prefix},
+        bucket::keys::{ChunkKey, PayloadKey, SetAside, archive_prefix},
     },
 };
 
 pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreError> {
-    let (selection, mut work) = (&options.selection, Work::Done);
+    run.writer.read_switches().await?;
+    if options.dry_run {
+        let count = |_, _| async {
+            run.reporter.update(|report| report.requests += 1);
+            Ok(Work::Done)
+        };
+        return each_archived(run, options, count).await;
+    }
+    let mut work = Work::Done;
+    if !run.dataset.schema.version.is_empty() {
+        // Older than any of the replays, whose rows then replace what this leaves.
+        let generation = RequestId::new(&run.clock);
+        work &=
+            each_archived(run, options, |key, size| rerank::correct(run, key, size, generation))
+                .await?;
+    }
+    let replays = &Mutex::new(BTreeMap::new());
+    let queue = |key: PayloadKey, size| async move {
+        let replay = replay_one(run, &key, size, options).await?;
+        replays.lock().extend(replay.map(|id| (key.request.id, id)));
+        Ok(Work::Done)
+    };
+    work &= each_archived(run, options, queue).await?;
+    let replays = std::mem::take(&mut *replays.lock());
+    Ok(work & discard_earlier_replays(run, options, &replays).await?)
+}
+
+async fn each_archived<F: Future<Output = Result<Work, StoreError>> + Send>(
+    run: &DatasetRun<'_>,
+    options: &Run,
+    visit: impl Fn(PayloadKey, u64) -> F + Sync,
+) -> Result<Work, StoreError> {
+    let (selection, mut work, visit) = (&options.selection, Work::Done, &visit);
     let mut pages =
         run.bucket.list(archive_prefix(&run.dataset.name)).after(selection.first_id()).pages();
     while let Some(page) = pages.try_next().await? {
-        let selected: Vec<_> = (page.objects.iter())
-            .filter_map(|object| Some((PayloadKey::parse(&object.key)?, object.size)))
-            .filter(|(key, _)| selection.has_request(key.request.id))
-            .filter(|(key, _)| !super::is_too_old(run, options, key.request.id))
-            .collect();
-        if options.dry_run {
-            run.reporter.update(|report| report.requests += selected.len() as u64);
-        } else {
-            let replays = selected.into_iter().map(|(key, size)| async move {
-                let replayed = replay_one(run, &key, size, options.force).await;
-                replayed.map_or_else(
-                    |error| run.reporter.failed(Some(key.request.id), error),
-                    |()| Work::Done,
-                )
-            });
-            work &= Work::from_iter(any_order(STORE_CALLS, replays).await);
-        }
-        // The listing starts at that request.
-        if selection.request.is_some() {
+        let archived = page
+            .objects
+            .iter()
+            .filter_map(|object| Some((PayloadKey::parse(&object.key)?, object.size)));
+        let archived = Vec::from_iter(archived);
+        let last = archived.last().map(|(key, _)| key.request.id);
+        let selected = archived.into_iter().filter(|(PayloadKey { request, .. }, _)| {
+            selection.has(request)
+                && !super::is_left_out(run, options, request.id)
+                && !super::is_too_old(run, options, request.id)
+        });
+        let visits = selected.map(|(key, size)| async move {
+            let id = key.request.id;
+            visit(key, size).await.unwrap_or_else(|error| run.reporter.failed(Some(id), error))
+        });
+        work &= Work::from_iter(any_order(STORE_CALLS, visits).await);
+        // The listing starts at the first that is selected.
+        if selection.request.is_some() || selection.end_id().is_some_and(|end| last >= Some(end)) {
             break;
         }
     }
@@ -50,22 +88,63 @@ async fn replay_one(
     run: &DatasetRun<'_>,
     original: &PayloadKey,
     size: u64,
-    is_forced: bool,
-) -> Result<(), StoreError> {
+    options: &Run,
+) -> Result<Option<RequestId>, StoreError> {
     let Some(mut manifest) = run.bucket.manifest(&original.archived()).await? else {
-        return Ok(());
+        return Ok(None);
     };
     manifest.replay_of = Some(original.request.id);
     // What was allowed for the original was allowed for the table as it was then.
-    manifest.waivers = Waivers { age: is_forced, max_deleted: false };
+    let cancelled = run.writer.is_cancelled(original.request.id);
+    manifest.waivers = Waivers { age: options.force, max_deleted: false, cancelled };
     let id = RequestId::new(&run.clock);
-    let replay = PayloadKey::original(RequestRef { id, ..original.request.clone() });
-    if run.bucket.copy(&original.archived(), &replay.pending(), size, Some(&manifest)).await? {
-        run.reporter.finished(id);
-        run.reporter.update(|report| {
-            report.requests += 1;
-            report.replays.insert(original.request.id, id);
-        });
+    let replay = PayloadKey {
+        request: RequestRef { id, ..original.request.clone() },
+        copy_id: CopyId::REPLAY,
+    };
+    if !run.bucket.copy(&original.archived(), &replay.pending(), size, Some(&manifest)).await? {
+        return Ok(None);
     }
-    Ok(())
+    run.reporter.finished(id);
+    run.reporter.update(|report| {
+        report.requests += 1;
+        report.replays.insert(original.request.id, id);
+    });
+    Ok(Some(id))
+}
+
+/// A replay has all the rows of an earlier one, and would keep the bad ones a second time.
+async fn discard_earlier_replays(
+    run: &DatasetRun<'_>,
+    options: &Run,
+    replays: &BTreeMap<RequestId, RequestId>,
+) -> Result<Work, StoreError> {
+    let Some(oldest) = replays.keys().next() else { return Ok(Work::Done) };
+    let since = Selection { since: Some(oldest.received_at()), ..Selection::default() };
+    let kept = run.ledger.census(SetAside::Rejected, &run.dataset.name, &since).await?.requests;
+    let (keys, mut work) = (Vec::from_iter(kept.iter().map(ChunkKey::head)), Work::Done);
+    for (key, head) in keys.iter().zip(run.state.chunks(&keys).await?) {
+        let newest = head.ok().and_then(|head| replays.get(&head.replay_of?));
+        if newest.is_some_and(|newest| key.request.id < *newest) {
+            let selection = Selection { request: Some(key.request.id), ..Selection::default() };
+            let options = &Run { selection, ..options.clone() };
+            // Its own report, since these are not what the replay has done.
+            let quiet = DatasetRun {
+                reporter: run.reporter.apart(),
+                ..DatasetRun::new(
+                    run.deployment,
+                    run.dataset,
+                    Budget::among(1, run.control.clone()),
+                )
+            };
+            let walk = Walk {
+                run: &quiet,
+                options,
+                action: Action::Discard,
+                started: run.clock.millis() + 1,
+            };
+            work &= walk.under(SetAside::Rejected.folder(&key.request), &[]).await;
+        }
+    }
+    Ok(work)
 }

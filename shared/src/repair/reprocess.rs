@@ -43,6 +43,9 @@ pub async fn rows(walk: Walk<'_>, key: &SetAsideKey, visit: &mut Visit) -> Resul
         untouched: &untouched,
     };
     let committed = run.ledger.commit(&key.chunk, visit.chunk.clone(), edit).await?;
+    if committed.is_ours && walk.action == Action::Retry {
+        run.note_rejections(&decisions);
+    }
     run.reporter.committed(context.request.id, committed.counts, Work::Remains);
     visit.changed = visit.changed.or(committed.is_ours.then_some(context.request.id));
     visit.own_revisions.extend(committed.is_ours.then_some(committed.chunk.revision));
@@ -80,11 +83,14 @@ pub async fn decide(
         untouched.extend(selected);
         return Decided { decisions: Vec::new(), untouched, work: Work::Remains };
     }
-    let too_old =
-        run.dataset.outlived_by(original, run.clock.now()).filter(|_| action == Action::Retry);
+    if action == Action::Redrive && super::is_left_out(run, options, original) {
+        untouched.extend(selected);
+        return Decided { decisions: Vec::new(), untouched, work: Work::Done };
+    }
+    let barred = run.bar_on(context, Waivers::default()).filter(|_| action == Action::Retry);
     let mapper = Mapper::new(&run.dataset.schema, context);
     let mapped = selected.iter().map(|row| {
-        let item = too_old
+        let item = barred
             .clone()
             .map_or_else(|| mapper.map(row.row, &row.record), |error| Err(error.into()));
         Mapped { item: item.map_err(Outcome::from), request: 0, part: 0 }
@@ -145,14 +151,19 @@ pub async fn payload(
         // The rejected copy stays until `process` has read the new one.
         let Some(manifest) = run.bucket.manifest(&key.to_string()).await? else { return Ok(()) };
         let (mut manifest, options) = (manifest.pinned_to(run.dataset.layout()), walk.options);
-        if super::is_too_old(run, options, manifest.replay_of.unwrap_or(key.chunk.request.id)) {
+        let original = manifest.replay_of.unwrap_or(key.chunk.request.id);
+        if super::is_too_old(run, options, original) || super::is_left_out(run, options, original) {
             return Ok(());
         }
         // Only for the one snapshot whose counts the operator has seen.
         let is_held =
             head.error.as_ref().is_some_and(|error| error.code == RequestCode::TooManyDeletes);
         let max_deleted = is_held && options.allow_deletes && options.selection.request.is_some();
-        manifest.waivers = Waivers { max_deleted, age: options.force };
+        manifest.waivers = Waivers {
+            max_deleted,
+            age: options.force,
+            cancelled: run.writer.is_cancelled(original),
+        };
         let copy =
             PayloadKey { request: key.chunk.request.clone(), copy_id: CopyId::new(&run.clock) };
         run.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;

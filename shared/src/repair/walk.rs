@@ -56,8 +56,12 @@ pub struct Visit {
 impl Walk<'_> {
     /// Passes over the objects with the keys in `except`.
     pub async fn over(self, kind: SetAside, except: &[String]) -> Work {
+        self.under(kind.prefix(&self.run.dataset.name), except).await
+    }
+
+    pub async fn under(self, prefix: String, except: &[String]) -> Work {
         let mut changed = BTreeSet::new();
-        let work = self.run.finish(self.over_pages(kind, except, &mut changed)).await;
+        let work = self.run.finish(self.over_pages(prefix, except, &mut changed)).await;
         changed.into_iter().for_each(|request| self.run.reporter.finished(request));
         work
     }
@@ -70,12 +74,12 @@ impl Walk<'_> {
     /// `changed` has the requests that have been changed, and not yet reported as finished.
     async fn over_pages(
         self,
-        kind: SetAside,
+        prefix: String,
         except: &[String],
         changed: &mut BTreeSet<RequestId>,
     ) -> Result<Work, StoreError> {
         let (run, selection, mut work) = (self.run, &self.options.selection, Work::Done);
-        let mut pages = run.bucket.list(kind.prefix(&run.dataset.name)).pages();
+        let mut pages = run.bucket.list(prefix).pages();
         while let Some(mut page) = pages.try_next().await? {
             let end = page.objects.last().filter(|_| page.has_next).map(|last| last.key.clone());
             let elsewhere = |key: &SetAsideKey| {
@@ -100,7 +104,7 @@ impl Walk<'_> {
             let envelopes: Vec<_> =
                 page.objects.iter().filter_map(|object| EnvelopeKey::parse(&object.key)).collect();
             for key in envelopes {
-                if selection.has_request(key.0.id)
+                if selection.has(&key.0)
                     && !self.options.dry_run
                     && let Err(error) = run.ledger.delete_envelope_if_unused(&key).await
                 {
@@ -157,6 +161,11 @@ impl Walk<'_> {
             Err(error) => {
                 return Visit { work: self.failed(keys[0].chunk.request.id, error), ..visit };
             }
+        }
+        if self.action == Action::Redrive
+            && super::is_left_out(self.run, self.options, keys[0].chunk.request.id)
+        {
+            return visit;
         }
         for key in keys {
             if self.run.control.is_over() {

@@ -36,6 +36,12 @@ impl RunControl {
         Self::new(self.deadline, &self.stop)
     }
 
+    /// For a side job that must not use up the run.
+    pub fn for_a_moment(&self) -> Self {
+        let writes = Instant::now() + self.deadline.time_to_write() / 10;
+        Self::new(Deadline { writes, ..self.deadline }, &self.stop)
+    }
+
     /// Asks not to be stopped for another dataset's sake while the token lives, because the work
     /// so far would be lost.
     pub fn ask_for_overtime(&self) -> TaskTrackerToken {

@@ -17,6 +17,7 @@ mod work;
 pub(crate) use control::{Risk, RunControl};
 pub(crate) use deadline::Deadline;
 pub(crate) use lease::{Lease, Leases};
+pub(crate) use notes::Notes;
 pub use options::{Run, Selection};
 pub use report::{DatasetReport, Progress, RunReport};
 pub(crate) use reporter::{Observer, Reporter};

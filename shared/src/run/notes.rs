@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::versions::LeaseNotesVersion;
+use crate::model::{ids::RequestId, versions::LeaseNotesVersion};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +16,9 @@ pub struct Notes {
     /// The table held back the last run that wrote to it.
     #[serde(default)]
     pub throttled: bool,
+    /// The newest request that a run has seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_arrival: Option<RequestId>,
 }
 
 /// An object that runs have died on.

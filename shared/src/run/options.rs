@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Deadline, RunControl};
 use crate::model::{
     codes::{Code, RequestCode, RowCode},
-    ids::{DatasetName, RequestId},
+    ids::{DatasetName, RequestId, RequestRef, SenderName},
 };
 
 /// Narrows a command. The default selects everything.
@@ -19,6 +19,9 @@ pub struct Selection {
     pub request: Option<RequestId>,
     /// Requests that arrived at this time or later.
     pub since: Option<Timestamp>,
+    /// Requests that arrived before this time.
+    pub until: Option<Timestamp>,
+    pub sender: Option<SenderName>,
     /// Set-aside rows, or unreadable payloads, with this error code.
     pub code: Option<String>,
 }
@@ -28,9 +31,23 @@ impl Selection {
         self.dataset.as_ref().is_none_or(|dataset| dataset.as_str() == name)
     }
 
+    pub(crate) fn has(&self, request: &RequestRef) -> bool {
+        self.has_request(request.id) && self.has_sender(&request.sender)
+    }
+
+    pub(crate) fn has_sender(&self, sender: &SenderName) -> bool {
+        self.sender.as_ref().is_none_or(|selected| selected == sender)
+    }
+
+    /// No selected request sorts at this or later.
+    pub(crate) fn end_id(&self) -> Option<RequestId> {
+        self.until.map(RequestId::before)
+    }
+
     pub(crate) fn has_request(&self, id: RequestId) -> bool {
         self.request.is_none_or(|request| request == id)
             && self.first_id().is_none_or(|first| id >= first)
+            && self.end_id().is_none_or(|end| id < end)
     }
 
     pub(crate) fn has_code(&self, code: &str) -> bool {
@@ -43,7 +60,12 @@ impl Selection {
     }
 
     pub(crate) fn is_whole_datasets(&self) -> bool {
-        self.request.is_none() && self.since.is_none() && self.code.is_none()
+        let Self { dataset: _, request, since, until, sender, code } = self;
+        request.is_none()
+            && since.is_none()
+            && until.is_none()
+            && sender.is_none()
+            && code.is_none()
     }
 
     /// Every code that [`code`](Self::code) can be.

@@ -1,6 +1,6 @@
 //! What a run did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -30,6 +30,15 @@ pub struct DatasetReport {
     pub removed: u64,
     /// Payloads that turned out to be unreadable, and snapshots that were held.
     pub failed_requests: u64,
+    /// The rejected rows that raise the alarm.
+    #[serde(skip)]
+    pub(crate) alarming_rows: u64,
+    /// Nothing has arrived for longer than `expect_every`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
+    /// Cancelled requests that a redrive or a replay has left out.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out: BTreeSet<RequestId>,
     pub writes_sent: u64,
     pub writes_throttled: u64,
     /// Pending requests when the run began, counted up to 10,000.
@@ -97,6 +106,9 @@ impl DatasetReport {
         self.rows += other.rows;
         self.removed += other.removed;
         self.failed_requests += other.failed_requests;
+        self.alarming_rows += other.alarming_rows;
+        self.silent |= other.silent;
+        self.left_out.extend(other.left_out);
         self.writes_sent += other.writes_sent;
         self.writes_throttled += other.writes_throttled;
         self.backlog += other.backlog;

@@ -28,6 +28,11 @@ impl Reporter {
         Self { dataset, report: Arc::default(), observer }
     }
 
+    /// For work on the side, which is neither counted nor observed.
+    pub fn apart(&self) -> Self {
+        Self::new(self.dataset.clone(), None)
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut DatasetReport)) {
         change(&mut self.report.lock());
     }

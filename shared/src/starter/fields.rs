@@ -84,7 +84,7 @@ impl<'a> Fields<'a> {
             [] => {}
             [only] => page.line(setting(only)),
             both => page.ask(
-                "Is the comma in a number such as 1,234 a decimal comma, or does it group thousands?".into(),
+                "Do numbers such as 1,234 or 1.234 have a decimal comma or a decimal point? Until that is said, a comma rejects its row, and a point is decimal.".into(),
                 "Remove the # before the mark that is the decimal one:",
                 &Vec::from_iter(both.iter().map(setting)),
             ),
@@ -196,7 +196,7 @@ fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
         })
     };
     let mut separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
-    let is_needed = numbers().any(|numbers| !numbers.are_plain);
+    let is_needed = numbers().any(|numbers| !numbers.are_plain || numbers.may_be_grouped);
     separators.retain(|it| is_needed && numbers().all(|numbers| numbers.separators.contains(it)));
     for guess in guesses.iter_mut().flatten() {
         if separators.is_empty() && matches!(guess, Guess::Number(numbers) if !numbers.are_plain) {

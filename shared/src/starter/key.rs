@@ -29,10 +29,20 @@ pub struct Choice {
 
 /// As in `id`, `order_id` and `deviceId`.
 pub fn is_named_like_a_code(name: &str) -> bool {
-    let last = name.rsplit(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
+    let last = last_word(name);
     CODE_WORDS.contains(&last.to_lowercase().as_str())
         || last.ends_with("Id")
         || last.ends_with("Code")
+}
+
+/// As in `Order No.`. It may be a count all the same, so its type is left to its values.
+fn is_named_like_a_serial(name: &str) -> bool {
+    ["no", "nr", "num", "number"]
+        .contains(&last_word(name.trim_end_matches('.')).to_lowercase().as_str())
+}
+
+fn last_word(name: &str) -> &str {
+    name.rsplit(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default()
 }
 
 /// How unlikely a column is to be in the key. Nothing if it cannot be.
@@ -50,6 +60,7 @@ fn cost(column: &Column, guess: &Guess) -> Option<u32> {
         Guess::Unknown | Guess::Json => return None,
         _ if ["id", "uuid", "sku"].contains(&name.to_lowercase().as_str()) => 1,
         Guess::Text | Guess::Number(_) if is_named_like_a_code(name) => 2,
+        Guess::Text | Guess::Number(_) if is_named_like_a_serial(name) => 3,
         Guess::Text | Guess::Time(_) => 4,
         Guess::Number(numbers) if numbers.are_whole => MEASURE,
         Guess::Number(_) | Guess::Boolean => 20,

@@ -6,6 +6,8 @@ mod page;
 mod sample;
 mod types;
 
+use std::num::NonZeroU32;
+
 use bytes::Bytes;
 
 use fields::Fields;
@@ -15,15 +17,18 @@ use sample::Sample;
 use crate::{
     config::Settings,
     model::{
-        codes::{RequestCode, quoted},
+        codes::{RequestCode, listed, quoted},
         ids::DatasetName,
     },
-    payload::{BadLines, CsvSettings, Description, Format, Layout, Manifest},
+    payload::{
+        BadLines, CsvSettings, Description, Format, Layout, Manifest, RecordStyle, visible_sheets,
+    },
     query::Unreadable,
 };
 
 /// Those that may stand between the parts of a key.
 const SEPARATORS: [&str; 5] = ["#", "|", "~", "^", "\u{1f}"];
+const NAME_THE_HEADER: &str = "If titles stand above the header, start again with `--header-line`";
 
 /// A settings file for one dataset.
 #[derive(Debug)]
@@ -36,20 +41,28 @@ pub struct Starter {
     pub rows: usize,
 }
 
+/// Where a sample's table is, if it would not be found.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct TablePlace {
+    pub sheet: Option<String>,
+    pub header_line: Option<NonZeroU32>,
+}
+
 impl Starter {
-    /// `sheet` is for a workbook.
+    /// Fails if the sample cannot be read, or has no rows.
     pub fn fitted_to(
         dataset: &DatasetName,
         content_type: &str,
-        sheet: Option<&str>,
+        place: &TablePlace,
         body: Bytes,
     ) -> Result<Self, Unreadable> {
-        let csv = &CsvSettings::default();
+        let csv = &CsvSettings { header_line: place.header_line, ..CsvSettings::default() };
         let layout = Layout {
             records: None,
             key_names: &[],
             csv,
-            sheet,
+            sheet: place.sheet.as_deref(),
             bad_lines: BadLines::Refuse,
             takes_null: false,
         };
@@ -62,9 +75,12 @@ impl Starter {
         manifest.records = wrapped.as_ref().map(|(pointer, _)| pointer.clone());
         let sample = Sample::read(&manifest, &body)?;
         if sample.rows == 0 {
-            return Err(RequestCode::NotRecords
-                .because("it has no rows to learn from; give a sample with some")
-                .into());
+            let message =
+                match sample.misfits > 0 && manifest.format.record_style() == RecordStyle::Cells {
+                    true => format!("no row fits what was taken for its header. {NAME_THE_HEADER}"),
+                    false => "it has no rows to learn from; give a sample with some".into(),
+                };
+            return Err(RequestCode::NotRecords.because(message).into());
         }
 
         let (mut page, fields) = (Page::default(), Fields::of(&sample, manifest.format));
@@ -75,6 +91,7 @@ impl Starter {
             sample.rows
         ));
         page.line(format!("\n[datasets.{dataset}]"));
+        write_place(&mut page, &manifest, &body);
         write_reading(&mut page, &manifest, &sample, wrapped);
         write_key(&mut page, dataset, &sample, &fields);
         fields.write_spelling(&mut page);
@@ -90,6 +107,28 @@ impl Starter {
     }
 }
 
+fn write_place(page: &mut Page, manifest: &Manifest, body: &[u8]) {
+    match (&manifest.sheet, manifest.format) {
+        (Some(sheet), Format::Xlsx) => page.line(format!("sheet = {}", string(sheet))),
+        (None, Format::Xlsx) => {
+            if let [first, others @ ..] = visible_sheets(body).as_slice()
+                && !others.is_empty()
+            {
+                let others = listed(others.iter().map(String::as_str));
+                let question = format!(
+                    "Is the table on the sheet {}? The workbook also has {others}.",
+                    quoted(first)
+                );
+                page.ask(question, "If not, start again with `--sheet`.", &[]);
+            }
+        }
+        _ => {}
+    }
+    if let Some(line) = manifest.csv.header_line {
+        page.line(format!("csv.header_line = {line}"));
+    }
+}
+
 /// Where the records are, and what is doubtful about that.
 fn write_reading(
     page: &mut Page,
@@ -97,9 +136,6 @@ fn write_reading(
     sample: &Sample,
     wrapped: Option<(String, usize)>,
 ) {
-    if let Some(sheet) = manifest.sheet.as_ref().filter(|_| manifest.format == Format::Xlsx) {
-        page.line(format!("sheet = {}", string(sheet)));
-    }
     if let Some((pointer, length)) = wrapped {
         page.comment(&format!("The body is one object, with {length} objects in this array. If it is itself the record, remove this, and fit the rest to it."));
         page.line(format!("records = {}", string(&pointer)));
@@ -119,7 +155,18 @@ fn write_reading(
             "Are {} rows of the sample broken? They are no objects, or do not fit the header, and will be rejected.",
             sample.misfits
         );
+        let question = match manifest.format.record_style() {
+            RecordStyle::Cells => format!("{question} {NAME_THE_HEADER}."),
+            RecordStyle::Json => question,
+        };
         page.ask(question, "`forebay send --dry-run` shows them.", &[]);
+    }
+    if sample.error_cells > 0 {
+        let question = format!(
+            "Can the {} cells with an error such as #DIV/0! be mended? Their rows will be rejected.",
+            sample.error_cells
+        );
+        page.ask(question, "If they stand for no value, list them in `null_values`.", &[]);
     }
 }
 

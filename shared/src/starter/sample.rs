@@ -45,6 +45,7 @@ pub struct Sample {
     pub rows: usize,
     /// Rows that are no objects, or do not fit the header.
     pub misfits: usize,
+    pub error_cells: usize,
     pub is_whole: bool,
     pub warnings: Vec<Warning>,
 }
@@ -75,9 +76,13 @@ impl Sample {
                         CellKind::Time => Origin::TimeCell,
                         CellKind::Text | CellKind::Error => Origin::TextCell,
                     };
+                    // `#N/A` may stand for none. Any other error says nothing of its column's type.
+                    let is_error = cells.kind(at) == CellKind::Error && text != "#N/A";
+                    self.error_cells += usize::from(is_error);
                     self.set(
                         vec![name.into()],
-                        Some((origin, text.into())).filter(|_| !text.trim().is_empty()),
+                        Some((origin, text.into()))
+                            .filter(|_| !is_error && !text.trim().is_empty()),
                     );
                 }
             }

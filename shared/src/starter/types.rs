@@ -1,5 +1,7 @@
 //! The type that fits every value of a column, tried with the conversions that will read them.
 
+use std::net::Ipv4Addr;
+
 use jiff::tz::TimeZone;
 
 use super::sample::{Column, Origin};
@@ -32,6 +34,8 @@ pub struct Numbers {
     /// Whether they can be read with no `decimal_separator`, and under which ones.
     pub are_plain: bool,
     pub separators: Vec<DecimalSeparator>,
+    /// Each point in them could also group thousands, as in `1.200`.
+    pub may_be_grouped: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,10 +90,11 @@ fn are_truths(values: &Values<'_>) -> bool {
             .any(|pair| are_all(pair) && pair.into_iter().all(has))
 }
 
-/// As a number it would lose its leading zero or its plus, or is too long to be an amount.
+/// As a number it would lose its leading zero or its plus, or is an address, or too long for an amount.
 fn is_code(text: &str) -> bool {
     let has_no_point = !text.contains(['.', ',']);
     matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+        || text.parse::<Ipv4Addr>().is_ok()
         || (has_no_point && (text.len() > 15 || text.contains(['e', 'E']) && !text.contains('-')))
 }
 
@@ -104,7 +109,11 @@ fn numbers(values: &Values<'_>) -> Option<Numbers> {
     let separators = [DecimalSeparator::Point, DecimalSeparator::Comma];
     let separators = Vec::from_iter(separators.into_iter().filter(|it| read(Some(*it)).is_some()));
     let are_whole = plain.as_ref().is_some_and(|all| all.iter().all(Decimal::is_whole));
+    let has_point =
+        |(origin, text): &(Origin, &str)| *origin == Origin::TextCell && text.contains('.');
+    let may_be_grouped = separators.len() > 1 && values.iter().any(has_point);
     (plain.is_some() || !separators.is_empty()).then_some(Numbers {
+        may_be_grouped,
         are_whole,
         are_plain: plain.is_some(),
         separators,

@@ -1,8 +1,12 @@
 //! DynamoDB's attributes, as both kinds of table read and write them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::value::RawValue;
+
+use crate::value::json::to_raw_json;
 
 pub type Attributes = HashMap<String, AttributeValue>;
 
@@ -33,4 +37,27 @@ pub fn rough_bytes(item: &Attributes) -> usize {
         }
     }
     item.iter().map(|(name, value)| name.len() + of(value)).sum()
+}
+
+/// For people to read. Numbers keep their digits, sets are lists, and bytes are base64.
+pub fn plain_json(value: &AttributeValue) -> Box<RawValue> {
+    let number = |digits: &String| {
+        RawValue::from_string(digits.clone()).unwrap_or_else(|_| to_raw_json(digits))
+    };
+    match value {
+        AttributeValue::S(text) => to_raw_json(text),
+        AttributeValue::N(digits) => number(digits),
+        AttributeValue::Bool(truth) => to_raw_json(truth),
+        AttributeValue::B(bytes) => to_raw_json(&BASE64_STANDARD.encode(bytes)),
+        AttributeValue::Ss(texts) => to_raw_json(texts),
+        AttributeValue::Ns(numbers) => to_raw_json(&Vec::from_iter(numbers.iter().map(number))),
+        AttributeValue::Bs(all) => {
+            to_raw_json(&Vec::from_iter(all.iter().map(|bytes| BASE64_STANDARD.encode(bytes))))
+        }
+        AttributeValue::L(list) => to_raw_json(&Vec::from_iter(list.iter().map(plain_json))),
+        AttributeValue::M(map) => to_raw_json(&BTreeMap::from_iter(
+            map.iter().map(|(name, value)| (name, plain_json(value))),
+        )),
+        _ => to_raw_json(&()),
+    }
 }

@@ -105,6 +105,10 @@ impl StoreError {
         )
     }
 
+    pub(crate) fn is_denied(&self) -> bool {
+        self.code.starts_with("AccessDenied") || self.code == "HTTP 403"
+    }
+
     /// The service's own words.
     pub(crate) fn detail(&self) -> String {
         self.source.to_string()

@@ -9,6 +9,7 @@ mod connections;
 mod error;
 pub mod state;
 pub mod table;
+pub mod trials;
 
 use std::sync::{Arc, LazyLock};
 

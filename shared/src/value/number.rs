@@ -154,6 +154,23 @@ impl Decimal {
         }
     }
 
+    /// The reverse.
+    pub fn from_sortable(text: &str) -> Option<Self> {
+        if text == "o" {
+            return Self::from_json("0").ok();
+        }
+        let (power, digits) = (text.get(1..4)?.parse::<i32>().ok()?, text.get(4..)?);
+        let plain = match digits.strip_suffix('~') {
+            None => format!("0.{digits}e{}", power - 499),
+            Some(complement) => {
+                let digits =
+                    complement.chars().map(|digit| char::from_digit(9 - digit.to_digit(10)?, 10));
+                format!("-0.{}e{}", digits.collect::<Option<String>>()?, 501 - power)
+            }
+        };
+        Self::from_json(&plain).ok().filter(|number| number.sortable() == text)
+    }
+
     pub fn is_below(&self, other: &Self) -> bool {
         self.sortable() < other.sortable()
     }
@@ -261,6 +278,7 @@ mod tests {
         for _ in 0..20_000 {
             let ((a, first), (b, second)) = (draw(), draw());
             assert_eq!(first.scaled(6), Some(a));
+            assert_eq!(Decimal::from_sortable(&first.sortable()).as_ref(), Some(&first));
             assert_eq!((first.sortable() + "#").cmp(&(second.sortable() + "#")), a.cmp(&b));
         }
     }

@@ -1,8 +1,9 @@
-//! Writes items to a dataset's table, and gives each row an [`Outcome`]. It stores nothing else.
+//! Writes items to a dataset's table, and gives each row an [`Outcome`].
 //!
 //! `plan` decides which rows go together, and `execute` carries that out through `batch` and
 //! `single`. Every call first waits for the `pacer`. With deletes or snapshots, rows first pass the `gate`.
 
+mod allowance;
 mod batch;
 mod cap;
 mod execute;
@@ -12,12 +13,12 @@ mod outcome;
 mod pacer;
 mod permit;
 mod plan;
+mod retag;
 mod single;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use backon::Retryable;
-use tokio::time::sleep;
+use parking_lot::Mutex;
 
 use batch::BatchWriter;
 use cap::Cap;
@@ -33,13 +34,16 @@ use crate::{
     config::Dataset,
     mapping::Item,
     model::clock::Clock,
-    run::{Reporter, RunControl, Work},
-    store::{Class, StoreError, Stores, backoff, state::StateTable, table::DataTable},
+    run::{Reporter, RunControl},
+    store::{
+        Stores,
+        state::{StateTable, switches::Switches},
+        table::DataTable,
+    },
 };
 
 /// The items that one plan holds in memory.
 const PLAN_BYTES: usize = 2 << 20;
-const PAUSE_POLL: Duration = Duration::from_secs(10);
 
 /// What mapping made of a record.
 pub struct Mapped<'d> {
@@ -66,6 +70,10 @@ pub struct RowWriter<'a> {
     batches: BatchWriter<'a>,
     streak: NewKeyStreak,
     gate: Option<Gate<'a>>,
+    /// As they were when the run began, if they could be read.
+    switches: Mutex<Option<Switches>>,
+    /// Why the table has taken nothing.
+    blocked: Mutex<Option<String>>,
     control: RunControl,
     reporter: Reporter,
 }
@@ -88,6 +96,8 @@ impl<'a> RowWriter<'a> {
             batches: BatchWriter::new(table, pacer.clone()),
             streak: NewKeyStreak::default(),
             gate: Gate::of(stores, clock, dataset),
+            switches: Mutex::default(),
+            blocked: Mutex::default(),
             dataset,
             table,
             state,
@@ -95,47 +105,6 @@ impl<'a> RowWriter<'a> {
             control,
             reporter,
         }
-    }
-
-    /// Runs `work`, which may write, if the dataset is not paused and its table has the right keys.
-    /// A pause that comes later stops the writing. The report says why.
-    pub async fn if_allowed(&self, work: impl Future<Output = Work>) -> Work {
-        if !self.may_write().await {
-            return Work::Remains;
-        }
-        tokio::select! {
-            biased;
-            work = work => work,
-            never = self.watch_for_pause() => match never {},
-        }
-    }
-
-    async fn watch_for_pause(&self) -> Infallible {
-        loop {
-            sleep(PAUSE_POLL).await;
-            if matches!(self.state.is_paused(&self.dataset.name).await, Ok(true)) {
-                self.reporter.update(|report| report.paused = true);
-                self.control.stop();
-            }
-        }
-    }
-
-    async fn may_write(&self) -> bool {
-        let checks =
-            futures::future::join(self.state.is_paused(&self.dataset.name), self.check_keys());
-        match self.control.until_over(checks).await {
-            Some((Ok(false), Ok(()))) => return true,
-            Some((Ok(true), _)) => self.reporter.update(|report| report.paused = true),
-            Some((_, Err(error)) | (Err(error), _)) => self.table_takes_nothing(&error),
-            None => {}
-        }
-        self.control.stop();
-        false
-    }
-
-    async fn check_keys(&self) -> Result<(), StoreError> {
-        let check = || self.table.check_keys();
-        check.retry(backoff::table_check()).when(|error| error.class != Class::Configuration).await
     }
 
     /// An outcome for each row, in order. Those that the end of the run cuts off are waiting.
@@ -188,10 +157,5 @@ impl<'a> RowWriter<'a> {
 
     pub fn totals(&self) -> Totals {
         self.pacer.totals()
-    }
-
-    fn table_takes_nothing(&self, why: &StoreError) {
-        self.reporter.table_unavailable(self.table.name(), why);
-        self.control.stop();
     }
 }

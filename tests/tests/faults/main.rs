@@ -2,6 +2,7 @@
 
 mod crashes;
 mod deadlines;
+mod doctor;
 mod fairness;
 mod inbox;
 mod kills;

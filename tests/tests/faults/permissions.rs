@@ -10,7 +10,7 @@ use forebay_tests::{
 
 use crate::{wait, within};
 
-const SETTINGS: &str = r#"
+pub const SETTINGS: &str = r#"
 max_retry_runs = 2
 inbox = true
 

@@ -15,7 +15,8 @@ async fn every_command_has_help_with_an_example_of_its_own_flags() {
         .collect();
     assert_eq!(
         commands.join(" "),
-        "dev init check token send diff status requests process retry redrive discard replay pause resume"
+        "dev init check doctor token send diff status requests rows explain process retry redrive discard \
+         replay cancel reset pause resume"
     );
 
     for command in commands {

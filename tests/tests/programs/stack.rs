@@ -12,7 +12,7 @@ const NO_SUCH_STACK: &str = "<ErrorResponse><Error><Code>ValidationError</Code>\
     <Message>Stack does not exist</Message></Error></ErrorResponse>";
 
 /// The template's outputs, each with the value that it has when `dev` stands for the stack.
-fn outputs(dev: &Dev) -> String {
+pub fn outputs(dev: &Dev) -> String {
     let variables = &dev.stores.variables;
     let outputs = TEMPLATE["Outputs"].as_mapping().unwrap().iter().map(|(key, output)| {
         let value = match output["Value"].as_str().unwrap() {

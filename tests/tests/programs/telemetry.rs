@@ -37,6 +37,9 @@ async fn an_eventful_day() -> (String, [Vec<Value>; 3]) {
 async fn logs_are_json_lines_with_the_request_id_and_no_token_or_record() {
     let (id, logs) = an_eventful_day().await;
 
+    let refusals = logs[0].iter().filter(|line| line["message"] == "refused");
+    let named = Value::from_iter(refusals.map(|line| json!([line["dataset"], line["sender"]])));
+    assert_eq!(named, json!([["readings", "default"], ["readings", null]]));
     for log in logs {
         assert!(log.iter().any(|line| line["requestId"] == id), "{log:#?}");
         let text = Value::from(log).to_string();
@@ -99,16 +102,20 @@ async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_na
     for name in ["RowsDeleted", "RowsUnchanged", "ItemsRemoved"] {
         assert_eq!((sums.insert(name.into(), 0), mirrored[name]), (None, 1), "{name}");
     }
+    assert_eq!((sums["RowsToLookAt"], mirrored.get("RowsToLookAt")), (1, None));
+    sums.insert("DatasetsSilent".into(), mirrored["DatasetsSilent"]);
     assert_eq!(sums.into_keys().collect::<BTreeSet<_>>(), metrics_in_the_template());
 }
 
-/// Gives the log of process.
+/// With a bad row that is not to raise the alarm, and a silent dataset. Gives the log of process.
 async fn a_day_of_snapshots() -> Vec<Value> {
-    let dev = Dev::idle(&catalogue("replace", &format!("{DELETES}{SNAPSHOTS}"))).await;
+    let settings = catalogue("replace", &format!("{DELETES}{SNAPSHOTS}alarm_on_rejected = false"));
+    let dev = Dev::idle(&format!("{settings}{QUIET}")).await;
+    dev.fall_silent().await;
     let process = dev.function_with("process", &[("FOREBAY_STACK", "shop")]).await;
-    for words in ["a=1 b=1 c=1", "a=1 -b"] {
+    for words in ["a=1 b=1 c=1 d=x", "a=1 -b"] {
         dev.write("file.json", products(words));
-        dev.json("send file.json --snapshot --param rev=1").await;
+        dev.json("send file.json --dataset d --snapshot --param rev=1").await;
         process.tick().await;
     }
     process.log()

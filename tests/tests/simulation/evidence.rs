@@ -175,6 +175,9 @@ impl Witness {
         }
         let is_refused = str::from_utf8(&answer.body).unwrap().contains("ConditionalCheckFailed");
         let key = json["Key"]["pk"]["S"].as_str().unwrap_or_default();
+        if json["Item"]["pk"]["S"] == "refusals" {
+            return;
+        }
         if operation == "PutItem" && answer.status == 200 {
             self.see_commit(entry);
         } else if operation == "PutItem" {

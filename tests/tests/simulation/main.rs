@@ -12,6 +12,7 @@ mod mirror;
 mod model;
 mod paths;
 mod pauses;
+mod repairs;
 mod runs;
 mod scenario;
 mod seeds;
@@ -31,7 +32,7 @@ use crate::{
     world::World,
 };
 
-const QUICK_SEEDS: u64 = 10;
+const QUICK_SEEDS: u64 = 13;
 const SOAK_SEEDS: u64 = 200;
 
 /// A seed's calls, and the paths that it reached.

@@ -235,7 +235,8 @@ async fn a_large_receipt_expires_whole_and_only_once_nothing_is_set_aside() {
     assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
     assert_eq!(app.summary(&id).await, "completed_with_errors: 1099 written, 1 rejected");
     app.assert_drained().await;
-    tokio::time::sleep(Duration::from_secs(31 * 86_400)).await;
+    // With a discarded row, it outlasts the archive by two days.
+    tokio::time::sleep(Duration::from_secs(33 * 86_400)).await;
     assert_eq!(app.get(&format!("d/requests/{id}")).await.problem(), (404, "unknown_request"));
 }
 

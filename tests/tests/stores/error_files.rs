@@ -205,3 +205,17 @@ async fn a_file_that_no_reply_holds_comes_only_in_parts_that_were_asked_for() {
     assert!(ids.eq((0..600).map(|row| format!("r{row}"))));
     assert_eq!(cells_of(&app.error_file(&id, XLSX, "").await.bytes).len(), 601);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_short_row_stays_rejected_and_a_date_is_read_by_its_pattern_again() {
+    for media_type in ["text/csv", XLSX] {
+        let fields = format!("{NUMBER}\nday = {{ type = 'date', parse = '%Y-%d-%m' }}");
+        let app = App::start(&dataset("", &fields)).await;
+        let id = run(&app, CSV, "id,ts,n,day\na,1,x,2026-01-03\nb,1,5\n").await;
+        let again =
+            run(&app, &[("content-type", media_type)], corrected(&app, &id, media_type).await)
+                .await;
+        assert_eq!(app.summary(&again).await, "completed_with_errors: 1 written, 1 rejected");
+        assert_eq!(app.stores.items().await["a/1"]["day"], "2026-03-01");
+    }
+}

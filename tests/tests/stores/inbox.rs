@@ -142,3 +142,12 @@ async fn a_paused_datasets_file_is_a_pending_request_that_says_so_when_asked() {
     assert!(name.ends_with(receipt["source"].as_str().unwrap().strip_prefix('…').unwrap()));
     assert!(app.receipt(&id.to_string()).await.get("paused").is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_whose_name_hides_its_format_is_told_to_change_that() {
+    let app = App::start(&dataset("inbox = true", "")).await;
+    app.drop_file("d/default/a.txt", "id,ts\na,1\n").await;
+    app.process().await;
+    let error = app.receipts().await.remove(0).error.unwrap();
+    assert!(error.message.contains("a name's ending such as .csv"), "{error:?}");
+}

@@ -20,14 +20,6 @@ struct Life {
     outcomes: &'static [&'static str],
 }
 
-fn kill_at(app: &App, target: usize, kill: &Fault) {
-    let (mut calls, fault) = (0, kill.clone());
-    app.faults.set(move |_| {
-        calls += 1;
-        if calls == target { fault.clone() } else { Fault::None }
-    });
-}
-
 /// Each life has a shop of its own, so that all can share their stores. False if there are not
 /// that many calls.
 async fn live(app: &App, life: &Life, target: usize, kill: &Fault) -> bool {

@@ -1,13 +1,14 @@
 //! Settings that are fitted to a sample, and then have to load it.
 
-use forebay_core::Starter;
+use forebay_core::{Starter, TablePlace};
 use forebay_tests::{App, gzip, repository, workbooks::*};
 use serde_json::json;
 
 use crate::support::*;
 
 fn fit(content_type: &str, body: impl Into<bytes::Bytes>) -> Starter {
-    Starter::fitted_to(&"d".parse().unwrap(), content_type, None, body.into()).unwrap()
+    Starter::fitted_to(&"d".parse().unwrap(), content_type, &TablePlace::default(), body.into())
+        .unwrap()
 }
 
 /// Uncomments each line that has one of these texts.
@@ -120,9 +121,39 @@ fn a_doubtful_key_or_table_is_asked_about_and_a_sample_without_rows_refused() {
     );
     assert!(asked("a,b\n1,\n,2\n").contains("Which field names a row?"));
     assert!(asked("id,n\na,1\nb,2\nTotal,3\n").contains("possible_footer"));
-    let error = Starter::fitted_to(&"d".parse().unwrap(), "application/json", None, "[]".into())
-        .unwrap_err();
+    assert!(asked("id;n\na;1.200\nb;30\n").contains("decimal point"));
+    assert_eq!(asked("id,ip,n\na,192.168.100.200,1.5\nb,10.100.100.101,1.200\n"), "");
+    assert!(fit("text/csv", "Order No.,Customer\n1,a\n2,b\n").settings.contains("D#{Order No.}"));
+    let error = Starter::fitted_to(
+        &"d".parse().unwrap(),
+        "application/json",
+        &TablePlace::default(),
+        "[]".into(),
+    )
+    .unwrap_err();
     assert!(error.to_string().contains("no rows to learn from"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_that_may_be_elsewhere_is_asked_about_and_can_be_pointed_to() {
+    let titled = "Supplier:,Acme\nExported:,today\nsku,qty,price\na,1,2\nb,1,2\n";
+    assert!(fit("text/csv", titled).questions.concat().contains("`--header-line`"));
+    let mut place = TablePlace::default();
+    place.header_line = 3.try_into().ok();
+    let starter =
+        Starter::fitted_to(&"d".parse().unwrap(), "text/csv", &place, titled.into()).unwrap();
+    assert_eq!(load(&starter.settings, "text/csv", titled).await.1, "completed: 2 written");
+
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let broken = rust_xlsxwriter::Formula::new("=1/0").set_result("#DIV/0!");
+    fill(book.add_worksheet(), "sku,qty\na,1\nb").unwrap().write(2, 1, broken).unwrap();
+    book.add_worksheet().set_name("Products").unwrap();
+    let Starter { settings, questions, .. } = fit(XLSX, book.save_to_buffer().unwrap());
+    assert!(
+        questions[0].contains("also has \"Products\"")
+            && questions[1].contains("1 cells with an error")
+    );
+    assert!(settings.contains("qty = { type = \"number\" }"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use bigdecimal::BigDecimal;
-use forebay_tests::{App, DATASET, Reply};
+use forebay_tests::{App, DATASET, Reply, faults::Fault};
 use serde_json::{Value, value::RawValue};
 
 pub const CSV: &[(&str, &str)] = &[("content-type", "text/csv")];
@@ -58,8 +58,9 @@ pub fn assert_refused(reply: &Reply, status: u16, code: &str, words: &str) {
 
 pub async fn assert_nothing_stored(app: &App) {
     assert_eq!(app.stores.keys("").await, [""; 0]);
-    for table in ["FOREBAY_TABLE", "FOREBAY_STATE_TABLE"] {
-        assert_eq!(app.stores.count(&app.stores.variables[table]).await, 0, "{table}");
+    assert_eq!(app.stores.count(&app.stores.variables["FOREBAY_TABLE"]).await, 0);
+    for item in app.stores.scan(&app.stores.variables["FOREBAY_STATE_TABLE"]).await {
+        assert_eq!(item["pk"].as_s().unwrap(), "refusals");
     }
 }
 
@@ -102,3 +103,12 @@ pub async fn stored_records(app: &App) -> std::collections::HashMap<String, Attr
 }
 
 pub const WORKBOOK: &[(&str, &str)] = &[("content-type", forebay_tests::workbooks::XLSX)];
+
+/// Gives this fault to the call with that number, from 1.
+pub fn kill_at(app: &App, target: usize, kill: &Fault) {
+    let (mut calls, fault) = (0, kill.clone());
+    app.faults.set(move |_| {
+        calls += 1;
+        if calls == target { fault.clone() } else { Fault::None }
+    });
+}

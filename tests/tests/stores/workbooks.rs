@@ -205,3 +205,41 @@ async fn a_key_that_a_number_cell_has_rounded_is_pointed_out() {
     assert_eq!(receipt["warnings"][0]["code"], "suspicious_key");
     assert_eq!(item_keys(&app).await, ["12345678901234600000/1"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn codes_and_times_of_day_are_known_by_any_of_their_formats() {
+    let endless = "0".repeat(100_000);
+    let cells = [
+        (12_345_678.0, r"00000\-0000", "012345678"),
+        (1067.0, "[$-407]00000", "01067"),
+        (5.0, "0.00", "5"),
+        (7.0, &endless, &format!("{:038}", 7)),
+        (0.40625, r#"h"시" mm"분""#, "09:45:00"),
+        (0.40625, "h AM/PM", "09:45:00"),
+        (1.0, "hh:mm", "24:00:00"),
+        (46_082.5, "hh:mm", "2026-03-01 12:00:00"),
+    ];
+    for (value, format, expected) in cells {
+        let app = App::start(DATASET).await;
+        let body = workbook(|sheet| {
+            fill(sheet, "id,ts,v\na,1")?.write_with_format(1, 2, value, &shown_as(format))
+        });
+        run(&app, WORKBOOK, body).await;
+        assert_eq!(app.stores.items().await["a/1"]["v"], expected, "{value}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_zero_that_a_program_saves_for_every_formula_is_no_value() {
+    let app = App::start(DATASET).await;
+    let body = workbook(|sheet| fill(sheet, "id,ts,v\na,1")?.write(1, 2, Formula::new("=B2*2")));
+    assert_refused(
+        &app.post("d/requests", WORKBOOK, body.clone()).await,
+        400,
+        "invalid_workbook",
+        "C2 has no saved value",
+    );
+    let calculated = |xml: String| xml.replace(" fullCalcOnLoad=\"1\"", "");
+    run(&app, WORKBOOK, with_part(&body, "xl/workbook.xml", calculated)).await;
+    assert_eq!(app.stores.items().await["a/1"]["v"], "0");
+}

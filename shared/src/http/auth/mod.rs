@@ -1,14 +1,11 @@
 //! Who is calling: by a bearer token, or else a signature, or else a token in another place.
 
-mod secrets;
 mod tokens;
 
 use http::{
     HeaderMap,
     header::{AUTHORIZATION, ORIGIN},
 };
-
-pub use secrets::Secrets;
 
 use super::Api;
 use crate::{

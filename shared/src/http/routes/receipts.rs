@@ -4,7 +4,7 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::error_file;
@@ -42,7 +42,7 @@ pub struct RowPage {
 
 /// Get a receipt
 #[utoipa::path(get, path = "/v1/datasets/{dataset}/requests/{requestId}", params(
-    ("include" = Option<String>, Query, pattern = "^paused$", description = "`paused` also says whether the dataset is paused"),
+    ("include" = Option<String>, Query, pattern = "^paused$", description = "`paused` also says whether the dataset is paused, and the request cancelled"),
 ), responses(
     (status = 200, description = "The receipt", body = Receipt),
 ))]
@@ -51,7 +51,7 @@ pub async fn get_receipt(call: Call) -> Result<Json<Receipt>, Problem> {
     let mut receipt =
         query::receipt(deployment, &call.request()?).await?.ok_or_else(unknown_request)?;
     if call.values("include").any(|part| part == "paused") {
-        query::note_pause(deployment, &mut receipt).await;
+        query::note_switches(deployment, &mut receipt).await;
     }
     Ok(Json(receipt))
 }
@@ -80,6 +80,7 @@ pub async fn list_requests(call: Call) -> Result<Json<RequestPage>, Problem> {
     });
     let filter = Filter {
         since: since.transpose()?.map(|time| time.timestamp()),
+        with_replays: false,
         before: call.parameter("cursor", CURSOR)?,
         status: call.parameter(
             "status",
@@ -108,7 +109,7 @@ pub async fn list_requests(call: Call) -> Result<Json<RequestPage>, Problem> {
 ))))]
 pub async fn list_rows(call: Call) -> Result<Response, Problem> {
     let state = |name: &str| {
-        RowState::deserialize(name.trim().into_deserializer()).map_err(|_: serde::de::value::Error| {
+        name.trim().parse::<RowState>().map_err(|_| {
             invalid(format!("`state` has {}; give any of waiting, written, superseded, deleted, unchanged, skipped, retrying and rejected", quoted(name)))
         })
     };

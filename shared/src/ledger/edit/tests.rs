@@ -108,7 +108,7 @@ fn a_large_payload_is_begun_once() {
 #[test]
 fn a_payload_is_rejected_only_while_no_copy_has_been_read() {
     let (error, [original, redriven]) = (&refusal(), &[payload(0), payload(7)]);
-    let reject = |payload| Edit::RejectPayload { source: None, payload, size: 1, error };
+    let reject = |payload| Edit::RejectPayload { origin: &NO_ORIGIN, payload, size: 1, error };
     assert!(reject(original).apply(&Chunk::default()).is_some());
     assert!(reject(original).apply(&unreadable()).is_none(), "it is rejected already");
     assert!(

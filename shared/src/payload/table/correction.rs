@@ -27,6 +27,12 @@ pub fn is_error_word(text: &str) -> bool {
     text == "#N/A" || word.is_some_and(|word| word.len() > 2 && word.bytes().all(is_mark))
 }
 
+/// As a workbook's date is spelled.
+pub fn is_time(text: &str) -> bool {
+    let has_shape = [10, 19, 23].contains(&text.len()) && text.as_bytes()[4] == b'-';
+    has_shape && !text.contains(['T', '+']) && text.parse::<DateTime>().is_ok()
+}
+
 /// The positions of the added columns.
 pub struct Added(Vec<usize>);
 
@@ -45,13 +51,9 @@ impl Added {
 /// A workbook's dates and errors were written as text, and get their kinds back.
 fn restored(cell: &str, kind: CellKind) -> (&str, CellKind) {
     let text = cell.strip_prefix(GUARD).unwrap_or(cell);
-    let is_time = || {
-        let has_shape = [10, 19, 23].contains(&text.len()) && text.as_bytes()[4] == b'-';
-        has_shape && !text.contains(['T', '+']) && text.parse::<DateTime>().is_ok()
-    };
     match kind {
         CellKind::Text if is_error_word(cell) => (cell, CellKind::Error),
-        CellKind::Text if is_time() => (text, CellKind::Time),
+        CellKind::Text if is_time(text) => (text, CellKind::Time),
         kind => (text, kind),
     }
 }

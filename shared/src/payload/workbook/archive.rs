@@ -27,12 +27,15 @@ const ELEMENT_OVERHEAD: u64 = 768;
 pub struct Measured {
     pub archive: Vec<u8>,
     pub has_formulas: bool,
+    /// Its writer asks whoever opens it to calculate them, as programs do that cannot.
+    pub is_uncalculated: bool,
 }
 
 #[derive(Default)]
 struct Totals {
     held_bytes: u64,
     has_formulas: bool,
+    is_uncalculated: bool,
 }
 
 pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusal> {
@@ -68,7 +71,11 @@ pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusa
         zip.by_index_raw(index).and_then(|part| copy.raw_copy_file(part)).map_err(damaged)?;
     }
     let archive = copy.finish().map_err(damaged)?.into_inner();
-    Ok(Measured { archive, has_formulas: totals.has_formulas })
+    Ok(Measured {
+        archive,
+        has_formulas: totals.has_formulas,
+        is_uncalculated: totals.is_uncalculated,
+    })
 }
 
 /// Pictures, charts, macros and the like are not.
@@ -118,6 +125,11 @@ impl Totals {
                     match tag.local_name().as_ref() {
                         "c" => cell.enter(depth),
                         "f" => self.has_formulas = true,
+                        "calcPr" => {
+                            let asked = tag.try_get_attribute("fullCalcOnLoad").map_err(damaged)?;
+                            self.is_uncalculated =
+                                asked.is_some_and(|it| ["1", "true"].contains(&&*it.value));
+                        }
                         "si" => {
                             self.held_bytes += STRING_OVERHEAD;
                             cell.enter(depth);

@@ -12,9 +12,12 @@ const EXACT_WHOLE: f64 = 9_007_199_254_740_992.0;
 const DAY_MILLIS: f64 = 86_400_000.0;
 /// The day count of 1 March 1900. Excel counts a 29 February before it, which never was.
 const AFTER_FALSE_LEAP_DAY: f64 = 61.0;
+/// Excel allows no longer format, and each cell's is looked through.
+const FORMAT_BYTES: usize = 255;
 
 /// `format` is the cell's number format.
 pub fn spell<'a>(value: DataRef<'a>, format: &str, is_1904: bool) -> (Cow<'a, str>, CellKind) {
+    let format = &format[..format.floor_char_boundary(FORMAT_BYTES)];
     match value {
         DataRef::Empty => ("".into(), CellKind::Text),
         DataRef::SharedString(text) => (text.into(), CellKind::Text),
@@ -25,8 +28,14 @@ pub fn spell<'a>(value: DataRef<'a>, format: &str, is_1904: bool) -> (Cow<'a, st
         DataRef::Float(float) => (number(float, format).into(), CellKind::Number),
         DataRef::DateTimeIso(text) => (text.replace('T', " ").into(), CellKind::Time),
         DataRef::DateTime(time) => {
-            let (days, shows_time) = (time.as_f64(), format.contains(':'));
-            let spelled = match time.is_duration() || (shows_time && (0.0..1.0).contains(&days)) {
+            let marks = marks_of(format);
+            let (days, shows_time) = (time.as_f64(), marks.contains(['h', 's', ':']));
+            // 24:00 is day 1, which only a format with a date means as 1 January 1900.
+            let is_time_of_day = match shows_time && !marks.contains(['y', 'd']) {
+                true => (0.0..AFTER_FALSE_LEAP_DAY).contains(&days),
+                false => (0.0..1.0).contains(&days) && (shows_time || days > 0.0),
+            };
+            let spelled = match time.is_duration() || is_time_of_day {
                 true => Some((hours(days), CellKind::Text)),
                 false => {
                     date_and_time(days, shows_time, is_1904).map(|text| (text, CellKind::Time))
@@ -38,12 +47,27 @@ pub fn spell<'a>(value: DataRef<'a>, format: &str, is_1904: bool) -> (Cow<'a, st
     }
 }
 
+/// A format in lower case, without its literal text and what it has in brackets, such as a locale.
+fn marks_of(format: &str) -> String {
+    let (mut letters, mut marks) = (format.chars(), String::new());
+    while let Some(letter) = letters.next() {
+        match letter {
+            '"' => drop(letters.find(|next| *next == '"')),
+            '[' => drop(letters.find(|next| *next == ']')),
+            '\\' => drop(letters.next()),
+            mark => marks.push(mark.to_ascii_lowercase()),
+        }
+    }
+    marks
+}
+
 /// A spreadsheet shows 15 digits, and what lies beyond is the float's and not the person's.
 fn number(float: f64, format: &str) -> String {
     if float.fract() == 0.0 && float.abs() <= EXACT_WHOLE {
-        // A format of zeros alone keeps the leading ones of a postcode or an article number.
-        let pads = float >= 0.0 && format.bytes().all(|mark| mark == b'0');
-        let width = if pads { format.len().min(38) } else { 0 };
+        // A format such as `00000` or `000-00-0000` keeps the leading zeros of a code.
+        let marks = if format.contains("00") { marks_of(format) } else { String::new() };
+        let pads = float >= 0.0 && marks.chars().all(|mark| "0- ".contains(mark));
+        let width = if pads { marks.matches('0').count().min(38) } else { 0 };
         return format!("{:0width$}", float as i64);
     }
     let rounded = format!("{float:.14e}");

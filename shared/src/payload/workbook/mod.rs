@@ -31,6 +31,7 @@ use crate::model::{
     limits::WORKBOOK_BYTES,
 };
 use sheet::SheetRow;
+pub use sheet::visible_sheets;
 
 pub struct WorkbookRecords {
     /// The lock only makes it `Sync`.

@@ -59,7 +59,7 @@ pub async fn read(
     let mut workbook = Xlsx::new(Cursor::new(measured.archive)).map_err(damaged)?;
     let (sheet, mut unless_correction) = choose(&workbook, name.as_deref())?;
     if measured.has_formulas && unless_correction.is_none() {
-        check_formulas(&mut workbook, &sheet).await?;
+        check_formulas(&mut workbook, &sheet, measured.is_uncalculated).await?;
     }
 
     let is_1904 = workbook.has_1904_epoch();
@@ -133,20 +133,45 @@ fn choose(workbook: &Workbook, name: Option<&str>) -> Result<(String, Option<Ref
     }
 }
 
-/// A program that writes a formula saves no value for it, and the cell would pass for empty.
-async fn check_formulas(workbook: &mut Workbook, sheet: &str) -> Result<(), Refusal> {
+/// The names of the visible sheets, of a workbook that has been read.
+pub fn visible_sheets(body: &[u8]) -> Vec<String> {
+    let Ok(workbook) = Xlsx::new(Cursor::new(body)) else { return Vec::new() };
+    let sheets = workbook.sheets_metadata().iter();
+    sheets
+        .filter(|sheet| sheet.visible == SheetVisible::Visible)
+        .map(|sheet| sheet.name.clone())
+        .collect()
+}
+
+/// A program that writes formulas saves no value for them, or 0 for each, which would pass for data.
+async fn check_formulas(
+    workbook: &mut Workbook,
+    sheet: &str,
+    is_uncalculated: bool,
+) -> Result<(), Refusal> {
     let (mut cells, mut pace) =
         (workbook.worksheet_cells_reader(sheet).map_err(damaged)?, Pace::default());
+    let (mut first, mut are_placeholders) = (None, is_uncalculated);
     while let Some(found) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-        if found.formula.is_some() && found.value == DataRef::Empty {
-            let (row, column) = (found.pos.0.min(MAX_ROWS), found.pos.1.min(MAX_COLUMNS as u32));
-            return Err(RequestCode::InvalidWorkbook.because(format!(
-                "the formula in {} has no saved value, as when a program has written the workbook; \
-                 open and save it in a spreadsheet, or write the values themselves",
-                rust_xlsxwriter::utility::row_col_to_cell(row, column as u16)
-            )));
+        if found.formula.is_some() {
+            are_placeholders &= match &found.value {
+                DataRef::Empty => return Err(has_no_value(found.pos)),
+                DataRef::Float(number) => *number == 0.0,
+                DataRef::DateTime(time) => time.as_f64() == 0.0,
+                _ => false,
+            };
+            first.get_or_insert(found.pos);
         }
         pace.after(16).await;
     }
-    Ok(())
+    first.filter(|_| are_placeholders).map_or(Ok(()), |position| Err(has_no_value(position)))
+}
+
+fn has_no_value((row, column): (u32, u32)) -> Refusal {
+    let column = column.min(MAX_COLUMNS as u32) as u16;
+    RequestCode::InvalidWorkbook.because(format!(
+        "the formula in {} has no saved value, as when a program has written the workbook; \
+         recalculate and save it in a spreadsheet, or write the values themselves",
+        rust_xlsxwriter::utility::row_col_to_cell(row.min(MAX_ROWS), column)
+    ))
 }

@@ -160,14 +160,8 @@ async fn open<'a>(run: &'a DatasetRun<'a>, pending: &'a Pending) -> Result<Opene
         match async { start(Purpose::Counting)?.summarise().await }.await {
             Err(Stop::Refused(refusal)) => {
                 return Ok(Opened::Finished(
-                    finish::reject_payload(
-                        run,
-                        pending,
-                        head,
-                        &refusal,
-                        manifest.source.as_deref(),
-                    )
-                    .await?,
+                    finish::reject_payload(run, pending, head, &refusal, &manifest.origin())
+                        .await?,
                 ));
             }
             summary => summary?,

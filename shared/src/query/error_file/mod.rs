@@ -14,7 +14,10 @@ use crate::{
     deployment::Deployment,
     mapping::schema::{Kind, Schema},
     model::{ids::RequestRef, receipt::RowState},
-    payload::{CellKind, Content, RecordStyle, XLSX_TYPE, correction::is_error_word},
+    payload::{
+        CellKind, Content, RecordStyle, XLSX_TYPE,
+        correction::{self, is_error_word},
+    },
     store::StoreError,
     value::{
         json::{Node, members_in_order},
@@ -27,6 +30,8 @@ use guard::guarded;
 const MOST_MEMBERS: usize = 1000;
 /// With such a record and the added columns, this still fits a sheet.
 const MOST_COLUMNS: usize = 15_000;
+/// Here a short row has all its cells, so without a stray one it would be taken unmended.
+const WAS_SHORT: &str = "Empty this cell once the others are under the right names";
 
 /// The two forms of an error file.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -170,6 +175,9 @@ impl Sink for Filling<'_> {
                 line.strays.extend(
                     texts.filter(|(_, text)| !text.is_empty()).map(|(_, text)| guarded(text)),
                 );
+                if line.strays.is_empty() {
+                    line.strays.push(WAS_SHORT.into());
+                }
             }
             Content::Json(json) => self.add_json(&row, json, &mut line),
         }
@@ -218,6 +226,7 @@ impl Filling<'_> {
         let is_number = fields().any(|field| matches!(field.kind, Kind::Number | Kind::Integer));
         let is_time =
             fields().any(|field| matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_)));
+        let has_pattern = fields().any(|field| matches!(&field.kind, Kind::Timestamp(rules) | Kind::Date(rules) if rules.parse.is_some()));
         let mut wrong = row.errors.iter().filter_map(|error| error.field.as_deref());
         let is_wrong =
             wrong.any(|wrong| wrong == name || fields().any(|field| field.name == wrong));
@@ -226,6 +235,10 @@ impl Filling<'_> {
             // It comes back as text, which is read by the sender's habit.
             CellKind::Number if is_number && self.file.has_decimal_comma => {
                 guarded(&text.replace('.', ","))
+            }
+            // Without the space it would come back as a workbook's date, which `parse` does not read.
+            CellKind::Text if has_pattern && correction::is_time(text) => {
+                guarded(&format!("{text} "))
             }
             _ => guarded(text),
         };

@@ -15,7 +15,7 @@ use aws_sdk_s3::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 
-use listing::Listing;
+use listing::{Listed, Listing};
 
 use super::{Class, Lazy, StoreError, clients::S3_ATTEMPT, error::in_call};
 use crate::{
@@ -26,8 +26,8 @@ use crate::{
 const MANIFEST: &str = "forebay";
 
 pub struct Bucket {
-    client: Lazy<Client>,
-    name: String,
+    pub(super) client: Lazy<Client>,
+    pub(super) name: String,
 }
 
 pub struct Object {
@@ -50,7 +50,7 @@ fn read_manifest(metadata: Option<&str>) -> Result<Manifest, StoreError> {
         .map_err(|cause| StoreError::unreadable("Reading a payload's metadata", cause))
 }
 
-fn has_status<E>(error: &SdkError<E>, statuses: &[u16]) -> bool {
+pub(super) fn has_status<E>(error: &SdkError<E>, statuses: &[u16]) -> bool {
     error.raw_response().is_some_and(|reply| statuses.contains(&reply.status().as_u16()))
 }
 
@@ -228,8 +228,20 @@ impl Bucket {
         dataset: &DatasetName,
         id: RequestId,
     ) -> Result<Option<keys::PayloadKey>, StoreError> {
-        let page = self.list(format!("{}{id}", keys::pending_prefix(dataset))).top_level().await?;
-        Ok(page.objects.iter().find_map(|object| keys::PayloadKey::parse(&object.key)))
+        Ok(self.find_under(&keys::pending_prefix(dataset), id).await?.map(|(key, _)| key))
+    }
+
+    /// The same under any folder of payloads, with the object.
+    pub async fn find_under(
+        &self,
+        folder: &str,
+        id: RequestId,
+    ) -> Result<Option<(keys::PayloadKey, Listed)>, StoreError> {
+        let page = self.list(format!("{folder}{id}")).top_level().await?;
+        Ok(page
+            .objects
+            .into_iter()
+            .find_map(|object| Some((keys::PayloadKey::parse(&object.key)?, object))))
     }
 
     pub fn list(&self, prefix: impl Into<String>) -> Listing {

@@ -9,11 +9,12 @@ use strum::VariantArray;
 use crate::{
     model::{
         codes::{Refusal, RowCode},
-        ids::CopyId,
+        ids::{CopyId, RequestId},
         receipt::{RowCounts, RowState},
         versions::ChunkVersion,
         warnings::Warning,
     },
+    payload::Origin,
     store::bucket::keys::SetAsideKey,
 };
 
@@ -55,6 +56,9 @@ pub struct Chunk {
     /// The name of the file in the inbox. Only on the first chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Likewise, the request that this one replays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<RequestId>,
     /// Only on a snapshot's first chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     snapshot: Option<SnapshotState>,
@@ -131,6 +135,14 @@ impl Chunk {
             }
         }
         self.rows = letters.into_iter().map(char::from).collect();
+    }
+
+    pub fn set_origin(&mut self, Origin { source, replay_of }: &Origin) {
+        (self.source, self.replay_of) = (source.clone(), *replay_of);
+    }
+
+    pub fn has_rejected_rows(&self) -> bool {
+        self.rows.as_bytes().contains(&letter(RowState::Rejected))
     }
 
     pub fn snapshot(&self) -> Option<SnapshotState> {

@@ -142,7 +142,12 @@ impl StateTable {
         Ok(heads)
     }
 
-    fn query(&self, partition: String, first: String, last: String) -> QueryFluentBuilder {
+    pub(super) fn query(
+        &self,
+        partition: String,
+        first: String,
+        last: String,
+    ) -> QueryFluentBuilder {
         self.client
             .query()
             .table_name(&self.name)

@@ -3,14 +3,16 @@
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use jiff::Timestamp;
 
-use super::{StateTable, key_of};
+use super::{StateTable, key_of, scopes::ScopeId};
 use crate::{
     mapping::{KeyHash, tag::Tag},
     model::{ids::DatasetName, versions::DELETE_ITEM},
     store::{
         StoreError,
         attributes::{number, text_in},
+        error::in_call,
     },
+    value::Value,
 };
 
 /// Sixteen partitions take a dataset's deletes as fast as a table takes its rows.
@@ -34,15 +36,16 @@ impl StateTable {
     /// Stores the tag unless a higher one than `replacing` is there, and gives what is there now.
     pub async fn remember_delete(
         &self,
-        (dataset, key): (&DatasetName, KeyHash),
+        (dataset, keys): (&DatasetName, &[Value]),
         tag: &Tag,
         replacing: &Tag,
         until: Timestamp,
     ) -> Result<Tag, StoreError> {
-        let (partition, sort) = key_text(dataset, key);
+        let (partition, sort) = key_text(dataset, KeyHash::of(keys));
         let call = self
             .update(key_of(partition, sort))
-            .update_expression("SET #tag = :tag, expiresAt = :until")
+            .update_expression("SET #tag = :tag, expiresAt = :until, partitionHash = :partition")
+            .expression_attribute_values(":partition", S(hex::encode(KeyHash::of(&keys[..1]).0)))
             .condition_expression("attribute_not_exists(#tag) OR #tag <= :tag OR #tag = :replacing")
             .expression_attribute_names("#tag", "tag")
             .expression_attribute_values(":tag", S(tag.as_str().into()))
@@ -54,5 +57,46 @@ impl StateTable {
                 .map(Tag::stored)
                 .ok_or_else(|| StoreError::unreadable("Remembering a delete", "it has no tag")),
         }
+    }
+
+    /// The item stays until it expires, so that an operator needs no right to delete here.
+    pub async fn forget_delete(
+        &self,
+        dataset: &DatasetName,
+        key: KeyHash,
+    ) -> Result<(), StoreError> {
+        let (partition, sort) = key_text(dataset, key);
+        let call = self.update(key_of(partition, sort)).update_expression("REMOVE #tag");
+        Self::send(
+            call.condition_expression("attribute_exists(#tag)")
+                .expression_attribute_names("#tag", "tag"),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// The keys whose deletes are remembered. It reads those of the whole dataset.
+    pub async fn deletes_in(
+        &self,
+        dataset: &DatasetName,
+        scope: ScopeId,
+    ) -> Result<Vec<KeyHash>, StoreError> {
+        let (partition, mut keys) = (scope.0.map(|hash| hex::encode(hash.0)), Vec::new());
+        for digit in 0..16 {
+            let call = self.query(
+                key_text(dataset, KeyHash([digit << 4; 16])).0,
+                format!("{DELETE_ITEM}#"),
+                format!("{DELETE_ITEM}#~"),
+            );
+            let mut items = call.into_paginator().items().send();
+            while let Some(item) = items.try_next().await.map_err(in_call("Query"))? {
+                let is_in_scope =
+                    partition.is_none() || text_in(&item, "partitionHash") == partition.as_deref();
+                let hash = text_in(&item, "sk")
+                    .and_then(|key| hex::decode(key.split_once('#')?.1).ok()?.try_into().ok());
+                keys.extend(hash.filter(|_| is_in_scope && item.contains_key("tag")).map(KeyHash));
+            }
+        }
+        Ok(keys)
     }
 }

@@ -1,5 +1,5 @@
-//! The state items through which runs keep out of each other's way: leases, the pause switch
-//! and the shared write cap. Losing any of them loses no row.
+//! The state items through which runs keep out of each other's way: leases, and
+//! the shared write cap. Losing any of them loses no row.
 
 use std::{fmt, ops::Range};
 
@@ -11,7 +11,7 @@ use super::{StateTable, key_of};
 use crate::{
     model::{
         ids::DatasetName,
-        versions::{LEASE_ITEM, PAUSE_ITEM, RATE_ITEM},
+        versions::{LEASE_ITEM, RATE_ITEM},
     },
     store::{
         Class, StoreError,
@@ -52,10 +52,6 @@ pub struct Handover {
 // The format version of these items is their sort key.
 fn lease_item(key: &LeaseKey) -> Attributes {
     key_of(format!("lease#{key}"), LEASE_ITEM.into())
-}
-
-fn pause_item(dataset: &DatasetName) -> Attributes {
-    key_of(format!("pause#{dataset}"), PAUSE_ITEM.into())
 }
 
 fn rate_item(dataset: &DatasetName) -> Attributes {
@@ -117,16 +113,12 @@ impl StateTable {
             .map(drop)
     }
 
-    pub async fn is_paused(&self, dataset: &DatasetName) -> Result<bool, StoreError> {
-        let item = self.item(pause_item(dataset)).await?;
-        Ok(item.is_some_and(|item| item.get("paused") == Some(&AttributeValue::Bool(true))))
-    }
-
-    pub async fn set_paused(&self, dataset: &DatasetName, paused: bool) -> Result<(), StoreError> {
-        let call = self.update(pause_item(dataset)).update_expression("SET paused = :paused");
-        Self::send(call.expression_attribute_values(":paused", AttributeValue::Bool(paused)))
-            .await
-            .map(drop)
+    /// What a lease's holders pass on, read without taking it.
+    pub async fn lease_notes(&self, key: &LeaseKey) -> Result<Option<String>, StoreError> {
+        Ok(self
+            .item(lease_item(key))
+            .await?
+            .and_then(|item| text_in(&item, "notes").map(Into::into)))
     }
 
     /// Books the next `length` milliseconds that no other run has, in which to write at the

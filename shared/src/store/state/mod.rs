@@ -5,8 +5,10 @@ pub mod chunk;
 mod chunks;
 mod deletes;
 pub mod leases;
+pub mod refusals;
 pub mod scopes;
 mod senders;
+pub mod switches;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -28,8 +30,8 @@ type Updated = (Attributes, bool);
 
 #[derive(Clone)]
 pub struct StateTable {
-    client: Lazy<Client>,
-    name: String,
+    pub(super) client: Lazy<Client>,
+    pub(super) name: String,
 }
 
 fn key_of(partition: String, sort: String) -> Attributes {

@@ -6,10 +6,12 @@ use super::{StateTable, key_of};
 use crate::{
     mapping::{KeyHash, tag::Tag},
     model::{ids::DatasetName, versions::SCOPE_ITEM},
+    payload::SnapshotScope,
     store::{
         StoreError,
         attributes::{Attributes, number, number_in, text_in},
     },
+    value::Value,
 };
 
 /// The hash of a partition key, or nothing for the whole dataset.
@@ -30,6 +32,13 @@ pub struct ScopeState {
     /// The tickets ever taken, and that count when the floor was raised.
     pub visits: u64,
     pub visits_at_floor: u64,
+}
+
+impl ScopeId {
+    /// The scope that these keys are in. Only the first is looked at.
+    pub fn around(keys: &[Value], scope: SnapshotScope) -> Self {
+        Self((scope == SnapshotScope::Partition).then(|| KeyHash::of(&keys[..1])))
+    }
 }
 
 impl Ticket {
@@ -101,6 +110,16 @@ impl StateTable {
             .update_expression("DELETE writers :tickets, stragglers :tickets")
             .expression_attribute_values(":tickets", tickets);
         Self::send(call).await.map(drop)
+    }
+
+    pub async fn clear_floor(
+        &self,
+        dataset: &DatasetName,
+        scope: ScopeId,
+    ) -> Result<(), StoreError> {
+        Self::send(self.update(scope_item(dataset, scope)).update_expression("REMOVE floorTag"))
+            .await
+            .map(drop)
     }
 
     /// Does nothing if the floor is no longer `from`.

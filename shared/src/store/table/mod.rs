@@ -40,9 +40,9 @@ const PROBE_KEY: &str = "_forebay_probe";
 
 #[derive(Clone, Copy)]
 pub struct DataTable<'a> {
-    client: &'a Lazy<Client>,
+    pub(super) client: &'a Lazy<Client>,
     name: &'a str,
-    schema: &'a Schema,
+    pub(super) schema: &'a Schema,
     mode: WriteMode,
 }
 
@@ -179,12 +179,8 @@ impl<'a> DataTable<'a> {
 
     /// Asks whether the table takes writes at all, by one that holds no row and cannot succeed.
     pub async fn probe(&self) -> Result<(), StoreError> {
-        let key = self.schema.keys.iter().map(|key| match key.kind {
-            KeyType::String => (key.name.clone(), AttributeValue::S(PROBE_KEY.into())),
-            KeyType::Number => (key.name.clone(), AttributeValue::N("0".into())),
-        });
         let request = Request {
-            key: key.collect(),
+            key: self.probe_key(),
             attributes: Vec::new(),
             absent: vec![self.schema.tag_attribute.clone()],
             condition: "attribute_exists(#tag) AND attribute_not_exists(#tag)",
@@ -195,6 +191,14 @@ impl<'a> DataTable<'a> {
             WriteReply::Failed(error) => Err(error),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn probe_key(&self) -> Attributes {
+        let key = self.schema.keys.iter().map(|key| match key.kind {
+            KeyType::String => (key.name.clone(), AttributeValue::S(PROBE_KEY.into())),
+            KeyType::Number => (key.name.clone(), AttributeValue::N("0".into())),
+        });
+        key.collect()
     }
 
     async fn send(&self, request: Request) -> WriteReply {

@@ -2,6 +2,7 @@
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use backon::Retryable;
+use serde_json::value::RawValue;
 
 use super::{DataTable, Fingerprints, statements::attribute};
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     mapping::{KeyText, tag::Tag},
     store::{
         Class, StoreError,
-        attributes::{Attributes, text_in},
+        attributes::{Attributes, plain_json, text_in},
         backoff,
         batch_get::batch_get,
         error::in_call,
@@ -67,6 +68,20 @@ impl DataTable<'_> {
         };
         let items = read.retry(backoff::throttled_write()).when(may_pass).await?;
         Ok(items.iter().filter_map(|item| Some((self.key_in(item), self.tag_in(item)?))).collect())
+    }
+
+    /// One item as plain JSON, and apart from that the dataset's tag.
+    pub async fn item(
+        &self,
+        keys: &[Value],
+    ) -> Result<Option<(Box<RawValue>, Option<Tag>)>, StoreError> {
+        let found =
+            batch_get(self.client, self.name, vec![self.key_attributes(keys)], None).await?;
+        Ok(found.into_iter().next().map(|mut item| {
+            let tag = self.tag_in(&item);
+            item.remove(&self.schema.tag_attribute);
+            (plain_json(&AttributeValue::M(item)), tag)
+        }))
     }
 
     async fn page(

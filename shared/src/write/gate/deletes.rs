@@ -11,7 +11,7 @@ use jiff::SignedDuration;
 use crate::{
     config::Dataset,
     mapping::{
-        Action, KeyHash, key_text,
+        Action, Item, KeyHash, key_text,
         tag::{Tag, TagConflict},
     },
     model::{clock::Clock, ids::DatasetName},
@@ -52,14 +52,28 @@ impl<'a> Deletes<'a> {
         let remembered =
             in_order(STORE_CALLS, reads).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let keys = by_key.into_iter().zip(remembered.concat());
-        let settled =
-            keys.map(|((key, rows), remembered)| self.rank_one_key(key, rows, remembered));
+        let settled = keys.map(|((_, rows), remembered)| self.rank_one_key(rows, remembered));
         any_order(STORE_CALLS, settled).await.into_iter().collect()
+    }
+
+    /// Lowers the remembered deletes that these replayed rows left themselves, at too high a version.
+    pub async fn correct(&self, items: &[Item<'_>]) -> Result<(), StoreError> {
+        let (state, until) = (self.stores.state(), self.clock.now() + self.kept_for);
+        let keys = Vec::from_iter(items.iter().map(|item| KeyHash::of(&item.keys)));
+        for (item, remembered) in
+            items.iter().zip(state.remembered_deletes(self.dataset, &keys).await?)
+        {
+            if let Some(too_high) = remembered.filter(|tag| item.tag.corrects(tag)) {
+                state
+                    .remember_delete((self.dataset, &item.keys), &item.tag, &too_high, until)
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     async fn rank_one_key(
         &self,
-        key: KeyHash,
         mut rows: Rows<'_>,
         mut remembered: Option<Tag>,
     ) -> Result<(), StoreError> {
@@ -75,8 +89,11 @@ impl<'a> Deletes<'a> {
             };
             if let Some(replacing) = replacing {
                 let (state, until) = (self.stores.state(), self.clock.now() + self.kept_for);
-                remembered =
-                    Some(state.remember_delete((self.dataset, key), tag, replacing, until).await?);
+                remembered = Some(
+                    state
+                        .remember_delete((self.dataset, &row.item.keys), tag, replacing, until)
+                        .await?,
+                );
             }
             let beats =
                 |other: &Tag| other > tag && tag.against(other.as_str()) != TagConflict::Ours;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::{
     config::Dataset,
-    mapping::KeyHash,
     model::{clock::Clock, ids::DatasetName},
     payload::SnapshotScope,
     run::concurrently::{STORE_CALLS, any_order},
@@ -47,7 +46,7 @@ impl<'a> Floors<'a> {
     }
 
     fn scope_of(&self, row: &Row<'_>) -> ScopeId {
-        ScopeId((self.scope == SnapshotScope::Partition).then(|| KeyHash::of(&row.item.keys[..1])))
+        ScopeId::around(&row.item.keys, self.scope)
     }
 }
 

@@ -31,7 +31,7 @@ const LOT: Duration = Duration::from_secs(3);
 pub struct Gate<'a> {
     clock: Clock,
     floors: Option<Floors<'a>>,
-    deletes: Option<Deletes<'a>>,
+    pub deletes: Option<Deletes<'a>>,
     locks: KeyLocks,
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    mapping::{Action, key_text, tag::TagConflict},
+    mapping::{Action, key_text},
     run::concurrently::{STORE_CALLS, any_order},
     store::{StoreError, batch_get::BATCH_KEYS, table::Condition},
     write::{
@@ -36,9 +36,7 @@ pub async fn lower_tags<'r>(
     let rows = by_key.iter().flat_map(|(key, rows)| rows.iter().map(move |row| (key, *row)));
     let lowered = Vec::from_iter(rows).into_iter().map(|(key, row)| {
         let (tag, stored) = (&row.item.tag, stored.get(key));
-        let too_high = stored.filter(|stored| {
-            *stored > tag && tag.against(stored.as_str()) == TagConflict::OutdatedCopy
-        });
+        let too_high = stored.filter(|stored| tag.corrects(stored));
         lower(writer, permit, row, too_high.map(|stored| stored.as_str()))
     });
     any_order(STORE_CALLS, lowered).await.into_iter().collect()

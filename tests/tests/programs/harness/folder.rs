@@ -213,6 +213,13 @@ impl Dev {
             .await
     }
 
+    /// Makes the last request of the dataset `quiet` two hours old.
+    pub async fn fall_silent(&self) {
+        let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(2);
+        self.stores.drop_file("quiet/default/a.json", r#"{"id":"a"}"#, then).await;
+        self.json("process --dataset quiet").await;
+    }
+
     pub async fn item_count(&self) -> usize {
         self.stores.count(&self.stores.variables["FOREBAY_TABLE"]).await
     }

@@ -20,6 +20,15 @@ pub use program::{Program, command};
 pub const REQUESTS: &str = "/v1/datasets/readings/requests";
 pub const TIME: &str = "2026-03-01T10:00:00.000Z";
 
+/// A dataset that [`Dev::fall_silent`] makes overdue.
+pub const QUIET: &str = "[datasets.quiet]
+table = 'Quiet'
+write = 'replace'
+partition_key = { name = 'pk', value = '{id}' }
+inbox = true
+expect_every = '1h'
+";
+
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 

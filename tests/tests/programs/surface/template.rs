@@ -42,16 +42,19 @@ pub fn facts(yaml: &str) -> Vec<String> {
     }
     for (name, resource) in members(&template["Resources"]) {
         if let Some((kind, guarded)) = STATEFUL.iter().find(|(kind, _)| resource["Type"] == *kind) {
-            let own = resource_facts(kind, guarded, resource);
+            let own = resource_facts(kind, guarded, resource, &template);
             facts.extend(own.iter().map(|fact| format!("resource {name} {fact}")));
         }
     }
     facts
 }
 
-fn resource_facts(kind: &str, guarded: &[&str], resource: &Value) -> Vec<String> {
+fn resource_facts(kind: &str, guarded: &[&str], resource: &Value, template: &Value) -> Vec<String> {
     // An absence is a fact too: naming a table that had no name replaces it.
-    let setting = |owner: &Value, name: &str| match owner.get(name) {
+    let setting = |owner: &Value, name: &str| match owner
+        .get(name)
+        .filter(|value| !is_off_by_default(value, template))
+    {
         Some(value) => format!("has {name} {value}"),
         None => format!("has no {name}"),
     };
@@ -67,6 +70,14 @@ fn resource_facts(kind: &str, guarded: &[&str], resource: &Value) -> Vec<String>
         facts.extend(lifecycle_facts(&properties["LifecycleConfiguration"]["Rules"]));
     }
     facts
+}
+
+/// Whether a property is there only if a parameter is given, which is empty by default.
+fn is_off_by_default(value: &Value, template: &Value) -> bool {
+    let condition = &template["Conditions"][value["!If"][0].as_str().unwrap_or_default()];
+    let compared = &condition["!Not"][0]["!Equals"];
+    let parameter = &template["Parameters"][compared[0]["!Ref"].as_str().unwrap_or_default()];
+    value["!If"][2]["!Ref"] == "AWS::NoValue" && compared[1] == "" && parameter["Default"] == ""
 }
 
 /// A rule may be added, unless it reaches a kept prefix.

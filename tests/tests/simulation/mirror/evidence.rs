@@ -13,34 +13,39 @@ pub enum Sign {
     Receipt(fn(&Value) -> bool),
 }
 
-/// Each path's name, whether it takes many seeds to reach, and its sign.
-pub const PATHS: &[(&str, bool, Sign)] = &[
-    ("a row is deleted", false, Sign::Receipt(|it| it["rows"]["deleted"].as_u64() > Some(0))),
-    ("a row is unchanged", false, Sign::Receipt(|it| it["rows"]["unchanged"].as_u64() > Some(0))),
+/// So many seeds from 0 must reach such a path.
+const COMMON: u64 = super::QUICK_SEEDS;
+const UNCOMMON: u64 = 100;
+const RARE: u64 = 2_000;
+
+/// Each path's name, the seeds that it takes to reach, and its sign.
+pub const PATHS: &[(&str, u64, Sign)] = &[
+    ("a row is deleted", COMMON, Sign::Receipt(|it| it["rows"]["deleted"].as_u64() > Some(0))),
+    ("a row is unchanged", COMMON, Sign::Receipt(|it| it["rows"]["unchanged"].as_u64() > Some(0))),
     (
         "a snapshot removes an item",
-        false,
+        COMMON,
         Sign::Receipt(|it| it["snapshot"]["removed"].as_u64() > Some(0)),
     ),
     (
         "a snapshot has a rejected row",
-        false,
+        COMMON,
         Sign::Receipt(|it| it["snapshot"].is_object() && it["rows"]["rejected"] != 0),
     ),
-    ("a snapshot is held", false, Sign::Receipt(|it| it["error"]["code"] == "too_many_deletes")),
+    ("a snapshot is held", COMMON, Sign::Receipt(|it| it["error"]["code"] == "too_many_deletes")),
     (
         "a snapshot lacks a key",
-        false,
+        COMMON,
         Sign::Receipt(|it| it["warnings"].to_string().contains("key cannot be read")),
     ),
     (
         "a scope grows after the guard",
-        true,
+        RARE,
         Sign::Receipt(|it| it["warnings"].to_string().contains("scope grew")),
     ),
     (
         "a write lands after its writer gave up",
-        false,
+        COMMON,
         Sign::Call(|it| {
             matches!(it.fault, Fault::LandsLate(_))
                 && !it.call.rows.is_empty()
@@ -49,33 +54,33 @@ pub const PATHS: &[(&str, bool, Sign)] = &[
     ),
     (
         "a run is killed",
-        false,
+        COMMON,
         Sign::Call(|it| matches!(it.fault, Fault::KillBefore | Fault::KillAfter)),
     ),
-    ("a reply is lost", false, Sign::Call(|it| it.fault == Fault::LostReply)),
+    ("a reply is lost", COMMON, Sign::Call(|it| it.fault == Fault::LostReply)),
     (
         "a retry deletes",
-        false,
+        UNCOMMON,
         Sign::Call(|it| it.call.actor == Actor::Retry && it.call.operation == "DeleteItem"),
     ),
     (
         "a replay moves a floor",
-        false,
+        UNCOMMON,
         Sign::Call(|it| value(it, ":to").is_some_and(|rank| !rank.ends_with("#0"))),
     ),
     (
         "a floor is raised over a ticket",
-        false,
+        COMMON,
         Sign::Call(|it| value(it, ":to").is_some() && answer_has(it, "writers")),
     ),
     (
         "two runs race for a floor",
-        true,
+        RARE,
         Sign::Call(|it| value(it, ":to").is_some() && has_status(it, 400)),
     ),
     (
         "a survey is taken up again",
-        false,
+        COMMON,
         Sign::Call(|it| {
             it.call.operation == "GetObject"
                 && it.call.keys[0].starts_with("surveys/")
@@ -84,7 +89,7 @@ pub const PATHS: &[(&str, bool, Sign)] = &[
     ),
     (
         "a second look removes an item",
-        false,
+        COMMON,
         Sign::Call(|it| {
             let is_removal = it.call.json["ConditionExpression"] == "#tag < :tag";
             // A snapshot's rank has no row.

@@ -13,7 +13,6 @@ use crate::{seeds, trace};
 
 const QUICK_SEEDS: u64 = 12;
 const SOAK_SEEDS: u64 = 300;
-const RARE_PATH_SEEDS: u64 = 2_000;
 
 async fn live(seed: u64) -> BTreeSet<&'static str> {
     let world = World::new(seed).await;
@@ -27,16 +26,10 @@ fn check_seeds(default_count: u64) {
     let seeds = seeds::chosen(default_count);
     let reached = seeds::run_all(&seeds, live);
     println!("seeds {seeds:?} ended as the model did. Seeds that reached each path:");
-    for (path, is_rare, _) in PATHS {
+    for (path, seeds_needed, _) in PATHS {
         let count = reached.iter().filter(|paths| paths.contains(path)).count();
         println!("{count:6} {path}");
-        let enough_seeds = if *is_rare {
-            RARE_PATH_SEEDS
-        } else if seeds.start == 0 {
-            QUICK_SEEDS
-        } else {
-            100
-        };
+        let enough_seeds = if seeds.start == 0 { *seeds_needed } else { 100.max(*seeds_needed) };
         assert!(count > 0 || (reached.len() as u64) < enough_seeds, "no seed reached this path");
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     deployment::DatasetRun,
     ledger::Edit,
     model::{
-        codes::Refusal,
+        codes::{Refusal, RowCode},
         warnings::{Warning, WarningCode},
     },
     payload::Manifest,
@@ -73,7 +73,7 @@ pub async fn admit<'a>(
             return Ok(Admission::Open(Box::new(Removals::new(run, claim.rank, survey, shelf))));
         }
         Verdict::Hold(refusal) if !head.is_read() => {
-            let finished = finish::reject_payload(run, &payload.pending, head.clone(), &refusal, payload.source.as_deref()).await?;
+            let finished = finish::reject_payload(run, &payload.pending, head.clone(), &refusal, &payload.origin).await?;
             shelf.clear().await?;
             return Ok(Admission::Held(finished));
         }
@@ -146,8 +146,13 @@ impl<'a> Admitting<'a, '_> {
     }
 
     fn claim(&self, manifest: &Manifest) -> Result<Claim<'a>, Warning> {
-        if self.payload.too_old.is_some() {
-            return Err(snapshot::incomplete("it is older than deletes are remembered"));
+        match &self.payload.barred {
+            Some(error) if error.code == RowCode::Cancelled => {
+                return Err(WarningCode::SnapshotIncomplete
+                    .because("it was cancelled, and removes no more".into()));
+            }
+            Some(_) => return Err(snapshot::incomplete("it is older than deletes are remembered")),
+            None => {}
         }
         let scope = manifest.snapshot().ok_or_else(snapshot::ignored)?;
         Claim::of(self.run.dataset, scope, &self.payload.context)

@@ -76,7 +76,7 @@ impl<'a, 's> Surveying<'a, 's> {
                     None
                 }
                 Some(Err(error)) if error.class == Class::Configuration => {
-                    run.reporter.table_unavailable(table.name(), &error);
+                    run.writer.cannot_use_table(&error);
                     Some(Stop::Later)
                 }
                 Some(Err(error)) => Some(error.into()),

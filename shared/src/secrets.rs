@@ -40,6 +40,11 @@ impl Secrets {
         keys.ok_or_else(|| RequestCode::Unavailable.because("a signing secret cannot be read, and the function's log says why; send the request again later"))
     }
 
+    /// Why this text is no secret of that form.
+    pub fn flaw_in(text: &str, form: SecretForm) -> Option<String> {
+        read(text, form).err()
+    }
+
     async fn fetch(&self, id: &str, form: SecretForm, deployment: &Deployment) -> Option<Keys> {
         let mut cache = self.0.lock().await;
         let (keys, good_until) = cache.entry(id.into()).or_insert((None, Instant::now()));
@@ -61,17 +66,17 @@ impl Secrets {
 }
 
 fn keys_in(name: &str, text: &str, form: SecretForm) -> Option<Keys> {
+    read(text, form).inspect_err(|flaw| tracing::error!(secret = name, "{flaw}")).ok()
+}
+
+fn read(text: &str, form: SecretForm) -> Result<Keys, String> {
     let (keys, expected) = match form {
         SecretForm::Text => (text_key(text), "the sender's secret alone"),
         SecretForm::Base64 => (base64_keys(text), "`whsec_` and base64"),
     };
-    if keys.is_none() {
-        tracing::error!(
-            secret = name,
-            "the secret is not set, or is malformed; store it as plain text, {expected}"
-        );
-    }
-    keys
+    keys.ok_or_else(|| {
+        format!("the secret is not set, or is malformed; store it as plain text, {expected}")
+    })
 }
 
 /// It is never split, since each word of a passphrase would then be a key. JSON is what the

@@ -1,10 +1,16 @@
 //! The command line.
 
+mod select;
+mod values;
+
 use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use forebay_core::{DatasetName, FileKind, RequestId, Selection, SenderName, Status};
-use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
+use forebay_core::{DatasetName, FileKind, RequestId, RowState, SenderName, Status};
+use jiff::Timestamp;
+
+pub use select::{Select, SelectDataset, SelectKey, SelectRows};
+use values::{error_file, header, host_name, moment, name_and_value};
 
 pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 
@@ -17,7 +23,7 @@ pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 Commands find their deployment by --stack, else by FOREBAY_* variables, else a running `forebay dev`.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or
-for send, retry and redrive, left rows set aside."
+for send, retry and redrive, left rows set aside, or for doctor, found a fault."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -45,6 +51,15 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         stack: Option<String>,
     },
+    /// Try a deployment's API, permissions, schedules and alarms, and change nothing
+    #[command(after_help = "Example: forebay doctor --stack forebay")]
+    Doctor {
+        /// A sender's bearer token, with which bodies are tried too
+        #[arg(long, env = "FOREBAY_TOKEN", hide_env_values = true)]
+        token: Option<String>,
+        #[command(flatten)]
+        target: Target,
+    },
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
     Token,
@@ -56,7 +71,7 @@ pub enum Command {
     /// Show what a file would add, change and remove if it were sent as a snapshot
     #[command(after_help = "Example: forebay diff prices.csv --dataset products --sender acme")]
     Diff(Diff),
-    /// Show each dataset's backlog and set-aside rows, or one request's receipt
+    /// Show each dataset's state, backlog and set-aside rows and the recent refusals, or one request's receipt
     #[command(after_help = "Example: forebay status --stack forebay")]
     Status {
         /// Show this request's receipt
@@ -80,6 +95,12 @@ pub enum Command {
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
     },
+    /// Show a request's rows with their errors, whichever sender it is from
+    #[command(after_help = "Example: forebay rows REQUEST_ID --output errors.xlsx")]
+    Rows(Rows),
+    /// Show one key's item, and the request, sender and line that made it
+    #[command(after_help = "Example: forebay explain --dataset prices sku=A1 --history")]
+    Explain(Explain),
     /// Write pending requests now, as the minute run does
     #[command(after_help = "Example: forebay process --dataset readings")]
     Process(Change<Select>),
@@ -115,6 +136,26 @@ pub enum Command {
         change: Change<Select>,
         #[command(flatten)]
         age: Age,
+    },
+    /// Stop a request, and leave it out of redrives and replays, after asking
+    #[command(after_help = "Example: forebay cancel --request REQUEST_ID")]
+    Cancel {
+        /// The request
+        #[arg(long, value_name = "REQUEST_ID")]
+        request: RequestId,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Let the next row of a key win whatever its version, after asking
+    #[command(after_help = "Example: forebay reset --dataset prices sku=A1")]
+    Reset {
+        #[command(flatten)]
+        key: SelectKey,
+        /// Every key of a snapshot's scope, and its floor. Give the fields of its partition
+        #[arg(long)]
+        scope: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Hold writes. Requests are still accepted
     #[command(after_help = "Example: forebay pause --dataset readings")]
@@ -175,6 +216,9 @@ pub struct Init {
     /// A workbook's sheet [default: the first visible one]
     #[arg(long, value_name = "NAME", requires = "from")]
     pub sheet: Option<String>,
+    /// The line or row of a table's header [default: told from the titles above it]
+    #[arg(long, value_name = "NUMBER", requires = "from")]
+    pub header_line: Option<std::num::NonZeroU32>,
 }
 
 /// A file, and what its request says of it.
@@ -243,7 +287,7 @@ pub struct Send {
     #[arg(long, value_name = "FILE", requires = "wait", value_parser = error_file)]
     pub errors: Option<(PathBuf, FileKind)>,
     /// Show what the file would give, and store nothing
-    #[arg(long, conflicts_with = "wait")]
+    #[arg(long, conflicts_with_all = ["wait", "errors"])]
     pub dry_run: bool,
     #[command(flatten)]
     pub target: Target,
@@ -280,90 +324,44 @@ pub struct Change<S: Args> {
 }
 
 #[derive(Args)]
-pub struct SelectDataset {
-    /// Only this dataset
+pub struct Rows {
+    pub request_id: RequestId,
+    /// Such as written or superseded, with commas between
+    #[arg(long, value_delimiter = ',', default_value = "rejected,retrying")]
+    pub state: Vec<RowState>,
+    /// The most rows to show
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "output")]
+    pub limit: u32,
+    /// Write all that are kept to this .csv or .xlsx file instead, as the sender's error file
+    #[arg(long, value_name = "FILE", value_parser = error_file)]
+    pub output: Option<(PathBuf, FileKind)>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub key: SelectKey,
+    /// Also every stored row with that key, and why it won or lost. It reads the dataset's whole archive
     #[arg(long)]
-    dataset: Option<DatasetName>,
-}
-
-#[derive(Args)]
-pub struct Select {
+    pub history: bool,
+    /// Read only requests since a time, a date in UTC, or a while ago, such as 2h or 7d
+    #[arg(long, value_name = "WHEN", value_parser = moment, requires = "history")]
+    pub since: Option<Timestamp>,
     #[command(flatten)]
-    dataset: SelectDataset,
-    /// Only this request
-    #[arg(long, value_name = "REQUEST_ID")]
-    request: Option<RequestId>,
-    /// Only requests since a time, a date in UTC, or a while ago, such as 2h or 7d
-    #[arg(long, value_name = "WHEN", value_parser = since)]
-    since: Option<Timestamp>,
+    pub target: Target,
 }
 
+/// For a command that asks first.
 #[derive(Args)]
-pub struct SelectRows {
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
-    requests: Select,
-    /// Only rows that were set aside with this error code
-    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(Selection::codes()), hide_possible_values = true)]
-    code: Option<String>,
-}
-
-impl From<&SelectDataset> for Selection {
-    fn from(select: &SelectDataset) -> Self {
-        let mut selection = Self::default();
-        selection.dataset.clone_from(&select.dataset);
-        selection
-    }
-}
-
-impl From<&Select> for Selection {
-    fn from(select: &Select) -> Self {
-        let mut selection = Self::from(&select.dataset);
-        (selection.request, selection.since) = (select.request, select.since);
-        selection
-    }
-}
-
-impl From<&SelectRows> for Selection {
-    fn from(select: &SelectRows) -> Self {
-        let mut selection = Self::from(&select.requests);
-        selection.code.clone_from(&select.code);
-        selection
-    }
-}
-
-fn error_file(text: &str) -> Result<(PathBuf, FileKind), &'static str> {
-    let is_named =
-        |kind: &FileKind| text.to_lowercase().ends_with(&format!(".{}", kind.extension()));
-    let kind = [FileKind::Csv, FileKind::Xlsx].into_iter().find(is_named);
-    Ok((text.into(), kind.ok_or("end its name in .csv or .xlsx, which decides its format")?))
-}
-
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.into(), value.into()))
-        .ok_or("write it as NAME=VALUE")
-}
-
-fn header(text: &str) -> Result<(http::HeaderName, String), &'static str> {
-    let parts = text.split_once(':').filter(|(_, value)| !value.contains(char::is_control));
-    parts
-        .and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().into())))
-        .ok_or("write it as 'NAME: VALUE'")
-}
-
-/// Without its port, if it has one.
-fn host_name(text: &str) -> Result<String, &'static str> {
-    let authority = text.parse::<http::uri::Authority>().ok().filter(|_| !text.contains('*'));
-    let host = authority.map(|authority| authority.host().into());
-    host.ok_or("give a host's name alone, such as dev.example.com")
-}
-
-fn since(text: &str) -> Result<Timestamp, &'static str> {
-    let date =
-        || text.parse::<Date>().ok().filter(|_| text.len() <= 10)?.to_zoned(TimeZone::UTC).ok();
-    let ago = || {
-        Timestamp::now().to_zoned(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
-    };
-    let time = text.parse().ok().or_else(|| date().or_else(ago).map(|zoned| zoned.timestamp()));
-    time.ok_or("write it like 2026-03-01T10:00:00Z, 2026-03-01 or 2h")
+    pub target: Target,
 }

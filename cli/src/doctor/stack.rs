@@ -1,0 +1,152 @@
+//! The checks that only a stack has: its functions' roles, their logs and schedules, and its alarms' topic.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use aws_sdk_cloudformation::types::Stack;
+use forebay_core::{Check, Role};
+use futures::future::join_all;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Finding, ROLES, Verdict};
+use crate::deployment::{Deployment, aws_error, output};
+
+const MINUTE: i64 = 60_000;
+/// A line takes some seconds to become searchable.
+const LOG_LOOKS: u32 = 12;
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+
+struct Examination<'a> {
+    deployment: &'a Deployment,
+    stack: &'a Stack,
+    logs: aws_sdk_cloudwatchlogs::Client,
+    /// In epoch milliseconds. It also marks this examination in the logs.
+    began: i64,
+}
+
+pub async fn examine(deployment: &Deployment, stack: &Stack) -> Result<Vec<Finding>> {
+    let logs = aws_sdk_cloudwatchlogs::Client::new(deployment.aws().await?);
+    let this = Examination { deployment, stack, logs, began: Timestamp::now().as_millisecond() };
+    let mut findings =
+        Vec::from_iter(join_all(ROLES.map(|role| this.function(role))).await.into_iter().flatten());
+    findings.push(Finding::new("alarms", "someone gets them", this.subscribers().await.into()));
+    Ok(findings)
+}
+
+impl Examination<'_> {
+    async fn function(&self, role: Role) -> Vec<Finding> {
+        let mut findings = match self.calls(role).await {
+            Ok(checks) => {
+                let logged = Finding::new(
+                    role,
+                    "logs:CreateLogStream and logs:PutLogEvents",
+                    self.has_logged(role).await.into(),
+                );
+                checks
+                    .into_iter()
+                    .map(|check| Finding::of_call(role, check))
+                    .chain([logged])
+                    .collect()
+            }
+            Err(error) => vec![Finding::new(role, "it tries its calls", Err(error).into())],
+        };
+        let minutes = match role {
+            Role::Process => self.parameter("ProcessAlarmMinutes").unwrap_or(10),
+            Role::Retry => self.parameter("RetryAlarmHours").unwrap_or(26) * 60,
+            _ => return findings,
+        };
+        findings.push(Finding::new(
+            role,
+            "its schedule runs",
+            self.has_run(role, minutes).await.into(),
+        ));
+        findings
+    }
+
+    fn parameter(&self, key: &str) -> Option<i64> {
+        let parameter = self.stack.parameters().iter().find(|it| it.parameter_key() == Some(key));
+        parameter?.parameter_value()?.parse().ok()
+    }
+
+    async fn calls(&self, role: Role) -> Result<Vec<Check>> {
+        // An earlier release's functions would take the event for a tick.
+        let function = output(self.stack, "ReceiveFunctionName")
+            .and(output(self.stack, &format!("{role:?}FunctionName")));
+        let function = function.context("the stack is from an earlier release; deploy this one")?;
+        let answer = self.deployment.invoke(function, json!({"forebayDoctor": self.began})).await;
+        let mut answer = answer.context("you need lambda:InvokeFunction on it")?;
+        let cause = answer["errorMessage"].as_str().unwrap_or("it gave no checks").to_owned();
+        serde_json::from_value(answer["checks"].take()).ok().with_context(|| {
+            format!("{cause}; its log says more, as of a `SettingsFile` that is not in config/")
+        })
+    }
+
+    async fn has_logged(&self, role: Role) -> Result<Verdict> {
+        for _ in 0..LOG_LOOKS {
+            if self.log_has(role, &format!("examined for doctor {}", self.began), 10).await? {
+                return Ok(Verdict::Passed);
+            }
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+        }
+        Ok(Verdict::Failed(format!(
+            "what it logged has not appeared, and without logs there are no metrics; grant both to the {role} role as template.yaml does"
+        )))
+    }
+
+    async fn has_run(&self, role: Role, minutes: i64) -> Result<Verdict> {
+        let created = self.stack.creation_time().and_then(|time| time.to_millis().ok());
+        Ok(if self.log_has(role, &format!("{role} ran"), minutes).await? {
+            Verdict::Passed
+        } else if created.is_some_and(|created| self.began - created < minutes * MINUTE) {
+            Verdict::Skipped(
+                "the stack is new, and no run may have been due yet; try again later".into(),
+            )
+        } else {
+            Verdict::Failed(format!(
+                "no run has finished in {minutes} minutes; follow the runbook `{role}-stopped`"
+            ))
+        })
+    }
+
+    async fn log_has(&self, role: Role, words: &str, minutes: i64) -> Result<bool> {
+        let group = format!("/forebay/{}/{role}", self.stack.stack_name().unwrap_or_default());
+        let call = self
+            .logs
+            .filter_log_events()
+            .log_group_name(&group)
+            .filter_pattern(format!("\"{words}\""));
+        // A page can be empty while the search goes on.
+        let mut pages =
+            call.start_time(self.began - minutes * MINUTE).limit(1).into_paginator().send();
+        let context = || format!("you need logs:FilterLogEvents on {group}");
+        while let Some(page) = pages.try_next().await.map_err(aws_error).with_context(context)? {
+            if !page.events().is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn subscribers(&self) -> Result<Verdict> {
+        let topic =
+            output(self.stack, "AlarmTopicArn").context("the stack has no output AlarmTopicArn")?;
+        let call =
+            aws_sdk_sns::Client::new(self.deployment.aws().await?).list_subscriptions_by_topic();
+        let reply = call.topic_arn(topic).send().await.map_err(aws_error);
+        let reply = reply.context("you need sns:ListSubscriptionsByTopic on the topic")?;
+        let all = reply.subscriptions();
+        ensure!(
+            !all.is_empty(),
+            "nobody is subscribed; set `AlarmEmail`, or subscribe a pager to {topic}"
+        );
+        // One that is pending or deleted has a word in place of its ARN.
+        let is_confirmed =
+            all.iter().any(|it| it.subscription_arn().is_some_and(|arn| arn.starts_with("arn:")));
+        ensure!(
+            is_confirmed,
+            "no subscription is confirmed; open the link in the e-mail from AWS Notifications"
+        );
+        Ok(Verdict::Passed)
+    }
+}

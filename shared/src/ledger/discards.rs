@@ -1,0 +1,51 @@
+//! Which of a chunk's rejected rows are still kept. Its letters do not say, and its objects do.
+
+use std::collections::BTreeSet;
+
+use super::Ledger;
+use crate::{
+    model::receipt::RowState,
+    store::{
+        Class, StoreError,
+        bucket::keys::{ChunkKey, SetAside},
+        state::chunk::{Chunk, positions},
+    },
+};
+
+/// Rows by their positions.
+#[derive(Default)]
+pub struct Rejections {
+    pub all: BTreeSet<u32>,
+    pub discarded: BTreeSet<u32>,
+}
+
+impl Ledger<'_> {
+    /// It reads objects only if some rows are kept and others are not.
+    pub async fn rejections(
+        &self,
+        key: &ChunkKey,
+        chunk: &Chunk,
+    ) -> Result<Rejections, StoreError> {
+        let rows = positions(key.index, chunk.total);
+        let all = BTreeSet::from_iter(rows.filter(|row| chunk.state(*row) == RowState::Rejected));
+        let objects =
+            || chunk.objects.iter().filter(|pointer| pointer.key.kind == SetAside::Rejected);
+        if objects().flat_map(|pointer| pointer.codes.values()).sum::<u32>() as usize == all.len() {
+            return Ok(Rejections { all, discarded: BTreeSet::new() });
+        }
+        let mut discarded = all.clone();
+        for pointer in objects() {
+            let gone = || {
+                StoreError::new(
+                    Class::Transient,
+                    "Reading rejected rows",
+                    "another run has moved them",
+                    pointer.key.to_string(),
+                )
+            };
+            let (_, kept) = self.rows_to_map(&pointer.key).await?.ok_or_else(gone)?;
+            discarded.retain(|row| kept.iter().all(|kept| kept.row != *row));
+        }
+        Ok(Rejections { all, discarded })
+    }
+}

@@ -1,0 +1,208 @@
+//! Every stored row of one key, and why it won or lost.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Inquiry, Provenance};
+use crate::{
+    mapping::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
+    model::{ids::RequestId, receipt::RowState},
+    payload::Record,
+    run::{
+        Selection,
+        concurrently::{STORE_CALLS, in_order},
+    },
+    store::{
+        Class, StoreError,
+        bucket::{
+            keys::{
+                ChunkKey, Content, PayloadKey, SetAside, SetAsideKey, archive_prefix,
+                pending_prefix,
+            },
+            listing::Listed,
+        },
+        state::chunk::CHUNK_ROWS,
+    },
+    stored_body::StoredBody,
+    value::json::to_raw_json,
+};
+
+/// One stored row of a key, as today's settings rank it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Candidate {
+    #[serde(flatten)]
+    pub from: Provenance,
+    /// `won`, `lost`, `ahead` (it ranks higher than what is stored), `rejected` or `skipped`.
+    pub verdict: &'static str,
+    pub why: String,
+    /// On its receipt, unless that has expired.
+    pub state: Option<RowState>,
+    pub record: Box<RawValue>,
+    /// The keys in the bucket that hold it.
+    pub objects: Vec<String>,
+    #[serde(skip)]
+    tag: Option<Tag>,
+}
+
+impl Inquiry<'_> {
+    /// Also gives the objects that cannot be read.
+    pub(super) async fn history(
+        &self,
+        selection: &Selection,
+    ) -> Result<(Vec<Candidate>, Vec<String>), StoreError> {
+        let (name, mut rows, mut unread) =
+            (&self.dataset.name, BTreeMap::<_, Candidate>::new(), Vec::new());
+        // In the order in which rows move, so that none slips past.
+        for folder in [
+            pending_prefix(name),
+            archive_prefix(name),
+            SetAside::Failed.prefix(name),
+            SetAside::Rejected.prefix(name),
+        ] {
+            let mut pages = self.deployment.stores.bucket().list(folder).pages();
+            while let Some(page) = pages.try_next().await? {
+                let reads = page.objects.iter().map(|object| self.rows_in(object, selection));
+                for (object, found) in page.objects.iter().zip(in_order(STORE_CALLS, reads).await) {
+                    let found = match found {
+                        Err(error) if error.class == Class::Unreadable => {
+                            unread.push(object.key.clone());
+                            continue;
+                        }
+                        found => found?,
+                    };
+                    for row in found {
+                        let place: (RequestId, _) = (row.from.request_id, row.from.row);
+                        rows.entry(place).or_insert(row).objects.push(object.key.clone());
+                    }
+                }
+            }
+        }
+        let mut rows = Vec::from_iter(rows.into_values().rev());
+        rows.sort_by(|a, b| b.tag.cmp(&a.tag));
+        Ok((rows, unread))
+    }
+
+    async fn rows_in(
+        &self,
+        object: &Listed,
+        selection: &Selection,
+    ) -> Result<Vec<Candidate>, StoreError> {
+        let (bucket, mut found) = (self.deployment.stores.bucket(), Vec::new());
+        if let Some(key) = SetAsideKey::parse(&object.key) {
+            if key.content == Content::Rows
+                && selection.has(&key.chunk.request)
+                && let Some((context, rows)) = self.deployment.ledger().rows_to_map(&key).await?
+            {
+                for kept in rows {
+                    found.extend(self.candidate(&context, kept.row, &kept.record).await?);
+                }
+            }
+        } else if let Some(key) =
+            PayloadKey::parse(&object.key).filter(|key| selection.has(&key.request))
+            && let Some((mut body, context)) =
+                StoredBody::open(bucket, &object.key, object.size, key.request).await?
+        {
+            while let Some((row, record)) = body.next().await? {
+                found.extend(self.candidate(&context, row, &record).await?);
+            }
+            found.iter_mut().for_each(|row| row.from.source.clone_from(&body.manifest.source));
+        }
+        Ok(found)
+    }
+
+    /// Nothing if the row has another key.
+    async fn candidate(
+        &self,
+        context: &RequestContext,
+        row: u32,
+        record: &Record,
+    ) -> Result<Option<Candidate>, StoreError> {
+        let mapper = Mapper::new(&self.dataset.schema, context);
+        if !mapper.keys_of(record).is_ok_and(|keys| key_text(&keys) == key_text(self.keys)) {
+            return Ok(None);
+        }
+        let (verdict, why, tag) = match mapper.map(row, record) {
+            Err(NoItem::Skipped) => ("skipped", "it meets `skip_when`".into(), None),
+            Err(NoItem::Rejected(error)) => (
+                "rejected",
+                format!("{}: {error}", error.field.as_deref().unwrap_or("the row")),
+                None,
+            ),
+            Ok(item) => {
+                let (verdict, why) = self.judge(&item.tag, item.action);
+                (verdict, why, Some(item.tag))
+            }
+        };
+        let mut request = context.request.clone();
+        request.id = context.original_request();
+        let from = Provenance {
+            sender: Some(request.sender.clone()),
+            row: Some(row),
+            line: record.line,
+            replay: None,
+            ..self.provenance(request.id, tag.as_ref())
+        };
+        let chunk = self
+            .deployment
+            .stores
+            .state()
+            .chunk(&ChunkKey { request, index: row / CHUNK_ROWS })
+            .await?;
+        let state = chunk.exists().then(|| chunk.state(row));
+        Ok(Some(Candidate {
+            from,
+            verdict,
+            why,
+            state,
+            record: to_raw_json(record),
+            objects: Vec::new(),
+            tag,
+        }))
+    }
+
+    fn judge(&self, tag: &Tag, action: Action) -> (&'static str, String) {
+        let Some(ours) = tag.parts() else { return ("ahead", String::new()) };
+        let standing = &self.standing;
+        let holders = [
+            ("the item's row", &standing.item),
+            ("a delete", &standing.delete),
+            ("a snapshot", &standing.floor),
+        ];
+        let holders = holders.into_iter().filter_map(|(name, tag)| Some((name, tag.as_ref()?)));
+        let Some((holder, highest, theirs)) = holders
+            .max_by_key(|(_, tag)| *tag)
+            .and_then(|(name, tag)| Some((name, tag, tag.parts()?)))
+        else {
+            return ("ahead", "nothing that is stored ranks against it".into());
+        };
+        let is_same_request = ours.origin == theirs.origin;
+        match (is_same_request && ours.row == theirs.row, tag < highest) {
+            (true, _) if action == Action::Delete => ("won", "it deleted the item".into()),
+            (true, _) if ours.version != theirs.version => (
+                "won",
+                "it made the item, at another version than today's settings give it; replay it"
+                    .into(),
+            ),
+            (true, _) => ("won", "it made the item".into()),
+            _ if is_same_request && theirs.row.is_none() => {
+                ("won", "it is in the highest snapshot, and equalled the item".into())
+            }
+            (_, true) if ours.version != theirs.version => {
+                ("lost", format!("{holder} has a higher version"))
+            }
+            (_, true) if is_same_request => {
+                ("lost", format!("{holder} comes later in the same request"))
+            }
+            (_, true) => ("lost", format!("{holder} arrived later")),
+            (_, false) => (
+                "ahead",
+                format!("it outranks {holder}, so it wins once it is written or replayed"),
+            ),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Why one key has the item that it has, or none.
+
+mod history;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+pub use history::Candidate;
+
+use super::{
+    problems::{Key, key_json},
+    search::with_receipt,
+};
+use crate::{
+    config::Dataset,
+    deployment::Deployment,
+    mapping::{KeyHash, spelled_version, tag::Tag},
+    model::ids::{RequestId, SenderName},
+    run::Selection,
+    store::{
+        StoreError,
+        bucket::keys::{archive_prefix, pending_prefix},
+        state::{scopes::ScopeId, switches::Switches},
+    },
+    stored_body::StoredBody,
+    value::{Value, time::fixed_width},
+};
+
+/// One key's item, and what ranks it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Explanation {
+    pub key: Key,
+    /// As plain JSON, without the dataset's tag.
+    pub item: Option<Box<RawValue>>,
+    /// Nothing if there is no item, or another writer made it.
+    pub written_by: Option<Provenance>,
+    /// The key's highest delete, while that is remembered.
+    pub deleted_by: Option<Provenance>,
+    /// The highest snapshot of the key's scope, which beats every lower row.
+    pub snapshot: Option<Provenance>,
+    /// Each stored row with this key, the highest first, if that was asked for.
+    pub history: Option<Vec<Candidate>>,
+    /// Objects that could not be read for that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<String>,
+}
+
+/// Where a row or a snapshot came from.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Provenance {
+    pub request_id: RequestId,
+    /// Nothing once neither its receipt nor its payload is left.
+    pub sender: Option<SenderName>,
+    /// The name of its file in the inbox.
+    pub source: Option<String>,
+    pub received_at: String,
+    /// Nothing for a snapshot as a whole.
+    pub row: Option<u32>,
+    /// Nothing once its payload has left the archive.
+    pub line: Option<u32>,
+    /// A value for each field of the dataset's `version`.
+    pub version: Vec<String>,
+    /// The replay that last wrote it.
+    pub replay: Option<RequestId>,
+    pub cancelled: bool,
+    /// It has been reset, so any row beats it.
+    pub reset: bool,
+}
+
+/// All that a row of one key must beat.
+struct Standing {
+    item: Option<Tag>,
+    delete: Option<Tag>,
+    floor: Option<Tag>,
+}
+
+struct Inquiry<'a> {
+    deployment: &'a Deployment,
+    dataset: &'a Dataset,
+    keys: &'a [Value],
+    switches: Switches,
+    standing: Standing,
+}
+
+/// With `history`, it reads every payload and set-aside row that is selected.
+pub async fn explain(
+    deployment: &Deployment,
+    dataset: &Dataset,
+    keys: &[Value],
+    history: Option<&Selection>,
+) -> Result<Explanation, StoreError> {
+    let (state, name) = (deployment.stores.state(), &dataset.name);
+    let (item, tag) = deployment.stores.table(dataset).item(keys).await?.unzip();
+    let floor = match &dataset.snapshot {
+        Some(rules) => state.scope(name, ScopeId::around(keys, rules.scope)).await?.floor,
+        None => None,
+    };
+    let delete = state.remembered_deletes(name, &[KeyHash::of(keys)]).await?.pop().flatten();
+    let standing = Standing { item: tag.flatten(), delete, floor };
+    let inquiry =
+        Inquiry { deployment, dataset, keys, switches: state.switches(name).await?, standing };
+    let (history, unread) = match history {
+        Some(selection) => Some(inquiry.history(selection).await?).unzip(),
+        None => (None, None),
+    };
+    Ok(Explanation {
+        key: key_json(&dataset.schema, keys),
+        item,
+        written_by: inquiry.trace(inquiry.standing.item.as_ref()).await?,
+        deleted_by: inquiry.trace(inquiry.standing.delete.as_ref()).await?,
+        snapshot: inquiry.trace(inquiry.standing.floor.as_ref()).await?,
+        history,
+        unread: unread.unwrap_or_default(),
+    })
+}
+
+impl Inquiry<'_> {
+    /// What the tag itself says.
+    fn provenance(&self, id: RequestId, tag: Option<&Tag>) -> Provenance {
+        let parts = tag.and_then(Tag::parts);
+        Provenance {
+            request_id: id,
+            sender: None,
+            source: None,
+            received_at: fixed_width(id.received_at()),
+            row: parts.and_then(|parts| parts.row),
+            line: None,
+            version: parts
+                .map(|parts| spelled_version(&self.dataset.schema, parts.version))
+                .unwrap_or_default(),
+            replay: parts.and_then(|parts| parts.replay),
+            cancelled: self.switches.cancelled.contains(&id),
+            reset: parts.is_some_and(|parts| parts.is_reset),
+        }
+    }
+
+    /// Adds what is left of the tag's request.
+    async fn trace(&self, tag: Option<&Tag>) -> Result<Option<Provenance>, StoreError> {
+        let Some(parts) = tag.and_then(Tag::parts) else { return Ok(None) };
+        let (bucket, mut found) =
+            (self.deployment.stores.bucket(), self.provenance(parts.origin, tag));
+        for folder in [pending_prefix(&self.dataset.name), archive_prefix(&self.dataset.name)] {
+            let Some((key, object)) = bucket.find_under(&folder, parts.origin).await? else {
+                continue;
+            };
+            found.sender = Some(key.request.sender.clone());
+            let Some((mut body, _)) =
+                StoredBody::open(bucket, &object.key, object.size, key.request).await?
+            else {
+                continue;
+            };
+            found.source = body.manifest.source.clone();
+            while parts.row.is_some() && found.line.is_none() {
+                let Some((row, record)) = body.next().await? else { break };
+                found.line = record.line.filter(|_| parts.row == Some(row));
+            }
+            return Ok(Some(found));
+        }
+        found.sender =
+            with_receipt(self.deployment, parts.origin).await?.map(|request| request.sender);
+        Ok(Some(found))
+    }
+}

@@ -1,0 +1,48 @@
+//! Lowers items' tags, for an operator's repairs. It changes nothing else of an item.
+
+use std::collections::BTreeMap;
+
+use super::{RowWriter, permit::Permit};
+use crate::{
+    mapping::{Item, key_text, tag::Tag},
+    run::{
+        Work,
+        concurrently::{STORE_CALLS, any_order},
+    },
+    store::{StoreError, batch_get::BATCH_KEYS, table::Condition},
+    value::Value,
+};
+
+impl RowWriter<'_> {
+    /// Each is an item's keys, its tag as it was seen, and the new one. An item that has another
+    /// tag by now is left as it is.
+    pub async fn retag(&self, changes: Vec<(Vec<Value>, Tag, Tag)>) -> Result<Work, StoreError> {
+        let writes = changes.into_iter().map(|(keys, stored, lower)| async move {
+            let (item, condition) =
+                (Item::removal(keys, lower), Condition::Retagging(stored.as_str()));
+            let (outcome, _) = self.singles.write(&Permit::default(), &item, condition).await?;
+            Ok(Work::done_if(outcome.is_settled()))
+        });
+        any_order(STORE_CALLS, writes).await.into_iter().collect()
+    }
+
+    /// For replayed rows: lowers whatever each left itself at too high a version, be that its
+    /// item's tag or a remembered delete.
+    pub async fn correct_ranks(&self, items: &[Item<'_>]) -> Result<Work, StoreError> {
+        if let Some(deletes) = self.gate.as_ref().and_then(|gate| gate.deletes.as_ref()) {
+            deletes.correct(items).await?;
+        }
+        let distinct =
+            BTreeMap::from_iter(items.iter().map(|item| (key_text(&item.keys), item.keys.clone())));
+        let mut stored = BTreeMap::new();
+        for keys in Vec::from_iter(distinct.into_values()).chunks(BATCH_KEYS) {
+            stored.extend(self.table.tags(keys).await?);
+        }
+        let changes = items.iter().filter_map(|item| {
+            let too_high =
+                stored.get(&key_text(&item.keys)).filter(|tag| item.tag.corrects(tag))?;
+            Some((item.keys.clone(), too_high.clone(), item.tag.clone()))
+        });
+        self.retag(changes.collect()).await
+    }
+}

@@ -1,0 +1,81 @@
+//! What `explain` says of a key.
+
+use forebay_core::{Explanation, KeyError, Selection};
+use forebay_tests::{App, mirror::*};
+
+use crate::support::*;
+
+async fn explain(app: &App, fields: &[(String, String)]) -> Result<Explanation, KeyError> {
+    app.operator.explain(&"d".parse().unwrap(), fields, Some(&Selection::default())).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_stored_row_of_a_key_has_its_verdict() {
+    let app = App::start(&catalogue("replace", DELETES)).await;
+    let mut ids = Vec::new();
+    for (rev, words) in [(5, "a=1"), (5, "b=1 a=2 a=3"), (4, "a=4 -b"), (6, "a=x -c")] {
+        ids.push(app.send_rows(rev, words).await);
+    }
+    app.process().await;
+    app.send_rows(7, "a=7").await;
+
+    let found = explain(&app, &sku("a")).await.unwrap();
+
+    let winner = found.written_by.unwrap();
+    assert_eq!(
+        (winner.request_id.to_string(), winner.row, winner.version),
+        (ids[1].clone(), Some(2), vec!["5".into()])
+    );
+    assert_eq!(found.item.unwrap().get(), r#"{"pk":"north","price":3,"sk":"a"}"#);
+    let history = found.history.unwrap();
+    let expected = [
+        "ahead: it outranks",
+        "won: it made the item",
+        "lost: the item's row comes later in the same request",
+        "lost: the item's row arrived later",
+        "lost: the item's row has a higher version",
+        "rejected: price",
+    ];
+    assert_eq!(history.len(), expected.len());
+    for (row, start) in history.iter().zip(expected) {
+        assert!(format!("{}: {}", row.verdict, row.why).starts_with(start), "{row:?}");
+    }
+    assert_eq!(history[5].objects.len(), 2, "it is in the archive, and kept as rejected");
+
+    let deleted = explain(&app, &sku("c")).await.unwrap();
+    assert!(deleted.item.is_none() && deleted.deleted_by.unwrap().request_id.to_string() == ids[3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_given_by_its_fields_or_its_attributes_and_a_missing_part_is_named() {
+    let app = App::start(&dataset(
+        "",
+        "ts = { type = 'timestamp', parse = '%d.%m.%Y %H:%M', timezone = 'UTC' }",
+    ))
+    .await;
+    app.ingest(r#"{"id":"a=b","ts":"01.03.2026 10:00"}"#).await;
+    let given = |pairs: &[(&str, &str)]| {
+        Vec::from_iter(pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())))
+    };
+    for second in [
+        ("ts", "01.03.2026 10:00"),
+        ("ts", "2026-03-01T10:00:00Z"),
+        ("sk", "2026-03-01T10:00:00.000Z"),
+    ] {
+        assert!(
+            explain(&app, &given(&[("id", "a=b"), second])).await.unwrap().item.is_some(),
+            "{second:?}"
+        );
+    }
+    for (fields, words) in [
+        (&[("id", "a")][..], "the key needs \"ts\""),
+        (&[("idd", "a")], "\"idd\" is no part"),
+        (&[("id", "a"), ("ts", "x")], "ts: "),
+    ] {
+        let error = explain(&app, &given(fields)).await.unwrap_err();
+        assert!(
+            matches!(error, KeyError::Wrong(_)) && error.to_string().contains(words),
+            "{error}"
+        );
+    }
+}

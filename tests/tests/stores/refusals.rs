@@ -1,0 +1,89 @@
+//! What is noted of refused posts and of silence, and what that costs.
+
+use forebay_core::Selection;
+use forebay_tests::{App, DATASET, faults::Fault};
+
+use crate::support::*;
+
+/// Each as `dataset sender code count`.
+async fn noted(app: &App) -> Vec<String> {
+    let all = app.operator.refusals(&Selection::default()).await.unwrap();
+    let line = |it| {
+        let json = serde_json::to_value(it).unwrap();
+        format!("{} {} {} {}", json["dataset"], json["sender"], json["code"], json["count"])
+            .replace('"', "")
+    };
+    let mut lines = Vec::from_iter(all.iter().map(line));
+    lines.sort();
+    lines
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_strangers_costs_ten_writes_and_then_two_a_minute() {
+    let (app, mut random) = (App::start(DATASET).await, fastrand::Rng::with_seed(1));
+    let mut word = || String::from_iter((0..12).map(|_| random.lowercase()));
+    for _ in 0..10 {
+        for _ in 0..10_000 {
+            let (route, token) =
+                (format!("/v1/datasets/{}/requests", word()), format!("Bearer {}", word()));
+            assert_eq!(
+                app.call("POST", &route, &[("authorization", &token)], ONE).await.status,
+                401
+            );
+        }
+        wait(30).await;
+    }
+
+    let calls = app.faults.take_calls();
+    assert_eq!(calls.len(), 19, "100,000 refusals in five minutes");
+    assert!(app.stores.count(&app.stores.variables["FOREBAY_STATE_TABLE"]).await <= 2);
+    let noted = noted(&app).await;
+    assert!(noted.len() == 1 && noted[0].starts_with("null null invalid_token "), "{noted:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn posts_are_noted_for_a_day_by_what_is_known_of_them() {
+    let app = App::start(DATASET).await;
+    for (route, body) in
+        [("d/requests", "[{"), ("d/requests", "[{"), ("e/requests", ONE), ("d/validate", "[{")]
+    {
+        app.post(route, &[], body).await;
+    }
+    app.call("POST", "/v1/datasets/d/requests", &[], ONE).await;
+    app.get("d/requests/nonsense").await;
+
+    let expected = [
+        "d default invalid_json 2",
+        "d null missing_credentials 1",
+        "null default unknown_dataset 1",
+    ];
+    assert_eq!(noted(&app).await, expected);
+    wait(24 * 3600).await;
+    assert_eq!(noted(&app).await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_state_table_that_hangs_does_not_change_the_refusal() {
+    let app = App::start(DATASET).await;
+    app.faults.set(|_| Fault::Timeout);
+    assert_eq!(app.post("d/requests", &[], "[{").await.problem(), (400, "invalid_json"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_counts_from_the_last_arrival_which_a_pause_does_not_hide_nor_a_replay_renew() {
+    let app = App::start(&dataset("expect_every = '1h'", "")).await;
+    let is_silent = async |after_minutes: u64| {
+        wait(after_minutes * 60).await;
+        let by_run = app.process().await.datasets.get("d").is_some_and(|report| report.silent);
+        assert_eq!(app.operator.overview(&Selection::default()).await.unwrap()[0].silent, by_run);
+        by_run
+    };
+    assert_eq!([is_silent(0).await, is_silent(59).await, is_silent(2).await], [false, false, true]);
+    app.send(ONE).await;
+    assert_eq!([is_silent(0).await, is_silent(59).await], [false, false]);
+    app.operator.replay(&everything()).await;
+    assert_eq!([is_silent(2).await, is_silent(1).await], [true, true]);
+    app.operator.set_paused(&"d".parse().unwrap(), true).await.unwrap();
+    app.send(ONE).await;
+    assert_eq!([is_silent(1).await, is_silent(60).await], [false, true]);
+}

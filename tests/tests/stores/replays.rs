@@ -1,0 +1,98 @@
+//! A replay does not undo other repairs.
+
+use forebay_tests::{App, mirror::*};
+
+use crate::support::*;
+
+async fn replay(app: &App) {
+    app.operator.replay(&everything()).await;
+    app.process().await;
+}
+
+async fn rejected_rows(app: &App) -> u64 {
+    app.operator.overview(&Default::default()).await.unwrap()[0].rejected
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_row_is_kept_once_and_the_sender_sees_no_new_request() {
+    let app = App::start(&catalogue("replace", "")).await;
+    let id = app.send_rows(1, "a=1 b=x").await;
+    app.process().await;
+    for _ in 0..2 {
+        replay(&app).await;
+        assert_eq!((rejected_rows(&app).await, app.stores.lines("rejected/").await.len()), (1, 1));
+    }
+    let listed = app.get("d/requests").await.json["requests"].take();
+    assert_eq!(
+        (listed.as_array().unwrap().len(), &listed[0]["requestId"]),
+        (1, &id.clone().into())
+    );
+    let originals =
+        app.receipts().await.into_iter().map(|it| it.replay_of.map(|id| id.to_string()));
+    assert_eq!(Vec::from_iter(originals), [None, Some(id.clone()), Some(id)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_that_only_the_new_settings_reject_is_kept_once_too() {
+    let settings = catalogue("replace", "");
+    let mut app = App::start(&settings).await;
+    app.apply_rows(1, "a=1 b=1.5").await;
+    app.change_settings(&settings.replace("'number', required", "'integer', required"));
+    for _ in 0..3 {
+        replay(&app).await;
+        assert_eq!(rejected_rows(&app).await, 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_discarded_row_stays_out_for_as_long_as_the_archive_has_it() {
+    let settings = catalogue("replace", "");
+    let mut app = App::with_variables(&settings, &[("FOREBAY_RECEIPT_DAYS", "2")]).await;
+    app.apply_rows(1, "a=1 b=x").await;
+    app.operator.discard(&everything()).await;
+    replay(&app).await;
+    assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
+
+    wait(20 * 86_400).await;
+    app.change_settings(&settings.replace("'number', required", "'string', required"));
+    replay(&app).await;
+    assert_eq!(app.prices().await, "a=\"1\"");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_replay_is_enough_after_a_version_is_corrected() {
+    for write in WRITE_MODES {
+        let right = catalogue(write, DELETES);
+        let mut app =
+            App::start(&right.replace("param = 'rev'", "param = 'o', default = 500")).await;
+        for (rev, words) in [(3, "a=3 b=3 -c"), (2, "a=2 -b c=2")] {
+            app.apply_rows(rev, words).await;
+        }
+        assert_eq!(app.prices().await, "a=2 c=2");
+        app.change_settings(&right);
+        app.operator.replay(&everything()).await;
+        // The higher first, as a run that shares its backlog may take them.
+        let first = app.receipts().await[2].request_id.to_string();
+        app.processor.process(&only(&first)).await.unwrap();
+        app.process().await;
+        assert_eq!(app.prices().await, "a=3 b=3", "{write}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_and_an_end_narrow_a_replay_and_a_list() {
+    let app = App::start(&dataset("inbox = true", "[senders.acme]\ndatasets = ['d']")).await;
+    let first = app.send(ONE).await;
+    app.drop_file("d/acme/a.json", ONE).await;
+    wait(10).await;
+    let mut run = everything();
+    (run.selection.until, run.selection.sender) = (Some(app.clock.now()), "default".parse().ok());
+    wait(1).await;
+    app.ingest(ONE).await;
+
+    let listed = app.operator.requests(&run.selection, None, 10).await.unwrap();
+    let replayed = app.operator.replay(&run).await.datasets.remove("d").unwrap().replays;
+
+    assert_eq!(Vec::from_iter(listed.iter().map(|it| it.request_id.to_string())), [first.as_str()]);
+    assert_eq!(Vec::from_iter(replayed.keys().map(ToString::to_string)), [first]);
+}
