@@ -89,7 +89,7 @@ pub const PATHS: &[(&str, u64, Sign)] = &[
     ),
     (
         "a second look removes an item",
-        COMMON,
+        UNCOMMON,
         Sign::Call(|it| {
             let is_removal = it.call.json["ConditionExpression"] == "#tag < :tag";
             // A snapshot's rank has no row.
