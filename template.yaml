@@ -710,7 +710,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-requests-failed
-      AlarmDescription: An accepted payload cannot be read. It is kept under rejected/, and its receipt says why.
+      AlarmDescription: A payload is held or cannot be read. It is kept under rejected/, and its receipt says why.
       Namespace: Forebay
       MetricName: RequestsFailed
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]

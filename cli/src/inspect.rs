@@ -75,7 +75,7 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
             "OLDEST",
             "RETRYING",
             "REJECTED",
-            "UNREADABLE",
+            "HELD OR UNREADABLE",
             "COMMONEST ERRORS",
         ]
         .map(String::from),

@@ -97,7 +97,7 @@ fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetRep
         if requests == 0 {
             String::new()
         } else {
-            format!(", and {requests} unreadable payloads{what}")
+            format!(", and {requests} held or unreadable payloads{what}")
         }
     };
     let mut text = match operation {
@@ -129,6 +129,12 @@ fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetRep
         }
     };
     text.extend((report.removed > 0).then(|| format!("; {} items removed", report.removed)));
+    if report.failed_requests > 0 {
+        let count = report.failed_requests;
+        text += &format!(
+            "; {count} requests are held or unreadable: see `forebay requests --status failed`"
+        );
+    }
     if report.paused {
         text += " (paused: `forebay resume` lets writes go on)";
     } else if report.unfinished && !dry_run {
@@ -154,8 +160,9 @@ async fn confirm_discard(forebay: &Forebay, mut run: Run) -> Result<()> {
         report.rows().total,
         report.datasets.values().map(|dataset| dataset.requests).sum::<u64>(),
     );
-    let plan =
-        format!("This deletes {rows} rejected rows and {payloads} unreadable payloads for good.");
+    let plan = format!(
+        "This deletes {rows} rejected rows and {payloads} held or unreadable payloads for good."
+    );
     confirm(&plan, "nothing was discarded")
 }
 

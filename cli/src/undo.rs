@@ -74,6 +74,11 @@ pub async fn reset(
     let done = reset(consent.dry_run).await?;
     let mut text = match consent.dry_run {
         true => format!("{dataset}: would reset {}", counts(&done)),
+        false if done.items + done.deletes == 0 && !done.floor => {
+            format!(
+                "{dataset}: nothing was left to reset there; check the key with `forebay explain`"
+            )
+        }
         false => format!(
             "{dataset}: reset {}. No value has changed: replay or send the right rows.",
             counts(&done)

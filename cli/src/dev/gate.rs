@@ -6,7 +6,7 @@ use axum::{
 };
 use forebay_core::Refused;
 use forebay_local::{Foreign, Hosts};
-use http::{Method, StatusCode, header::CONTENT_TYPE};
+use http::{StatusCode, header::CONTENT_TYPE};
 use serde_json::json;
 use tower::ServiceExt;
 
@@ -23,9 +23,9 @@ pub async fn answer(current: Current, hosts: &Hosts, request: Request) -> Respon
     match checked {
         Ok(()) => {
             // A browser asks for icons and the like, which nobody has meant to send.
-            let is_post = request.method() == Method::POST;
+            let is_sending = !request.method().is_safe();
             let response = current.router.oneshot(request).await.into_response();
-            if let Some(refused) = response.extensions().get::<Refused>().filter(|_| is_post) {
+            if let Some(refused) = response.extensions().get::<Refused>().filter(|_| is_sending) {
                 warn(&format!("refused: {refused}"));
             }
             response

@@ -75,7 +75,8 @@ impl Examination<'_> {
             .and(output(self.stack, &format!("{role:?}FunctionName")));
         let function = function.context("the stack is from an earlier release; deploy this one")?;
         let answer = self.deployment.invoke(function, json!({"forebayDoctor": self.began})).await;
-        let mut answer = answer.context("you need lambda:InvokeFunction on it")?;
+        let mut answer =
+            answer.context("it cannot be invoked, which needs lambda:InvokeFunction")?;
         let cause = answer["errorMessage"].as_str().unwrap_or("it gave no checks").to_owned();
         serde_json::from_value(answer["checks"].take()).ok().with_context(|| {
             format!("{cause}; its log says more, as of a `SettingsFile` that is not in config/")
@@ -90,7 +91,7 @@ impl Examination<'_> {
             tokio::time::sleep(BETWEEN_LOOKS).await;
         }
         Ok(Verdict::Failed(format!(
-            "what it logged has not appeared, and without logs there are no metrics; grant both to the {role} role as template.yaml does"
+            "what it logged has not appeared, and without logs there are no metrics; try again, and if it stays so, grant both to the {role} role as template.yaml does"
         )))
     }
 
@@ -119,7 +120,7 @@ impl Examination<'_> {
         // A page can be empty while the search goes on.
         let mut pages =
             call.start_time(self.began - minutes * MINUTE).limit(1).into_paginator().send();
-        let context = || format!("you need logs:FilterLogEvents on {group}");
+        let context = || format!("{group} cannot be searched, which needs logs:FilterLogEvents");
         while let Some(page) = pages.try_next().await.map_err(aws_error).with_context(context)? {
             if !page.events().is_empty() {
                 return Ok(true);
@@ -134,7 +135,8 @@ impl Examination<'_> {
         let call =
             aws_sdk_sns::Client::new(self.deployment.aws().await?).list_subscriptions_by_topic();
         let reply = call.topic_arn(topic).send().await.map_err(aws_error);
-        let reply = reply.context("you need sns:ListSubscriptionsByTopic on the topic")?;
+        let reply =
+            reply.context("the topic cannot be read, which needs sns:ListSubscriptionsByTopic")?;
         let all = reply.subscriptions();
         ensure!(
             !all.is_empty(),

@@ -14,7 +14,6 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use http::Method;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -70,8 +69,8 @@ struct Counted {
 
 /// A request that the gateway has damaged carries its [`Refusal`] with it.
 pub async fn watch(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
-    let (uri, is_post, sender) =
-        (request.uri().clone(), request.method() == Method::POST, KnownSender::default());
+    let (uri, is_sending, sender) =
+        (request.uri().clone(), !request.method().is_safe(), KnownSender::default());
     request.extensions_mut().insert(sender.clone());
     let mut response = match request.extensions_mut().remove::<Refusal>() {
         Some(refusal) => Problem::from(refusal).into_response(),
@@ -84,7 +83,7 @@ pub async fn watch(State(api): State<Arc<Api>>, mut request: Request, next: Next
         dataset.parse().ok().filter(|name| api.deployment.settings.datasets.contains_key(name));
     refused.sender = sender.0.get().cloned();
     // Looking and trying keep no data from arriving.
-    if is_post && !rest.starts_with("validate") {
+    if is_sending && !rest.starts_with("validate") {
         api.refusals.count(&api.deployment, refused.clone()).await;
     }
     response

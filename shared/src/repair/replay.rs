@@ -1,6 +1,6 @@
 //! Puts archived payloads back under `pending/`, each as a new request that names its original.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
@@ -41,14 +41,51 @@ pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreEr
                 .await?;
     }
     let replays = &Mutex::new(BTreeMap::new());
-    let queue = |key: PayloadKey, size| async move {
-        let replay = replay_one(run, &key, size, options).await?;
+    let queue = |key: PayloadKey, size, id| async move {
+        let replay = replay_one(run, &key, size, id, options).await?;
         replays.lock().extend(replay.map(|id| (key.request.id, id)));
         Ok(Work::Done)
     };
-    work &= each_archived(run, options, queue).await?;
+    work &= match run.dataset.snapshot {
+        Some(_) => newest_first(run, options, queue).await?,
+        None => {
+            each_archived(run, options, |key, size| queue(key, size, RequestId::new(&run.clock)))
+                .await?
+        }
+    };
     let replays = std::mem::take(&mut *replays.lock());
     Ok(work & discard_earlier_replays(run, options, &replays).await?)
+}
+
+/// After a reset, each old snapshot would be applied in its turn, or be held for what it removes. The
+/// newest supersedes them instead.
+async fn newest_first<F: Future<Output = Result<Work, StoreError>> + Send>(
+    run: &DatasetRun<'_>,
+    options: &Run,
+    queue: impl Fn(PayloadKey, u64, RequestId) -> F + Sync,
+) -> Result<Work, StoreError> {
+    let all = &Mutex::new(Vec::new());
+    let note = |key, size| async move {
+        all.lock().push((key, size));
+        Ok(Work::Done)
+    };
+    let mut work = each_archived(run, options, note).await?;
+    let mut all = std::mem::take(&mut *all.lock());
+    all.sort_by_key(|(key, _)| Reverse(key.request.id));
+    // Runs take replays in the order of their ids.
+    for batch in all.chunks(STORE_CALLS) {
+        let (mut ids, mut calls) =
+            (Vec::from_iter(batch.iter().map(|_| RequestId::new(&run.clock))), Vec::new());
+        ids.sort();
+        for ((key, size), id) in batch.iter().zip(ids) {
+            let (original, call) = (key.request.id, queue(key.clone(), *size, id));
+            calls.push(async move {
+                call.await.unwrap_or_else(|error| run.reporter.failed(Some(original), error))
+            });
+        }
+        work &= Work::from_iter(any_order(STORE_CALLS, calls.into_iter()).await);
+    }
+    Ok(work)
 }
 
 async fn each_archived<F: Future<Output = Result<Work, StoreError>> + Send>(
@@ -88,6 +125,7 @@ async fn replay_one(
     run: &DatasetRun<'_>,
     original: &PayloadKey,
     size: u64,
+    id: RequestId,
     options: &Run,
 ) -> Result<Option<RequestId>, StoreError> {
     let Some(mut manifest) = run.bucket.manifest(&original.archived()).await? else {
@@ -97,7 +135,6 @@ async fn replay_one(
     // What was allowed for the original was allowed for the table as it was then.
     let cancelled = run.writer.is_cancelled(original.request.id);
     manifest.waivers = Waivers { age: options.force, max_deleted: false, cancelled };
-    let id = RequestId::new(&run.clock);
     let replay = PayloadKey {
         request: RequestRef { id, ..original.request.clone() },
         copy_id: CopyId::REPLAY,

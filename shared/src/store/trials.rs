@@ -7,10 +7,11 @@ use aws_sdk_dynamodb::{
     types::{AttributeValue, BatchStatementRequest},
 };
 use aws_sdk_lambda::types::InvocationType;
+use backon::Retryable;
 
 use super::{
-    Class, StoreError, Stores, attributes::Attributes, batch_get::batch_get, bucket::has_status,
-    clients, error::in_call, state::refusals::REFUSALS,
+    Class, StoreError, Stores, attributes::Attributes, backoff, batch_get::batch_get,
+    bucket::has_status, clients, error::in_call, state::refusals::REFUSALS,
 };
 use crate::config::Dataset;
 
@@ -82,13 +83,12 @@ impl Stores {
         action: ItemAction,
     ) -> Result<(), StoreError> {
         let table = self.table(dataset);
-        try_on_item(
-            table.client,
-            table.name(),
-            (&table.schema.keys[0].name, table.probe_key()),
-            action,
-        )
-        .await
+        let key = || (table.schema.keys[0].name.as_str(), table.probe_key());
+        // The data tables' client leaves trying again to its caller.
+        let trial = || try_on_item(table.client, table.name(), key(), action);
+        let may_pass =
+            |error: &StoreError| matches!(error.class, Class::Throttled | Class::Transient);
+        trial.retry(backoff::throttled_write()).when(may_pass).await
     }
 
     pub async fn try_invoking(&self, function: &str) -> Result<(), StoreError> {

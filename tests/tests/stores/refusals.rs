@@ -51,9 +51,11 @@ async fn posts_are_noted_for_a_day_by_what_is_known_of_them() {
     }
     app.call("POST", "/v1/datasets/d/requests", &[], ONE).await;
     app.get("d/requests/nonsense").await;
+    app.call("PUT", "/v1/datasets/d/requests", &[], ONE).await;
 
     let expected = [
         "d default invalid_json 2",
+        "d null method_not_allowed 1",
         "d null missing_credentials 1",
         "null default unknown_dataset 1",
     ];

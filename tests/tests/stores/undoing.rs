@@ -141,3 +141,22 @@ async fn no_kill_keeps_cancel_reset_and_one_replay_from_mending_a_scope() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_a_reset_the_newest_snapshot_is_replayed_first_so_that_no_older_one_returns_or_is_held()
+ {
+    let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
+    for day in 0..6 {
+        app.apply_snapshot(day, &many(day as usize * 11..day as usize * 11 + 60, day as u8)).await;
+    }
+    let (right, wrong) = (app.prices().await, app.send_snapshot(9000, &many(55..115, 9)).await);
+    app.process().await;
+
+    cancel(&app, &wrong).await;
+    app.operator.reset_scope(&d(), &[], &everything()).await.unwrap();
+    app.operator.replay(&everything()).await;
+    let report = app.process().await;
+
+    assert_eq!((report.datasets["d"].failed_requests, report.rows().written), (0, 60));
+    assert_eq!(app.prices().await, right);
+}

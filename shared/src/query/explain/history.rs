@@ -93,19 +93,23 @@ impl Inquiry<'_> {
         selection: &Selection,
     ) -> Result<Vec<Candidate>, StoreError> {
         let (bucket, mut found) = (self.deployment.stores.bucket(), Vec::new());
-        if let Some(key) = SetAsideKey::parse(&object.key) {
-            if key.content == Content::Rows
-                && selection.has(&key.chunk.request)
+        let kept = SetAsideKey::parse(&object.key);
+        // A snapshot that is held is kept whole.
+        let payload = match &kept {
+            Some(key) => object.key.ends_with(".payload").then(|| key.chunk.request.clone()),
+            None => PayloadKey::parse(&object.key).map(|key| key.request),
+        };
+        if let Some(key) = kept.filter(|key| key.content == Content::Rows) {
+            if selection.has(&key.chunk.request)
                 && let Some((context, rows)) = self.deployment.ledger().rows_to_map(&key).await?
             {
                 for kept in rows {
                     found.extend(self.candidate(&context, kept.row, &kept.record).await?);
                 }
             }
-        } else if let Some(key) =
-            PayloadKey::parse(&object.key).filter(|key| selection.has(&key.request))
+        } else if let Some(request) = payload.filter(|request| selection.has(request))
             && let Some((mut body, context)) =
-                StoredBody::open(bucket, &object.key, object.size, key.request).await?
+                StoredBody::open(bucket, &object.key, object.size, request).await?
         {
             while let Some((row, record)) = body.next().await? {
                 found.extend(self.candidate(&context, row, &record).await?);
