@@ -1,5 +1,9 @@
 // For every script in the repository. `.ci/lint-scripts` runs it.
 const { configs } = require("@eslint/js");
-const { node } = require("globals");
+const { browser, node } = require("globals");
 
-module.exports = [configs.recommended, { languageOptions: { globals: node } }];
+module.exports = [
+  configs.recommended,
+  { ignores: ["console/**"], languageOptions: { globals: node } },
+  { files: ["console/**/*.js"], languageOptions: { globals: browser } },
+];

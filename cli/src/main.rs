@@ -1,6 +1,7 @@
 //! The `forebay` command.
 
 mod args;
+mod console;
 mod credentials;
 mod deployment;
 mod dev;
@@ -63,6 +64,9 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         }
         Command::Requests { target, select, status, limit } => {
             inspect::requests(&target, (&select).into(), status, limit as usize, output).await
+        }
+        Command::Console { target, port, read_only } => {
+            console::run(&target, port, read_only, output).await
         }
         Command::Rows(args) => rows::run(&args, output).await,
         Command::Explain(args) => explain::run(&args, output).await,

@@ -218,7 +218,7 @@ impl Forebay {
 
     /// The files in the inbox, of one dataset if one is selected.
     pub async fn inbox(&self, selection: &Selection) -> Result<InboxOverview, StoreError> {
-        inbox::overview(&self.deployment, selection).await
+        inbox::overview(&self.deployment, selection, usize::MAX).await
     }
 
     /// What a body would add, change and remove as a snapshot, with up to `keys` keys of each kind.
@@ -268,6 +268,12 @@ impl Forebay {
     pub fn with_workers(mut self, function: &str) -> Self {
         self.deployment.worker_function = Some(function.into());
         self
+    }
+
+    /// The questions that cost a bounded number of calls, for pages that ask them again and again.
+    #[doc(hidden)]
+    pub fn bounded(&self) -> query::Bounded<'_> {
+        query::Bounded(&self.deployment)
     }
 
     /// A page of any sender's rows from position `from`, and where the next starts.

@@ -80,11 +80,11 @@ pub use store::{StoreError, aws_config};
 // For the command and the tests. These may change in any release.
 #[doc(hidden)]
 pub use {
-    http::Refused,
+    http::{Refused, SentFor},
     model::{clock::Clock, terminal::Escaping},
     payload::Format,
     process::Assignment,
-    query::{ErrorFile, FileKind, RowView, Unreadable, validate_in_parts},
+    query::{ErrorFile, FileKind, RowView, Unreadable, bounded, validate_in_parts},
     starter::{Starter, TablePlace},
     store::{TableKeys, backoff::QUICK_TRIES},
 };

@@ -88,6 +88,12 @@ fn public_futures_are_send(
     is_send(forebay.requests(&run.selection, None, 1));
     is_send(forebay.overview(&run.selection));
     is_send(forebay.check_tables());
+    is_send(forebay.cancel(id, run));
+    is_send(forebay.reset(dataset, &[], run));
+    is_send(forebay.reset_scope(dataset, &[], run));
+    is_send(forebay.explain(dataset, &[], None));
+    is_send(forebay.refusals(&run.selection));
+    is_send(forebay.examine(forebay_core::Role::Retry));
     is_send(lambda::receive());
     is_send(lambda::process());
     is_send(lambda::retry());

@@ -81,6 +81,18 @@ pub enum Command {
         #[command(flatten)]
         select: SelectRows,
     },
+    /// Serve the web console for a deployment, on this machine only
+    #[command(after_help = "Example: forebay console --stack forebay --read-only")]
+    Console {
+        #[command(flatten)]
+        target: Target,
+        /// Its port, or 0 for any [default: 8788 if it is free]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+        /// Leave out repairs and sending
+        #[arg(long)]
+        read_only: bool,
+    },
     /// List requests, newest first
     #[command(after_help = "Example: forebay requests --since 2h --status completed_with_errors")]
     Requests {

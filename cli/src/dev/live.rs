@@ -25,6 +25,8 @@ pub struct Current {
     pub forebay: Forebay,
     pub router: Router,
     pub takes_anonymous: bool,
+    /// Why the saved file is not the one in use.
+    pub mistake: Option<String>,
     /// The file as it was last seen, which may not have been valid.
     seen: String,
     replaced: CancellationToken,
@@ -41,6 +43,7 @@ impl Current {
         Ok(Self {
             takes_anonymous: api.takes_anonymous(),
             router: api.into_router(),
+            mistake: None,
             seen: forebay.settings().text().into(),
             replaced: CancellationToken::new(),
             forebay,
@@ -76,7 +79,7 @@ impl Live {
                 }
                 Err(error) => {
                     warn(&format!("The last valid settings stay in use: {error:#}"));
-                    current.seen = text;
+                    (current.seen, current.mistake) = (text, Some(format!("{error:#}")));
                 }
             }
         }

@@ -13,7 +13,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use axum::{Router, extract::Request};
+use axum::extract::Request;
+use forebay_console::{Console, Subject};
 use forebay_core::{Environment, Escaping, Forebay, QUICK_TRIES, Settings};
 use forebay_local::{Failing, Hosts, Kept, LocalStores};
 use serde_json::json;
@@ -33,7 +34,7 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
     let _lock = claim_folder(&args.data)?;
     let path = settings_path(&args)?;
     let settings = Settings::load(&path)?;
-    let listener = listen(args.port).await?;
+    let listener = listen(args.port, DEFAULT_PORT).await?;
     let url = format!("http://{}", listener.local_addr()?);
     log_errors();
 
@@ -66,12 +67,17 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
         .and_then(|()| fs::rename(&staged, &env_file))
         .context("cannot write the variables")?;
     output.show(
-        &json!({"url": url, "env": env_file, "config": path}),
+        &json!({"url": url, "console": format!("{url}/console"), "env": env_file, "config": path}),
         welcome(&args, &url, &path, &live.current()),
     );
 
     let (served, hosts) = (live.clone(), Hosts::new(args.allow_host.iter().cloned()));
-    let router = Router::new().fallback(async move |request: Request| {
+    let shown = live.clone();
+    let console = Console::new("forebay dev", move || {
+        let Current { forebay, mistake, .. } = shown.current();
+        Subject { forebay, mistake }
+    });
+    let router = console.into_router().fallback(async move |request: Request| {
         gate::answer(served.current(), &hosts, request).await
     });
     let schedules = async {
@@ -121,9 +127,9 @@ fn settings_path(args: &Dev) -> Result<PathBuf> {
     Ok(path)
 }
 
-async fn listen(port: Option<u16>) -> Result<TcpListener> {
+pub async fn listen(port: Option<u16>, usual: u16) -> Result<TcpListener> {
     let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-    match (bind(port.unwrap_or(DEFAULT_PORT)).await, port) {
+    match (bind(port.unwrap_or(usual)).await, port) {
         (Err(_), None) => Ok(bind(0).await?),
         (bound, _) => bound.context("cannot listen on that port; choose another with --port"),
     }
@@ -160,7 +166,7 @@ fn welcome(args: &Dev, url: &str, path: &Path, current: &Current) -> String {
         String::new()
     };
     format!(
-        "Forebay is running at {url}\n  settings  {} ({})\n  schedule  {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl {url}/v1/datasets/{dataset}/requests{token} {body}\n",
+        "Forebay is running at {url}\n  console   {url}/console\n  settings  {} ({})\n  schedule  {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl {url}/v1/datasets/{dataset}/requests{token} {body}\n",
         path.display(),
         dataset_list(settings),
         quote(&args.data.join(ENV_FILE).display().to_string()),

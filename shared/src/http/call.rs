@@ -13,7 +13,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{
     Api,
-    auth::{Attempt, Caller},
+    auth::{Attempt, Caller, Proof},
     problem::Problem,
     refusals::KnownSender,
 };
@@ -21,7 +21,7 @@ use crate::{
     config::{Dataset, Sender},
     model::{
         codes::{Refusal, RequestCode, quoted},
-        ids::{DatasetName, RequestId, RequestRef},
+        ids::{DatasetName, RequestId, RequestRef, SenderName},
         limits::BODY_BYTES,
     },
 };
@@ -29,6 +29,10 @@ use crate::{
 /// What stands before `/v1` in the caller's URL: a stage, or a custom domain's base path.
 #[derive(Clone, Default)]
 pub struct BasePath(pub String);
+
+/// In a request that an operator's own process makes in a sender's name. Nothing from a network can have it.
+#[derive(Clone)]
+pub struct SentFor(pub SenderName);
 
 /// An authenticated request to a dataset that its sender may use.
 pub struct Call {
@@ -64,7 +68,10 @@ impl FromRequest<Arc<Api>> for Call {
             posts_records: parts.method == Method::POST && parts.uri.path().ends_with("/requests"),
         };
         // Only a known sender learns which datasets exist.
-        let caller = api.authenticate(attempt).await?;
+        let caller = match parts.extensions.get::<SentFor>() {
+            Some(SentFor(sender)) => Caller { sender: sender.clone(), proof: Proof::Token },
+            None => api.authenticate(attempt).await?,
+        };
         parts.extensions.get::<KnownSender>().map(|known| known.0.set(caller.sender.clone()));
         let Some(dataset) = dataset else {
             return Err(RequestCode::UnknownDataset

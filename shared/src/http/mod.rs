@@ -14,6 +14,7 @@ use std::sync::Arc;
 use axum::{Router, middleware::from_fn_with_state};
 
 pub(crate) use call::BasePath;
+pub use call::SentFor;
 pub(crate) use problem::Problem;
 pub use refusals::Refused;
 pub(crate) use routes::route_start;

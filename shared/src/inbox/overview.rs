@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use super::file::{File, Stray};
@@ -38,10 +38,16 @@ pub struct Strays {
 pub async fn overview(
     deployment: &Deployment,
     selection: &Selection,
+    most_pages: usize,
 ) -> Result<InboxOverview, StoreError> {
     let folder = selection.dataset.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-    let mut pages =
-        deployment.stores.bucket().list(format!("{INBOX}{folder}")).of_any_names().pages();
+    let mut pages = deployment
+        .stores
+        .bucket()
+        .list(format!("{INBOX}{folder}"))
+        .of_any_names()
+        .pages()
+        .take(most_pages);
     let (mut waiting, mut strays) = (BTreeMap::new(), BTreeMap::new());
     while let Some(page) = pages.try_next().await? {
         for object in &page.objects {

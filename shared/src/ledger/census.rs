@@ -14,7 +14,10 @@ use crate::{
     run::Selection,
     store::{
         StoreError,
-        bucket::keys::{SetAside, SetAsideKey},
+        bucket::{
+            keys::{SetAside, SetAsideKey},
+            listing::Page,
+        },
         state::chunk::Chunk,
     },
 };
@@ -63,16 +66,39 @@ impl Ledger<'_> {
         let (mut pages, mut census) =
             (self.bucket.list(kind.prefix(dataset)).pages(), Census::default());
         while let Some(page) = pages.try_next().await? {
-            let keys = super::set_aside::selected(&page, selection);
-            let chunk_keys: Vec<_> = keys.iter().map(|key| key.chunk.clone()).collect();
-            let chunks = self.state.chunks(&chunk_keys).await?;
-            for (key, chunk) in keys.iter().zip(chunks) {
-                match chunk {
-                    Ok(chunk) => census.count(key, &chunk, selection),
-                    Err(_) => census.uncounted += 1,
-                }
-            }
+            self.add_page(&mut census, &page, selection).await?;
         }
         Ok(census)
+    }
+
+    /// Of only the oldest `objects`, and whether there are more.
+    pub async fn first_census(
+        &self,
+        kind: SetAside,
+        dataset: &DatasetName,
+        selection: &Selection,
+        objects: u16,
+    ) -> Result<(Census, bool), StoreError> {
+        let (page, mut census) =
+            (self.bucket.list(kind.prefix(dataset)).first(objects).await?, Census::default());
+        self.add_page(&mut census, &page, selection).await?;
+        Ok((census, page.has_next))
+    }
+
+    async fn add_page(
+        &self,
+        census: &mut Census,
+        page: &Page,
+        selection: &Selection,
+    ) -> Result<(), StoreError> {
+        let keys = super::set_aside::selected(page, selection);
+        let chunk_keys: Vec<_> = keys.iter().map(|key| key.chunk.clone()).collect();
+        for (key, chunk) in keys.iter().zip(self.state.chunks(&chunk_keys).await?) {
+            match chunk {
+                Ok(chunk) => census.count(key, &chunk, selection),
+                Err(_) => census.uncounted += 1,
+            }
+        }
+        Ok(())
     }
 }

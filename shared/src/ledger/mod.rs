@@ -18,6 +18,7 @@ pub mod set_aside;
 #[cfg(test)]
 mod tests;
 
+pub use census::Census;
 pub use clean_up::Stale;
 pub use discards::Rejections;
 pub use edit::{Decision, Edit, Reading};

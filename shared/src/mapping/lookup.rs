@@ -19,6 +19,19 @@ use crate::{
 pub struct WrongKey(pub(crate) String);
 
 impl Schema {
+    /// The fields that the first `count` keys are built from.
+    pub fn key_fields(&self, count: usize) -> Vec<String> {
+        let mut names = Vec::new();
+        for key in self.keys.iter().take(count) {
+            for field in Needs::of(key.template.inputs(), &self.fields).fields(&self.fields) {
+                let is_new =
+                    !matches!(field.source, Source::Template(_)) && !names.contains(&field.name);
+                names.extend(is_new.then(|| field.name.clone()));
+            }
+        }
+        names
+    }
+
     /// The first `count` keys. Each is given by the fields that it is built from, or whole under its own name.
     pub fn keys_of_values(
         &self,
@@ -29,10 +42,8 @@ impl Schema {
         let needs = Needs::of(keys.iter().flat_map(|key| key.template.inputs()), &self.fields);
         let is_field = |name: &str| needs.fields(&self.fields).any(|field| field.name == name);
         let wrong = |problem: String| {
-            let plain = needs
-                .fields(&self.fields)
-                .filter(|field| !matches!(field.source, Source::Template(_)));
-            let wanted = Vec::from_iter(plain.map(|field| format!("{}=VALUE", field.name)));
+            let wanted =
+                Vec::from_iter(self.key_fields(count).iter().map(|name| format!("{name}=VALUE")));
             WrongKey(format!(
                 "{problem}; give {}",
                 if wanted.is_empty() { "no field".into() } else { wanted.join(" ") }
@@ -48,6 +59,16 @@ impl Schema {
         let value_of = |name: &str| {
             given.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
         };
+        let built = keys.iter().filter(|key| is_field(&key.name) || value_of(&key.name).is_none());
+        let used = Needs::of(built.flat_map(|key| key.template.inputs()), &self.fields);
+        if let Some((name, _)) = given.iter().find(|(name, _)| {
+            is_field(name) && used.fields(&self.fields).all(|field| field.name != *name)
+        }) {
+            return Err(wrong(format!(
+                "{} is given beside the whole key that it is part of",
+                quoted(name)
+            )));
+        }
         let unfit = |name: &str, error: RowError| WrongKey(format!("{name}: {}", error.message));
 
         let terms = Terms {

@@ -185,7 +185,8 @@ impl RowCounts {
     }
 
     /// In the order in which they are shown.
-    fn by_state(&self) -> impl Iterator<Item = (RowState, u64)> + use<> {
+    #[doc(hidden)]
+    pub fn by_state(&self) -> impl Iterator<Item = (RowState, u64)> + use<> {
         let Self {
             total: _,
             waiting,

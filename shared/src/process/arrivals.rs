@@ -17,13 +17,24 @@ use crate::{
     },
 };
 
-/// The newest request that a run has seen. One that is pending may be newer.
+/// The newest request that a run has seen in each. One that is pending may be newer.
+pub async fn last_seen_in(
+    deployment: &Deployment,
+    datasets: &[DatasetName],
+) -> Result<Vec<Option<RequestId>>, StoreError> {
+    let keys = Vec::from_iter(datasets.iter().cloned().map(LeaseKey::Process));
+    let notes = deployment.stores.state().lease_notes(&keys).await?;
+    Ok(notes
+        .into_iter()
+        .map(|text| serde_json::from_str::<Notes>(&text?).ok()?.last_arrival)
+        .collect())
+}
+
 pub async fn last_seen(
     deployment: &Deployment,
     dataset: &DatasetName,
 ) -> Result<Option<RequestId>, StoreError> {
-    let notes = deployment.stores.state().lease_notes(&LeaseKey::Process(dataset.clone())).await?;
-    Ok(notes.and_then(|text| serde_json::from_str::<Notes>(&text).ok()?.last_arrival))
+    Ok(last_seen_in(deployment, std::slice::from_ref(dataset)).await?.pop().flatten())
 }
 
 /// Silence counts from the last arrival, or with none, from when a run first looked out for it.

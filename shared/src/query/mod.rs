@@ -1,5 +1,6 @@
 //! Answers questions about requests, rows and datasets. It changes nothing.
 
+pub mod bounded;
 mod diff;
 mod error_file;
 mod explain;
@@ -12,6 +13,7 @@ mod rows;
 mod search;
 mod validation;
 
+pub(crate) use bounded::Bounded;
 pub(crate) use diff::diff;
 pub use diff::{Diff, DiffError, DiffKeys, Draft};
 pub(crate) use error_file::error_file;

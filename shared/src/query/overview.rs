@@ -9,6 +9,7 @@ use super::search::allowed_pairs;
 use crate::{
     config::Dataset,
     deployment::Deployment,
+    ledger::Census,
     model::ids::{DatasetName, RequestId},
     process::{arrivals, backlog::Backlog},
     run::Selection,
@@ -94,16 +95,35 @@ pub async fn overview(
             ledger.census(SetAside::Failed, &dataset, selection),
             ledger.census(SetAside::Rejected, &dataset, selection),
         )?;
+        let last = last_arrival(deployment, &dataset).await?;
+        let counted = Counted { switches, last, backlog, failed, rejected };
+        overviews.push(counted.overview(deployment, dataset).await);
+    }
+    Ok(overviews)
+}
+
+/// What has been read of one dataset.
+pub(super) struct Counted {
+    pub switches: Switches,
+    pub last: Option<RequestId>,
+    pub backlog: Backlog,
+    pub failed: Census,
+    pub rejected: Census,
+}
+
+impl Counted {
+    pub async fn overview(self, deployment: &Deployment, dataset: DatasetName) -> DatasetOverview {
+        let Self { switches, last, backlog, failed, rejected } = self;
         let mut codes = BTreeMap::new();
         for (code, count) in
             [&failed.rows, &rejected.rows, &rejected.payloads].into_iter().flatten()
         {
             *codes.entry(*code).or_default() += count;
         }
-        let known = deployment.settings.datasets.get(&dataset);
-        let last = last_arrival(deployment, &dataset).await?.max(backlog.newest_arrival);
+        let (known, last) =
+            (deployment.settings.datasets.get(&dataset), last.max(backlog.newest_arrival));
         let has_work = backlog.requests + failed.total_rows() > 0;
-        overviews.push(DatasetOverview {
+        DatasetOverview {
             in_settings: known.is_some(),
             dataset,
             paused: switches.paused,
@@ -119,9 +139,8 @@ pub async fn overview(
             failed_requests: rejected.payloads.values().sum(),
             codes,
             uncounted_objects: failed.uncounted + rejected.uncounted,
-        });
+        }
     }
-    Ok(overviews)
 }
 
 async fn blocked(

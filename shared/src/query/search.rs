@@ -28,7 +28,7 @@ use crate::{
 const GUESSES: usize = 100;
 
 /// A dataset and a sender, under which receipts are kept.
-type Pairs = BTreeSet<(DatasetName, SenderName)>;
+pub(super) type Pairs = BTreeSet<(DatasetName, SenderName)>;
 
 pub async fn find(deployment: &Deployment, id: RequestId) -> Result<Option<Receipt>, StoreError> {
     let Some(request) = with_receipt(deployment, id).await? else { return Ok(None) };
@@ -173,7 +173,7 @@ async fn newest(
 }
 
 /// The `limit` newest receipts of these requests that pass the filter.
-async fn receipts_of(
+pub(super) async fn receipts_of(
     deployment: &Deployment,
     mut requests: Vec<PayloadKey>,
     filter: Filter,
@@ -227,7 +227,7 @@ async fn with_code(
 }
 
 /// The request with this id, if one of the pairs has its first chunk.
-async fn with_head(
+pub(super) async fn with_head(
     deployment: &Deployment,
     pairs: Pairs,
     id: RequestId,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod connections;
+mod console;
 mod costs;
 mod dev;
 mod doctor;

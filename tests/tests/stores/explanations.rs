@@ -79,3 +79,15 @@ async fn a_key_is_given_by_its_fields_or_its_attributes_and_a_missing_part_is_na
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_row_of_a_held_snapshot_is_found_and_a_field_beside_its_whole_key_is_refused() {
+    let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
+    app.apply_snapshot(1, &many(0..30, 1)).await;
+    assert_eq!(app.apply_snapshot(2, "a=1").await, "failed; too_many_deletes");
+    let history = explain(&app, &sku("a")).await.unwrap().history.unwrap();
+    assert!(history[0].objects[0].ends_with(".payload"), "{history:?}");
+
+    let twice = [sku("a")[0].clone(), ("sk".into(), "b".into())];
+    assert!(explain(&app, &twice).await.unwrap_err().to_string().contains("beside the whole key"));
+}

@@ -4,6 +4,7 @@
 mod accepting;
 mod advice;
 mod commit;
+mod console;
 mod deletes;
 mod dialects;
 mod documents;

@@ -65,6 +65,11 @@ impl Listing {
         replies.map(move |reply| page_of(reply, &self.prefix)).boxed()
     }
 
+    /// Up to `objects`, in one call.
+    pub async fn first(self, objects: u16) -> Result<Page, StoreError> {
+        page_of(self.call.max_keys(objects.into()).send().await, &self.prefix)
+    }
+
     /// [`top_level`](Self::top_level), for a run that must end at `deadline`.
     pub async fn top_level_by(self, deadline: Instant) -> Result<Page, StoreError> {
         timeout_at(deadline, self.top_level()).await.map_err(|cause| {

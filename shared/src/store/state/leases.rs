@@ -113,12 +113,12 @@ impl StateTable {
             .map(drop)
     }
 
-    /// What a lease's holders pass on, read without taking it.
-    pub async fn lease_notes(&self, key: &LeaseKey) -> Result<Option<String>, StoreError> {
-        Ok(self
-            .item(lease_item(key))
-            .await?
-            .and_then(|item| text_in(&item, "notes").map(Into::into)))
+    /// What each lease's holders pass on, read without taking it.
+    pub async fn lease_notes(&self, keys: &[LeaseKey]) -> Result<Vec<Option<String>>, StoreError> {
+        let keys =
+            Vec::from_iter(keys.iter().map(|key| (format!("lease#{key}"), LEASE_ITEM.into())));
+        let items = self.items(&keys).await?;
+        Ok(items.iter().map(|item| text_in(item.as_ref()?, "notes").map(Into::into)).collect())
     }
 
     /// Books the next `length` milliseconds that no other run has, in which to write at the

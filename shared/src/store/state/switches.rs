@@ -27,21 +27,35 @@ pub struct Switches {
     pub watched_since: Option<i64>,
 }
 
+fn key_text(dataset: &DatasetName) -> (String, String) {
+    (format!("pause#{dataset}"), PAUSE_ITEM.into())
+}
+
 fn item_of(dataset: &DatasetName) -> Attributes {
-    key_of(format!("pause#{dataset}"), PAUSE_ITEM.into())
+    let (partition, sort) = key_text(dataset);
+    key_of(partition, sort)
+}
+
+fn switches_in(item: Option<Attributes>) -> Switches {
+    let item = item.unwrap_or_default();
+    let cancelled = item.get("cancelled").and_then(|set| set.as_ss().ok()).into_iter().flatten();
+    Switches {
+        paused: item.get("paused") == Some(&Bool(true)),
+        cancelled: cancelled.filter_map(|id| id.parse().ok()).collect(),
+        blocked: text_in(&item, "blocked").filter(|why| !why.is_empty()).map(Into::into),
+        watched_since: number_in(&item, "watchedSince"),
+    }
 }
 
 impl StateTable {
     pub async fn switches(&self, dataset: &DatasetName) -> Result<Switches, StoreError> {
-        let item = self.item(item_of(dataset)).await?.unwrap_or_default();
-        let cancelled =
-            item.get("cancelled").and_then(|set| set.as_ss().ok()).into_iter().flatten();
-        Ok(Switches {
-            paused: item.get("paused") == Some(&Bool(true)),
-            cancelled: cancelled.filter_map(|id| id.parse().ok()).collect(),
-            blocked: text_in(&item, "blocked").filter(|why| !why.is_empty()).map(Into::into),
-            watched_since: number_in(&item, "watchedSince"),
-        })
+        self.item(item_of(dataset)).await.map(switches_in)
+    }
+
+    /// In their order, a hundred to a call.
+    pub async fn switches_of(&self, datasets: &[DatasetName]) -> Result<Vec<Switches>, StoreError> {
+        let items = self.items(&Vec::from_iter(datasets.iter().map(key_text))).await?;
+        Ok(items.into_iter().map(switches_in).collect())
     }
 
     pub async fn set_paused(&self, dataset: &DatasetName, paused: bool) -> Result<(), StoreError> {

@@ -45,7 +45,7 @@ impl DataTable<'_> {
             keys.ok_or_else(|| StoreError::unreadable("Resuming a survey", "its place is no key"))
         });
         let start = start.transpose()?.map(|keys| self.key_attributes(&keys));
-        let read = || self.page(partition, start.clone());
+        let read = || self.page(partition, start.clone(), None);
         let (items, last) = read.retry(backoff::throttled_write()).when(may_pass).await?;
         let items = items.iter().filter_map(|item| {
             let owned = item.iter().filter(|(name, _)| self.is_replaced_by_a_row(name));
@@ -56,6 +56,23 @@ impl DataTable<'_> {
             })
         });
         Ok(ScopePage { items: items.collect(), next: last.map(|key| self.key_in(&key)) })
+    }
+
+    /// The dataset's items among the next `limit` of a partition or the table, each with its key, and where those end.
+    pub async fn browse(
+        &self,
+        partition: Option<&Value>,
+        after: Option<&[Value]>,
+        limit: u16,
+    ) -> Result<(Vec<(KeyText, Box<RawValue>)>, Option<KeyText>), StoreError> {
+        let (items, last) = self
+            .page(partition, after.map(|keys| self.key_attributes(keys)), Some(limit.into()))
+            .await?;
+        let plain = |mut item: Attributes| {
+            item.remove(&self.schema.tag_attribute);
+            (self.key_in(&item), plain_json(&AttributeValue::M(item)))
+        };
+        Ok((items.into_iter().map(plain).collect(), last.map(|key| self.key_in(&key))))
     }
 
     /// The tags that up to a batch of distinct keys have.
@@ -88,17 +105,19 @@ impl DataTable<'_> {
         &self,
         partition: Option<&Value>,
         start: Option<Attributes>,
+        limit: Option<i32>,
     ) -> Result<(Vec<Attributes>, Option<Attributes>), StoreError> {
         const TAGGED: &str = "attribute_exists(#tag)";
         let tag = &self.schema.tag_attribute;
         let Some(partition) = partition else {
-            let call = self.client.scan().table_name(self.name).consistent_read(true);
+            let call =
+                self.client.scan().table_name(self.name).set_limit(limit).consistent_read(true);
             let call = call.filter_expression(TAGGED).expression_attribute_names("#tag", tag);
             let reply =
                 call.set_exclusive_start_key(start).send().await.map_err(in_call("Scan"))?;
             return Ok((reply.items.unwrap_or_default(), reply.last_evaluated_key));
         };
-        let call = self.client.query().table_name(self.name).consistent_read(true);
+        let call = self.client.query().table_name(self.name).set_limit(limit).consistent_read(true);
         let call = call
             .key_condition_expression("#key = :partition")
             .expression_attribute_names("#key", &self.schema.keys[0].name)

@@ -1,0 +1,39 @@
+//! `forebay console`: the web console, with the operator's own credentials.
+
+use anyhow::Result;
+use forebay_console::{Console, Subject};
+use forebay_core::Selection;
+use serde_json::json;
+
+use crate::{
+    args::Target,
+    deployment::Deployment,
+    dev::listen,
+    output::{Ending, Output},
+};
+
+const DEFAULT_PORT: u16 = 8788;
+
+pub async fn run(
+    target: &Target,
+    port: Option<u16>,
+    read_only: bool,
+    output: Output,
+) -> Result<Ending> {
+    let forebay = Deployment::open(target, &Selection::default()).await?;
+    let listener = listen(port, DEFAULT_PORT).await?;
+    let address = listener.local_addr()?;
+    let name = target.stack.as_deref().unwrap_or("this machine's deployment");
+    let mut console =
+        Console::new(name, move || Subject { forebay: forebay.clone(), mistake: None });
+    console.read_only = read_only;
+    let url = format!("http://{address}{}", console.lock(address.port()));
+    let text =
+        format!("Open {url}\nIt admits the first browser that does, and no other. Ctrl-C ends it.");
+    output.show(&json!({"url": url}), text);
+    tokio::select! {
+        stopped = axum::serve(listener, console.into_router()).into_future() => stopped?,
+        interrupted = tokio::signal::ctrl_c() => interrupted?,
+    }
+    Ok(Ending::Done)
+}

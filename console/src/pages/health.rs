@@ -1,0 +1,114 @@
+//! How datasets are doing, as the overview and a dataset's own page both show it.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use forebay_core::{
+    InboxOverview, Refusals,
+    bounded::{Glance, Glimpse},
+};
+use maud::{Markup, html};
+
+use crate::{
+    chart,
+    parts::{ago, badge, counted, empty, note, number, prose, table, text},
+    visit::url,
+};
+
+const CODES_SHOWN: usize = 6;
+
+/// A badge, and the reason for it.
+pub fn state(glimpse: &Glimpse) -> (Markup, Option<Markup>) {
+    let it = &glimpse.overview;
+    let (tone, label, why) = match &it.blocked {
+        Some(blocked) if it.paused && it.in_settings => {
+            ("warn", blocked.code, "Requests are accepted, and wait until it is resumed.".into())
+        }
+        Some(blocked) => ("bad", "blocked", blocked.message.clone()),
+        None if it.silent => {
+            ("warn", "silent", "Nothing has arrived for longer than its `expect_every`.".into())
+        }
+        None if it.failed_requests > 0 => (
+            "bad",
+            "needs repair",
+            format!("{} unreadable or held.", counted(it.failed_requests, "request")),
+        ),
+        None if it.rejected > 0 => {
+            ("warn", "needs repair", "Rejected rows wait for a redrive or a discard.".into())
+        }
+        None if it.retrying > 0 => {
+            ("warn", "retrying", "Failed rows wait for the next retry.".into())
+        }
+        None if it.backlog > 0 => return (badge("busy", "working"), None),
+        None => return (badge("good", "healthy"), None),
+    };
+    (badge(tone, label), Some(prose(&why)))
+}
+
+/// A count that may have stopped short.
+pub fn at_least(count: u64, has_more: bool) -> Markup {
+    html! { span.quiet[count == 0] { (number(count)) @if has_more && count > 0 { "+" } } }
+}
+
+pub fn chart_and_errors(glance: &Glance) -> Markup {
+    let mut codes = BTreeMap::new();
+    for Glimpse { overview, has_more_set_aside, .. } in &glance.datasets {
+        codes.extend(overview.codes.iter().map(|(code, count)| {
+            ((Reverse(*count), *code, &overview.dataset), *has_more_set_aside)
+        }));
+    }
+    html! {
+        div.split {
+            section.card { h2 { "Rows by outcome" } (chart::timeline(&glance.timeline)) }
+            section.card {
+                h2 { "Commonest errors" }
+                @if codes.is_empty() { (empty("Nothing is set aside", html! { "Rejected and retrying rows would show here." })) }
+                ul.ranking {
+                    @for ((Reverse(count), code, dataset), has_more) in codes.into_iter().take(CODES_SHOWN) {
+                        li {
+                            span { a.mono href=(url(dataset, "", &[("code", code)])) { (code) } @if glance.total > 1 { span.quiet { " in " (dataset) } } }
+                            (at_least(count, has_more))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn refusals(refusals: &[Refusals]) -> Markup {
+    let unknown = html! { span.quiet { "unknown" } };
+    let rows = html! {
+        @for it in refusals {
+            tr {
+                td { code { (it.code) } }
+                td { @if let Some(name) = &it.dataset { (name) } @else { (unknown) } }
+                td { @if let Some(name) = &it.sender { (name) } @else { (unknown) } }
+                td.number { (number(it.count)) }
+                td.whole { (ago(&it.last_at)) }
+            }
+        }
+    };
+    html! {
+        section.card {
+            h2 { "Refused in the last day" }
+            @if refusals.is_empty() {
+                p.pad.quiet { "No post has been refused." }
+            } @else {
+                (table("Refusals", html! { th { "Code" } th { "Dataset" } th { "Sender" } th.number { "At least" } th { "Last" } }, rows))
+            }
+        }
+    }
+}
+
+pub fn strays(inbox: &InboxOverview) -> Markup {
+    html! {
+        div {
+            @for strays in &inbox.strays {
+                (note("warn", html! {
+                    strong { (counted(strays.count, "file")) " in the inbox will not be taken: " } (prose(strays.message))
+                    @for key in &strays.keys { p.mono { (text(key)) } }
+                }))
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! One key, as `forebay explain` shows it.
+
+use forebay_core::{Candidate, DatasetName, Explanation, KeyError, Provenance, bounded::cells_of};
+use maud::{Markup, html};
+
+use crate::{
+    layout::{Page, Tab},
+    parts::{
+        Columns, badge, checkbox, empty, input, moment, note, prose, request_link, table, text,
+    },
+    repairs::{Kind, button},
+    visit::{Answer, Visit},
+};
+
+pub async fn show(visit: Visit) -> Answer {
+    let (dataset, shape, values) = (visit.dataset()?, visit.shape()?, &visit.values);
+    let (fields, selection) = (values.key_fields(), values.selection(dataset)?);
+    let history = values.get("history").map(|_| &selection);
+    let found = match fields.is_empty() && !shape.key_fields.is_empty() {
+        true => None,
+        false => Some(visit.forebay.explain(dataset, &fields, history).await),
+    };
+    // A link from an item names the key's attributes, and the form then keeps to those.
+    let is_by_attributes = fields.iter().any(|(name, _)| !shape.key_fields.contains(name));
+    let result = match found {
+        None => {
+            html! { section.card { (empty("Why does an item have its value?", html! { "Give its key, to see the request, the sender and the line that made it." })) } }
+        }
+        Some(Err(KeyError::Wrong(wrong))) => note("bad", prose(&wrong.to_string())),
+        Some(found) => explanation(&visit, dataset, &fields, &found?),
+    };
+    let content = html! {
+        section.card {
+            h2 { "Look up a key" }
+            form.fields.pad action=(visit.url("/key", &[])) {
+                @for name in if is_by_attributes { &shape.keys } else { &shape.key_fields } { (input(values, name, &format!("f.{name}"), "text")) }
+                (checkbox(values, "With its history, which reads the archive", "history"))
+                (input(values, "History since (UTC)", "since", "datetime-local"))
+                button.primary { "Look up" }
+            }
+        }
+        (result)
+    };
+    // It may read a whole payload, or the archive, so it is never fetched again unasked.
+    Ok(Page { title: "Look up", tab: Some(Tab::Key), refresh: None }.around(&visit, content))
+}
+
+fn explanation(
+    visit: &Visit,
+    dataset: &DatasetName,
+    fields: &[(String, String)],
+    found: &Explanation,
+) -> Markup {
+    let names = Vec::from_iter(fields.iter().map(|(name, _)| format!("f.{name}")));
+    let key = Vec::from_iter(
+        names.iter().zip(fields).map(|(name, (_, value))| (name.as_str(), value.as_str())),
+    );
+    let origins = [
+        ("Written by", &found.written_by),
+        ("Deleted by", &found.deleted_by),
+        ("Highest snapshot", &found.snapshot),
+    ];
+    let is_ranked = found.written_by.is_some() || found.deleted_by.is_some();
+    html! {
+        section.card #item {
+            div.title { h2.mono { (text(found.key.get())) } div.actions { @if is_ranked { (button(visit, Kind::Reset, &key)) } } }
+            dl.pairs {
+                @for (label, from) in origins { @if let Some(from) = from { div { dt { (label) } dd { (origin(dataset, from)) } } } }
+                @if found.item.is_some() && found.written_by.is_none() { div { dt { "Written by" } dd { "another writer, so any row beats it" } } }
+            }
+            @if let Some(item) = &found.item {
+                (table("Item", html! { th { "Attribute" } th { "Value" } }, html! {
+                    @for cell in cells_of(item) { tr { th.own scope="row" { (text(&cell.name)) } td.value.wide { (text(&cell.text)) } } }
+                }))
+            } @else {
+                (empty("There is no item with this key", html! { "Its history shows whether a row for it was rejected, or still waits." }))
+            }
+        }
+        @if let Some(rows) = &found.history { (history(dataset, rows)) }
+        @for key in &found.unread { (note("warn", html! { "Could not read " (text(key)) })) }
+    }
+}
+
+fn history(dataset: &DatasetName, rows: &[Candidate]) -> Markup {
+    let records = Vec::from_iter(rows.iter().map(|row| cells_of(&row.record)));
+    let columns = Columns::of(records.iter().flatten().map(|cell| &cell.name));
+    let tone = |verdict| match verdict {
+        "won" => "good",
+        "rejected" => "bad",
+        "ahead" => "busy",
+        _ => "plain",
+    };
+    let body = html! {
+        @for (row, cells) in rows.iter().zip(&records) {
+            tr {
+                td { (badge(tone(row.verdict), row.verdict)) }
+                td.wide { p { (prose(&row.why)) } p.quiet { (origin(dataset, &row.from)) } }
+                (columns.cells(cells))
+            }
+        }
+    };
+    html! {
+        section.card #history {
+            h2 { "Its rows, the highest first" }
+            @if rows.is_empty() { p.pad.quiet { "No stored row has this key." } }
+            @else { (table("History", html! { th { "Verdict" } th { "Why" } (columns.head()) }, body)) }
+        }
+    }
+}
+
+fn origin(dataset: &DatasetName, from: &Provenance) -> Markup {
+    html! {
+        (request_link(dataset, from.request_id))
+        @if let Some(sender) = &from.sender { " from " (sender) }
+        " at " (moment(&from.received_at))
+        @if let Some(name) = &from.source { ", file " (text(name)) }
+        @if let Some(line) = from.line { ", line " (line) } @else if let Some(row) = from.row { ", row " (row) }
+        @if !from.version.is_empty() { ", version " code { (text(&from.version.join(", "))) } }
+        @if from.cancelled { " " (badge("plain", "cancelled")) }
+        @if from.reset { " " (badge("warn", "reset")) }
+    }
+}
