@@ -36,6 +36,17 @@ Parameters:
     Type: String
     Default: rate(1 minute)
     Description: When pending requests are written.
+  ProcessOnArrival:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Also write each request as it lands. It takes two invocations, out of MaxWorkers.
+  EventBusName:
+    Type: String
+    Default: ""
+    AllowedPattern: "^[A-Za-z0-9._-]{0,256}$"
+    ConstraintDescription: must be the name of a bus in this account and Region, not its ARN
+    Description: An EventBridge bus, such as default, that is told what becomes of each request. Empty tells none.
   RetrySchedule:
     Type: String
     Default: cron(0 16 * * ? *)
@@ -54,7 +65,7 @@ Parameters:
     Type: String
     Default: forebay/
     AllowedPattern: "^[A-Za-z0-9/_+=.@-]+$"
-    Description: Webhook secrets can be read from Secrets Manager only if their names start with this.
+    Description: The secrets of webhooks and notices can be read from Secrets Manager only if their names start with this.
   ArchiveDays:
     Type: Number
     Default: 30
@@ -118,8 +129,10 @@ Parameters:
 Conditions:
   Archives: !Not [!Equals [!Ref ArchiveDays, "0"]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasEventBus: !Not [!Equals [!Ref EventBusName, ""]]
   HasExistingTables: !Not [!Equals [!Ref ExistingTableArns, ""]]
   HasTtl: !Not [!Equals [!Ref TtlAttribute, ""]]
+  OnArrival: !Equals [!Ref ProcessOnArrival, "true"]
   ReservesConcurrency: !Not [!Equals [!Ref ReceiveReservedConcurrency, "0"]]
 
 Globals:
@@ -136,6 +149,7 @@ Globals:
         FOREBAY_STATE_TABLE: !Ref StateTable
         FOREBAY_ARCHIVE_DAYS: !Ref ArchiveDays
         FOREBAY_RECEIPT_DAYS: !Ref ReceiptDays
+        FOREBAY_EVENT_BUS: !Ref EventBusName
         FOREBAY_STACK: !Ref AWS::StackName
         # Empty means unset. `sam local` can override only the variables that are declared here.
         AWS_ENDPOINT_URL: ""
@@ -149,6 +163,9 @@ Resources:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
+    Metadata:
+      # S3 tries the queue as it is set up, and DependsOn cannot name a resource that may not exist.
+      After: !If [OnArrival, !Ref ArrivalQueuePolicy, nothing]
     Properties:
       # Unversioned: every processed payload would leave a delete marker for listings to skip.
       BucketEncryption:
@@ -163,6 +180,17 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      NotificationConfiguration: !If
+        - OnArrival
+        - QueueConfigurations:
+            # Posts and uploads. What process itself brings here is a copy.
+            - Event: s3:ObjectCreated:Put
+              Queue: !GetAtt ArrivalQueue.Arn
+              Filter: { S3Key: { Rules: [{ Name: prefix, Value: pending/ }] } }
+            - Event: s3:ObjectCreated:*
+              Queue: !GetAtt ArrivalQueue.Arn
+              Filter: { S3Key: { Rules: [{ Name: prefix, Value: inbox/ }] } }
+        - !Ref AWS::NoValue
       # No rule may expire inbox/, pending/, failed/ or rejected/: they hold the only copy of rows.
       LifecycleConfiguration:
         Rules:
@@ -388,6 +416,9 @@ Resources:
       MemorySize: 1024
       # At most 4 minute runs overlap. With 3 more workers and retry, a quota of 10 leaves receive 2.
       Timeout: 180
+      # Its markers under pending/ raise events too. They start no run, but Lambda would count them
+      # as a loop when they share a batch with payloads.
+      RecursiveLoop: !If [OnArrival, Allow, Terminate]
       # The next tick does the same work, so a failed or late event is dropped.
       EventInvokeConfig:
         MaximumRetryAttempts: 0
@@ -398,6 +429,7 @@ Resources:
       Environment:
         Variables:
           FOREBAY_MAX_WORKERS: !Ref MaxWorkers
+          FOREBAY_ON_ARRIVAL: !Ref ProcessOnArrival
       Events:
         Tick:
           Type: ScheduleV2
@@ -480,12 +512,92 @@ Resources:
                   - !Split [",", !Sub "${DataTable.Arn},${ExistingTableArns}"]
                   - [!GetAtt DataTable.Arn]
               - Effect: Allow
+                Action: [dynamodb:DeleteItem]
+                Resource: [!GetAtt StateTable.Arn]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["outbox#*"]
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${SecretPrefix}*
+              - Effect: Allow
                 Action: [lambda:InvokeFunction]
                 Resource:
                   - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-process
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!GetAtt ProcessLogs.Arn]
+
+  EventBusGrant:
+    Type: AWS::IAM::RolePolicy
+    Condition: HasEventBus
+    Properties:
+      RoleName: !Ref ProcessRole
+      PolicyName: event-bus
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [events:DescribeEventBus, events:PutEvents]
+            Resource:
+              - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
+
+  # ProcessOnArrival. A queue stands between S3 and the function, because only a queue's
+  # invocations can be capped without reserving concurrency.
+
+  ArrivalQueue:
+    Type: AWS::SQS::Queue
+    Condition: OnArrival
+    Properties:
+      # By then the minute run has the payload, so an event is never delivered twice or kept.
+      MessageRetentionPeriod: 60
+      # Lambda requires the function's time-out.
+      VisibilityTimeout: 180
+      SqsManagedSseEnabled: true
+
+  ArrivalQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Condition: OnArrival
+    Properties:
+      Queues: [!Ref ArrivalQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Naming the bucket would be circular. An event only makes process list its own.
+          - Effect: Allow
+            Principal: { Service: s3.amazonaws.com }
+            Action: sqs:SendMessage
+            Resource: !GetAtt ArrivalQueue.Arn
+            Condition:
+              StringEquals:
+                aws:SourceAccount: !Ref AWS::AccountId
+
+  ArrivalQueueGrant:
+    Type: AWS::IAM::RolePolicy
+    Condition: OnArrival
+    Properties:
+      RoleName: !Ref ProcessRole
+      PolicyName: arrivals
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+            Resource: [!GetAtt ArrivalQueue.Arn]
+
+  Arrivals:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: OnArrival
+    DependsOn: ArrivalQueueGrant
+    Properties:
+      EventSourceArn: !GetAtt ArrivalQueue.Arn
+      FunctionName: !Ref ProcessFunction
+      # A larger batch would need a window of a second.
+      BatchSize: 10
+      # One does the work, and the other tells it of more.
+      ScalingConfig:
+        MaximumConcurrency: 2
 
   # retry
 
@@ -804,7 +916,8 @@ Resources:
               ["AWS/ApiGateway", "4xx", "ApiId", "${Api}"],
               ["AWS/ApiGateway", "5xx", "ApiId", "${Api}"],
               ["Forebay", "RequestsRefused", "Stack", "${AWS::StackName}"],
-              ["Forebay", "RequestsFailed", "Stack", "${AWS::StackName}"]
+              ["Forebay", "RequestsFailed", "Stack", "${AWS::StackName}"],
+              ["Forebay", "NoticesFailed", "Stack", "${AWS::StackName}"]
           ]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Trouble with tables",
@@ -850,7 +963,7 @@ Outputs:
     Description: The table of datasets that name none of their own.
     Value: !Ref DataTable
   StateTableName:
-    Description: Receipts and leases.
+    Description: Receipts, leases and the outbox.
     Value: !Ref StateTable
   ReceiveFunctionName:
     Value: !Ref ReceiveFunction
@@ -862,6 +975,9 @@ Outputs:
     Value: !Ref ArchiveDays
   ReceiptDays:
     Value: !Ref ReceiptDays
+  EventBusName:
+    Condition: HasEventBus
+    Value: !Ref EventBusName
   AlarmTopicArn:
     Description: Subscribe a pager or a chat channel to this topic.
     Value: !Ref AlarmTopic

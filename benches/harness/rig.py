@@ -21,6 +21,7 @@ Write = Literal["batch", "replace", "merge"]
 Mirror = Literal["deletes", "catalogue"]
 CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
 TICK = b"{}"
+LATENCY_MS = 4
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from . import BenchmarkError, Figures, Json, workload
-from .rig import CONTENDERS, TICK, Backlog, Contender, Mirror, Rig, Write, check_report
+from .arrivals import arrivals
+from .rig import CONTENDERS, LATENCY_MS, TICK, Backlog, Contender, Mirror, Rig, Write, check_report
 
-LATENCY_MS = 4
 COLD_STARTS = 15
 WARM_REQUESTS = 1000
 # Node's compiler needs long warm-ups: with short ones, Node costs twice the CPU.
@@ -195,5 +195,5 @@ def run_with_workers(rig: Rig, count: int) -> float:
 
 SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
     scenario.__name__: scenario
-    for scenario in (cold, warm, rows, calls, deletes, snapshots, backlog, workers)
+    for scenario in (cold, warm, rows, calls, deletes, snapshots, backlog, workers, arrivals)
 }

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from . import Figures
+from .arrivals import RATES
+from .rig import LATENCY_MS
 from .scenarios import (
-    LATENCY_MS,
     MANY_PRODUCTS,
     MEMORY_BACKLOGS,
     PRICED_PRODUCTS,
@@ -17,8 +18,9 @@ Row = Sequence[str]
 
 # us-east-1 list prices, in dollars a million.
 S3_WRITE, S3_GET, WRITE_UNIT, READ_UNIT, HTTP_API, INVOCATION = 5.0, 0.4, 0.625, 0.125, 1.0, 0.2
+SQS, GB_SECOND = 0.4, 16.6667
 # x86 Lambda, at the 1,769 MB that buy one vCPU.
-VCPU_SECOND = 16.6667 * 1769 / 1024
+VCPU_SECOND = GB_SECOND * 1769 / 1024
 
 
 def number(value: float) -> str:
@@ -49,6 +51,7 @@ def results(figures: Figures) -> str:
         "forebay.warm_cpu_ms": warm_rows,
         f"backlog.{MEMORY_BACKLOGS[0]}.mb": backlog_rows,
         "workers.twice_percent": worker_rows,
+        "arrivals.1.median_ms": arrival_rows,
     }
     rows = [each for key, rows in sections.items() if key in figures for each in rows(figures)]
     return markdown([("Figure", "Forebay", "Node", "Python", "Ratio"), *rows])
@@ -143,6 +146,21 @@ def worker_rows(figures: Figures) -> Iterator[Row]:
     title = f"Four workers against one, rows a second at {WORKERS_LATENCY_MS} ms"
     yield title, f"{number(four)} against {number(one)}", "", "", f"{number(four / one)}×"
     yield row("Rows written twice with four workers, %", figures["workers.twice_percent"])
+
+
+def arrival_rows(figures: Figures) -> Iterator[Row]:
+    def bill(prefix: str) -> float:
+        # `process` has 1 GB.
+        prices = {"sqs": SQS, "invocations": INVOCATION, "seconds": GB_SECOND}
+        others = sum(figures.get(f"{prefix}.{name}", 0) * each for name, each in prices.items())
+        return price(figures, prefix) + others
+
+    for rate in RATES:
+        title, name = f"On arrival at {rate} a second", f"arrivals.{rate}"
+        delays = ", ".join(number(figures[f"{name}.{it}_ms"]) for it in ("median", "p99"))
+        yield f"{title}, ms from the 202 to the last row: median, 99th percentile", delays, "", "", ""
+        extra = bill(f"{name}.arrival") - bill(f"{name}.minute")
+        yield row(f"{title}, USD added to a million requests", extra)
 
 
 def cost(figures: Figures) -> str:

@@ -20,6 +20,8 @@ class Table {
   #partitions = new Map();
   /** Each partition's sort keys in order, until one is added or deleted. */
   #sorted = new Map();
+  /** When each partition last had an item stored, in epoch milliseconds. */
+  writtenAt = new Map();
 
   constructor(name, meter) {
     Object.assign(this, { name, meter });
@@ -50,6 +52,7 @@ class Table {
       else if (item) this.meter.add("rowsWritten");
     }
     if (!item) return;
+    this.writtenAt.set(key.pk.S, Date.now());
     if (!old) this.#sorted.delete(key.pk.S);
     if (!this.#partitions.has(key.pk.S)) this.#partitions.set(key.pk.S, new Map());
     this.#partitions.get(key.pk.S).set(key.sk.S, { json: JSON.stringify(item), size, period });

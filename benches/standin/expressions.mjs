@@ -49,10 +49,11 @@ const ACTIONS = {
     return (item, call) => delete item[nameIn(call, name)];
   },
   ADD(text) {
-    const [name, value] = parts(/^(\w+) (:\w+)$/, text);
+    const [name, value] = parts(/^(#?\w+) (:\w+)$/, text);
     return (item, call) => {
-      const [{ N, SS }, old] = [valueIn(call, value), item[name]];
-      item[name] = SS ? { SS: [...new Set([...(old?.SS ?? []), ...SS])] } : { N: `${Number(old?.N ?? 0) + Number(N)}` };
+      const [{ N, SS }, old] = [valueIn(call, value), item[nameIn(call, name)]];
+      const sum = SS ? { SS: [...new Set([...(old?.SS ?? []), ...SS])] } : { N: `${Number(old?.N ?? 0) + Number(N)}` };
+      item[nameIn(call, name)] = sum;
     };
   },
   DELETE(text) {

@@ -20,6 +20,7 @@ export class World {
     counts: () => this.meter.take(),
     invocations: () => this.invocations.splice(0),
     pending: () => this.s3.pending(),
+    writtenAt: () => Object.fromEntries(this.dynamodb.tables.data.writtenAt),
     metadata: ({ key }) => this.s3.objects.get(key).metadata,
     seed: ({ body, metadata, devices }) => {
       for (const [key, device] of Object.entries(devices)) {

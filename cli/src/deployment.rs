@@ -29,6 +29,7 @@ const OUTPUTS: [(&str, &str); 7] = [
     ("ProcessFunctionName", PROCESS_FUNCTION),
 ];
 const PROCESS_FUNCTION: &str = "FOREBAY_PROCESS_FUNCTION";
+pub const EVENT_BUS: &str = "FOREBAY_EVENT_BUS";
 
 pub struct Deployment {
     variables: HashMap<String, String>,
@@ -59,6 +60,10 @@ impl Deployment {
                 })?;
                 deployment.variables.insert(variable.into(), value.into());
             }
+            // A stack without a bus has no such output, and the shell's must not stand in.
+            deployment.variables.remove(EVENT_BUS);
+            let bus = output(&stack, "EventBusName");
+            deployment.variables.extend(bus.map(|name| (EVENT_BUS.into(), name.into())));
             deployment.stack = Some(stack);
         } else if target.data.is_some() || !deployment.variables.contains_key(needed) {
             deployment

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, anyhow};
 use forebay_core::{
     DatasetOverview, Forebay, InboxOverview, Receipt, Refusals, RequestId, Selection, Status,
-    Strays,
+    Strays, Undelivered,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -60,10 +60,11 @@ pub fn no_such_request(id: RequestId) -> anyhow::Error {
 
 async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
     let bar = progress_bar("{spinner} counting", 0);
-    let (datasets, inbox, refusals) = futures::try_join!(
+    let (datasets, inbox, refusals, notices) = futures::try_join!(
         forebay.overview(selection),
         forebay.inbox(selection),
-        forebay.refusals(selection)
+        forebay.refusals(selection),
+        forebay.undelivered(selection)
     )?;
     drop(bar);
     let mut rows = vec![
@@ -119,8 +120,11 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
         );
     }
     text += &inbox_lines(&inbox);
+    text.extend(notices.iter().map(notice_lines));
     text += &refusal_lines(&refusals);
-    output.show(&json!({"datasets": datasets, "inbox": inbox, "refusals": refusals}), text);
+    let all =
+        json!({"datasets": datasets, "inbox": inbox, "refusals": refusals, "notices": notices});
+    output.show(&all, text);
     Ok(Ending::Done)
 }
 
@@ -129,6 +133,18 @@ fn ago(time: &str) -> String {
     let seconds = Timestamp::now().duration_since(time).as_secs().max(0);
     let shown = if seconds < 600 { seconds } else { seconds / 60 * 60 };
     format!("{:#} ago", SignedDuration::from_secs(shown))
+}
+
+fn notice_lines(notices: &Undelivered) -> String {
+    let Undelivered { sender, overdue, given_up, has_more, since, problem, requests, .. } = notices;
+    let to = sender.as_ref().map_or("the event bus".into(), ToString::to_string);
+    let at_least = if *has_more { "at least " } else { "" };
+    let why = problem.as_deref().unwrap_or("No run has tried them; `forebay doctor` can tell why");
+    let requests = Vec::from_iter(requests.iter().map(ToString::to_string)).join("\n  ");
+    format!(
+        "\n\nNotices to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from {}\n  {why}\n  {requests}",
+        ago(since)
+    )
 }
 
 fn refusal_lines(refusals: &[Refusals]) -> String {

@@ -16,7 +16,7 @@ use std::{net::IpAddr, path::Path};
 use anyhow::{Context, Result};
 use dynoxide::{Database, errors::DynoxideError};
 use serde_json::json;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{net::TcpListener, sync::mpsc::UnboundedSender, task::JoinSet};
 
 use dynamodb::LocalDynamoDb;
 pub use failing::Failing;
@@ -42,6 +42,8 @@ pub struct Kept<'a> {
     /// Names by which they may be reached, besides this machine's and Docker's.
     pub allowed_hosts: &'a [String],
     pub failing: Option<Failing>,
+    /// Takes the key of each object that is stored, as S3's events would tell of it.
+    pub landed: Option<UnboundedSender<String>>,
     /// Takes a line for the user, such as that the disk is full.
     pub tell: fn(&str),
 }
@@ -69,15 +71,15 @@ impl LocalStores {
         let (for_dynamodb, dynamodb_url) = listen(address).await?;
 
         let mut servers = JoinSet::new();
-        if let Some(Kept { folder, allowed_hosts, failing, tell }) = kept {
+        if let Some(Kept { folder, allowed_hosts, failing, landed, tell }) = kept {
             let hosts = Hosts::new(allowed_hosts.iter().cloned().chain([DOCKER_HOST.into()]));
             let trouble = Some(Trouble::new("S3", folder, tell));
-            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, trouble), hosts.clone()));
+            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, trouble, landed), hosts.clone()));
             let trouble = Trouble::new("DynamoDB", folder, tell);
             let store = LocalDynamoDb { database: database.clone(), hosts, failing, trouble };
             servers.spawn(dynamodb::serve(for_dynamodb, store));
         } else {
-            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, None), Hosts::default()));
+            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, None, None), Hosts::default()));
             // Its own server words each refusal of a malformed call as DynamoDB does.
             servers.spawn(dynoxide::server::serve_on(for_dynamodb, database.clone()));
         }

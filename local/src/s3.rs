@@ -18,7 +18,7 @@ use s3s::{
     service::S3ServiceBuilder,
 };
 use sha2::Sha256;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::mpsc::UnboundedSender};
 
 use super::{
     ACCESS_KEY, BUCKET, SECRET_KEY,
@@ -35,6 +35,7 @@ pub struct LocalS3 {
     objects: Objects,
     uploads: Uploads,
     trouble: Option<Trouble>,
+    landed: Option<UnboundedSender<String>>,
 }
 
 /// A header by which a test on a simulated clock dates a PUT, in epoch milliseconds.
@@ -57,8 +58,19 @@ pub async fn serve(listener: TcpListener, store: LocalS3, hosts: Hosts) {
 }
 
 impl LocalS3 {
-    pub fn new(objects: Objects, trouble: Option<Trouble>) -> Self {
-        Self { objects, uploads: Uploads::default(), trouble }
+    pub fn new(
+        objects: Objects,
+        trouble: Option<Trouble>,
+        landed: Option<UnboundedSender<String>>,
+    ) -> Self {
+        Self { objects, uploads: Uploads::default(), trouble, landed }
+    }
+
+    fn put(&self, objects: &mut Locked<'_>, head: &Head, content: Content<'_>) -> S3Result<()> {
+        self.stored(objects.put(head, content))?;
+        // Whoever listened may have stopped.
+        let _ = self.landed.as_ref().map(|landed| landed.send(head.key.clone()));
+        Ok(())
     }
 
     fn open(&self, bucket: &str) -> S3Result<Locked<'_>> {
@@ -168,7 +180,7 @@ impl S3 for LocalS3 {
         if input.if_match.is_some() {
             self.existing(&objects, &head.key)?.check(input.if_match)?;
         }
-        self.stored(objects.put(&head, Content::Bytes(&bytes)))?;
+        self.put(&mut objects, &head, Content::Bytes(&bytes))?;
         Ok(S3Response::new(PutObjectOutput { e_tag: head.e_tag(), ..Default::default() }))
     }
 
@@ -214,7 +226,7 @@ impl S3 for LocalS3 {
         let parts = input.multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
         let numbers = Vec::from_iter(parts.iter().filter_map(|part| part.part_number));
         let (head, bytes) = self.uploads.complete(&input.upload_id, &numbers)?;
-        self.stored(self.open(&input.bucket)?.put(&head, Content::Bytes(&bytes)))?;
+        self.put(&mut self.open(&input.bucket)?, &head, Content::Bytes(&bytes))?;
         Ok(S3Response::new(CompleteMultipartUploadOutput {
             e_tag: head.e_tag(),
             ..Default::default()
@@ -279,7 +291,7 @@ impl S3 for LocalS3 {
             (head.content_type, head.metadata) =
                 (input.content_type, metadata_json(input.metadata));
         }
-        self.stored(objects.put(&head, Content::CopyOf(source)))?;
+        self.put(&mut objects, &head, Content::CopyOf(source))?;
         let result = CopyObjectResult {
             e_tag: head.e_tag(),
             last_modified: head.last_modified(),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::{
     config::{Dataset, Settings},
-    ledger::{Decision, Ledger},
+    ledger::{Decision, Ledger, NoticeBells},
     mapping::RequestContext,
     model::{
         clock::Clock,
@@ -17,13 +18,13 @@ use crate::{
     },
     payload::Waivers,
     run::{
-        Budget, Company, DatasetReport, Deadline, Leases, Observer, Reporter, RunControl,
+        Arrivals, Budget, Company, DatasetReport, Deadline, Leases, Observer, Reporter, RunControl,
         Selection, Work,
     },
     store::{
         StoreError, Stores,
         bucket::{Bucket, listing::Page},
-        state::StateTable,
+        state::{StateTable, outbox::Destination},
     },
     write::{RowWriter, Totals},
 };
@@ -36,11 +37,22 @@ pub struct Deployment {
     pub observer: Option<Observer>,
     /// The function that the minute run may invoke as workers.
     pub worker_function: Option<String>,
+    /// Of the run that sends the notices which this one comes to owe.
+    pub notice_bells: NoticeBells,
+    /// In tests, what stands in for the network on the way to senders' receivers.
+    pub receivers: Option<SharedHttpConnector>,
 }
 
 impl Deployment {
     pub fn ledger(&self) -> Ledger<'_> {
-        Ledger::new(&self.stores, self.clock)
+        Ledger::new(&self.stores, self.clock).announcing(&self.settings, &self.notice_bells)
+    }
+
+    /// All who are told of requests' statuses.
+    pub fn destinations(&self) -> impl Iterator<Item = Destination> + Send {
+        let told = self.settings.senders.iter().filter(|sender| sender.notify.is_some());
+        let bus = self.stores.environment.event_bus().map(|_| Destination::Bus);
+        bus.into_iter().chain(told.map(|sender| Destination::Sender(sender.name.clone())))
     }
 
     pub fn selected<'a>(
@@ -87,6 +99,8 @@ pub struct DatasetRun<'a> {
     pub reporter: Reporter,
     /// Of the payloads that it has listed. The lease passes it on.
     pub newest_arrival: Arc<Mutex<Option<RequestId>>>,
+    /// If they have started the run.
+    pub arrivals: Option<Arrivals>,
 }
 
 impl<'a> DatasetRun<'a> {
@@ -112,15 +126,11 @@ impl<'a> DatasetRun<'a> {
                 reporter.clone(),
             ),
             ledger: deployment.ledger(),
-            leases: Leases {
-                state: stores.state(),
-                clock,
-                dataset: &dataset.name,
-                control: control.clone(),
-            },
+            leases: Leases { state: stores.state(), clock, control: control.clone() },
             control,
             reporter,
             newest_arrival: Arc::default(),
+            arrivals: None,
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A test removes each of the template's grants in turn, and requires a check here to fail.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, slice};
 
 use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use crate::{
     deployment::Deployment,
     run::concurrently::{STORE_CALLS, in_order},
     secrets::Secrets,
+    signature::SecretForm,
     store::{
         StoreError,
         trials::{ItemAction, ItemAction::*, ObjectAction, ObjectAction::*},
@@ -67,7 +68,7 @@ fn needs(role: Role) -> Needs {
                 ("failed/*", EVERYTHING),
                 ("surveys/*", EVERYTHING),
             ],
-            state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem],
+            state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem, DeleteItem],
             tables: &[
                 BatchGetItem,
                 Query,
@@ -143,13 +144,16 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
             stores.try_invoking(function).boxed(),
         ));
     }
+    if let Some(bus) = stores.bus().filter(|_| role == Role::Process) {
+        // Putting an event cannot be tried without starting whatever listens.
+        let exists = async move { bus.check_exists().await };
+        trials.push(("events:DescribeEventBus on the event bus".into(), exists.boxed()));
+    }
     let checks = trials.into_iter().map(|(name, trial)| async move {
         Check { problem: trial.await.err().map(|error| problem(role, &error)), name }
     });
     let mut checks = in_order(STORE_CALLS, checks).await;
-    if role == Role::Receive {
-        checks.extend(secrets(deployment).await);
-    }
+    checks.extend(secrets(deployment, role).await);
     checks
 }
 
@@ -165,15 +169,22 @@ fn problem(role: Role, error: &StoreError) -> String {
     format!("{error} ({}); {remedy}", error.detail())
 }
 
-async fn secrets(deployment: &Deployment) -> Vec<Check> {
+async fn secrets(deployment: &Deployment, role: Role) -> Vec<Check> {
     let mut checks = Vec::new();
     for sender in &deployment.settings.senders {
-        for source in &sender.webhook_secrets {
+        let (sources, form) = match (role, &sender.notify) {
+            (Role::Receive, _) => (sender.webhook_secrets.as_slice(), sender.signature.secret),
+            (Role::Process, Some(notify)) => (slice::from_ref(&notify.secret), SecretForm::Base64),
+            _ => continue,
+        };
+        for source in sources {
             let (name, text, remedy) = match source {
                 SecretSource::SecretsManager(id) => (
                     format!("secretsmanager:GetSecretValue on {id}"),
                     deployment.stores.secret(id).await.map_err(|error| error.to_string()),
-                    "create it under the stack's `SecretPrefix`, and let the receive role use its KMS key",
+                    format!(
+                        "create it under the stack's `SecretPrefix`, and let the {role} role use its KMS key"
+                    ),
                 ),
                 SecretSource::Env(name) => (
                     format!("the variable {name}"),
@@ -183,12 +194,14 @@ async fn secrets(deployment: &Deployment) -> Vec<Check> {
                         .variable(name)
                         .map(Into::into)
                         .ok_or("it is not set".into()),
-                    "set it for the receive function, or in the shell of `forebay dev` and of this command",
+                    format!(
+                        "set it for the {role} function, or in the shell of `forebay dev` and of this command"
+                    ),
                 ),
             };
             let problem = match text {
                 Err(cause) => Some(format!("{cause}; {remedy}")),
-                Ok(text) => Secrets::flaw_in(&text, sender.signature.secret),
+                Ok(text) => Secrets::flaw_in(&text, form),
             };
             checks.push(Check { name: format!("{name}, the secret of {}", sender.name), problem });
         }

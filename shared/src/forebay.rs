@@ -5,7 +5,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use aws_config::SdkConfig;
-use futures::FutureExt;
+use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector};
+use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
     config::{Dataset, Environment, Settings, SettingsError},
@@ -18,11 +19,16 @@ use crate::{
         ids::{DatasetName, RequestId},
         receipt::{Receipt, RowState, Status},
     },
+    notices::Courier,
+    on_arrival,
     payload::SnapshotScope,
     process::{self, Assignment},
-    query::{self, DatasetOverview, Diff, DiffError, Draft, ErrorFile, Explanation, RowView},
+    query::{
+        self, DatasetOverview, Diff, DiffError, Draft, ErrorFile, Explanation, RowView, Undelivered,
+    },
     repair::{self, Reset},
     run::{Budget, Progress, Run, RunReport, Selection},
+    secrets::Secrets,
     store::{self, StoreError, Stores, TableKeys, state::refusals::Refusals},
     value::Value,
 };
@@ -31,6 +37,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Forebay {
     pub(crate) deployment: Deployment,
+    /// Those that sign notices.
+    secrets: Arc<Secrets>,
 }
 
 /// Why a key cannot be looked up or reset.
@@ -52,8 +60,10 @@ impl Forebay {
             clock: Clock::default(),
             observer: None,
             worker_function: None,
+            notice_bells: Arc::default(),
+            receivers: None,
         };
-        Self { deployment }
+        Self { deployment, secrets: Arc::default() }
     }
 
     /// Uses the settings file, credentials and region that `environment` leads to.
@@ -80,17 +90,18 @@ impl Forebay {
         self
     }
 
-    /// Takes the files in the inbox, writes what is pending, continues any retry round that is unfinished, and takes the second
-    /// looks at deleted keys that are due.
+    /// Takes the files in the inbox, writes what is pending, and continues any retry round that is
+    /// unfinished. It also sees to the early retries, second looks and notices that are due.
     ///
     /// It fails only if the bucket cannot be listed. Other trouble is in the report.
     pub async fn process(&self, run: &Run) -> Result<RunReport, StoreError> {
-        process::process(&self.deployment, run).boxed().await
+        self.with_notices(run, |deployment, run| process::process(deployment, run).boxed()).await
     }
 
     /// Like [`process`](Self::process), but waits its turn where another run holds a dataset.
     pub async fn process_waiting(&self, run: &Run) -> Result<RunReport, StoreError> {
-        process::process_waiting(&self.deployment, run).boxed().await
+        self.with_notices(run, |deployment, run| process::process_waiting(deployment, run).boxed())
+            .await
     }
 
     /// Tries every row under `failed/` again, and deletes stale set-aside objects.
@@ -177,6 +188,11 @@ impl Forebay {
         query::refusals(&self.deployment, selection).await
     }
 
+    /// The notices that are overdue, or were given up in the last week.
+    pub async fn undelivered(&self, selection: &Selection) -> Result<Vec<Undelivered>, StoreError> {
+        query::undelivered(&self.deployment, selection).boxed().await
+    }
+
     /// Tries every kind of call that one of the functions needs, and changes nothing.
     pub async fn examine(&self, role: Role) -> Vec<Check> {
         doctor::examine(&self.deployment, role).boxed().await
@@ -233,7 +249,22 @@ impl Forebay {
     }
 }
 
+type Ran<'a> = BoxFuture<'a, Result<RunReport, StoreError>>;
+
 impl Forebay {
+    async fn with_notices(
+        &self,
+        run: &Run,
+        work: for<'a> fn(&'a Deployment, &'a Run) -> Ran<'a>,
+    ) -> Result<RunReport, StoreError> {
+        let courier = Courier::new(&self.deployment, &self.secrets, run);
+        courier.look_at_everything();
+        let (ran, notices) = courier.alongside(work(&courier.deployment, run)).boxed().await;
+        let mut report = ran?;
+        report.merge(notices);
+        Ok(report)
+    }
+
     fn dataset(&self, name: &DatasetName) -> Result<&Dataset, WrongKey> {
         self.settings()
             .datasets
@@ -268,6 +299,25 @@ impl Forebay {
     pub fn with_workers(mut self, function: &str) -> Self {
         self.deployment.worker_function = Some(function.into());
         self
+    }
+
+    /// Posts notices through this, and not the network.
+    #[doc(hidden)]
+    pub fn with_receivers(mut self, connector: impl HttpConnector + 'static) -> Self {
+        self.deployment.receivers = Some(SharedHttpConnector::new(connector));
+        self
+    }
+
+    /// Sees to the objects with these keys, which have just landed, and to all that land meanwhile.
+    /// If another run is doing so, it tells that one and returns.
+    #[doc(hidden)]
+    pub async fn process_arrivals(
+        &self,
+        keys: &[String],
+        run: &Run,
+    ) -> Result<RunReport, StoreError> {
+        let courier = Courier::new(&self.deployment, &self.secrets, run);
+        on_arrival::process_arrivals(&courier, keys, run).boxed().await
     }
 
     /// The questions that cost a bounded number of calls, for pages that ask them again and again.

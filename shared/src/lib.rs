@@ -18,7 +18,7 @@ mod mapping;
 mod signature;
 // The settings file and the environment.
 mod config;
-// Every call to AWS.
+// Every call to AWS, and to the receivers of notices.
 mod store;
 // What every run has: options, a deadline, a stop signal, a report and leases.
 mod run;
@@ -46,6 +46,10 @@ mod repair;
 mod process;
 // Receipts, rows, keys and the overview.
 mod query;
+// The outbox to senders and the event bus.
+mod notices;
+// The run that an arrival starts.
+mod on_arrival;
 // Has a function try its calls.
 mod doctor;
 // Settings that fit a sample.
@@ -71,6 +75,7 @@ pub use model::{
 };
 pub use query::{
     Blocked, Candidate, DatasetOverview, Diff, DiffError, DiffKeys, Draft, Explanation, Provenance,
+    Undelivered,
 };
 pub use repair::Reset;
 pub use run::{DatasetReport, Progress, Run, RunReport, Selection};

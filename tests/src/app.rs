@@ -85,6 +85,7 @@ impl App {
             let environment = Environment::from_variables(stores.variables.clone()).unwrap();
             Forebay::new(Settings::parse("test.toml", settings).unwrap(), environment, aws)
                 .with_clock(clock)
+                .with_receivers(stores.wire.connector(actor, faults.clone()))
         };
         let (receiver, processor) =
             (function(Actor::Receive).await, function(Actor::Process).await);
@@ -210,16 +211,19 @@ impl App {
             .fold(http::Request::put(offer["url"].as_str().unwrap()), |request, (name, value)| {
                 request.header(name, value.as_str().unwrap())
             });
-        self.stores
-            .wire
-            .exchange(request.header("content-length", body.len()).body(body).unwrap())
-            .status()
-            .as_u16()
+        let request = request.header("content-length", body.len()).body(body).unwrap();
+        let key = request.uri().path().splitn(3, '/').nth(2).unwrap().to_owned();
+        let status = self.stores.wire.exchange(request).status().as_u16();
+        if status == 200 {
+            self.faults.landed(&key);
+        }
+        status
     }
 
     /// Puts a file under `inbox/`, as a partner does. The embedded store dates it by the test's clock.
     pub async fn drop_file(&self, path: &str, body: impl Into<Bytes>) {
         self.stores.drop_file(path, body, self.clock.now()).await;
+        self.faults.landed(&format!("inbox/{path}"));
     }
 
     /// The error file of a request to the dataset `d`.

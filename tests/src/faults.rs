@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use futures::channel::mpsc::UnboundedSender;
 use serde_json::Value;
 
-use crate::journal::Journal;
+use crate::{arrivals::Landed, journal::Journal, notices::Listeners};
 
 /// Which function's client made a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +26,9 @@ pub enum Store {
     DataTable,
     Secrets,
     Lambda,
+    Bus,
+    /// Of a sender's notices.
+    Receiver,
 }
 
 #[derive(Debug, Clone)]
@@ -33,7 +37,7 @@ pub struct Call {
     pub store: Store,
     /// As the AWS API names it.
     pub operation: String,
-    /// The S3 keys that it names. A copy has its source first.
+    /// The S3 keys that it names, a copy's source first. Or a receiver's path.
     pub keys: Vec<String>,
     /// The body, if it is JSON, or the directives of a copy.
     pub json: Value,
@@ -105,6 +109,9 @@ pub struct Faults {
     calls: Arc<Mutex<Vec<Call>>>,
     /// The events that Lambda has been handed and has not yet run.
     pub(crate) invocations: Arc<Mutex<Vec<Value>>>,
+    pub listeners: Listeners,
+    /// Takes S3's events, while a test listens.
+    pub(crate) events: Arc<Mutex<Option<UnboundedSender<Landed>>>>,
 }
 
 impl Faults {

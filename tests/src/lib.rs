@@ -4,10 +4,12 @@
 //! time-outs and back-offs cost no real time.
 
 mod app;
+mod arrivals;
 mod audit;
 pub mod faults;
 pub mod journal;
 pub mod mirror;
+pub mod notices;
 pub mod policy;
 mod stores;
 mod transport;
@@ -15,6 +17,7 @@ pub mod vendors;
 pub mod workbooks;
 
 pub use app::{App, Reply, TOKEN, token_hash};
+pub use arrivals::at_once;
 pub use stores::{Item, Stores, plain};
 
 /// Key (`id`, `ts`), with everything else undeclared. Settings lines can be appended.

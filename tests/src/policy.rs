@@ -22,7 +22,9 @@ pub static GRANTS: LazyLock<BTreeSet<Permission>> = LazyLock::new(|| {
     for actor in [Actor::Receive, Actor::Process, Actor::Retry] {
         let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
         assert!(role["ManagedPolicyArns"].is_null(), "only inline policies can be checked");
-        for policy in role["Policies"].as_sequence().unwrap() {
+        let bus = &TEMPLATE["Resources"]["EventBusGrant"]["Properties"];
+        let attached = Some(bus).filter(|_| actor == Actor::Process);
+        for policy in role["Policies"].as_sequence().unwrap().iter().chain(attached) {
             for statement in policy["PolicyDocument"]["Statement"].as_sequence().unwrap() {
                 let resources = serde_yaml_ng::to_string(&statement["Resource"]).unwrap();
                 let actions = statement["Action"]
@@ -55,6 +57,7 @@ fn resource_kind(line: &str) -> Option<String> {
         ("DataTable.Arn", "DataTable"),
         (":secret:", "Secrets"),
         ("-process", "Lambda"),
+        (":event-bus/", "Bus"),
     ];
     kinds.iter().find(|(mark, _)| line.contains(mark)).map(|(_, kind)| (*kind).into())
 }
@@ -94,6 +97,8 @@ pub fn needs(call: &Call) -> Vec<Permission> {
         (Store::Bucket, operation) => on_keys(operation),
         (Store::Secrets, operation) => vec![on_store(&format!("secretsmanager:{operation}"))],
         (Store::Lambda, _) => vec![on_store("lambda:InvokeFunction")],
+        (Store::Bus, operation) => vec![on_store(&format!("events:{operation}"))],
+        (Store::Receiver, _) => Vec::new(),
         (_, "BatchExecuteStatement") => {
             let verb = |row: &String| {
                 if row.contains(r#""Statement":"INSERT"#) {
@@ -108,31 +113,40 @@ pub fn needs(call: &Call) -> Vec<Permission> {
     }
 }
 
-pub fn covers(grant: &Permission, need: &Permission) -> bool {
-    fn matches(pattern: &str, text: &str) -> bool {
-        match pattern.split_once('*') {
-            None => pattern == text,
-            Some((fixed, rest)) => text.strip_prefix(fixed).is_some_and(|text| {
-                (0..=text.len()).filter_map(|skip| text.get(skip..)).any(|end| matches(rest, end))
-            }),
-        }
+fn matches(pattern: &str, text: &str) -> bool {
+    match pattern.split_once('*') {
+        None => pattern == text,
+        Some((fixed, rest)) => text.strip_prefix(fixed).is_some_and(|text| {
+            (0..=text.len()).filter_map(|skip| text.get(skip..)).any(|end| matches(rest, end))
+        }),
     }
+}
+
+pub fn covers(grant: &Permission, need: &Permission) -> bool {
     (grant.0, &grant.1) == (need.0, &need.1) && matches(&grant.2, &need.2)
 }
 
-/// The partitions of the state table that `receive` may write.
-fn receives_partitions() -> &'static Value {
-    let policy =
-        &TEMPLATE["Resources"]["ReceiveRole"]["Properties"]["Policies"][0]["PolicyDocument"];
-    let mut statements = policy["Statement"].as_sequence().unwrap().iter();
-    let put = statements.find(|statement| statement["Action"][0] == "dynamodb:PutItem").unwrap();
-    &put["Condition"]["ForAllValues:StringEquals"]["dynamodb:LeadingKeys"]
+/// Whether a grant that holds for some partitions of the state table holds for this one.
+fn is_within(actor: Actor, action: &str, partition: &str) -> bool {
+    let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
+    let mut statements =
+        role["Policies"][0]["PolicyDocument"]["Statement"].as_sequence().unwrap().iter();
+    let grant = statements.find(|statement| statement["Action"][0] == action).unwrap();
+    let (_, test) = grant["Condition"].as_mapping().unwrap().iter().next().unwrap();
+    let patterns = test["dynamodb:LeadingKeys"].as_sequence().unwrap();
+    patterns.iter().any(|pattern| matches(pattern.as_str().unwrap(), partition))
 }
 
 pub(crate) fn enforce(call: &Call) {
-    if (call.actor, call.operation.as_str()) == (Actor::Receive, "PutItem") {
-        let partition = call.json["Item"]["pk"]["S"].as_str().unwrap();
-        assert!(receives_partitions().as_sequence().unwrap().contains(&partition.into()));
+    let partition = |item: &str| call.json[item]["pk"]["S"].as_str().unwrap();
+    match (call.actor, call.store, call.operation.as_str()) {
+        (Actor::Receive, _, "PutItem") => {
+            assert!(is_within(call.actor, "dynamodb:PutItem", partition("Item")))
+        }
+        (Actor::Process, Store::StateTable, "DeleteItem") => {
+            assert!(is_within(call.actor, "dynamodb:DeleteItem", partition("Key")))
+        }
+        _ => {}
     }
     for need in needs(call).iter().filter(|_| call.actor != Actor::Operator) {
         assert!(

@@ -32,6 +32,7 @@ impl Stores {
     pub(crate) async fn start(folder: Option<std::path::PathBuf>) -> Self {
         let local = in_background(async move {
             let kept = folder.as_deref().map(|folder| Kept {
+                landed: None,
                 folder,
                 allowed_hosts: &[],
                 failing: None,

@@ -80,6 +80,11 @@ impl Wire {
         let connector = SharedHttpConnector::new(Connector { wire: self.clone(), actor });
         http_client_fn(move |_, _| connector.clone())
     }
+
+    /// The way to senders' receivers.
+    pub fn connector(&self, actor: Actor, faults: Faults) -> impl HttpConnector + use<> {
+        Connector { wire: self.clone(), actor: Some((actor, faults)) }
+    }
 }
 
 #[derive(Clone)]
@@ -120,8 +125,14 @@ impl Connector {
         let is_s3 = call.store == Store::Bucket;
         let fault = faults.decide(&call);
         let note_answer = faults.journal.note(&call, &request, &fault);
+        let (store, faults) = (call.store, faults.clone());
+        let put = call.keys.first().filter(|_| call.operation == "PutObject").cloned();
         let exchange = move |request| {
-            let response = self.wire.exchange(request);
+            let response = match store {
+                Store::Bus | Store::Receiver => faults.listeners.take(&request),
+                _ => self.wire.exchange(request),
+            };
+            put.iter().filter(|_| response.status() == 200).for_each(|key| faults.landed(key));
             note_answer(&response);
             response
         };
@@ -246,6 +257,9 @@ fn describe(actor: Actor, request: &Request) -> Call {
     };
     let json = || serde_json::from_slice::<Value>(request.body()).unwrap();
 
+    if header("webhook-id").is_some() {
+        return call(Store::Receiver, "Post", vec![path.into()], json(), Vec::new());
+    }
     if path.ends_with("/invocations") {
         return call(
             Store::Lambda,
@@ -262,6 +276,7 @@ fn describe(actor: Actor, request: &Request) -> Call {
         let batched = json["RequestItems"].as_object().and_then(|tables| tables.keys().next());
         let store = match json["TableName"].as_str().or(batched.map(String::as_str)) {
             _ if service == "secretsmanager" => Store::Secrets,
+            _ if service == "AWSEvents" => Store::Bus,
             Some(table) if table.ends_with("-state") => Store::StateTable,
             _ => Store::DataTable,
         };

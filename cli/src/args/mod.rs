@@ -194,6 +194,12 @@ pub struct Dev {
     /// Seconds between process runs
     #[arg(long, value_name = "SECONDS", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub interval: u64,
+    /// Also write each request as it lands, as the template's ProcessOnArrival does
+    #[arg(long, conflicts_with = "no_schedule")]
+    pub on_arrival: bool,
+    /// Print the events that a stack with this EventBusName would put
+    #[arg(long, value_name = "NAME", env = "FOREBAY_EVENT_BUS")]
+    pub event_bus: Option<String>,
     /// Fail this share of rows' writes, to rehearse a bad day. 100 is an outage
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=100))]
     pub fail_writes: u8,

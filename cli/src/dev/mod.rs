@@ -1,5 +1,6 @@
 //! `forebay dev`: the API, both schedules and both stores in one process.
 
+mod bus;
 mod gate;
 mod live;
 mod schedule;
@@ -38,7 +39,9 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
     let url = format!("http://{}", listener.local_addr()?);
     log_errors();
 
+    let (landed, arrivals) = tokio::sync::mpsc::unbounded_channel();
     let kept = Kept {
+        landed: args.on_arrival.then_some(landed),
         folder: &args.data,
         allowed_hosts: &args.allow_host,
         failing: (args.fail_writes > 0).then(|| Failing::new(args.fail_writes, QUICK_TRIES)),
@@ -50,6 +53,9 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
         ("FOREBAY_CONFIG".into(), std::path::absolute(&path)?.display().to_string()),
     ];
     exported.extend(stores.variables());
+    if let Some(name) = args.event_bus.as_deref().filter(|name| !name.is_empty()) {
+        exported.extend(bus::start(name, output).await?);
+    }
     let mut variables = process_variables();
     variables.remove("AWS_SESSION_TOKEN");
     let environment = Environment::from_variables(variables.into_iter().chain(exported.clone()))?;
@@ -84,6 +90,7 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
         let every = Duration::from_secs(args.interval);
         futures::join!(
             schedule::process(&live, every),
+            schedule::on_arrival(&live, arrivals),
             schedule::retry(&live),
             schedule::announce(&live, settled, output)
         );
@@ -158,7 +165,8 @@ fn welcome(args: &Dev, url: &str, path: &Path, current: &Current) -> String {
     let schedule = if args.no_schedule {
         "none; run `forebay process` and `forebay retry`".into()
     } else {
-        format!("process every {} s, retry at 16:00 UTC", args.interval)
+        let on_arrival = if args.on_arrival { "on arrival and " } else { "" };
+        format!("process {on_arrival}every {} s, retry at 16:00 UTC", args.interval)
     };
     let faults = if args.fail_writes > 0 {
         format!("\n  faults    {}% of rows fail to write", args.fail_writes)

@@ -1,4 +1,4 @@
-//! The two schedules, and the line for each request that they settle.
+//! The two schedules, the runs on arrival, and the line for each request that they settle.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -30,6 +30,21 @@ pub async fn process(live: &Live, every: Duration) {
     stream::poll_fn(|context| ticks.poll_tick(context).map(Some))
         .for_each_concurrent(OVERLAPPING_RUNS, &tick)
         .await;
+}
+
+/// As the template's queue does: two invocations at most, each with the keys that have gathered.
+pub async fn on_arrival(live: &Live, mut landed: UnboundedReceiver<String>) {
+    let last_problems = RefCell::default();
+    let tell = async |keys: Vec<String>| {
+        let current = live.current();
+        let run = current.run_within(PROCESS_TIME);
+        match current.forebay.process_arrivals(&keys, &run).await {
+            Ok(report) if report.datasets.is_empty() => {}
+            ran => complain(ran, &last_problems),
+        }
+    };
+    let keys = stream::poll_fn(|context| landed.poll_recv(context));
+    keys.ready_chunks(100).for_each_concurrent(2, &tell).await;
 }
 
 pub async fn retry(live: &Live) {

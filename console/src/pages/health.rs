@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use forebay_core::{
-    InboxOverview, Refusals,
+    InboxOverview, Refusals, Undelivered,
     bounded::{Glance, Glimpse},
 };
 use maud::{Markup, html};
@@ -96,6 +96,29 @@ pub fn refusals(refusals: &[Refusals]) -> Markup {
             } @else {
                 (table("Refusals", html! { th { "Code" } th { "Dataset" } th { "Sender" } th.number { "At least" } th { "Last" } }, rows))
             }
+        }
+    }
+}
+
+/// Nothing while every notice gets through.
+pub fn notices(undelivered: &[Undelivered]) -> Markup {
+    let head = html! {
+        th { "To" } th.number { "Overdue" } th.number { "Given up" } th { "Oldest" } th { "Last problem" }
+    };
+    let rows = html! {
+        @for it in undelivered {
+            tr {
+                th scope="row" { @if let Some(name) = &it.sender { (name) } @else { "the event bus" } }
+                td.number { (at_least(it.overdue, it.has_more)) }
+                td.number { (number(it.given_up)) }
+                td.whole { (ago(&it.since)) }
+                td.wide { (prose(it.problem.as_deref().unwrap_or("No run has tried them."))) }
+            }
+        }
+    };
+    html! {
+        @if !undelivered.is_empty() {
+            section.card { h2 { "Notices not delivered" } (table("Notices", head, rows)) }
         }
     }
 }

@@ -29,6 +29,7 @@ pub async fn show(visit: Visit) -> Answer {
             (table("Datasets", head, html! { @for glimpse in &glance.datasets { (row(&glance, glimpse)) } }))
             (pager((page > 1).then(|| HOME.into()), glance.has_next.then(|| format!("{HOME}?page={}", u32::from(page) + 1))))
         }
+        (health::notices(&glance.undelivered))
         (health::chart_and_errors(&glance))
         (health::refusals(&glance.refusals))
     };
@@ -45,8 +46,11 @@ fn verdict(glance: &Glance) -> Markup {
         .max(glance.to_look_at);
     let refused = glance.refusals.iter().map(|it| it.count).sum::<u64>();
     let (tone, words) = match troubled {
-        0 if refused == 0 && glance.inbox.strays.is_empty() => ("good", "All is well".into()),
-        0 => ("warn", "Datasets are well, but not everything gets in".into()),
+        0 if refused > 0 || !glance.inbox.strays.is_empty() => {
+            ("warn", "Datasets are well, but not everything gets in".into())
+        }
+        0 if glance.undelivered.is_empty() => ("good", "All is well".into()),
+        0 => ("warn", "Datasets are well, but not every notice gets out".into()),
         1 => ("warn", "1 dataset needs a look".into()),
         count => ("warn", format!("{} datasets need a look", number(count as u64))),
     };

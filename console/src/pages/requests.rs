@@ -55,6 +55,7 @@ pub async fn show(visit: Visit) -> Answer {
             (list(&visit, &page, is_narrowed))
             (pager(filter.before.map(|_| visit.url_with("", "before", &[""; 0])), page.next.map(|id| visit.url_with("", "before", &[id.to_string()]))))
         }
+        (health::notices(&glance.undelivered))
         @if !glance.refusals.is_empty() { (health::refusals(&glance.refusals)) }
     };
     Ok(Page { title: "Requests", tab: Some(Tab::Requests), refresh: Some(5) }

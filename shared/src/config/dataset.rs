@@ -51,6 +51,8 @@ pub struct Dataset {
     pub snapshot: Option<SnapshotRules>,
     pub max_writes_per_second: Option<NonZeroU32>,
     pub max_retry_runs: u32,
+    /// The ages, rising, at which the minute run tries failed rows.
+    pub retry_after: Vec<SignedDuration>,
     pub expect_every: Option<SignedDuration>,
     pub alarm_on_rejected: bool,
 }
@@ -181,6 +183,7 @@ impl Dataset {
             remember_deletes,
             max_writes_per_second: dataset.max_writes_per_second,
             max_retry_runs: dataset.max_retry_runs.map_or(7, NonZeroU32::get),
+            retry_after: dataset.retry_after.as_ref().map_or(Ok(Vec::new()), retry_ages)?,
             expect_every: dataset.expect_every.as_ref().map(expected_gap).transpose()?,
             alarm_on_rejected: dataset.alarm_on_rejected.unwrap_or(true),
         })
@@ -235,6 +238,18 @@ fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
         },
         Ok,
     )
+}
+
+fn retry_ages(texts: &Spanned<OneOrMany<String>>) -> Result<Vec<SignedDuration>, Mistake> {
+    let age = |text: &String| duration(text).filter(|age| (1..24 * 60).contains(&age.as_mins()));
+    match texts.get_ref().0.iter().map(age).collect::<Option<Vec<_>>>() {
+        Some(ages) if ages.is_sorted_by(|earlier, later| earlier < later) => Ok(ages),
+        _ => mistake(
+            texts.span(),
+            "`retry_after` lists ages, each greater than the last, from a minute to under a day; \
+             write it like [\"1m\", \"10m\", \"1h\"]",
+        ),
+    }
 }
 
 fn warning_code(text: &Spanned<String>) -> Result<WarningCode, Mistake> {

@@ -4,6 +4,9 @@ use std::{collections::HashMap, path::PathBuf, str::FromStr};
 
 use super::{SettingsError, TokenHash, parse_hash};
 
+/// The template's `MaximumConcurrency`. They count as workers, so that `receive` keeps its share.
+const INVOCATIONS_ON_ARRIVAL: u32 = 2;
+
 /// One deployment's variables. An empty variable counts as unset.
 #[derive(Clone)]
 pub struct Environment {
@@ -42,6 +45,10 @@ impl Environment {
         let hashes = variables.get("FOREBAY_TOKEN_SHA256").map_or("", String::as_str).split(',');
         let token_hashes =
             hashes.filter(|hash| !hash.trim().is_empty()).map(parse_hash).collect::<Option<_>>();
+        let mut max_workers: u32 = number(&variables, "FOREBAY_MAX_WORKERS", 1)?;
+        if variables.get("FOREBAY_ON_ARRIVAL").is_some_and(|is_on| is_on == "true") {
+            max_workers = max_workers.saturating_sub(INVOCATIONS_ON_ARRIVAL);
+        }
         let environment = Self {
             bucket: required("FOREBAY_BUCKET")?,
             table: required("FOREBAY_TABLE")?,
@@ -53,7 +60,7 @@ impl Environment {
             archive_days: number(&variables, "FOREBAY_ARCHIVE_DAYS", 30)?,
             // A receipt must outlive the 24 hours in which a resend can bring its payload back.
             receipt_days: number(&variables, "FOREBAY_RECEIPT_DAYS", 30)?.max(2),
-            max_workers: number(&variables, "FOREBAY_MAX_WORKERS", 1)?.max(1),
+            max_workers: max_workers.max(1),
             variables,
         };
         if environment.is_sam_local()
@@ -80,6 +87,11 @@ impl Environment {
     /// The endpoint that replaces a service's own, by the service's name in variables.
     pub(crate) fn endpoint(&self, service: &str) -> Option<&str> {
         self.variable(&format!("AWS_ENDPOINT_URL_{service}")).or(self.variable("AWS_ENDPOINT_URL"))
+    }
+
+    /// The bus on which requests' statuses are announced.
+    pub(crate) fn event_bus(&self) -> Option<&str> {
+        self.variable("FOREBAY_EVENT_BUS")
     }
 
     pub(crate) fn is_sam_local(&self) -> bool {

@@ -53,6 +53,7 @@ pub(super) struct Dataset {
     pub ignore_warnings: Vec<Spanned<String>>,
     pub max_writes_per_second: Option<NonZeroU32>,
     pub max_retry_runs: Option<NonZeroU32>,
+    pub retry_after: Option<Spanned<OneOrMany<String>>>,
     pub expect_every: Option<Spanned<String>>,
     pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
@@ -141,7 +142,15 @@ pub(super) struct Sender {
     pub accepted_status: Option<Spanned<u16>>,
     pub charset: Option<Spanned<String>>,
     pub decimal_separator: Option<DecimalSeparator>,
+    pub notify: Option<Notify>,
     pub datasets: Vec<Spanned<DatasetName>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Notify {
+    pub url: Spanned<String>,
+    pub secret: SecretSource,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]

@@ -8,6 +8,7 @@ mod field;
 mod file;
 mod header;
 mod kind;
+mod notify;
 mod one_or_many;
 mod sender;
 mod snapshot;
@@ -18,6 +19,7 @@ use std::{collections::BTreeMap, ops::Range, path::Path};
 pub(crate) use dataset::Dataset;
 pub use environment::Environment;
 pub(crate) use file::{SecretSource, WriteMode};
+pub(crate) use notify::Notify;
 pub(crate) use sender::{Sender, TokenHash, parse_hash};
 pub(crate) use snapshot::SnapshotRules;
 

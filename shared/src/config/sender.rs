@@ -10,7 +10,7 @@ use serde::{
 };
 use toml::Spanned;
 
-use super::{Dataset, Mistake, SecretSource, file, mistake};
+use super::{Dataset, Mistake, Notify, SecretSource, file, mistake};
 use crate::{
     model::ids::{DatasetName, SenderName},
     payload::encoding_named,
@@ -27,6 +27,7 @@ pub struct Sender {
     pub signature: Scheme,
     pub accepted_status: StatusCode,
     pub charset: Option<&'static Encoding>,
+    pub notify: Option<Notify>,
     pub datasets: Vec<DatasetName>,
 }
 
@@ -66,6 +67,7 @@ impl Sender {
             token_hashes: token_hashes(&sender, others)?,
             accepted_status: accepted_status(&sender, &signature)?,
             charset: sender.charset.as_ref().map(charset).transpose()?,
+            notify: sender.notify.map(Notify::check).transpose()?,
             signature,
             name: name.into_inner(),
             webhook_secrets: sender.webhook_secrets,

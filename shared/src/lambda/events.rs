@@ -42,13 +42,45 @@ pub enum ProcessEvent {
     /// Any event but those below, whatever schedule or person it is from.
     Tick,
     Worker(Assignment),
+    Arrivals(Arrivals),
     /// The command line asks, so that it maps rows exactly as the deployment does.
     Settings,
     Doctor(u64),
 }
 
+/// A batch from the queue that S3 tells of each object that lands.
+pub struct Arrivals {
+    pub keys: Vec<String>,
+    /// The queue may hold more.
+    pub is_full: bool,
+}
+
+impl Arrivals {
+    /// The template's `BatchSize`.
+    const FULL: usize = 10;
+
+    /// Nothing unless every message is S3's, since other queues' have always counted as ticks.
+    fn read(event: &Value) -> Option<Self> {
+        let (messages, mut keys) = (event.get("Records")?.as_array()?, Vec::new());
+        for message in messages {
+            let body: Value = serde_json::from_str(message.get("body")?.as_str()?).ok()?;
+            // S3 sends one when the notification is set up.
+            if body.get("Event").is_some_and(|name| name == "s3:TestEvent") {
+                continue;
+            }
+            for record in body.get("Records")?.as_array()? {
+                keys.push(record.pointer("/s3/object/key")?.as_str()?.into());
+            }
+        }
+        (!messages.is_empty()).then_some(Self { keys, is_full: messages.len() >= Self::FULL })
+    }
+}
+
 impl ProcessEvent {
     pub fn read(event: &Value) -> serde_json::Result<Self> {
+        if let Some(arrivals) = Arrivals::read(event) {
+            return Ok(Self::Arrivals(arrivals));
+        }
         Ok(match (event.get("forebaySettings"), event.get("forebayWorker")) {
             (Some(_), _) => Self::Settings,
             (None, Some(assignment)) => Self::Worker(Assignment::deserialize(assignment)?),

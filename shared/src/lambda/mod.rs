@@ -11,6 +11,7 @@ use std::{process::ExitCode, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use lambda_runtime::{Context, Error, LambdaEvent, service_fn};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 use tracing::Level;
 
 use crate::{
@@ -22,9 +23,12 @@ use crate::{
     run::Run,
     store::{Connections, StoreError, aws_config_over},
 };
-use events::{ProcessEvent, ReceiveEvent, ReceiveReply, doctors_mark};
+use events::{Arrivals, ProcessEvent, ReceiveEvent, ReceiveReply, doctors_mark};
 use metrics::Metrics;
 use thaw::Thaw;
+
+/// An invocation that only rings lasts this long, so that the next is handed a batch, not one event.
+const QUEUE_FILLS: Duration = Duration::from_millis(50);
 
 /// Accepts requests from API Gateway, by an HTTP API or a REST API.
 pub async fn receive() -> ExitCode {
@@ -50,7 +54,7 @@ pub async fn receive() -> ExitCode {
     .await
 }
 
-/// Writes pending payloads, on any scheduled event.
+/// Writes pending payloads, on any scheduled event, or as they land.
 pub async fn process() -> ExitCode {
     serve(|forebay, metrics, connections| {
         let environment = &forebay.deployment.stores.environment;
@@ -97,6 +101,11 @@ async fn on_process(
             report
         }
         ProcessEvent::Worker(assignment) => forebay.work(&assignment, time).await,
+        ProcessEvent::Arrivals(Arrivals { keys, is_full }) => {
+            let (run, wait) = (Run::within(time), QUEUE_FILLS * u32::from(!is_full));
+            let (ran, ()) = futures::join!(forebay.process_arrivals(&keys, &run), sleep(wait));
+            ran.map_err(logged)?
+        }
         ProcessEvent::Doctor(mark) => return Ok(examined(&forebay, Role::Process, mark).await),
         ProcessEvent::Settings => return Ok(json!({"settings": forebay.settings().text()})),
     };

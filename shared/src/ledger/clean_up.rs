@@ -7,7 +7,7 @@ use crate::{
     model::ids::RequestRef,
     store::{
         StoreError,
-        bucket::keys::SetAsideKey,
+        bucket::keys::{SetAside, SetAsideKey},
         state::chunk::{Chunk, chunks_of},
     },
 };
@@ -18,6 +18,8 @@ pub struct Stale {
     objects: Vec<SetAsideKey>,
     /// Those of their requests that have several chunks, and may be finished now.
     large_requests: BTreeSet<RequestRef>,
+    /// Those whose status may have changed.
+    to_announce: BTreeSet<RequestRef>,
 }
 
 impl Stale {
@@ -26,7 +28,11 @@ impl Stale {
         let objects: Vec<_> =
             objects.iter().filter(|key| chunk.has_outgrown(key)).cloned().collect();
         let large = objects.first().filter(|_| chunks_of(chunk.total) > 1);
+        // A retry that leaves some of the chunk's rows failed has changed no status.
+        let still_fails = chunk.objects.iter().any(|pointer| pointer.key.kind == SetAside::Failed);
+        let changed = objects.iter().find(|key| !(key.kind == SetAside::Failed && still_fails));
         Self {
+            to_announce: changed.map(|key| key.chunk.request.clone()).into_iter().collect(),
             large_requests: large.map(|key| key.chunk.request.clone()).into_iter().collect(),
             objects,
         }
@@ -35,15 +41,17 @@ impl Stale {
     pub fn extend(&mut self, other: Self) {
         self.objects.extend(other.objects);
         self.large_requests.extend(other.large_requests);
+        self.to_announce.extend(other.to_announce);
     }
 }
 
 impl Ledger<'_> {
-    /// The expiry comes first: after a kill, the stale object is what brings a run back here.
+    /// The delete comes last: after a kill, the stale object is what brings a run back here.
     pub async fn delete_stale(&self, stale: Stale) -> Result<(), StoreError> {
         for request in &stale.large_requests {
             self.set_expiry(request).await?;
         }
+        self.owe_notices(&Vec::from_iter(&stale.to_announce)).await?;
         self.bucket.delete(stale.objects.iter().map(SetAsideKey::to_string).collect()).await
     }
 }
@@ -51,10 +59,7 @@ impl Ledger<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        ledger::examples::key,
-        store::bucket::keys::{Content, SetAside},
-    };
+    use crate::{ledger::examples::key, store::bucket::keys::Content};
 
     #[test]
     fn only_a_request_of_several_chunks_is_read_again_for_its_expiry() {

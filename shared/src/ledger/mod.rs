@@ -13,6 +13,7 @@ mod edit;
 mod examples;
 mod expiry;
 mod lines;
+mod outbox;
 mod payload_role;
 pub mod set_aside;
 #[cfg(test)]
@@ -23,10 +24,11 @@ pub use clean_up::Stale;
 pub use discards::Rejections;
 pub use edit::{Decision, Edit, Reading};
 pub use lines::SetAsideRow;
+pub use outbox::{GIVEN_UP_KEPT, NoticeBells};
 pub use payload_role::PayloadRole;
 
 use crate::{
-    config::Environment,
+    config::{Environment, Settings},
     model::clock::Clock,
     store::{Stores, bucket::Bucket, state::StateTable},
 };
@@ -38,6 +40,8 @@ pub struct Ledger<'a> {
     receipt_days: u16,
     archive_days: u16,
     envelopes: set_aside::Envelopes,
+    has_bus: bool,
+    audience: Option<(&'a Settings, &'a NoticeBells)>,
 }
 
 impl<'a> Ledger<'a> {
@@ -50,6 +54,13 @@ impl<'a> Ledger<'a> {
             receipt_days,
             archive_days,
             envelopes: Default::default(),
+            has_bus: stores.environment.event_bus().is_some(),
+            audience: None,
         }
+    }
+
+    /// Has it owe notices to those whom the settings and the environment name.
+    pub fn announcing(self, settings: &'a Settings, bells: &'a NoticeBells) -> Self {
+        Self { audience: Some((settings, bells)), ..self }
     }
 }

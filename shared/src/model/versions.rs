@@ -47,6 +47,12 @@ pub const DELETE_ITEM: &str = "v1";
 pub const SCOPE_ITEM: &str = "v1";
 /// In the key of the deletes that wait for a second look.
 pub const LOOKS: &str = "v1";
+/// In the key of the marker of an early retry.
+pub const EARLY_RETRIES: &str = "v1";
+/// What the sort key of an entry in the outbox starts with.
+pub const OUTBOX_ITEM: &str = "v1";
+/// The sort key of the doorbell.
+pub const DOORBELL_ITEM: &str = "v1";
 
 /// The `v` of a JSON format that this release reads up to version `NEWEST`. It refuses a later
 /// one, so that code that was rolled back leaves alone what a later release wrote.

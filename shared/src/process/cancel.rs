@@ -1,9 +1,7 @@
 //! Cancels a request. The mark alone does that: any run that finds it keeps the unwritten rows as
 //! rejected. The rest only does so at once, also during a pause, and so waits out a run under way.
 
-use tokio::time::sleep;
-
-use super::{BUSY_POLL, backlog::Backlog, job::Payloads};
+use super::{backlog::Backlog, job::Payloads};
 use crate::{
     deployment::{DatasetRun, Deployment},
     model::ids::RequestRef,
@@ -33,15 +31,11 @@ pub async fn cancel(
 async fn reject_unwritten_rows(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreError> {
     run.writer.read_switches().await?;
     let (selection, backlog) = (&options.selection, &Backlog::default());
-    while !run.control.is_over() {
-        let Some(lease) = run.leases.take(LeaseKey::Process(run.dataset.name.clone())).await?
-        else {
-            sleep(BUSY_POLL).await;
-            continue;
-        };
-        let waiting =
-            lease.during(Payloads { run, lease: &lease, selection, backlog }.work_off()).await;
-        return Ok(waiting & repair::retry_now(run, options).await);
-    }
-    Ok(Work::Remains)
+    let key = LeaseKey::Process(run.dataset.name.clone());
+    let Some(lease) = run.leases.wait_for(key, options.time).await? else {
+        return Ok(Work::Remains);
+    };
+    let waiting =
+        lease.during(Payloads { run, lease: &lease, selection, backlog }.work_off()).await;
+    Ok(waiting & repair::retry_now(run, options).await)
 }

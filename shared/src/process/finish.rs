@@ -21,6 +21,11 @@ pub enum Finished {
 }
 
 impl Finished {
+    fn pending(&self) -> &Pending {
+        let (Self::ToArchive(pending) | Self::ToDelete(pending)) = self;
+        pending
+    }
+
     /// None of its rows is waiting.
     pub fn processed(payload: &Payload) -> Self {
         match payload.context.replay_of {
@@ -30,12 +35,15 @@ impl Finished {
     }
 }
 
-/// Archives the payloads, then deletes them from `pending/` in one call. One whose copy fails stays.
+/// Owes the payloads' notices, archives them, and then deletes them from `pending/` in one call. One
+/// whose copy fails stays.
 pub async fn archive_and_delete(
     run: &DatasetRun<'_>,
     finished: Vec<Finished>,
 ) -> Result<Work, StoreError> {
     let (mut work, mut keys) = (Work::Done, Vec::new());
+    let requests = finished.iter().map(|finished| &finished.pending().key.request);
+    run.ledger.owe_notices(&Vec::from_iter(requests)).await?;
     for archived in
         any_order(STORE_CALLS, finished.into_iter().map(|payload| archive(run, payload))).await
     {

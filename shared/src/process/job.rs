@@ -8,7 +8,7 @@ use futures::{FutureExt, future::BoxFuture};
 use super::{
     backlog::{Backlog, Pending, Scope, Subset},
     large::{self, Turn, TurnEnd},
-    queue, small, workers,
+    queue, small, stream, workers,
 };
 use crate::{
     crash_guard::{self, Job, Queueing},
@@ -31,9 +31,10 @@ pub struct Payloads<'a> {
 impl Payloads<'_> {
     pub async fn work_off(&self) -> Work {
         let work = match self.selection.is_whole_datasets() {
-            true => crash_guard::guarded(self.run, self.lease, self).await,
-            false => self.chosen_by_an_operator().await,
+            true => crash_guard::guarded(self.run, self.lease, self).boxed(),
+            false => self.chosen_by_an_operator().boxed(),
         };
+        let work = self.run.writer.at_the_learned_rate(self.lease, self.run.clock, work).await;
         workers::note_throttling(self.run, self.lease);
         let newest = *self.run.newest_arrival.lock();
         self.lease.note(|notes| notes.last_arrival = notes.last_arrival.max(newest));
@@ -64,8 +65,12 @@ impl Job for Payloads<'_> {
                 true => workers::share_if_worthwhile(run, self.lease, self.backlog).await,
                 false => Work::Done,
             };
-            shared
-                & queue::work_off(run, Scope { selection, subset: Subset::Except(suspects) }).await
+            let scope = Scope { selection, subset: Subset::Except(suspects) };
+            let mut work = shared & queue::work_off(run, scope).await;
+            while work == Work::Done && suspects.is_empty() && stream::brings_more(run).await {
+                work = queue::work_off(run, scope).await;
+            }
+            work
         };
         all.boxed()
     }

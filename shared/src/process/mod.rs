@@ -12,6 +12,7 @@ mod large_queue;
 mod queue;
 mod rows;
 mod small;
+pub mod stream;
 mod workers;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -30,7 +31,7 @@ use crate::{
     run::{Budget, DatasetReport, Run, RunControl, RunReport, Task, Work, run_tasks},
     store::{
         StoreError,
-        bucket::keys::{LookKey, PENDING},
+        bucket::keys::{PENDING, holds_markers},
         state::leases::LeaseKey,
     },
 };
@@ -46,7 +47,7 @@ pub(crate) async fn process(
     let top = deployment.top_level(PENDING, control.deadline).await?;
     let listed = inbox::folders(deployment, options, control.deadline).await;
     let (inboxes, mut tasks) = (listed.as_deref().unwrap_or_default(), Vec::new());
-    let of_payloads = top.folders.iter().filter(|folder| LookKey::dataset_of(folder).is_none());
+    let of_payloads = top.folders.iter().filter(|folder| !holds_markers(folder));
     let selected = of_payloads.filter(|folder| options.selection.has_dataset(folder));
     for folder in BTreeSet::from_iter(selected.chain(inboxes)) {
         let has_files = inboxes.contains(folder);
@@ -58,6 +59,7 @@ pub(crate) async fn process(
     }
     tasks.extend(repair::unfinished_rounds(deployment, &top, options));
     tasks.extend(repair::second_looks(deployment, &top, options));
+    tasks.extend(repair::early_retries(deployment, &top, options));
     // First, while what has just arrived is still pending.
     let silences = arrivals::silences(deployment, options, &control.for_a_moment()).await;
     let mut report = run_tasks(deployment.clock, control, tasks).await;
@@ -174,8 +176,12 @@ pub(crate) async fn process_waiting(
 pub(crate) async fn break_leases(deployment: &Deployment) -> Result<(), StoreError> {
     let state = deployment.stores.state();
     for name in deployment.settings.datasets.keys() {
-        state.break_lease(&LeaseKey::Process(name.clone())).await?;
-        state.break_lease(&LeaseKey::Retry(name.clone())).await?;
+        for key in [LeaseKey::Process, LeaseKey::Retry, LeaseKey::EarlyRetry] {
+            state.break_lease(&key(name.clone())).await?;
+        }
     }
-    Ok(())
+    for destination in deployment.destinations() {
+        state.break_lease(&LeaseKey::Notices(destination)).await?;
+    }
+    state.break_doorbell().await
 }

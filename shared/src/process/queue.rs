@@ -8,7 +8,7 @@ use futures::{
     future::{BoxFuture, join_all},
     stream,
 };
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::{
     backlog::Scope,
@@ -42,7 +42,15 @@ pub async fn work_off(run: &DatasetRun<'_>, scope: Scope<'_>) -> Work {
 
 /// Waits until it is. False if the queue empties, or the run is over, before that.
 async fn is_due_for_relisting(run: &DatasetRun<'_>, large: &LargeQueue) -> bool {
-    matches!(run.control.until_over(timeout(RELIST, large.emptied())).await, Some(Err(_)))
+    let waited = async {
+        tokio::select! {
+            biased;
+            () = large.emptied() => false,
+            () = sleep(RELIST) => true,
+            () = super::stream::rung_again(run) => true,
+        }
+    };
+    run.control.until_over(waited).await == Some(true)
 }
 
 /// One listing. Its small payloads are processed in groups, and its large ones are queued.

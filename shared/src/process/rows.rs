@@ -12,6 +12,7 @@ use crate::{
         warnings::Warning,
     },
     payload::{BodySummary, Manifest, Origin, Record},
+    repair,
     run::{
         Work,
         concurrently::{STORE_CALLS, in_order},
@@ -174,6 +175,10 @@ async fn commit(
         decisions: &decisions,
     };
     let key = ChunkKey { request: payload.context.request.clone(), index: part.index };
+    if decisions.iter().any(|decision| decision.state == RowState::Retrying) {
+        // First, so that no kill leaves failed rows without it.
+        repair::mark_for_early_retry(run, &key, now, now).await?;
+    }
     let committed = run.ledger.commit(&key, part.chunk.clone(), edit).await?;
 
     let is_closed_by_us = committed.is_ours && committed.chunk.is_closed(part.index);

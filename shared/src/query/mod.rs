@@ -11,6 +11,7 @@ mod problems;
 mod receipts;
 mod rows;
 mod search;
+mod undelivered;
 mod validation;
 
 pub(crate) use bounded::Bounded;
@@ -29,6 +30,8 @@ pub(crate) use receipts::{note_switches, receipt};
 pub use rows::RowView;
 pub(crate) use rows::rows;
 pub(crate) use search::{find, locate, requests, with_receipt};
+pub use undelivered::Undelivered;
+pub(crate) use undelivered::undelivered;
 pub(crate) use validation::Validation;
 
 /// A page ends early rather than read more than this many chunks, or requests.

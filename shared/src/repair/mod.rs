@@ -1,7 +1,8 @@
-//! Works on what `process` has left behind: retry, redrive, discard, replay, reset and second looks.
+//! Works on what `process` has left behind: retries, redrive, discard, replay, reset and second looks.
 //!
 //! The first three are one `walk` over a dataset's set-aside objects, each with its own action.
 
+mod early;
 mod orphans;
 mod replay;
 mod reprocess;
@@ -14,6 +15,7 @@ mod walk;
 
 use futures::{FutureExt, future::BoxFuture};
 
+pub use early::{early_retries, mark_for_early_retry};
 pub use reset::{Reset, reset_key, reset_scope};
 pub use retry::{retry, unfinished_rounds};
 pub use second_look::second_looks;
@@ -23,7 +25,7 @@ use crate::{
     deployment::{DatasetRun, Deployment},
     model::ids::RequestId,
     run::{Run, RunReport, Task, Work, run_tasks},
-    store::bucket::keys::SetAside,
+    store::bucket::{keys::SetAside, listing::Page},
 };
 
 pub async fn redrive(deployment: &Deployment, options: &Run) -> RunReport {
@@ -64,6 +66,17 @@ pub async fn replay(deployment: &Deployment, options: &Run) -> RunReport {
 pub async fn retry_now(run: &DatasetRun<'_>, options: &Run) -> Work {
     let started = run.clock.millis() + 1;
     Walk { run, options, action: Action::Retry, started }.over(SetAside::Failed, &[]).await
+}
+
+/// The selected datasets that have a folder of one kind of marker in the top level of `pending/`.
+fn with_markers<'a>(
+    pending: &'a Page,
+    options: &Run,
+    dataset_of: fn(&str) -> Option<&str>,
+) -> impl Iterator<Item = &'a str> {
+    let are_wanted = !options.dry_run && options.selection.is_whole_datasets();
+    let names = pending.folders.iter().filter_map(move |folder| dataset_of(folder));
+    names.filter(move |name| are_wanted && options.selection.has_dataset(name))
 }
 
 /// Says so if a cancelled request is to be left out, as it is unless it is named.

@@ -43,7 +43,7 @@ pub async fn rows(walk: Walk<'_>, key: &SetAsideKey, visit: &mut Visit) -> Resul
         untouched: &untouched,
     };
     let committed = run.ledger.commit(&key.chunk, visit.chunk.clone(), edit).await?;
-    if committed.is_ours && walk.action == Action::Retry {
+    if committed.is_ours && walk.action.is_retry() {
         run.note_rejections(&decisions);
     }
     run.reporter.committed(context.request.id, committed.counts, Work::Remains);
@@ -87,7 +87,7 @@ pub async fn decide(
         untouched.extend(selected);
         return Decided { decisions: Vec::new(), untouched, work: Work::Done };
     }
-    let barred = run.bar_on(context, Waivers::default()).filter(|_| action == Action::Retry);
+    let barred = run.bar_on(context, Waivers::default()).filter(|_| action.is_retry());
     let mapper = Mapper::new(&run.dataset.schema, context);
     let mapped = selected.iter().map(|row| {
         let item = barred
@@ -96,7 +96,7 @@ pub async fn decide(
         Mapped { item: item.map_err(Outcome::from), request: 0, part: 0 }
     });
     // A retry writes singly, because the bulk write is what failed.
-    let calls = if action == Action::Retry { Calls::OnePerRow } else { Calls::Batched };
+    let calls = if action.is_retry() { Calls::OnePerRow } else { Calls::Batched };
     let outcomes = run.writer.write(Box::new(mapped), calls).await;
 
     let (mut decisions, mut work, tried) =
@@ -104,6 +104,7 @@ pub async fn decide(
     for (old, outcome) in selected.into_iter().zip(outcomes) {
         let (outcome, attempts) = match action {
             Action::Retry => count_attempt(outcome, old.attempts, run.dataset.max_retry_runs),
+            Action::EarlyRetry => (outcome, old.attempts),
             _ => (outcome, 0),
         };
         match Decision::new(old.row, &old.record, outcome, attempts, tried) {

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Retries go gently: these rows failed when the table was busy.
-const RETRY_WINDOW: usize = 8;
+pub const RETRY_WINDOW: usize = 8;
 
 pub struct Round<'a> {
     walk: Walk<'a>,

@@ -25,12 +25,7 @@ pub fn second_looks<'a>(
     pending: &'a Page,
     options: &Run,
 ) -> Vec<Task<'a>> {
-    if options.dry_run || !options.selection.is_whole_datasets() {
-        return Vec::new();
-    }
-    let names = pending.folders.iter().filter_map(|folder| LookKey::dataset_of(folder));
-    let names = names.filter(|name| options.selection.has_dataset(name));
-    names
+    super::with_markers(pending, options, LookKey::dataset_of)
         .map(|name| Task::resumable(name.into(), move |budget| start(deployment, name, budget)))
         .collect()
 }

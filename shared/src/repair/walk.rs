@@ -26,10 +26,18 @@ type Elsewhere<'e> = &'e (dyn Fn(&SetAsideKey) -> bool + Sync);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     Retry,
+    /// A retry that does not count towards `max_retry_runs`.
+    EarlyRetry,
     Redrive,
     Discard,
     /// Only delete what is stale.
     CleanUp,
+}
+
+impl Action {
+    pub fn is_retry(self) -> bool {
+        matches!(self, Self::Retry | Self::EarlyRetry)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -32,7 +32,7 @@ impl RunControl {
     }
 
     /// For one part of this run. It stops when the whole does, and can be stopped by itself.
-    pub(super) fn part(&self) -> Self {
+    pub fn part(&self) -> Self {
         Self::new(self.deadline, &self.stop)
     }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{RunControl, Work, notes::Notes};
 use crate::{
-    model::{clock::Clock, ids::DatasetName},
+    model::clock::Clock,
     store::{
         StoreError,
         state::{StateTable, leases::LeaseKey},
@@ -18,12 +18,14 @@ use crate::{
 /// A killed run's lease is gone within this time, so the next tick or the one after gets it.
 const TERM: Duration = Duration::from_secs(45);
 const RENEW_EVERY: Duration = Duration::from_secs(10);
+/// Between two tries for a lease that is waited for.
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Takes leases for one dataset's part of a run.
+/// Takes leases for one part of a run.
 pub struct Leases<'a> {
     pub state: &'a StateTable,
     pub clock: Clock,
-    pub dataset: &'a DatasetName,
     pub control: RunControl,
 }
 
@@ -55,6 +57,25 @@ impl Leases<'_> {
                 None => Ok(Mutex::default()),
             },
         }))
+    }
+
+    /// Waits until it is free. Nothing if the writing, or the patience, is over first.
+    pub async fn wait_for(
+        &self,
+        key: LeaseKey,
+        patience: Duration,
+    ) -> Result<Option<Lease<'_>>, StoreError> {
+        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            if let Some(lease) = self.take(key.clone()).await? {
+                return Ok(Some(lease));
+            }
+            if began.elapsed() >= patience || self.control.until_over(sleep(pause)).await.is_none()
+            {
+                return Ok(None);
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
     }
 
     /// Takes it from whoever holds it. Nothing if a third run is quicker.
@@ -106,7 +127,7 @@ impl Lease<'_> {
 
     /// Keeps the lease during `work`, and then releases it.
     pub async fn during(&self, work: impl Future<Output = Work>) -> Work {
-        let Leases { state, dataset, control, .. } = self.leases;
+        let Leases { state, control, .. } = self.leases;
         let work = tokio::select! {
             biased;
             work = control.until_commits_end(work) => work.unwrap_or(Work::Remains),
@@ -115,7 +136,8 @@ impl Lease<'_> {
         let until = *self.kept_until.lock();
         let release = state.update_lease(&self.key, self.holder, until, self.notes_text());
         if let Ok(Err(error)) = timeout_at(control.deadline.end, release).await {
-            tracing::warn!(dataset = dataset.as_str(), "the lease will lapse by itself: {error}");
+            let dataset = self.key.dataset().map(|name| name.as_str());
+            tracing::warn!(dataset, "the lease will lapse by itself: {error}");
         }
         work
     }

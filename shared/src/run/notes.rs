@@ -19,6 +19,18 @@ pub struct Notes {
     /// The newest request that a run has seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_arrival: Option<RequestId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<LearnedRate>,
+}
+
+/// What the table's last throttle has taught a run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LearnedRate {
+    pub units_per_second: u32,
+    /// Epoch milliseconds.
+    pub set_at: i64,
+    pub is_first: bool,
 }
 
 /// An object that runs have died on.

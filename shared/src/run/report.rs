@@ -33,6 +33,12 @@ pub struct DatasetReport {
     /// The rejected rows that raise the alarm.
     #[serde(skip)]
     pub(crate) alarming_rows: u64,
+    /// Notices that a sender's receiver, or the event bus, has taken.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub notices_sent: u64,
+    /// Tries of notices that were not taken.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub notices_failed: u64,
     /// Nothing has arrived for longer than `expect_every`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
@@ -86,6 +92,18 @@ impl RunReport {
         rows
     }
 
+    /// Adds the report of a dataset's work, which may have been started before.
+    pub(crate) fn continue_with(&mut self, name: &str, later: DatasetReport) {
+        match self.datasets.get_mut(name) {
+            Some(earlier) => earlier.continue_with(later),
+            None => self.add(name, later),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.datasets.into_iter().for_each(|(name, report)| self.add(&name, report));
+    }
+
     pub(crate) fn add(&mut self, name: &str, other: DatasetReport) {
         self.datasets.entry(name.into()).or_default().add(other);
     }
@@ -107,6 +125,8 @@ impl DatasetReport {
         self.removed += other.removed;
         self.failed_requests += other.failed_requests;
         self.alarming_rows += other.alarming_rows;
+        self.notices_sent += other.notices_sent;
+        self.notices_failed += other.notices_failed;
         self.silent |= other.silent;
         self.left_out.extend(other.left_out);
         self.writes_sent += other.writes_sent;

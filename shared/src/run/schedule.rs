@@ -16,7 +16,7 @@ use crate::model::clock::Clock;
 
 /// With the limits of [`Budget`], a run holds at most about 700 sockets, and Lambda allows 1,024
 /// file descriptors.
-const PLACES: usize = 12;
+pub const PLACES: usize = 12;
 /// Of those, the ones that datasets may keep past their time.
 const OVERTIME_PLACES: usize = 4;
 /// Starting and stopping take a few calls, which a shorter time would be spent on.

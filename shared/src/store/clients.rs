@@ -149,3 +149,12 @@ pub(super) fn lambda(config: &SdkConfig, environment: &Environment) -> aws_sdk_l
         client!(aws_sdk_lambda, "Lambda", config, environment, Role::Bookkeeping).build(),
     )
 }
+
+pub(super) fn event_bridge(
+    config: &SdkConfig,
+    environment: &Environment,
+) -> aws_sdk_eventbridge::Client {
+    aws_sdk_eventbridge::Client::from_conf(
+        client!(aws_sdk_eventbridge, "EventBridge", config, environment, Role::Bookkeeping).build(),
+    )
+}

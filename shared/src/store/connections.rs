@@ -47,6 +47,10 @@ impl Route {
         if plain("AWS_ENDPOINT_URL_S3") && plain("AWS_ENDPOINT_URL_DYNAMODB") {
             return Self::Plain;
         }
+        Self::with_tls(variable)
+    }
+
+    fn with_tls<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
         let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
         let Some(proxy) = either_case("HTTPS_PROXY") else {
             return Self::Tls(ProxyConfig::disabled());
@@ -81,6 +85,16 @@ impl Connections {
     pub fn renew(&self) {
         self.pools.lock().clear();
     }
+}
+
+/// Connections of their own to an address that is no store, wherever the stores are.
+pub(super) fn connector_to<'a>(
+    url: &http::Uri,
+    variable: impl Fn(&str) -> Option<&'a str>,
+) -> SharedHttpConnector {
+    let is_plain = url.scheme() == Some(&http::uri::Scheme::HTTP);
+    let route = if is_plain { Route::Plain } else { Route::with_tls(variable) };
+    route.pool(&HttpConnectorSettings::default())
 }
 
 impl HttpClient for Connections {

@@ -1,12 +1,14 @@
-//! The bucket, the state table and the data tables: the only code that calls AWS.
+//! The bucket, the tables, the event bus and notices' receivers: the only code that calls out.
 
 mod attributes;
 pub mod backoff;
 pub mod batch_get;
 pub mod bucket;
+pub mod bus;
 mod clients;
 mod connections;
 mod error;
+pub mod receiver;
 pub mod state;
 pub mod table;
 pub mod trials;

@@ -72,7 +72,9 @@ impl Stores {
     }
 
     pub async fn try_on_state(&self, action: ItemAction) -> Result<(), StoreError> {
-        let key = [("pk", REFUSALS), ("sk", "doctor")]
+        // The two grants that hold for some partitions only.
+        let partition = if matches!(action, ItemAction::DeleteItem) { "outbox#" } else { REFUSALS };
+        let key = [("pk", partition), ("sk", "doctor")]
             .map(|(name, text)| (name.into(), AttributeValue::S(text.into())));
         try_on_item(&self.state.client, &self.state.name, ("pk", key.into()), action).await
     }

@@ -34,7 +34,7 @@ use crate::{
     config::Dataset,
     mapping::Item,
     model::clock::Clock,
-    run::{Reporter, RunControl},
+    run::{Lease, Reporter, RunControl},
     store::{
         Stores,
         state::{StateTable, switches::Switches},
@@ -153,6 +153,21 @@ impl<'a> RowWriter<'a> {
     /// Keeps to fewer calls in flight from now on.
     pub fn limit_window(&self, places: usize) {
         self.pacer.limit_window(places);
+    }
+
+    /// Runs `work` at the rate that the lease's last holder had learned, and passes on its own.
+    pub async fn at_the_learned_rate<T>(
+        &self,
+        lease: &Lease<'_>,
+        clock: Clock,
+        work: impl Future<Output = T>,
+    ) -> T {
+        if let Some(learned) = lease.notes().and_then(|notes| notes.rate) {
+            self.pacer.take_over(learned, clock.millis());
+        }
+        let output = work.await;
+        lease.note(|notes| notes.rate = self.pacer.hand_over(clock.millis()));
+        output
     }
 
     pub fn totals(&self) -> Totals {

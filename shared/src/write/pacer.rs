@@ -16,9 +16,12 @@ use tokio::{
 };
 
 use super::{cap::Cap, permit::Permit, plan::BATCH_BYTES};
-use crate::store::{
-    Class, StoreError,
-    table::{BATCH_ROWS, WriteReply},
+use crate::{
+    run::notes::LearnedRate,
+    store::{
+        Class, StoreError,
+        table::{BATCH_ROWS, WriteReply},
+    },
 };
 
 const FIRST_WINDOW: usize = 8;
@@ -31,6 +34,8 @@ const LARGE_ITEM_BYTES: usize = BATCH_BYTES / BATCH_ROWS;
 /// Lateness that later writes may make up for, since timers are coarse.
 const CATCH_UP: Duration = Duration::from_millis(50);
 const SECOND: Duration = Duration::from_secs(1);
+/// By then a limit has grown past any table's.
+const LIMIT_LASTS: Duration = Duration::from_secs(60);
 
 pub struct Pacer {
     state: Mutex<State>,
@@ -117,7 +122,7 @@ impl Tally {
 
 impl Limit {
     fn rate(&self) -> f64 {
-        let seconds = self.set_at.elapsed().as_secs_f64().min(60.0);
+        let seconds = self.set_at.elapsed().min(LIMIT_LASTS).as_secs_f64();
         // It lingers near the rate that was throttled, then climbs ever faster.
         let growth = if self.is_first {
             (seconds * 3.0).exp2()
@@ -153,6 +158,27 @@ impl Pacer {
         let mut state = self.state.lock();
         state.max_window = state.max_window.min(places);
         state.window = state.window.min(places);
+    }
+
+    /// For the next run. `now` is in epoch milliseconds.
+    pub fn hand_over(&self, now: i64) -> Option<LearnedRate> {
+        let limit = self.state.lock().limit.filter(|limit| limit.set_at.elapsed() < LIMIT_LASTS)?;
+        Some(LearnedRate {
+            units_per_second: limit.units_per_second as u32,
+            set_at: now - limit.set_at.elapsed().as_millis() as i64,
+            is_first: limit.is_first,
+        })
+    }
+
+    /// Goes on as the last run would have.
+    pub fn take_over(&self, learned: LearnedRate, now: i64) {
+        let age = Duration::from_millis(now.saturating_sub(learned.set_at).max(0).unsigned_abs());
+        let Some(set_at) = Instant::now().checked_sub(age).filter(|_| age < LIMIT_LASTS) else {
+            return;
+        };
+        let units_per_second = learned.units_per_second.max(1).into();
+        let limit = Limit { units_per_second, set_at, is_first: learned.is_first };
+        self.state.lock().limit.get_or_insert(limit);
     }
 
     fn learned_rate(&self) -> Option<f64> {

@@ -11,7 +11,8 @@ use forebay_tests::{
 use crate::permissions::SETTINGS;
 
 async fn start() -> App {
-    let variables = [("AWS_LAMBDA_FUNCTION_NAME", "process"), ("VENDOR", "x")];
+    let variables =
+        [("AWS_LAMBDA_FUNCTION_NAME", "process"), ("VENDOR", "x"), ("FOREBAY_EVENT_BUS", "bus")];
     App::with_variables(&format!("{DATASET}{SETTINGS}"), &variables).await
 }
 
@@ -53,20 +54,23 @@ async fn without_any_one_grant_a_check_fails_and_names_it() {
         let failed = failures(&app, actor, None).await;
         assert!(failed.is_empty(), "{failed:#?}");
     }
-    for grant @ (actor, action, resource) in GRANTS.iter() {
+    // An event cannot be put without starting whatever listens.
+    let tried = Vec::from_iter(GRANTS.iter().filter(|grant| grant.1 != "events:PutEvents"));
+    for &grant @ (actor, action, resource) in &tried {
         let place = match resource.as_str() {
             "Bucket" => "the bucket",
             "StateTable" => "the state table",
             "DataTable" => "forebay",
             "Secrets" => "forebay/hook",
             "Lambda" => "itself",
+            "Bus" => "the event bus",
             pattern => pattern,
         };
         let failed = failures(&app, *actor, Some(grant)).await;
         let names_it = |check: &Check| check.name.starts_with(&format!("{action} on {place}"));
         assert!(failed.iter().any(names_it), "without {grant:?}: {failed:#?}");
     }
-    println!("each of {} grants was missed", GRANTS.len());
+    println!("each of {} grants was missed", tried.len());
     assert_eq!(stored().await, before);
 }
 

@@ -1,13 +1,9 @@
 //! A kill before and after every store call of one request's life.
 
-use forebay_tests::{
-    App, DATASET, enveloped,
-    faults::{Fault, INTERNAL},
-    records,
-};
+use forebay_tests::{App, DATASET, enveloped, faults::INTERNAL, records};
 use serde_json::Value;
 
-use crate::{wait, within};
+use crate::{Kill, kill_at_every_call, wait, within};
 
 #[derive(Debug, Clone, Copy)]
 struct Shape {
@@ -44,20 +40,17 @@ async fn assert_rows_are_where_the_receipt_says(app: &App, id: &str, body: &str,
     }
 }
 
-/// Lives through receive, process and retry, with a kill at call number `target`. Row 1 is bad,
+/// Lives through receive, process and retry, with one kill. Row 1 is bad,
 /// and row 2 fails until the retry. False if there are not that many calls.
-async fn live(shape: Shape, target: usize, kill: &Fault) -> bool {
+async fn live(shape: Shape, mut kill: Kill) -> bool {
     let Shape { rows, envelope_bytes, padding } = shape;
     let app = App::start(&format!("{DATASET}records = '/rows'")).await;
-    let (mut calls, fault) = (0, kill.clone());
+    let context = format!("{kill:?}");
     app.faults.set(move |call| {
-        calls += 1;
         let failing = call.actor == forebay_tests::faults::Actor::Process;
-        if calls == target {
-            fault.clone()
-        } else {
+        kill.strikes().unwrap_or_else(|| {
             call.failing_rows(|row| (failing && row.contains("row-2\"")).then_some(INTERNAL))
-        }
+        })
     });
     let body = records(0..rows).replace(r#""row-1""#, "null");
     let whole =
@@ -71,7 +64,6 @@ async fn live(shape: Shape, target: usize, kill: &Fault) -> bool {
             post().await.accepted()
         }
     };
-    let context = format!("{kill:?} call {target}");
     if app.killable(app.process()).await.is_none() {
         killed = true;
         assert_rows_are_where_the_receipt_says(&app, &id, &body, &context).await;
@@ -110,14 +102,7 @@ async fn live(shape: Shape, target: usize, kill: &Fault) -> bool {
 }
 
 async fn kill_everywhere(shape: Shape) {
-    for kill in [Fault::KillBefore, Fault::KillAfter] {
-        let mut target = 1;
-        while live(shape, target, &kill).await {
-            target += 1;
-        }
-        println!("{shape:?}: {kill:?} each of {} calls", target - 1);
-        assert!(target > 30, "only {target} calls were reached");
-    }
+    kill_at_every_call(30, async |kill| live(shape, kill).await).await;
 }
 
 #[tokio::test(start_paused = true)]

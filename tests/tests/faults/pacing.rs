@@ -13,7 +13,7 @@ use forebay_tests::{
 use tokio::time::Instant;
 
 /// A table that takes `rate` writes a second, and saves up at most `burst`.
-fn limit_table(app: &App, rate: f64, burst: f64) {
+pub fn limit_table(app: &App, rate: f64, burst: f64) {
     let (mut tokens, mut filled_at) = (burst, Instant::now());
     app.faults.set(move |call| {
         tokens = burst.min(

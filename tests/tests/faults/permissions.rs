@@ -1,5 +1,6 @@
 //! Every grant in the template is used. That none is missing, the fault layer checks in every test.
 
+use forebay_core::Role;
 use forebay_tests::{
     App, DATASET, enveloped,
     faults::{Actor, Fault, Store},
@@ -41,6 +42,7 @@ snapshot = { scope = "partition", senders = ["default"] }
 
 [senders.hook]
 webhook_secrets = [{ secrets_manager = "forebay/hook" }]
+notify = { url = "http://127.0.0.1:9/hook", secret = { secrets_manager = "forebay/hook" } }
 datasets = ["d"]
 
 [senders.vendor]
@@ -51,8 +53,12 @@ datasets = ["d"]
 
 #[tokio::test(start_paused = true)]
 async fn each_function_uses_every_permission_that_it_has() {
-    let variables =
-        [("FOREBAY_MAX_WORKERS", "2"), ("AWS_LAMBDA_FUNCTION_NAME", "process"), ("VENDOR", "x")];
+    let variables = [
+        ("FOREBAY_MAX_WORKERS", "2"),
+        ("AWS_LAMBDA_FUNCTION_NAME", "process"),
+        ("VENDOR", "x"),
+        ("FOREBAY_EVENT_BUS", "bus"),
+    ];
     let app = App::with_variables(&format!("{DATASET}{SETTINGS}"), &variables).await;
 
     // Rows that fail or are bad, in a request of several chunks and in a merge.
@@ -151,12 +157,20 @@ async fn each_function_uses_every_permission_that_it_has() {
             .await
             .accepted();
     }
+    app.drop_file("d/hook/b.json", records(601..602)).await;
     for id in 0..160 {
         app.send(records(id..=id)).await;
     }
     app.processor.process(&within(120)).await.unwrap();
 
-    let used: Vec<_> = app.faults.take_calls().iter().flat_map(needs).collect();
+    app.process().await;
+
+    let mut used: Vec<_> = app.faults.take_calls().iter().flat_map(needs).collect();
+    // The one grant that only `forebay doctor` has a use for.
+    app.processor.examine(Role::Process).await;
+    used.extend(
+        app.faults.take_calls().iter().filter(|call| call.store == Store::Bus).flat_map(needs),
+    );
     let unused: Vec<_> =
         GRANTS.iter().filter(|grant| !used.iter().any(|need| covers(grant, need))).collect();
     assert!(unused.is_empty(), "template.yaml grants what is never used: {unused:?}");

@@ -11,7 +11,10 @@ async fn every_sample_event_runs_in_its_function() {
     let files = std::fs::read_dir(repository("events")).unwrap();
     let mut files: Vec<_> = files.map(|file| file.unwrap().file_name()).collect();
     files.sort();
-    assert_eq!(files, ["process.json", "receive-rest.json", "receive.json", "retry.json"]);
+    assert_eq!(
+        files,
+        ["arrival.json", "process.json", "receive-rest.json", "receive.json", "retry.json"]
+    );
 
     let receive = dev.function("receive").await;
     let by_http_api = receive.call(event("receive.json")).await.accepted();
@@ -27,6 +30,22 @@ async fn every_sample_event_runs_in_its_function() {
     }
     assert_eq!(dev.item_count().await, 63);
     assert_eq!(dev.stores.keys("pending/").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn s3s_event_has_its_dataset_written_and_its_test_event_starts_nothing() {
+    let dev = Dev::idle(&std::fs::read_to_string(repository("config/forebay.toml")).unwrap()).await;
+    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let id = receive.call(event("receive.json")).await.accepted();
+    let test_event = json!({"Records": [{"body": r#"{"Event": "s3:TestEvent"}"#}]});
+
+    assert_eq!(process.invoke(test_event).await, json!({"datasets": {}}));
+    let report = process.invoke(event("arrival.json")).await;
+
+    assert_eq!(report["datasets"]["readings"]["rows"]["written"], 60);
+    assert_eq!(receive.receipt(&id).await["status"], "completed");
+    // Or arrivals would hide a schedule that has stopped.
+    assert!(process.log().iter().all(|line| line["ProcessRuns"].is_null()));
 }
 
 #[tokio::test]

@@ -25,6 +25,7 @@ mod scale;
 mod send;
 mod spreadsheets;
 mod stack;
+mod store_trouble;
 mod surface;
 mod telemetry;
 mod terminal;

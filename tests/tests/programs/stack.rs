@@ -14,18 +14,22 @@ const NO_SUCH_STACK: &str = "<ErrorResponse><Error><Code>ValidationError</Code>\
 /// The template's outputs, each with the value that it has when `dev` stands for the stack.
 pub fn outputs(dev: &Dev) -> String {
     let variables = &dev.stores.variables;
-    let outputs = TEMPLATE["Outputs"].as_mapping().unwrap().iter().map(|(key, output)| {
-        let value = match output["Value"].as_str().unwrap() {
-            "Bucket" => &variables["FOREBAY_BUCKET"],
-            "DataTable" => &variables["FOREBAY_TABLE"],
-            "StateTable" => &variables["FOREBAY_STATE_TABLE"],
-            "ArchiveDays" | "ReceiptDays" => "30",
-            url if url.contains("${Api}") => &dev.url,
-            resource => resource,
-        };
-        let key = key.as_str().unwrap();
-        format!("<member><OutputKey>{key}</OutputKey><OutputValue>{value}</OutputValue></member>")
-    });
+    let outputs = TEMPLATE["Outputs"].as_mapping().unwrap().iter();
+    let outputs =
+        outputs.filter(|(_, output)| output["Condition"] != "HasEventBus").map(|(key, output)| {
+            let value = match output["Value"].as_str().unwrap() {
+                "Bucket" => &variables["FOREBAY_BUCKET"],
+                "DataTable" => &variables["FOREBAY_TABLE"],
+                "StateTable" => &variables["FOREBAY_STATE_TABLE"],
+                "ArchiveDays" | "ReceiptDays" => "30",
+                url if url.contains("${Api}") => &dev.url,
+                resource => resource,
+            };
+            let key = key.as_str().unwrap();
+            format!(
+                "<member><OutputKey>{key}</OutputKey><OutputValue>{value}</OutputValue></member>"
+            )
+        });
     outputs.collect()
 }
 

@@ -103,16 +103,20 @@ async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_na
         assert_eq!((sums.insert(name.into(), 0), mirrored[name]), (None, 1), "{name}");
     }
     assert_eq!((sums["RowsToLookAt"], mirrored.get("RowsToLookAt")), (1, None));
-    sums.insert("DatasetsSilent".into(), mirrored["DatasetsSilent"]);
+    for name in ["DatasetsSilent", "NoticesFailed"] {
+        assert_eq!(sums.insert(name.into(), mirrored[name]), None, "{name}");
+    }
     assert_eq!(sums.into_keys().collect::<BTreeSet<_>>(), metrics_in_the_template());
 }
 
-/// With a bad row that is not to raise the alarm, and a silent dataset. Gives the log of process.
+/// With a bad row that is not to raise the alarm, a silent dataset, and a bus that takes nothing.
+/// Gives the log of process.
 async fn a_day_of_snapshots() -> Vec<Value> {
     let settings = catalogue("replace", &format!("{DELETES}{SNAPSHOTS}alarm_on_rejected = false"));
     let dev = Dev::idle(&format!("{settings}{QUIET}")).await;
     dev.fall_silent().await;
-    let process = dev.function_with("process", &[("FOREBAY_STACK", "shop")]).await;
+    let variables = [("FOREBAY_STACK", "shop"), ("FOREBAY_EVENT_BUS", "none")];
+    let process = dev.function_with("process", &variables).await;
     for words in ["a=1 b=1 c=1 d=x", "a=1 -b"] {
         dev.write("file.json", products(words));
         dev.json("send file.json --dataset d --snapshot --param rev=1").await;

@@ -217,11 +217,7 @@ fn check_seeds(default_count: u64) {
         paths_in(&journal.entries())
     });
     println!("seeds {seeds:?} made one request of each file that was taken. Seeds in which");
-    for (index, path) in PATHS.iter().enumerate() {
-        let count = reached.iter().filter(|paths| paths[index]).count();
-        println!("{count:6} {path}");
-        assert!(count > 0 || (reached.len() as u64) < QUICK_SEEDS, "no seed reached this path");
-    }
+    seeds::count_paths(&PATHS, &reached, QUICK_SEEDS);
 }
 
 #[test]

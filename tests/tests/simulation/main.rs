@@ -3,6 +3,7 @@
 //! `FOREBAY_SIM_SEEDS=N` runs N seeds, `FOREBAY_SIM_FIRST=N` starts at seed N, and
 //! `FOREBAY_SIM_TRACE=DIR` writes each seed's store calls to `DIR/SEED.txt`.
 
+mod arrivals;
 mod audit;
 mod crashes;
 mod deployment;

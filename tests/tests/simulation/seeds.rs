@@ -50,3 +50,12 @@ pub fn run_all<T: Send>(seeds: &Range<u64>, live: impl AsyncFn(u64) -> T + Sync)
     });
     results.into_inner().unwrap()
 }
+
+/// Prints how many seeds `reached` each path. Of `enough` seeds, some must have.
+pub fn count_paths<const N: usize>(paths: &[&str; N], reached: &[[bool; N]], enough: u64) {
+    for (index, path) in paths.iter().enumerate() {
+        let count = reached.iter().filter(|paths| paths[index]).count();
+        println!("{count:6} {path}");
+        assert!(count > 0 || (reached.len() as u64) < enough, "no seed reached this path");
+    }
+}

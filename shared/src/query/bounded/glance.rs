@@ -14,7 +14,10 @@ use crate::{
         receipt::RowCounts,
     },
     process::{arrivals, backlog::Backlog},
-    query::{DatasetOverview, overview::Counted, receipts::listed_receipt, refusals},
+    query::{
+        DatasetOverview, Undelivered, overview::Counted, receipts::listed_receipt, refusals,
+        undelivered,
+    },
     run::Selection,
     store::{
         StoreError,
@@ -40,6 +43,7 @@ pub struct Glance {
     /// Of this page's datasets.
     pub timeline: Timeline,
     pub refusals: Vec<Refusals>,
+    pub undelivered: Vec<Undelivered>,
     /// Of its first thousand files.
     pub inbox: InboxOverview,
 }
@@ -89,14 +93,15 @@ impl Bounded<'_> {
         let first = page.saturating_mul(DATASETS_A_PAGE);
         let shown = Vec::from_iter(all.into_iter().skip(first).take(DATASETS_A_PAGE));
         let names = Vec::from_iter(shown.iter().map(|signs| signs.dataset.clone()));
-        let (datasets, timeline, refusals, inbox) = futures::try_join!(
+        let (datasets, timeline, refusals, undelivered, inbox) = futures::try_join!(
             try_join_all(shown.into_iter().map(|signs| self.glimpse(signs))),
             self.timeline(&names),
             refusals(self.0, selection),
+            undelivered(self.0, selection),
             inbox::overview(self.0, selection, 1),
         )?;
         let has_next = first.saturating_add(DATASETS_A_PAGE) < total;
-        Ok(Glance { total, to_look_at, datasets, has_next, timeline, refusals, inbox })
+        Ok(Glance { total, to_look_at, datasets, has_next, timeline, refusals, undelivered, inbox })
     }
 
     async fn signs(self, selection: &Selection) -> Result<Vec<Signs>, StoreError> {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::model::{
     ids::{CopyId, DatasetName, RequestRef},
     receipt::RowState,
-    versions::{LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
+    versions::{EARLY_RETRIES, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
 };
 
 pub const PENDING: &str = "pending/";
@@ -121,6 +121,52 @@ impl fmt::Display for LookKey {
     }
 }
 
+/// `pending/<dataset>.early-v1/<due>.<failed at>.<chunk>.<request id>.<sender>`: a chunk whose
+/// failed rows are to be tried before the daily retry. Like looks, these sort by when they are due.
+pub struct EarlyRetryKey {
+    pub chunk: ChunkKey,
+    /// Epoch milliseconds, as is `due`.
+    pub failed_at: i64,
+    pub due: i64,
+}
+
+impl EarlyRetryKey {
+    pub fn prefix(dataset: &DatasetName) -> String {
+        format!("{PENDING}{dataset}.early-{EARLY_RETRIES}/")
+    }
+
+    /// The dataset whose markers are in this folder of `pending/`.
+    pub fn dataset_of(folder: &str) -> Option<&str> {
+        folder.strip_suffix(EARLY_RETRIES)?.strip_suffix(".early-")
+    }
+
+    pub fn parse(key: &str) -> Option<Self> {
+        let [_, folder, name] = split(key, '/')?;
+        let [due, failed_at, index, id, sender] = split(name, '.')?;
+        let request = RequestRef {
+            dataset: Self::dataset_of(folder)?.parse().ok()?,
+            sender: sender.parse().ok()?,
+            id: id.parse().ok()?,
+        };
+        let chunk = ChunkKey { request, index: index.parse().ok()? };
+        let parsed = Self { chunk, failed_at: failed_at.parse().ok()?, due: due.parse().ok()? };
+        (parsed.to_string() == key).then_some(parsed)
+    }
+}
+
+impl fmt::Display for EarlyRetryKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { chunk: ChunkKey { request, index }, failed_at, due } = self;
+        let RequestRef { dataset, sender, id } = request;
+        write!(f, "{}{due:015}.{failed_at}.{index}.{id}.{sender}", Self::prefix(dataset))
+    }
+}
+
+/// Whether a folder of `pending/` holds a dataset's markers, and not its payloads.
+pub fn holds_markers(folder: &str) -> bool {
+    LookKey::dataset_of(folder).or(EarlyRetryKey::dataset_of(folder)).is_some()
+}
+
 /// Where the survey of one copy of a snapshot is kept between runs.
 pub fn survey_folder(payload: &PayloadKey) -> String {
     format!("surveys/{}/{}.{}/", payload.request.dataset, payload.request.id, payload.copy_id.0)
@@ -165,6 +211,11 @@ impl SetAside {
     pub fn folder(self, request: &RequestRef) -> String {
         let RequestRef { dataset, sender, id } = request;
         format!("{}{}/{sender}/{id}/", self.prefix(dataset), id.received_at().strftime("%F"))
+    }
+
+    /// What the keys of one chunk's objects start with.
+    pub fn stem(self, chunk: &ChunkKey) -> String {
+        format!("{}{:07}-", self.folder(&chunk.request), chunk.index)
     }
 
     /// Where a row in this state is kept, if it is kept at all.
@@ -226,12 +277,11 @@ impl SetAsideKey {
 impl fmt::Display for SetAsideKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, chunk, revision, tried, random, .. } = self;
-        let folder = kind.folder(&chunk.request);
         let extension = match self.content {
             Content::Rows => "jsonl",
             Content::Payload => "payload",
         };
-        write!(f, "{folder}{:07}-{revision}-{tried}-{random:x}.{extension}", chunk.index)
+        write!(f, "{}{revision}-{tried}-{random:x}.{extension}", kind.stem(chunk))
     }
 }
 

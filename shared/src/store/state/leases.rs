@@ -3,11 +3,9 @@
 
 use std::{fmt, ops::Range};
 
-use aws_sdk_dynamodb::{
-    operation::update_item::builders::UpdateItemFluentBuilder, types::AttributeValue,
-};
+use aws_sdk_dynamodb::types::AttributeValue;
 
-use super::{StateTable, key_of};
+use super::{StateTable, Updated, key_of, outbox::Destination};
 use crate::{
     model::{
         ids::DatasetName,
@@ -26,8 +24,25 @@ pub enum LeaseKey {
     /// One worker's share of a dataset's backlog.
     Share(DatasetName, u32),
     Retry(DatasetName),
+    EarlyRetry(DatasetName),
+    Notices(Destination),
     /// The right to invoke workers, which one run holds at a time.
     Workers,
+}
+
+impl LeaseKey {
+    pub fn dataset(&self) -> Option<&DatasetName> {
+        match self {
+            Self::Process(name) | Self::Share(name, _) => Some(name),
+            Self::Retry(name) | Self::EarlyRetry(name) => Some(name),
+            Self::Notices(_) | Self::Workers => None,
+        }
+    }
+
+    /// Its item's partition key and sort key. The format version of these items is their sort key.
+    fn texts(&self) -> (String, String) {
+        (format!("lease#{self}"), LEASE_ITEM.into())
+    }
 }
 
 impl fmt::Display for LeaseKey {
@@ -36,6 +51,8 @@ impl fmt::Display for LeaseKey {
             Self::Process(dataset) => write!(f, "process#{dataset}"),
             Self::Share(dataset, share) => write!(f, "process#{dataset}#{share}"),
             Self::Retry(dataset) => write!(f, "retry#{dataset}"),
+            Self::EarlyRetry(dataset) => write!(f, "early#{dataset}"),
+            Self::Notices(destination) => write!(f, "notices#{destination}"),
             Self::Workers => f.write_str("workers"),
         }
     }
@@ -49,9 +66,9 @@ pub struct Handover {
     pub notes: Option<String>,
 }
 
-// The format version of these items is their sort key.
 fn lease_item(key: &LeaseKey) -> Attributes {
-    key_of(format!("lease#{key}"), LEASE_ITEM.into())
+    let (partition, sort) = key.texts();
+    key_of(partition, sort)
 }
 
 fn rate_item(dataset: &DatasetName) -> Attributes {
@@ -59,27 +76,38 @@ fn rate_item(dataset: &DatasetName) -> Attributes {
 }
 
 impl StateTable {
-    fn lease(&self, key: &LeaseKey, holder: u64) -> UpdateItemFluentBuilder {
-        self.update(lease_item(key)).expression_attribute_values(":holder", number(holder))
+    /// Takes an item for the epoch milliseconds in `term`, unless another's hold lasts into them.
+    /// The condition compares times because DynamoDB deletes expired items days late.
+    pub(super) async fn hold(
+        &self,
+        item: Attributes,
+        holder: u64,
+        term: Range<i64>,
+    ) -> Result<Updated, StoreError> {
+        let call = self
+            .update(item)
+            .update_expression("SET holder = :holder, heldUntil = :until")
+            .condition_expression(
+                "attribute_not_exists(holder) OR holder = :holder OR heldUntil <= :now",
+            )
+            .expression_attribute_values(":holder", number(holder))
+            .expression_attribute_values(":now", number(term.start))
+            .expression_attribute_values(":until", number(term.end));
+        Self::send(call).await
     }
 
-    /// Takes the lease for the epoch milliseconds in `term`, unless another's lasts into them.
-    /// The condition compares times because DynamoDB deletes expired items days late.
+    pub(super) async fn end_hold(&self, item: Attributes) -> Result<(), StoreError> {
+        Self::send(self.update(item).update_expression("REMOVE holder, heldUntil")).await.map(drop)
+    }
+
+    /// Nothing if another holds it.
     pub async fn take_lease(
         &self,
         key: &LeaseKey,
         holder: u64,
         term: Range<i64>,
     ) -> Result<Option<Handover>, StoreError> {
-        let call = self
-            .lease(key, holder)
-            .update_expression("SET holder = :holder, heldUntil = :until")
-            .condition_expression(
-                "attribute_not_exists(holder) OR holder = :holder OR heldUntil <= :now",
-            )
-            .expression_attribute_values(":now", number(term.start))
-            .expression_attribute_values(":until", number(term.end));
-        let (old, taken) = Self::send(call).await?;
+        let (old, taken) = self.hold(lease_item(key), holder, term).await?;
         let died = number_in::<u64>(&old, "holder").is_some_and(|last| last != holder);
         Ok(taken.then(|| Handover { died, notes: text_in(&old, "notes").map(Into::into) }))
     }
@@ -94,8 +122,9 @@ impl StateTable {
         notes: String,
     ) -> Result<bool, StoreError> {
         let call = self
-            .lease(key, holder)
+            .update(lease_item(key))
             .condition_expression("holder = :holder")
+            .expression_attribute_values(":holder", number(holder))
             .expression_attribute_values(":notes", AttributeValue::S(notes));
         let call = match until {
             Some(until) => call
@@ -108,16 +137,12 @@ impl StateTable {
 
     /// Ends a lease whoever holds it.
     pub async fn break_lease(&self, key: &LeaseKey) -> Result<(), StoreError> {
-        Self::send(self.update(lease_item(key)).update_expression("REMOVE holder, heldUntil"))
-            .await
-            .map(drop)
+        self.end_hold(lease_item(key)).await
     }
 
     /// What each lease's holders pass on, read without taking it.
     pub async fn lease_notes(&self, keys: &[LeaseKey]) -> Result<Vec<Option<String>>, StoreError> {
-        let keys =
-            Vec::from_iter(keys.iter().map(|key| (format!("lease#{key}"), LEASE_ITEM.into())));
-        let items = self.items(&keys).await?;
+        let items = self.items(&Vec::from_iter(keys.iter().map(LeaseKey::texts))).await?;
         Ok(items.iter().map(|item| text_in(item.as_ref()?, "notes").map(Into::into)).collect())
     }
 

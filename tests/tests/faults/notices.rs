@@ -1,0 +1,280 @@
+//! Notices to senders and to the event bus. Times here are simulated.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use forebay_tests::{
+    App, DATASET, at_once,
+    faults::{Actor, Fault, INTERNAL, Store},
+    notices::{Heard, SECRET, VARIABLES, told},
+    records,
+};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use standardwebhooks::Webhook;
+use tokio::time::Instant;
+
+use crate::{Kill, kill_at_every_call, wait, wait_millis, within};
+
+async fn start(settings: &str) -> App {
+    let settings = format!("{DATASET}{settings}{}{}", told("a"), told("b"));
+    App::with_variables(&settings, &VARIABLES).await
+}
+
+fn statuses(app: &App, listener: &str) -> Vec<String> {
+    app.heard_by(listener).iter().map(|heard| heard.status().into()).collect()
+}
+
+async fn receipt(app: &App, id: &str) -> Value {
+    json!(app.operator.find(id.parse().unwrap()).await.unwrap())
+}
+
+async fn undelivered(app: &App) -> Value {
+    json!(app.operator.undelivered(&Default::default()).await.unwrap())
+}
+
+fn refuse(app: &App, path: &'static str, fault: Fault) {
+    app.faults.set(move |call| if call.keys == [path] { fault.clone() } else { Fault::None });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_and_the_bus_get_the_receipt_and_the_public_library_verifies_it() {
+    let app = start("").await;
+    let id = app.send_as("a", records(0..3)).await;
+    app.send(records(3..4)).await;
+
+    assert_eq!(app.process().await.datasets["d"].notices_sent, 3);
+
+    let (receipt, [post]) = (receipt(&app, &id).await, &app.heard_by("a")[..]) else { panic!() };
+    let body =
+        json!({"type": "request.completed", "timestamp": receipt["finishedAt"], "data": receipt});
+    assert_eq!(post.json, body);
+    let verifies =
+        |secret| Webhook::new(secret).unwrap().verify(post.request.body(), post.request.headers());
+    assert!(verifies(SECRET).is_ok() && verifies("whsec_b3RoZXI=").is_err());
+
+    let events = app.heard_by("bus");
+    assert_eq!((events.len(), app.heard_by("b").len()), (2, 0));
+    assert_eq!((&events[0].id, &events[0].json["data"]), (&post.id, &body["data"]));
+    let call: Value = serde_json::from_slice(events[0].request.body()).unwrap();
+    let envelope = ["EventBusName", "Source", "DetailType"].map(|name| &call["Entries"][0][name]);
+    assert_eq!(envelope, ["bus", "forebay", "Request Status Changed"]);
+    assert_eq!(app.outbox().await.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_change_of_status_is_announced_once_under_an_id_of_its_own() {
+    let mut app = start("fields.n = { type = 'integer', max = 2 }").await;
+    app.faults.fail_rows_with(&["row-1\""]);
+    app.send_as("a", records(0..5)).await;
+    for _ in 0..2 {
+        app.process().await;
+        app.retry().await;
+    }
+    app.faults.clear();
+    app.retry().await;
+    app.process().await;
+    for max in [3, 4] {
+        app.change_settings(&format!(
+            "{DATASET}fields.n = {{ type = 'integer', max = {max} }}{}",
+            told("a")
+        ));
+        app.operator.redrive(&within(60)).await;
+        app.process().await;
+    }
+
+    let expected = ["retrying", "completed_with_errors", "completed_with_errors", "completed"];
+    assert_eq!([statuses(&app, "a"), statuses(&app, "bus")], [expected; 2]);
+    assert_eq!(BTreeSet::from_iter(app.heard_by("a").into_iter().map(|heard| heard.id)).len(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_notice_quotes_a_record() {
+    let app = start("inbox = true").await;
+    let warned = app.send_as("a", r#"[{"id":" private ","ts":1}]"#).await;
+    app.drop_file("d/a/x.csv", "id,private,private\n1,2,3\n").await;
+    app.process().await;
+
+    assert!(receipt(&app, &warned).await.to_string().contains("private"));
+    assert!(
+        json!(app.receipts().await.iter().find_map(|it| it.error.as_ref()))
+            .to_string()
+            .contains("private")
+    );
+    let heard = [app.heard_by("a"), app.heard_by("bus")].concat();
+    assert_eq!(
+        BTreeSet::from_iter(heard.iter().map(Heard::status)),
+        ["completed", "failed"].into()
+    );
+    assert!(heard.iter().all(|it| !it.json.to_string().contains("private")), "{heard:?}");
+}
+
+/// Row 1 is bad until the redrive, and row 2 fails until the retry. A file cannot be read.
+async fn live(rows: usize, mut kill: Kill) -> bool {
+    let settings = "inbox = true\nfields.n = { type = 'integer' }";
+    let (app, context) = (start(settings).await, format!("{kill:?}"));
+    let mut mended = app.clone();
+    mended.change_settings(&format!("{DATASET}inbox = true{}{}", told("a"), told("b")));
+    let id = app.send_as("a", records(0..rows).replace(r#""n":1}"#, r#""n":"x"}"#)).await;
+    app.drop_file("d/a/x.json", "[{").await;
+    app.faults.set(move |call| {
+        let fails = |row: &str| call.actor == Actor::Process && row.contains("row-2\"");
+        // The test's own look-ups are the operator's calls too.
+        let is_look_up = call.actor == Actor::Operator && call.operation.ends_with("GetItem");
+        (!is_look_up)
+            .then(|| kill.strikes())
+            .flatten()
+            .unwrap_or_else(|| call.failing_rows(|row| fails(row).then_some(INTERNAL)))
+    });
+    let is_true = async |heard: &Heard| {
+        let (said, count) =
+            (&heard.json["data"]["rows"], |json: &Value| json.as_u64().unwrap_or(0));
+        let (in_table, rejected) =
+            (app.stores.count("forebay").await as u64, app.stores.keys("rejected/").await);
+        let is_kept = rejected.iter().any(|key| key.contains(heard.request_id()));
+        assert!(count(&said["written"]) <= in_table && count(&said["waiting"]) == 0, "{context}");
+        assert!(is_kept || heard.status() == "completed", "{context}: {heard:?}");
+    };
+    let mut was_killed = false;
+    let life = async {
+        // No later step may make up for a notice that an earlier one has lost.
+        for status in ["retrying", "completed_with_errors", "completed"] {
+            let step = async || match status {
+                "retrying" => app.process().await,
+                "completed_with_errors" => app.retry().await,
+                _ => mended.operator.redrive(&within(60)).await,
+            };
+            for run in [true, false] {
+                let run = async || if run { step().await } else { app.process().await };
+                while app.killable(run()).await.is_none() {
+                    was_killed = true;
+                    wait(60).await;
+                }
+            }
+            assert_eq!(receipt(&app, &id).await["status"], status, "{context}");
+            for listener in ["a", "bus"] {
+                let heard = app.heard_by(listener);
+                let last = heard.iter().rfind(|heard| heard.request_id() == id);
+                assert_eq!(last.map(Heard::status), Some(status), "{context}");
+                assert!(heard.iter().any(|heard| heard.status() == "failed"), "{context}");
+            }
+        }
+    };
+    app.hearing(is_true, life).await;
+    let own = app.heard_by("a").into_iter().filter(|heard| heard.request_id() == id);
+    assert_eq!(BTreeSet::from_iter(own.map(|heard| heard.id)).len(), 3, "{context}");
+    assert_eq!(app.outbox().await.len(), 0, "{context}");
+    was_killed
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_a_kill_at_any_call_each_status_is_announced_and_none_too_soon() {
+    kill_at_every_call(100, async |kill| live(4, kill).await).await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "slow without optimisation"]
+async fn that_holds_for_a_request_of_several_chunks() {
+    kill_at_every_call(130, async |kill| live(505, kill).await).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_notice_is_tried_ever_more_rarely_for_three_days_and_then_shown_for_a_week() {
+    let app = start("").await;
+    refuse(&app, "/a", Fault::Reply(503, "private".into()));
+    let (id, began, mut tries) =
+        (app.send_as("a", records(0..1)).await, Instant::now(), Vec::new());
+    while began.elapsed().as_secs() < 80 * 3600 {
+        let minute = began.elapsed().as_secs() / 60;
+        let report = app.process().await;
+        tries.extend(report.datasets.get("d").filter(|it| it.notices_failed > 0).map(|_| minute));
+        if minute == 1 {
+            assert_eq!(undelivered(&app).await[0]["overdue"], 1);
+        }
+        wait(if minute < 70 { 60 } else { 1800 }).await;
+    }
+    assert_eq!(tries[..7], [0, 1, 3, 7, 15, 31, 63]);
+    assert!(tries.len() < 24 && (72 * 60..73 * 60).contains(tries.last().unwrap()), "{tries:?}");
+
+    let mut shown = undelivered(&app).await;
+    shown[0]["since"].take();
+    let problem = "The post failed: HTTP 503";
+    let expected = json!({"sender": "a", "overdue": 0, "givenUp": 1, "hasMore": false, "since": null, "problem": problem, "requests": [id]});
+    assert_eq!(shown, json!([expected]));
+    wait(7 * 86_400).await;
+    assert_eq!(undelivered(&app).await, json!([]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receiver_that_comes_back_gets_every_notice_and_an_outage_costs_a_run_one_wait() {
+    let app = start("").await;
+    refuse(&app, "/a", Fault::Timeout);
+    for row in 0..100 {
+        app.send_as("a", records([row])).await;
+    }
+    let began = Instant::now();
+    app.process().await;
+    assert!(began.elapsed() < Duration::from_secs(22), "{:?}", began.elapsed());
+
+    app.faults.clear();
+    wait(60).await;
+    app.process().await;
+    let heard = app.heard_by("a");
+    assert_eq!(
+        (heard.len(), BTreeSet::from_iter(heard.iter().map(Heard::request_id)).len()),
+        (100, 100)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_events_that_fail_inside_a_200_are_put_again() {
+    let app = start("").await;
+    let reply = json!({"FailedEntryCount": 1, "Entries": [{"EventId": "1"}, {"ErrorCode": "InternalFailure"}]});
+    app.faults.set(move |call| match call.store {
+        Store::Bus => Fault::Reply(200, reply.to_string()),
+        _ => Fault::None,
+    });
+    let ids = [app.send(records(0..1)).await, app.send(records(1..2)).await];
+    app.process().await;
+    assert_eq!(undelivered(&app).await[0]["problem"], "PutEvents failed: InternalFailure");
+
+    app.faults.clear();
+    wait(60).await;
+    app.process().await;
+    assert_eq!(Vec::from_iter(app.heard_by("bus").iter().map(Heard::request_id)), [&ids[1]]);
+}
+
+/// The longest that a row of either sender, and a notice to `b`, took after its 202.
+async fn delays_beside(receiver_of_a: Fault) -> [Duration; 2] {
+    let app = start("").await;
+    refuse(&app, "/a", receiver_of_a);
+    app.faults.journal.start();
+    let began = Instant::now();
+    let posts = (0..60).map(async |row| {
+        wait_millis(row as u64 * 700).await;
+        (app.send_as(["a", "b"][row % 2], records([row])).await, Instant::now())
+    });
+    let (posts, _) = app.with_arrivals(at_once, join_all(posts)).await;
+
+    let (entries, heard) = (app.faults.journal.entries(), app.heard_by("b"));
+    let rows = posts.iter().enumerate().map(|(row, (_, accepted))| {
+        let is_its = |text: &String| text.contains(&format!("row-{row}\""));
+        began + entries.iter().find(|it| it.call.rows.iter().any(is_its)).unwrap().at - *accepted
+    });
+    let notices = posts.iter().skip(1).step_by(2).map(|(id, accepted)| {
+        heard.iter().find(|heard| heard.request_id() == id).unwrap().at - *accepted
+    });
+    [rows.max().unwrap(), notices.max().unwrap()]
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_receiver_delays_no_row_and_no_other_senders_notice() {
+    let well = delays_beside(Fault::None).await;
+    for fault in [Fault::Timeout, Fault::ServerError] {
+        let dead = delays_beside(fault.clone()).await;
+        println!("a row and a notice: {well:?}, and beside {fault:?}: {dead:?}");
+        // A run that stays for a receiver hears of an arrival at its next look at the doorbell.
+        let is_as_prompt =
+            |(dead, well): (&Duration, Duration)| *dead <= well + Duration::from_millis(60);
+        assert!(dead.iter().zip(well).all(is_as_prompt));
+    }
+}

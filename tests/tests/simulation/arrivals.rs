@@ -1,0 +1,240 @@
+//! The same kind of simulation for runs on arrival, early retries and notices.
+//!
+//! In a calm seed events are only doubled and late, and nothing may be left for the minute run. In a
+//! stormy one they are dropped too, calls fail, runs are killed and minute runs overlap them.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use fastrand::Rng;
+use forebay_core::{Clock, Run, Status};
+use forebay_tests::{
+    App, DATASET,
+    faults::{Actor, Fault, Store},
+    journal::Entry,
+    notices::{Heard, VARIABLES, told},
+};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::{deployment::START, seeds, trace, weather::Weather, world::LULL};
+
+const QUICK_SEEDS: u64 = 24;
+const SOAK_SEEDS: u64 = 500;
+const SENDERS: [&str; 2] = ["a", "b"];
+const CAP: usize = 20;
+
+/// What the calls must show in some seed.
+const PATHS: [&str; 6] = [
+    "a ring kept a run from leaving",
+    "two runs reached for the doorbell",
+    "a run waited for a dataset",
+    "a notice was put off",
+    "an early retry was put off",
+    "a run was killed at the outbox",
+];
+
+struct World {
+    app: App,
+    random: RefCell<Rng>,
+    is_calm: bool,
+    is_capped: bool,
+    /// Each request's records, by its number.
+    sent: RefCell<Vec<Vec<Value>>>,
+}
+
+impl World {
+    async fn new(seed: u64) -> Self {
+        let (is_calm, is_capped) = (seed.is_multiple_of(2), seed % 4 < 2);
+        let cap = if is_capped { format!("max_writes_per_second = {CAP}") } else { String::new() };
+        let settings = format!(
+            "{DATASET}inbox = true\nversion = 'v'\nretry_after = ['1m', '3m']\nmax_retry_runs = 50\n{cap}\n\
+             fields.v = {{ type = 'integer' }}{}",
+            SENDERS.map(told).concat()
+        );
+        let app = App::start_with(&settings, &VARIABLES, Clock::simulated(START)).await;
+        app.faults.journal.start();
+        Self {
+            app,
+            random: Rng::with_seed(seed).into(),
+            is_calm,
+            is_capped,
+            sent: RefCell::default(),
+        }
+    }
+
+    fn draw(&self, below: u64) -> u64 {
+        self.random.borrow_mut().u64(..below)
+    }
+
+    fn some_time(&self, scales: [u64; 3]) -> Duration {
+        Duration::from_millis(self.draw(scales[self.draw(3) as usize]))
+    }
+
+    /// Rows of its own, one that the newest request must win, and now and then one that is bad.
+    fn next_body(&self) -> String {
+        let number = self.sent.borrow().len();
+        let own = (0..=self.draw(4)).map(|row| json!(format!("r{number}-row{row}")));
+        let ids = own.chain([json!("shared")]).chain((self.draw(5) == 0).then_some(Value::Null));
+        let records = Vec::from_iter(ids.map(|id| json!({"id": id, "ts": 1, "v": number})));
+        self.sent.borrow_mut().push(records.clone());
+        json!(records).to_string()
+    }
+
+    async fn sender(&self, name: &str) {
+        for file in 0..3 + self.draw(5) {
+            sleep(self.some_time([20, 500, 3000])).await;
+            match self.draw(5) {
+                0 => self.app.drop_file(&format!("d/{name}/{file}.json"), self.next_body()).await,
+                _ => drop(self.app.send_as(name, self.next_body()).await),
+            }
+        }
+    }
+
+    async fn minute_runs(&self) {
+        for _ in 0..if self.is_calm { 0 } else { 5 } {
+            sleep(self.some_time([500, 4000, 90_000])).await;
+            let run = Run::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
+            Box::pin(self.app.killable(self.app.processor.process(&run))).await;
+        }
+    }
+
+    fn deliveries(&self) -> Vec<Duration> {
+        let copies = [u64::from(self.is_calm), 1, 1, 2][self.draw(4) as usize];
+        (0..copies).map(|_| self.some_time([1, 400, 8000])).collect()
+    }
+
+    async fn live(&self) {
+        let (app, is_calm) = (&self.app, self.is_calm);
+        let mut weather = Weather::new(Rng::with_seed(self.draw(u64::MAX)), false, Vec::new());
+        let mut random = Rng::with_seed(self.draw(u64::MAX));
+        app.faults.set(move |call| match call.actor {
+            Actor::Process if !is_calm => weather.fault_for(call),
+            // A run is slow to leave, so that rings meet it at the door.
+            _ if call.json["Item"]["pk"]["S"] == "doorbell" => {
+                Fault::Slow(Duration::from_millis(random.u64(..1000)))
+            }
+            // Or a cap could not be told from when the calls were made.
+            _ if call.store == Store::DataTable => Fault::None,
+            _ => Fault::Slow(Duration::from_millis(random.u64(..6).pow(3))),
+        });
+        let senders = join_all(SENDERS.map(|name| self.sender(name)));
+        let work = async { futures::join!(senders, self.minute_runs()) };
+        app.with_arrivals(|| self.deliveries(), work).await;
+        app.faults.clear();
+        for _ in 0..if is_calm { 0 } else { 3 } {
+            sleep(LULL).await;
+            app.process().await;
+            app.retry().await;
+            app.process().await;
+        }
+    }
+
+    /// The table has a row for each that a notice calls written, and no fewer once it is finished.
+    async fn check(&self, heard: &Heard) {
+        let keys =
+            [self.app.stores.keys("pending/d/").await, self.app.stores.keys("archive/").await];
+        let (rows, items) = (&heard.json["data"]["rows"], self.app.stores.items().await);
+        let key = keys.iter().flatten().find(|key| key.contains(heard.request_id())).unwrap();
+        let records: Vec<Value> =
+            serde_json::from_slice(&self.app.stores.object(key).await).unwrap();
+        let is_there = |record: &&Value| {
+            record["id"].as_str().is_some_and(|id| items.contains_key(&format!("{id}/1")))
+        };
+        let settled = ["written", "superseded"].map(|state| rows[state].as_u64().unwrap());
+        assert_eq!((&rows["total"], &rows["waiting"]), (&json!(records.len()), &json!(0)));
+        assert!(
+            records.iter().filter(is_there).count() as u64 >= settled.iter().sum(),
+            "{heard:?}"
+        );
+    }
+
+    async fn audit(&self, entries: &[Entry]) {
+        let (app, sent) = (&self.app, self.sent.take());
+        assert_eq!(app.stores.keys("inbox/").await, [""; 0]);
+        app.assert_drained().await;
+        let (items, receipts) = (app.stores.items().await, app.receipts().await);
+        let ids = sent.iter().flatten().filter_map(|record| record["id"].as_str());
+        let keys = BTreeSet::from_iter(ids.map(|id| format!("{id}/1")));
+        assert_eq!(BTreeSet::from_iter(items.keys().cloned()), keys);
+        assert_eq!((&items["shared/1"]["v"], receipts.len()), (&json!(sent.len() - 1), sent.len()));
+        let bad = sent.iter().flatten().filter(|record| record["id"].is_null()).count();
+        let with_errors = receipts.iter().filter(|it| it.status == Status::CompletedWithErrors);
+        assert_eq!((with_errors.count(), app.stores.lines("rejected/").await.len()), (bad, bad));
+
+        for receipt in &receipts {
+            for listener in [receipt.sender.as_str(), "bus"] {
+                let mut heard = app.heard_by(listener);
+                heard.retain(|heard| heard.request_id() == receipt.request_id.to_string());
+                assert!(heard.iter().any(|it| it.json["data"] == json!(receipt)), "{receipt:?}");
+                assert!(heard.len() == 1 || !self.is_calm, "{heard:?}");
+                let ids = BTreeMap::from_iter(heard.iter().map(|it| (&it.id, it.status())));
+                assert_eq!(BTreeSet::from_iter(ids.values()).len(), ids.len(), "{ids:?}");
+            }
+        }
+        assert_eq!(app.outbox().await.len(), 0);
+
+        let times =
+            Vec::from_iter(entries.iter().flat_map(|it| it.call.rows.iter().map(|_| it.at)));
+        for span in times.windows(CAP + 4).filter(|_| self.is_capped) {
+            assert!(span[CAP + 3] - span[0] >= Duration::from_secs(1), "past the cap at {span:?}");
+        }
+    }
+}
+
+fn paths_in(entries: &[Entry]) -> [bool; PATHS.len()] {
+    let partition = |it: &Entry| {
+        ["Key", "Item"]
+            .iter()
+            .find_map(|name| it.call.json[name]["pk"]["S"].as_str().map(String::from))
+    };
+    let on = |start: &'static str| {
+        entries.iter().filter(move |it| partition(it).is_some_and(|key| key.starts_with(start)))
+    };
+    let was_refused = |it: &&Entry| it.answer.as_ref().is_some_and(|answer| answer.status == 400);
+    let is_marker =
+        |it: &&Entry| it.call.operation == "PutObject" && it.call.keys[0].contains(".early-");
+    let is_second = |it: &Entry| {
+        let times = it.call.keys[0].rsplit('/').next().unwrap().split('.').take(2);
+        times.map(|time| time.parse::<i64>().unwrap()).reduce(|due, failed| due - failed)
+            > Some(60_000)
+    };
+    [
+        on("doorbell").filter(was_refused).any(|it| it.call.operation == "PutItem"),
+        on("doorbell").filter(was_refused).any(|it| it.call.operation == "UpdateItem"),
+        on("lease#process").any(|it| was_refused(&it)),
+        on("outbox#").any(|it| it.call.json["Item"]["owed"].to_string().contains("problem")),
+        entries.iter().filter(is_marker).any(is_second),
+        on("outbox#").any(|it| matches!(it.fault, Fault::KillBefore | Fault::KillAfter)),
+    ]
+}
+
+fn check_seeds(default_count: u64) {
+    let seeds = seeds::chosen(default_count);
+    let reached = seeds::run_all(&seeds, async |seed| {
+        let world = World::new(seed).await;
+        let journal = world.app.faults.journal.clone();
+        let _trace = trace::SavedOnDrop { seed, journal: journal.clone() };
+        world.app.hearing(async |heard| world.check(heard).await, world.live()).await;
+        let entries = journal.entries();
+        world.audit(&entries).await;
+        paths_in(&entries)
+    });
+    println!("seeds {seeds:?} wrote and announced every request. Seeds in which");
+    seeds::count_paths(&PATHS, &reached, QUICK_SEEDS);
+}
+
+#[test]
+fn whatever_becomes_of_events_every_request_is_written_and_announced() {
+    check_seeds(QUICK_SEEDS);
+}
+
+#[test]
+#[ignore = "takes a minute; run it in the soak profile"]
+fn every_request_is_written_and_announced_for_many_seeds() {
+    check_seeds(SOAK_SEEDS);
+}
