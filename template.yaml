@@ -108,6 +108,11 @@ Parameters:
     Default: 200
     MinValue: 1
     Description: Requests that may arrive at once above that rate.
+  Dashboard:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: A CloudWatch dashboard, which costs 3 dollars a month. The alarms do not need it.
   BacklogAlarmSeconds:
     Type: Number
     Default: 900
@@ -129,6 +134,7 @@ Parameters:
 Conditions:
   Archives: !Not [!Equals [!Ref ArchiveDays, "0"]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasDashboard: !Equals [!Ref Dashboard, "true"]
   HasEventBus: !Not [!Equals [!Ref EventBusName, ""]]
   HasExistingTables: !Not [!Equals [!Ref ExistingTableArns, ""]]
   HasTtl: !Not [!Equals [!Ref TtlAttribute, ""]]
@@ -492,6 +498,7 @@ Resources:
                 Action:
                   - dynamodb:BatchGetItem
                   - dynamodb:GetItem
+                  - dynamodb:PartiQLInsert
                   - dynamodb:PutItem
                   - dynamodb:Query
                   - dynamodb:UpdateItem
@@ -870,11 +877,13 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
 
-  Dashboard:
+  StackDashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
     Properties:
-      # Dashboard names are shared by all Regions of an account.
-      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      # Dashboard names are shared by all Regions of an account. Without the last word, this one
+      # would clash in an update with the one that it replaces, whose id is now the parameter's.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}-health
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
@@ -982,4 +991,5 @@ Outputs:
     Description: Subscribe a pager or a chat channel to this topic.
     Value: !Ref AlarmTopic
   DashboardName:
-    Value: !Ref Dashboard
+    Condition: HasDashboard
+    Value: !Ref StackDashboard

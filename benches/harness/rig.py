@@ -28,6 +28,7 @@ LATENCY_MS = 4
 class Backlog:
     devices: dict[str, str]  # by pending key
     edition: int
+    rows: int = workload.ROWS  # of each request
 
 
 @dataclass(frozen=True)
@@ -124,12 +125,12 @@ class Rig:
         check_report(process.invoke(TICK))
         cpu, seconds = process.cpu_seconds() - cpu, process.answered - began
         self.verify(backlog)
-        rows = len(backlog.devices) * workload.ROWS
+        rows = len(backlog.devices) * backlog.rows
         return Drained(rows, cpu, seconds, self.stores.take_counts())
 
     def verify(self, backlog: Backlog) -> None:
         """Fails unless every request is archived, and every value of its rows is in the table."""
-        items = workload.items(backlog.edition)
+        items = workload.items(backlog.edition)[: backlog.rows]
         if missing := self.stores.command("missing", items=items, devices=backlog.devices):
             raise BenchmarkError(f"{len(missing)} requests did not land, such as {missing[0]}")
 

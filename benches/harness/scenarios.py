@@ -88,16 +88,18 @@ def rows(rig: Rig) -> Figures:
 
 
 def calls(rig: Rig) -> Figures:
-    """What is billed for requests that pass through both functions, and are then sent again."""
+    """What is billed for requests that pass through both functions, sent again, and of one row."""
     figures = {}
     rig.stores.reset(latency_ms=0)
     with rig.start("forebay", "receive") as receive, rig.start("forebay", "process") as process:
-        for phase in ("new", "resent"):
+        for phase, size in (("new", workload.ROWS), ("resent", workload.ROWS), ("single", 1)):
+            if phase == "single":
+                rig.stores.reset(latency_ms=0)
             devices = {
-                rig.post(receive, workload.post_event(number)): workload.device(number)
+                rig.post(receive, workload.post_event(number, rows=size)): workload.device(number)
                 for number in range(COUNTED_REQUESTS)
             }
-            counts = rig.drain(process, Backlog(devices, edition=0)).counts
+            counts = rig.drain(process, Backlog(devices, edition=0, rows=size)).counts
             for name, count in counts.items():
                 figures[f"calls.{phase}.{name}"] = count / COUNTED_REQUESTS
     return figures

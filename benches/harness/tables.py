@@ -85,6 +85,9 @@ def call_rows(figures: Figures) -> Iterator[Row]:
     names = ("PUT", "GET", "COPY", "LIST", "DELETE")
     calls = ", ".join(f"{figures.get(f'calls.new.s3:{name}', 0):g} {name}" for name in names)
     yield "S3 calls a request", calls, "", "", ""
+    for phase, size in (("new", f"{ROWS} rows"), ("single", "one row")):
+        dollars = price(figures, f"calls.{phase}") + HTTP_API + INVOCATION
+        yield f"USD for the calls of a million requests of {size}", f"{dollars:.2f}", "", "", ""
 
 
 def price(figures: Figures, prefix: str, *, with_s3: bool = True) -> float:
@@ -167,7 +170,7 @@ def cost(figures: Figures) -> str:
     """A million requests of new rows."""
 
     def counted(*names: str) -> float:
-        return sum(figures[f"calls.new.{name}"] for name in names)
+        return sum(figures.get(f"calls.new.{name}", 0) for name in names)
 
     cpu = figures["forebay.warm_cpu_ms"] / 1000 + ROWS / figures["forebay.replace.new.per_cpu"]
     lines = (

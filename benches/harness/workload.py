@@ -30,8 +30,8 @@ def records(edition: int) -> list[Json]:
     ]
 
 
-def body(edition: int) -> str:
-    return json.dumps(records(edition), separators=(",", ":"))
+def body(edition: int, rows: int = ROWS) -> str:
+    return json.dumps(records(edition)[:rows], separators=(",", ":"))
 
 
 def items(edition: int) -> list[Json]:
@@ -64,10 +64,10 @@ def new_request_id() -> str:
     return str(uuid.UUID(int=high << 64 | 0b10 << 62 | random.getrandbits(62)))
 
 
-def post_event(device_number: int = 0, dataset: str = "readings") -> bytes:
+def post_event(device_number: int = 0, dataset: str = "readings", rows: int = ROWS) -> bytes:
     """What an HTTP API hands to `receive`."""
     path, host = f"/v1/datasets/{dataset}/requests", "api.example.com"
-    content = body(0).replace(DEVICE, device(device_number))
+    content = body(0, rows).replace(DEVICE, device(device_number))
     event = {
         "version": "2.0",
         "routeKey": "$default",

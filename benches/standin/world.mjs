@@ -29,14 +29,27 @@ export class World {
     },
     seedCatalogue: ({ key, metadata, ...products }) => this.s3.store(key, catalogue(products), metadata),
     isMirrored: (products) => isMirrored(this.dynamodb.tables.data, products),
-    missing: ({ items, devices }) =>
-      Object.entries(devices)
-        .filter(([key, device]) => !this.#isArchived(key) || !items.every((item) => this.#holds(item, device)))
-        .map(([key]) => key),
+    missing: ({ items, devices }) => {
+      const archived = this.#archived();
+      const hasMoved = (key) => !this.s3.objects.has(key) && archived.has(key.split("/").at(-1));
+      return Object.entries(devices)
+        .filter(([key, device]) => !hasMoved(key) || !items.every((item) => this.#holds(item, device)))
+        .map(([key]) => key);
+    },
   };
 
-  #isArchived(key) {
-    return !this.s3.objects.has(key) && this.s3.objects.has(key.replace("pending/", "archive/"));
+  /** The names of the archived payloads: those of objects, and those that a ZIP file's directory lists. */
+  #archived() {
+    const names = new Set();
+    for (const [key, { body }] of this.s3.objects) {
+      if (!key.startsWith("archive/")) continue;
+      if (!key.endsWith(".zip")) names.add(key.split("/").at(-1));
+      else {
+        const directory = body.toString("latin1", body.readUInt32LE(body.length - 6));
+        for (const [name] of directory.matchAll(/[0-9a-f-]{36}\.default(?!\.)/g)) names.add(name);
+      }
+    }
+    return names;
   }
 
   #holds(item, device) {

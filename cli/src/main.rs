@@ -70,6 +70,7 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         }
         Command::Rows(args) => rows::run(&args, output).await,
         Command::Explain(args) => explain::run(&args, output).await,
+        Command::Erase { request, consent } => undo::erase(request, &consent, output).await,
         Command::Cancel { request, consent } => undo::cancel(request, &consent, output).await,
         Command::Reset { key, scope, consent } => undo::reset(&key, scope, &consent, output).await,
         Command::Process(change) => operate::run(Operation::Process, &change, output).await,

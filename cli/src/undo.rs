@@ -1,6 +1,6 @@
-//! `cancel` and `reset`, which take back what a wrong request has done. Both ask first.
+//! `cancel`, `erase` and `reset`, which take back what a request has done. Each asks first.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use forebay_core::{RequestId, Reset, Run, Selection};
 use serde_json::json;
 
@@ -46,6 +46,33 @@ pub async fn cancel(id: RequestId, consent: &Consent, output: Output) -> Result<
         json!({"dryRun": false, "requestId": id, "receipt": receipt, "datasets": report.datasets});
     output.show(&result, format!("{text}\n{WHAT_STAYS}"));
     Ok(Ending::done_if(is_done))
+}
+
+pub async fn erase(id: RequestId, consent: &Consent, output: Output) -> Result<Ending> {
+    let forebay = Deployment::open(&consent.target, &Selection::default()).await?;
+    let erase = async |dry_run| {
+        let mut run = Run::within(TIME);
+        run.dry_run = dry_run;
+        forebay.erase(id, &run).await
+    };
+    let mut objects = erase(true).await?;
+    ensure!(
+        !objects.is_empty(),
+        "the archive has no payload of {id}; `forebay status {id}` shows whether it is still pending"
+    );
+    let mut text = format!(
+        "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows and receipt stay.",
+        objects.join("\n  ")
+    );
+    if !consent.dry_run {
+        if !consent.yes {
+            confirm(&text, "nothing was erased")?;
+        }
+        objects = erase(false).await?;
+        text = format!("{id} is no longer in the archive.");
+    }
+    output.show(&json!({"dryRun": consent.dry_run, "requestId": id, "objects": objects}), text);
+    Ok(Ending::Done)
 }
 
 pub async fn reset(

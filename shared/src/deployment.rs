@@ -99,6 +99,8 @@ pub struct DatasetRun<'a> {
     pub reporter: Reporter,
     /// Of the payloads that it has listed. The lease passes it on.
     pub newest_arrival: Arc<Mutex<Option<RequestId>>>,
+    /// The listing by which the backlog was counted, until it has served as the first of the work.
+    pub counted_page: Mutex<Option<Page>>,
     /// If they have started the run.
     pub arrivals: Option<Arrivals>,
 }
@@ -130,6 +132,7 @@ impl<'a> DatasetRun<'a> {
             control,
             reporter,
             newest_arrival: Arc::default(),
+            counted_page: Mutex::default(),
             arrivals: None,
         }
     }

@@ -68,7 +68,7 @@ fn needs(role: Role) -> Needs {
                 ("failed/*", EVERYTHING),
                 ("surveys/*", EVERYTHING),
             ],
-            state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem, DeleteItem],
+            state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem, DeleteItem, PartiQLInsert],
             tables: &[
                 BatchGetItem,
                 Query,

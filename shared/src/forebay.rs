@@ -9,6 +9,7 @@ use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector};
 use futures::{FutureExt, future::BoxFuture};
 
 use crate::{
+    archive,
     config::{Dataset, Environment, Settings, SettingsError},
     deployment::{DatasetRun, Deployment},
     doctor::{self, Check, Role},
@@ -29,7 +30,9 @@ use crate::{
     repair::{self, Reset},
     run::{Budget, Progress, Run, RunReport, Selection},
     secrets::Secrets,
-    store::{self, StoreError, Stores, TableKeys, state::refusals::Refusals},
+    store::{
+        self, StoreError, Stores, TableKeys, bucket::keys::ARCHIVE, state::refusals::Refusals,
+    },
     value::Value,
 };
 
@@ -137,6 +140,18 @@ impl Forebay {
             }
             found => Ok(found.map(|_| RunReport::default())),
         }
+    }
+
+    /// Takes a request's payload out of the archive for good, and gives the keys of the objects that
+    /// held it. A dry run only finds them.
+    pub async fn erase(&self, id: RequestId, run: &Run) -> Result<Vec<String>, StoreError> {
+        let (bucket, mut held) = (self.deployment.stores.bucket(), Vec::new());
+        // By the bucket's folders, since the dataset may have left the settings.
+        for folder in bucket.list(ARCHIVE).top_level().await?.folders {
+            let Ok(dataset) = folder.parse() else { continue };
+            held.extend(archive::erase(bucket, &dataset, id, run.dry_run).boxed().await?);
+        }
+        Ok(held)
     }
 
     /// Lowers one key's tag and forgets its delete, so that the next row wins. `fields` are the names

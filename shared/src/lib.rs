@@ -32,6 +32,8 @@ mod snapshot;
 mod deployment;
 // A stored payload's records, for commands.
 mod stored_body;
+// Processed payloads, alone or in groups.
+mod archive;
 // The keys behind signatures.
 mod secrets;
 // Keeps what crashes the function from holding up the rest.

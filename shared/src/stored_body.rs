@@ -11,7 +11,10 @@ use crate::{
         limits::UPLOAD_BYTES,
     },
     payload::{Manifest, Reader, Record, Step},
-    store::{Class, StoreError, bucket::Bucket},
+    store::{
+        Class, StoreError,
+        bucket::{Bucket, Object},
+    },
 };
 
 const RANGE_BYTES: u64 = 8 << 20;
@@ -41,6 +44,17 @@ impl<'a> StoredBody<'a> {
         else {
             return Ok(None);
         };
+        Self::starting_with(first, bucket, key, size, request).await.map(Some)
+    }
+
+    /// For a payload whose `first` bytes, or all of them, have been fetched.
+    pub async fn starting_with(
+        first: Object,
+        bucket: &'a Bucket,
+        key: &'a str,
+        size: u64,
+        request: RequestRef,
+    ) -> Result<(Self, RequestContext), StoreError> {
         let (manifest, offset) = (first.manifest()?, first.body.len() as u64);
         let reader = start(&manifest, &first.body, size)?;
         let mut body = Self {
@@ -63,7 +77,7 @@ impl<'a> StoredBody<'a> {
             (body.reader, body.offset) = (start(&body.manifest, &body.first_range, size)?, offset);
         }
         let context = RequestContext::new(request, body.manifest.clone(), envelope);
-        Ok(Some((body, context)))
+        Ok((body, context))
     }
 
     /// The next record and its position.

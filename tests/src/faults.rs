@@ -73,8 +73,9 @@ pub const THROTTLED: &str = "ThrottlingError";
 pub const INTERNAL: &str = "InternalServerError";
 
 impl Call {
+    /// Of rows.
     pub fn is_batch(&self) -> bool {
-        self.operation == "BatchExecuteStatement"
+        self.operation == "BatchExecuteStatement" && self.store == Store::DataTable
     }
 
     /// Stores so slow that 160 requests are more than one run can clear, and a Lambda that takes
@@ -82,7 +83,7 @@ impl Call {
     pub fn latency_bound(&self) -> Fault {
         match self.store {
             Store::Lambda => Fault::Reply(202, String::new()),
-            Store::Bucket => Fault::Slow(Duration::from_secs(5)),
+            Store::Bucket => Fault::Slow(Duration::from_secs(7)),
             _ => Fault::Slow(Duration::from_millis(500)),
         }
     }

@@ -4,6 +4,7 @@
 //! time-outs and back-offs cost no real time.
 
 mod app;
+mod archive;
 mod arrivals;
 mod audit;
 pub mod faults;

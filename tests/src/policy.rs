@@ -99,6 +99,7 @@ pub fn needs(call: &Call) -> Vec<Permission> {
         (Store::Lambda, _) => vec![on_store("lambda:InvokeFunction")],
         (Store::Bus, operation) => vec![on_store(&format!("events:{operation}"))],
         (Store::Receiver, _) => Vec::new(),
+        (Store::StateTable, "BatchExecuteStatement") => vec![on_store("dynamodb:PartiQLInsert")],
         (_, "BatchExecuteStatement") => {
             let verb = |row: &String| {
                 if row.contains(r#""Statement":"INSERT"#) {

@@ -199,7 +199,11 @@ fn errors_inside_200(
             json!({"Responses": {}, "UnprocessedKeys": call.json["RequestItems"]}).to_string(),
         ),
         "BatchExecuteStatement" => {
-            let statements = call.json["Statements"].as_array().unwrap().iter().zip(codes);
+            let statements = call.json["Statements"].as_array().unwrap();
+            // Receipts are no rows, and every other one fails.
+            let of_receipts = [Some("InternalServerError"), None].repeat(13);
+            let codes = if call.rows.is_empty() { &of_receipts[..statements.len()] } else { codes };
+            let statements = statements.iter().zip(codes);
             let passing: Vec<_> = statements
                 .filter(|(_, code)| code.is_none())
                 .map(|(statement, _)| statement)
@@ -274,13 +278,17 @@ fn describe(actor: Actor, request: &Request) -> Call {
     {
         let json = json();
         let batched = json["RequestItems"].as_object().and_then(|tables| tables.keys().next());
-        let store = match json["TableName"].as_str().or(batched.map(String::as_str)) {
-            _ if service == "secretsmanager" => Store::Secrets,
-            _ if service == "AWSEvents" => Store::Bus,
-            Some(table) if table.ends_with("-state") => Store::StateTable,
-            _ => Store::DataTable,
-        };
+        let in_statement =
+            json["Statements"][0]["Statement"].as_str().and_then(|text| text.split('"').nth(1));
+        let store =
+            match json["TableName"].as_str().or(batched.map(String::as_str)).or(in_statement) {
+                _ if service == "secretsmanager" => Store::Secrets,
+                _ if service == "AWSEvents" => Store::Bus,
+                Some(table) if table.ends_with("-state") => Store::StateTable,
+                _ => Store::DataTable,
+            };
         let rows = match json["Statements"].as_array() {
+            Some(_) if store == Store::StateTable => Vec::new(),
             Some(statements) => statements.iter().map(Value::to_string).collect(),
             None if store == Store::DataTable
                 && json["ExpressionAttributeValues"].get(":tag").is_some() =>

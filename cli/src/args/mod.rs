@@ -158,6 +158,15 @@ pub enum Command {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Take a request's payload out of the archive for good, after asking
+    #[command(after_help = "Example: forebay erase --request REQUEST_ID")]
+    Erase {
+        /// The request
+        #[arg(long, value_name = "REQUEST_ID")]
+        request: RequestId,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Let the next row of a key win whatever its version, after asking
     #[command(after_help = "Example: forebay reset --dataset prices sku=A1")]
     Reset {

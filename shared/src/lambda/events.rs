@@ -1,22 +1,29 @@
 //! What each function can be invoked for. Only API Gateway's events come from senders.
 
+use std::{collections::BTreeMap, fmt};
+
 use lambda_http::request::LambdaRequest;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, MapAccess, Visitor},
+};
 use serde_json::{Value, value::RawValue};
 
 use super::gateway::Reply;
-use crate::process::Assignment;
+use crate::{process::Assignment, value::json::to_json};
 
-/// No event of API Gateway's is as short as this.
-const DOCTORS_EVENT_BYTES: usize = 64;
+const DOCTOR: &str = "forebayDoctor";
+pub const NOT_AN_EVENT: &str =
+    "`receive` takes events of API Gateway's HTTP APIs and REST APIs only";
 
 /// The number in `{"forebayDoctor": 7}`, by which `forebay doctor` has a function try its calls.
 pub fn doctors_mark(event: &Value) -> Option<u64> {
-    event.get("forebayDoctor")?.as_u64()
+    event.get(DOCTOR)?.as_u64()
 }
 
 pub enum ReceiveEvent {
-    Gateway(Box<LambdaRequest>),
+    /// The event without its body, and that.
+    Gateway(Box<LambdaRequest>, Option<String>),
     Doctor(u64),
 }
 
@@ -29,12 +36,35 @@ pub enum ReceiveReply {
 
 impl<'de> Deserialize<'de> for ReceiveEvent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(deserializer)?;
-        let short = Some(json.get()).filter(|text| text.len() <= DOCTORS_EVENT_BYTES);
-        match short.and_then(|text| doctors_mark(&serde_json::from_str(text).ok()?)) {
-            Some(mark) => Ok(Self::Doctor(mark)),
-            None => Box::deserialize(json).map(Self::Gateway).map_err(D::Error::custom),
+        // An error of the parser's could quote the event, and would be logged.
+        deserializer.deserialize_map(Members).map_err(|_| D::Error::custom(NOT_AN_EVENT))
+    }
+}
+
+/// Takes the body out first. `lambda_http` tries each kind of event in turn, and would pass over it
+/// five times.
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = ReceiveEvent;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an event")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ReceiveEvent, A::Error> {
+        let (mut body, mut rest) = (None, BTreeMap::<String, &RawValue>::new());
+        while let Some(name) = map.next_key::<String>()? {
+            match name.as_str() {
+                "body" => body = map.next_value()?,
+                _ => drop(rest.insert(name, map.next_value()?)),
+            }
         }
+        if let Some(mark) = rest.get(DOCTOR).and_then(|mark| mark.get().parse().ok()) {
+            return Ok(ReceiveEvent::Doctor(mark));
+        }
+        let request = serde_json::from_str(&to_json(&rest)).map_err(A::Error::custom)?;
+        Ok(ReceiveEvent::Gateway(request, body))
     }
 }
 

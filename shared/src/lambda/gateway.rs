@@ -16,7 +16,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use tower::ServiceExt;
 
-use super::{metrics::Metrics, text_body};
+use super::{events::NOT_AN_EVENT, metrics::Metrics, text_body};
 use crate::{
     http::{BasePath, Problem, Refused, route_start},
     model::codes::{Refusal, RequestCode},
@@ -50,8 +50,9 @@ pub async fn answer(
     router: Router,
     metrics: Metrics,
     event: LambdaRequest,
+    body: Option<String>,
 ) -> Result<Reply, Error> {
-    let response = match Event::read(event)?.into_request() {
+    let response = match Event::read(event, body)?.into_request() {
         Ok(request) => router.oneshot(request).await?,
         Err(refusal) => Problem::from(refusal).into_response(),
     };
@@ -85,7 +86,7 @@ impl Reply {
 }
 
 impl Event {
-    fn read(event: LambdaRequest) -> Result<Self, Error> {
+    fn read(event: LambdaRequest, body: Option<String>) -> Result<Self, Error> {
         Ok(match event {
             LambdaRequest::ApiGatewayV2(event) => Self {
                 method: event.request_context.http.method,
@@ -94,7 +95,7 @@ impl Event {
                     .raw_query_string
                     .unwrap_or_else(|| encode(&event.query_string_parameters)),
                 headers: event.headers,
-                body: event.body,
+                body,
                 is_base64: event.is_base64_encoded,
             },
             LambdaRequest::ApiGatewayV1(event) => {
@@ -127,15 +128,11 @@ impl Event {
                         &many
                     }),
                     headers,
-                    body: event.body,
+                    body,
                     is_base64: event.is_base64_encoded,
                 }
             }
-            _ => {
-                return Err(
-                    "`receive` takes events of API Gateway's HTTP APIs and REST APIs only".into()
-                );
-            }
+            _ => return Err(NOT_AN_EVENT.into()),
         })
     }
 

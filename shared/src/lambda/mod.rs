@@ -40,9 +40,9 @@ pub async fn receive() -> ExitCode {
             let (forebay, router, metrics) = (forebay.clone(), router.clone(), metrics.clone());
             async move {
                 Ok::<_, Error>(match event.payload {
-                    ReceiveEvent::Gateway(request) => {
-                        ReceiveReply::Gateway(gateway::answer(router, metrics, *request).await?)
-                    }
+                    ReceiveEvent::Gateway(request, body) => ReceiveReply::Gateway(
+                        gateway::answer(router, metrics, *request, body).await?,
+                    ),
                     ReceiveEvent::Doctor(mark) => {
                         ReceiveReply::Doctor(examined(&forebay, Role::Receive, mark).await)
                     }

@@ -18,10 +18,12 @@ use super::{
 };
 use crate::{
     model::receipt::RowCounts,
+    run::concurrently::{STORE_CALLS, in_order},
     store::{
         Class, StoreError,
         bucket::keys::{ChunkKey, Content, SetAside, SetAsideKey},
         state::chunk::{Chunk, Pointer},
+        table::BATCH_ROWS,
     },
 };
 
@@ -63,14 +65,69 @@ impl Ledger<'_> {
                 objects.push(pointer.key.clone());
                 next.objects.push(pointer);
             }
-            (next.commit, next.updated_at) = (self.clock.random(), self.clock.millis());
-            next.expires_at = self.expiry_of(&next);
+            self.stamp(&mut next);
             match self.put_chunk(key, &next).await? {
                 Put::Ours => return Ok(Committed::new(next, Some(counts), &objects)),
                 Put::Conflict(stored) => chunk = *stored,
             }
         }
         Err(kept_changing())
+    }
+
+    /// Commits several edits. The first commits that set no row aside share one call for step 3.
+    pub async fn commit_together(
+        &self,
+        edits: Vec<(&ChunkKey, Chunk, Edit<'_>)>,
+    ) -> Vec<Result<Committed, StoreError>> {
+        let mut firsts =
+            Vec::from_iter(edits.iter().map(|(_, chunk, edit)| self.first(chunk, edit)));
+        if !(2..=BATCH_ROWS).contains(&firsts.iter().flatten().count()) {
+            firsts.fill_with(|| None);
+        }
+        let together = edits
+            .iter()
+            .zip(&firsts)
+            .filter_map(|((key, ..), first)| Some((*key, &first.as_ref()?.0)));
+        let together = Vec::from_iter(together);
+        let inserted = if together.is_empty() {
+            Vec::new()
+        } else {
+            self.state.insert_chunks(&together).await
+        };
+        let mut inserted = inserted.into_iter();
+        let commits = edits.into_iter().zip(firsts).map(|((key, mut chunk, edit), first)| {
+            let is_inserted = first.is_some() && inserted.next() == Some(true);
+            async move {
+                if let Some((next, counts)) = first {
+                    // The same chunk again, by which a lost reply is told from another run's commit.
+                    match if is_inserted { Put::Ours } else { self.put_chunk(key, &next).await? } {
+                        Put::Ours => return Ok(Committed::new(next, Some(counts), &[])),
+                        Put::Conflict(stored) => chunk = *stored,
+                    }
+                }
+                self.commit(key, chunk, edit).await
+            }
+        });
+        in_order(STORE_CALLS, commits).await
+    }
+
+    /// What an edit makes of a chunk that is not stored yet, if it needs no step 2.
+    fn first(&self, chunk: &Chunk, edit: &Edit<'_>) -> Option<(Chunk, RowCounts)> {
+        let change = if chunk.exists() { None } else { edit.apply(chunk) };
+        let Change { chunk: mut next, counts, .. } =
+            change.filter(|change| match &change.new_objects {
+                NewObjects::None => true,
+                NewObjects::Rows(_, rows) => rows.is_empty(),
+                NewObjects::CopyOf { .. } => false,
+            })?;
+        next.revision = 1;
+        self.stamp(&mut next);
+        Some((next, counts))
+    }
+
+    fn stamp(&self, next: &mut Chunk) {
+        (next.commit, next.updated_at) = (self.clock.random(), self.clock.millis());
+        next.expires_at = self.expiry_of(next);
     }
 
     /// Step 2.

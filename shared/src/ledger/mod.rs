@@ -21,6 +21,7 @@ mod tests;
 
 pub use census::Census;
 pub use clean_up::Stale;
+pub use commit::Committed;
 pub use discards::Rejections;
 pub use edit::{Decision, Edit, Reading};
 pub use lines::SetAsideRow;

@@ -3,6 +3,8 @@
 //! `1#<version>#<request id>#<row>#<generation>`. The generation is `0`, or the id of a replay.
 //! A snapshot's rank is a tag with no row, which sorts just below those of its rows.
 
+use std::fmt::Write;
+
 use super::version::Version;
 use crate::model::{ids::RequestId, versions};
 
@@ -40,10 +42,13 @@ impl Tag {
         row: u32,
         replay: Option<RequestId>,
     ) -> Self {
-        Self(match replay {
-            None => format!("{FORMAT}#{version}#{origin}#{row:09}#0"),
-            Some(replay) => format!("{FORMAT}#{version}#{origin}#{row:09}#{replay}"),
-        })
+        // One allocation, where `format!` would make four for each row.
+        let mut tag = String::with_capacity(version.len() + if replay.is_some() { 88 } else { 52 });
+        let _ = match replay {
+            None => write!(tag, "{FORMAT}#{version}#{origin}#{row:09}#0"),
+            Some(replay) => write!(tag, "{FORMAT}#{version}#{origin}#{row:09}#{replay}"),
+        };
+        Self(tag)
     }
 
     pub fn of_snapshot(

@@ -51,6 +51,8 @@ pub const LOOKS: &str = "v1";
 pub const EARLY_RETRIES: &str = "v1";
 /// What the sort key of an entry in the outbox starts with.
 pub const OUTBOX_ITEM: &str = "v1";
+/// In the key of a group of archived payloads.
+pub const ARCHIVE_GROUP: &str = "v1";
 /// The sort key of the doorbell.
 pub const DOORBELL_ITEM: &str = "v1";
 

@@ -1,6 +1,9 @@
 //! Lists and counts the payloads that wait under `pending/`.
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use jiff::Timestamp;
 
 use crate::{
@@ -12,7 +15,7 @@ use crate::{
         StoreError,
         bucket::{
             keys::{PENDING, PayloadKey, pending_prefix},
-            listing::Listed,
+            listing::{Listed, Page},
         },
         state::chunk::Chunk,
     },
@@ -92,7 +95,11 @@ impl<'a> Scope<'a> {
     pub fn pages(self, run: &DatasetRun<'a>) -> BoxStream<'a, Result<Vec<Pending>, StoreError>> {
         let listing = run.bucket.list(pending_prefix(&run.dataset.name));
         let newest = run.newest_arrival.clone();
-        let pages = listing.after(self.selection.first_id()).pages().map_ok(move |page| {
+        let pages = match run.counted_page.lock().take() {
+            Some(page) => stream::iter([Ok(page)]).boxed(),
+            None => listing.after(self.selection.first_id()).pages(),
+        };
+        let pages = pages.map_ok(move |page| {
             let all = page.objects.iter().filter_map(Pending::of);
             let note = |pending: &Pending| {
                 let mut newest = newest.lock();
@@ -108,7 +115,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Backlog {
     pub requests: u64,
     pub bytes: u64,
@@ -118,6 +125,8 @@ pub struct Backlog {
     pub strangers: u64,
     /// The count has reached the folder's end.
     pub is_whole: bool,
+    /// The listing, if it had one page.
+    pub only_page: Option<Page>,
 }
 
 impl Backlog {
@@ -131,6 +140,7 @@ impl Backlog {
         let listing = deployment.stores.bucket().list(format!("{PENDING}{folder}/"));
         let mut pages = listing.after(selection.first_id()).pages();
         let (mut backlog, mut oldest) = (Self::default(), Timestamp::MAX);
+        let mut is_first = true;
         while backlog.requests < limit {
             let Some(page) = pages.try_next().await? else {
                 backlog.is_whole = true;
@@ -148,6 +158,7 @@ impl Backlog {
                     Some(_) => {}
                 }
             }
+            backlog.only_page = (std::mem::take(&mut is_first) && !page.has_next).then_some(page);
         }
         backlog.oldest_seconds =
             (deployment.clock.now().as_second() - oldest.as_second()).max(0).unsigned_abs();

@@ -2,53 +2,73 @@
 
 use super::{backlog::Pending, rows::Payload};
 use crate::{
+    archive,
     deployment::DatasetRun,
     ledger::Edit,
-    model::codes::{Code, Refusal, RequestCode},
+    model::{
+        codes::{Code, Refusal, RequestCode},
+        ids::RequestRef,
+    },
     payload::Origin,
     run::{
         Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::{StoreError, bucket::keys::ChunkKey, state::chunk::Chunk},
+    store::{
+        StoreError,
+        bucket::{Object, keys::ChunkKey},
+        state::chunk::Chunk,
+    },
 };
 
 /// A payload that no row needs any more.
 pub enum Finished {
-    ToArchive(Pending),
+    /// With its bytes, if it is small.
+    ToArchive(Pending, Option<Object>),
     /// It is kept elsewhere: in the archive, under `rejected/`, or as another copy.
     ToDelete(Pending),
 }
 
 impl Finished {
-    fn pending(&self) -> &Pending {
-        let (Self::ToArchive(pending) | Self::ToDelete(pending)) = self;
-        pending
-    }
-
     /// None of its rows is waiting.
-    pub fn processed(payload: &Payload) -> Self {
+    pub fn processed(payload: &Payload, object: Option<Object>) -> Self {
         match payload.context.replay_of {
-            None => Self::ToArchive(payload.pending.clone()),
+            None => Self::ToArchive(payload.pending.clone(), object),
             Some(_) => Self::ToDelete(payload.pending.clone()),
         }
+    }
+
+    fn request(&self) -> &RequestRef {
+        let (Self::ToArchive(pending, _) | Self::ToDelete(pending)) = self;
+        &pending.key.request
     }
 }
 
 /// Owes the payloads' notices, archives them, and then deletes them from `pending/` in one call. One
-/// whose copy fails stays.
+/// that cannot be archived stays.
 pub async fn archive_and_delete(
     run: &DatasetRun<'_>,
     finished: Vec<Finished>,
 ) -> Result<Work, StoreError> {
-    let (mut work, mut keys) = (Work::Done, Vec::new());
-    let requests = finished.iter().map(|finished| &finished.pending().key.request);
-    run.ledger.owe_notices(&Vec::from_iter(requests)).await?;
-    for archived in
-        any_order(STORE_CALLS, finished.into_iter().map(|payload| archive(run, payload))).await
-    {
-        match archived {
-            Ok(key) => keys.extend(key),
+    run.ledger.owe_notices(&Vec::from_iter(finished.iter().map(Finished::request))).await?;
+    let (mut work, mut keys, mut archived) = (Work::Done, Vec::new(), Vec::new());
+    for finished in finished {
+        match finished {
+            Finished::ToArchive(pending, object)
+                if run.deployment.stores.environment.archive_days > 0 =>
+            {
+                archived.push((pending, object))
+            }
+            Finished::ToArchive(pending, _) | Finished::ToDelete(pending) => {
+                keys.push(pending.key.pending())
+            }
+        }
+    }
+    archived.sort_by_key(|(pending, _)| pending.key.request.id);
+    let groups = archive::groups_among(&archived, |(pending, _)| &pending.key.request);
+    for stored in any_order(STORE_CALLS, groups.into_iter().map(|group| store(run, group))).await {
+        match stored {
+            Ok(stored) => keys.extend(stored),
             Err(left) => work &= left,
         }
     }
@@ -58,21 +78,25 @@ pub async fn archive_and_delete(
     Ok(work)
 }
 
-/// The key that may now be deleted, unless another run has done that.
-async fn archive(run: &DatasetRun<'_>, finished: Finished) -> Result<Option<String>, Work> {
-    match finished {
-        Finished::ToArchive(Pending { key, size })
-            if run.deployment.stores.environment.archive_days > 0 =>
-        {
-            let copied = run.bucket.copy(&key.pending(), &key.archived(), size, None).await;
-            let copied =
-                copied.map_err(|error| run.reporter.failed(Some(key.request.id), error))?;
-            Ok(copied.then(|| key.pending()))
-        }
-        Finished::ToArchive(pending) | Finished::ToDelete(pending) => {
-            Ok(Some(pending.key.pending()))
-        }
+/// Archives several small payloads in one object, or one by a copy. Gives the keys that may now be
+/// deleted, unless another run has done that.
+async fn store(
+    run: &DatasetRun<'_>,
+    group: &[(Pending, Option<Object>)],
+) -> Result<Vec<String>, Work> {
+    let members = group.iter().map(|(it, object)| Some((it.key.request.clone(), object.clone()?)));
+    if let Some(members) = members.collect::<Option<Vec<_>>>().filter(|all| all.len() > 1) {
+        let put = archive::put_group(run.bucket, &members).await;
+        put.map_err(|error| run.reporter.failed(None, error))?;
+        return Ok(group.iter().map(|(pending, _)| pending.key.pending()).collect());
     }
+    let mut keys = Vec::new();
+    for (Pending { key, size }, _) in group {
+        let copied = run.bucket.copy(&key.pending(), &key.archived(), *size, None).await;
+        let copied = copied.map_err(|error| run.reporter.failed(Some(key.request.id), error))?;
+        keys.extend(copied.then(|| key.pending()));
+    }
+    Ok(keys)
 }
 
 /// Copies a payload that cannot be read, or a snapshot that is held, to `rejected/`, and says so on its receipt.

@@ -91,7 +91,7 @@ async fn process_folder(
     if let Some(dataset) = dataset.filter(|_| has_files) {
         report = inbox::take_files(deployment, dataset, options, &budget.control).await;
     }
-    let backlog = measure(deployment, folder, options, &budget.control, &mut report).await;
+    let mut backlog = measure(deployment, folder, options, &budget.control, &mut report).await;
     let Some(dataset) = dataset else { return report };
     if options.dry_run {
         return DatasetReport { requests: report.backlog, ..report };
@@ -103,6 +103,7 @@ async fn process_folder(
     let inbox = Work::done_if(!report.unfinished);
     let run = DatasetRun::new(deployment, dataset, budget);
     run.reporter.update(|empty| *empty = report);
+    *run.counted_page.lock() = backlog.only_page.take();
     let work = run.writer.if_allowed(under_lease(&run, options, &backlog)).await;
     run.into_report(work & inbox)
 }

@@ -3,7 +3,7 @@
 use super::backlog::Pending;
 use crate::{
     deployment::DatasetRun,
-    ledger::{Decision, Edit, Reading, Rejections},
+    ledger::{Committed, Decision, Edit, Reading, Rejections, Stale},
     mapping::{Item, Mapper, NoItem, RequestContext},
     model::{
         codes::{RowCode, RowError},
@@ -134,11 +134,11 @@ pub async fn write_and_commit(
             })
         });
     let mut outcomes = run.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
-    let commits = parts.iter().zip(warnings).zip(earlier).map(|((part, warnings), earlier)| {
+    let decided = parts.iter().zip(warnings).zip(earlier).map(|((part, warnings), earlier)| {
         let outcomes = outcomes.by_ref().take(part.records.len()).collect();
-        async move { commit(run, part, outcomes, warnings, earlier?).await }
+        async move { decide(run, part, outcomes, warnings, earlier?).await }
     });
-    in_order(STORE_CALLS, commits).await
+    commit(run, parts, in_order(STORE_CALLS, decided).await).await
 }
 
 /// A replay writes no row that was discarded, and keeps none that its original keeps.
@@ -152,14 +152,17 @@ async fn rejected_by_the_original(
     run.ledger.rejections(&key, &run.state.chunk(&key).await?).await
 }
 
-async fn commit(
+/// A part's chunk, and its rows' new states.
+type Decided = (ChunkKey, Vec<Decision>);
+
+async fn decide(
     run: &DatasetRun<'_>,
     part: &Part<'_>,
     outcomes: Vec<Outcome>,
     warnings: Vec<Vec<Warning>>,
     earlier: Rejections,
-) -> Result<PartEnd, StoreError> {
-    let (payload, now) = (part.payload, run.clock.millis());
+) -> Result<Decided, StoreError> {
+    let now = run.clock.millis();
     let decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(warnings))
         .filter_map(|(((row, record), outcome), warnings)| {
             let mut decision = Decision::new(*row, record, outcome, 0, now)?;
@@ -169,26 +172,53 @@ async fn commit(
             Some(Decision { warnings, ..decision })
         })
         .collect();
-    let edit = Edit::Decide {
-        reading: payload.reading(part.index),
-        context: &payload.context,
-        decisions: &decisions,
-    };
-    let key = ChunkKey { request: payload.context.request.clone(), index: part.index };
+    let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };
     if decisions.iter().any(|decision| decision.state == RowState::Retrying) {
-        // First, so that no kill leaves failed rows without it.
+        // Before the commit, so that no kill leaves failed rows without it.
         repair::mark_for_early_retry(run, &key, now, now).await?;
     }
-    let committed = run.ledger.commit(&key, part.chunk.clone(), edit).await?;
+    Ok((key, decisions))
+}
 
-    let is_closed_by_us = committed.is_ours && committed.chunk.is_closed(part.index);
+async fn commit(
+    run: &DatasetRun<'_>,
+    parts: &[Part<'_>],
+    decided: Vec<Result<Decided, StoreError>>,
+) -> Vec<Result<PartEnd, StoreError>> {
+    let edits = parts.iter().zip(&decided).filter_map(|(part, decided)| {
+        let ((key, decisions), payload) = (decided.as_ref().ok()?, part.payload);
+        let (reading, context) = (payload.reading(part.index), &payload.context);
+        Some((key, part.chunk.clone(), Edit::Decide { reading, context, decisions }))
+    });
+    let mut commits = run.ledger.commit_together(edits.collect()).await.into_iter();
+    let ends = parts.iter().zip(decided).filter_map(|(part, decided)| {
+        let end = match decided {
+            Ok((_, decisions)) => {
+                commits.next()?.map(|committed| report(run, part, &decisions, committed))
+            }
+            Err(error) => Err(error),
+        };
+        Some(async move {
+            let (end, stale) = end?;
+            run.ledger.delete_stale(stale).await.map(|()| end)
+        })
+    });
+    in_order(STORE_CALLS, Vec::from_iter(ends).into_iter()).await
+}
+
+fn report(
+    run: &DatasetRun<'_>,
+    part: &Part<'_>,
+    decisions: &[Decision],
+    Committed { chunk, counts, is_ours, stale }: Committed,
+) -> (PartEnd, Stale) {
+    let is_closed_by_us = is_ours && chunk.is_closed(part.index);
     let request = Work::done_if(
-        is_closed_by_us && chunks_of(payload.total) == 1 && !committed.chunk.has_open_snapshot(),
+        is_closed_by_us && chunks_of(part.payload.total) == 1 && !chunk.has_open_snapshot(),
     );
-    if committed.is_ours {
-        run.note_rejections(&decisions);
+    if is_ours {
+        run.note_rejections(decisions);
     }
-    run.reporter.committed(key.request.id, committed.counts, request);
-    run.ledger.delete_stale(committed.stale).await?;
-    Ok(PartEnd { chunk: committed.chunk, is_closed_by_us })
+    run.reporter.committed(part.payload.context.request.id, counts, request);
+    (PartEnd { chunk, is_closed_by_us }, stale)
 }

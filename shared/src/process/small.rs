@@ -28,8 +28,8 @@ pub const GROUP_REQUESTS: usize = 25;
 /// A group's payloads, by what reading them showed.
 #[derive(Default)]
 struct Opened {
-    /// Each with its one chunk and its waiting records.
-    small: Vec<(Payload, Chunk, Records)>,
+    /// Each with its bytes, its one chunk and its waiting records.
+    small: Vec<((Payload, Object), (Chunk, Records))>,
     /// They have more rows, or inflate to more, than their stored size suggested, or are snapshots.
     large: Vec<Pending>,
     finished: Vec<Finished>,
@@ -56,22 +56,21 @@ pub fn groups_of(small: Vec<Pending>) -> Vec<Vec<Pending>> {
 pub async fn process_group(run: &DatasetRun<'_>, group: &[Pending]) -> (Work, Vec<Pending>) {
     let (mut work, Opened { small, large, mut finished }) = open_group(run, group).await;
 
-    let (payloads, rows): (Vec<_>, Vec<_>) =
-        small.into_iter().map(|(payload, chunk, records)| (payload, (chunk, records))).unzip();
+    let (payloads, rows): (Vec<_>, Vec<_>) = small.into_iter().unzip();
     let parts = payloads.iter().zip(rows);
     let parts: Vec<_> = parts
-        .map(|(payload, (chunk, records))| Part { payload, index: 0, chunk, records })
+        .map(|((payload, _), (chunk, records))| Part { payload, index: 0, chunk, records })
         .collect();
     let ends = rows::write_and_commit(run, &parts).await;
 
-    for (payload, end) in payloads.iter().zip(ends) {
+    for ((payload, object), end) in payloads.iter().zip(ends) {
         let pending = &payload.pending;
         match end.map(|end| end.chunk) {
             Ok(head) if pending.is_obsolete(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
             Ok(head) if head.is_read() && head.is_closed(0) => {
-                finished.push(Finished::processed(payload))
+                finished.push(Finished::processed(payload, Some(object.clone())))
             }
             Ok(_) => work = Work::Remains,
             Err(error) => work &= run.reporter.failed(Some(pending.key.request.id), error),
@@ -122,7 +121,8 @@ async fn open(
     match read(&manifest, &object).await {
         Ok(Some((mut records, summary))) => {
             records.retain(|(row, _)| head.state(*row) == RowState::Waiting);
-            opened.small.push((Payload::new(run, pending, manifest, summary), head, records));
+            let payload = Payload::new(run, pending, manifest, summary);
+            opened.small.push(((payload, object), (head, records)));
         }
         Ok(None) => opened.large.push(pending.clone()),
         Err(refusal) if refusal.code == RequestCode::InflatedTooLarge => {

@@ -32,9 +32,10 @@ pub async fn follow(
         let work = async {
             let mut report = DatasetReport::default();
             let (folder, selection) = (dataset.name.as_str(), &options.selection);
-            let backlog = &measure(deployment, folder, options, &run.control, &mut report).await;
+            let mut backlog = measure(deployment, folder, options, &run.control, &mut report).await;
             run.reporter.update(|empty| *empty = report);
-            Payloads { run: &run, lease: &lease, selection, backlog }.work_off().await
+            *run.counted_page.lock() = backlog.only_page.take();
+            Payloads { run: &run, lease: &lease, selection, backlog: &backlog }.work_off().await
         };
         lease.during(work).await
     };

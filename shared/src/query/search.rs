@@ -12,6 +12,7 @@ use super::{
     receipts::{listed_receipt, note_switches},
 };
 use crate::{
+    archive,
     deployment::Deployment,
     model::{
         ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
@@ -20,7 +21,7 @@ use crate::{
     run::Selection,
     store::{
         Class, StoreError,
-        bucket::keys::{ChunkKey, PENDING, PayloadKey, SetAside, archive_prefix},
+        bucket::keys::{ChunkKey, PENDING, PayloadKey, SetAside},
     },
 };
 
@@ -47,12 +48,8 @@ pub async fn locate(
     let mut found = with_receipt(deployment, id).await?;
     for dataset in deployment.settings.dataset_names() {
         if found.is_none() {
-            found = deployment
-                .stores
-                .bucket()
-                .find_under(&archive_prefix(dataset), id)
-                .await?
-                .map(|(key, _)| key.request);
+            let archived = archive::find(deployment.stores.bucket(), dataset, id).await?;
+            found = archived.map(|archived| archived.request);
         }
     }
     Ok(found)

@@ -1,6 +1,9 @@
 //! Puts archived payloads back under `pending/`, each as a new request that names its original.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
@@ -10,23 +13,27 @@ use super::{
     walk::{Action, Walk},
 };
 use crate::{
+    archive::{self, Archived},
     deployment::DatasetRun,
     model::ids::{CopyId, RequestId, RequestRef},
-    payload::Waivers,
+    payload::{Manifest, Waivers},
     run::{
         Budget, Run, Selection, Work,
-        concurrently::{STORE_CALLS, any_order},
+        concurrently::{STORE_CALLS, any_order, in_order},
     },
     store::{
         StoreError,
-        bucket::keys::{ChunkKey, PayloadKey, SetAside, archive_prefix},
+        bucket::keys::{ChunkKey, PayloadKey, SetAside},
     },
 };
+
+/// Groups of the archive that are in memory together.
+const OBJECTS_AT_ONCE: usize = 64;
 
 pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreError> {
     run.writer.read_switches().await?;
     if options.dry_run {
-        let count = |_, _| async {
+        let count = |_| async {
             run.reporter.update(|report| report.requests += 1);
             Ok(Work::Done)
         };
@@ -36,22 +43,17 @@ pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreEr
     if !run.dataset.schema.version.is_empty() {
         // Older than any of the replays, whose rows then replace what this leaves.
         let generation = RequestId::new(&run.clock);
-        work &=
-            each_archived(run, options, |key, size| rerank::correct(run, key, size, generation))
-                .await?;
+        work &= each_archived(run, options, |it| rerank::correct(run, it, generation)).await?;
     }
     let replays = &Mutex::new(BTreeMap::new());
-    let queue = |key: PayloadKey, size, id| async move {
-        let replay = replay_one(run, &key, size, id, options).await?;
-        replays.lock().extend(replay.map(|id| (key.request.id, id)));
+    let queue = |original: Archived, id| async move {
+        let replay = replay_one(run, &original, id, options).await?;
+        replays.lock().extend(replay.map(|id| (original.request.id, id)));
         Ok(Work::Done)
     };
     work &= match run.dataset.snapshot {
         Some(_) => newest_first(run, options, queue).await?,
-        None => {
-            each_archived(run, options, |key, size| queue(key, size, RequestId::new(&run.clock)))
-                .await?
-        }
+        None => each_archived(run, options, |it| queue(it, RequestId::new(&run.clock))).await?,
     };
     let replays = std::mem::take(&mut *replays.lock());
     Ok(work & discard_earlier_replays(run, options, &replays).await?)
@@ -62,23 +64,23 @@ pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreEr
 async fn newest_first<F: Future<Output = Result<Work, StoreError>> + Send>(
     run: &DatasetRun<'_>,
     options: &Run,
-    queue: impl Fn(PayloadKey, u64, RequestId) -> F + Sync,
+    queue: impl Fn(Archived, RequestId) -> F + Sync,
 ) -> Result<Work, StoreError> {
     let all = &Mutex::new(Vec::new());
-    let note = |key, size| async move {
-        all.lock().push((key, size));
+    let note = |archived: Archived| async move {
+        all.lock().push(archived.without_payload());
         Ok(Work::Done)
     };
     let mut work = each_archived(run, options, note).await?;
     let mut all = std::mem::take(&mut *all.lock());
-    all.sort_by_key(|(key, _)| Reverse(key.request.id));
+    all.sort_by_key(|archived| Reverse(archived.request.id));
     // Runs take replays in the order of their ids.
     for batch in all.chunks(STORE_CALLS) {
         let (mut ids, mut calls) =
             (Vec::from_iter(batch.iter().map(|_| RequestId::new(&run.clock))), Vec::new());
         ids.sort();
-        for ((key, size), id) in batch.iter().zip(ids) {
-            let (original, call) = (key.request.id, queue(key.clone(), *size, id));
+        for (archived, id) in batch.iter().zip(ids) {
+            let (original, call) = (archived.request.id, queue(archived.clone(), id));
             calls.push(async move {
                 call.await.unwrap_or_else(|error| run.reporter.failed(Some(original), error))
             });
@@ -88,34 +90,36 @@ async fn newest_first<F: Future<Output = Result<Work, StoreError>> + Send>(
     Ok(work)
 }
 
+/// Visits each selected request once.
 async fn each_archived<F: Future<Output = Result<Work, StoreError>> + Send>(
     run: &DatasetRun<'_>,
     options: &Run,
-    visit: impl Fn(PayloadKey, u64) -> F + Sync,
+    visit: impl Fn(Archived) -> F + Sync,
 ) -> Result<Work, StoreError> {
-    let (selection, mut work, visit) = (&options.selection, Work::Done, &visit);
-    let mut pages =
-        run.bucket.list(archive_prefix(&run.dataset.name)).after(selection.first_id()).pages();
+    let (selection, visit) = (&options.selection, &visit);
+    let (mut work, mut seen) = (Work::Done, HashSet::new());
+    let mut pages = archive::objects(run.bucket, &run.dataset.name, selection);
     while let Some(page) = pages.try_next().await? {
-        let archived = page
-            .objects
-            .iter()
-            .filter_map(|object| Some((PayloadKey::parse(&object.key)?, object.size)));
-        let archived = Vec::from_iter(archived);
-        let last = archived.last().map(|(key, _)| key.request.id);
-        let selected = archived.into_iter().filter(|(PayloadKey { request, .. }, _)| {
-            selection.has(request)
-                && !super::is_left_out(run, options, request.id)
-                && !super::is_too_old(run, options, request.id)
-        });
-        let visits = selected.map(|(key, size)| async move {
-            let id = key.request.id;
-            visit(key, size).await.unwrap_or_else(|error| run.reporter.failed(Some(id), error))
-        });
-        work &= Work::from_iter(any_order(STORE_CALLS, visits).await);
-        // The listing starts at the first that is selected.
-        if selection.request.is_some() || selection.end_id().is_some_and(|end| last >= Some(end)) {
-            break;
+        for objects in page.chunks(OBJECTS_AT_ONCE) {
+            let reads = objects.iter().map(|it| archive::requests_in(run.bucket, it, selection));
+            let mut selected = Vec::new();
+            for (object, found) in objects.iter().zip(in_order(STORE_CALLS, reads).await) {
+                selected.extend(found.unwrap_or_else(|error| {
+                    run.reporter.problem(None, format_args!("{}: {error}", object.key));
+                    work = Work::Remains;
+                    Vec::new()
+                }));
+            }
+            selected.retain(|Archived { request, .. }| {
+                seen.insert(request.id)
+                    && !super::is_left_out(run, options, request.id)
+                    && !super::is_too_old(run, options, request.id)
+            });
+            let visits = selected.into_iter().map(|archived| async move {
+                let id = archived.request.id;
+                visit(archived).await.unwrap_or_else(|error| run.reporter.failed(Some(id), error))
+            });
+            work &= Work::from_iter(any_order(STORE_CALLS, visits).await);
         }
     }
     Ok(work)
@@ -123,23 +127,22 @@ async fn each_archived<F: Future<Output = Result<Work, StoreError>> + Send>(
 
 async fn replay_one(
     run: &DatasetRun<'_>,
-    original: &PayloadKey,
-    size: u64,
+    original: &Archived,
     id: RequestId,
     options: &Run,
 ) -> Result<Option<RequestId>, StoreError> {
-    let Some(mut manifest) = run.bucket.manifest(&original.archived()).await? else {
-        return Ok(None);
+    let as_a_replay = |mut manifest: Manifest| {
+        manifest.replay_of = Some(original.request.id);
+        // What was allowed for the original was allowed for the table as it was then.
+        let cancelled = run.writer.is_cancelled(original.request.id);
+        manifest.waivers = Waivers { age: options.force, max_deleted: false, cancelled };
+        manifest
     };
-    manifest.replay_of = Some(original.request.id);
-    // What was allowed for the original was allowed for the table as it was then.
-    let cancelled = run.writer.is_cancelled(original.request.id);
-    manifest.waivers = Waivers { age: options.force, max_deleted: false, cancelled };
     let replay = PayloadKey {
         request: RequestRef { id, ..original.request.clone() },
         copy_id: CopyId::REPLAY,
     };
-    if !run.bucket.copy(&original.archived(), &replay.pending(), size, Some(&manifest)).await? {
+    if !original.copy_to(run.bucket, &replay.pending(), as_a_replay).await? {
         return Ok(None);
     }
     run.reporter.finished(id);

@@ -4,13 +4,13 @@
 //! before it. So every selected payload's ranks are corrected before any is queued.
 
 use crate::{
+    archive::Archived,
     deployment::DatasetRun,
     mapping::{Item, Mapper, RequestContext},
     model::ids::{RequestId, RequestRef},
     run::Work,
     snapshot::Claim,
-    store::{StoreError, bucket::keys::PayloadKey},
-    stored_body::StoredBody,
+    store::StoreError,
 };
 
 const ROWS_AT_ONCE: usize = 500;
@@ -18,13 +18,11 @@ const BYTES_AT_ONCE: usize = 1 << 20;
 
 pub async fn correct(
     run: &DatasetRun<'_>,
-    original: PayloadKey,
-    size: u64,
+    original: Archived,
     generation: RequestId,
 ) -> Result<Work, StoreError> {
-    let (key, request) =
-        (original.archived(), RequestRef { id: generation, ..original.request.clone() });
-    let Some((mut body, context)) = StoredBody::open(run.bucket, &key, size, request).await? else {
+    let request = RequestRef { id: generation, ..original.request.clone() };
+    let Some((mut body, context)) = original.open(run.bucket, request).await? else {
         return Ok(Work::Done);
     };
     let context = RequestContext { replay_of: Some(original.request.id), ..context };

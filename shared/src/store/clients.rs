@@ -1,13 +1,15 @@
 //! Builds the SDK clients, with every time-out and retry rule stated.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, retry::RetryConfig,
     stalled_stream_protection::StalledStreamProtectionConfig, timeout::TimeoutConfig,
 };
 use aws_sdk_s3::config::{
-    Credentials, IdentityCache, ResponseChecksumValidation, retry::RetryPartition,
+    Credentials, IdentityCache, RequestChecksumCalculation, ResponseChecksumValidation,
+    endpoint::{DefaultResolver, Endpoint, EndpointFuture, Params, ResolveEndpoint},
+    retry::RetryPartition,
 };
 use aws_types::service_config::ServiceConfigKey;
 
@@ -109,9 +111,29 @@ macro_rules! client {
     }};
 }
 
+/// S3's rules are run once, and not for each key: every call of a client goes to one bucket.
+#[derive(Debug, Default)]
+struct FirstEndpoint(OnceLock<Endpoint>);
+
+impl ResolveEndpoint for FirstEndpoint {
+    fn resolve_endpoint<'a>(&'a self, params: &'a Params) -> EndpointFuture<'a> {
+        if let Some(endpoint) = self.0.get() {
+            return EndpointFuture::ready(Ok(endpoint.clone()));
+        }
+        EndpointFuture::new(async move {
+            let endpoint =
+                ResolveEndpoint::resolve_endpoint(&DefaultResolver::new(), params).await?;
+            Ok(self.0.get_or_init(|| endpoint).clone())
+        })
+    }
+}
+
 pub(super) fn s3(config: &SdkConfig, environment: &Environment) -> aws_sdk_s3::Client {
     let builder = client!(aws_sdk_s3, "S3", config, environment, Role::Bucket)
         .force_path_style(endpoint(config, environment, "S3").is_some())
+        .endpoint_resolver(FirstEndpoint::default())
+        // The signature already covers the body's SHA-256, which S3 checks.
+        .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
         .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
     aws_sdk_s3::Client::from_conf(builder.build())
 }

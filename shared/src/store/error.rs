@@ -105,6 +105,11 @@ impl StoreError {
         )
     }
 
+    /// Whether the same call is worth making again.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self.class, Class::Throttled | Class::Transient)
+    }
+
     pub(crate) fn is_denied(&self) -> bool {
         self.code.starts_with("AccessDenied") || self.code == "HTTP 403"
     }

@@ -88,9 +88,7 @@ impl Stores {
         let key = || (table.schema.keys[0].name.as_str(), table.probe_key());
         // The data tables' client leaves trying again to its caller.
         let trial = || try_on_item(table.client, table.name(), key(), action);
-        let may_pass =
-            |error: &StoreError| matches!(error.class, Class::Throttled | Class::Transient);
-        trial.retry(backoff::throttled_write()).when(may_pass).await
+        trial.retry(backoff::throttled_write()).when(StoreError::may_pass).await
     }
 
     pub async fn try_invoking(&self, function: &str) -> Result<(), StoreError> {

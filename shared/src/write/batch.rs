@@ -69,16 +69,8 @@ impl<'a> BatchWriter<'a> {
     }
 
     async fn write_batch<'r>(&self, rows: &[&'r Row<'r>], guess: &Guess<'_>) -> Rows<'r> {
-        let (mut members, mut statements, mut left) = (Rows::new(), Vec::new(), Rows::new());
-        for &row in rows {
-            match self.table.statement(guess.kind, &row.item) {
-                Some(statement) => {
-                    members.push(row);
-                    statements.push(statement);
-                }
-                None => left.push(row),
-            }
-        }
+        let mut batch = self.table.batch(guess.kind);
+        let (members, mut left): (Rows, Rows) = rows.iter().partition(|row| batch.add(&row.item));
         if members.is_empty() || guess.permit.has_lapsed() {
             return rows.into();
         }
@@ -89,7 +81,7 @@ impl<'a> BatchWriter<'a> {
 
         let Some(sent) = guess.permit.send() else { return rows.into() };
         let mut tally = Tally::default();
-        match self.table.write_batch(statements).await {
+        match self.table.write_batch(&batch).await {
             Err(error) => {
                 sent.answered([&error].into_iter());
                 self.note_failure(&error);

@@ -70,10 +70,7 @@ impl<'a> Failures<'a> {
             let sent_at = Instant::now();
             self.table.probe().await.map(|()| sent_at)
         };
-        let may_pass = |error: &StoreError| {
-            matches!(error.class, Class::Transient | Class::Throttled)
-                && started.elapsed() < PATIENCE
-        };
+        let may_pass = |error: &StoreError| error.may_pass() && started.elapsed() < PATIENCE;
         *probed_at = Some(probe.retry(backoff::table_check()).when(may_pass).await?);
         Ok(())
     }

@@ -51,7 +51,7 @@ async fn a_kill_at_any_call_leaves_one_request_also_if_the_settings_then_change(
                 "call {target}"
             );
             assert_eq!(
-                (app.stores.keys("inbox/").await.len(), app.stores.keys("archive/").await.len()),
+                (app.stores.keys("inbox/").await.len(), app.stores.archived().await.len()),
                 (0, 1)
             );
             app.assert_drained().await;

@@ -1,6 +1,12 @@
 //! A kill before and after every store call of one request's life.
 
-use forebay_tests::{App, DATASET, enveloped, faults::INTERNAL, records};
+use std::collections::BTreeMap;
+
+use forebay_tests::{
+    App, DATASET, enveloped,
+    faults::{Fault, INTERNAL},
+    records,
+};
 use serde_json::Value;
 
 use crate::{Kill, kill_at_every_call, wait, within};
@@ -88,7 +94,7 @@ async fn live(shape: Shape, mut kill: Kill) -> bool {
         [1],
         "{context}"
     );
-    assert_eq!(app.stores.keys("archive/").await.len(), 1, "{context}");
+    assert_eq!(app.stores.archived().await.len(), 1, "{context}");
     app.assert_drained().await;
 
     assert_eq!(
@@ -114,4 +120,31 @@ async fn no_kill_loses_a_row() {
 #[ignore = "slow without optimisation"]
 async fn no_kill_loses_a_row_of_a_request_of_several_chunks_and_ranges_with_a_shared_envelope() {
     kill_everywhere(Shape { rows: 520, envelope_bytes: 20_000, padding: 8300 }).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_loses_a_payload_or_a_receipt_of_a_group() {
+    kill_at_every_call(15, async |mut kill| {
+        let (app, context, mut bodies) =
+            (App::start(DATASET).await, format!("{kill:?}"), BTreeMap::new());
+        let mut send =
+            async |row| bodies.insert(app.send(records([row])).await, records([row]).into_bytes());
+        for row in 0..3 {
+            send(row).await;
+        }
+        app.faults.set(move |_| kill.strikes().unwrap_or(Fault::None));
+        let was_killed = app.killable(app.process()).await.is_none();
+        app.faults.clear();
+        send(3).await;
+        wait(60).await;
+        app.process().await;
+
+        assert_eq!(app.stores.archived().await, bodies, "{context}");
+        for id in bodies.keys() {
+            assert_eq!(app.summary(id).await, "completed: 1 written", "{context}");
+        }
+        assert_eq!(app.operator.replay(&within(60)).await.datasets["d"].requests, 4, "{context}");
+        was_killed
+    })
+    .await;
 }

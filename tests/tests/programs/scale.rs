@@ -116,7 +116,7 @@ async fn twenty_thousand_pending_requests_are_all_drained() {
 
         println!("{requests} requests drained in {:.1?}, by {runs} runs", began.elapsed());
         assert_eq!(dev.item_count().await, 2 * requests);
-        assert_eq!(dev.stores.keys("archive/").await.len(), requests);
+        assert_eq!(dev.stores.archived().await.len(), requests);
         assert_small("process", &process);
     }
 }

@@ -75,7 +75,7 @@ async fn commands_find_a_stack_by_its_outputs_and_use_its_deployed_settings() {
     let id = sent["requestId"].as_str().unwrap();
     assert_eq!(operator.json(&format!("status {id} --stack shop")).await["status"], "completed");
     assert_eq!(dev.item_count().await, 3);
-    assert_eq!(dev.stores.keys("archive/").await.len(), 1);
+    assert_eq!(dev.stores.archived().await.len(), 1);
 }
 
 #[tokio::test]

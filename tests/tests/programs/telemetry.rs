@@ -76,7 +76,8 @@ fn metrics_in_the_template() -> BTreeSet<String> {
         }
     }
     assert!(!names.is_empty());
-    let body = TEMPLATE["Resources"]["Dashboard"]["Properties"]["DashboardBody"].as_str().unwrap();
+    let body =
+        TEMPLATE["Resources"]["StackDashboard"]["Properties"]["DashboardBody"].as_str().unwrap();
     let dashboard: Value = serde_json::from_str(body).unwrap();
     let widgets = dashboard["widgets"].as_array().unwrap().iter();
     let metrics = widgets.filter_map(|widget| widget["properties"]["metrics"].as_array()).flatten();

@@ -113,6 +113,12 @@ impl World {
         let mut weather = Weather::new(Rng::with_seed(self.draw(u64::MAX)), false, Vec::new());
         let mut random = Rng::with_seed(self.draw(u64::MAX));
         app.faults.set(move |call| match call.actor {
+            _ if !is_calm
+                && matches!(call.store, Store::Receiver | Store::Bus)
+                && random.bool() =>
+            {
+                Fault::ServerError
+            }
             Actor::Process if !is_calm => weather.fault_for(call),
             // A run is slow to leave, so that rings meet it at the door.
             _ if call.json["Item"]["pk"]["S"] == "doorbell" => {
@@ -136,12 +142,13 @@ impl World {
 
     /// The table has a row for each that a notice calls written, and no fewer once it is finished.
     async fn check(&self, heard: &Heard) {
-        let keys =
-            [self.app.stores.keys("pending/d/").await, self.app.stores.keys("archive/").await];
-        let (rows, items) = (&heard.json["data"]["rows"], self.app.stores.items().await);
-        let key = keys.iter().flatten().find(|key| key.contains(heard.request_id())).unwrap();
-        let records: Vec<Value> =
-            serde_json::from_slice(&self.app.stores.object(key).await).unwrap();
+        let (stores, id) = (&self.app.stores, heard.request_id());
+        let body = match stores.keys("pending/d/").await.iter().find(|key| key.contains(id)) {
+            Some(key) => stores.object(key).await,
+            None => stores.archived().await.remove(id).unwrap(),
+        };
+        let records: Vec<Value> = serde_json::from_slice(&body).unwrap();
+        let (rows, items) = (&heard.json["data"]["rows"], stores.items().await);
         let is_there = |record: &&Value| {
             record["id"].as_str().is_some_and(|id| items.contains_key(&format!("{id}/1")))
         };

@@ -213,7 +213,7 @@ impl Auditor {
         app.assert_drained().await;
         assert_eq!(now.table, model.table(&self.read));
 
-        let archive = app.stores.keys("archive/").await;
+        let archive = app.stores.archived().await;
         assert_eq!(archive.len(), self.read.len());
         let lines = app.stores.lines("rejected/").await;
         for line in &lines {
@@ -221,13 +221,11 @@ impl Auditor {
         }
         let mut kept_payloads = 0;
         for request in &model.requests {
-            let (Request { dataset, id, .. }, copies) = (request, now.rejected_copies(request));
+            let (Request { id, .. }, copies) = (request, now.rejected_copies(request));
             if self.read.contains(id) {
-                let prefix = format!("archive/{dataset}/{id}.");
-                let key = archive.iter().find(|key| key.starts_with(&prefix)).unwrap();
                 // A redelivery differs in the white space at its end.
-                let archived = app.stores.object(key).await;
-                let is_redelivery = archived != request.body;
+                let archived = &archive[id];
+                let is_redelivery = *archived != request.body;
                 self.paths.extend(is_redelivery.then_some(Path::RedeliveryGaveRows));
                 assert!(archived.trim_ascii_end() == request.body, "the archive has changed {id}");
                 assert_bad_rows_are_kept(model, request, &lines);

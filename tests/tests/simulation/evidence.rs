@@ -103,6 +103,7 @@ impl Witness {
             ("PutObject", [key]) if key.starts_with("rejected/") && key.ends_with(".jsonl") => {
                 self.see_rejected_rows(str::from_utf8(&entry.body).unwrap());
             }
+            ("PutObject", [key]) if key.ends_with(".zip") => self.note(Path::GroupArchived, true),
             ("PutObject", [key]) if *actor == Actor::Receive => self.see_post(key),
             _ => {}
         }
@@ -179,7 +180,9 @@ impl Witness {
             return;
         }
         if operation == "PutItem" && answer.status == 200 {
-            self.see_commit(entry);
+            self.see_commit(entry, &json["Item"]);
+        } else if operation == "BatchExecuteStatement" && answer.status == 200 {
+            self.see_commits_together(entry, answer);
         } else if operation == "PutItem" {
             // A commit that the SDK sends again meets itself.
             let is_resent = self.commits.contains(json["Item"]["chunk"]["S"].as_str().unwrap());
@@ -194,8 +197,28 @@ impl Witness {
         }
     }
 
-    fn see_commit(&mut self, entry: &Entry) {
-        let text = |name: &str| entry.call.json["Item"][name]["S"].as_str().unwrap();
+    fn see_commits_together(&mut self, entry: &Entry, answer: &Answer) {
+        // The fault layer has left some statements out of this answer.
+        if matches!(entry.fault, Fault::Inside200(_)) {
+            return;
+        }
+        let replies: Value = serde_json::from_slice(&answer.body).unwrap();
+        for (index, statement) in
+            entry.call.json["Statements"].as_array().unwrap().iter().enumerate()
+        {
+            let is_stored = replies["Responses"][index]["Error"].is_null();
+            self.note(Path::CommittedTogether, is_stored);
+            self.note(Path::InsertRefused, !is_stored);
+            let names = statement["Statement"].as_str().unwrap().split('\'').skip(1).step_by(2);
+            let values = statement["Parameters"].as_array().unwrap().iter().cloned();
+            if is_stored {
+                self.see_commit(entry, &Value::from_iter(names.zip(values)));
+            }
+        }
+    }
+
+    fn see_commit(&mut self, entry: &Entry, item: &Value) {
+        let text = |name: &str| item[name]["S"].as_str().unwrap();
         self.commits.insert(text("chunk").into());
         let chunk: Value = serde_json::from_str(text("chunk")).unwrap();
         self.note(Path::LaterChunk, text("pk").starts_with("chunks#"));

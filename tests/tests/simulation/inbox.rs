@@ -134,13 +134,14 @@ impl World {
         assert_eq!(app.stores.keys("inbox/").await, [""; 0]);
         app.assert_drained().await;
         let (mut requests, items) = (BTreeMap::new(), app.stores.items().await);
-        let kept = [app.stores.keys("archive/").await, app.stores.keys("rejected/").await].concat();
+        let (archived, rejected) =
+            (app.stores.archived().await, app.stores.keys("rejected/").await);
         for receipt in app.receipts().await {
-            let key = kept
-                .iter()
-                .find(|key| key.contains(&receipt.request_id.to_string()))
-                .expect("its file is kept");
-            let (stored, name) = (app.stores.object(key).await, receipt.source.unwrap());
+            let (id, name) = (receipt.request_id.to_string(), receipt.source.unwrap());
+            let stored = match rejected.iter().find(|key| key.contains(&id)) {
+                Some(key) => app.stores.object(key).await,
+                None => archived.get(&id).expect("its file is kept").clone(),
+            };
             let file = file_of(stored.clone());
             assert_eq!(stored, body(&name, file).into_bytes());
             assert_eq!(

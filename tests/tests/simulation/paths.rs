@@ -22,6 +22,11 @@ paths! {
     ReplyLost,
     CallLandedLate,
     CommitConflict,
+    /// Several first commits shared a call.
+    CommittedTogether,
+    /// One of them found a chunk there.
+    InsertRefused,
+    GroupArchived,
     LeaseRefused,
     /// A run named a payload in its lease, after its predecessor died.
     PayloadTakenAlone,

@@ -53,7 +53,7 @@ async fn failed_rows_are_filed_and_a_retry_lands_them_without_touching_newer_one
     assert_eq!(app.summary(&id).await, "completed: 59 written, 1 superseded");
     let items = app.stores.items().await;
     assert_eq!((&items["row-7/1"]["n"], &items["row-30/1"]["n"]), (&json!(7), &json!(-1)));
-    assert_eq!(app.stores.keys("archive/d/").await.len(), 2);
+    assert_eq!(app.stores.archived().await.len(), 2);
     app.assert_drained().await;
 }
 
@@ -275,7 +275,7 @@ async fn a_replay_repairs_values_and_a_wrongly_high_version_and_leaves_newer_row
     let items = app.stores.items().await;
     assert_eq!((&items["a/1"]["rev"], &items["a/1"]["size"]), (&json!(2), &json!(5)));
     assert_eq!(items["b/1"]["size"], 7, "the same version, and it arrived later than the original");
-    assert_eq!(app.stores.keys("archive/").await.len(), 2, "a replay is not archived again");
+    assert_eq!(app.stores.archived().await.len(), 2, "a replay is not archived again");
     app.assert_drained().await;
 }
 

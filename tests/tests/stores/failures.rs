@@ -166,7 +166,7 @@ async fn errors_inside_a_200_are_never_taken_for_success() {
         assert_only_pending(&app, 1).await;
         app.faults.clear();
         app.process().await;
-        assert_eq!(app.stores.keys("archive/").await.len(), 1);
+        assert_eq!(app.stores.archived().await.len(), 1);
         app.assert_drained().await;
     }
 }

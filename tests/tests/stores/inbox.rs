@@ -37,10 +37,7 @@ async fn each_file_becomes_one_request_in_the_format_that_its_name_says() {
     );
     receipts.sort();
     assert_eq!(receipts, files.map(|(name, _)| format!("{name} acme completed")));
-    assert_eq!(
-        (app.stores.keys("inbox/").await.len(), app.stores.keys("archive/").await.len()),
-        (0, 4)
-    );
+    assert_eq!((app.stores.keys("inbox/").await.len(), app.stores.archived().await.len()), (0, 4));
     app.assert_drained().await;
 }
 

@@ -3,6 +3,7 @@
 
 mod accepting;
 mod advice;
+mod archive;
 mod commit;
 mod console;
 mod deletes;

@@ -273,7 +273,7 @@ async fn redeliver_with_a_kill(target: usize, kill: Fault) -> bool {
         assert_eq!((id, app.summary(id).await.as_str()), (&ids[0], "completed: 1 written"));
     }
     assert_eq!(item_keys(&app).await, ["a/1"], "call {target}");
-    assert_eq!(app.stores.keys("archive/").await.len(), 1, "call {target}");
+    assert_eq!(app.stores.archived().await.len(), 1, "call {target}");
     app.assert_drained().await;
     is_killed
 }

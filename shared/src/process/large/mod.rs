@@ -95,7 +95,7 @@ async fn work_on(run: &DatasetRun<'_>, pending: &Pending, turn: Turn<'_>) -> Res
                 return Ok(cut_short);
             }
             run.ledger.set_expiry(&pending.key.request).await?;
-            Finished::processed(&payload)
+            Finished::processed(&payload, None)
         }
     };
     Ok(TurnEnd::Left(finish::archive_and_delete(run, vec![finished]).await?))

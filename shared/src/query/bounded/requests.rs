@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Bounded, PENDING_OBJECTS};
 use crate::{
+    archive,
     model::{
         ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
         receipt::{Receipt, Status},
@@ -21,7 +22,7 @@ use crate::{
     },
     store::{
         StoreError,
-        bucket::keys::{PayloadKey, archive_prefix, pending_prefix},
+        bucket::keys::{PayloadKey, pending_prefix},
         state::chunk::{Chunk, chunks_of},
     },
 };
@@ -183,8 +184,7 @@ impl Bounded<'_> {
             request = with_head(self.0, self.pairs_of(dataset), id).await?;
         }
         if request.is_none() {
-            request =
-                bucket.find_under(&archive_prefix(dataset), id).await?.map(|(key, _)| key.request);
+            request = archive::find(bucket, dataset, id).await?.map(|found| found.request);
         }
         let Some(request) = request else { return Ok(None) };
         let mut found = receipt(self.0, &request).await?;

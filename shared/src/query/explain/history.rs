@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{Inquiry, Provenance};
 use crate::{
+    archive,
     mapping::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
     model::{ids::RequestId, receipt::RowState},
     payload::Record,
@@ -19,8 +20,7 @@ use crate::{
         Class, StoreError,
         bucket::{
             keys::{
-                ChunkKey, Content, PayloadKey, SetAside, SetAsideKey, archive_prefix,
-                pending_prefix,
+                ChunkKey, Content, GroupKey, PayloadKey, SetAside, SetAsideKey, pending_prefix,
             },
             listing::Listed,
         },
@@ -57,17 +57,18 @@ impl Inquiry<'_> {
     ) -> Result<(Vec<Candidate>, Vec<String>), StoreError> {
         let (name, mut rows, mut unread) =
             (&self.dataset.name, BTreeMap::<_, Candidate>::new(), Vec::new());
+        let bucket = self.deployment.stores.bucket();
+        let all_under = |folder| bucket.list(folder).pages().map_ok(|page| page.objects).boxed();
         // In the order in which rows move, so that none slips past.
-        for folder in [
-            pending_prefix(name),
-            archive_prefix(name),
-            SetAside::Failed.prefix(name),
-            SetAside::Rejected.prefix(name),
+        for mut pages in [
+            all_under(pending_prefix(name)),
+            archive::objects(bucket, name, selection),
+            all_under(SetAside::Failed.prefix(name)),
+            all_under(SetAside::Rejected.prefix(name)),
         ] {
-            let mut pages = self.deployment.stores.bucket().list(folder).pages();
             while let Some(page) = pages.try_next().await? {
-                let reads = page.objects.iter().map(|object| self.rows_in(object, selection));
-                for (object, found) in page.objects.iter().zip(in_order(STORE_CALLS, reads).await) {
+                let reads = page.iter().map(|object| self.rows_in(object, selection));
+                for (object, found) in page.iter().zip(in_order(STORE_CALLS, reads).await) {
                     let found = match found {
                         Err(error) if error.class == Class::Unreadable => {
                             unread.push(object.key.clone());
@@ -107,15 +108,30 @@ impl Inquiry<'_> {
                     found.extend(self.candidate(&context, kept.row, &kept.record).await?);
                 }
             }
-        } else if let Some(request) = payload.filter(|request| selection.has(request))
-            && let Some((mut body, context)) =
-                StoredBody::open(bucket, &object.key, object.size, request).await?
-        {
-            while let Some((row, record)) = body.next().await? {
-                found.extend(self.candidate(&context, row, &record).await?);
+        } else if GroupKey::parse(&object.key).is_some() {
+            for member in archive::requests_in(bucket, object, selection).await? {
+                found.extend(
+                    self.rows_of(member.open(bucket, member.request.clone()).await?).await?,
+                );
             }
-            found.iter_mut().for_each(|row| row.from.source.clone_from(&body.manifest.source));
+        } else if let Some(request) = payload.filter(|request| selection.has(request)) {
+            let opened = StoredBody::open(bucket, &object.key, object.size, request).await?;
+            found = self.rows_of(opened).await?;
         }
+        Ok(found)
+    }
+
+    async fn rows_of(
+        &self,
+        payload: Option<(StoredBody<'_>, RequestContext)>,
+    ) -> Result<Vec<Candidate>, StoreError> {
+        let (Some((mut body, context)), mut found) = (payload, Vec::new()) else {
+            return Ok(Vec::new());
+        };
+        while let Some((row, record)) = body.next().await? {
+            found.extend(self.candidate(&context, row, &record).await?);
+        }
+        found.iter_mut().for_each(|row| row.from.source.clone_from(&body.manifest.source));
         Ok(found)
     }
 

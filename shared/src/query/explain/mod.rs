@@ -12,14 +12,14 @@ use super::{
     search::with_receipt,
 };
 use crate::{
+    archive,
     config::Dataset,
     deployment::Deployment,
-    mapping::{KeyHash, spelled_version, tag::Tag},
+    mapping::{KeyHash, RequestContext, spelled_version, tag::Tag},
     model::ids::{RequestId, SenderName},
     run::Selection,
     store::{
         StoreError,
-        bucket::keys::{archive_prefix, pending_prefix},
         state::{scopes::ScopeId, switches::Switches},
     },
     stored_body::StoredBody,
@@ -118,6 +118,20 @@ pub async fn explain(
     })
 }
 
+impl Provenance {
+    async fn with_what_is_in(
+        mut self,
+        (mut body, context): (StoredBody<'_>, RequestContext),
+    ) -> Result<Self, StoreError> {
+        (self.sender, self.source) = (Some(context.request.sender), body.manifest.source.clone());
+        while self.row.is_some() && self.line.is_none() {
+            let Some((row, record)) = body.next().await? else { break };
+            self.line = record.line.filter(|_| self.row == Some(row));
+        }
+        Ok(self)
+    }
+}
+
 impl Inquiry<'_> {
     /// What the tag itself says.
     fn provenance(&self, id: RequestId, tag: Option<&Tag>) -> Provenance {
@@ -143,22 +157,17 @@ impl Inquiry<'_> {
         let Some(parts) = tag.and_then(Tag::parts) else { return Ok(None) };
         let (bucket, mut found) =
             (self.deployment.stores.bucket(), self.provenance(parts.origin, tag));
-        for folder in [pending_prefix(&self.dataset.name), archive_prefix(&self.dataset.name)] {
-            let Some((key, object)) = bucket.find_under(&folder, parts.origin).await? else {
-                continue;
-            };
-            found.sender = Some(key.request.sender.clone());
-            let Some((mut body, _)) =
+        let name = &self.dataset.name;
+        if let Some((key, object)) = bucket.find_pending_object(name, parts.origin).await?
+            && let Some(opened) =
                 StoredBody::open(bucket, &object.key, object.size, key.request).await?
-            else {
-                continue;
-            };
-            found.source = body.manifest.source.clone();
-            while parts.row.is_some() && found.line.is_none() {
-                let Some((row, record)) = body.next().await? else { break };
-                found.line = record.line.filter(|_| parts.row == Some(row));
-            }
-            return Ok(Some(found));
+        {
+            return found.with_what_is_in(opened).await.map(Some);
+        }
+        if let Some(archived) = archive::find(bucket, name, parts.origin).await?
+            && let Some(opened) = archived.open(bucket, archived.request.clone()).await?
+        {
+            return found.with_what_is_in(opened).await.map(Some);
         }
         found.sender =
             with_receipt(self.deployment, parts.origin).await?.map(|request| request.sender);

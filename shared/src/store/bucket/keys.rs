@@ -3,12 +3,13 @@
 use std::fmt;
 
 use crate::model::{
-    ids::{CopyId, DatasetName, RequestRef},
+    ids::{CopyId, DatasetName, RequestId, RequestRef},
     receipt::RowState,
-    versions::{EARLY_RETRIES, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
+    versions::{ARCHIVE_GROUP, EARLY_RETRIES, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
 };
 
 pub const PENDING: &str = "pending/";
+pub const ARCHIVE: &str = "archive/";
 /// The one prefix whose keys others choose.
 pub const INBOX: &str = "inbox/";
 
@@ -57,7 +58,32 @@ pub fn pending_prefix(dataset: &DatasetName) -> String {
 }
 
 pub fn archive_prefix(dataset: &DatasetName) -> String {
-    format!("archive/{dataset}/")
+    format!("{ARCHIVE}{dataset}/")
+}
+
+/// `archive/<dataset>/<last id>.<first id>.v1.zip`: several small payloads. It sorts by its last
+/// request, so a listing that starts at any of them comes to it.
+pub struct GroupKey {
+    pub dataset: DatasetName,
+    pub first: RequestId,
+    pub last: RequestId,
+}
+
+impl GroupKey {
+    pub fn parse(key: &str) -> Option<Self> {
+        let [_, dataset, name] = split(key, '/')?;
+        let [last, first, _, _] = split(name, '.')?;
+        let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+        Some(Self { dataset: dataset.parse().ok()?, first, last })
+            .filter(|it| it.to_string() == key)
+    }
+}
+
+impl fmt::Display for GroupKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { dataset, first, last } = self;
+        write!(f, "{}{last}.{first}.{ARCHIVE_GROUP}.zip", archive_prefix(dataset))
+    }
 }
 
 pub fn idempotency(request: &RequestRef, key_hash: &str) -> String {

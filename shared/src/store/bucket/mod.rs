@@ -30,18 +30,25 @@ pub struct Bucket {
     pub(super) name: String,
 }
 
+#[derive(Clone)]
 pub struct Object {
     pub body: Bytes,
     pub etag: String,
-    manifest: Option<String>,
+    /// The manifest, as it is stored.
+    pub metadata: Option<String>,
 }
 
 impl Object {
     /// For a payload that was read from its start.
     pub fn manifest(&self) -> Result<Manifest, StoreError> {
-        let mut manifest = read_manifest(self.manifest.as_deref())?;
+        let mut manifest = self.stored_manifest()?;
         manifest.recognise(&self.body);
         Ok(manifest)
+    }
+
+    /// With the format that the label gave.
+    pub fn stored_manifest(&self) -> Result<Manifest, StoreError> {
+        read_manifest(self.metadata.as_deref())
     }
 }
 
@@ -75,13 +82,12 @@ impl Bucket {
     }
 
     pub async fn put_lines(&self, key: &str, lines: String) -> Result<(), StoreError> {
-        let call = self
-            .client
-            .put_object()
-            .bucket(&self.name)
-            .key(key)
-            .content_type("application/x-ndjson");
-        call.body(lines.into_bytes().into()).send().await.map_err(in_call("PutObject")).map(drop)
+        self.put(key, "application/x-ndjson", lines.into_bytes()).await
+    }
+
+    pub async fn put(&self, key: &str, media_type: &str, body: Vec<u8>) -> Result<(), StoreError> {
+        let call = self.client.put_object().bucket(&self.name).key(key).content_type(media_type);
+        call.body(body.into()).send().await.map_err(in_call("PutObject")).map(drop)
     }
 
     /// Writes only if the object has `etag`, or with none, if it is absent. False is a lost race,
@@ -89,11 +95,10 @@ impl Bucket {
     pub async fn put_if(
         &self,
         key: &str,
-        json: String,
+        body: impl Into<Bytes>,
         etag: Option<&str>,
     ) -> Result<bool, StoreError> {
-        let call =
-            self.client.put_object().bucket(&self.name).key(key).body(json.into_bytes().into());
+        let call = self.client.put_object().bucket(&self.name).key(key).body(body.into().into());
         let call = match etag {
             Some(etag) => call.if_match(etag),
             None => call.if_none_match("*"),
@@ -171,11 +176,11 @@ impl Bucket {
         let body = body.map_err(|cause| {
             StoreError::new(Class::Transient, "GetObject", "the body was cut short", cause)
         })?;
-        let manifest = reply.metadata.and_then(|mut metadata| metadata.remove(MANIFEST));
+        let metadata = reply.metadata.and_then(|mut metadata| metadata.remove(MANIFEST));
         Ok(Some(Object {
             body: body.into_bytes(),
             etag: reply.e_tag.unwrap_or_default(),
-            manifest,
+            metadata,
         }))
     }
 
@@ -228,16 +233,16 @@ impl Bucket {
         dataset: &DatasetName,
         id: RequestId,
     ) -> Result<Option<keys::PayloadKey>, StoreError> {
-        Ok(self.find_under(&keys::pending_prefix(dataset), id).await?.map(|(key, _)| key))
+        Ok(self.find_pending_object(dataset, id).await?.map(|(key, _)| key))
     }
 
-    /// The same under any folder of payloads, with the object.
-    pub async fn find_under(
+    /// The same, with the object.
+    pub async fn find_pending_object(
         &self,
-        folder: &str,
+        dataset: &DatasetName,
         id: RequestId,
     ) -> Result<Option<(keys::PayloadKey, Listed)>, StoreError> {
-        let page = self.list(format!("{folder}{id}")).top_level().await?;
+        let page = self.list(format!("{}{id}", keys::pending_prefix(dataset))).top_level().await?;
         Ok(page
             .objects
             .into_iter()

@@ -3,9 +3,12 @@
 //! A request's first chunk is under `requests#<dataset>#<sender>` and its id, which lists a
 //! sender's requests with no index to pay for. The others are under `chunks#<request id>`.
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use aws_sdk_dynamodb::{operation::query::builders::QueryFluentBuilder, types::AttributeValue};
+use aws_sdk_dynamodb::{
+    operation::query::builders::QueryFluentBuilder,
+    types::{AttributeValue, BatchStatementRequest},
+};
 
 use super::{StateTable, chunk::Chunk, key_of};
 use crate::{
@@ -42,6 +45,14 @@ fn chunk_key(key: &ChunkKey) -> Attributes {
     key_of(partition, sort)
 }
 
+fn item_of(key: &ChunkKey, chunk: &Chunk) -> Attributes {
+    let mut item = chunk_key(key);
+    item.insert("revision".into(), number(chunk.revision));
+    item.insert("chunk".into(), AttributeValue::S(to_json(chunk)));
+    item.extend(chunk.expires_at.map(|time| ("expiresAt".into(), number(time))));
+    item
+}
+
 fn chunk_from(item: &Attributes) -> Result<Chunk, StoreError> {
     let unreadable = |cause: Box<_>| StoreError::unreadable("Reading a state item", cause);
     let mut chunk: Chunk = serde_json::from_str(text_in(item, "chunk").unwrap_or_default())
@@ -72,10 +83,7 @@ impl StateTable {
 
     /// Stores the chunk if the stored one is exactly one revision behind it.
     pub async fn put_chunk(&self, key: &ChunkKey, chunk: &Chunk) -> Result<bool, StoreError> {
-        let mut item = chunk_key(key);
-        item.insert("revision".into(), number(chunk.revision));
-        item.insert("chunk".into(), AttributeValue::S(to_json(chunk)));
-        item.extend(chunk.expires_at.map(|time| ("expiresAt".into(), number(time))));
+        let item = item_of(key, chunk);
         let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
         let call = match chunk.revision - 1 {
             0 => call.condition_expression("attribute_not_exists(revision)"),
@@ -93,6 +101,30 @@ impl StateTable {
                 Ok(false)
             }
             Err(error) => Err(StoreError::from_sdk("PutItem", error)),
+        }
+    }
+
+    /// Stores up to 25 chunks of revision 1 in one call, each only if there is none, and says which it
+    /// is sure of. The reason for any other is left for [`put_chunk`](Self::put_chunk) to find.
+    pub async fn insert_chunks(&self, chunks: &[(&ChunkKey, &Chunk)]) -> Vec<bool> {
+        let statements = chunks.iter().filter_map(|(key, chunk)| {
+            let (names, values): (Vec<_>, _) = BTreeMap::from_iter(item_of(key, chunk))
+                .into_iter()
+                .map(|(name, value)| (format!("'{name}':?"), value))
+                .unzip();
+            let text = format!("INSERT INTO \"{}\" VALUE {{{}}}", self.name, names.join(","));
+            BatchStatementRequest::builder()
+                .statement(text)
+                .set_parameters(Some(values))
+                .build()
+                .ok()
+        });
+        let call = self.client.batch_execute_statement().set_statements(Some(statements.collect()));
+        match call.send().await.ok().and_then(|reply| reply.responses) {
+            Some(replies) if replies.len() == chunks.len() => {
+                replies.iter().map(|reply| reply.error.is_none()).collect()
+            }
+            _ => vec![false; chunks.len()],
         }
     }
 

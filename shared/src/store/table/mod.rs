@@ -12,14 +12,14 @@ use aws_sdk_dynamodb::{
     Client,
     operation::{put_item::PutItemError, update_item::UpdateItemError},
     types::{
-        AttributeValue, BatchStatementErrorCodeEnum, BatchStatementRequest, ReturnValue,
+        AttributeValue, BatchStatementErrorCodeEnum, ReturnValue,
         ReturnValuesOnConditionCheckFailure::AllOld,
     },
 };
 
 pub use fingerprint::{Fingerprints, SharedValues};
 pub use read::{ScopePage, StoredItem};
-use statements::Write;
+use statements::{Batch, Write};
 
 use super::{
     Class, Lazy, StoreError,
@@ -278,35 +278,16 @@ impl<'a> DataTable<'a> {
         }
     }
 
-    /// The item as one member of a batch, if its names allow that.
-    pub fn statement(&self, kind: BatchKind, item: &Item<'_>) -> Option<Statement> {
-        let write = Write { schema: self.schema, item };
-        let (text, parameters) = match kind {
-            BatchKind::Insert => write.insert(self.name)?,
-            BatchKind::Update => write.update(self.name)?,
-        };
-        let request =
-            BatchStatementRequest::builder().statement(text).set_parameters(Some(parameters));
-        request
-            .set_return_values_on_condition_check_failure(
-                (kind == BatchKind::Update).then_some(AllOld),
-            )
-            .build()
-            .ok()
-            .map(Statement)
+    pub fn batch(&self, kind: BatchKind) -> Batch<'a> {
+        Batch::new(kind, self.schema, self.name)
     }
 
     /// The replies to up to 25 statements, on distinct keys. Their errors come inside a 200.
-    pub async fn write_batch(
-        &self,
-        statements: Vec<Statement>,
-    ) -> Result<Vec<WriteReply>, StoreError> {
+    pub async fn write_batch(&self, batch: &Batch<'_>) -> Result<Vec<WriteReply>, StoreError> {
         const CALL: &str = "BatchExecuteStatement";
+        let statements = batch.statements();
         let sent = statements.len();
-        let call = self
-            .client
-            .batch_execute_statement()
-            .set_statements(Some(statements.into_iter().map(|statement| statement.0).collect()));
+        let call = self.client.batch_execute_statement().set_statements(Some(statements));
         let replies = call.send().await.map_err(in_call(CALL))?.responses.unwrap_or_default();
         if replies.len() != sent {
             return Err(StoreError::new(
@@ -335,9 +316,6 @@ impl<'a> DataTable<'a> {
         Ok(replies.collect())
     }
 }
-
-/// One member of a batch.
-pub struct Statement(BatchStatementRequest);
 
 // DynamoDB refuses an empty map of values.
 fn non_empty(values: Attributes) -> Option<Attributes> {

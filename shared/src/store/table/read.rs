@@ -9,7 +9,7 @@ use crate::{
     config::WriteMode,
     mapping::{KeyText, tag::Tag},
     store::{
-        Class, StoreError,
+        StoreError,
         attributes::{Attributes, plain_json, text_in},
         backoff,
         batch_get::batch_get,
@@ -46,7 +46,8 @@ impl DataTable<'_> {
         });
         let start = start.transpose()?.map(|keys| self.key_attributes(&keys));
         let read = || self.page(partition, start.clone(), None);
-        let (items, last) = read.retry(backoff::throttled_write()).when(may_pass).await?;
+        let (items, last) =
+            read.retry(backoff::throttled_write()).when(StoreError::may_pass).await?;
         let items = items.iter().filter_map(|item| {
             let owned = item.iter().filter(|(name, _)| self.is_replaced_by_a_row(name));
             Some(StoredItem {
@@ -83,7 +84,7 @@ impl DataTable<'_> {
             let keys = keys.iter().map(|keys| self.key_attributes(keys)).collect();
             batch_get(self.client, self.name, keys, Some(&names))
         };
-        let items = read.retry(backoff::throttled_write()).when(may_pass).await?;
+        let items = read.retry(backoff::throttled_write()).when(StoreError::may_pass).await?;
         Ok(items.iter().filter_map(|item| Some((self.key_in(item), self.tag_in(item)?))).collect())
     }
 
@@ -160,8 +161,4 @@ impl DataTable<'_> {
     fn tag_in(&self, item: &Attributes) -> Option<Tag> {
         text_in(item, &self.schema.tag_attribute).map(Tag::stored)
     }
-}
-
-fn may_pass(error: &StoreError) -> bool {
-    matches!(error.class, Class::Throttled | Class::Transient)
 }

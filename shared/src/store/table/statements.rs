@@ -3,9 +3,14 @@
 //! Values are always parameters. Names are placeholders too, except in PartiQL, which has none:
 //! there, an item with a name that is not plainly safe to quote gets no statement at all.
 
-use aws_sdk_dynamodb::types::AttributeValue;
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::types::{
+    AttributeValue, BatchStatementRequest, ReturnValuesOnConditionCheckFailure::AllOld,
+};
 use serde_json::value::RawValue;
 
+use super::BatchKind;
 use crate::{
     mapping::{Item, schema::Schema},
     value::{Value, json::Node, number::Decimal},
@@ -45,8 +50,6 @@ pub struct Write<'a> {
     pub item: &'a Item<'a>,
 }
 
-pub type Statement = (String, Vec<AttributeValue>);
-
 impl<'a> Write<'a> {
     pub fn keys(&self) -> impl Iterator<Item = (&'a str, AttributeValue)> + use<'a> {
         self.schema
@@ -75,41 +78,89 @@ impl<'a> Write<'a> {
         stored.filter(move |name| !item.attributes.iter().any(|(set, _)| set == name))
     }
 
-    /// Creates the item, and fails if its key exists.
-    pub fn insert(&self, table: &str) -> Option<Statement> {
-        let mut text = String::with_capacity(256);
-        text.extend(["INSERT INTO \"", table, "\" VALUE {"]);
-        let mut parameters = Vec::with_capacity(self.item.attributes.len() + 3);
-        for (name, value) in self.keys().chain(self.attributes()) {
-            text.extend([if parameters.is_empty() { "'" } else { ",'" }, quotable(name)?, "':?"]);
-            parameters.push(value);
+    /// An `INSERT` fails if the item's key exists. An `UPDATE` merges under the one condition, and fails
+    /// if there is no item.
+    fn text(&self, kind: BatchKind, table: &str) -> Option<String> {
+        let (tag, mut text) = (self.schema.tag_attribute.as_str(), String::with_capacity(256));
+        let keys = self.schema.keys.iter().map(|key| key.name.as_str());
+        let set = names_of(self.item).chain([tag]);
+        match kind {
+            BatchKind::Insert => {
+                text.extend(["INSERT INTO \"", table, "\" VALUE {"]);
+                for (index, name) in keys.chain(set).enumerate() {
+                    text.extend([if index == 0 { "'" } else { ",'" }, quotable(name)?, "':?"]);
+                }
+                text.push('}');
+            }
+            BatchKind::Update => {
+                text.extend(["UPDATE \"", table, "\""]);
+                for name in set {
+                    text.extend([" SET \"", quotable(name)?, "\"=?"]);
+                }
+                for name in self.absent() {
+                    text.extend([" REMOVE \"", quotable(name)?, "\""]);
+                }
+                text.push_str(" WHERE ");
+                for name in keys {
+                    text.extend(["\"", quotable(name)?, "\"=? AND "]);
+                }
+                text.extend(["(\"", tag, "\" IS MISSING OR \"", tag, "\"<?)"]);
+            }
         }
-        text.push('}');
-        (text.len() <= MAX_STATEMENT_BYTES).then_some((text, parameters))
+        (text.len() <= MAX_STATEMENT_BYTES).then_some(text)
     }
 
-    /// Merges into the item under the one condition, and fails if there is no item.
-    pub fn update(&self, table: &str) -> Option<Statement> {
-        let mut text = String::with_capacity(256);
-        text.extend(["UPDATE \"", table, "\""]);
-        let mut parameters = Vec::with_capacity(self.item.attributes.len() + 4);
-        for (name, value) in self.attributes() {
-            text.extend([" SET \"", quotable(name)?, "\"=?"]);
-            parameters.push(value);
+    /// In the order of the text's question marks.
+    fn parameters(&self, kind: BatchKind) -> Vec<AttributeValue> {
+        let mut values = Vec::with_capacity(self.item.attributes.len() + 4);
+        let (keys, set) = (self.keys().map(|(_, it)| it), self.attributes().map(|(_, it)| it));
+        match kind {
+            BatchKind::Insert => values.extend(keys.chain(set)),
+            BatchKind::Update => values.extend(set.chain(keys).chain([self.tag()])),
         }
-        for name in self.absent() {
-            text.extend([" REMOVE \"", quotable(name)?, "\""]);
-        }
-        text.push_str(" WHERE ");
-        for (name, value) in self.keys() {
-            text.extend(["\"", quotable(name)?, "\"=? AND "]);
-            parameters.push(value);
-        }
-        let tag = self.schema.tag_attribute.as_str();
-        text.extend(["(\"", tag, "\" IS MISSING OR \"", tag, "\"<?)"]);
-        parameters.push(self.tag());
-        (text.len() <= MAX_STATEMENT_BYTES).then_some((text, parameters))
+        values
     }
+}
+
+/// Items that are to share a call. Their values are copied only as it is made, since most batches
+/// wait at the pacer, and their text is made once for all that have the same names.
+pub struct Batch<'a> {
+    kind: BatchKind,
+    schema: &'a Schema,
+    table: &'a str,
+    members: Vec<(&'a Item<'a>, Arc<str>)>,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(kind: BatchKind, schema: &'a Schema, table: &'a str) -> Self {
+        Self { kind, schema, table, members: Vec::new() }
+    }
+
+    /// False if the item's names allow no statement.
+    pub fn add(&mut self, item: &'a Item<'a>) -> bool {
+        let text = match self.members.last() {
+            Some((last, text)) if names_of(last).eq(names_of(item)) => Some(text.clone()),
+            _ => Write { schema: self.schema, item }.text(self.kind, self.table).map(Into::into),
+        };
+        text.map(|text| self.members.push((item, text))).is_some()
+    }
+
+    pub(super) fn statements(&self) -> Vec<BatchStatementRequest> {
+        let old_item = (self.kind == BatchKind::Update).then_some(AllOld);
+        let statements = self.members.iter().map(|(item, text)| {
+            BatchStatementRequest::builder()
+                .statement(&**text)
+                .set_parameters(Some(Write { schema: self.schema, item }.parameters(self.kind)))
+                .set_return_values_on_condition_check_failure(old_item.clone())
+                .build()
+                .expect("the one required member is set")
+        });
+        statements.collect()
+    }
+}
+
+fn names_of<'i>(item: &'i Item<'_>) -> impl Iterator<Item = &'i str> {
+    item.attributes.iter().map(|(name, _)| name.as_ref())
 }
 
 fn quotable(name: &str) -> Option<&str> {

@@ -38,7 +38,9 @@ pub fn facts(yaml: &str) -> Vec<String> {
         facts.extend(own.iter().map(|fact| format!("parameter {name} {fact}")));
     }
     for (name, output) in members(&template["Outputs"]) {
-        facts.push(format!("output {name} is {}", output["Value"]));
+        // The dashboard holds nothing, and has left its id to the parameter that turns it off.
+        let value = output["Value"].to_string().replace("StackDashboard", "Dashboard");
+        facts.push(format!("output {name} is {value}"));
     }
     for (name, resource) in members(&template["Resources"]) {
         if let Some((kind, guarded)) = STATEFUL.iter().find(|(kind, _)| resource["Type"] == *kind) {

@@ -110,7 +110,7 @@ async fn replays_under_way_keep_the_rank_of_their_originals() {
         for name in ["retrying replay", "pending replay"] {
             assert_eq!(app.summary(fixture.id(name)).await, "completed: 2 written, 1 superseded");
         }
-        assert_eq!(app.stores.keys("archive/").await.len(), 2, "a replay is not archived again");
+        assert_eq!(app.stores.archived().await.len(), 2, "a replay is not archived again");
         app.assert_drained().await;
     }
 }

@@ -1,0 +1,40 @@
+//! Reads the archive as a user would by hand, without Forebay's own reader.
+
+use std::{
+    collections::BTreeMap,
+    io::{Cursor, Read},
+};
+
+use crate::Stores;
+
+impl Stores {
+    /// Each archived body, by its request's id. All copies of one must be the same, but for the white
+    /// space at the end by which a test's redeliveries differ.
+    pub async fn archived(&self) -> BTreeMap<String, Vec<u8>> {
+        let mut bodies = BTreeMap::new();
+        let mut add = |name: &str, body: Vec<u8>| {
+            let earlier = bodies.insert(name.split('.').next().unwrap().to_owned(), body.clone());
+            assert!(
+                earlier.is_none_or(|it| it.trim_ascii_end() == body.trim_ascii_end()),
+                "{name}"
+            );
+        };
+        for key in self.keys("archive/").await {
+            let object = self.object(&key).await;
+            if !key.ends_with(".zip") {
+                add(key.rsplit('/').next().unwrap(), object);
+                continue;
+            }
+            let mut zip = zip::ZipArchive::new(Cursor::new(object)).unwrap();
+            for index in 0..zip.len() {
+                let (mut entry, mut body) = (zip.by_index(index).unwrap(), Vec::new());
+                entry.read_to_end(&mut body).unwrap();
+                let name = entry.name().unwrap();
+                if !name.ends_with(".manifest") {
+                    add(&name, body);
+                }
+            }
+        }
+        bodies
+    }
+}
