@@ -17,6 +17,9 @@ use crate::{args::Target, credentials::signed_in};
 /// The files in the data folder by which `forebay dev` is found.
 pub const ENV_FILE: &str = "env";
 pub const LOCK_FILE: &str = "lock";
+/// The variables that say which `forebay dev` has written them.
+pub const DEV_FOLDER: &str = "FOREBAY_DEV_FOLDER";
+pub const DEV_PROCESS: &str = "FOREBAY_DEV_PROCESS";
 
 /// The template's outputs, and the variables that they stand for.
 const OUTPUTS: [(&str, &str); 7] = [
@@ -69,6 +72,17 @@ impl Deployment {
             deployment
                 .variables
                 .extend(dev_variables(target.data.as_deref().unwrap_or(Path::new(".forebay")))?);
+        } else if let Some(folder) = deployment.variable(DEV_FOLDER) {
+            // The shell has sourced them, and a server that was started since has other ports.
+            let now =
+                HashMap::<_, _>::from_iter(dev_variables(folder.as_ref()).unwrap_or_default());
+            if now
+                .get(DEV_PROCESS)
+                .is_some_and(|id| Some(&**id) != deployment.variable(DEV_PROCESS))
+            {
+                deployment.variables.remove(EVENT_BUS);
+                deployment.variables.extend(now);
+            }
         }
         Ok(deployment)
     }

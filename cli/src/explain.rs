@@ -1,7 +1,7 @@
 //! `forebay explain`: why a key has its item.
 
 use anyhow::Result;
-use forebay_core::{Candidate, Explanation, Provenance, Selection};
+use forebay_core::{Candidate, Explanation, Provenance, RequestId, Selection};
 use serde_json::json;
 
 use crate::{
@@ -53,7 +53,13 @@ fn describe(found: &Explanation) -> String {
 
 fn candidate(row: &Candidate) -> String {
     let state = row.state.map(|state| format!("; its receipt says {state}")).unwrap_or_default();
-    let objects = String::from_iter(row.objects.iter().map(|key| format!("\n          in {key}")));
+    let objects = String::from_iter(row.objects.iter().map(|key| {
+        // It takes the replay's own id to cancel or discard what a replay holds.
+        let holder = key.split(['/', '.']).find_map(|part| part.parse::<RequestId>().ok());
+        let replay = holder.filter(|id| *id != row.from.request_id && !key.starts_with("archive/"));
+        let of = replay.map(|id| format!(", of the replay {id}")).unwrap_or_default();
+        format!("\n          in {key}{of}")
+    }));
     let (from, record) = (origin(&row.from), one_line(&row.record));
     format!("\n{:10}{from}\n          {}{state}\n          {record}{objects}", row.verdict, row.why)
 }

@@ -139,7 +139,8 @@ fn notice_lines(notices: &Undelivered) -> String {
     let Undelivered { sender, overdue, given_up, has_more, since, problem, requests, .. } = notices;
     let to = sender.as_ref().map_or("the event bus".into(), ToString::to_string);
     let at_least = if *has_more { "at least " } else { "" };
-    let why = problem.as_deref().unwrap_or("No run has tried them; `forebay doctor` can tell why");
+    let untried = || "No run has tried them; `forebay doctor` can tell why".into();
+    let why = problem.as_ref().map_or_else(untried, |problem| format!("The latest: {problem}"));
     let requests = Vec::from_iter(requests.iter().map(ToString::to_string)).join("\n  ");
     format!(
         "\n\nNotices to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from {}\n  {why}\n  {requests}",

@@ -58,7 +58,7 @@ pub async fn erase(id: RequestId, consent: &Consent, output: Output) -> Result<E
     let mut objects = erase(true).await?;
     ensure!(
         !objects.is_empty(),
-        "the archive has no payload of {id}; `forebay status {id}` shows whether it is still pending"
+        "the archive has no payload of {id}: it is erased, expired or not yet processed, or the id is wrong"
     );
     let mut text = format!(
         "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows and receipt stay.",

@@ -207,7 +207,7 @@ pub struct Dev {
     #[arg(long, conflicts_with = "no_schedule")]
     pub on_arrival: bool,
     /// Print the events that a stack with this EventBusName would put
-    #[arg(long, value_name = "NAME", env = "FOREBAY_EVENT_BUS")]
+    #[arg(long, value_name = "NAME")]
     pub event_bus: Option<String>,
     /// Fail this share of rows' writes, to rehearse a bad day. 100 is an outage
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=100))]

@@ -23,7 +23,10 @@ use tokio::net::TcpListener;
 
 use crate::{
     args::{DEFAULT_SETTINGS, Dev},
-    deployment::{ENV_FILE, LOCK_FILE, dataset_list, export_lines, process_variables, quote},
+    deployment::{
+        DEV_FOLDER, DEV_PROCESS, ENV_FILE, EVENT_BUS, LOCK_FILE, dataset_list, export_lines,
+        process_variables, quote,
+    },
     init::EXAMPLE,
     output::{Ending, Output, warn},
 };
@@ -51,13 +54,15 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
     let mut exported = vec![
         ("FOREBAY_URL".into(), url.clone()),
         ("FOREBAY_CONFIG".into(), std::path::absolute(&path)?.display().to_string()),
+        (DEV_FOLDER.into(), std::path::absolute(&args.data)?.display().to_string()),
+        (DEV_PROCESS.into(), std::process::id().to_string()),
     ];
     exported.extend(stores.variables());
     if let Some(name) = args.event_bus.as_deref().filter(|name| !name.is_empty()) {
         exported.extend(bus::start(name, output).await?);
     }
     let mut variables = process_variables();
-    variables.remove("AWS_SESSION_TOKEN");
+    variables.retain(|name, _| !["AWS_SESSION_TOKEN", EVENT_BUS].contains(&name.as_str()));
     let environment = Environment::from_variables(variables.into_iter().chain(exported.clone()))?;
     let aws = forebay_core::aws_config(|name| environment.variable(name)).await;
 

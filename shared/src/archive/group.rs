@@ -7,6 +7,7 @@ use std::io::{Cursor, Read, Write};
 
 use bytes::Bytes;
 use jiff::SignedDuration;
+use sha2::{Digest, Sha256};
 use zip::{
     CompressionMethod, DateTime, ZipArchive, ZipWriter, result::ZipResult, write::SimpleFileOptions,
 };
@@ -43,7 +44,13 @@ pub fn groups_among<T>(mut all: &[T], request: fn(&T) -> &RequestRef) -> Vec<&[T
 /// `members` are of one dataset, and one of [`groups_among`].
 pub async fn put_group(bucket: &Bucket, members: &[Member]) -> Result<(), StoreError> {
     let Some(((first, _), (last, _))) = members.first().zip(members.last()) else { return Ok(()) };
-    let key = GroupKey { dataset: first.dataset.clone(), first: first.id, last: last.id };
+    let hash = Sha256::digest(String::from_iter(members.iter().map(|(it, _)| it.id.to_string())));
+    let key = GroupKey {
+        dataset: first.dataset.clone(),
+        first: first.id,
+        last: last.id,
+        members: u64::from_be_bytes(std::array::from_fn(|index| hash[index])),
+    };
     bucket.put(&key.to_string(), "application/zip", write(members)?).await
 }
 

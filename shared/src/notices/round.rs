@@ -1,6 +1,7 @@
 //! Sends what is due to one destination, a lot at a time, under its lease.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     sync::{
         OnceLock,
@@ -110,12 +111,13 @@ impl<'a> Round<'a> {
 
     async fn send_lots(&mut self, control: &RunControl) -> Result<(), StoreError> {
         while !control.is_over() && !self.is_down() {
-            let lot = self.due(ENTRIES_A_LOT).await?;
+            let mut lot = self.due(ENTRIES_A_LOT).await?;
             if lot.is_empty() {
                 break;
             }
             let mut fates = self.send(&lot, control).await;
             let mut settling = Vec::new();
+            lot.sort_by_key(|entry| Reverse(entry.owed.as_ref().map(|owed| owed.since)));
             for entry in &lot {
                 let left = entry.owed.as_ref().and_then(|owed| self.what_is_left(owed, &mut fates));
                 settling.push((entry, left));
@@ -178,7 +180,7 @@ impl<'a> Round<'a> {
     }
 
     /// What is still owed of an entry, and why if a try has failed. A request that is in several
-    /// entries stays in the first.
+    /// entries stays in the first, the newest, whose three days last longest.
     fn what_is_left(
         &mut self,
         owed: &Owed,
@@ -200,7 +202,11 @@ impl<'a> Round<'a> {
         report.notices_failed += failed.len() as u64;
         if let Some((id, why)) = &problem {
             let to = self.destination.in_words();
-            report.problem(owed.dataset.as_str(), Some(*id), format!("{to} has no notice: {why}"));
+            report.problem(
+                owed.dataset.as_str(),
+                Some(*id),
+                format!("its notice has not reached {to}. {why}"),
+            );
         }
         // The untried go first, so that notices which are always refused shut out no others.
         let left = Owed { requests: [untried, failed].concat(), ..owed.clone() };

@@ -79,7 +79,8 @@ impl<'a> Door<'a> {
 
     /// Whether the doorbell is no longer ours.
     async fn poll_until(&self, last_poll: Instant, is_quiet: impl Fn() -> bool) -> bool {
-        let (state, mut busy_at) = (self.deployment.stores.state(), Instant::now());
+        let state = self.deployment.stores.state();
+        let (mut busy_at, mut held_at) = (Instant::now(), Instant::now());
         while Instant::now() < last_poll {
             sleep(POLL).await;
             if !is_quiet() {
@@ -91,8 +92,13 @@ impl<'a> Door<'a> {
                 }
             }
             match self.hold().await {
-                Ok(Some(rings)) => self.pass_on(rings),
+                Ok(Some(rings)) => {
+                    held_at = Instant::now();
+                    self.pass_on(rings);
+                }
                 Ok(None) => return true,
+                // To leave with work in hand would keep an invocation that nobody can ring for.
+                Err(_) if held_at.elapsed() < TERM => sleep(POLL * 10).await,
                 Err(error) => {
                     tracing::warn!("the doorbell cannot be read: {error}");
                     return false;
@@ -110,6 +116,10 @@ impl<'a> Door<'a> {
 
     fn pass_on(&self, rings: Rings) {
         let mut heard = self.heard.lock();
+        // It was let go meanwhile, as by a call whose reply was lost, and counts from 0 again.
+        if rings.holder != Some(self.holder) {
+            *heard = Rings::default();
+        }
         rings.since(&heard).filter_map(|name| self.bells.get(name)).for_each(Bell::ring);
         *heard = rings;
     }

@@ -5,10 +5,7 @@ use crate::{
     archive,
     deployment::DatasetRun,
     ledger::Edit,
-    model::{
-        codes::{Code, Refusal, RequestCode},
-        ids::RequestRef,
-    },
+    model::codes::{Code, Refusal, RequestCode},
     payload::Origin,
     run::{
         Work,
@@ -16,7 +13,10 @@ use crate::{
     },
     store::{
         StoreError,
-        bucket::{Object, keys::ChunkKey},
+        bucket::{
+            Object,
+            keys::{ChunkKey, PayloadKey},
+        },
         state::chunk::Chunk,
     },
 };
@@ -37,20 +37,14 @@ impl Finished {
             Some(_) => Self::ToDelete(payload.pending.clone()),
         }
     }
-
-    fn request(&self) -> &RequestRef {
-        let (Self::ToArchive(pending, _) | Self::ToDelete(pending)) = self;
-        &pending.key.request
-    }
 }
 
-/// Owes the payloads' notices, archives them, and then deletes them from `pending/` in one call. One
+/// Archives the payloads, owes their notices, and then deletes them from `pending/` in one call. One
 /// that cannot be archived stays.
 pub async fn archive_and_delete(
     run: &DatasetRun<'_>,
     finished: Vec<Finished>,
 ) -> Result<Work, StoreError> {
-    run.ledger.owe_notices(&Vec::from_iter(finished.iter().map(Finished::request))).await?;
     let (mut work, mut keys, mut archived) = (Work::Done, Vec::new(), Vec::new());
     for finished in finished {
         match finished {
@@ -59,9 +53,7 @@ pub async fn archive_and_delete(
             {
                 archived.push((pending, object))
             }
-            Finished::ToArchive(pending, _) | Finished::ToDelete(pending) => {
-                keys.push(pending.key.pending())
-            }
+            Finished::ToArchive(pending, _) | Finished::ToDelete(pending) => keys.push(pending.key),
         }
     }
     archived.sort_by_key(|(pending, _)| pending.key.request.id);
@@ -73,7 +65,8 @@ pub async fn archive_and_delete(
         }
     }
     let count = keys.len() as u64;
-    run.bucket.delete(keys).await?;
+    run.ledger.owe_notices(&Vec::from_iter(keys.iter().map(|key| &key.request))).await?;
+    run.bucket.delete(keys.iter().map(PayloadKey::pending).collect()).await?;
     run.reporter.update(|report| report.requests += count);
     Ok(work)
 }
@@ -83,18 +76,18 @@ pub async fn archive_and_delete(
 async fn store(
     run: &DatasetRun<'_>,
     group: &[(Pending, Option<Object>)],
-) -> Result<Vec<String>, Work> {
+) -> Result<Vec<PayloadKey>, Work> {
     let members = group.iter().map(|(it, object)| Some((it.key.request.clone(), object.clone()?)));
     if let Some(members) = members.collect::<Option<Vec<_>>>().filter(|all| all.len() > 1) {
         let put = archive::put_group(run.bucket, &members).await;
         put.map_err(|error| run.reporter.failed(None, error))?;
-        return Ok(group.iter().map(|(pending, _)| pending.key.pending()).collect());
+        return Ok(group.iter().map(|(pending, _)| pending.key.clone()).collect());
     }
     let mut keys = Vec::new();
     for (Pending { key, size }, _) in group {
         let copied = run.bucket.copy(&key.pending(), &key.archived(), *size, None).await;
         let copied = copied.map_err(|error| run.reporter.failed(Some(key.request.id), error))?;
-        keys.extend(copied.then(|| key.pending()));
+        keys.extend(copied.then(|| key.clone()));
     }
     Ok(keys)
 }

@@ -36,9 +36,13 @@ impl Payloads<'_> {
         };
         let work = self.run.writer.at_the_learned_rate(self.lease, self.run.clock, work).await;
         workers::note_throttling(self.run, self.lease);
+        self.note_last_arrival();
+        work
+    }
+
+    fn note_last_arrival(&self) {
         let newest = *self.run.newest_arrival.lock();
         self.lease.note(|notes| notes.last_arrival = notes.last_arrival.max(newest));
-        work
     }
 
     /// Suspects too, since a command may well have the memory or time that the function lacks.
@@ -68,6 +72,8 @@ impl Job for Payloads<'_> {
             let scope = Scope { selection, subset: Subset::Except(suspects) };
             let mut work = shared & queue::work_off(run, scope).await;
             while work == Work::Done && suspects.is_empty() && stream::brings_more(run).await {
+                // A stream can outlast `expect_every`, and the lease's renewals store this.
+                self.note_last_arrival();
                 work = queue::work_off(run, scope).await;
             }
             work

@@ -5,11 +5,11 @@ use std::{future::pending, time::Duration};
 
 use tokio::time::timeout;
 
-use super::{job::Payloads, measure};
+use super::{backlog::Backlog, job::Payloads, measure};
 use crate::{
     config::Dataset,
     deployment::{DatasetRun, Deployment},
-    run::{Arrivals, Budget, DatasetReport, Run, Work},
+    run::{Arrivals, Budget, DatasetReport, Run, Work, notes::Stage},
     store::state::leases::LeaseKey,
 };
 
@@ -32,7 +32,13 @@ pub async fn follow(
         let work = async {
             let mut report = DatasetReport::default();
             let (folder, selection) = (dataset.name.as_str(), &options.selection);
-            let mut backlog = measure(deployment, folder, options, &run.control, &mut report).await;
+            // Only the minute run can clear up a crash, and it must find the lease free.
+            let is_in_doubt = lease.predecessor_died
+                || lease.notes().is_some_and(|notes| notes.stage != Stage::Calm);
+            let mut backlog = match is_in_doubt {
+                true => Backlog::default(),
+                false => measure(deployment, folder, options, &run.control, &mut report).await,
+            };
             run.reporter.update(|empty| *empty = report);
             *run.counted_page.lock() = backlog.only_page.take();
             Payloads { run: &run, lease: &lease, selection, backlog: &backlog }.work_off().await

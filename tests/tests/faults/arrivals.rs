@@ -220,3 +220,57 @@ async fn after_a_kill_at_any_call_the_minute_run_finishes_and_arrivals_are_promp
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_ring_is_heard_when_the_reply_to_the_last_runs_leaving_is_lost() {
+    let app = App::start(DATASET).await;
+    for offset in (240..420).step_by(2) {
+        let mut is_first = true;
+        app.faults.set(move |call| {
+            let leaves = call.json["Item"]["pk"]["S"] == "doorbell";
+            if leaves && std::mem::take(&mut is_first) { Fault::LostReply } else { Fault::None }
+        });
+        let sending = async {
+            app.send(records([0])).await;
+            wait_millis(offset).await;
+            app.send(records([1])).await;
+        };
+        app.with_arrivals(at_once, sending).await;
+        assert_eq!(app.stores.keys("pending/").await, [""; 0], "after {offset} ms");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_keeps_the_doorbell_through_a_failed_look_at_it() {
+    let app = App::start(DATASET).await;
+    let mut looks = 0;
+    app.faults.set(move |call| {
+        looks += usize::from(call.json["Key"]["pk"]["S"] == "doorbell");
+        let is_a_look = call.json["ExpressionAttributeValues"][":until"].is_object();
+        let fails =
+            (10..14).contains(&looks) && is_a_look && call.json["Key"]["pk"]["S"] == "doorbell";
+        if fails { Fault::Denied } else { Fault::None }
+    });
+
+    let ((), reports) = app.with_arrivals(at_once, stream(&app, 30, 1, 100)).await;
+
+    assert_eq!((reports.len(), written(&reports)), (1, 30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_stream_is_not_taken_for_silence() {
+    let app = App::start(&format!("{DATASET}expect_every = '1m'")).await;
+    app.ingest(records([0])).await;
+    let late_look = async {
+        wait(75).await;
+        let notes = app.stores.scan("forebay-state").await;
+        let lease =
+            notes.iter().find(|item| item["pk"].as_s().unwrap() == "lease#process#d").unwrap();
+        let notes: serde_json::Value = lease["notes"].as_s().unwrap().parse().unwrap();
+        let last: forebay_core::RequestId = notes["lastArrival"].as_str().unwrap().parse().unwrap();
+        assert!(lease.contains_key("holder"), "the stream has ended");
+        assert!(app.clock.now().duration_since(last.received_at()).as_secs() <= 11);
+    };
+    app.with_arrivals(at_once, async { futures::join!(stream(&app, 520, 1, 150), late_look) })
+        .await;
+}

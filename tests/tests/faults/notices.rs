@@ -278,3 +278,34 @@ async fn a_dead_receiver_delays_no_row_and_no_other_senders_notice() {
         assert!(dead.iter().zip(well).all(is_as_prompt));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_archive_that_takes_nothing_does_not_have_notices_repeated() {
+    let app = start("").await;
+    app.send_as("a", records(0..1)).await;
+    app.faults.set(|call| if call.operation == "CopyObject" { Fault::Denied } else { Fault::None });
+    app.process().await;
+    app.process().await;
+    app.faults.clear();
+    app.process().await;
+    assert_eq!(statuses(&app, "a"), ["completed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_status_has_three_days_of_its_own() {
+    let app = start("").await;
+    app.faults.set(|call| match call.store {
+        Store::Receiver => Fault::ServerError,
+        _ => call.failing_rows(|_| (call.actor == Actor::Process).then_some(INTERNAL)),
+    });
+    app.send_as("a", records(0..1)).await;
+    app.process().await;
+    wait(3 * 86_400).await;
+    app.retry().await;
+    app.process().await;
+
+    app.faults.clear();
+    wait(60).await;
+    app.process().await;
+    assert_eq!(statuses(&app, "a"), ["completed"]);
+}

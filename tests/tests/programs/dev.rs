@@ -118,3 +118,35 @@ async fn a_second_dev_on_one_folder_stops_and_leaves_the_first_alone() {
 
     dev.forebay("status").await.exits(0);
 }
+
+#[tokio::test]
+async fn a_shell_that_has_sourced_an_earlier_starts_variables_still_finds_the_stores() {
+    let mut dev = Folder::new().dev("--no-schedule").await;
+    dev.export_variables();
+    let dev = dev.kill().dev("--no-schedule").await;
+    dev.post(readings(0..2)).await;
+
+    assert_eq!(dev.json("process").await["datasets"]["readings"]["rows"]["written"], 2);
+}
+
+#[tokio::test]
+async fn erase_leaves_the_rest_of_a_group_and_explain_names_the_replay_that_holds_a_row() {
+    let dev = Folder::new().dev("--no-schedule").await;
+    let ids = [dev.post(readings(0..1)).await, dev.post(readings(1..2)).await];
+    dev.json("process").await;
+    let report = dev.json(&format!("replay --request {}", ids[0])).await;
+    let replay = report["datasets"]["readings"]["replays"][&ids[0]].as_str().unwrap();
+    let erase = format!("erase --request {}", ids[0]);
+
+    dev.forebay(&format!("{erase} --dry-run")).await.exits(0).says(".v1.zip");
+    assert_eq!(dev.stores.archived().await.len(), 2);
+    dev.forebay(&format!("{erase} --yes")).await.exits(0).says("is no longer in the archive");
+
+    assert_eq!(Vec::from_iter(dev.stores.archived().await.into_keys()), ids[1..]);
+    dev.forebay(&format!("{erase} --yes")).await.exits(1).says("the archive has no payload");
+    let explain = format!(
+        "explain deviceId={} time={TIME} --history",
+        reading(0)["deviceId"].as_str().unwrap()
+    );
+    dev.forebay(&explain).await.exits(0).says(&format!("of the replay {replay}"));
+}

@@ -52,7 +52,7 @@ impl World {
         let (is_calm, is_capped) = (seed.is_multiple_of(2), seed % 4 < 2);
         let cap = if is_capped { format!("max_writes_per_second = {CAP}") } else { String::new() };
         let settings = format!(
-            "{DATASET}inbox = true\nversion = 'v'\nretry_after = ['1m', '3m']\nmax_retry_runs = 50\n{cap}\n\
+            "{DATASET}inbox = true\nversion = 'v'\nretry_after = ['1m', '1h']\nmax_retry_runs = 50\n{cap}\n\
              fields.v = {{ type = 'integer' }}{}",
             SENDERS.map(told).concat()
         );
@@ -96,8 +96,9 @@ impl World {
     }
 
     async fn minute_runs(&self) {
-        for _ in 0..if self.is_calm { 0 } else { 5 } {
-            sleep(self.some_time([500, 4000, 90_000])).await;
+        // The last two come when early retries are due.
+        for least in [0, 0, 0, 60, 60].into_iter().filter(|_| !self.is_calm) {
+            sleep(Duration::from_secs(least) + self.some_time([500, 4000, 20_000])).await;
             let run = Run::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
             Box::pin(self.app.killable(self.app.processor.process(&run))).await;
         }

@@ -36,9 +36,12 @@ async fn a_group_takes_one_put_and_one_call_for_its_receipts_and_spans_a_minute_
         .iter()
         .filter(|it| it.store == Store::StateTable && it.json.to_string().contains("revision"));
     assert_eq!(Vec::from_iter(commits.map(|call| &call.operation)), ["BatchExecuteStatement"; 2]);
-    let name = |last: usize, first: usize| format!("archive/d/{}.{}.v1.zip", ids[last], ids[first]);
-    let alone = format!("archive/d/{}.default", ids[30]);
-    assert_eq!(app.stores.keys("archive/").await, [name(24, 0), name(29, 25), alone]);
+    let keys = app.stores.keys("archive/").await;
+    for (key, (last, first)) in keys.iter().zip([(24, 0), (29, 25)]) {
+        let start = format!("archive/d/{}.{}.", ids[last], ids[first]);
+        assert!(key.starts_with(&start) && key.ends_with(".v1.zip"), "{key}");
+    }
+    assert_eq!(keys[2..], [format!("archive/d/{}.default", ids[30])]);
     let bodies = ids.into_iter().enumerate().map(|(row, id)| (id, records([row]).into_bytes()));
     assert_eq!(app.stores.archived().await, bodies.collect());
 }
@@ -133,4 +136,18 @@ async fn receipts_are_stored_and_counted_once_whatever_becomes_of_their_shared_c
         }
         app.assert_drained().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resent_first_and_last_request_do_not_take_the_place_of_their_group() {
+    let app = App::start(DATASET).await;
+    for rows in [&[0, 1, 2][..], &[0, 2]] {
+        for &row in rows {
+            let key = row.to_string();
+            app.post("d/requests", &[("idempotency-key", &key)], records([row])).await.accepted();
+        }
+        app.process().await;
+    }
+    assert_eq!(app.stores.keys("archive/").await.len(), 2);
+    assert_eq!(app.stores.archived().await.len(), 3);
 }

@@ -61,28 +61,31 @@ pub fn archive_prefix(dataset: &DatasetName) -> String {
     format!("{ARCHIVE}{dataset}/")
 }
 
-/// `archive/<dataset>/<last id>.<first id>.v1.zip`: several small payloads. It sorts by its last
+/// `archive/<dataset>/<last id>.<first id>.<members>.v1.zip`: several small payloads. It sorts by its last
 /// request, so a listing that starts at any of them comes to it.
 pub struct GroupKey {
     pub dataset: DatasetName,
     pub first: RequestId,
     pub last: RequestId,
+    /// A hash of all its requests' ids, so that no group with the same ends takes its place.
+    pub members: u64,
 }
 
 impl GroupKey {
     pub fn parse(key: &str) -> Option<Self> {
         let [_, dataset, name] = split(key, '/')?;
-        let [last, first, _, _] = split(name, '.')?;
+        let [last, first, members, _, _] = split(name, '.')?;
         let (first, last) = (first.parse().ok()?, last.parse().ok()?);
-        Some(Self { dataset: dataset.parse().ok()?, first, last })
+        let members = u64::from_str_radix(members, 16).ok()?;
+        Some(Self { dataset: dataset.parse().ok()?, first, last, members })
             .filter(|it| it.to_string() == key)
     }
 }
 
 impl fmt::Display for GroupKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { dataset, first, last } = self;
-        write!(f, "{}{last}.{first}.{ARCHIVE_GROUP}.zip", archive_prefix(dataset))
+        let Self { dataset, first, last, members } = self;
+        write!(f, "{}{last}.{first}.{members:016x}.{ARCHIVE_GROUP}.zip", archive_prefix(dataset))
     }
 }
 

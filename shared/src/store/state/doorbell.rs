@@ -22,6 +22,7 @@ const RUNG: &str = "rung:";
 /// The counts since the doorbell was last left with nothing to do.
 #[derive(Default)]
 pub struct Rings {
+    pub holder: Option<u64>,
     pub total: u64,
     by_name: BTreeMap<String, u64>,
 }
@@ -30,6 +31,7 @@ impl Rings {
     fn of(item: &Attributes) -> Self {
         let count = |name: &String| Some((name.strip_prefix(RUNG)?.into(), number_in(item, name)?));
         Self {
+            holder: number_in(item, "holder"),
             total: number_in(item, "rings").unwrap_or_default(),
             by_name: item.keys().filter_map(count).collect(),
         }
