@@ -68,7 +68,7 @@ impl<'a> Door<'a> {
         if has_left != Some(true) {
             let leaving = self.deployment.stores.state().leave_doorbell(self.holder);
             match control.until_commits_end(leaving).await {
-                Some(Ok(rings)) => self.pass_on(rings),
+                Some(Ok(rings)) => _ = self.pass_on(rings),
                 _ => tracing::warn!("the doorbell will be free again by itself"),
             }
         }
@@ -94,7 +94,10 @@ impl<'a> Door<'a> {
             match self.hold().await {
                 Ok(Some(rings)) => {
                     held_at = Instant::now();
-                    self.pass_on(rings);
+                    // The work on a small payload can be over before the next look.
+                    if self.pass_on(rings) {
+                        busy_at = held_at;
+                    }
                 }
                 Ok(None) => return true,
                 // To leave with work in hand would keep an invocation that nobody can ring for.
@@ -114,13 +117,16 @@ impl<'a> Door<'a> {
         self.deployment.stores.state().hold_doorbell(self.holder, term).await
     }
 
-    fn pass_on(&self, rings: Rings) {
+    /// Whether any of them was new.
+    fn pass_on(&self, rings: Rings) -> bool {
         let mut heard = self.heard.lock();
         // It was let go meanwhile, as by a call whose reply was lost, and counts from 0 again.
         if rings.holder != Some(self.holder) {
             *heard = Rings::default();
         }
         rings.since(&heard).filter_map(|name| self.bells.get(name)).for_each(Bell::ring);
+        let has_news = rings.total != heard.total;
         *heard = rings;
+        has_news
     }
 }
