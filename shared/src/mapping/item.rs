@@ -86,7 +86,7 @@ impl Schema {
     /// The reverse of [`key_text`]. Nothing if the text is no key of this dataset's table.
     pub fn keys_from(&self, texts: &[String]) -> Option<Vec<Value>> {
         let keys = self.keys.iter().zip(texts).map(|(key, text)| match key.kind {
-            KeyType::String => Some(Value::String(text.clone())),
+            KeyType::String => Some(Value::String(text.into())),
             KeyType::Number => Decimal::from_json(text).ok().map(Value::Number),
         });
         keys.collect::<Option<Vec<_>>>().filter(|_| texts.len() == self.keys.len())

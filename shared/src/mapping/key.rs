@@ -44,7 +44,7 @@ pub fn build(schema: &Schema, index: usize, slots: &[Slot<'_>]) -> Result<Value,
         push_part(&mut text, part, separator).map_err(|error| error.in_field(name))?;
     }
     match key.kind {
-        KeyType::String => Ok(Value::String(text)),
+        KeyType::String => Ok(Value::String(text.into())),
         KeyType::Number => Decimal::from_text(&text, None)
             .map(Value::Number)
             .map_err(|error| error.in_field(longest.1)),

@@ -122,7 +122,7 @@ impl<'a> Slot<'a> {
             Self::Long(bytes) => {
                 let mut text = String::with_capacity(bytes);
                 spell(schema, field, earlier, &mut text)?;
-                Some(Cow::Owned(Value::String(text)))
+                Some(Cow::Owned(Value::String(text.into())))
             }
         })
     }

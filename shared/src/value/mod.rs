@@ -6,6 +6,7 @@ pub mod time;
 
 use std::hash::{Hash, Hasher};
 
+use compact_str::CompactString;
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
@@ -23,7 +24,8 @@ pub enum Value {
     Null,
     Boolean(bool),
     Number(Decimal),
-    String(String),
+    /// Short text, like a number, takes no allocation.
+    String(CompactString),
     /// A list or a map. It stays JSON until it is sent, because a tree of SDK values takes
     /// up to 45 times the memory.
     Nested {
@@ -38,7 +40,7 @@ impl Value {
             Node::Null => Self::Null,
             Node::Boolean(value) => Self::Boolean(value),
             Node::Number(text) => Self::Number(Decimal::from_json(text)?),
-            Node::String(text) => Self::String(text.into_owned()),
+            Node::String(text) => Self::String(text.into()),
             nested => Self::Nested { stored_bytes: measure(nested, 1)?, json: json.to_owned() },
         })
     }

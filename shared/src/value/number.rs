@@ -1,5 +1,6 @@
 //! Numbers as DynamoDB holds them: up to 38 decimal digits, never a float.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 
 use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
@@ -11,7 +12,7 @@ const MAGNITUDES: std::ops::RangeInclusive<i64> = -130..=125;
 /// A number within DynamoDB's limits, in its one plain spelling: `1.50E2` is `150`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Decimal {
-    plain: String,
+    plain: CompactString,
     /// The power of ten of the first significant digit.
     magnitude: i16,
 }
@@ -37,7 +38,7 @@ impl Decimal {
             return Err(not_a_number(text));
         }
 
-        let digits = [whole, fraction].concat();
+        let digits = CompactString::from_iter([whole, fraction]);
         let from_first = digits.trim_start_matches('0');
         let significant = from_first.trim_end_matches('0');
         if significant.is_empty() {
@@ -99,7 +100,7 @@ impl Decimal {
     }
 
     fn spell(negative: bool, significant: &str, magnitude: i16) -> Self {
-        let mut plain = String::with_capacity(significant.len() + 3);
+        let mut plain = CompactString::default();
         if negative {
             plain.push('-');
         }

@@ -41,15 +41,17 @@ async fn write_in_batches<'r>(
         rows.iter().partition(|row| row.item.action == Action::Upsert);
     let mut groups = plan::sample_groups(&upserts);
     let (mut inserts, mut updates) = (Rows::new(), Rows::new());
+    // A few may be enough to show that keys are new, and spare the others their single writes.
+    let first = Vec::from_iter(groups.drain(..streak.still_needed().min(groups.len())));
+    let mut sampled = write_samples(writer, permit, &first).await;
     if streak.is_trusted() {
         let samples: Rows = groups.iter().map(|group| group[0]).collect();
         batches.write(permit, BatchKind::Insert, &samples, streak).await;
         let inserted = groups.extract_if(.., |group| group[0].outcome().is_settled());
         inserted.for_each(|group| inserts.extend(&group[1..]));
     }
-    let sampled =
-        in_order(QUEUED_SINGLES, groups.iter().map(|group| write_sample(writer, permit, group)));
-    for (keys, rest) in sampled.await {
+    sampled.extend(write_samples(writer, permit, &groups).await);
+    for (keys, rest) in sampled {
         match plan::route(keys, writer.dataset.write) {
             Route::Batch(BatchKind::Insert) => inserts.extend(rest),
             Route::Batch(BatchKind::Update) => updates.extend(rest),
@@ -59,6 +61,14 @@ async fn write_in_batches<'r>(
     singles.extend(batches.write(permit, BatchKind::Insert, &inserts, streak).await);
     singles.extend(batches.write(permit, BatchKind::Update, &updates, streak).await);
     singles
+}
+
+async fn write_samples<'g, 'r>(
+    writer: &RowWriter<'_>,
+    permit: &Permit,
+    groups: &'g [Rows<'r>],
+) -> Vec<(KeyWas, &'g [&'r Row<'r>])> {
+    in_order(QUEUED_SINGLES, groups.iter().map(|group| write_sample(writer, permit, group))).await
 }
 
 /// What a group's keys probably are, and its rows that are left.

@@ -147,7 +147,12 @@ impl NewKeyStreak {
     /// After a long streak one sample row a group is enough, and the samples share a batch of
     /// `INSERT`s. A request that is resent then costs one unit more.
     pub fn is_trusted(&self) -> bool {
-        self.0.load(Relaxed) >= TRUSTED_STREAK
+        self.still_needed() == 0
+    }
+
+    /// The groups whose keys must yet be new for that.
+    pub fn still_needed(&self) -> usize {
+        TRUSTED_STREAK.saturating_sub(self.0.load(Relaxed)) as usize
     }
 
     pub fn note(&self, sampled: KeyWas) {

@@ -23,7 +23,7 @@ pub fn attribute(value: &Value) -> AttributeValue {
         Value::Null => AttributeValue::Null(true),
         Value::Boolean(value) => AttributeValue::Bool(*value),
         Value::Number(number) => AttributeValue::N(number.as_str().into()),
-        Value::String(text) => AttributeValue::S(text.clone()),
+        Value::String(text) => AttributeValue::S(text.as_str().into()),
         Value::Nested { json, .. } => nested(json),
     }
 }

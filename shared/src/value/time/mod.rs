@@ -177,7 +177,9 @@ impl TimeRules {
     pub fn spell_instant(&self, time: Instant) -> Result<Value, RowError> {
         match &self.format {
             Some(format) => self.spell(time, format),
-            None => Ok(Value::String(time.spelled(time.decimals().max(self.usual_decimals())))),
+            None => {
+                Ok(Value::String(time.spelled(time.decimals().max(self.usual_decimals())).into()))
+            }
         }
     }
 
@@ -200,7 +202,7 @@ impl TimeRules {
     pub fn spell_date(&self, midnight: Instant) -> Result<Value, RowError> {
         match &self.format {
             Some(format) => self.spell(midnight, format),
-            None => Ok(Value::String(midnight.utc().date().to_string())),
+            None => Ok(Value::String(midnight.utc().date().to_string().into())),
         }
     }
 
@@ -211,7 +213,9 @@ impl TimeRules {
             }
             TimeFormat::Pattern(pattern) => {
                 let zone = self.format_timezone.clone().unwrap_or(TimeZone::UTC);
-                time.formatted(pattern, zone).map(Value::String).map_err(out_of_range)
+                time.formatted(pattern, zone)
+                    .map(|text| Value::String(text.into()))
+                    .map_err(out_of_range)
             }
         }
     }

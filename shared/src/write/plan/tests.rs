@@ -8,7 +8,7 @@ fn rows(described: impl IntoIterator<Item = (String, usize, usize, usize)>) -> V
         let tag = Tag::new(&Default::default(), id, index as u32, None);
         let item = Item {
             action: crate::mapping::Action::Upsert,
-            keys: vec![Value::String(key)],
+            keys: vec![Value::String(String::into(key))],
             attributes: Vec::new(),
             tag,
             stored_bytes,
