@@ -34,7 +34,8 @@ def arrivals(rig: Rig) -> Figures:
         for name, counts in (("minute", by_the_minute), ("arrival", on_arrival)):
             figures |= {f"arrivals.{rate}.{name}.{it}": n / requests for it, n in counts.items()}
         figures[f"arrivals.{rate}.median_ms"] = statistics.median(delays)
-        figures[f"arrivals.{rate}.p99_ms"] = statistics.quantiles(delays, n=100, method="inclusive")[98]
+        percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+        figures[f"arrivals.{rate}.p99_ms"] = percentiles[98]
     return figures
 
 
@@ -49,9 +50,12 @@ class Stream:
         """The milliseconds from each 202 to its request's last row, and what was billed."""
         rig, events = self._rig, [workload.post_event(number) for number in range(requests)]
         with ExitStack() as stack, ThreadPoolExecutor(RECEIVERS + INVOCATIONS_AT_ONCE) as pool:
-            receivers = [stack.enter_context(rig.start("forebay", "receive")) for _ in range(RECEIVERS)]
+            receivers = [
+                stack.enter_context(rig.start("forebay", "receive")) for _ in range(RECEIVERS)
+            ]
             instances = [
-                stack.enter_context(rig.start("forebay", "process")) for _ in range(INVOCATIONS_AT_ONCE)
+                stack.enter_context(rig.start("forebay", "process"))
+                for _ in range(INVOCATIONS_AT_ONCE)
             ]
             polling = [pool.submit(self._poll, instance) for instance in instances]
             began = time.time() + 0.5

@@ -161,7 +161,8 @@ def arrival_rows(figures: Figures) -> Iterator[Row]:
     for rate in RATES:
         title, name = f"On arrival at {rate} a second", f"arrivals.{rate}"
         delays = ", ".join(number(figures[f"{name}.{it}_ms"]) for it in ("median", "p99"))
-        yield f"{title}, ms from the 202 to the last row: median, 99th percentile", delays, "", "", ""
+        what = "ms from the 202 to the last row: median, 99th percentile"
+        yield f"{title}, {what}", delays, "", "", ""
         extra = bill(f"{name}.arrival") - bill(f"{name}.minute")
         yield row(f"{title}, USD added to a million requests", extra)
 
