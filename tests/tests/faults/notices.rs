@@ -119,7 +119,8 @@ async fn live(rows: usize, mut kill: Kill) -> bool {
     app.faults.set(move |call| {
         let fails = |row: &str| call.actor == Actor::Process && row.contains("row-2\"");
         // The test's own look-ups are the operator's calls too.
-        let is_look_up = call.actor == Actor::Operator && call.operation.ends_with("GetItem");
+        let is_look_up = call.actor == Actor::Operator
+            && matches!(&*call.operation, "GetItem" | "BatchGetItem" | "Query");
         (!is_look_up)
             .then(|| kill.strikes())
             .flatten()
