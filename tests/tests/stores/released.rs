@@ -5,6 +5,8 @@
 
 mod control;
 mod fixture;
+mod mirror;
+mod owed;
 mod payloads;
 mod ranks;
 mod set_aside;

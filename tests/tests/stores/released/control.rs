@@ -12,7 +12,7 @@ use super::fixture::{Fixture, MINUTE, Requests, fixtures};
 use crate::support::{dataset, item_keys};
 
 /// Minute runs, each of which dies if it reads the one pending payload. The third crash that is
-/// blamed on it is that of the fourth run.
+/// blamed on it is that of the fifth run.
 async fn crash_on_a_payload(app: &App, runs: usize) -> Requests {
     let id = app.send(records(0..1)).await;
     app.faults.set(|call| match call.operation.as_str() {
@@ -41,7 +41,7 @@ async fn assert_only_the_suspect_waits(app: &App, fixture: &Fixture) {
 
 #[tokio::test(start_paused = true)]
 async fn the_payload_that_a_dead_run_noted_takes_the_blame() {
-    let recipe = async |app: &mut App| crash_on_a_payload(app, 4).await;
+    let recipe = async |app: &mut App| crash_on_a_payload(app, 5).await;
     for fixture in fixtures("crashed-run", DATASET, recipe).await {
         let app = fixture.open().await;
         sleep(MINUTE).await;
@@ -52,7 +52,7 @@ async fn the_payload_that_a_dead_run_noted_takes_the_blame() {
 
 #[tokio::test(start_paused = true)]
 async fn a_suspect_waits_out_its_time() {
-    let recipe = async |app: &mut App| crash_on_a_payload(app, 5).await;
+    let recipe = async |app: &mut App| crash_on_a_payload(app, 6).await;
     for fixture in fixtures("suspect", DATASET, recipe).await {
         assert_only_the_suspect_waits(&fixture.open().await, &fixture).await;
     }

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, fs, io::Write, path::Path, time::Duration};
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_core::Clock;
-use forebay_tests::{App, faults::Store, repository};
+use forebay_tests::{App, faults::Store, notices::SECRET, repository};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,6 +14,8 @@ use crate::releases::{assert_says_the_same, of_each_release};
 
 /// Longer than any lease.
 pub const MINUTE: Duration = Duration::from_secs(60);
+
+const NOTICE_SECRET: (&str, &str) = ("NOTICE_SECRET", SECRET);
 
 /// The requests that a recipe sent to the dataset `d`: the name that its test uses, and the id.
 pub type Requests = Vec<(&'static str, String)>;
@@ -26,9 +29,30 @@ pub struct Fixture {
 enum Line {
     Deployment { time: Timestamp, settings: String },
     Request { name: String, receipt: Value },
-    Object { key: String, metadata: BTreeMap<String, String>, body: String },
+    Object { key: String, metadata: BTreeMap<String, String>, body: Body },
     Item { table: String, attributes: BTreeMap<String, Attribute> },
     Event(Value),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Body {
+    Text(String),
+    Binary { base64: String },
+}
+
+impl Body {
+    fn of(bytes: Vec<u8>) -> Self {
+        let binary = |_| Self::Binary { base64: BASE64_STANDARD.encode(&bytes) };
+        str::from_utf8(&bytes).map_or_else(binary, |text| Self::Text(text.into()))
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Text(text) => text.clone().into_bytes(),
+            Self::Binary { base64 } => BASE64_STANDARD.decode(base64).unwrap(),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +61,7 @@ enum Attribute {
     S(String),
     N(String),
     Bool(bool),
+    Ss(Vec<String>),
 }
 
 /// What each release stored for `case`. The recipe runs only while a release is being recorded.
@@ -47,9 +72,10 @@ pub async fn fixtures(
 ) -> Vec<Fixture> {
     let file = format!("stores/{case}.jsonl");
     if let Ok(release) = std::env::var("FOREBAY_RELEASE") {
-        let workers = [("FOREBAY_MAX_WORKERS", "4"), ("AWS_LAMBDA_FUNCTION_NAME", "process")];
+        let variables =
+            [("FOREBAY_MAX_WORKERS", "4"), ("AWS_LAMBDA_FUNCTION_NAME", "process"), NOTICE_SECRET];
         let clock = Clock::simulated("2026-03-01T10:00:00Z".parse().unwrap());
-        let mut app = App::start_with(settings, &workers, clock).await;
+        let mut app = App::start_with(settings, &variables, clock).await;
         let requests = recipe(&mut app).await;
         let path = repository("tests/released").join(release).join(&file);
         Fixture::of(&app, requests).await.save(&path);
@@ -62,13 +88,13 @@ impl Fixture {
     /// the same receipts as the release.
     pub async fn open(&self) -> App {
         let Line::Deployment { time, settings } = &self.lines[0] else { panic!("no deployment") };
-        let app = App::start_with(settings, &[], Clock::simulated(*time)).await;
+        let app = App::start_with(settings, &[NOTICE_SECRET], Clock::simulated(*time)).await;
         for line in &self.lines {
             match line {
                 Line::Object { key, metadata, body } => {
                     let put = app.stores.s3.put_object().bucket(app.stores.bucket()).key(key);
                     let put = put.set_metadata(Some(metadata.clone().into_iter().collect()));
-                    put.body(body.clone().into_bytes().into()).send().await.unwrap();
+                    put.body(body.bytes().into()).send().await.unwrap();
                 }
                 Line::Item { table, attributes } => {
                     let item =
@@ -114,7 +140,7 @@ impl Fixture {
         for key in app.stores.keys("").await {
             let head = app.stores.s3.head_object().bucket(app.stores.bucket()).key(&key);
             let metadata = head.send().await.unwrap().metadata.into_iter().flatten().collect();
-            let body = String::from_utf8(app.stores.object(&key).await).unwrap();
+            let body = Body::of(app.stores.object(&key).await);
             lines.push(Line::Object { key, metadata, body });
         }
         for variable in ["FOREBAY_STATE_TABLE", "FOREBAY_TABLE"] {
@@ -147,6 +173,7 @@ impl From<AttributeValue> for Attribute {
             AttributeValue::S(text) => Self::S(text),
             AttributeValue::N(digits) => Self::N(digits),
             AttributeValue::Bool(value) => Self::Bool(value),
+            AttributeValue::Ss(texts) => Self::Ss(texts),
             other => panic!("a fixture cannot hold {other:?} yet"),
         }
     }
@@ -158,6 +185,7 @@ impl From<Attribute> for AttributeValue {
             Attribute::S(text) => Self::S(text),
             Attribute::N(digits) => Self::N(digits),
             Attribute::Bool(value) => Self::Bool(value),
+            Attribute::Ss(texts) => Self::Ss(texts),
         }
     }
 }

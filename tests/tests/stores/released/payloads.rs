@@ -124,3 +124,25 @@ async fn an_unreadable_payload_is_redriven_and_a_redriven_take_is_read() {
         app.assert_drained().await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_archived_group_is_replayed_but_for_its_cancelled_request() {
+    let recipe = async |app: &mut App| {
+        app.send(records([0])).await;
+        let cancelled = app.send(records([1])).await;
+        app.send(records([2])).await;
+        app.process().await;
+        app.operator.cancel(cancelled.parse().unwrap(), &Run::within(MINUTE)).await.unwrap();
+        vec![("cancelled", cancelled)]
+    };
+    for fixture in fixtures("group", &dataset("", ""), recipe).await {
+        let mut app = fixture.open().await;
+        assert_eq!(app.stores.keys("archive/").await.len(), 1);
+        app.change_settings(&dataset("", "label = { type = 'string', default = 'again' }"));
+
+        app.operator.replay(&Run::within(MINUTE)).await;
+        app.process().await;
+
+        assert_eq!(column(&app, "label").await, json!(["again", null, "again"]));
+    }
+}
