@@ -209,6 +209,11 @@ Resources:
             Status: Enabled
             Prefix: surveys/
             ExpirationInDays: 7
+          # It gives files their order while they are in the inbox, which is rarely for long.
+          - Id: inbox-order
+            Status: Enabled
+            Prefix: inbox-order/
+            ExpirationInDays: 30
           # A partner's upload that broke off is billed, and shows in no listing.
           - Id: inbox
             Status: Enabled
@@ -482,6 +487,10 @@ Resources:
                   - !Sub ${Bucket.Arn}/failed/*
                   - !Sub ${Bucket.Arn}/rejected/*
                   - !Sub ${Bucket.Arn}/surveys/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/inbox-order/*
               - Effect: Allow
                 Action: [s3:PutObject]
                 Resource:

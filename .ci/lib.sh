@@ -10,12 +10,6 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
 export PATH=$cache/tools/bin:$PATH
 export FOREBAY_SAM_BUILD=$cache/sam-build
 
-# One lightly optimised build serves the quick tests and the slow ones: a second build of the SDKs
-# would add a quarter to the run. Overflow checks stay on.
-export CARGO_PROFILE_DEV_OPT_LEVEL=1 CARGO_PROFILE_DEV_LTO=off CARGO_PROFILE_DEV_DEBUG=false
-export CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false CARGO_PROFILE_DEV_OVERFLOW_CHECKS=true
-export CARGO_INCREMENTAL=0
-
 unset AWS_PROFILE AWS_DEFAULT_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL_S3 AWS_ENDPOINT_URL_DYNAMODB
 export AWS_ACCESS_KEY_ID=forebaylocal AWS_SECRET_ACCESS_KEY=forebaylocalsecret
 export AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1 AWS_ENDPOINT_URL=http://127.0.0.1:9

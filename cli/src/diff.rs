@@ -40,7 +40,7 @@ pub async fn run(args: args::Diff, output: Output) -> Result<Ending> {
 
 fn only_sender(forebay: &Forebay, dataset: &DatasetName, is_dev: bool) -> Result<SenderName> {
     match forebay.settings().snapshot_senders(dataset).as_slice() {
-        [] if is_dev && Api::new(forebay.clone()).anonymous_without_senders().takes_anonymous() => {
+        [] if is_dev && Api::new(forebay.clone()).for_development().takes_anonymous() => {
             Ok("anonymous".parse()?)
         }
         [] => Ok("default".parse()?),

@@ -1,15 +1,19 @@
 //! `forebay init`: a first settings file, which can be fitted to a sample.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::{IsTerminal, Write, stderr, stdin},
+    path::Path,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
-use forebay_core::{DatasetName, Starter, TablePlace};
+use forebay_core::{Answers, DatasetName, Question, Starter};
 use serde_json::json;
 
 use crate::{
     args::Init,
     deployment::quote,
-    output::{Ending, Output},
+    output::{Ending, Output, warn},
     send::flags::in_flags,
     source::Source,
 };
@@ -21,7 +25,7 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
     if path.exists() && !(args.dry_run && args.from.is_some()) {
         bail!("{name} exists already; edit it, or name another file with --config");
     }
-    let starter = args.from.as_ref().map(|sample| fitted(args, sample)).transpose()?;
+    let starter = args.from.as_ref().map(|sample| fitted(args, sample, output)).transpose()?;
     let settings = starter.as_ref().map_or(EXAMPLE, |starter| &starter.settings);
     if !args.dry_run {
         path.parent()
@@ -37,6 +41,7 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
         (Some(starter), false) => next_steps(args, starter),
     };
     if let Some(Starter { settings, questions, rows, .. }) = &starter {
+        let questions = Vec::from_iter(questions.iter().map(|question| &question.text));
         (result["settings"], result["questions"], result["rows"]) =
             (json!(settings), json!(questions), json!(rows));
     }
@@ -44,14 +49,66 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
     Ok(Ending::Done)
 }
 
-fn fitted(args: &Init, sample: &Path) -> Result<Starter> {
+/// On a terminal it asks each question, and fits the settings again to the answer.
+fn fitted(args: &Init, sample: &Path, output: Output) -> Result<Starter> {
     let source = Source::of_file(sample, args.format, args.charset.as_deref())?;
     let dataset = args.dataset.clone().map_or_else(|| name_after(sample), Ok)?;
-    let mut place = TablePlace::default();
-    (place.sheet, place.header_line) = (args.sheet.clone(), args.header_line);
-    Starter::fitted_to(&dataset, &source.content_type, &place, source.whole()?).map_err(|error| {
+    let (body, mut answers) = (source.whole()?, Answers::default());
+    answers.header_line = args.header_line;
+    let flags = [("sheet", &args.sheet), ("records", &args.records), ("columns", &args.columns)];
+    answers
+        .by_topic
+        .extend(flags.into_iter().filter_map(|(topic, flag)| Some((topic.into(), flag.clone()?))));
+    let fit =
+        |answers: &Answers| Starter::fitted_to(&dataset, &source.content_type, answers, &body);
+    let mut starter = fit(&answers).map_err(|error| {
         anyhow!("cannot read {}: {}", sample.display(), in_flags(&error.to_string()))
-    })
+    })?;
+
+    let may_ask = !output.json && sample != "-" && stdin().is_terminal() && stderr().is_terminal();
+    let mut left_open = Vec::new();
+    while let Some(question) =
+        starter.questions.iter().find(|it| may_ask && !left_open.contains(&it.topic))
+    {
+        let Some(answer) = ask(question)? else {
+            left_open.push(question.topic.clone());
+            continue;
+        };
+        let mut more = answers.clone();
+        more.by_topic.insert(question.topic.clone(), answer);
+        match fit(&more) {
+            Ok(fitted) => (starter, answers) = (fitted, more),
+            Err(error) => warn(&format!("That does not work: {error}")),
+        }
+    }
+    Ok(starter)
+}
+
+/// Gives `None` if the question is to stay open.
+fn ask(question: &Question) -> Result<Option<String>> {
+    let mut prompt = format!("\n{}", question.text);
+    prompt.extend(
+        (1..)
+            .zip(&question.choices)
+            .map(|(number, (_, meaning))| format!("\n  {number}. {meaning}")),
+    );
+    let other = question.other.map(|other| format!(", or {other}")).unwrap_or_default();
+    loop {
+        warn(&format!("{prompt}\nType a number{other}. Enter leaves it open."));
+        let mut line = String::new();
+        stdin().read_line(&mut line)?;
+        let line = line.trim();
+        let chosen = line
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| question.choices.get(number.checked_sub(1)?));
+        match chosen {
+            Some((answer, _)) => return Ok(Some(answer.clone())),
+            None if line.is_empty() => return Ok(None),
+            None if question.other.is_some() => return Ok(Some(line.into())),
+            None => {}
+        }
+    }
 }
 
 /// The words of the file's name, up to the first that is a number, as a date is.
@@ -67,8 +124,8 @@ fn next_steps(args: &Init, starter: &Starter) -> String {
     let shown = |path: &Path| quote(&path.display().to_string());
     let mut text = format!("Wrote {} from {} rows.", args.config.display(), starter.rows);
     if !starter.questions.is_empty() {
-        text += " The sample leaves this open. Answer it there, under QUESTION:";
-        text.extend(starter.questions.iter().map(|question| format!("\n  - {question}")));
+        text += " The sample leaves this open. Settle each `question` there and delete it, since nothing runs until then:";
+        text.extend(starter.questions.iter().map(|question| format!("\n  - {}", question.text)));
     }
     let is_usual = args.config == Path::new(crate::args::DEFAULT_SETTINGS);
     let config =

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use forebay_core::KeyError;
 
-use args::{Cli, Command};
+use args::{Allowance, Cli, Command};
 use operate::Operation;
 use output::{Ending, Output};
 
@@ -57,7 +57,7 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,
         Command::Doctor { token, target } => doctor::run(&target, token, output).await,
         Command::Token => Ok(setup::token(output)),
-        Command::Send(args) => send::run(args, output).await,
+        Command::Send(args) => Box::pin(send::run(args, output)).await,
         Command::Diff(args) => diff::run(args, output).await,
         Command::Status { request_id, target, select } => {
             inspect::status(&target, request_id, (&select).into(), output).await
@@ -75,15 +75,16 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         Command::Reset { key, scope, consent } => undo::reset(&key, scope, &consent, output).await,
         Command::Process(change) => operate::run(Operation::Process, &change, output).await,
         Command::Retry(change) => operate::run(Operation::Retry, &change, output).await,
-        Command::Redrive { change, allow_deletes, age } => {
-            operate::run(Operation::Redrive { allow_deletes, force: age.force }, &change, output)
+        Command::Redrive { change, mut allow, allow_deletes, age } => {
+            allow.extend(allow_deletes.then_some(Allowance::Deletes));
+            operate::run(Operation::Redrive { allow: &allow, force: age.force }, &change, output)
                 .await
         }
         Command::Discard { change, yes } => {
             operate::run(Operation::Discard { confirmed: yes }, &change, output).await
         }
-        Command::Replay { change, age } => {
-            operate::run(Operation::Replay { force: age.force }, &change, output).await
+        Command::Replay { change, recreate, age } => {
+            operate::run(Operation::Replay { recreate, force: age.force }, &change, output).await
         }
         Command::Pause(change) => operate::set_paused(true, &change, output).await,
         Command::Resume(change) => operate::set_paused(false, &change, output).await,

@@ -7,7 +7,7 @@ use forebay_core::{DatasetReport, Forebay, RequestId, Run, RunReport, Selection,
 use serde_json::json;
 
 use crate::{
-    args::{Change, SelectDataset},
+    args::{Allowance, Change, SelectDataset},
     deployment::Deployment,
     inspect::no_such_request,
     output::{Ending, Output, confirm, progress_bar},
@@ -17,16 +17,16 @@ use crate::{
 pub const TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+pub enum Operation<'a> {
     Process,
     Retry,
-    Redrive { allow_deletes: bool, force: bool },
+    Redrive { allow: &'a [Allowance], force: bool },
     Discard { confirmed: bool },
-    Replay { force: bool },
+    Replay { recreate: bool, force: bool },
 }
 
 pub async fn run<S: clap::Args>(
-    operation: Operation,
+    operation: Operation<'_>,
     change: &Change<S>,
     output: Output,
 ) -> Result<Ending>
@@ -35,11 +35,19 @@ where
 {
     let mut run = Run::within(TIME);
     (run.selection, run.dry_run) = ((&change.select).into(), change.dry_run);
-    run.allow_deletes = matches!(operation, Operation::Redrive { allow_deletes: true, .. });
-    run.force = matches!(
-        operation,
-        Operation::Redrive { force: true, .. } | Operation::Replay { force: true }
-    );
+    match operation {
+        Operation::Redrive { allow, force } => {
+            run.force = force;
+            for allowance in allow {
+                match allowance {
+                    Allowance::Check(check) => run.allowed.push(*check),
+                    Allowance::Deletes => run.allow_deletes = true,
+                }
+            }
+        }
+        Operation::Replay { recreate, force } => (run.recreate, run.force) = (recreate, force),
+        _ => {}
+    }
     let forebay = Deployment::open(&change.target, &run.selection).await?;
     if let Some(id) = run.selection.request {
         check_named(&forebay, operation, id).await?;
@@ -76,7 +84,7 @@ where
     Ok(Ending::done_if(is_all_well(operation, run.dry_run, &report)))
 }
 
-fn is_all_well(operation: Operation, dry_run: bool, report: &RunReport) -> bool {
+fn is_all_well(operation: Operation<'_>, dry_run: bool, report: &RunReport) -> bool {
     let rows = report.rows();
     let repairs_left = matches!(operation, Operation::Retry | Operation::Redrive { .. })
         && !dry_run
@@ -91,13 +99,13 @@ fn is_all_well(operation: Operation, dry_run: bool, report: &RunReport) -> bool 
             .any(|dataset| is_stuck(dataset) || !dataset.problems.is_empty())
 }
 
-fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetReport) -> String {
+fn describe(operation: Operation<'_>, dry_run: bool, name: &str, report: &DatasetReport) -> String {
     let (requests, rows) = (report.requests, report.rows);
     let payloads = |what| {
         if requests == 0 {
             String::new()
         } else {
-            format!(", and {requests} held or unreadable payloads{what}")
+            format!(", and {requests} stopped, held or unreadable payloads{what}")
         }
     };
     let mut text = match operation {
@@ -129,10 +137,22 @@ fn describe(operation: Operation, dry_run: bool, name: &str, report: &DatasetRep
         }
     };
     text.extend((report.removed > 0).then(|| format!("; {} items removed", report.removed)));
+    if report.not_recreated > 0 {
+        text += &format!(
+            "\n  {} rows are left out, because their items have been deleted or replaced in the table; --recreate writes them",
+            report.not_recreated
+        );
+    }
+    if report.not_recreated_unsure > 0 {
+        text += &format!(
+            "\n  {} rows are left out, and it is unknown whether their items were deleted or their keys have changed; if the keys have, replay with --recreate",
+            report.not_recreated_unsure
+        );
+    }
     if report.failed_requests > 0 {
         let count = report.failed_requests;
         text += &format!(
-            "; {count} requests are held or unreadable: see `forebay requests --status failed`"
+            "; {count} requests are stopped, held or unreadable: see `forebay requests --status failed`"
         );
     }
     if report.paused {
@@ -161,13 +181,13 @@ async fn confirm_discard(forebay: &Forebay, mut run: Run) -> Result<()> {
         report.datasets.values().map(|dataset| dataset.requests).sum::<u64>(),
     );
     let plan = format!(
-        "This deletes {rows} rejected rows and {payloads} held or unreadable payloads for good."
+        "This deletes {rows} rejected rows and {payloads} stopped, held or unreadable payloads for good."
     );
     confirm(&plan, "nothing was discarded")
 }
 
 /// A request that is named must be one that the command can work on.
-async fn check_named(forebay: &Forebay, operation: Operation, id: RequestId) -> Result<()> {
+async fn check_named(forebay: &Forebay, operation: Operation<'_>, id: RequestId) -> Result<()> {
     let status = forebay.find(id).await?.map(|receipt| receipt.status);
     match (operation, status) {
         (_, None) if !forebay.has_request(id).await? => Err(no_such_request(id)),

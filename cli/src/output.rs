@@ -95,11 +95,22 @@ pub fn receipt_line(receipt: &Receipt) -> String {
 
 /// Each starts with a line break, to follow other text.
 pub fn warning_lines(warnings: &[Warning]) -> String {
-    let line = |Warning { code, count, row, message, .. }: &Warning| {
+    let line = |Warning { code, count, line, message, .. }: &Warning| {
+        let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
         let more = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-        format!("\n  warning, row {row}{more}: {code}: {message}")
+        format!("\n  warning{place}{more}: {code}: {message}")
     };
     warnings.iter().map(line).collect()
+}
+
+/// Names a row as its sender would find it. Rows that release 0.1.0 set aside have no line.
+pub fn place_of(row: u32, line: Option<u32>) -> String {
+    match line {
+        // Several JSON records can share a line.
+        Some(line) if line <= row => format!("line {line}, record {}", row + 1),
+        Some(line) => format!("line {line}"),
+        None => format!("record {}", row + 1),
+    }
 }
 
 /// Rows of cells as aligned columns.

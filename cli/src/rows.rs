@@ -11,7 +11,7 @@ use crate::{
     args::Rows,
     deployment::Deployment,
     inspect::no_such_request,
-    output::{Ending, Output},
+    output::{Ending, Output, place_of},
 };
 
 const PAGE_ROWS: usize = 1000;
@@ -59,13 +59,14 @@ pub async fn run(args: &Rows, output: Output) -> Result<Ending> {
 fn describe(view: &RowView) -> Result<String> {
     let Row { row, state, line, errors, record } =
         serde_json::from_str(&serde_json::to_string(view)?)?;
-    let place = line.map_or(format!("row {row}"), |line| format!("line {line} (row {row})"));
-    let mut text = format!("{place}: {state}");
+    let mut text = format!("{}: {state}", place_of(row, line));
     text.extend(record.map(|record| format!("  {}", one_line(&record))));
     for error in errors {
         let part = |name: &str| error[name].as_str();
-        let field =
-            part("field").map(|name| format!(", field {}", json!(name))).unwrap_or_default();
+        let field = part("column")
+            .or(part("field"))
+            .map(|name| format!(", field {}", json!(name)))
+            .unwrap_or_default();
         let (code, message) =
             (part("code").unwrap_or_default(), part("message").unwrap_or_default());
         text += &format!("\n  {code}{field}: {message}");

@@ -11,13 +11,23 @@ use uuid::Uuid;
 use crate::{
     args::Target,
     deployment::{Deployment, dataset_list},
-    output::{Ending, Output},
+    output::{Ending, Output, warn},
 };
 
 pub async fn check(path: &Path, stack: Option<&str>, output: Output) -> Result<Ending> {
     let settings = Settings::load(path)?;
     let datasets: Vec<_> = settings.dataset_names().cloned().collect();
     let mut text = format!("{} is valid. Datasets: {}.", path.display(), dataset_list(&settings));
+    if let Some(line) = settings.lines_with_published_tokens().first() {
+        let problem = format!(
+            "{}:{line}: this token is published in Forebay's examples, so a stack refuses it; make one with `forebay token`",
+            path.display()
+        );
+        if stack.is_some() {
+            bail!(problem);
+        }
+        warn(&format!("{problem} before you deploy"));
+    }
     if let Some(stack) = stack {
         let deployment =
             Deployment::find(&Target { stack: Some(stack.into()), data: None }, "").await?;

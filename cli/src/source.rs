@@ -46,17 +46,17 @@ impl Source {
         }
         let format = match format {
             None => Format::of_name(&path.to_string_lossy()),
-            Some(args::Format::Json) => Format::Json,
-            Some(args::Format::Jsonl) => Format::Jsonl,
-            Some(args::Format::Csv) => Format::Csv,
-            Some(args::Format::Xlsx) => Format::Xlsx,
+            Some(args::Format::Json) => Some(Format::Json),
+            Some(args::Format::Jsonl) => Some(Format::Jsonl),
+            Some(args::Format::Csv) => Some(Format::Csv),
+            Some(args::Format::Xlsx) => Some(Format::Xlsx),
         };
         // API Gateway passes JSON on as UTF-8 text, which would damage gzip and other charsets.
         let is_text = charset.is_none()
             && matches!(&content, Content::InMemory(bytes) if std::str::from_utf8(bytes).is_ok());
         let mut content_type = String::from(match format {
-            Format::Json if is_text => "application/json",
-            other => other.media_type(),
+            Some(Format::Json) if is_text => "application/json",
+            other => Format::media_type(other),
         });
         content_type.extend(charset.map(|charset| format!("; charset={charset}")));
         Ok(Self { size, content_type, content })

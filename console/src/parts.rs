@@ -130,7 +130,8 @@ pub fn warnings(warnings: &[Warning]) -> Markup {
     html! {
         @for warning in warnings {
             (note("warn", html! {
-                strong { "Warning: " code { (warning.code) } } " in " (counted(warning.count, "row")) ", first in row " (warning.row) ". " (prose(&warning.message))
+                strong { "Warning: " code { (warning.code) } } @if let Some(line) = warning.line { " in " (counted(warning.count, "row")) ", first on line " (line) }
+                ". " (prose(&warning.message))
             }))
         }
     }

@@ -145,7 +145,7 @@ async fn identify(
             Ok((PayloadKey { request, copy_id: CopyId::new(&deployment.clock) }, ours.manifest))
         }
         Idempotency::Key(_) => Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(format!(
-            "this key belongs to request {}, which had another body, type, charset, parameters, declared headers or `snapshot`; use a new key for new or corrected data",
+            "this key belongs to request {}, which had another body, type, charset, parameters, declared headers, `rows` or `snapshot`; use a new key for new or corrected data",
             request.id
         )))),
     }

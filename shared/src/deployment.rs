@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::{
+    admission::Admission,
     config::{Dataset, Settings},
     ledger::{Decision, Ledger, NoticeBells},
-    mapping::RequestContext,
+    mapping::{Action, Item, KeyDigest, Mapper, NoItem, RequestContext},
     model::{
         clock::Clock,
         codes::{RowCode, RowError},
         ids::RequestId,
         receipt::RowState,
     },
-    payload::Waivers,
+    payload::{Record, Waivers},
     run::{
         Arrivals, Budget, Company, DatasetReport, Deadline, Leases, Observer, Reporter, RunControl,
         Selection, Work,
@@ -92,6 +94,7 @@ pub struct DatasetRun<'a> {
     pub jobs: usize,
     pub company: Company,
     pub read_ahead: Arc<Semaphore>,
+    pub admission: Admission<'a>,
     pub writer: RowWriter<'a>,
     pub ledger: Ledger<'a>,
     pub leases: Leases<'a>,
@@ -119,6 +122,7 @@ impl<'a> DatasetRun<'a> {
             jobs: budget.jobs,
             company: budget.company,
             read_ahead: budget.read_ahead,
+            admission: Admission::new(stores.state(), dataset),
             writer: RowWriter::new(
                 stores,
                 clock,
@@ -139,14 +143,22 @@ impl<'a> DatasetRun<'a> {
 
     /// Runs a step for as long as commits may go on. Nothing if time runs out, or if it fails,
     /// which is reported.
-    pub async fn attempt<T>(&self, step: impl Future<Output = Result<T, StoreError>>) -> Option<T> {
-        let result = self.control.until_commits_end(step).await?;
-        result.map_err(|error| self.reporter.problem(None, error)).ok()
+    // An `async fn` would hold the step twice, as its argument and while it awaits it. Steps are
+    // nested in steps, so that would double a future's size at each level.
+    pub fn attempt<T>(
+        &self,
+        step: impl Future<Output = Result<T, StoreError>>,
+    ) -> impl Future<Output = Option<T>> {
+        let report = |error| self.reporter.problem(None, error);
+        self.control.until_commits_end(step).map(move |result| result?.map_err(report).ok())
     }
 
     /// The same, for a step that says itself whether work remains.
-    pub async fn finish(&self, step: impl Future<Output = Result<Work, StoreError>>) -> Work {
-        self.attempt(step).await.unwrap_or(Work::Remains)
+    pub fn finish(
+        &self,
+        step: impl Future<Output = Result<Work, StoreError>>,
+    ) -> impl Future<Output = Work> {
+        self.attempt(step).map(|work| work.unwrap_or(Work::Remains))
     }
 
     /// Why none of a request's rows may be written, unless an operator has waived that.
@@ -163,7 +175,28 @@ impl<'a> DatasetRun<'a> {
             );
             return Some(error.hint("name the request in `forebay redrive --request`"));
         }
-        self.dataset.outlived_by(original, self.clock.now()).filter(|_| !waivers.age)
+        self.dataset.outlived_by(context.ranked_as(), self.clock.now()).filter(|_| !waivers.age)
+    }
+
+    /// The digest of the key that a row is tried under. A row that is rejected as a repeat has one
+    /// too, by which a redrive knows that its key has been corrected.
+    pub fn key_digest<'r>(
+        &self,
+        mapper: Mapper<'r>,
+        record: &'r Record,
+        item: &Result<Item<'_>, NoItem>,
+    ) -> Option<KeyDigest> {
+        let digest =
+            |action, keys: &[_]| KeyDigest::of(self.dataset.table.as_deref(), action, keys);
+        match item {
+            Ok(item) => Some(digest(item.action, &item.keys)),
+            Err(NoItem::Rejected(error)) if error.code == RowCode::RepeatedKey => mapper
+                .without_checks()
+                .keys_of(record)
+                .ok()
+                .map(|keys| digest(Action::Upsert, &keys)),
+            Err(_) => None,
+        }
     }
 
     /// Counts the rows that a commit of ours has kept as rejected, if someone should look at them.

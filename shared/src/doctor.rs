@@ -65,6 +65,7 @@ fn needs(role: Role) -> Needs {
                 ("rejected/*", &[GetObject, PutObject, PutObjectTagging, DeleteObject]),
                 ("archive/*", &[PutObject, PutObjectTagging]),
                 ("inbox/*", &[GetObject, DeleteObject]),
+                ("inbox-order/*", &[GetObject, PutObject]),
                 ("failed/*", EVERYTHING),
                 ("surveys/*", EVERYTHING),
             ],

@@ -28,6 +28,8 @@ mod write;
 mod ledger;
 // What a snapshot changes: its rows against the items of its scope.
 mod snapshot;
+// Whether a body that has been inspected may be written.
+mod admission;
 // Hands the parts above to the jobs below.
 mod deployment;
 // A stored payload's records, for commands.
@@ -73,7 +75,7 @@ pub use model::{
     ids::{DatasetName, InvalidName, RequestId, SenderName},
     limits::{BODY_BYTES, UPLOAD_BYTES},
     receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
-    warnings::Warning,
+    warnings::{Warning, WarningCode},
 };
 pub use query::{
     Blocked, Candidate, DatasetOverview, Diff, DiffError, DiffKeys, Draft, Explanation, Provenance,
@@ -92,6 +94,6 @@ pub use {
     payload::Format,
     process::Assignment,
     query::{ErrorFile, FileKind, RowView, Unreadable, bounded, validate_in_parts},
-    starter::{Starter, TablePlace},
+    starter::{Answers, Question, Starter},
     store::{TableKeys, backoff::QUICK_TRIES},
 };

@@ -10,14 +10,16 @@ use crate::{
         ids::RequestRef,
         limits::UPLOAD_BYTES,
     },
-    payload::{Manifest, Reader, Record, Step},
+    payload::{BodySummary, Layout, Manifest, Reader, Record, Step},
     store::{
         Class, StoreError,
         bucket::{Bucket, Object},
+        state::chunk::CHUNK_ROWS,
     },
 };
 
 const RANGE_BYTES: u64 = 8 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 
 pub struct StoredBody<'a> {
     bucket: &'a Bucket,
@@ -30,6 +32,8 @@ pub struct StoredBody<'a> {
     row: u32,
     /// Known only if rows after it are no records.
     total: Option<u32>,
+    /// The first record is read ahead, since the header above it can name a request.
+    first_record: Option<Record>,
 }
 
 impl<'a> StoredBody<'a> {
@@ -39,12 +43,13 @@ impl<'a> StoredBody<'a> {
         key: &'a str,
         size: u64,
         request: RequestRef,
+        layout: Layout<'_>,
     ) -> Result<Option<(Self, RequestContext)>, StoreError> {
         let Some(first) = bucket.get(key, (size > RANGE_BYTES).then_some(0..RANGE_BYTES)).await?
         else {
             return Ok(None);
         };
-        Self::starting_with(first, bucket, key, size, request).await.map(Some)
+        Self::starting_with(first, bucket, key, size, request, layout).await.map(Some)
     }
 
     /// For a payload whose `first` bytes, or all of them, have been fetched.
@@ -54,8 +59,9 @@ impl<'a> StoredBody<'a> {
         key: &'a str,
         size: u64,
         request: RequestRef,
+        layout: Layout<'_>,
     ) -> Result<(Self, RequestContext), StoreError> {
-        let (manifest, offset) = (first.manifest()?, first.body.len() as u64);
+        let (manifest, offset) = (first.manifest(layout)?, first.body.len() as u64);
         let reader = start(&manifest, &first.body, size)?;
         let mut body = Self {
             bucket,
@@ -67,6 +73,7 @@ impl<'a> StoredBody<'a> {
             offset,
             row: 0,
             total: None,
+            first_record: None,
         };
         let mut envelope = None;
         // Either is known only at the end.
@@ -76,7 +83,9 @@ impl<'a> StoredBody<'a> {
             (envelope, body.total) = (summary.envelope, Some(summary.total));
             (body.reader, body.offset) = (start(&body.manifest, &body.first_range, size)?, offset);
         }
-        let context = RequestContext::new(request, body.manifest.clone(), envelope);
+        body.first_record = body.step(true).await?.flatten();
+        let summary = BodySummary { envelope, ..body.reader.summary() };
+        let context = RequestContext::new(request, &body.manifest, &summary);
         Ok((body, context))
     }
 
@@ -85,9 +94,28 @@ impl<'a> StoredBody<'a> {
         if self.total == Some(self.row) {
             return Ok(None);
         }
-        let record = self.step(true).await?.flatten();
-        self.row += 1;
+        let record = match self.row {
+            0 => self.first_record.take(),
+            _ => self.step(true).await?.flatten(),
+        };
+        match record {
+            Some(_) => self.row += 1,
+            None => self.total = Some(self.row),
+        }
         Ok(record.map(|record| (self.row - 1, record)))
+    }
+
+    /// The next records, all of one chunk and of a megabyte or so. It is empty at the end.
+    pub async fn next_batch(&mut self) -> Result<Vec<(u32, Record)>, StoreError> {
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        while let Some((row, record)) = self.next().await? {
+            bytes += record.held_bytes();
+            records.push((row, record));
+            if bytes >= BATCH_BYTES || self.row.is_multiple_of(CHUNK_ROWS) {
+                break;
+            }
+        }
+        Ok(records)
     }
 
     /// Nothing at the end.

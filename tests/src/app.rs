@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The token of the sender `default`.
-pub const TOKEN: &str = "local-example-token";
+pub const TOKEN: &str = "token-of-the-tests";
 
 pub fn token_hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
@@ -124,6 +124,12 @@ impl App {
             *function = change(function.clone());
         }
         self.router = Api::new(self.receiver.clone()).into_router();
+    }
+
+    /// Lets the API take the examples' tokens, as `forebay dev` does.
+    pub fn for_development(mut self) -> Self {
+        self.router = Api::new(self.receiver.clone()).for_development().into_router();
+        self
     }
 
     /// A call with exactly these headers.

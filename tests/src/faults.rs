@@ -39,7 +39,7 @@ pub struct Call {
     pub operation: String,
     /// The S3 keys that it names, a copy's source first. Or a receiver's path.
     pub keys: Vec<String>,
-    /// The body, if it is JSON, or the directives of a copy.
+    /// The body, if it is JSON, or the directives of a copy, or the query of a listing.
     pub json: Value,
     /// Each row that it writes to a data table, as JSON text. A probe has none.
     pub rows: Vec<String>,

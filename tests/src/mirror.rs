@@ -23,6 +23,9 @@ pub fn catalogue(write: &str, settings: &str) -> String {
 
 pub const DELETES: &str = "delete_when = { field = 'op', in = ['d'] }\n";
 pub const SNAPSHOTS: &str = "snapshot = { scope = 'partition', senders = ['default'] }\n";
+/// For a test of something else than the guard, whose scope is too small to lose less than half.
+pub const UNGUARDED_SNAPSHOTS: &str =
+    "snapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\n";
 pub const WRITE_MODES: [&str; 2] = ["replace", "merge"];
 
 /// Records from words: `a=1` is a price, `b=x` a bad one, `-c` a delete, and `=1` has no key.

@@ -323,5 +323,7 @@ fn describe(actor: Actor, request: &Request) -> Call {
         })
     });
     let tags = header("x-amz-tagging").map(|tags| json!({"Tags": tags}));
-    call(Store::Bucket, operation, keys, directives.or(tags).unwrap_or_default(), Vec::new())
+    let listing = (operation == "ListObjectsV2").then(|| query.into());
+    let json = directives.or(tags).or(listing).unwrap_or_default();
+    call(Store::Bucket, operation, keys, json, Vec::new())
 }

@@ -38,7 +38,11 @@ pub fn cells_of(bytes: &[u8]) -> Vec<Vec<String>> {
 }
 
 /// The same workbook with one part changed.
-pub fn with_part(bytes: &[u8], name: &str, change: impl FnOnce(String) -> String) -> Vec<u8> {
+pub fn with_part<T: AsRef<[u8]>>(
+    bytes: &[u8],
+    name: &str,
+    change: impl FnOnce(String) -> T,
+) -> Vec<u8> {
     let mut old = ZipArchive::new(Cursor::new(bytes)).unwrap();
     let (mut new, mut text) = (ZipWriter::new(Cursor::new(Vec::new())), String::new());
     old.by_name(name).unwrap().read_to_string(&mut text).unwrap();
@@ -49,7 +53,7 @@ pub fn with_part(bytes: &[u8], name: &str, change: impl FnOnce(String) -> String
         }
     }
     new.start_file(name, SimpleFileOptions::default()).unwrap();
-    new.write_all(change(text).as_bytes()).unwrap();
+    new.write_all(change(text).as_ref()).unwrap();
     new.finish().unwrap().into_inner()
 }
 

@@ -10,7 +10,8 @@ use forebay_core::{DatasetName, FileKind, RequestId, RowState, SenderName, Statu
 use jiff::Timestamp;
 
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
-use values::{error_file, header, host_name, moment, name_and_value};
+pub use values::Allowance;
+use values::{allowance, error_file, header, host_name, moment, name_and_value};
 
 pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 
@@ -126,6 +127,9 @@ pub enum Command {
     Redrive {
         #[command(flatten)]
         change: Change<SelectRows>,
+        /// Lift a check for this request, such as missing_column. It can be given several times
+        #[arg(long, value_name = "CODE", requires = "request", value_delimiter = ',', value_parser = allowance)]
+        allow: Vec<Allowance>,
         /// Let this held snapshot through, however many items it removes
         #[arg(long, requires = "request")]
         allow_deletes: bool,
@@ -146,6 +150,9 @@ pub enum Command {
     Replay {
         #[command(flatten)]
         change: Change<Select>,
+        /// Also write items that the table's owner has deleted or replaced since
+        #[arg(long)]
+        recreate: bool,
         #[command(flatten)]
         age: Age,
     },
@@ -234,18 +241,24 @@ pub struct Init {
     /// The dataset's name [default: by the sample's name]
     #[arg(long, requires = "from")]
     pub dataset: Option<DatasetName>,
-    /// [default: by the sample's name, or else json]
+    /// [default: by the sample's name, or else by its content]
     #[arg(long, requires = "from")]
     pub format: Option<Format>,
     /// Such as cp949 or windows-1252 [default: utf-8]
     #[arg(long, requires = "from")]
     pub charset: Option<String>,
-    /// A workbook's sheet [default: the first visible one]
+    /// A workbook's sheet [default: the only one with a table]
     #[arg(long, value_name = "NAME", requires = "from")]
     pub sheet: Option<String>,
     /// The line or row of a table's header [default: told from the titles above it]
     #[arg(long, value_name = "NUMBER", requires = "from")]
     pub header_line: Option<std::num::NonZeroU32>,
+    /// The names of the columns of a table that has no header, with commas between
+    #[arg(long, value_name = "NAMES", requires = "from", conflicts_with = "header_line")]
+    pub columns: Option<String>,
+    /// A JSON Pointer to the array of records, or '' if the whole body is one record
+    #[arg(long, value_name = "POINTER", requires = "from")]
+    pub records: Option<String>,
 }
 
 /// A file, and what its request says of it.
@@ -262,7 +275,7 @@ pub struct Body {
     /// A value for fields that come from `header`
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
     pub headers: Vec<(http::HeaderName, String)>,
-    /// [default: by the file's name, or else json]
+    /// [default: by the file's name, or else by its content]
     #[arg(long)]
     pub format: Option<Format>,
     /// Such as cp949 or windows-1252 [default: the sender's setting, or else utf-8]
@@ -304,6 +317,9 @@ pub struct Send {
     /// The file is all that its scope holds: remove the items that it lacks
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub snapshot: Option<bool>,
+    /// The number of rows in the file, without its header. With any other, it is stopped
+    #[arg(long, value_name = "N")]
+    pub rows: Option<u32>,
     /// Makes repeating this command safe for 24 hours [default: a new key]
     #[arg(long, value_name = "KEY")]
     pub idempotency_key: Option<String>,

@@ -41,3 +41,23 @@ pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
     let time = text.parse().ok().or_else(|| date().or_else(ago).map(|zoned| zoned.timestamp()));
     time.ok_or("write it like 2026-03-01T10:00:00Z, 2026-03-01 or 2h")
 }
+
+/// What `redrive --allow` lifts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowance {
+    Check(forebay_core::WarningCode),
+    Deletes,
+}
+
+/// Takes each code that a receipt can give for a request that an operator may let through.
+pub fn allowance(code: &str) -> Result<Allowance, String> {
+    const HELD: &str = "too_many_deletes";
+    match code.parse() {
+        Ok(check) => Ok(Allowance::Check(check)),
+        Err(_) if code == HELD => Ok(Allowance::Deletes),
+        Err(_) => {
+            let codes = Vec::from_iter(forebay_core::WarningCode::names().chain([HELD]));
+            Err(format!("that cannot be allowed; name one of {}", codes.join(", ")))
+        }
+    }
+}

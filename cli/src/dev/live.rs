@@ -39,7 +39,7 @@ impl Current {
             let keys: Vec<_> = keys.iter().map(|(key, _)| key.as_str()).collect();
             warn(&format!("Created the local table {name} ({}).", keys.join(", ")));
         }
-        let api = Api::new(forebay.clone()).anonymous_without_senders();
+        let api = Api::new(forebay.clone()).for_development();
         Ok(Self {
             takes_anonymous: api.takes_anonymous(),
             router: api.into_router(),

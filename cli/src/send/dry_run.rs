@@ -1,7 +1,7 @@
 //! `send --dry-run`: what the file would give.
 
 use anyhow::{Result, anyhow};
-use forebay_core::{Unreadable, Warning, validate_in_parts};
+use forebay_core::{PayloadError, Unreadable, Warning, validate_in_parts};
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -25,6 +25,7 @@ struct Validation {
     errors: Vec<RowProblem>,
     #[serde(default)]
     warnings: Vec<Warning>,
+    error: Option<PayloadError>,
 }
 
 impl Sending<'_> {
@@ -39,8 +40,12 @@ impl Sending<'_> {
             },
             None => self.in_parts().await?,
         };
-        let Validation { total, rejected, skipped, items, deletes, errors, warnings } =
+        let Validation { total, rejected, skipped, items, deletes, errors, warnings, error } =
             serde_json::from_str(answer.get())?;
+        if let Some(PayloadError { code, message, .. }) = error {
+            output.show(&answer, format!("It would be stopped: {code}: {}", in_flags(&message)));
+            return Ok(Ending::NeedsAttention);
+        }
         let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
         let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
         let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();

@@ -13,6 +13,9 @@ fn flag_for(advice: &str) -> Option<String> {
     if advice == "?snapshot=true" {
         return Some("--snapshot".into());
     }
+    if advice == "?rows=N" {
+        return Some("--rows N".into());
+    }
     if advice == "Authorization: Bearer TOKEN" {
         return Some("--token TOKEN".into());
     }

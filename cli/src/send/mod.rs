@@ -130,6 +130,7 @@ impl Sending<'_> {
             .fold(request, |request, (name, value)| request.header(name, value.as_bytes()))
             .query(&params)
             .query(&[("snapshot", self.args.snapshot)])
+            .query(&[("rows", self.args.rows)])
             .header("idempotency-key", &self.idempotency_key)
     }
 

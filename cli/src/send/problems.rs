@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::output::place_of;
+
 pub const ROWS_SHOWN: usize = 5;
 
 /// From `/rows` or `/validate`. An older release gives no line, and only the first error.
@@ -20,6 +22,7 @@ pub struct RowProblem {
 struct Fault {
     code: Option<String>,
     field: Option<String>,
+    column: Option<String>,
     message: Option<String>,
     hint: Option<String>,
 }
@@ -28,11 +31,13 @@ struct Fault {
 pub fn describe(problems: &[RowProblem]) -> String {
     let (mut text, mut hints) = (String::new(), Vec::new());
     for RowProblem { row, line, first, errors } in problems.iter().take(ROWS_SHOWN) {
-        let place = line.map_or(format!("row {row}"), |line| format!("line {line} (row {row})"));
+        let place = place_of(*row, *line);
         let errors = if errors.is_empty() { std::slice::from_ref(first) } else { errors };
-        for Fault { code, field, message, hint } in errors {
-            let named =
-                field.as_ref().map(|name| format!(", field {}", Value::from(name.as_str())));
+        for Fault { code, field, column, message, hint } in errors {
+            let named = column
+                .as_ref()
+                .or(field.as_ref())
+                .map(|name| format!(", field {}", Value::from(name.as_str())));
             let (code, message) =
                 (code.as_deref().unwrap_or("discarded"), message.as_deref().unwrap_or_default());
             text += &format!("\n  {place}{}: {code}: {message}", named.unwrap_or_default());

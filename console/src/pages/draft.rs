@@ -27,9 +27,9 @@ pub fn draft(visit: &Visit) -> Result<Draft, Failure> {
         (Some(chosen), _) => Format::of_name(&format!(".{chosen}")),
         (None, name) => Format::of_name(name.unwrap_or_default()),
     };
-    let content_type = charset
-        .iter()
-        .fold(format.media_type().to_owned(), |media, name| format!("{media}; charset={name}"));
+    let content_type = charset.iter().fold(Format::media_type(format).to_owned(), |media, name| {
+        format!("{media}; charset={name}")
+    });
     let sender = values.parsed("sender")?.filter(|sender| senders.contains(sender));
     let sender = sender.ok_or_else(|| invalid("Choose one of the dataset's senders."))?;
     let mut draft = Draft::new(visit.dataset()?.clone(), sender, content_type, Bytes::from(body));

@@ -114,7 +114,7 @@ fn origin(dataset: &DatasetName, from: &Provenance) -> Markup {
         @if let Some(sender) = &from.sender { " from " (sender) }
         " at " (moment(&from.received_at))
         @if let Some(name) = &from.source { ", file " (text(name)) }
-        @if let Some(line) = from.line { ", line " (line) } @else if let Some(row) = from.row { ", row " (row) }
+        @if let Some(line) = from.line { ", line " (line) } @else if let Some(row) = from.row { ", record " (row + 1) }
         @if !from.version.is_empty() { ", version " code { (text(&from.version.join(", "))) } }
         @if from.cancelled { " " (badge("plain", "cancelled")) }
         @if from.reset { " " (badge("warn", "reset")) }

@@ -141,7 +141,7 @@ fn list(rows: &[KeptRow]) -> Markup {
     let body = html! {
         @for row in rows {
             tr id={ "row-" (row.row) } {
-                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Row " (row.row) } }
+                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Record " (row.row + 1) } }
                 td.spare { ul.legend { li class=(row.state) { (row.state) } } }
                 td.wide {
                     @for error in &row.errors { (parts::error(error)) }

@@ -5,7 +5,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use forebay_core::{
-    Api, Diff, DiffError, RequestId, Warning,
+    Api, Diff, DiffError, PayloadError, RequestId, Warning,
     bounded::{Shape, cells_of},
 };
 use maud::{Markup, html};
@@ -40,6 +40,7 @@ struct Reply {
     deletes: Vec<Box<RawValue>>,
     errors: Vec<BadRow>,
     warnings: Vec<Warning>,
+    error: Option<PayloadError>,
     #[serde(skip)]
     diff: Option<Result<Diff, DiffError>>,
 }
@@ -55,6 +56,7 @@ struct BadRow {
 struct Fault {
     code: String,
     field: Option<String>,
+    column: Option<String>,
     message: String,
     hint: Option<String>,
 }
@@ -77,7 +79,7 @@ pub async fn submit(visit: Visit) -> Answer {
         .map_err(|error| Failure::invalid(format!("The API's answer cannot be read: {error}")))?;
     if let Some(id) = reply.request_id {
         return Ok(Redirect::to(&visit.url(&format!("/requests/{id}"), &[])).into_response());
-    } else if is_snapshot && reply.code.is_none() {
+    } else if is_snapshot && reply.code.is_none() && reply.error.is_none() {
         reply.diff = Some(visit.forebay.diff(draft, REMOVALS_SHOWN).await);
     }
     page(&visit, Some(&reply))
@@ -103,7 +105,7 @@ fn form(visit: &Visit, values: &Values, shape: &Shape, may_send: bool) -> Markup
             }
             div.fields {
                 label { span { "Or a file, up to 4.5 MB" } input #picker type="file"; }
-                (select(values, "Format", "format", Some("by the file's name, or json"), ["json", "jsonl", "csv", "xlsx"]))
+                (select(values, "Format", "format", Some("by its name or content"), ["json", "jsonl", "csv", "xlsx"]))
                 (input(values, "File's charset, if not UTF-8", "charset", "text"))
                 (select(values, "As the sender", "sender", None, &shape.senders))
                 @if shape.scope_fields.is_some() { (checkbox(values, "As a snapshot, which removes what it lacks", "snapshot")) }
@@ -132,13 +134,19 @@ fn result(reply: &Reply, keys: &[String]) -> Markup {
             },
         );
     }
+    if let Some(error) = &reply.error {
+        return note(
+            "bad",
+            html! { strong { "It would be stopped: " } code { (error.code) } " " (prose(&error.message)) },
+        );
+    }
     let errors = html! {
         @for row in reply.errors.iter().take(ROWS_SHOWN) {
             tr {
-                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Row " (row.row) } }
+                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Record " (row.row + 1) } }
                 td.wide {
-                    @for Fault { code, field, message, hint } in &row.errors {
-                        p { @if let Some(field) = field { strong { (text(field)) } ": " } (prose(message)) " " code.quiet { (code) } }
+                    @for Fault { code, field, column, message, hint } in &row.errors {
+                        p { @if let Some(field) = column.as_ref().or(field.as_ref()) { strong { (text(field)) } ": " } (prose(message)) " " code.quiet { (code) } }
                         @if let Some(hint) = hint { p.quiet { "Or, in the settings: " (prose(hint)) } }
                     }
                 }

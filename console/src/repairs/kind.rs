@@ -43,7 +43,11 @@ const ALL: [(Kind, &str, &str); 11] = [
         "Replay",
         "Sends archived requests through again, to correct values without touching newer rows.",
     ),
-    (Kind::Discard, "Discard", "Deletes rejected rows and unreadable or held requests for good."),
+    (
+        Kind::Discard,
+        "Discard",
+        "Deletes rejected rows and stopped, held or unreadable requests for good.",
+    ),
     (
         Kind::Cancel,
         "Cancel",
@@ -101,6 +105,7 @@ impl Kind {
         let mut run = Run::within(TIME);
         (run.selection, run.dry_run) = (values.selection(dataset)?, dry_run);
         (run.force, run.allow_deletes) = (values.get("force").is_some(), self == Self::Release);
+        run.recreate = values.get("recreate").is_some();
         // What arrives after the preview has not been shown.
         if matches!(self, Self::Redrive | Self::Replay | Self::Discard)
             && run.selection.request.is_none()

@@ -60,6 +60,7 @@ fn fields(kind: Kind, shape: &Shape) -> Markup {
                 (select(none, "Sender", "sender", Some("any"), &shape.senders))
                 (input(none, "Since (UTC)", "since", "datetime-local"))
                 @if kind == Kind::Replay { (input(none, "Until (UTC)", "until", "datetime-local")) }
+                @if kind == Kind::Replay { (checkbox(none, "Also items that were deleted or replaced in the table", "recreate")) }
                 @if shape.has_deletes && matches!(kind, Kind::Redrive | Kind::Replay) {
                     (checkbox(none, "Also rows older than deletes are remembered", "force"))
                 }

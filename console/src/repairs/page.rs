@@ -187,6 +187,14 @@ fn details(job: &Job, report: &DatasetReport, is_done: bool) -> Markup {
         @if !report.replays.is_empty() {
             p { "The next run writes them: " @for id in report.replays.values().take(IDS_SHOWN) { (request_link(&job.dataset, *id)) " " } }
         }
+        @let not_recreated = report.not_recreated + report.not_recreated_unsure;
+        @if not_recreated > 0 {
+            (note("warn", html! {
+                "It leaves out " (counted(not_recreated, "row")) " whose items have been deleted or replaced in the table. "
+                @if report.not_recreated_unsure > 0 { "Some may have had other keys instead. " }
+                "To write them, replay from the Repairs page with that box ticked."
+            }))
+        }
         @if !report.left_out.is_empty() {
             p { "Left out as cancelled: " @for id in report.left_out.iter().take(IDS_SHOWN) { (request_link(&job.dataset, *id)) " " } }
         }

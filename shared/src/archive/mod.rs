@@ -17,7 +17,7 @@ pub use group::{Member, groups_among, put_group};
 use crate::{
     mapping::RequestContext,
     model::ids::{DatasetName, RequestId, RequestRef},
-    payload::Manifest,
+    payload::{Layout, Manifest},
     run::Selection,
     store::{
         StoreError,
@@ -144,13 +144,14 @@ impl Archived {
         &'a self,
         bucket: &'a Bucket,
         request: RequestRef,
+        layout: Layout<'_>,
     ) -> Result<Option<(StoredBody<'a>, RequestContext)>, StoreError> {
         if let Place::Alone { size } = self.place {
-            return StoredBody::open(bucket, &self.key, size, request).await;
+            return StoredBody::open(bucket, &self.key, size, request, layout).await;
         }
         let Some(payload) = self.in_its_group(bucket).await? else { return Ok(None) };
         let size = payload.body.len() as u64;
-        StoredBody::starting_with(payload, bucket, &self.key, size, request).await.map(Some)
+        StoredBody::starting_with(payload, bucket, &self.key, size, request, layout).await.map(Some)
     }
 
     /// Puts it under another key, with a `change` to its manifest. False if it is gone.

@@ -39,17 +39,20 @@ fn check_test(
     fields: &mut Fields<'_>,
     null_values: &[String],
 ) -> Result<Test, Mistake> {
-    let (kind, values) = match (&test.among, &test.not_in) {
-        (Some(values), None) if !values.is_empty() => (TestKind::In, values),
-        (None, Some(values)) if !values.is_empty() => (TestKind::NotIn, values),
+    let (kind, values) = match (&test.among, &test.not_in, test.is_set) {
+        (Some(values), None, None) if !values.is_empty() => (TestKind::In, values.as_slice()),
+        (None, Some(values), None) if !values.is_empty() => (TestKind::NotIn, values.as_slice()),
+        (None, None, Some(true)) => (TestKind::IsSet, [].as_slice()),
+        (None, None, Some(false)) => (TestKind::IsNotSet, [].as_slice()),
         _ => {
             return mistake(
                 test.field.span(),
-                "a condition has either `in` or `not_in`, with at least one value; write it like { field = \"op\", in = [\"d\"] }",
+                "a condition has either `in` or `not_in`, with at least one value, or `is_set`; write it like { field = \"op\", in = [\"d\"] }",
             );
         }
     };
     let field = fields.single(test.field.get_ref(), &test.field)?;
+    let null_values = fields.checked[field].null_values.as_deref().unwrap_or(null_values);
     let values = values.iter().map(|value| {
         let is_null = |text| null_values.iter().any(|null| null == text);
         if fields.checked[field].heeds_null_values() && value.get_ref().as_str().is_some_and(is_null) {
@@ -85,6 +88,15 @@ pub(super) fn check_delete_when(
     let condition = check(typed, fields, null_values)?;
     for test in &condition.0 {
         let field = &fields.checked[test.field];
+        if test.kind == TestKind::IsNotSet {
+            return mistake(
+                typed.span(),
+                format!(
+                    "with `is_set = false`, a row that lacks `{}` would be a delete; test a value that marks deletes",
+                    field.name
+                ),
+            );
+        }
         let mut inputs =
             test.needs.fields(&fields.checked).filter(|input| input.name != field.name);
         if let Some(input) = inputs.find(|input| input.default.is_some()) {

@@ -10,6 +10,7 @@ use super::{
     field::{Fields, check_attribute_name, pointer},
     file, mistake,
     one_or_many::{self, OneOrMany},
+    sharing,
 };
 use crate::{
     mapping::{
@@ -17,7 +18,7 @@ use crate::{
         tag::TAG_PREFIX,
     },
     model::{
-        codes::{Code, RowCode, RowError},
+        codes::{RowCode, RowError},
         ids::{DatasetName, RequestId},
         receipt::RowState,
         warnings::WarningCode,
@@ -64,6 +65,7 @@ impl Dataset {
         senders: &file::Senders,
         file_text: &str,
     ) -> Result<Self, Mistake> {
+        check_questions(&dataset)?;
         let write = write_mode(&dataset)?;
         check_table(name, &dataset)?;
         let remember_deletes = condition::remember_deletes(&dataset)?;
@@ -71,6 +73,7 @@ impl Dataset {
         let mut fields = Fields::check(
             dataset.fields,
             dataset.unknown_fields == UnknownFields::Keep,
+            dataset.currency.as_ref(),
             senders,
             file_text,
         )?;
@@ -165,6 +168,9 @@ impl Dataset {
                 .map(warning_code)
                 .collect::<Result<_, _>>()?,
         };
+        if !dataset.shared_keys {
+            sharing::check_senders(name, &schema, senders)?;
+        }
         Ok(Self {
             name: name.get_ref().clone(),
             table: dataset.table.map(Spanned::into_inner),
@@ -187,13 +193,6 @@ impl Dataset {
             expect_every: dataset.expect_every.as_ref().map(expected_gap).transpose()?,
             alarm_on_rejected: dataset.alarm_on_rejected.unwrap_or(true),
         })
-    }
-
-    pub(super) fn may_overwrite(&self, other: &Self) -> bool {
-        let both_merge = self.write == WriteMode::Merge && other.write == WriteMode::Merge;
-        let mut keys = self.schema.keys.iter().zip(&other.schema.keys);
-        let apart = keys.any(|(a, b)| a.template.never_equals(&b.template));
-        self.table == other.table && !both_merge && !apart
     }
 
     /// Why a request's rows may not be written any more, if a delete that beats them may be forgotten.
@@ -228,6 +227,20 @@ impl Dataset {
     }
 }
 
+/// Names the first in the file.
+fn check_questions(dataset: &file::Dataset) -> Result<(), Mistake> {
+    let of_fields = dataset.fields.values().flat_map(|field| field.question.values());
+    match dataset.question.values().chain(of_fields).min_by_key(|text| text.span().start) {
+        None => Ok(()),
+        Some(text) => mistake(
+            text.span(),
+            format!(
+                "a question is open: {text} Settle it in the settings, and delete this `question`"
+            ),
+        ),
+    }
+}
+
 fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
     duration(text.get_ref()).filter(|gap| gap.as_mins() >= 1).map_or_else(
         || {
@@ -254,7 +267,7 @@ fn retry_ages(texts: &Spanned<OneOrMany<String>>) -> Result<Vec<SignedDuration>,
 
 fn warning_code(text: &Spanned<String>) -> Result<WarningCode, Mistake> {
     text.get_ref().parse().or_else(|_| {
-        let codes: Vec<_> = WarningCode::all().map(Code::as_str).collect();
+        let codes = Vec::from_iter(WarningCode::names());
         mistake(
             text.span(),
             format!("there is no warning `{text}`; name one of {}", codes.join(", ")),

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     mapping::{
+        names::are_spellings,
         schema::{Field, KeyType, Kind, Meta, Path, Source},
         steps::read_default,
         tag::TAG_PREFIX,
@@ -28,6 +29,10 @@ pub(super) struct Fields<'a> {
     pub checked: Vec<Field>,
     unchecked: BTreeMap<Spanned<String>, file::Field>,
     in_progress: Vec<String>,
+    /// These are the declared names, each with the pointers in its `from`.
+    declared: Vec<(String, Vec<String>)>,
+    /// This is the dataset's, for each number that has none of its own.
+    currency: Option<String>,
     stores_undeclared: bool,
     /// Those that this file's senders sign in.
     signature_headers: Vec<HeaderName>,
@@ -44,12 +49,21 @@ impl<'a> Fields<'a> {
     pub fn check(
         declared: BTreeMap<Spanned<String>, file::Field>,
         stores_undeclared: bool,
+        currency: Option<&Spanned<String>>,
         senders: &file::Senders,
         file_text: &'a str,
     ) -> Result<Self, Mistake> {
         let names: Vec<_> = declared.keys().cloned().collect();
+        let pointers = |field: &file::Field| {
+            field.from.iter().flat_map(|from| from.get_ref().0.clone()).collect()
+        };
         let mut fields = Self {
             checked: Vec::new(),
+            declared: declared
+                .iter()
+                .map(|(name, field)| (name.get_ref().clone(), pointers(field)))
+                .collect(),
+            currency: currency.map(kind::currency).transpose()?,
             unchecked: declared,
             in_progress: Vec::new(),
             stores_undeclared,
@@ -81,22 +95,52 @@ impl<'a> Fields<'a> {
         let field = match self.unchecked.remove_entry(name) {
             Some((name, declared)) => {
                 self.in_progress.push(name.get_ref().clone());
-                self.declared(name, declared)?
+                let field = self.declared(name, declared)?;
+                self.in_progress.pop();
+                field
             }
-            None => Field {
-                name: name.into(),
-                kind: Kind::Undeclared,
-                source: own_member(name),
-                steps: None,
-                required: false,
-                default: None,
-                store: self.stores_undeclared,
-                builds_key: false,
-                in_key: None,
-            },
+            None => self.undeclared(name, used_at)?,
         };
         self.checked.push(field);
         Ok(self.checked.len() - 1)
+    }
+
+    /// A setting may name any member of a record. One that looks mistyped would be missing in every row.
+    fn undeclared(&self, name: &str, used_at: &Spanned<String>) -> Result<Field, Mistake> {
+        let is_read = self.declared.iter().any(|(_, from)| from.contains(&format!("/{name}")));
+        let mut others = self.declared.iter().map(|(other, _)| other);
+        let meant =
+            others.find(|other| are_spellings(other, name) && !self.in_progress.contains(other));
+        let has_format =
+            name.rsplit_once(':').is_some_and(|(_, rest)| !rest.starts_with(char::is_alphabetic));
+        let problem = match meant {
+            _ if is_read => None,
+            _ if has_format => Some("a template has no formats such as `:05`; remove that".into()),
+            Some(meant) => Some(format!("the field is spelled `{meant}`; write that")),
+            None => (name.trim() != name).then(|| "it has outer spaces; remove them".into()),
+        };
+        if let Some(problem) = problem {
+            return mistake(
+                used_at.span(),
+                format!(
+                    "`{name}` is not declared, and {problem}, or declare it if records have this very name"
+                ),
+            );
+        }
+        Ok(Field {
+            name: name.into(),
+            kind: Kind::Undeclared,
+            source: own_member(name),
+            steps: None,
+            required: false,
+            default: None,
+            store: self.stores_undeclared,
+            null_values: None,
+            currency: None,
+            zero_padded: false,
+            builds_key: false,
+            in_key: None,
+        })
     }
 
     /// The same, for a setting that needs one value.
@@ -202,6 +246,12 @@ impl<'a> Fields<'a> {
                 .map(|value| as_json(value, self.file_text))
                 .transpose()?,
             store: field.store.unwrap_or(true),
+            null_values: field.null_values.clone(),
+            currency: match &field.currency {
+                Some(own) => Some(kind::currency(own)?),
+                None => self.currency.clone().filter(|_| field.kind.is_number()),
+            },
+            zero_padded: field.zero_padded.as_ref().is_some_and(|padded| *padded.get_ref()),
             builds_key: false,
             in_key: None,
             name: name.into_inner(),

@@ -49,6 +49,9 @@ pub(super) struct Dataset {
     #[serde(default)]
     pub null_values: Vec<String>,
     pub decimal_separator: Option<DecimalSeparator>,
+    pub currency: Option<Spanned<String>>,
+    #[serde(default)]
+    pub shared_keys: bool,
     #[serde(default)]
     pub ignore_warnings: Vec<Spanned<String>>,
     pub max_writes_per_second: Option<NonZeroU32>,
@@ -58,6 +61,9 @@ pub(super) struct Dataset {
     pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
     pub fields: BTreeMap<Spanned<String>, Field>,
+    /// These are what `forebay init` could not tell from its sample, by topic.
+    #[serde(default)]
+    pub question: BTreeMap<String, Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +73,7 @@ pub(super) struct Test {
     #[serde(rename = "in")]
     pub among: Option<Vec<Spanned<toml::Value>>>,
     pub not_in: Option<Vec<Spanned<toml::Value>>>,
+    pub is_set: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +94,7 @@ pub(super) struct Csv {
     pub escape: Option<Escape>,
     pub header_line: Option<NonZeroU32>,
     pub skip_last_rows: Option<u32>,
+    pub columns: Option<Spanned<Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -113,7 +121,11 @@ pub(super) struct Field {
     pub required: bool,
     pub default: Option<Spanned<toml::Value>>,
     pub store: Option<bool>,
-    pub parse: Option<Spanned<String>>,
+    pub null_values: Option<Vec<String>>,
+    pub currency: Option<Spanned<String>>,
+    pub zero_padded: Option<Spanned<bool>>,
+    pub parse: Option<Spanned<OneOrMany<String>>>,
+    pub first_year: Option<Spanned<i16>>,
     pub timezone: Option<Spanned<String>>,
     pub add: Option<Spanned<String>>,
     pub truncate: Option<Spanned<String>>,
@@ -129,6 +141,8 @@ pub(super) struct Field {
     pub one_of: Option<Spanned<Vec<Spanned<toml::Value>>>>,
     pub none_of: Option<Spanned<Vec<Spanned<toml::Value>>>>,
     pub max_ahead: Option<Spanned<String>>,
+    #[serde(default)]
+    pub question: BTreeMap<String, Spanned<String>>,
 }
 
 #[derive(Deserialize)]

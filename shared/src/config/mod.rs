@@ -11,16 +11,19 @@ mod kind;
 mod notify;
 mod one_or_many;
 mod sender;
+mod sharing;
 mod snapshot;
 mod steps;
 
 use std::{collections::BTreeMap, ops::Range, path::Path};
 
+use sha2::{Digest, Sha256};
+
 pub(crate) use dataset::Dataset;
 pub use environment::Environment;
 pub(crate) use file::{SecretSource, WriteMode};
 pub(crate) use notify::Notify;
-pub(crate) use sender::{Sender, TokenHash, parse_hash};
+pub(crate) use sender::{Sender, TokenHash, is_published, parse_hash};
 pub(crate) use snapshot::SnapshotRules;
 
 use crate::model::ids::{DatasetName, SenderName};
@@ -84,9 +87,22 @@ impl Settings {
         &self.text
     }
 
+    /// What was worked out under other settings has another hash.
+    pub(crate) fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
+    }
+
     /// The datasets' names, in order.
     pub fn dataset_names(&self) -> impl Iterator<Item = &DatasetName> {
         self.datasets.keys()
+    }
+
+    /// The lines that have the hash of a token from the documentation, which only `dev` takes.
+    pub fn lines_with_published_tokens(&self) -> Vec<usize> {
+        let hashes = self.senders.iter().flat_map(|sender| &sender.token_hashes);
+        let published = Vec::from_iter(hashes.filter(|hash| is_published(hash)).map(hex::encode));
+        let has_one = |line: &str| published.iter().any(|hash| line.to_lowercase().contains(hash));
+        (1..).zip(self.text.lines()).filter(|(_, line)| has_one(line)).map(|(at, _)| at).collect()
     }
 
     /// Those who may send a snapshot of a dataset. The built-in senders are left out.
@@ -112,16 +128,9 @@ impl Settings {
         let mut datasets = BTreeMap::new();
         for (name, dataset) in file.datasets {
             let dataset = Dataset::check(&name, dataset, &file.senders, text)?;
-            if let Some(other) = datasets.values().find(|other| dataset.may_overwrite(other)) {
-                return mistake(
-                    name.span(),
-                    format!(
-                        "`{}` and `{}` share a table and could overwrite each other's items; start their \
-                     key templates with different fixed text, or let both `write = \"merge\"`",
-                        dataset.name, other.name
-                    ),
-                );
-            }
+            datasets
+                .values()
+                .try_for_each(|other| sharing::check_datasets(&name, &dataset, other))?;
             datasets.insert(name.into_inner(), dataset);
         }
         let mut senders = Vec::new();

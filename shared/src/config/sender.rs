@@ -8,6 +8,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, value::MapAccessDeserializer},
 };
+use sha2::{Digest, Sha256};
 use toml::Spanned;
 
 use super::{Dataset, Mistake, Notify, SecretSource, file, mistake};
@@ -87,6 +88,14 @@ fn token_hashes(sender: &file::Sender, others: &[Sender]) -> Result<Vec<TokenHas
     sender.token_sha256.iter().map(check).collect()
 }
 
+/// The documentation shows these, so anyone can send them.
+const PUBLISHED_TOKENS: [&str; 4] =
+    ["acme-example-token", "globex-example-token", "local-example-token", "test"];
+
+pub fn is_published(hash: &TokenHash) -> bool {
+    PUBLISHED_TOKENS.iter().any(|token| Sha256::digest(token)[..] == *hash)
+}
+
 /// A SHA-256 from its hex digits.
 pub fn parse_hash(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim()).ok()?.try_into().ok()
@@ -101,10 +110,8 @@ fn signature(
     if let (Some(typed), []) = (&sender.signature, sender.webhook_secrets.as_slice()) {
         return mistake(typed.span(), "a signature needs a secret; add `webhook_secrets`");
     }
-    // Released settings may share a secret between Standard Webhooks senders.
     let sharing = others.iter().find(|other| {
         other.webhook_secrets.iter().any(|secret| sender.webhook_secrets.contains(secret))
-            && !(scheme.is_standard() && other.signature.is_standard())
     });
     match sharing {
         None => Ok(scheme.clone()),

@@ -10,6 +10,7 @@ use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
         limits::IDEMPOTENCY_KEY_BYTES,
+        warnings::WarningCode,
     },
     payload::{Description, Manifest, Params},
     snapshot,
@@ -42,6 +43,7 @@ impl Call {
             headers: self.declared_headers()?,
         };
         let mut manifest = Manifest::new(self.dataset().layout(), description)?;
+        manifest.rows = self.parameter("rows", "the number of rows in the body")?;
         self.note_snapshot(&mut manifest)?;
         let (dataset, sender) = (&self.dataset().name, &self.caller.sender);
         Ok(Arrival { dataset, sender, manifest, idempotency })
@@ -96,8 +98,14 @@ impl Call {
     fn note_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
         let asked = self.parameter::<bool>("snapshot", "true or false");
         let Some(rules) = &self.dataset().snapshot else {
-            manifest.snapshot_ignored = asked == Ok(Some(true));
-            return Ok(());
+            let ignored = &self.dataset().schema.ignored_warnings;
+            if asked != Ok(Some(true)) || ignored.contains(&WarningCode::SnapshotIgnored) {
+                return Ok(());
+            }
+            return Err(RequestCode::SnapshotForbidden.because(
+                "the dataset takes no snapshots, so this one would remove nothing; leave out \
+                 `?snapshot=true`, or ask the dataset's owner to set `snapshot`",
+            ));
         };
         let (sender, forbid) =
             (&self.caller.sender, |why: String| Err(RequestCode::SnapshotForbidden.because(why)));

@@ -26,6 +26,7 @@ pub struct Api {
     deployment: Deployment,
     secrets: Secrets,
     takes_anonymous: bool,
+    takes_published_tokens: bool,
     refusals: refusals::Tally,
 }
 
@@ -33,6 +34,7 @@ impl Api {
     /// An API that refuses everyone but the configured senders.
     pub fn new(forebay: Forebay) -> Self {
         Self {
+            takes_published_tokens: forebay.deployment.stores.environment.is_sam_local(),
             deployment: forebay.deployment,
             secrets: Secrets::default(),
             takes_anonymous: false,
@@ -40,9 +42,10 @@ impl Api {
         }
     }
 
-    /// Takes requests without credentials for as long as no sender is configured. This is for a
-    /// server on loopback only.
-    pub fn anonymous_without_senders(mut self) -> Self {
+    /// Takes the documentation's tokens, and requests without credentials for as long as no sender
+    /// is configured. This is for a server on loopback only.
+    pub fn for_development(mut self) -> Self {
+        self.takes_published_tokens = true;
         self.takes_anonymous = self.deployment.settings.senders.is_empty()
             && self.deployment.stores.environment.token_hashes.is_empty();
         self

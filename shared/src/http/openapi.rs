@@ -75,6 +75,8 @@ fn complete(operation: &mut Value, path: &str, is_post: bool) {
     if is_post {
         parameters.push(json!({"name": "snapshot", "in": "query", "schema": {"type": "boolean"},
             "description": "The body is all that its scope holds, so other items there are removed. The dataset must allow it."}));
+        parameters.push(json!({"name": "rows", "in": "query", "schema": {"type": "integer", "minimum": 0, "maximum": u32::MAX},
+            "description": "The number of rows in the body, without a header. A body with any other number is stopped."}));
     }
     if is_post && !path.ends_with("/uploads") {
         operation["requestBody"] = records();
@@ -87,7 +89,7 @@ fn complete(operation: &mut Value, path: &str, is_post: bool) {
         413 => *code != RequestCode::BodyTooLarge,
         status => [415, 422].contains(&status),
     };
-    let answered = RequestCode::all().filter(|code| *code != RequestCode::TooManyDeletes);
+    let answered = RequestCode::all().filter(|code| !code.is_only_on_receipts());
     let answered =
         answered.filter(|code| *code != RequestCode::FileTooLarge || path.ends_with("/rows"));
     let codes: Vec<_> = answered.filter(|code| is_post || !only_for_posts(code)).collect();

@@ -21,7 +21,7 @@ pub struct Posted {
 }
 
 impl Posted {
-    /// Notes in the manifest if only this release's reader gives these rows.
+    /// Settles the manifest's format, if its label has left that open.
     pub async fn check(manifest: &mut Manifest, body: Bytes) -> Result<Self, Refusal> {
         let deadline = Instant::now() + Duration::from_secs(CHECK_SECONDS);
         check_posted_size(&body)?;
@@ -33,9 +33,6 @@ impl Posted {
                 Step::Yield => give_way(deadline).await?,
                 Step::NeedBytes | Step::End => break,
             }
-        }
-        if reader.needs_second_edition() {
-            manifest.bar_first_edition();
         }
         Ok(Self { body, deadline, summary: reader.summary() })
     }

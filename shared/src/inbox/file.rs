@@ -1,5 +1,6 @@
 //! What an object in the inbox is to become, or why it is left alone. No I/O.
 
+use jiff::SignedDuration;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -26,7 +27,7 @@ pub struct File<'a> {
     dataset: &'a Dataset,
     /// Nothing for the one that is built in.
     sender: Option<&'a Sender>,
-    name: &'a str,
+    pub name: &'a str,
 }
 
 /// Why nothing will take an object.
@@ -44,6 +45,10 @@ pub enum Stray {
 }
 
 impl Stray {
+    /// Its sender expects it to be loaded, and hears nothing of it.
+    pub fn is_misplaced(self) -> bool {
+        !matches!(self, Self::FolderMarker | Self::TemporaryName | Self::TooLarge)
+    }
     pub fn explanation(self) -> &'static str {
         match self {
             Self::FolderMarker => "it only marks a folder",
@@ -67,7 +72,13 @@ impl<'a> File<'a> {
         if object.key.ends_with('/') || object.key.ends_with("_$folder$") {
             return Err(Stray::FolderMarker);
         }
-        let mut parts = object.key.strip_prefix(INBOX).unwrap_or_default().splitn(3, '/');
+        let path = object.key.strip_prefix(INBOX).unwrap_or_default();
+        let is_own = |part: &str| OWN_STARTS.iter().any(|start| part.starts_with(start));
+        let last = path.rsplit('/').next().unwrap_or_default();
+        if is_own(last) || OWN_ENDS.iter().any(|end| last.to_lowercase().ends_with(end)) {
+            return Err(Stray::TemporaryName);
+        }
+        let mut parts = path.splitn(3, '/');
         let (Some(dataset), Some(sender), Some(name)) = (parts.next(), parts.next(), parts.next())
         else {
             return Err(Stray::NoSenderFolder);
@@ -76,7 +87,6 @@ impl<'a> File<'a> {
         let dataset = dataset.ok_or(Stray::UnknownDataset)?;
         let sender_name: SenderName = sender.parse().or(Err(Stray::UnknownSender))?;
         let sender = settings.sender(&sender_name);
-        let is_own = |part: &str| OWN_STARTS.iter().any(|start| part.starts_with(start));
         match sender {
             _ if !dataset.inbox => return Err(Stray::NoInbox),
             None if sender_name != SenderName::default_sender() => {
@@ -86,19 +96,20 @@ impl<'a> File<'a> {
                 return Err(Stray::DatasetForbidden);
             }
             _ if name.split('/').any(is_own) => return Err(Stray::TemporaryName),
-            _ if OWN_ENDS.iter().any(|end| name.to_lowercase().ends_with(end)) => {
-                return Err(Stray::TemporaryName);
-            }
-            _ if object.size > UPLOAD_BYTES => return Err(Stray::TooLarge),
             _ => {}
         }
-        // Every release must derive the same id, or an upgrade could make two requests of a file.
-        let id = RequestId::derived(
-            object.modified,
-            bits_of(&[&object.key, object.etag.trim_matches('"')]),
-        );
-        let request = RequestRef { dataset: dataset.name.clone(), sender: sender_name, id };
+        let request =
+            RequestRef { dataset: dataset.name.clone(), sender: sender_name, id: id_of(object, 0) };
         Ok(Self { object, request, dataset, sender, name })
+    }
+
+    /// Ranks it at this `place` among its sender's files of the same second.
+    pub fn rank_at(&mut self, place: usize) {
+        self.request.id = id_of(self.object, place);
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.object.size > UPLOAD_BYTES
     }
 
     /// Under other settings it is another copy of the payload, so that rows keep their positions.
@@ -116,6 +127,13 @@ impl<'a> File<'a> {
         let copy_id = CopyId((bits_of(&[&to_json(&manifest)]) >> 2).max(2));
         (PayloadKey { request: self.request.clone(), copy_id }, manifest)
     }
+}
+
+/// Every release must derive the same id, or an upgrade could make two requests of a file.
+fn id_of(object: &Listed, place: usize) -> RequestId {
+    // An id tells apart times that are 245 nanoseconds from each other.
+    let time = object.modified + SignedDuration::from_nanos(250 * place as i64);
+    RequestId::derived(time, bits_of(&[&object.key, object.etag.trim_matches('"')]))
 }
 
 fn bits_of(texts: &[&str]) -> u64 {

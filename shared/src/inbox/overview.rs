@@ -51,7 +51,10 @@ pub async fn overview(
     let (mut waiting, mut strays) = (BTreeMap::new(), BTreeMap::new());
     while let Some(page) = pages.try_next().await? {
         for object in &page.objects {
-            match File::of(&deployment.settings, object) {
+            let file = File::of(&deployment.settings, object);
+            match file
+                .and_then(|file| if file.is_too_large() { Err(Stray::TooLarge) } else { Ok(file) })
+            {
                 Ok(file) => *waiting.entry(file.request.dataset).or_default() += 1,
                 Err(Stray::FolderMarker) => {}
                 Err(why) => {

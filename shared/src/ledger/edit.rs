@@ -6,16 +6,14 @@
 #[cfg(test)]
 mod tests;
 
-use serde_json::value::RawValue;
-
 use super::{PayloadRole, SetAsideRow};
 use crate::{
-    mapping::RequestContext,
+    mapping::{KeyDigest, RequestContext},
     model::{
         codes::Refusal,
         ids::CopyId,
         receipt::{RowCounts, RowState},
-        warnings::Warning,
+        warnings::{Warning, WarningCode},
     },
     payload::{Origin, Record},
     store::{
@@ -29,11 +27,13 @@ pub enum Edit<'a> {
     /// Gives waiting rows of a payload their first outcomes.
     Decide { reading: Reading<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
     /// Notes that a large payload has been read to its end, before any of its rows is written.
-    Begin { reading: Reading<'a>, envelope: Option<&'a RawValue>, is_snapshot: bool },
+    Begin { reading: Reading<'a>, is_snapshot: bool },
     /// Ends a snapshot's removals. The warning says why, if it has made none or not all.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
     RejectPayload { payload: &'a PayloadKey, size: u64, error: &'a Refusal, origin: &'a Origin },
+    /// Gives a failed receipt to a file that cannot be taken from the inbox, and so stays there.
+    RejectFile { error: &'a Refusal, origin: &'a Origin },
     /// Replaces a set-aside object, some of whose rows were retried, redriven or discarded.
     Revise {
         object: &'a SetAsideKey,
@@ -62,6 +62,8 @@ pub struct Reading<'a> {
 pub struct Decision {
     pub row: u32,
     pub state: RowState,
+    /// This is the key that it was tried under.
+    pub key: Option<KeyDigest>,
     /// The row as it is to be kept, if its state calls for that and it is not discarded.
     pub set_aside: Option<SetAsideRow>,
     pub warnings: Vec<Warning>,
@@ -95,10 +97,20 @@ impl Decision {
         tried: i64,
     ) -> Option<Self> {
         let state = outcome.state();
+        let key = (outcome == Outcome::SupersededByRemoval).then_some(KeyDigest::NOT_TRIED);
+        let mut warnings = Vec::new();
         let set_aside = match outcome {
             Outcome::Waiting => return None,
+            Outcome::NotRecreated => {
+                let message = "the row was written before, and its item has since been deleted, or replaced \
+                               outside Forebay; replay with --recreate to write it all the same";
+                warnings
+                    .push(WarningCode::NotRecreated.because(message.into()).at(row, record.line));
+                None
+            }
             Outcome::Written
             | Outcome::Superseded
+            | Outcome::SupersededByRemoval
             | Outcome::Deleted
             | Outcome::Unchanged
             | Outcome::Skipped => None,
@@ -106,7 +118,14 @@ impl Decision {
                 Some(SetAsideRow { row, record: record.clone(), error, attempts, tried })
             }
         };
-        Some(Self { row, state, set_aside, warnings: Vec::new() })
+        Some(Self { row, state, key, set_aside, warnings })
+    }
+
+    /// Adds what mapping has learned of the row.
+    pub fn mapped(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
+        self.key = self.key.or(key);
+        self.warnings.extend(warnings);
+        self
     }
 }
 
@@ -124,9 +143,8 @@ impl<'a> Edit<'a> {
                 }
                 Some(Change::deciding(reading.base(stored)?, context, &open, &[]))
             }
-            Self::Begin { reading, envelope, is_snapshot } => {
+            Self::Begin { reading, is_snapshot } => {
                 let mut chunk = reading.base(stored).filter(|_| !stored.is_read())?;
-                chunk.envelope = envelope.map(ToOwned::to_owned);
                 if is_snapshot {
                     chunk.set_snapshot(SnapshotState::Open);
                 }
@@ -149,6 +167,12 @@ impl<'a> Edit<'a> {
                     new_objects: NewObjects::CopyOf { payload, size },
                     ..Change::to(chunk)
                 })
+            }
+            Self::RejectFile { error, origin } => {
+                let mut chunk = (!stored.exists()).then(Chunk::default)?;
+                chunk.error = Some(error.clone());
+                chunk.set_origin(origin);
+                Some(Change::to(chunk))
             }
             Self::Revise { object, context, decisions, untouched } => {
                 let chunk = without(stored, object).filter(|_| !decisions.is_empty())?;
@@ -196,6 +220,7 @@ impl<'a> Change<'a> {
         untouched: &'a [SetAsideRow],
     ) -> Self {
         chunk.set_states(decisions.iter().map(|decision| (decision.row, decision.state)));
+        chunk.set_keys(decisions.iter().filter_map(|decision| Some((decision.row, decision.key?))));
         let warnings = decisions.iter().flat_map(|decision| &decision.warnings);
         warnings.for_each(|warning| warning.add_to(&mut chunk.warnings));
         let decided = decisions.iter().filter_map(|decision| decision.set_aside.as_ref());

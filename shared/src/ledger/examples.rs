@@ -42,6 +42,10 @@ pub fn context() -> RequestContext {
         params,
         headers: Params::new(),
         envelope: None,
+        recreate: false,
+        corrects: None,
+        allowed: Vec::new(),
+        other_rows: Default::default(),
         memory: Default::default(),
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    mapping::RequestContext,
+    mapping::{OtherRows, RequestContext},
     model::{
         codes::RowError,
         ids::{RequestId, RequestRef},
@@ -67,6 +67,8 @@ struct Line<'a> {
     row: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_row: Option<u32>,
     // Not the usual `Option`, which would take the record `null` for none.
     #[serde(default, deserialize_with = "any_json", skip_serializing_if = "Option::is_none")]
     record: Option<Cow<'a, RawValue>>,
@@ -99,6 +101,10 @@ struct Line<'a> {
     shared_envelope: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     replay_of: Option<RequestId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    recreate: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    corrects: Option<RequestId>,
 }
 
 fn any_json<'de, 'a, D: serde::Deserializer<'de>>(
@@ -115,7 +121,11 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
         || repeats_too_much(rows);
     // A release that knows no headers would map the rows without them.
     let needs_second = is_compact || !context.headers.is_empty();
-    let v = if needs_second { SetAsideVersion::of::<2>() } else { SetAsideVersion::of::<1>() };
+    let v = match context.corrects {
+        Some(_) => SetAsideVersion::of::<3>(),
+        None if needs_second => SetAsideVersion::of::<2>(),
+        None => SetAsideVersion::of::<1>(),
+    };
     let (mut text, mut has_columns, mut has_header) = (String::new(), false, false);
     for (index, row) in rows.iter().enumerate() {
         let previous = index.checked_sub(1).filter(|_| is_compact).map(|index| rows[index]);
@@ -126,6 +136,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             v,
             request_id: previous.is_none().then_some(context.request.id),
             row: row.row,
+            original_row: row.record.original_row,
             line: row.record.line.filter(|_| is_news(|a, b| a.record.line == b.record.line)),
             error: is_news(|a, b| a.error == b.error).then_some(Cow::Borrowed(&row.error)),
             attempts: is_news(|a, b| a.attempts == b.attempts).then_some(row.attempts),
@@ -153,6 +164,8 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
         if index == 0 {
             (line.params, line.replay_of) = (Cow::Borrowed(&context.params), context.replay_of);
             line.headers = Cow::Borrowed(&context.headers);
+            line.recreate = context.recreate;
+            line.corrects = context.corrects;
             match envelope {
                 EnvelopeIn::FirstLine => {
                     line.envelope = context.envelope.as_deref().map(Cow::Borrowed)
@@ -168,11 +181,11 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
 
 fn repeats_too_much(rows: &[&SetAsideRow]) -> bool {
     let repeated = rows.iter().map(|row| {
-        let RowError { field, message, hint, .. } = &row.error;
+        let RowError { field, column, message, hint, .. } = &row.error;
         LINE_BYTES
             + row.record.shared_bytes()
             + message.len()
-            + [field, hint].into_iter().flatten().map(String::len).sum::<usize>()
+            + [field, column, hint].into_iter().flatten().map(String::len).sum::<usize>()
     });
     let own: usize = rows.iter().map(|row| row.record.bytes()).sum();
     repeated.sum::<usize>() > own * REPEATED_TIMES + REPEATED_BYTES
@@ -198,6 +211,10 @@ fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
         params: std::mem::take(&mut first.params).into_owned(),
         headers: std::mem::take(&mut first.headers).into_owned(),
         replay_of: first.replay_of,
+        recreate: first.recreate,
+        corrects: first.corrects,
+        allowed: Vec::new(),
+        other_rows: OtherRows::unknown(),
         envelope: first.envelope.take().map(Cow::into_owned),
         memory: Default::default(),
     };
@@ -224,7 +241,11 @@ fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
         let previous = rows.last();
         rows.push(SetAsideRow {
             row: line.row,
-            record: Record { line: line.line.or_else(|| previous?.record.line), content },
+            record: Record {
+                line: line.line.or_else(|| previous?.record.line),
+                original_row: line.original_row,
+                content,
+            },
             error: line.error.map(Cow::into_owned).or_else(|| Some(previous?.error.clone()))?,
             attempts: line.attempts.or(previous.map(|row| row.attempts))?,
             tried: line

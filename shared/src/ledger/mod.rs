@@ -15,6 +15,7 @@ mod expiry;
 mod lines;
 mod outbox;
 mod payload_role;
+mod replays;
 pub mod set_aside;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use edit::{Decision, Edit, Reading};
 pub use lines::SetAsideRow;
 pub use outbox::{GIVEN_UP_KEPT, NoticeBells};
 pub use payload_role::PayloadRole;
+pub use replays::{OriginalChunk, WrittenBefore};
 
 use crate::{
     config::{Environment, Settings},

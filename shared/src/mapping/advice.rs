@@ -43,6 +43,13 @@ pub fn about_shape(
 ) -> RowError {
     let Source::Record(paths) = &schema.fields[index].source else { return error };
     let lacks_all = |members| paths.iter().all(|path| member(members, &path.top).is_none());
+    if let (RowCode::MissingField, Row::Cells(_, columns)) = (error.code, row) {
+        let name = quoted(row.column_of(index).unwrap_or(&paths[0].top));
+        error.message = match columns.has_field(index) {
+            true => format!("the column {name} is required, and has no value here; fill it in"),
+            false => format!("the column {name} is required; add it to the header"),
+        };
+    }
     let rename = |found: String| {
         (format!(". It has {found}"), Some("set the field's `from` to one of those".into()))
     };

@@ -2,11 +2,11 @@
 
 use super::{
     RequestContext, advice,
-    convert::Input,
+    convert::{Input, Terms},
     key,
     schema::{Field, Meta, Schema, Source},
     slot::Slot,
-    steps::{self, Terms},
+    steps,
     template::Template,
 };
 use crate::{
@@ -37,7 +37,7 @@ impl Constants {
         for (index, field) in schema.fields.iter().enumerate() {
             let text = |text: &str, terms| steps::read(field, Input::Text(text), terms);
             let given = |value: Option<&String>| value.map_or(Ok(None), |value| text(value, terms));
-            let original = context.original_request();
+            let original = context.ranked_as();
             let typed = match &field.source {
                 Source::Record(..) => None,
                 Source::Envelope(path) => {

@@ -1,5 +1,8 @@
 //! Gives one field's input its declared type.
 
+use std::borrow::Cow;
+
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{
@@ -8,15 +11,13 @@ use super::{
     suspicions,
 };
 use crate::{
-    model::{
-        codes::{IF_ABSENT, RowCode, RowError, quoted},
-        warnings::Warning,
-    },
-    payload::CellKind,
+    model::codes::{IF_ABSENT, RowCode, RowError, quoted},
+    payload::{CellKind, UNSAVED_FORMULA},
     value::{
-        Value,
+        Value, currency,
         json::{Node, non_finite, not_finite},
-        number::{Decimal, DecimalSeparator},
+        may_mean_absent,
+        number::{Decimal, DecimalSeparator, has_two_readings},
         time::{Instant, TimeRules},
     },
 };
@@ -43,19 +44,31 @@ pub struct Typed {
     pub value: Value,
     /// For a time or a date, the instant, which ranks rows whatever its stored spelling.
     pub instant: Option<Instant>,
-    pub warning: Option<Box<Warning>>,
+    /// This is a check that the value has failed, which rejects its row unless the owner allows it.
+    pub doubt: Option<Box<RowError>>,
     /// Found as the value is read, so once for a constant. It counts only for a row that is not skipped.
     pub broken_rule: Option<Box<RowError>>,
 }
 
-/// The dataset's conventions for text.
+/// What holds for all values of one request.
 #[derive(Clone, Copy, Default)]
-pub struct Spelling<'a> {
+pub struct Terms<'a> {
     pub null_values: &'a [String],
     pub decimal_separator: Option<DecimalSeparator>,
+    /// This is `None` for a value from the settings.
+    pub arrival: Option<Timestamp>,
 }
 
-impl Spelling<'_> {
+impl<'a> Terms<'a> {
+    /// For text that Forebay or the dataset's owner has written.
+    pub fn plain(self) -> Self {
+        Self { arrival: self.arrival, ..Self::default() }
+    }
+
+    /// A field's own `null_values` replace the dataset's.
+    pub fn of_field(self, field: &'a Field) -> Self {
+        Self { null_values: field.null_values.as_deref().unwrap_or(self.null_values), ..self }
+    }
     pub fn is_null(self, text: &str) -> bool {
         self.null_values.iter().any(|null| null == text || null == text.trim())
     }
@@ -63,25 +76,26 @@ impl Spelling<'_> {
 
 impl From<Value> for Typed {
     fn from(value: Value) -> Self {
-        Self { value, instant: None, warning: None, broken_rule: None }
+        Self { value, instant: None, doubt: None, broken_rule: None }
     }
 }
 
 impl Typed {
+    /// The time that it is, also if its field is not declared.
+    pub fn time(&self) -> Option<Instant> {
+        let (Value::String(text), None) = (&self.value, self.instant) else { return self.instant };
+        let rules = TimeRules::default();
+        let is_number = Decimal::from_json(text.trim()).is_ok();
+        rules.read_instant(text).or_else(|_| rules.read_date(text)).ok().filter(|_| !is_number)
+    }
+
     /// The number by which this value ranks as a `version`.
     pub fn rank(&self) -> Result<Decimal, RowError> {
-        match (&self.value, self.instant) {
+        match (&self.value, self.time()) {
             (_, Some(instant)) => instant.seconds(),
             (Value::Number(number), _) => Ok(number.clone()),
             (other, _) => {
-                let (text, rules) = (other.text().unwrap_or_default(), TimeRules::default());
-                let time = || {
-                    rules
-                        .read_instant(text)
-                        .or_else(|_| rules.read_date(text))
-                        .and_then(Instant::seconds)
-                };
-                Decimal::from_text(text, None).or_else(|_| time()).map_err(|_| {
+                Decimal::from_text(other.text().unwrap_or_default(), None).map_err(|_| {
                     RowCode::WrongType
                         .because(
                             "a version is a number, a date or a time with its offset; send one",
@@ -97,7 +111,7 @@ impl Typed {
 pub fn convert(
     field: &Field,
     input: Input<'_>,
-    spelling: Spelling<'_>,
+    terms: Terms<'_>,
 ) -> Result<Option<Typed>, RowError> {
     let json = match input {
         Input::Text(text) => {
@@ -106,15 +120,15 @@ pub fn convert(
             return if text.trim().is_empty() && !takes_blank {
                 Ok(None)
             } else {
-                from_text(field, text, spelling)
+                from_text(field, text, terms)
             };
         }
-        Input::Cell(text, kind) => return from_cell(field, text, kind, spelling),
+        Input::Cell(text, kind) => return from_cell(field, text, kind, terms),
         Input::Json(json) => json,
     };
     let text = json.get();
     if let Some(word) = non_finite(json) {
-        return absent_or_not_finite(word, spelling);
+        return absent_or_not_finite(word, terms);
     }
     if text.starts_with(['[', '{']) {
         return match (&field.kind, field.in_key) {
@@ -124,30 +138,38 @@ pub fn convert(
     }
     match (Node::of(json)?, &field.kind) {
         (Node::Null, _) => Ok(None),
-        (Node::String(text), _) => from_text(field, &text, spelling),
+        (Node::String(text), _) => from_text(field, &text, terms),
         (_, Kind::Undeclared) => Ok(Some(Value::from_json(json)?.into())),
-        _ if spelling.null_values.iter().any(|null| null == text) => Ok(None),
+        _ if terms.null_values.iter().any(|null| null == text) => Ok(None),
         (_, Kind::Json) => Ok(Some(Value::from_json(json)?.into())),
         // A JSON number has a decimal point, whatever the dataset says of text.
-        _ => from_text(field, text, Spelling::default()),
+        (Node::Number(_), Kind::Number | Kind::Integer) => Ok(Some(
+            Value::Number(whole_if_integer(field, Decimal::from_json(text)?, text)?).into(),
+        )),
+        _ => from_text(field, text, terms.plain()),
     }
 }
 
 /// DynamoDB holds no `NaN`, so `null_values` applies to one even where no field is declared.
-pub fn absent_or_not_finite<T>(word: &str, spelling: Spelling<'_>) -> Result<Option<T>, RowError> {
-    if spelling.null_values.iter().any(|null| null == word) {
+pub fn absent_or_not_finite<T>(word: &str, terms: Terms<'_>) -> Result<Option<T>, RowError> {
+    if terms.null_values.iter().any(|null| null == word) {
         return Ok(None);
     }
     Err(not_finite(word).hint(IF_ABSENT))
 }
 
 /// The same goes for a cell that shows an error.
-pub fn absent_or_error_cell<T>(text: &str, spelling: Spelling<'_>) -> Result<Option<T>, RowError> {
-    if spelling.is_null(text) {
+pub fn absent_or_error_cell<T>(text: &str, terms: Terms<'_>) -> Result<Option<T>, RowError> {
+    if terms.is_null(text) {
         return Ok(None);
     }
-    let message =
-        format!("the cell shows the error {}; put a value in it, or empty it", quoted(text));
+    if text == UNSAVED_FORMULA {
+        return Err(RowCode::ErrorCell.because(
+            "the cell's formula has no saved value, as when a program has written the workbook; \
+             recalculate and save it in a spreadsheet, or write the value itself",
+        ));
+    }
+    let message = format!("the cell shows the error {}; put a value in it", quoted(text));
     Err(RowCode::ErrorCell.because(message).hint(IF_ABSENT))
 }
 
@@ -156,43 +178,59 @@ fn from_cell(
     field: &Field,
     text: &str,
     cell: CellKind,
-    spelling: Spelling<'_>,
+    terms: Terms<'_>,
 ) -> Result<Option<Typed>, RowError> {
-    let spelling = Spelling { decimal_separator: None, ..spelling };
+    let terms = Terms { decimal_separator: None, ..terms };
     match (cell, &field.kind) {
-        (CellKind::Error, _) => absent_or_error_cell(text, spelling),
+        (CellKind::Error, _) => absent_or_error_cell(text, terms),
         (CellKind::Time, Kind::Timestamp(rules)) => {
-            as_kind(field, &Kind::Timestamp(rules.without_parse()), text, spelling)
+            as_kind(field, &Kind::Timestamp(rules.without_parse()), text, terms)
         }
         (CellKind::Time, Kind::Date(rules)) => {
-            as_kind(field, &Kind::Date(rules.without_parse()), text, spelling)
+            as_kind(field, &Kind::Date(rules.without_parse()), text, terms)
         }
-        (CellKind::Number, _) => Ok(from_text(field, text, spelling)?.map(|mut typed| {
-            typed.warning = typed.warning.or(suspicions::of_number_cell(field, text).map(Box::new));
-            typed
-        })),
-        _ => from_text(field, text, spelling),
+        (CellKind::Number, kind) => {
+            let typed = match kind {
+                Kind::Number | Kind::Integer if !terms.is_null(text) => {
+                    let number = whole_if_integer(field, number_in_cell(text)?, text)?;
+                    Some(Value::Number(number).into())
+                }
+                _ => from_text(field, text, terms)?,
+            };
+            let lost_digits =
+                suspicions::of_number_cell(text, field.in_key.is_some()).map(Box::new);
+            Ok(typed.map(|typed| Typed { doubt: lost_digits.or(typed.doubt), ..typed }))
+        }
+        _ => from_text(field, text, terms),
     }
 }
 
-fn from_text(field: &Field, text: &str, spelling: Spelling<'_>) -> Result<Option<Typed>, RowError> {
-    as_kind(field, &field.kind, text, spelling)
+/// A cell's format can have put letters around its number, as in `A-0042`.
+fn number_in_cell(text: &str) -> Result<Decimal, RowError> {
+    let digits = text.trim_matches(|letter: char| !letter.is_ascii_digit());
+    Decimal::from_json(text).or_else(|error| Decimal::from_json(digits).or(Err(error)))
+}
+
+fn from_text(field: &Field, text: &str, terms: Terms<'_>) -> Result<Option<Typed>, RowError> {
+    as_kind(field, &field.kind, text, terms)
 }
 
 fn as_kind(
     field: &Field,
     kind: &Kind,
     text: &str,
-    spelling: Spelling<'_>,
+    terms: Terms<'_>,
 ) -> Result<Option<Typed>, RowError> {
-    let (value, instant, warning) = match kind {
+    let (value, instant, doubt) = match kind {
         Kind::Undeclared => (Value::String(text.into()), None, None),
-        _ if spelling.is_null(text) => return Ok(None),
+        _ if terms.is_null(text) => return Ok(None),
         Kind::String | Kind::Json => (Value::String(text.into()), None, None),
-        Kind::Number => {
-            (Value::Number(Decimal::from_text(text, spelling.decimal_separator)?), None, None)
+        Kind::Number | Kind::Integer => {
+            let digits = field.without_currency(text);
+            let separator = terms.decimal_separator.or(separator_of_amount(field, &digits));
+            let number = whole_if_integer(field, Decimal::from_text(&digits, separator)?, text)?;
+            (Value::Number(number), None, suspicions::of_number(field, &digits, separator))
         }
-        Kind::Integer => (Value::Number(integer(text, spelling)?), None, None),
         Kind::Boolean => return Ok(Some(Value::Boolean(boolean(text)?).into())),
         Kind::Timestamp(rules) => {
             let read = rules.read_instant(text)?;
@@ -200,38 +238,53 @@ fn as_kind(
             if field.in_key.is_some() {
                 rules.check_for_key(instant)?;
             }
-            (
-                rules.spell_instant(instant)?,
-                Some(instant),
-                suspicions::of_epoch(field, rules, text, read),
-            )
+            let doubt = suspicions::of_time(field, rules, text, read, terms.arrival);
+            (rules.spell_instant(instant)?, Some(instant), doubt)
         }
         Kind::Date(rules) => {
             let read = rules.read_date(text)?;
             let midnight = rules.adjust(read)?;
-            (
-                rules.spell_date(midnight)?,
-                Some(midnight),
-                suspicions::of_epoch(field, rules, text, read),
-            )
+            let doubt = suspicions::of_time(field, rules, text, read, terms.arrival);
+            (rules.spell_date(midnight)?, Some(midnight), doubt)
         }
     };
-    // A template's text is the owner's, and its inputs are looked at by themselves.
-    let warning = match (instant, &field.source) {
-        (Some(_), _) | (_, Source::Template(_)) => warning,
-        _ => suspicions::of_key_part(field, text),
+    // The text of a template or of `meta` is not the sender's, and a template's inputs are checked
+    // by themselves.
+    let doubt = match &field.source {
+        _ if instant.is_some() => doubt,
+        Source::Template(_) | Source::Meta(_) => None,
+        _ => suspicions::of_key_part(field, text).or(doubt),
     };
-    Ok(Some(Typed { value, instant, warning: warning.map(Box::new), broken_rule: None }))
+    Ok(Some(Typed { value, instant, doubt: doubt.map(Box::new), broken_rule: None }))
 }
 
-fn integer(text: &str, spelling: Spelling<'_>) -> Result<Decimal, RowError> {
-    Some(Decimal::from_text(text, spelling.decimal_separator)?)
-        .filter(Decimal::is_whole)
-        .ok_or_else(|| {
-            RowCode::WrongType
-                .because(format!("{} has a fraction; send a whole number", quoted(text)))
-                .hint("declare the field a number")
-        })
+impl Field {
+    pub fn without_currency<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        match &self.currency {
+            Some(sign) => currency::without_sign(text, sign).into(),
+            None => text.into(),
+        }
+    }
+}
+
+/// Money is often grouped, and `1,299.00` says itself which mark is which.
+fn separator_of_amount(field: &Field, digits: &str) -> Option<DecimalSeparator> {
+    let is_grouped = field.currency.is_some() && digits.contains(',') && digits.contains('.');
+    is_grouped.then_some(DecimalSeparator::Point).filter(|point| point.read(digits).is_some())
+}
+
+fn whole_if_integer(field: &Field, number: Decimal, text: &str) -> Result<Decimal, RowError> {
+    if number.is_whole() || !matches!(field.kind, Kind::Integer) {
+        return Ok(number);
+    }
+    let hint = match has_two_readings(text) {
+        true => {
+            "set the dataset's `decimal_separator` if the mark groups digits, or else declare the field a number"
+        }
+        false => "declare the field a number",
+    };
+    let message = format!("{} has a fraction; send a whole number", quoted(text));
+    Err(RowCode::WrongType.because(message).hint(hint))
 }
 
 fn boolean(text: &str) -> Result<bool, RowError> {
@@ -240,6 +293,9 @@ fn boolean(text: &str) -> Result<bool, RowError> {
         "false" | "f" | "no" | "n" | "0" => Ok(false),
         _ => Err(RowCode::WrongType
             .because(format!("{} is not a boolean; send true or false", quoted(text)))
-            .hint(IF_ABSENT)),
+            .hint(match may_mean_absent(text) {
+                true => IF_ABSENT,
+                false => "give the field a `map` from each such word to true or false",
+            })),
     }
 }

@@ -1,7 +1,7 @@
 //! All that is wrong with a row. Mapping stops at the first error, so the rest are looked for only
 //! when someone asks, and take no room beside a kept row.
 
-use super::{Mapper, advice, key, row::Row, schema::Source, slot::Slot, version::Version};
+use super::{Mapper, key, row::Row, schema::Source, slot::Slot};
 use crate::{
     model::{codes::RowError, limits::ROW_ERRORS},
     payload::Record,
@@ -12,6 +12,10 @@ impl<'a> Mapper<'a> {
     pub fn all_errors(self, first: RowError, record: &'a Record) -> Vec<RowError> {
         let mut errors = vec![first];
         let mut note = |error: RowError| {
+            let error = match error.check() {
+                Some(_) if self.admit(&error).is_ok() => return,
+                _ => self.admit(&error).err().unwrap_or(error),
+            };
             let is_new =
                 error.field.is_some() && errors.iter().all(|known| known.field != error.field);
             errors.extend((is_new && errors.len() < ROW_ERRORS).then_some(error));
@@ -35,16 +39,13 @@ impl<'a> Mapper<'a> {
             let slot = resolved.unwrap_or(Ok(Slot::Absent));
             is_wrong.push(is_blocked || slot.is_err());
             let error = match &slot {
-                Ok(slot) => slot.typed().and_then(|typed| typed.broken_rule.as_deref().cloned()),
-                Err(error) => Some(advice::about_shape(
-                    error.clone(),
-                    &input,
-                    schema,
-                    index,
-                    self.context.format,
-                )),
+                Ok(slot) => match slot.typed().and_then(|typed| typed.broken_rule.as_deref()) {
+                    Some(broken) => Some(input.about_field(broken.clone(), schema, index)),
+                    None => self.doubt_of(index, slot, &input),
+                },
+                Err(error) => Some(self.advised(error.clone(), &input, index)),
             };
-            error.into_iter().for_each(|error| note(error.in_field(&field.name)));
+            error.into_iter().for_each(&mut *note);
             slots.push(slot.unwrap_or(Slot::Absent));
         }
         let is_sound = |index: usize| !is_wrong[index];
@@ -55,9 +56,10 @@ impl<'a> Mapper<'a> {
             }
         }
         if schema.version.iter().copied().all(is_sound) {
-            Version::of(schema, &slots).err().into_iter().for_each(&mut *note);
+            self.version(&slots, &input).err().into_iter().for_each(&mut *note);
         }
         if !is_delete {
+            input.respelled_members(schema).into_iter().for_each(&mut *note);
             let keys = if keys.len() == schema.keys.len() { keys.as_slice() } else { &[] };
             let _ = input.into_undeclared(schema, keys, |error| {
                 note(error);

@@ -21,6 +21,9 @@ pub struct Item<'a> {
     pub attributes: Vec<Attribute<'a>>,
     pub tag: Tag,
     pub stored_bytes: usize,
+    /// It changes only an item that has the dataset's tag, and so none that the table's owner has
+    /// deleted or replaced.
+    pub needs_tag: bool,
 }
 
 /// Why a record gives no item.
@@ -54,7 +57,10 @@ pub struct KeyHash(pub [u8; 16]);
 
 impl KeyHash {
     pub fn of(keys: &[Value]) -> Self {
-        let texts = keys.iter().map(|key| key.text().unwrap_or_default());
+        Self::of_texts(keys.iter().map(|key| key.text().unwrap_or_default()))
+    }
+
+    fn of_texts<'t>(texts: impl Iterator<Item = &'t str>) -> Self {
         let hasher = texts.fold(Sha256::new(), |hasher, text| {
             hasher.chain_update((text.len() as u32).to_be_bytes()).chain_update(text)
         });
@@ -63,9 +69,32 @@ impl KeyHash {
     }
 }
 
+/// Three bytes that tell whether a row still has the key that it was written under. They are
+/// stored for every row, and two keys share them once in 16 million.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct KeyDigest(pub [u8; 3]);
+
+impl KeyDigest {
+    /// This stands for a settled row that never met an item.
+    pub const NOT_TRIED: Self = Self([0; 3]);
+
+    /// The same key counts as another in another `table`, or once a delete has become an upsert.
+    pub fn of(table: Option<&str>, action: Action, keys: &[Value]) -> Self {
+        let action = (action == Action::Delete).then_some("delete");
+        let texts =
+            keys.iter().map(Value::text).chain([table, action]).map(Option::unwrap_or_default);
+        let KeyHash([first, second, third, ..]) = KeyHash::of_texts(texts);
+        Self([first, second, third])
+    }
+}
+
 impl Item<'_> {
+    pub fn new(action: Action, keys: Vec<Value>, tag: Tag) -> Self {
+        Self { action, keys, attributes: Vec::new(), tag, stored_bytes: 0, needs_tag: false }
+    }
+
     pub fn removal(keys: Vec<Value>, rank: Tag) -> Self {
-        Self { action: Action::Remove, keys, attributes: Vec::new(), tag: rank, stored_bytes: 1024 }
+        Self { stored_bytes: 1024, needs_tag: true, ..Self::new(Action::Remove, keys, rank) }
     }
 
     /// Equal for two items exactly when they have the same key.

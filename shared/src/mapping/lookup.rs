@@ -1,11 +1,11 @@
 //! A key from values that an operator has typed, built as a row's would be.
 
 use super::{
-    convert::{Input, Spelling},
+    convert::{Input, Terms},
     key,
     schema::{KeyType, Kind, Needs, Schema, Source},
     slot::Slot,
-    steps::{self, Terms},
+    steps,
 };
 use crate::{
     model::codes::{RowError, quoted},
@@ -71,10 +71,7 @@ impl Schema {
         }
         let unfit = |name: &str, error: RowError| WrongKey(format!("{name}: {}", error.message));
 
-        let terms = Terms {
-            spelling: Spelling { null_values: &[], decimal_separator: None },
-            arrival: None,
-        };
+        let terms = Terms::default();
         let mut slots = Vec::new();
         for (index, field) in self.fields.iter().enumerate() {
             let slot = match (value_of(&field.name), &field.source, &field.default) {

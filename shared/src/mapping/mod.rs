@@ -9,9 +9,12 @@ mod constants;
 mod context;
 mod convert;
 mod diagnosis;
+mod doubts;
+pub mod inspection;
 mod item;
 mod key;
 mod lookup;
+pub mod names;
 mod repeats;
 mod row;
 pub mod rules;
@@ -25,23 +28,25 @@ mod version;
 
 use std::borrow::Cow;
 
+use strum::VariantArray;
+
 use constants::Constants;
-pub use context::RequestContext;
-use convert::Spelling;
-pub use item::{Action, Item, KeyHash, KeyText, NoItem, key_text};
+pub use context::{OtherRows, RequestContext};
+use convert::Terms;
+pub use item::{Action, Item, KeyDigest, KeyHash, KeyText, NoItem, key_text};
 pub use lookup::WrongKey;
 use row::Row;
 use schema::{Needs, Schema, Source};
 use slot::Slot;
-use steps::Terms;
+pub use suspicions::is_invisible;
 use tag::Tag;
 use version::Version;
 pub use version::spelled as spelled_version;
 
 use crate::{
     model::{
-        codes::{RowCode, RowError},
-        warnings::Warning,
+        codes::{IF_ABSENT, RowCode, RowError},
+        warnings::{Allowed, Warning, WarningCode},
     },
     payload::Record,
     value::Value,
@@ -56,6 +61,8 @@ struct Checked<'a> {
     version: Version,
     /// Its attributes are still only those that no field declares.
     item: Item<'a>,
+    /// It has failed these checks, and the owner allows them.
+    doubts: Vec<RowError>,
 }
 
 /// Maps the records of one request.
@@ -65,26 +72,37 @@ pub struct Mapper<'a> {
     context: &'a RequestContext,
     constants: &'a Constants,
     terms: Terms<'a>,
+    allowed: Allowed<'a>,
 }
 
 impl<'a> Mapper<'a> {
     pub fn new(schema: &'a Schema, context: &'a RequestContext) -> Self {
-        let spelling = Spelling {
+        let terms = Terms {
             null_values: &schema.null_values,
             decimal_separator: schema.decimal_separator_of(&context.request.sender),
+            arrival: Some(context.original_request().received_at()),
         };
-        let terms = Terms { spelling, arrival: Some(context.original_request().received_at()) };
         let constants =
             context.memory.constants.get_or_init(|| Constants::of(schema, context, terms));
-        Self { schema, context, constants, terms }
+        Self { schema, context, constants, terms, allowed: schema.allowing(&context.allowed) }
     }
 
-    /// Maps a record that was set aside.
+    /// Lifts these checks, in place of those that the request's manifest lifts.
+    pub fn allowing(self, once: &'a [WarningCode]) -> Self {
+        Self { allowed: self.schema.allowing(once), ..self }
+    }
+
+    /// Lifts every check without a warning, for rows that have been through them before.
+    pub fn without_checks(self) -> Self {
+        Self { allowed: Allowed { always: WarningCode::VARIANTS, once: &[] }, ..self }
+    }
+
+    /// Maps a record, and leaves out what its receipt would say of it.
     pub fn map(self, row: u32, record: &'a Record) -> Result<Item<'a>, NoItem> {
         Ok(self.finish(self.check(row, record)?)?)
     }
 
-    /// Maps a record as it is first read. Rows must come in order, and only items have warnings.
+    /// Rows must come in order, and only items have warnings.
     pub fn map_and_warn(
         self,
         row: u32,
@@ -92,7 +110,7 @@ impl<'a> Mapper<'a> {
     ) -> (Result<Item<'a>, NoItem>, Vec<Warning>) {
         match self.check(row, record) {
             Ok(checked) => {
-                let warnings = self.warnings(row, &checked);
+                let warnings = self.warnings(row, record, &checked);
                 (self.finish(checked).map_err(NoItem::from), warnings)
             }
             Err(reason) => (Err(reason), Vec::new()),
@@ -102,7 +120,9 @@ impl<'a> Mapper<'a> {
     /// A record's keys, whatever else is wrong with it.
     pub fn keys_of(self, record: &'a Record) -> Result<Vec<Value>, RowError> {
         let mut input = Row::of(self.schema, self.context, record)?;
-        self.keys(&self.slots(&mut input, Some(&self.schema.key_needs))?)
+        let slots = self.slots(&mut input, Some(&self.schema.key_needs))?;
+        self.admit_values(&slots, &input)?;
+        self.keys(&slots)
     }
 
     /// The request's rank as a snapshot, and its partition key if that is the same for all rows.
@@ -112,9 +132,10 @@ impl<'a> Mapper<'a> {
         let needs = Needs::of(partition.chain(schema.version.iter().copied()), &schema.fields);
         // The settings' checks have made sure that these read nothing from a record.
         let slots = self.slots(&mut Row::empty(), Some(&needs))?;
-        self.obey_rules(&slots)?;
+        self.obey_rules(&slots, &Row::empty())?;
+        self.admit_values(&slots, &Row::empty())?;
         let (origin, replay) = (self.context.original_request(), self.context.replay());
-        let rank = Tag::of_snapshot(&Version::of(schema, &slots)?, origin, replay);
+        let rank = Tag::of_snapshot(&self.version(&slots, &Row::empty())?, origin, replay);
         Ok((rank, is_partition.then(|| key::build(schema, 0, &slots)).transpose()?))
     }
 
@@ -124,36 +145,77 @@ impl<'a> Mapper<'a> {
         if schema.skip_when.is_some() && record.is_null() {
             return Err(NoItem::Skipped);
         }
-        let mut input = Row::of(schema, self.context, record)?;
-        if self.is_skipped(&mut input) {
+        let mut input = Row::of(schema, self.context, record);
+        let is_skipped = input.as_mut().map_or(Ok(false), |input| self.is_skipped(input));
+        if is_skipped == Ok(true) {
             return Err(NoItem::Skipped);
         }
+        // Whatever else is wrong with a footer, this is the cause.
+        let mut doubts = Vec::from_iter(self.as_footer(row));
+        doubts.iter().try_for_each(|doubt| self.admit(doubt))?;
+        let mut input = input?;
+        is_skipped?;
+
         let is_delete = self.is_delete(&mut input)?;
         let slots = self.slots(&mut input, is_delete.then_some(&schema.delete_needs))?;
-        self.obey_rules(&slots)?;
-        let (keys, version) = (self.keys(&slots)?, Version::of(schema, &slots)?);
-        let tag = Tag::new(&version, self.context.original_request(), row, self.context.replay());
-        let (action, attributes) = match is_delete {
-            true => (Action::Delete, Vec::new()),
-            false => (Action::Upsert, input.into_undeclared(schema, &keys, Err)?),
-        };
-        let mut item = Item { action, keys, attributes, tag, stored_bytes: 0 };
+        self.obey_rules(&slots, &input)?;
+        doubts.extend(self.admit_values(&slots, &input)?);
+        let keys = self.keys(&slots).map_err(|error| input.with_column(error, schema))?;
+        let version = self.version(&slots, &input)?;
+        let tag = self.tag(&version, row, record);
+        let mut item =
+            Item::new(if is_delete { Action::Delete } else { Action::Upsert }, keys, tag);
+        if !is_delete {
+            let mut note = |error: RowError| {
+                if error.check().is_none() {
+                    return Err(error);
+                }
+                self.admit(&error).map(|()| doubts.push(error))
+            };
+            input.respelled_members(schema).into_iter().try_for_each(&mut note)?;
+            item.attributes = input.into_undeclared(schema, &item.keys, note)?;
+        }
         item.stored_bytes = self.measure(&item, &slots)?;
-        Ok(Checked { slots, version, item })
+        let mut checked = Checked { slots, version, item, doubts };
+        if let Some(doubt) = self.replaced(row, &checked) {
+            self.admit(&doubt)?;
+            checked.doubts.push(doubt);
+        }
+        Ok(checked)
+    }
+
+    /// Gives the checks that the values have failed, if the owner allows them all.
+    fn admit_values(self, slots: &[Slot<'_>], input: &Row<'_>) -> Result<Vec<RowError>, RowError> {
+        let doubts =
+            slots.iter().enumerate().filter_map(|(at, slot)| self.doubt_of(at, slot, input));
+        doubts.map(|doubt| self.admit(&doubt).map(|()| doubt)).collect()
+    }
+
+    fn version(self, slots: &[Slot<'_>], input: &Row<'_>) -> Result<Version, RowError> {
+        Version::of(self.schema, slots, self.terms.arrival)
+            .map_err(|error| input.with_column(error, self.schema))
+    }
+
+    fn tag(self, version: &Version, row: u32, record: &Record) -> Tag {
+        let (request, replay) = (self.context.original_request(), self.context.replay());
+        match self.context.corrects {
+            Some(original) => {
+                Tag::of_correction(version, (original, record.original_row), (request, row), replay)
+            }
+            None => Tag::new(version, request, row, replay),
+        }
     }
 
     /// One for each field. With `needs`, all others are absent.
     fn slots(self, input: &mut Row<'a>, needs: Option<&Needs>) -> Result<Vec<Slot<'a>>, RowError> {
         let schema = self.schema;
         let mut slots = Vec::with_capacity(schema.fields.len());
-        for (index, field) in schema.fields.iter().enumerate() {
+        for index in 0..schema.fields.len() {
             let slot = match needs.is_none_or(|needs| needs.has(index)) {
                 true => self.resolve(index, input, &slots),
                 false => Ok(Slot::Absent),
             };
-            let advised =
-                |error| advice::about_shape(error, input, schema, index, self.context.format);
-            slots.push(slot.map_err(|error| advised(error).in_field(&field.name))?);
+            slots.push(slot.map_err(|error| self.advised(error, input, index))?);
         }
         Ok(slots)
     }
@@ -165,9 +227,18 @@ impl<'a> Mapper<'a> {
         (0..self.schema.keys.len()).map(build).collect()
     }
 
-    fn obey_rules(self, slots: &[Slot<'_>]) -> Result<(), RowError> {
-        let broken = slots.iter().zip(&self.schema.fields).find_map(|(slot, field)| {
-            Some(slot.typed()?.broken_rule.clone()?.in_field(&field.name))
+    /// Fits the error of the field with this index to the record and to the field.
+    fn advised(self, error: RowError, input: &Row<'_>, index: usize) -> RowError {
+        let mut error = advice::about_shape(error, input, self.schema, index, self.context.format);
+        let field = &self.schema.fields[index];
+        // A required field that counted as absent would only reject its row again.
+        error.hint.take_if(|hint| hint == IF_ABSENT && field.required && field.default.is_none());
+        input.about_field(error, self.schema, index)
+    }
+
+    fn obey_rules(self, slots: &[Slot<'_>], input: &Row<'_>) -> Result<(), RowError> {
+        let broken = slots.iter().enumerate().find_map(|(index, slot)| {
+            Some(input.about_field(*slot.typed()?.broken_rule.clone()?, self.schema, index))
         });
         broken.map_or(Ok(()), Err)
     }
@@ -241,19 +312,5 @@ impl<'a> Mapper<'a> {
         attributes.reverse();
         attributes.append(&mut item.attributes);
         Ok(Item { attributes, ..item })
-    }
-
-    fn warnings(self, row: u32, checked: &Checked<'_>) -> Vec<Warning> {
-        let (schema, memory) = (self.schema, &self.context.memory);
-        let of_fields = checked.slots.iter().filter_map(|slot| slot.typed()?.warning.as_deref());
-        let of_columns = memory.columns.get().and_then(|columns| columns.warning.as_ref());
-        let repeated = memory.repeats.lock().compare(self, row, checked);
-        let mut warnings = Vec::<Warning>::new();
-        for warning in of_fields.chain(of_columns).chain(&repeated) {
-            if schema.shows(warning) && warnings.iter().all(|other| other.code != warning.code) {
-                warnings.push(warning.clone().at(row));
-            }
-        }
-        warnings
     }
 }

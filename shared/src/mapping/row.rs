@@ -6,15 +6,14 @@ use serde_json::value::RawValue;
 
 use super::{
     RequestContext, advice,
-    convert::{Input, Spelling, absent_or_error_cell, absent_or_not_finite},
-    schema::{Kind, Path, Role, Schema, UnknownFields},
+    convert::{Input, Terms, absent_or_error_cell, absent_or_not_finite},
+    names::are_spellings,
+    schema::{Path, Role, Schema, UnknownFields},
+    suspicions,
     tag::TAG_PREFIX,
 };
 use crate::{
-    model::{
-        codes::{RowCode, RowError, listed, quoted},
-        warnings::{Warning, WarningCode},
-    },
+    model::codes::{RowCode, RowError, quoted},
     payload::{CellKind, Content, Format, Record, RecordStyle},
     value::{
         Value, check_name,
@@ -42,9 +41,7 @@ pub enum Row<'a> {
 pub struct Columns {
     /// For each field, its columns by the position of their names in its `from`.
     of_fields: Vec<Result<BTreeMap<usize, usize>, RowError>>,
-    roles: Vec<Role>,
-    /// It applies to every row.
-    pub warning: Option<Warning>,
+    pub roles: Vec<Role>,
 }
 
 impl<'a> Row<'a> {
@@ -122,8 +119,94 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// The same, if that is a text cell or a JSON string.
+    pub fn text(&mut self, schema: &Schema, index: usize) -> Option<Cow<'_, str>> {
+        match self.input(schema, index).ok()?? {
+            Input::Text(text) => Some(text.into()),
+            Input::Json(json) if json.get().starts_with('"') => match Node::of(json) {
+                Ok(Node::String(text)) => Some(text),
+                _ => None,
+            },
+            Input::Json(_) | Input::Cell(..) => None,
+        }
+    }
+
+    /// Whether the record has the field's member or column, even if that is null or blank.
+    pub fn has(&mut self, schema: &Schema, index: usize) -> bool {
+        match self {
+            Self::Members(members, opened) => schema.fields[index].paths().iter().any(|path| {
+                member(members, &path.top)
+                    .is_some_and(|top| !matches!(opened.follow(top, &path.steps), Ok(None)))
+            }),
+            Self::Cells(_, columns) => columns.has_field(index),
+        }
+    }
+
+    /// The header's name for a field's column.
+    pub fn column_of(&self, index: usize) -> Option<&str> {
+        let Self::Cells(cells, columns) = self else { return None };
+        let first = columns.of_fields[index].as_ref().ok()?.values().next();
+        first.map(|column| cells[*column].name.as_ref())
+    }
+
+    /// Gives an error its field, and the sender's own name for that.
+    pub fn about_field(&self, error: RowError, schema: &Schema, index: usize) -> RowError {
+        let field = &schema.fields[index];
+        let column = match (self.column_of(index), field.paths()) {
+            (Some(name), _) => Some(name.into()),
+            (None, [Path { top, steps }]) if steps.is_empty() => Some(top.clone()),
+            (None, [Path { top, steps }]) => Some(format!("/{top}/{}", steps.join("/"))),
+            (None, _) => None,
+        };
+        RowError {
+            column: column.filter(|name| *name != field.name),
+            ..error.in_field(&field.name)
+        }
+    }
+
+    /// The same, for an error that has its field already.
+    pub fn with_column(&self, error: RowError, schema: &Schema) -> RowError {
+        match schema.fields.iter().position(|field| error.field.as_ref() == Some(&field.name)) {
+            Some(index) => self.about_field(error, schema, index),
+            None => error,
+        }
+    }
+
+    /// Finds the fields that a JSON record lacks, while it has a member that is spelled nearly so.
+    pub fn respelled_members(&mut self, schema: &Schema) -> Vec<RowError> {
+        let mut errors = Vec::new();
+        for (index, field) in schema.fields.iter().enumerate() {
+            if field.required && field.default.is_none() {
+                continue;
+            }
+            let Self::Members(members, opened) = self else { break };
+            let mut found = None;
+            for path in field.paths() {
+                match follow_spellings(members, opened, path, schema) {
+                    Followed::There => {
+                        found = None;
+                        break;
+                    }
+                    Followed::Respelled(names) => found = Some(names),
+                    Followed::Missing => {}
+                }
+            }
+            if let Some((declared, sent)) = found {
+                let message = format!(
+                    "the record has {} and lacks {}, whose value would be erased; spell it as that",
+                    quoted(&sent),
+                    quoted(declared)
+                );
+                let error =
+                    RowCode::MissingColumn.because(message).hint("add it to the field's `from`");
+                errors.push(self.about_field(error, schema, index));
+            }
+        }
+        errors
+    }
+
     /// What is to be stored of the inputs that no field and no key accounts for. `on_error` decides
-    /// whether a wrong one ends that.
+    /// whether a wrong or doubtful one ends that.
     pub fn into_undeclared(
         self,
         schema: &Schema,
@@ -132,6 +215,11 @@ impl<'a> Row<'a> {
     ) -> Result<Vec<Attribute<'a>>, RowError> {
         let mut attributes = Vec::new();
         let mut add = |name: Cow<'a, str>, role, input: Input<'_>| {
+            if let (Role::Unread, Input::Cell(text, CellKind::Number)) = (role, input)
+                && let Some(doubt) = suspicions::of_number_cell(text, false)
+            {
+                on_error(doubt.in_field(&name))?;
+            }
             let value = undeclared(schema, keys, &name, role, input);
             let value = value.or_else(|error| on_error(error.in_field(&name)).map(|()| None))?;
             attributes.extend(value.map(|value| (name, Cow::Owned(value))));
@@ -155,6 +243,43 @@ impl<'a> Row<'a> {
     }
 }
 
+/// Where following a field's path through a record ends.
+enum Followed<'p> {
+    There,
+    /// This has the declared name of the step that is missing, and the record's name for it.
+    Respelled((&'p str, String)),
+    Missing,
+}
+
+fn follow_spellings<'a, 'p>(
+    members: &Members<'a>,
+    opened: &mut Paths<'a>,
+    path: &'p Path,
+    schema: &Schema,
+) -> Followed<'p> {
+    let like = |declared: &'p str, members: &Members<'_>, depth: usize| {
+        // A member that another field reads is no misspelling.
+        let is_read = |name: &str| {
+            let mut paths = schema.fields.iter().flat_map(|field| field.paths());
+            paths.any(|other| match depth {
+                0 => other.top == name,
+                _ => other.steps.get(depth - 1).is_some_and(|step| step == name),
+            })
+        };
+        let names = members.iter().filter(|(_, json)| json.get() != "null").map(|(name, _)| name);
+        let sent = names.filter(|name| are_spellings(declared, name)).find(|name| !is_read(name));
+        sent.map_or(Followed::Missing, |sent| Followed::Respelled((declared, sent.to_string())))
+    };
+    let Some(top) = member(members, &path.top) else { return like(&path.top, members, 0) };
+    for (at, step) in path.steps.iter().enumerate() {
+        if opened.follow(top, &path.steps[..=at]).is_ok_and(|found| found.is_none()) {
+            let siblings = opened.members_at(top, &path.steps[..at]);
+            return siblings.map_or(Followed::Missing, |siblings| like(step, siblings, at + 1));
+        }
+    }
+    Followed::There
+}
+
 fn undeclared(
     schema: &Schema,
     keys: &[Value],
@@ -173,12 +298,12 @@ fn undeclared(
         }
         _ => check_name(name)?,
     }
-    let spelling = Spelling { null_values: &schema.null_values, decimal_separator: None };
+    let terms = Terms { null_values: &schema.null_values, ..Terms::default() };
     let value = match input {
-        Input::Cell(text, CellKind::Error) => return absent_or_error_cell(text, spelling),
+        Input::Cell(text, CellKind::Error) => return absent_or_error_cell(text, terms),
         Input::Text(text) | Input::Cell(text, _) => Value::String(text.into()),
         Input::Json(json) => match non_finite(json) {
-            Some(word) => return absent_or_not_finite(word, spelling),
+            Some(word) => return absent_or_not_finite(word, terms),
             None => Value::from_json(json)?,
         },
     };
@@ -206,33 +331,11 @@ impl Columns {
                 }
             }
         }
-        let mut columns = Self { of_fields, roles, warning: None };
-        columns.warning = columns.missing_column(schema, cells);
-        columns
+        Self { of_fields, roles }
     }
 
     pub fn has_field(&self, index: usize) -> bool {
         !self.of_fields[index].as_ref().is_ok_and(BTreeMap::is_empty)
-    }
-
-    /// A field without a column, beside a column without a field, is probably one renamed column.
-    fn missing_column(&self, schema: &Schema, cells: &[Cell<'_>]) -> Option<Warning> {
-        let lacking = (schema.fields.iter().enumerate())
-            .filter(|(index, field)| {
-                !matches!(field.kind, Kind::Undeclared) && !self.has_field(*index)
-            })
-            .filter_map(|(_, field)| Some(field.paths().first()?.top.as_str()));
-        let unread = cells.iter().zip(&self.roles).filter(|(_, role)| **role == Role::Unread);
-        let (lacking, unread): (Vec<_>, Vec<_>) =
-            (lacking.collect(), unread.map(|(cell, _)| cell.name.as_ref()).collect());
-        (!lacking.is_empty() && !unread.is_empty()).then(|| {
-            WarningCode::MissingColumn.because(format!(
-                "the header lacks {}, which every row then leaves out, and no field reads {}; if a \
-                 column was renamed, restore its name or set the field's `from`",
-                listed(lacking.into_iter()),
-                listed(unread.into_iter())
-            ))
-        })
     }
 }
 

@@ -9,7 +9,7 @@ use super::{condition::Condition, steps::Steps, template::Template};
 use crate::{
     model::{
         ids::SenderName,
-        warnings::{Warning, WarningCode},
+        warnings::{Allowed, WarningCode},
     },
     payload::folded,
     value::{json::to_json, number::DecimalSeparator, time::TimeRules},
@@ -74,8 +74,17 @@ impl Schema {
         self.decimal_separators.get(sender).copied().or(self.decimal_separator)
     }
 
-    pub fn shows(&self, warning: &Warning) -> bool {
-        !self.ignored_warnings.iter().any(|code| warning.is(*code))
+    /// The checks that are lifted for good, and those that are lifted `once`.
+    pub fn allowing<'a>(&'a self, once: &'a [WarningCode]) -> Allowed<'a> {
+        Allowed { always: &self.ignored_warnings, once }
+    }
+
+    /// Whether rows of one key are changes that rank by their order or by a version of their own.
+    /// Otherwise a table or a snapshot has one row for each key.
+    pub fn takes_changes(&self) -> bool {
+        let version = Needs::of(self.version.iter().copied(), &self.fields);
+        self.delete_when.is_some()
+            || version.fields(&self.fields).any(|field| !field.paths().is_empty())
     }
 }
 
@@ -188,6 +197,12 @@ pub struct Field {
     pub required: bool,
     pub default: Option<Box<RawValue>>,
     pub store: bool,
+    /// These replace the dataset's.
+    pub null_values: Option<Vec<String>>,
+    /// This sign may stand before or after a number.
+    pub currency: Option<String>,
+    /// A number may have leading zeros.
+    pub zero_padded: bool,
     /// Its template's text ends up in a key, so it keeps to the rules of a key's template.
     pub builds_key: bool,
     /// The type of the key that its value is spelled in. A string key counts before a number key.
@@ -199,9 +214,12 @@ impl Field {
         matches!(self.kind, Kind::String | Kind::Json)
     }
 
+    pub fn is_undeclared(&self) -> bool {
+        matches!(self.kind, Kind::Undeclared)
+    }
+
     pub fn heeds_null_values(&self) -> bool {
-        !matches!(self.kind, Kind::Undeclared)
-            && !matches!(self.source, Source::Template(_) | Source::Meta(_))
+        !self.is_undeclared() && !matches!(self.source, Source::Template(_) | Source::Meta(_))
     }
 
     /// Where in a record it is looked for.

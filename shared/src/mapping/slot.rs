@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::{
-    convert::{Input, Typed},
+    convert::{Input, Terms, Typed},
     key,
     schema::{Field, Kind, Schema, Source},
-    steps::{self, Terms},
+    steps,
     template::Template,
 };
 use crate::{

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde_json::value::RawValue;
 
 use super::{
     MAX_ITEM_BYTES, advice,
-    convert::{Input, Spelling, Typed, absent_or_not_finite, convert},
+    convert::{Input, Terms, Typed, absent_or_not_finite, convert},
     rules::Rules,
     schema::Field,
     suspicions::is_invisible,
@@ -30,21 +29,6 @@ pub struct Steps {
     pub rules: Rules,
 }
 
-/// What holds for all values of one request.
-#[derive(Clone, Copy, Default)]
-pub struct Terms<'a> {
-    pub spelling: Spelling<'a>,
-    /// Nothing for a value from the settings.
-    pub arrival: Option<Timestamp>,
-}
-
-impl Terms<'_> {
-    /// For text that Forebay or the dataset's owner has written.
-    pub fn plain(self) -> Self {
-        Self { spelling: Spelling::default(), ..self }
-    }
-}
-
 /// Why a value was not read to the end.
 enum Stop {
     Unmapped(RowError),
@@ -59,7 +43,8 @@ impl From<RowError> for Stop {
 
 /// The field's value, or nothing if it is to take its default.
 pub fn read(field: &Field, input: Input<'_>, terms: Terms<'_>) -> Result<Option<Typed>, RowError> {
-    let Some(steps) = &field.steps else { return convert(field, input, terms.spelling) };
+    let terms = terms.of_field(field);
+    let Some(steps) = &field.steps else { return convert(field, input, terms) };
     match (Reading { field, steps, map: steps.map.as_ref(), terms }).whole(input) {
         Ok(typed) => Ok(typed),
         Err(Stop::Unmapped(_)) if field.default.is_some() => Ok(None),
@@ -70,12 +55,17 @@ pub fn read(field: &Field, input: Input<'_>, terms: Terms<'_>) -> Result<Option<
 /// A default stands for what `map` would give, so it is not mapped.
 pub fn read_default(field: &Field, json: &RawValue) -> Result<Option<Typed>, RowError> {
     let (input, terms) = (Input::Json(json), Terms::default());
-    let Some(steps) = &field.steps else { return convert(field, input, terms.spelling) };
+    let Some(steps) = &field.steps else { return convert(field, input, terms).map(trusted) };
     let typed = Reading { field, steps, map: None, terms }.whole(input);
     match typed.map_err(|(Stop::Unmapped(error) | Stop::Wrong(error))| error)? {
         Some(Typed { broken_rule: Some(error), .. }) => Err(*error),
-        typed => Ok(typed),
+        typed => Ok(trusted(typed)),
     }
+}
+
+/// A value from the settings is what the owner means, whatever it looks like.
+fn trusted(typed: Option<Typed>) -> Option<Typed> {
+    typed.map(|typed| Typed { doubt: None, ..typed })
 }
 
 fn has_parts(list: &Typed) -> bool {
@@ -93,7 +83,7 @@ impl Reading<'_> {
     fn whole(&self, input: Input<'_>) -> Result<Option<Typed>, Stop> {
         let Some(separator) = &self.steps.split else { return self.single(input) };
         let json = match input {
-            Input::Text(text) if self.terms.spelling.is_null(text) => return Ok(None),
+            Input::Text(text) if self.terms.is_null(text) => return Ok(None),
             Input::Text(text) => {
                 let list = self.list(text.split(separator.as_str()).map(Input::Text))?;
                 return Ok(list.filter(has_parts));
@@ -102,7 +92,7 @@ impl Reading<'_> {
             Input::Json(json) => json,
         };
         if let Some(word) = non_finite(json) {
-            return Ok(absent_or_not_finite(word, self.terms.spelling)?);
+            return Ok(absent_or_not_finite(word, self.terms)?);
         }
         match Node::of(json)? {
             Node::Null => Ok(None),
@@ -113,7 +103,7 @@ impl Reading<'_> {
     }
 
     fn list<'i>(&self, parts: impl Iterator<Item = Input<'i>>) -> Result<Option<Typed>, Stop> {
-        let (mut values, mut bytes) = (Vec::new(), 0);
+        let (mut values, mut bytes, mut doubt) = (Vec::new(), 0, None);
         for part in parts {
             let Some(typed) = self.single(part)? else { continue };
             if typed.broken_rule.is_some() {
@@ -127,8 +117,9 @@ impl Reading<'_> {
                 ))));
             }
             values.push(typed.value);
+            doubt = doubt.or(typed.doubt);
         }
-        Ok(Some(Value::from_json(&to_raw_json(&values))?.into()))
+        Ok(Some(Typed { doubt, ..Value::from_json(&to_raw_json(&values))?.into() }))
     }
 
     fn single(&self, input: Input<'_>) -> Result<Option<Typed>, Stop> {
@@ -138,7 +129,7 @@ impl Reading<'_> {
             Input::Json(json) if non_finite(json).is_some() => Node::Null,
             Input::Json(json) => Node::of(json)?,
         };
-        let spelling = self.terms.spelling;
+        let terms = self.terms;
         let typed = match (node, input, self.map) {
             (Node::String(text), ..)
                 if self.steps.split.is_some() && text.chars().all(is_invisible) =>
@@ -149,8 +140,8 @@ impl Reading<'_> {
                 let text = if self.steps.trim { text.trim_matches(is_invisible) } else { &text };
                 match (map, input) {
                     (Some(map), _) => self.mapped(map, text)?,
-                    (None, Input::Text(_)) => convert(self.field, Input::Text(text), spelling)?,
-                    (None, _) => convert(self.field, Input::Json(&to_raw_json(text)), spelling)?,
+                    (None, Input::Text(_)) => convert(self.field, Input::Text(text), terms)?,
+                    (None, _) => convert(self.field, Input::Json(&to_raw_json(text)), terms)?,
                 }
             }
             (Node::Number(_) | Node::Boolean(_), Input::Json(json), Some(map)) => {
@@ -162,7 +153,7 @@ impl Reading<'_> {
             (Node::List(_) | Node::Map(_), Input::Json(json), Some(_)) => {
                 return Err(advice::not_single(self.field, json).into());
             }
-            _ => convert(self.field, input, spelling)?,
+            _ => convert(self.field, input, terms)?,
         };
         Ok(typed.map(|mut typed| {
             typed.broken_rule =
@@ -177,8 +168,8 @@ impl Reading<'_> {
         text: &str,
     ) -> Result<Option<Typed>, Stop> {
         match map.get(text) {
-            Some(json) => Ok(convert(self.field, Input::Json(json), Spelling::default())?),
-            None if text.trim().is_empty() || self.terms.spelling.is_null(text) => Ok(None),
+            Some(json) => Ok(trusted(convert(self.field, Input::Json(json), Terms::default())?)),
+            None if text.trim().is_empty() || self.terms.is_null(text) => Ok(None),
             None => Err(Stop::Unmapped(
                 RowCode::RuleBroken
                     .because(format!(

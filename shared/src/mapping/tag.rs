@@ -1,7 +1,8 @@
 //! The tag: a string on every item that sorts as rows rank, and names the row that wrote it.
 //!
 //! `1#<version>#<request id>#<row>#<generation>`. The generation is `0`, or the id of a replay.
-//! A snapshot's rank is a tag with no row, which sorts just below those of its rows.
+//! A snapshot's rank is a tag with no row, which sorts just below those of its rows. A row of an
+//! error file has the request and the row that it corrects, and then its own after a dot each.
 
 use std::fmt::Write;
 
@@ -10,6 +11,8 @@ use crate::model::{ids::RequestId, versions};
 
 pub const TAG_PREFIX: &str = "_forebay_";
 const FORMAT: u8 = versions::TAG;
+/// A row that a sender adds to an error file ranks after all of the original's.
+const ADDED_ROW: u32 = 999_999_999;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tag(String);
@@ -51,6 +54,18 @@ impl Tag {
         Self(tag)
     }
 
+    /// It sorts above the row that it corrects and any replay of that, and below the next row.
+    pub fn of_correction(
+        Version(version): &Version,
+        (original, original_row): (RequestId, Option<u32>),
+        (request, row): (RequestId, u32),
+        replay: Option<RequestId>,
+    ) -> Self {
+        let place = original_row.unwrap_or(ADDED_ROW).min(ADDED_ROW);
+        let generation = replay.map_or("0".into(), |replay| replay.to_string());
+        Self(format!("{FORMAT}#{version}#{original}#{place:09}.{request}.{row:09}#{generation}"))
+    }
+
     pub fn of_snapshot(
         Version(version): &Version,
         origin: RequestId,
@@ -86,6 +101,8 @@ impl Tag {
     pub fn parts(&self) -> Option<TagParts<'_>> {
         let [format, version, origin, row, generation] =
             Vec::from_iter(self.0.split('#')).try_into().ok()?;
+        let of_correction = row.split_once('.').and_then(|(_, own)| own.split_once('.'));
+        let (origin, row) = of_correction.unwrap_or((origin, row));
         Some(TagParts {
             is_reset: format.parse() == Ok(versions::RESET_TAG),
             version,

@@ -1,11 +1,14 @@
 //! A row's version, as the part of its tag that sorts first.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
-    schema::{Kind, Schema},
+    convert::Typed,
+    schema::{Field, Kind, Meta, Schema, Source},
     slot::Slot,
 };
 use crate::{
-    model::codes::{RowCode, RowError},
+    model::codes::{RowCode, RowError, quoted},
     value::{number::Decimal, time::Instant},
 };
 
@@ -14,20 +17,28 @@ const TEXT_BYTES: usize = 255;
 /// that gains a field still beats the tags that were written without it.
 const BETWEEN_PARTS: char = ',';
 const ESCAPE: char = '-';
+/// This is `max_ahead` for a time in a version. A day allows for a date in any zone.
+const USUALLY_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 
 /// Empty for a dataset without `version`.
 #[derive(Debug, Default, Hash)]
 pub struct Version(pub(super) String);
 
 impl Version {
-    pub(super) fn of(schema: &Schema, slots: &[Slot<'_>]) -> Result<Self, RowError> {
+    pub(super) fn of(
+        schema: &Schema,
+        slots: &[Slot<'_>],
+        arrival: Option<Timestamp>,
+    ) -> Result<Self, RowError> {
         let mut version = Self::default();
         for (position, &index) in schema.version.iter().enumerate() {
             let (field, slot) = (&schema.fields[index], &slots[index]);
             version.0.extend((position > 0).then_some(BETWEEN_PARTS));
             let added = match (&field.kind, slot.typed()) {
                 (Kind::String, _) => version.push_text(slot),
-                (_, Some(typed)) => typed.rank().map(|rank| version.0 += &rank.sortable()),
+                (_, Some(typed)) => check_not_ahead(field, typed, arrival)
+                    .and_then(|()| typed.rank())
+                    .map(|rank| version.0 += &rank.sortable()),
                 (_, None) => Ok(()),
             };
             added.map_err(|error| error.in_field(&field.name))?;
@@ -43,6 +54,35 @@ impl Version {
         self.0.extend(slot.text()?.chars().flat_map(escaped));
         Ok(())
     }
+}
+
+/// One mistyped year would beat every later row, so a time is held to this unless its field has a
+/// `max_ahead` of its own.
+fn check_not_ahead(
+    field: &Field,
+    typed: &Typed,
+    arrival: Option<Timestamp>,
+) -> Result<(), RowError> {
+    let has_own_rule = field.steps.as_ref().is_some_and(|steps| steps.rules.max_ahead.is_some());
+    if has_own_rule || matches!(field.source, Source::Meta(Meta::ReceivedAt)) {
+        return Ok(());
+    }
+    let (Some(time), Some(arrival)) = (typed.time(), arrival) else { return Ok(()) };
+    let as_sent = match &field.kind {
+        Kind::Timestamp(rules) | Kind::Date(rules) => {
+            rules.add.and_then(|added| time.plus(-added).ok()).unwrap_or(time)
+        }
+        _ => time,
+    };
+    if as_sent.since_epoch() - arrival.as_duration() <= USUALLY_AHEAD {
+        return Ok(());
+    }
+    let message = format!(
+        "{} is more than a day after the request arrived, and as a version would beat every later \
+         row; correct it",
+        quoted(typed.value.text().unwrap_or_default())
+    );
+    Err(RowCode::RuleBroken.because(message).hint("declare the field with a longer `max_ahead`"))
 }
 
 /// The parts of a tag's version as a person would write them, if the settings are still those that made it.

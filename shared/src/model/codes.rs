@@ -120,17 +120,45 @@ pub(crate) enum RequestCode {
     SnapshotForbidden,
     #[strum(serialize = "snapshot_too_large", message = "The snapshot has too many rows")]
     SnapshotTooLarge,
-    /// Only ever on a receipt.
+    #[strum(
+        serialize = "unavailable",
+        message = "A store did not answer, so send the request again"
+    )]
+    Unavailable,
+    /// This and the codes below it are only ever on a receipt, or in the answer to a dry run.
     #[strum(
         serialize = "too_many_deletes",
         message = "The snapshot would remove too much, and is held"
     )]
     TooManyDeletes,
     #[strum(
-        serialize = "unavailable",
-        message = "A store did not answer, so send the request again"
+        serialize = "wrong_request",
+        message = "The error file is not of this sender's request"
     )]
-    Unavailable,
+    WrongRequest,
+    #[strum(serialize = "missing_column", message = "A declared column was renamed or dropped")]
+    MissingColumn,
+    #[strum(serialize = "unnamed_column", message = "A first column has values and no name")]
+    UnnamedColumn,
+    #[strum(
+        serialize = "mixed_formats",
+        message = "Numbers or dates are not written as the settings say"
+    )]
+    MixedFormats,
+    #[strum(serialize = "quoted_rows", message = "A quoted cell holds what look like whole rows")]
+    QuotedRows,
+    #[strum(serialize = "header_unsure", message = "More than one row could be the header")]
+    HeaderUnsure,
+    #[strum(serialize = "several_sheets", message = "More than one sheet could be the table")]
+    SeveralSheets,
+    #[strum(serialize = "wrong_row_count", message = "The body has not the stated number of rows")]
+    WrongRowCount,
+    #[strum(serialize = "repeated_key", message = "Too many keys are repeated")]
+    RepeatedKey,
+    #[strum(serialize = "possible_footer", message = "Too many rows look like totals or notes")]
+    PossibleFooter,
+    #[strum(serialize = "snapshot_ignored", message = "The dataset takes no such snapshot")]
+    SnapshotIgnored,
 }
 
 impl Code for RequestCode {}
@@ -155,8 +183,15 @@ impl RequestCode {
             BodyTooLarge | InflatedTooLarge | RecordTooLarge | SnapshotTooLarge => 413,
             UnsupportedMediaType => 415,
             NotRecords | NestingTooDeep | IdempotencyKeyReused | TooManyDeletes => 422,
+            WrongRequest | MissingColumn | UnnamedColumn | MixedFormats | QuotedRows => 422,
+            HeaderUnsure | SeveralSheets | WrongRowCount | RepeatedKey | PossibleFooter => 422,
+            SnapshotIgnored => 422,
             Unavailable => 503,
         }
+    }
+
+    pub fn is_only_on_receipts(self) -> bool {
+        self >= Self::TooManyDeletes
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {
@@ -258,6 +293,29 @@ pub(crate) enum RowCode {
         message = "The request was cancelled before the row was written"
     )]
     Cancelled,
+    #[strum(serialize = "repeated_key", message = "A later row has the same key and other values")]
+    RepeatedKey,
+    #[strum(
+        serialize = "suspicious_key",
+        message = "Text in a key has outer white space, or looks damaged by a tool"
+    )]
+    SuspiciousKey,
+    #[strum(
+        serialize = "suspicious_number",
+        message = "A number may have grouped digits, or has been rounded by a spreadsheet"
+    )]
+    SuspiciousNumber,
+    #[strum(serialize = "leading_zeros", message = "A number has leading zeros, as a code does")]
+    LeadingZeros,
+    #[strum(
+        serialize = "suspicious_time",
+        message = "A time seems to be in another unit or century"
+    )]
+    SuspiciousTime,
+    #[strum(serialize = "possible_footer", message = "The row looks like a total or a note")]
+    PossibleFooter,
+    #[strum(serialize = "missing_column", message = "A declared member is spelled another way")]
+    MissingColumn,
 }
 
 impl Code for RowCode {}
@@ -279,7 +337,7 @@ impl RowCode {
     }
 
     pub fn because(self, message: impl Into<String>) -> RowError {
-        RowError { code: self, field: None, message: message.into(), hint: None }
+        RowError { code: self, field: None, column: None, message: message.into(), hint: None }
     }
 }
 
@@ -292,13 +350,16 @@ pub(crate) struct Refusal {
 }
 
 /// The hint for a value that may stand for none.
-pub(crate) const IF_ABSENT: &str = "list it in the dataset's `null_values` if it means absent";
+pub(crate) const IF_ABSENT: &str = "list it in `null_values` if it means absent";
 
 /// What is wrong with one row. Like a [`Refusal`], it is never logged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RowError {
     pub code: RowCode,
     pub field: Option<String>,
+    /// The sender's own name for the field, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
     /// The cause, and what the sender can send instead.
     pub message: String,
     /// What the dataset's owner could do about it.

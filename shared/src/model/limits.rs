@@ -19,7 +19,11 @@ pub const NESTING_LEVELS: usize = 128;
 pub const PARAMETER_BYTES: usize = 800;
 /// An `Idempotency-Key` or a `webhook-id`.
 pub const IDEMPOTENCY_KEY_BYTES: usize = 255;
-/// A row is compared with at least this many keys before it, for the warning `repeated_key`.
+/// The repeated keys of one table or snapshot, each of which takes about 40 bytes.
+pub const REPEATED_KEYS: usize = 2_000_000;
+/// The totals and notes among a table's rows that are rejected one by one.
+pub const FOOTER_ROWS: usize = 10_000;
+/// In a list of changes, a row is compared with at least this many keys before it.
 pub const REMEMBERED_KEYS: usize = 50_000;
 /// The rows of a snapshot, whose index takes 24 bytes for each.
 pub const SNAPSHOT_ROWS: u32 = 2_000_000;

@@ -7,6 +7,7 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 
 use super::{
+    codes::{Code, Refusal},
     ids::{DatasetName, RequestId, SenderName},
     warnings::Warning,
 };
@@ -54,7 +55,7 @@ pub struct Receipt {
     /// Why the status is `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<PayloadError>,
-    /// What was taken as it was sent, and is probably a mistake: one entry a code. Absent if empty.
+    /// What the owner has allowed for this request, and other remarks: one entry a code. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
 }
@@ -68,14 +69,20 @@ pub struct SnapshotResult {
     pub removed: u64,
 }
 
-/// Why a payload cannot be read, or why a snapshot is held.
+/// Why a payload cannot be read, was stopped, or is a snapshot that is held.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct PayloadError {
-    /// The code that posting this body would have been refused with, or `too_many_deletes`.
+    /// The code that a post of this body is refused with, or that of the check that it has failed.
     #[schema(example = "invalid_json")]
     pub code: String,
     pub message: String,
+}
+
+impl From<Refusal> for PayloadError {
+    fn from(Refusal { code, message }: Refusal) -> Self {
+        Self { code: code.as_str().into(), message }
+    }
 }
 
 /// Where a request stands.
@@ -91,9 +98,9 @@ pub enum Status {
     Retrying,
     /// Every row is settled: written, superseded, deleted, unchanged or skipped.
     Completed,
-    /// Some rows are rejected, and the rest are settled.
+    /// Some rows are rejected and the rest are settled, or a snapshot could not remove what it lacks.
     CompletedWithErrors,
-    /// The payload as a whole cannot be read, or is a snapshot that is held.
+    /// No row was written: the payload cannot be read, was stopped, or is a snapshot that is held.
     Failed,
 }
 
@@ -164,7 +171,7 @@ pub struct RowCounts {
     /// A snapshot's row equals its item, and cost no write. Only in a dataset with `snapshot`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unchanged: Option<u64>,
-    /// The row is not for the table. Only in a dataset with `skip_when`.
+    /// The row is not for the table. Only in a dataset with `skip_when`, or in a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<u64>,
 }

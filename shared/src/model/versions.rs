@@ -1,20 +1,19 @@
 //! The version of each stored format. `docs/formats.md` describes the formats.
 //!
-//! Each format counts on its own, and is written at the lowest version that holds its content. So
-//! a stack that uses nothing new can still be rolled back.
+//! Each format counts on its own. A release leaves alone what has a version that it does not know.
 
 use serde::{Deserialize, Serialize};
 
 /// A payload's manifest.
-pub type ManifestVersion = Version<2>;
+pub type ManifestVersion = Version<3>;
 /// The rules by which a payload's rows are found and numbered. A payload keeps those of its arrival.
-pub type ReaderEdition = Version<2>;
+pub type ReaderEdition = Version<3>;
 /// The claim on an idempotency key.
 pub type ClaimVersion = Version<1>;
 /// A chunk in the state table.
 pub type ChunkVersion = Version<2>;
 /// A line under `failed/` or `rejected/`.
-pub type SetAsideVersion = Version<2>;
+pub type SetAsideVersion = Version<3>;
 /// The notes in a dataset's lease.
 pub type LeaseNotesVersion = Version<1>;
 /// The event that starts a worker.
@@ -22,6 +21,8 @@ pub type WorkerEventVersion = Version<1>;
 
 /// A snapshot's survey of its scope.
 pub type SurveyVersion = Version<1>;
+/// What the first pass over a large payload has found so far.
+pub type InspectionVersion = Version<1>;
 
 /// The first character of a tag.
 pub const TAG: u8 = 1;
@@ -53,6 +54,12 @@ pub const EARLY_RETRIES: &str = "v1";
 pub const OUTBOX_ITEM: &str = "v1";
 /// In the key of a group of archived payloads.
 pub const ARCHIVE_GROUP: &str = "v1";
+/// What the sort key of a sender's last columns starts with.
+pub const COLUMNS_ITEM: &str = "v1";
+/// What the sort key of the keys that replays have written starts with.
+pub const REPLAYED_ITEM: &str = "v1";
+/// In the key of the order of one second's files in the inbox.
+pub const INBOX_ORDER: &str = "v1";
 /// The sort key of the doorbell.
 pub const DOORBELL_ITEM: &str = "v1";
 

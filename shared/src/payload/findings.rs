@@ -5,21 +5,23 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::table::Footer;
+use super::table::{Footer, RowNumbers, correction::Original};
 use crate::model::warnings::{Warning, WarningCode};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Findings {
     /// Those given so far, and so the position of the one that is being read.
     pub records: u32,
     pub best_json: JsonKind,
-    pub needs_second_edition: bool,
     /// The body is an error file that has come back.
-    #[serde(default)]
     pub is_correction: bool,
-    pub warnings: Vec<Warning>,
+    pub corrects: Option<Original>,
+    /// The checks that have failed, with one entry a code.
+    pub doubts: Vec<Warning>,
+    pub repeated_columns: Vec<String>,
     pub footer: Footer,
+    pub row_numbers: RowNumbers,
 }
 
 /// How near a JSON value comes to being a record.
@@ -35,11 +37,17 @@ pub enum JsonKind {
 }
 
 impl Findings {
-    /// Warns about the record that is being read. Only the first of each code needs a message.
-    pub fn warn(&mut self, code: WarningCode, message: impl FnOnce() -> String) {
-        match self.warnings.iter_mut().find(|warning| warning.is(code)) {
-            Some(warning) => warning.count += 1,
-            None => code.because(message()).at(self.records).add_to(&mut self.warnings),
+    /// Notes that a check has failed, at the record on `line` or else for the whole body. Only the
+    /// first failure of each check needs a message.
+    pub fn doubt(
+        &mut self,
+        code: WarningCode,
+        line: Option<u32>,
+        message: impl FnOnce() -> String,
+    ) {
+        match self.doubts.iter_mut().find(|doubt| doubt.is(code)) {
+            Some(doubt) => doubt.count += 1,
+            None => code.because(message()).at(self.records, line).add_to(&mut self.doubts),
         }
     }
 }

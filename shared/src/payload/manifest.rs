@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use super::{CsvSettings, sniff};
@@ -13,6 +13,7 @@ use crate::{
         ids::RequestId,
         limits::PARAMETER_BYTES,
         versions::{ManifestVersion, ReaderEdition},
+        warnings::WarningCode,
     },
     value::json::to_json,
 };
@@ -48,23 +49,24 @@ impl Format {
         }
     }
 
-    /// By a file's name, with or without `.gz`. Any other is JSON, as a body without a label is.
-    pub fn of_name(name: &str) -> Self {
-        match name.to_lowercase().trim_end_matches(".gz").rsplit_once('.').map(|(_, end)| end) {
-            Some("csv" | "tsv") => Self::Csv,
-            Some("jsonl" | "ndjson") => Self::Jsonl,
-            Some("xlsx" | "xlsm" | "xls") => Self::Xlsx,
-            _ => Self::Json,
+    /// The format that a file's name tells, with or without `.gz`. With `None`, its content decides.
+    pub fn of_name(name: &str) -> Option<Self> {
+        match name.to_lowercase().trim_end_matches(".gz").rsplit_once('.')?.1 {
+            "csv" | "tsv" => Some(Self::Csv),
+            "json" => Some(Self::Json),
+            "jsonl" | "ndjson" => Some(Self::Jsonl),
+            "xlsx" | "xlsm" | "xls" => Some(Self::Xlsx),
+            _ => None,
         }
     }
 
     /// A label that API Gateway does not take for text, and so passes on unchanged.
-    pub fn media_type(self) -> &'static str {
-        match self {
-            Self::Json => "application/octet-stream",
-            Self::Jsonl => "application/x-ndjson",
-            Self::Csv => "application/csv",
-            Self::Xlsx => XLSX_TYPE,
+    pub fn media_type(format: Option<Self>) -> &'static str {
+        match format {
+            None | Some(Self::Json) => "application/octet-stream",
+            Some(Self::Jsonl) => "application/x-ndjson",
+            Some(Self::Csv) => "application/csv",
+            Some(Self::Xlsx) => XLSX_TYPE,
         }
     }
 }
@@ -100,6 +102,9 @@ pub struct Waivers {
     pub age: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cancelled: bool,
+    /// A replay may bring back items that the table's owner has deleted or replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recreate: bool,
 }
 
 /// Where a request came from, if it was not sent through the API.
@@ -152,8 +157,14 @@ pub struct Manifest {
     #[serde(default)]
     edition: ReaderEdition,
     pub format: Format,
+    /// No label has given the format, so it counts as JSON until the body's start has been seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    unlabelled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<String>,
+    /// This is the sender's usual charset, which applies if an unlabelled body is a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    table_charset: Option<String>,
     /// With the next six, the [`Layout`] as it was on arrival, since that fixes row positions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
@@ -182,6 +193,12 @@ pub struct Manifest {
     pub snapshot_ignored: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waivers: Waivers,
+    /// These are the checks that an operator has lifted for this body.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed: Vec<WarningCode>,
+    /// The sender says that the body has this many rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u32>,
     /// The name of the file in the inbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
@@ -207,27 +224,34 @@ impl Manifest {
         let media_type = content_type
             .and_then(|text| text.trim().trim_end_matches(';').parse::<mime::Mime>().ok());
         let charset = media_type.as_ref().and_then(|media| media.get_param(mime::CHARSET));
-        let format = media_type.as_ref().map_or(Ok(Format::Json), format_of)?;
+        let format = media_type.as_ref().map_or(Ok(None), format_of)?;
         let charset = charset.map(|label| encoding_named(label.as_str())).transpose()?;
-        let charset = charset.or(usual_charset.filter(|_| format == Format::Csv));
-        Ok(Self { params, headers, ..Self::unpinned(format, charset) }.pinned_to(layout))
+        let manifest = Self::unpinned(format, charset, usual_charset);
+        Ok(Self { params, headers, ..manifest }.pinned_to(layout))
     }
 
     /// For a file that comes with nothing but its name.
     pub fn of_file(
         layout: Layout<'_>,
-        format: Format,
+        format: Option<Format>,
         usual_charset: Option<&'static Encoding>,
     ) -> Self {
-        Self::unpinned(format, usual_charset.filter(|_| format == Format::Csv)).pinned_to(layout)
+        Self::unpinned(format, None, usual_charset).pinned_to(layout)
     }
 
-    fn unpinned(format: Format, charset: Option<&'static Encoding>) -> Self {
+    fn unpinned(
+        format: Option<Format>,
+        charset: Option<&'static Encoding>,
+        usual_charset: Option<&'static Encoding>,
+    ) -> Self {
+        let name = |encoding: &'static Encoding| encoding.name().into();
         Self {
             v: ManifestVersion::default(),
             edition: ReaderEdition::default(),
-            format,
-            charset: charset.map(|encoding| encoding.name().into()),
+            format: format.unwrap_or(Format::Json),
+            unlabelled: format.is_none(),
+            charset: charset.or(usual_charset.filter(|_| format == Some(Format::Csv))).map(name),
+            table_charset: usual_charset.filter(|_| format.is_none()).map(name),
             records: None,
             key_column: None,
             key_aliases: Vec::new(),
@@ -241,47 +265,61 @@ impl Manifest {
             snapshot: None,
             snapshot_ignored: false,
             waivers: Waivers::default(),
+            allowed: Vec::new(),
+            rows: None,
             source: None,
         }
     }
 
     /// For a body whose rows have no positions yet: it is to be read by today's rules and settings.
     pub fn pinned_to(mut self, layout: Layout<'_>) -> Self {
-        let (is_csv, is_table) =
-            (self.format == Format::Csv, self.format.record_style() == RecordStyle::Cells);
-        self.edition = ReaderEdition::of::<2>();
+        let is_table = self.format.record_style() == RecordStyle::Cells;
+        // Earlier releases took an inbox file with any other name for JSON.
+        self.unlabelled |= self.edition() < 3
+            && self.format == Format::Json
+            && self.source.as_deref().is_some_and(|name| Format::of_name(name).is_none());
+        self.v = ManifestVersion::of::<3>();
+        self.edition = ReaderEdition::of::<3>();
         self.records = layout.records.filter(|_| self.format == Format::Json).map(Into::into);
         // What a workbook needs is pinned for any body, since an upload may turn out to be one.
         let mut key_names = layout.key_names.iter().cloned();
         (self.key_column, self.key_aliases) = (key_names.next(), key_names.collect());
         self.sheet = layout.sheet.map(Into::into);
-        self.csv = if is_csv { layout.csv.clone() } else { layout.csv.of_rows_only() };
+        let may_be_csv = self.format == Format::Csv || self.unlabelled;
+        self.csv = if may_be_csv { layout.csv.clone() } else { layout.csv.of_rows_only() };
         self.takes_null = layout.takes_null && !is_table;
         let has_lines = !is_table && self.records.is_none();
         self.bad_lines = if has_lines { layout.bad_lines } else { BadLines::default() };
-        let is_plain = match self.format {
-            Format::Csv => self.csv.is_empty() && self.key_aliases.is_empty(),
-            Format::Xlsx => false,
-            Format::Json | Format::Jsonl => !self.takes_null && is_default(&self.bad_lines),
-        };
-        if !is_plain || !self.headers.is_empty() {
-            self.bar_first_edition();
-        }
         self
     }
 
-    /// A workbook is known by the `start` of its body, whatever its label.
+    /// Settles the format by the `start` of the body. A workbook is known whatever its label.
     pub fn recognise(&mut self, start: &[u8]) {
-        if self.is_second_edition() && (sniff::is_zip(start) || sniff::is_old_office_file(start)) {
-            (self.format, self.records, self.charset) = (Format::Xlsx, None, None);
-            self.bar_first_edition();
+        let is_unlabelled = std::mem::take(&mut self.unlabelled);
+        let table_charset = self.table_charset.take();
+        let encoding = self.charset.as_deref().and_then(|label| encoding_named(label).ok());
+        if self.edition() >= 2 && (sniff::is_zip(start) || sniff::is_old_office_file(start)) {
+            self.format = Format::Xlsx;
+            self.records = None;
+            self.charset = None;
+        } else if is_unlabelled && sniff::is_table(start, encoding.unwrap_or(UTF_8)) {
+            self.format = Format::Csv;
+            self.records = None;
+            self.charset = self.charset.take().or(table_charset);
         }
     }
 
-    /// Keeps a release that knows only the first edition, and so would read other rows, from
-    /// opening the payload after a rollback.
-    pub fn bar_first_edition(&mut self) {
-        self.v = ManifestVersion::of::<2>();
+    /// Gives a table that has no header the names of today's settings. S3's metadata has no room for
+    /// them, and they move no row, so a replay can correct them.
+    pub fn name_columns(&mut self, layout: Layout<'_>) {
+        if self.csv.headerless {
+            self.csv.columns.clone_from(&layout.csv.columns);
+        }
+    }
+
+    pub(super) fn lacks_its_columns(&self) -> bool {
+        let is_table = self.format.record_style() == RecordStyle::Cells;
+        is_table && self.csv.headerless && self.csv.columns.is_empty()
     }
 
     pub(super) fn key_names(&self) -> Vec<String> {
@@ -296,13 +334,12 @@ impl Manifest {
         self.snapshot
     }
 
-    /// A release that knows no snapshots would write its rows and remove nothing.
     pub fn make_snapshot(&mut self, scope: SnapshotScope) {
-        (self.snapshot, self.v) = (Some(scope), ManifestVersion::of::<2>());
+        self.snapshot = Some(scope);
     }
 
-    pub(super) fn is_second_edition(&self) -> bool {
-        u32::from(self.edition) >= 2
+    pub(super) fn edition(&self) -> u32 {
+        self.edition.into()
     }
 
     /// Whether the sender said the same of both bodies. The pinned settings are not the sender's.
@@ -311,14 +348,16 @@ impl Manifest {
             // Each resend is signed anew.
             let headers = manifest.headers.iter().filter(|(name, _)| *name != "webhook-timestamp");
             let charset = manifest.charset.as_deref().unwrap_or("UTF-8");
-            (manifest.format, charset, &manifest.params, Vec::from_iter(headers))
+            (manifest.format, charset, &manifest.params, Vec::from_iter(headers), manifest.rows)
         });
         ours == theirs && self.snapshot.is_some() == other.snapshot.is_some()
     }
 
     /// Base64, because S3 metadata is an HTTP header and parameters are any text.
     pub fn to_metadata(&self) -> String {
-        BASE64_STANDARD.encode(to_json(self))
+        let mut stored = self.clone();
+        stored.csv.columns.clear();
+        BASE64_STANDARD.encode(to_json(&stored))
     }
 
     pub fn from_metadata(text: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
@@ -340,21 +379,23 @@ fn check_size(params: &Params, headers: &Params) -> Result<(), Refusal> {
     )))
 }
 
-fn format_of(media: &mime::Mime) -> Result<Format, Refusal> {
+/// Gives `None` for a label that says nothing, such as the one that curl sends by default.
+fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
     match (media.type_().as_str(), media.subtype().as_str()) {
         // Windows labels every .csv file as Excel's.
-        (_, "csv" | "x-csv" | "tab-separated-values" | "vnd.ms-excel") => Ok(Format::Csv),
+        (_, "csv" | "x-csv" | "tab-separated-values" | "vnd.ms-excel") => Ok(Some(Format::Csv)),
         (_, "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines") => {
-            Ok(Format::Jsonl)
+            Ok(Some(Format::Jsonl))
         }
-        _ if media.essence_str() == XLSX_TYPE => Ok(Format::Xlsx),
+        _ if media.essence_str() == XLSX_TYPE => Ok(Some(Format::Xlsx)),
+        _ if media.essence_str().ends_with("json") => Ok(Some(Format::Json)),
         ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf" | "zip") => {
             Err(unsupported(format!(
                 "{} is not supported; send the data itself as application/json, application/x-ndjson, text/csv or an XLSX workbook",
                 quoted(media.essence_str())
             )))
         }
-        _ => Ok(Format::Json),
+        _ => Ok(None),
     }
 }
 

@@ -23,9 +23,10 @@ pub use manifest::{
     Waivers, XLSX_TYPE, encoding_named,
 };
 pub use record::{CellKind, Cells, Content, Record};
-pub use table::{correction, folded};
+pub use table::{correction, folded, is_value};
+pub use text::is_gzip;
 use text::{Lines, Text};
-pub use workbook::visible_sheets;
+pub use workbook::{UNSAVED_FORMULA, visible_sheets};
 
 use crate::model::{
     codes::{Refusal, RequestCode},
@@ -70,13 +71,24 @@ enum Parsed {
 }
 
 /// What is known of a body only once all of it has been read.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BodySummary {
     pub total: u32,
     pub envelope: Option<Box<RawValue>>,
-    pub warnings: Vec<Warning>,
+    /// The checks of its structure that the body has failed.
+    pub doubts: Vec<Warning>,
+    /// The rows that look like totals or notes, in order.
+    pub footer_rows: Vec<u32>,
+    /// The names that the header has more than once.
+    pub repeated_columns: Vec<String>,
+    pub has_semicolons: bool,
+    /// Nothing shows that the last record is whole: no line end, and no closing bracket of an array.
+    pub has_open_end: bool,
     /// It is an error file that has come back, and so holds only some rows: never a snapshot.
     pub is_correction: bool,
+    /// The request whose rows it corrects. An error file of release 0.2.0 names none.
+    pub corrects: Option<correction::Original>,
 }
 
 /// A place just after a record, and what had been learned up to there.
@@ -87,6 +99,8 @@ pub struct Bookmark {
     line: u32,
     #[serde(default)]
     is_after_return: bool,
+    #[serde(default)]
+    is_in_line: bool,
     findings: Findings,
 }
 
@@ -108,6 +122,7 @@ impl Reader {
         let text = || Text::new(manifest, first.clone(), size, max_inflated_bytes);
         let is_workbook = sniff::is_zip(&first) || sniff::is_old_office_file(&first);
         let parser = match manifest.format {
+            _ if manifest.lacks_its_columns() => return Err(no_columns()),
             Format::Json | Format::Jsonl => Parser::Json(text()?, json::JsonRecords::new(manifest)),
             Format::Csv => Parser::Csv(text()?, Box::new(csv::CsvRecords::new(manifest))),
             Format::Xlsx if first.is_empty() => return Err(empty()),
@@ -172,44 +187,57 @@ impl Reader {
 
     /// For a reader whose last step was a record.
     pub fn bookmark(&self) -> Option<Bookmark> {
-        let Lines { breaks, is_after_return } = self.parser.text()?.lines();
+        let Lines { breaks, is_after_return, is_in_line } = self.parser.text()?.lines();
         Some(Bookmark {
             offset: self.offset()?,
             line: breaks + 1,
             is_after_return,
+            is_in_line,
             findings: self.findings.clone(),
         })
     }
 
     /// For a reader whose last step was its first record. It must then be fed from the offset on.
     pub fn jump_to(&mut self, bookmark: Bookmark) {
-        let Bookmark { offset, line, is_after_return, findings } = bookmark;
+        let Bookmark { offset, line, is_after_return, is_in_line, findings } = bookmark;
         if let Parser::Json(text, _) | Parser::Csv(text, _) = &mut self.parser {
-            text.jump_to(offset, Lines { breaks: line.saturating_sub(1), is_after_return });
+            text.jump_to(
+                offset,
+                Lines { breaks: line.saturating_sub(1), is_after_return, is_in_line },
+            );
         }
         self.findings = findings;
     }
 
     /// For a body that has ended.
     pub fn summary(&self) -> BodySummary {
-        let (records, mut warnings) = (self.findings.records, self.findings.warnings.clone());
-        let is_correction = self.findings.is_correction;
-        let skip_last_rows = self.skip_last_rows.filter(|_| !is_correction);
-        let total = records.saturating_sub(skip_last_rows.unwrap_or(0));
-        match (skip_last_rows, self.findings.footer.warning()) {
-            (None, Some(footer)) => footer.add_to(&mut warnings),
-            _ => warnings.retain(|warning| !(total..records).contains(&warning.row)),
-        }
-        let envelope = match &self.parser {
-            Parser::Json(_, parser) => parser.envelope(),
-            Parser::Csv(..) | Parser::Workbook(_) => None,
+        let findings = &self.findings;
+        let skip_last_rows = self.skip_last_rows.filter(|_| !findings.is_correction);
+        let mut summary = BodySummary {
+            doubts: findings.doubts.clone(),
+            repeated_columns: findings.repeated_columns.clone(),
+            is_correction: findings.is_correction,
+            corrects: findings.corrects,
+            ..BodySummary::default()
         };
-        BodySummary { total, envelope, warnings, is_correction }
-    }
-
-    /// Whether the first edition of the reader would have made something else of what was read.
-    pub fn needs_second_edition(&self) -> bool {
-        self.findings.needs_second_edition
+        findings.footer.conclude(findings.records, skip_last_rows.unwrap_or(0), &mut summary);
+        // A footer that is dropped may say what it likes.
+        let dropped = summary.total..findings.records;
+        summary.doubts.retain(|doubt| doubt.line.is_none() || !dropped.contains(&doubt.row));
+        match &self.parser {
+            Parser::Json(text, parser) => {
+                summary.envelope = parser.envelope();
+                // One object alone is a whole document, and no list of lines.
+                let has_lines = parser.has_lines() && findings.records > 1;
+                summary.has_open_end = has_lines && text.lines().is_in_line;
+            }
+            Parser::Csv(text, parser) => {
+                summary.has_semicolons = parser.delimiter() == Some(b';');
+                summary.has_open_end = text.lines().is_in_line;
+            }
+            Parser::Workbook(_) => {}
+        }
+        summary
     }
 }
 
@@ -244,6 +272,12 @@ pub fn check_posted_size(body: &[u8]) -> Result<(), Refusal> {
 
 fn empty() -> Refusal {
     RequestCode::EmptyBody.because("the body is empty; send JSON, JSON lines, CSV or a workbook")
+}
+
+fn no_columns() -> Refusal {
+    RequestCode::InvalidCsv.because(
+        "the body has no header, and the dataset no longer names its columns; set `csv.columns` again",
+    )
 }
 
 fn too_large(what: &str, line: usize) -> Refusal {

@@ -13,6 +13,8 @@ const PUNCTUATION_BYTES: usize = 6;
 pub struct Record {
     /// The line that it starts on, or its row in the sheet, from 1. Release 0.1.0 kept none.
     pub line: Option<u32>,
+    /// In an error file, this is the position of the row that it corrects.
+    pub original_row: Option<u32>,
     pub content: Content,
 }
 
@@ -50,7 +52,7 @@ pub struct Cells {
 
 impl Record {
     pub fn json(line: Option<u32>, json: Box<RawValue>) -> Self {
-        Self { line, content: Content::Json(json) }
+        Self { line, original_row: None, content: Content::Json(json) }
     }
 
     pub fn is_null(&self) -> bool {

@@ -1,8 +1,14 @@
-//! Says what a body is when it is not what its label says. But for a workbook, that only words a refusal.
+//! Says what a body is when it has no label, or is not what its label says.
 //!
 //! Advice gives a label as `Content-Type: …` in backticks, which `forebay send` turns into its flag.
 
+use std::io::Read;
+
+use encoding_rs::Encoding;
 use file_format::{FileFormat, Kind};
+use flate2::bufread::MultiGzDecoder;
+
+use super::text::is_gzip;
 
 use crate::model::codes::{Refusal, RequestCode};
 
@@ -16,6 +22,22 @@ const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
 /// Whether the start of a body has bytes that no text file has, unless it is UTF-16.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(HEAD_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=25))
+}
+
+/// Whether a body with no label is a table, which it is unless it starts as JSON does. A form or
+/// XML is no table either, so that the JSON reader refuses it by name.
+pub fn is_table(start: &[u8], encoding: &'static Encoding) -> bool {
+    let source: Box<dyn Read> =
+        if is_gzip(start) { Box::new(MultiGzDecoder::new(start)) } else { Box::new(start) };
+    let mut bytes = Vec::new();
+    // Whichever reader is chosen reports damaged gzip.
+    let _ = source.take(HEAD_BYTES as u64).read_to_end(&mut bytes);
+    let (text, ..) = encoding.decode(&bytes);
+    let text = text.trim_start();
+    let Some(first_line) = text.lines().next() else { return false };
+    let is_json = text.strip_prefix('"').unwrap_or(text).starts_with(['{', '['])
+        || first_line.trim_end() == "null";
+    !is_json && neither_json_nor_csv(text).is_none()
 }
 
 pub fn is_zip(bytes: &[u8]) -> bool {

@@ -118,7 +118,7 @@ fn a_csv_header_is_found_below_titles() {
     assert_eq!(read(&csv, b"Report\nsku;v\n1;a\n2;b", 99).unwrap().0[0], r#"{"sku":"1","v":"a"}"#);
     assert_eq!(read(&csv, b"id,v\n1,a,b\n2", 99).unwrap().0, [r#"["1","a","b"]"#, r#"["2"]"#]);
     assert_eq!(read(&csv, b"id,v\n1,\"a\n2,b\n", 99), Err(RequestCode::InvalidCsv));
-    assert_eq!(read(&csv, b"id,v,v\n1,a,b\n", 99), Err(RequestCode::InvalidCsv));
+    assert_eq!(read(&csv, b"id,v,v\n1,a,b\n", 99).unwrap().0, [r#"{"id":"1","v":"a","v_2":"b"}"#]);
 }
 
 #[test]

@@ -39,11 +39,16 @@ pub struct Text {
 pub struct Lines {
     pub breaks: u32,
     pub is_after_return: bool,
+    /// Some text has come since the last line break.
+    pub is_in_line: bool,
 }
 
 impl Lines {
     fn pass(&mut self, text: &str) {
         let bytes = text.as_bytes();
+        if let Some(last) = bytes.last() {
+            self.is_in_line = !matches!(last, b'\n' | b'\r');
+        }
         for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
             let is_after_return =
                 at.checked_sub(1).map_or(self.is_after_return, |before| bytes[before] == b'\r');
@@ -93,7 +98,7 @@ impl Text {
             inflated_bytes: 0,
             max_inflated_bytes,
             ended: false,
-            looks_for_binary: manifest.is_second_edition(),
+            looks_for_binary: manifest.edition() >= 2,
         })
     }
 

@@ -5,7 +5,10 @@ use crate::{
     archive,
     deployment::DatasetRun,
     ledger::Edit,
-    model::codes::{Code, Refusal, RequestCode},
+    model::{
+        codes::{Code, Refusal, RequestCode},
+        warnings::WarningCode,
+    },
     payload::Origin,
     run::{
         Work,
@@ -92,7 +95,7 @@ async fn store(
     Ok(keys)
 }
 
-/// Copies a payload that cannot be read, or a snapshot that is held, to `rejected/`, and says so on its receipt.
+/// Copies a payload that cannot be read, is stopped or is held to `rejected/`, and says so on its receipt.
 pub async fn reject_payload(
     run: &DatasetRun<'_>,
     pending: &Pending,
@@ -108,8 +111,11 @@ pub async fn reject_payload(
         return Err(reads_differently(error.code.as_str()));
     }
     if committed.is_ours {
-        let is_held = error.code == RequestCode::TooManyDeletes;
-        let what = if is_held { "the snapshot is held" } else { "the payload cannot be read" };
+        let what = match error.code {
+            RequestCode::TooManyDeletes => "the snapshot is held",
+            code if code.as_str().parse::<WarningCode>().is_ok() => "the request is stopped",
+            _ => "the payload cannot be read",
+        };
         tracing::warn!(dataset = request.dataset.as_str(), requestId = %request.id, code = error.code.as_str(), "{what}");
         run.reporter.update(|report| report.failed_requests += 1);
         run.reporter.finished(request.id);

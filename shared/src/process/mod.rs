@@ -31,7 +31,7 @@ use crate::{
     run::{Budget, DatasetReport, Run, RunControl, RunReport, Task, Work, run_tasks},
     store::{
         StoreError,
-        bucket::keys::{PENDING, holds_markers},
+        bucket::keys::{INBOX, PENDING, holds_markers},
         state::leases::LeaseKey,
     },
 };
@@ -46,7 +46,8 @@ pub(crate) async fn process(
     let control = options.begin();
     let top = deployment.top_level(PENDING, control.deadline).await?;
     let listed = inbox::folders(deployment, options, control.deadline).await;
-    let (inboxes, mut tasks) = (listed.as_deref().unwrap_or_default(), Vec::new());
+    let inboxes = listed.as_ref().map_or(&[][..], |folders| &folders.datasets);
+    let mut tasks = Vec::new();
     let of_payloads = top.folders.iter().filter(|folder| !holds_markers(folder));
     let selected = of_payloads.filter(|folder| options.selection.has_dataset(folder));
     for folder in BTreeSet::from_iter(selected.chain(inboxes)) {
@@ -74,6 +75,12 @@ pub(crate) async fn process(
             );
             own.unfinished = true;
         }
+    }
+    if let Some(misplaced) =
+        listed.ok().map(|folders| folders.misplaced).filter(|it| it.backlog > 0)
+    {
+        // No dataset can have this name.
+        report.add(INBOX, misplaced);
     }
     Ok(report)
 }

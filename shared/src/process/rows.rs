@@ -3,11 +3,10 @@
 use super::backlog::Pending;
 use crate::{
     deployment::DatasetRun,
-    ledger::{Committed, Decision, Edit, Reading, Rejections, Stale},
-    mapping::{Item, Mapper, NoItem, RequestContext},
+    ledger::{Committed, Decision, Edit, OriginalChunk, Reading, Rejections, Stale},
+    mapping::{Item, KeyDigest, Mapper, NoItem, RequestContext, inspection::Conclusion},
     model::{
         codes::{RowCode, RowError},
-        ids::RequestRef,
         receipt::RowState,
         warnings::Warning,
     },
@@ -17,7 +16,7 @@ use crate::{
         Work,
         concurrently::{STORE_CALLS, in_order},
     },
-    snapshot::{self, RowSet},
+    snapshot::RowSet,
     store::{
         StoreError,
         bucket::keys::ChunkKey,
@@ -34,6 +33,8 @@ pub struct Payload {
     pub pending: Pending,
     pub context: RequestContext,
     pub total: u32,
+    /// Nothing shows that its last record is whole.
+    pub has_open_end: bool,
     /// A snapshot's rows that equal their items.
     pub unchanged: RowSet,
     /// Why all of its rows are rejected.
@@ -59,24 +60,23 @@ pub struct PartEnd {
 }
 
 impl Payload {
+    /// `head` is the request's first chunk, whose total holds once a run has committed it.
     pub fn new(
         run: &DatasetRun<'_>,
         pending: &Pending,
-        manifest: Manifest,
-        summary: BodySummary,
+        head: &Chunk,
+        (manifest, summary): (&Manifest, &BodySummary),
+        Conclusion { warnings, other_rows, .. }: Conclusion,
     ) -> Self {
-        let BodySummary { total, envelope, mut warnings, .. } = summary;
-        if manifest.snapshot_ignored {
-            snapshot::ignored().add_to(&mut warnings);
-        }
-        warnings.retain(|warning| run.dataset.schema.shows(warning));
-        let (waivers, origin) = (manifest.waivers, manifest.origin());
-        let context = RequestContext::new(pending.key.request.clone(), manifest, envelope);
-        let barred = run.bar_on(&context, waivers);
+        let context = RequestContext::new(pending.key.request.clone(), manifest, summary);
+        let context = RequestContext { other_rows, ..context };
+        let barred = run.bar_on(&context, manifest.waivers);
+        let origin = manifest.origin();
         Self {
             pending: pending.clone(),
             context,
-            total,
+            total: if head.is_read() { head.total } else { summary.total },
+            has_open_end: summary.has_open_end,
             unchanged: RowSet::default(),
             barred,
             warnings,
@@ -111,45 +111,61 @@ pub async fn write_and_commit(
     run: &DatasetRun<'_>,
     parts: &[Part<'_>],
 ) -> Vec<Result<PartEnd, StoreError>> {
-    let earlier =
-        in_order(STORE_CALLS, parts.iter().map(|part| rejected_by_the_original(run, part))).await;
-    let mut warnings: Vec<Vec<_>> = parts.iter().map(|_| Vec::new()).collect();
-    let mapped =
-        parts.iter().zip(&mut warnings).enumerate().flat_map(|(index, (part, warnings))| {
-            let request =
-                parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
-            let mapper = Mapper::new(&run.dataset.schema, &part.payload.context);
-            let earlier = &earlier[index];
-            part.records.iter().map(move |(row, record)| {
-                let (item, of_row) = mapper.map_and_warn(*row, record);
-                warnings.push(of_row);
-                let item = match earlier {
-                    Err(_) => Err(Outcome::Waiting),
-                    Ok(earlier) if earlier.discarded.contains(row) => {
-                        Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
-                    }
-                    Ok(_) => part.payload.to_write(*row, item),
-                };
-                Mapped { item, request, part: index }
-            })
-        });
+    let originals = in_order(STORE_CALLS, parts.iter().map(|part| original_of(run, part))).await;
+    let mut notes: Vec<Vec<Note>> = parts.iter().map(|_| Vec::new()).collect();
+    let mapped = parts.iter().zip(&mut notes).enumerate().flat_map(|(index, (part, notes))| {
+        let request =
+            parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
+        let mapper = Mapper::new(&run.dataset.schema, &part.payload.context);
+        let original = &originals[index];
+        part.records.iter().map(move |(row, record)| {
+            let (mut item, warnings) = mapper.map_and_warn(*row, record);
+            let key = run.key_digest(mapper, record, &item);
+            notes.push((key, warnings));
+            if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
+                chunk.restrict(item, *row, key);
+            }
+            let item = match original {
+                Err(_) => Err(Outcome::Waiting),
+                Ok(Some((_, rejections))) if rejections.discarded.contains(row) => {
+                    Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
+                }
+                Ok(_) => part.payload.to_write(*row, item),
+            };
+            Mapped { item, request, part: index }
+        })
+    });
     let mut outcomes = run.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
-    let decided = parts.iter().zip(warnings).zip(earlier).map(|((part, warnings), earlier)| {
+    let decided = parts.iter().zip(notes).zip(originals).map(|((part, notes), original)| {
         let outcomes = outcomes.by_ref().take(part.records.len()).collect();
-        async move { decide(run, part, outcomes, warnings, earlier?).await }
+        async move { decide(run, part, outcomes, notes, original?).await }
     });
     commit(run, parts, in_order(STORE_CALLS, decided).await).await
 }
 
+/// What mapping has learned of a row, besides its item.
+type Note = (Option<KeyDigest>, Vec<Warning>);
 /// A replay writes no row that was discarded, and keeps none that its original keeps.
-async fn rejected_by_the_original(
+type Original = (OriginalChunk, Rejections);
+
+/// Gives `None` unless the part is of a replay.
+async fn original_of(
     run: &DatasetRun<'_>,
     part: &Part<'_>,
-) -> Result<Rejections, StoreError> {
+) -> Result<Option<Original>, StoreError> {
     let context = &part.payload.context;
-    let Some(id) = context.replay_of else { return Ok(Rejections::default()) };
-    let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index: part.index };
-    run.ledger.rejections(&key, &run.state.chunk(&key).await?).await
+    if context.replay_of.is_none() {
+        return Ok(None);
+    }
+    // This is boxed, so that the futures of ordinary requests stay small.
+    let read = Box::pin(async {
+        let Some(original) = run.ledger.original_chunk(context, part.index).await? else {
+            return Ok(None);
+        };
+        let rejections = run.ledger.rejections(&original.key, &original.chunk).await?;
+        Ok(Some((original, rejections)))
+    });
+    read.await
 }
 
 /// A part's chunk, and its rows' new states.
@@ -159,19 +175,23 @@ async fn decide(
     run: &DatasetRun<'_>,
     part: &Part<'_>,
     outcomes: Vec<Outcome>,
-    warnings: Vec<Vec<Warning>>,
-    earlier: Rejections,
+    notes: Vec<Note>,
+    original: Option<Original>,
 ) -> Result<Decided, StoreError> {
     let now = run.clock.millis();
-    let decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(warnings))
-        .filter_map(|(((row, record), outcome), warnings)| {
-            let mut decision = Decision::new(*row, record, outcome, 0, now)?;
-            decision
-                .set_aside
-                .take_if(|_| decision.state == RowState::Rejected && earlier.all.contains(row));
-            Some(Decision { warnings, ..decision })
+    let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(notes))
+        .filter_map(|(((row, record), outcome), (key, warnings))| {
+            Some(Decision::new(*row, record, outcome, 0, now)?.mapped(key, warnings))
         })
         .collect();
+    if let Some((chunk, rejections)) = &original {
+        for decision in &mut decisions {
+            if decision.state == RowState::Rejected && rejections.all.contains(&decision.row) {
+                decision.set_aside = None;
+            }
+        }
+        Box::pin(run.ledger.note_replayed(chunk, &decisions)).await?;
+    }
     let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };
     if decisions.iter().any(|decision| decision.state == RowState::Retrying) {
         // Before the commit, so that no kill leaves failed rows without it.

@@ -6,9 +6,12 @@ use super::{
     rows::{self, Part, Payload, Records},
 };
 use crate::{
+    admission::Sending,
     deployment::DatasetRun,
+    mapping::{Mapper, RequestContext, inspection::Inspection},
     model::{
         codes::{Refusal, RequestCode},
+        ids::RequestRef,
         receipt::RowState,
     },
     payload::{BodySummary, Manifest, Reader, Step},
@@ -113,26 +116,59 @@ async fn open(
         opened.finished.push(Finished::ToDelete(pending.clone()));
         return Ok(());
     }
-    let manifest = object.manifest()?;
+    let manifest = object.manifest(run.dataset.layout())?;
     if manifest.snapshot().is_some() {
         opened.large.push(pending.clone());
         return Ok(());
     }
-    match read(&manifest, &object).await {
+    let refusal = match read(&manifest, &object).await {
         Ok(Some((mut records, summary))) => {
-            records.retain(|(row, _)| head.state(*row) == RowState::Waiting);
-            let payload = Payload::new(run, pending, manifest, summary);
-            opened.small.push(((payload, object), (head, records)));
+            let (request, body) = (&pending.key.request, (&manifest, &summary));
+            let inspection = inspect(run, request, body, &records);
+            let mut conclusion =
+                run.admission.conclude(request, body, inspection, Sending::Real).await?;
+            // A request that has rows on its receipt can no longer be stopped.
+            match conclusion.refusal.take().filter(|_| !head.is_read()) {
+                Some(refusal) => refusal,
+                None => {
+                    let payload = Payload::new(run, pending, &head, body, conclusion);
+                    records.retain(|(row, _)| {
+                        *row < payload.total && head.state(*row) == RowState::Waiting
+                    });
+                    opened.small.push(((payload, object), (head, records)));
+                    return Ok(());
+                }
+            }
         }
-        Ok(None) => opened.large.push(pending.clone()),
-        Err(refusal) if refusal.code == RequestCode::InflatedTooLarge => {
-            opened.large.push(pending.clone())
+        Err(refusal) if refusal.code != RequestCode::InflatedTooLarge => refusal,
+        Ok(None) | Err(_) => {
+            opened.large.push(pending.clone());
+            return Ok(());
         }
-        Err(refusal) => opened
-            .finished
-            .push(finish::reject_payload(run, pending, head, &refusal, &manifest.origin()).await?),
-    }
+    };
+    let origin = manifest.origin();
+    opened.finished.push(finish::reject_payload(run, pending, head, &refusal, &origin).await?);
     Ok(())
+}
+
+fn inspect(
+    run: &DatasetRun<'_>,
+    request: &RequestRef,
+    (manifest, summary): (&Manifest, &BodySummary),
+    records: &Records,
+) -> Inspection {
+    let schema = &run.dataset.schema;
+    let size = records.iter().map(|(_, record)| record.bytes() as u64).sum();
+    let mut inspection = Inspection::new(schema, manifest, size, false);
+    // Most JSON has nothing to inspect, and is spared a second mapper.
+    let mut telling =
+        records.iter().filter(|(_, record)| inspection.may_learn_from(schema, record));
+    if telling.next().is_some() {
+        let context = RequestContext::new(request.clone(), manifest, summary);
+        let mapper = Mapper::new(schema, &context);
+        records.iter().for_each(|(row, record)| inspection.add(mapper, *row, record));
+    }
+    inspection
 }
 
 /// Nothing if the records are too many or too large.
@@ -155,7 +191,5 @@ async fn read(
             Step::Record(None) | Step::NeedBytes | Step::End => break,
         }
     }
-    let summary = reader.summary();
-    records.truncate(summary.total as usize);
-    Ok(Some((records, summary)))
+    Ok(Some((records, reader.summary())))
 }

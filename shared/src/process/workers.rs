@@ -89,7 +89,7 @@ pub async fn share_if_worthwhile(
         }
         // One leader at a time, so that workers never take the concurrency that `receive` needs.
         let Some(lease) = run.leases.take(LeaseKey::Workers).await? else { return Ok(Work::Done) };
-        Ok(lease.during(lead(run, &lease, function, shares)).await)
+        Ok(lease.during(Box::pin(lead(run, &lease, function, shares))).await)
     };
     shared.await.unwrap_or_else(|error| run.reporter.failed(None, error))
 }

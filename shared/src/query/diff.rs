@@ -6,17 +6,17 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
+    admission::{Admission, Sending},
     config::Dataset,
     deployment::Deployment,
-    mapping::{KeyText, Mapper, NoItem, RequestContext, key_text},
+    mapping::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
     model::{
         codes::Refusal,
         ids::{DatasetName, RequestId, RequestRef, SenderName},
         limits::UPLOAD_BYTES,
-        warnings::Warning,
     },
-    payload::{BodySummary, Description, Manifest, Reader, Record, Step},
-    snapshot::{self, Claim, Finding, Floor, Index, Indexing, RowSet, Tally},
+    payload::{BodySummary, Description, Manifest, Reader, Record, Step, is_gzip},
+    snapshot::{self, Claim, Finding, Floor, Guard, Index, Indexing, RowSet, Tally},
     store::StoreError,
 };
 
@@ -126,16 +126,28 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
     };
     let mut manifest = Manifest::new(dataset.layout(), description)?;
     manifest.recognise(&body);
-    let BodySummary { total, envelope, is_correction, .. } =
-        read(&manifest, &body, 0, |_, _| Ok(()))?;
-    if is_correction {
+    manifest.make_snapshot(rules.scope);
+    let summary = read(&manifest, &body, 0, |_, _| {})?;
+    let (schema, total) = (&dataset.schema, summary.total);
+    if summary.is_correction {
         return refuse(
             "this is an error file, which is never a snapshot; give the whole file".into(),
         );
     }
     snapshot::check_rows(total)?;
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
-    let context = RequestContext::new(request, manifest.clone(), envelope);
+    let mut context = RequestContext::new(request, &manifest, &summary);
+    let mut inspection = Inspection::new(schema, &manifest, body.len() as u64, is_gzip(&body));
+    read(&manifest, &body, total, |row, record| {
+        inspection.add(Mapper::new(schema, &context), row, record)
+    })?;
+    let conclusion = Admission::new(deployment.stores.state(), dataset)
+        .conclude(&context.request, (&manifest, &summary), inspection, Sending::DryRun)
+        .await?;
+    if let Some(refusal) = conclusion.refusal {
+        return Err(refusal.into());
+    }
+    context.other_rows = conclusion.other_rows;
     let claim = Claim::of(dataset, rules.scope, &context)
         .map_err(|warning| DiffError::NoSnapshot(warning.message))?;
     let scope = deployment.stores.state().scope(&dataset.name, claim.scope()).await?;
@@ -146,20 +158,24 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
         );
     }
 
-    let mut indexing = Indexing::of(total);
+    let mut indexing = Indexing::of(total, summary.has_open_end);
     read(&manifest, &body, total, |row, record| {
-        indexing.add(Mapper::new(&dataset.schema, &context), row, record)
+        indexing.add(Mapper::new(schema, &context), row, record)
     })?;
-    let index = indexing.finish().map_err(|warning| DiffError::NoSnapshot(warning.message))?;
+    let index = indexing.finish();
     let (mut diff, tally, added) = compare(deployment, dataset, &claim, &index, limit).await?;
-    diff.held = tally.check(total, rules.max_deleted_percent).err().map(|refusal| refusal.message);
+    let recent_losses = scope.losses.total(deployment.clock.now());
+    let guard = Guard { dataset, manifest: &manifest, total, recent_losses };
+    diff.held = guard.check(&tally, Some(&index.evidence)).err().map(|refusal| refusal.message);
+    if let Some(warning) = index.evidence.unreadable_key.as_ref().filter(|_| diff.held.is_none()) {
+        return refuse(format!("line {}: {}", warning.line.unwrap_or_default(), warning.message));
+    }
     read(&manifest, &body, total, |row, record| {
-        match Mapper::new(&dataset.schema, &context).map(row, record) {
+        match Mapper::new(schema, &context).map(row, record) {
             Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
             Ok(_) | Err(NoItem::Skipped) => {}
             Err(NoItem::Rejected(_)) => diff.rejected += 1,
         }
-        Ok(())
     })?;
     Ok(diff)
 }
@@ -168,7 +184,7 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
 async fn compare(
     deployment: &Deployment,
     dataset: &Dataset,
-    claim: &Claim<'_>,
+    claim: &Claim,
     index: &Index,
     limit: usize,
 ) -> Result<(Diff, Tally, RowSet), StoreError> {
@@ -179,7 +195,7 @@ async fn compare(
             table.read_scope(claim.partition.as_ref(), after.as_ref(), &index.fingerprints).await?;
         for item in page.items {
             let finding = index.judge(&item, &claim.rank);
-            tally.count(&finding);
+            tally.count(&item, &finding, &index.evidence);
             finding.row().inspect(|row| met.insert(*row));
             match finding {
                 Finding::Absent | Finding::Deleted => diff.removed.add(item.key, limit),
@@ -202,15 +218,13 @@ fn read(
     manifest: &Manifest,
     body: &Bytes,
     rows: u32,
-    mut visit: impl FnMut(u32, &Record) -> Result<(), Warning>,
+    mut visit: impl FnMut(u32, &Record),
 ) -> Result<BodySummary, DiffError> {
     let (mut reader, mut row) = (Reader::whole(manifest, body, UPLOAD_BYTES)?, 0);
     loop {
         match reader.next(row < rows)? {
             Step::Record(Some(record)) => {
-                visit(row, &record).map_err(|warning| {
-                    DiffError::NoSnapshot(format!("row {row}: {}", warning.message))
-                })?;
+                visit(row, &record);
                 row += 1;
             }
             Step::Record(None) | Step::Yield => {}

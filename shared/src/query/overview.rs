@@ -92,8 +92,8 @@ pub async fn overview(
         let (backlog, switches, failed, rejected) = futures::try_join!(
             Backlog::count(deployment, dataset.as_str(), selection, u64::MAX),
             deployment.stores.state().switches(&dataset),
-            ledger.census(SetAside::Failed, &dataset, selection),
-            ledger.census(SetAside::Rejected, &dataset, selection),
+            Box::pin(ledger.census(SetAside::Failed, &dataset, selection)),
+            Box::pin(ledger.census(SetAside::Rejected, &dataset, selection)),
         )?;
         let last = last_arrival(deployment, &dataset).await?;
         let counted = Counted { switches, last, backlog, failed, rejected };

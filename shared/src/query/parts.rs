@@ -1,7 +1,8 @@
 //! Checks a body that is too large for `/validate`, for a sender who does not have the settings.
 //!
-//! The API says how it would read the body. The sender's side reads it that way, and has the records
-//! mapped a part at a time. The messages are between this library's two ends, and may change.
+//! The API says how it would read the body. The sender's side reads it that way, and sends the
+//! records a part at a time, twice: to be inspected, and then to be mapped in the light of what all
+//! the parts have shown. The messages are between this library's two ends, and may change.
 
 use std::sync::Arc;
 
@@ -11,10 +12,10 @@ use serde_json::value::RawValue;
 
 use super::Validation;
 use crate::{
+    mapping::inspection::Inspection,
     model::{
         codes::{Code, Refusal, RequestCode},
         limits::{HEADER_BYTES, UPLOAD_BYTES},
-        warnings::Warning,
     },
     payload::{BodySummary, CellKind, Cells, Content, Manifest, Reader, Record, Step},
     snapshot,
@@ -23,20 +24,21 @@ use crate::{
 
 /// Of records as JSON. One more may follow, and the envelope, within the limit of a post.
 const PART_BYTES: usize = 1_000_000;
-const PART_ROWS: usize = 20_000;
+const PART_ROWS: usize = 10_000;
+const START_BYTES: usize = 4096;
 
 /// Some records of a body. One with none asks how the body is read.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Part {
     pub content_type: String,
-    /// The body's first bytes, by which a workbook is known.
+    /// The body's first bytes, by which its format is known.
     pub start: Vec<u8>,
     pub first_row: u32,
-    envelope: Option<Box<RawValue>>,
-    is_correction: bool,
-    /// The reader's, with the first part only.
-    warnings: Vec<Warning>,
+    /// This is of the whole body.
+    pub summary: BodySummary,
+    /// This is of the whole body too, but has only this part's keys. Without it, the part is inspected.
+    pub inspection: Option<Inspection>,
     columns: Arc<[String]>,
     rows: Vec<PartRow>,
 }
@@ -55,6 +57,7 @@ enum PartContent {
 #[derive(Serialize, Deserialize)]
 pub struct PartAnswer {
     pub manifest: Manifest,
+    pub inspection: Inspection,
     pub validation: Validation,
 }
 
@@ -64,15 +67,6 @@ impl Part {
         let part: Self = serde_json::from_slice(json).ok()?;
         let header_bytes = part.columns.iter().map(String::len).sum::<usize>();
         (part.rows.len() <= PART_ROWS && header_bytes <= HEADER_BYTES).then_some(part)
-    }
-
-    pub fn summary(&self) -> BodySummary {
-        BodySummary {
-            total: self.rows.len() as u32,
-            envelope: self.envelope.clone(),
-            warnings: self.warnings.clone(),
-            is_correction: self.is_correction,
-        }
     }
 
     pub fn records(&self) -> impl Iterator<Item = Record> {
@@ -88,12 +82,31 @@ impl Part {
                     Content::Misfit(cells(texts))
                 }
             };
-            Record { line: *line, content }
+            Record { line: *line, original_row: None, content }
         })
     }
 
+    /// The position of the row after its last.
+    fn end(&self) -> u32 {
+        self.first_row + self.rows.len() as u32
+    }
+
+    /// Becomes the body's next part.
+    fn advance(&mut self, reader: &mut Reader) -> Result<(), Refusal> {
+        (self.first_row, self.rows) = (self.end(), Vec::new());
+        let mut bytes = 0;
+        while self.end() < self.summary.total && bytes < PART_BYTES && self.rows.len() < PART_ROWS {
+            match reader.next(true)? {
+                Step::Record(Some(record)) => bytes += self.push(record),
+                Step::Yield => {}
+                _ => return Err(RequestCode::EmptyBody.because("the body has ended early")),
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the bytes that it adds.
-    fn push(&mut self, Record { line, content }: Record) -> usize {
+    fn push(&mut self, Record { line, content, .. }: Record) -> usize {
         let texts = |cells: &Cells| cells.texts().map(String::from).collect();
         let row = PartRow(
             line,
@@ -127,46 +140,54 @@ impl From<Refusal> for Unreadable {
 }
 
 /// Gives what `/validate` would, as JSON. `post` sends a part to `/validate/parts`, and is told how
-/// many of the body's rows that reaches.
+/// far the work is, in rows.
 pub async fn validate_in_parts<E: From<Unreadable> + From<serde_json::Error>>(
     content_type: &str,
     body: Bytes,
     mut post: impl AsyncFnMut(String, (u32, u32)) -> Result<Bytes, E>,
 ) -> Result<String, E> {
     let refused = |refusal| E::from(Unreadable::from(refusal));
-    let start = body.iter().take(8).copied().collect();
+    let mut ask = async |part: &Part, progress| -> Result<PartAnswer, E> {
+        Ok(serde_json::from_slice(&post(to_json(part), progress).await?)?)
+    };
+    let start = body.iter().take(START_BYTES).copied().collect();
     let mut part = Part { content_type: content_type.into(), start, ..Part::default() };
-    let PartAnswer { manifest, .. } = serde_json::from_slice(&post(to_json(&part), (0, 0)).await?)?;
+    let manifest = ask(&part, (0, 0)).await?.manifest;
 
     let read = || Reader::whole(&manifest, &body, UPLOAD_BYTES).map_err(refused);
     let mut reader = read()?;
     while !matches!(reader.next(false).map_err(refused)?, Step::End | Step::NeedBytes) {}
-    let BodySummary { total, envelope, warnings, is_correction } = reader.summary();
-    if manifest.snapshot().is_some() && !is_correction {
+    part.summary = reader.summary();
+    let total = part.summary.total;
+    if manifest.snapshot().is_some() && !part.summary.is_correction {
         snapshot::check_rows(total).map_err(refused)?;
     }
-    (part.envelope, part.warnings, part.is_correction) = (envelope, warnings, is_correction);
 
-    let (mut all, mut reader, mut row) = (Validation::default(), read()?, 0);
-    loop {
-        let mut bytes = 0;
-        while row < total && bytes < PART_BYTES && part.rows.len() < PART_ROWS {
-            match reader.next(true).map_err(refused)? {
-                Step::Record(Some(record)) => (bytes, row) = (bytes + part.push(record), row + 1),
-                Step::Yield => {}
-                _ => {
-                    return Err(refused(
-                        RequestCode::EmptyBody.because("the body has ended early"),
-                    ));
-                }
-            }
+    let (mut reader, mut whole, mut keys_by_part) = (read()?, None::<Inspection>, Vec::new());
+    while keys_by_part.is_empty() || part.end() < total {
+        part.advance(&mut reader).map_err(refused)?;
+        let inspection = ask(&part, (part.end() / 2, total)).await?.inspection;
+        keys_by_part
+            .push(Vec::from_iter(inspection.last_rows.iter().flatten().map(|(key, _)| *key)));
+        match &mut whole {
+            Some(whole) => whole.extend(inspection),
+            None => whole = Some(inspection),
         }
-        let answer: PartAnswer =
-            serde_json::from_slice(&post(to_json(&part), (row, total)).await?)?;
-        all.extend(answer.validation);
-        if row == total {
-            return Ok(to_json(&all));
-        }
-        (part.first_row, part.rows, part.warnings) = (row, Vec::new(), Vec::new());
     }
+
+    let (mut reader, mut whole, mut all) =
+        (read()?, whole.unwrap_or_default(), Validation::default());
+    let last_rows = whole.last_rows.take();
+    (part.first_row, part.rows) = (0, Vec::new());
+    for keys in keys_by_part {
+        part.advance(&mut reader).map_err(refused)?;
+        whole.last_rows =
+            last_rows.as_ref().map(|all| keys.iter().map(|key| (*key, all[key])).collect());
+        part.inspection = Some(whole.clone());
+        all.extend(ask(&part, (total.midpoint(part.end()), total)).await?.validation);
+        if all.is_stopped() {
+            break;
+        }
+    }
+    Ok(to_json(&all))
 }

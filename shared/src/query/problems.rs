@@ -22,6 +22,10 @@ pub struct Fault {
     pub code: RowCode,
     #[schema(required, example = "score")]
     pub field: Option<String>,
+    /// What the sender's own file calls the field. It is absent if that is the field's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(example = "Score (%)")]
+    pub column: Option<String>,
     /// The cause, and what to send instead.
     pub message: String,
     /// What the dataset's owner could do about it.
@@ -30,13 +34,20 @@ pub struct Fault {
 }
 
 impl From<RowError> for Fault {
-    fn from(RowError { code, field, message, hint }: RowError) -> Self {
-        Self { code, field, message, hint }
+    fn from(RowError { code, field, column, message, hint }: RowError) -> Self {
+        Self { code, field, column, message, hint }
+    }
+}
+
+impl Fault {
+    /// The name by which the sender knows what is wrong.
+    pub fn place(&self) -> Option<&str> {
+        self.column.as_deref().or(self.field.as_deref())
     }
 }
 
 pub fn key_of<'a>(schema: &Schema, mapper: Mapper<'a>, record: &'a Record) -> Option<Key> {
-    Some(key_json(schema, &mapper.keys_of(record).ok()?))
+    Some(key_json(schema, &mapper.without_checks().keys_of(record).ok()?))
 }
 
 pub fn key_json(schema: &Schema, keys: &[Value]) -> Key {

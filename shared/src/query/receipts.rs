@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use crate::{
     deployment::Deployment,
     model::{
-        codes::Code,
         ids::{CopyId, RequestRef},
         receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
+        warnings::WarningCode,
     },
     payload::Manifest,
     store::{
@@ -131,7 +131,15 @@ async fn receipt_from(
     let rows: Option<RowCounts> = head.is_read().then_some(counts);
     let status = match rows {
         _ if head.has_open_snapshot() => Status::Processing,
-        Some(rows) => rows.status(),
+        Some(rows) => match rows.status() {
+            // Items that its sender has dropped are still in the table.
+            Status::Completed
+                if warnings.iter().any(|it| it.is(WarningCode::SnapshotIncomplete)) =>
+            {
+                Status::CompletedWithErrors
+            }
+            status => status,
+        },
         None if head.exists() => Status::Failed,
         None => Status::Pending,
     };
@@ -157,9 +165,6 @@ async fn receipt_from(
             SnapshotState::Closed { removed } => SnapshotResult { removed },
         }),
         warnings,
-        error: head.error.as_ref().map(|error| PayloadError {
-            code: error.code.as_str().into(),
-            message: error.message.clone(),
-        }),
+        error: head.error.clone().map(PayloadError::from),
     })
 }

@@ -19,7 +19,7 @@ use crate::{
     mapping::{Mapper, RequestContext},
     model::{
         codes::{RowCode, RowError},
-        ids::RequestRef,
+        ids::{RequestId, RequestRef},
         receipt::RowState,
     },
     payload::{Format, Record},
@@ -44,11 +44,13 @@ pub struct RowView {
     /// The item's key attributes, if they can be read.
     #[schema(required, value_type = Option<Object>, example = json!({"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}))]
     pub(crate) key: Option<Key>,
-    /// With the next three, the first of `errors`.
+    /// With the next four, the first of `errors`.
     #[schema(required)]
     pub(crate) code: Option<RowCode>,
     #[schema(required, example = "score")]
     pub(crate) field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) column: Option<String>,
     #[schema(required)]
     pub(crate) message: Option<String>,
     #[schema(required)]
@@ -64,6 +66,9 @@ pub struct RowView {
     record_too_large: bool,
     #[serde(skip)]
     pub(crate) format: Option<Format>,
+    /// This is the request whose arrival ranks the row, and the row's position there.
+    #[serde(skip)]
+    pub(crate) ranked_as: Option<(RequestId, Option<u32>)>,
 }
 
 /// Takes rows until it is full.
@@ -135,12 +140,14 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
         key: None,
         code: None,
         field: None,
+        column: None,
         message: None,
         hint: None,
         errors: Vec::new(),
         record: None,
         record_too_large: false,
         format: None,
+        ranked_as: None,
     };
     let Some((context, SetAsideRow { record, error, .. })) = kept else { return view };
     let errors = match deployment.settings.datasets.get(&context.request.dataset) {
@@ -151,11 +158,14 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
         }
         None => vec![error.clone()],
     };
-    let RowError { code, field, message, hint } = error;
+    let RowError { code, field, column, message, hint } = error;
+    let position = if context.corrects.is_some() { record.original_row } else { Some(row) };
     RowView {
+        ranked_as: Some((context.ranked_as(), position)),
         line: record.line,
         code: Some(code),
         field,
+        column,
         message: Some(message),
         hint,
         errors: errors.into_iter().map(Fault::from).collect(),

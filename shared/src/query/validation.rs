@@ -8,9 +8,12 @@ use utoipa::ToSchema;
 
 use super::problems::{Fault, Key, key_of};
 use crate::{
-    mapping::{Action, Item, Mapper, NoItem, RequestContext, schema::Schema},
+    mapping::{
+        Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion, schema::Schema,
+    },
     model::{
         codes::{RowCode, RowError},
+        receipt::PayloadError,
         warnings::Warning,
     },
     payload::{BodySummary, Manifest, Record},
@@ -43,6 +46,10 @@ pub struct Validation {
     /// As the receipt would have them. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<Warning>,
+    /// Why the request would be stopped before any row is written. Absent if it would not be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(required = false, nullable = false)]
+    error: Option<PayloadError>,
     #[serde(skip)]
     item_bytes: usize,
     #[serde(skip)]
@@ -63,6 +70,8 @@ struct RowProblem {
     code: RowCode,
     #[schema(required, example = "score")]
     field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    column: Option<String>,
     message: String,
     #[schema(required)]
     hint: Option<String>,
@@ -70,19 +79,28 @@ struct RowProblem {
 }
 
 impl Validation {
-    /// Before the body's first row.
-    pub fn begin(schema: &Schema, manifest: &Manifest, summary: &BodySummary) -> Self {
-        let mut warnings = summary.warnings.clone();
-        if manifest.snapshot_ignored {
-            snapshot::ignored().add_to(&mut warnings);
-        }
-        warnings.retain(|warning| schema.shows(warning));
+    /// Begins with what holds for the whole body, and leaves the rest of the `conclusion` in the
+    /// `context`, for its rows.
+    pub fn begin(
+        schema: &Schema,
+        (manifest, summary): (&Manifest, &BodySummary),
+        conclusion: Conclusion,
+        context: &mut RequestContext,
+    ) -> Self {
+        context.other_rows = conclusion.other_rows;
         Self {
+            total: if conclusion.refusal.is_some() { summary.total } else { 0 },
             skipped: schema.skip_when.as_ref().map(|_| 0),
-            warnings,
+            warnings: conclusion.warnings,
+            error: conclusion.refusal.map(PayloadError::from),
             is_whole_snapshot: manifest.snapshot().is_some() && !summary.is_correction,
             ..Self::default()
         }
+    }
+
+    /// No row of a request that is stopped gives anything.
+    pub fn is_stopped(&self) -> bool {
+        self.error.is_some()
     }
 
     pub fn add_row(
@@ -95,11 +113,11 @@ impl Validation {
         let mapper = Mapper::new(schema, context);
         let (item, mut warnings) = mapper.map_and_warn(row, record);
         if self.is_whole_snapshot
-            && matches!(item, Err(NoItem::Rejected(_)))
+            && matches!(&item, Err(NoItem::Rejected(error)) if error.check().is_none())
             && let Err(error) = mapper.keys_of(record)
         {
-            warnings
-                .extend(Some(snapshot::unreadable_key(row, &error)).filter(|it| schema.shows(it)));
+            let warning = snapshot::unreadable_key(row, record.line, &error);
+            warnings.extend(Some(warning).filter(|it| schema.allowing(&[]).shows(it)));
             self.is_whole_snapshot = false;
         }
         warnings.iter().for_each(|warning| warning.add_to(&mut self.warnings));
@@ -115,13 +133,14 @@ impl Validation {
                 self.rejected += 1;
                 if self.error_bytes <= VALIDATION_BYTES {
                     let errors = mapper.all_errors(error.clone(), record);
-                    let RowError { code, field, message, hint } = error;
+                    let RowError { code, field, column, message, hint } = error;
                     self.add_problem(RowProblem {
                         row,
                         line: record.line,
                         key: key_of(schema, mapper, record),
                         code,
                         field,
+                        column,
                         message,
                         hint,
                         errors: errors.into_iter().map(Fault::from).collect(),
@@ -140,6 +159,7 @@ impl Validation {
         later.errors.into_iter().for_each(|problem| self.add_problem(problem));
         later.warnings.iter().for_each(|warning| warning.add_to(&mut self.warnings));
         self.truncated |= later.truncated;
+        self.error = later.error;
     }
 
     fn add_item(&mut self, action: Action, json: Box<RawValue>) {

@@ -3,6 +3,7 @@
 //! The first three are one `walk` over a dataset's set-aside objects, each with its own action.
 
 mod early;
+mod not_recreated;
 mod orphans;
 mod replay;
 mod reprocess;

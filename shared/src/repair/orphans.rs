@@ -52,7 +52,7 @@ pub async fn without_chunk(
             let Some((context, rows)) = run.ledger.rows_to_map(key).await? else {
                 return Ok(());
             };
-            let decided = reprocess::decide(walk, key.kind, &context, rows).await;
+            let decided = reprocess::decide(walk, key, &visit.chunk, &context, rows).await?;
             visit.work &= decided.work;
             decided.untouched.is_empty()
                 && decided.decisions.iter().all(|row| row.set_aside.is_none())

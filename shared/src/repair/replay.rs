@@ -9,13 +9,16 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 
 use super::{
-    rerank,
+    not_recreated, rerank,
     walk::{Action, Walk},
 };
 use crate::{
     archive::{self, Archived},
     deployment::DatasetRun,
-    model::ids::{CopyId, RequestId, RequestRef},
+    model::{
+        ids::{CopyId, RequestId, RequestRef},
+        warnings::WarningCode,
+    },
     payload::{Manifest, Waivers},
     run::{
         Budget, Run, Selection, Work,
@@ -33,9 +36,9 @@ const OBJECTS_AT_ONCE: usize = 64;
 pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreError> {
     run.writer.read_switches().await?;
     if options.dry_run {
-        let count = |_| async {
+        let count = |archived| async {
             run.reporter.update(|report| report.requests += 1);
-            Ok(Work::Done)
+            count_not_recreated(run, archived, options).await
         };
         return each_archived(run, options, count).await;
     }
@@ -47,9 +50,10 @@ pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreEr
     }
     let replays = &Mutex::new(BTreeMap::new());
     let queue = |original: Archived, id| async move {
+        let counted = count_not_recreated(run, original.clone(), options).await?;
         let replay = replay_one(run, &original, id, options).await?;
         replays.lock().extend(replay.map(|id| (original.request.id, id)));
-        Ok(Work::Done)
+        Ok(counted)
     };
     work &= match run.dataset.snapshot {
         Some(_) => newest_first(run, options, queue).await?,
@@ -57,6 +61,17 @@ pub async fn replay(run: &DatasetRun<'_>, options: &Run) -> Result<Work, StoreEr
     };
     let replays = std::mem::take(&mut *replays.lock());
     Ok(work & discard_earlier_replays(run, options, &replays).await?)
+}
+
+async fn count_not_recreated(
+    run: &DatasetRun<'_>,
+    original: Archived,
+    options: &Run,
+) -> Result<Work, StoreError> {
+    if options.recreate {
+        return Ok(Work::Done);
+    }
+    Box::pin(not_recreated::count(run, original)).await
 }
 
 /// After a reset, each old snapshot would be applied in its turn, or be held for what it removes. The
@@ -135,7 +150,13 @@ async fn replay_one(
         manifest.replay_of = Some(original.request.id);
         // What was allowed for the original was allowed for the table as it was then.
         let cancelled = run.writer.is_cancelled(original.request.id);
-        manifest.waivers = Waivers { age: options.force, max_deleted: false, cancelled };
+        manifest.waivers = Waivers {
+            age: options.force,
+            max_deleted: false,
+            cancelled,
+            recreate: options.recreate,
+        };
+        manifest.allowed.retain(|check| *check != WarningCode::SnapshotCutOff);
         manifest
     };
     let replay = PayloadKey {

@@ -3,16 +3,17 @@
 use super::walk::{Action, Visit, Walk};
 use crate::{
     ledger::{Decision, Edit, SetAsideRow},
-    mapping::{Mapper, RequestContext},
+    mapping::{Item, KeyDigest, Mapper, NoItem, RequestContext},
     model::{
         codes::{Code, RequestCode, RowCode},
         ids::CopyId,
+        warnings::{Warning, WarningCode},
     },
     payload::Waivers,
     run::Work,
     store::{
         StoreError,
-        bucket::keys::{PayloadKey, SetAside, SetAsideKey},
+        bucket::keys::{PayloadKey, SetAsideKey},
         state::chunk::Chunk,
     },
     write::{Calls, Mapped, Outcome},
@@ -34,7 +35,8 @@ pub async fn rows(walk: Walk<'_>, key: &SetAsideKey, visit: &mut Visit) -> Resul
         visit.chunk = run.state.chunk(&key.chunk).await?;
         return Ok(());
     };
-    let Decided { decisions, untouched, work } = decide(walk, key.kind, &context, rows).await;
+    let Decided { decisions, untouched, work } =
+        decide(walk, key, &visit.chunk, &context, rows).await?;
     visit.work &= work;
     let edit = Edit::Revise {
         object: key,
@@ -57,10 +59,11 @@ pub async fn rows(walk: Walk<'_>, key: &SetAsideKey, visit: &mut Visit) -> Resul
 /// Maps the selected rows with today's settings and writes them, unless they are to be discarded.
 pub async fn decide(
     walk: Walk<'_>,
-    kind: SetAside,
+    key: &SetAsideKey,
+    chunk: &Chunk,
     context: &RequestContext,
     rows: Vec<SetAsideRow>,
-) -> Decided {
+) -> Result<Decided, StoreError> {
     let Walk { run, options, action, started } = walk;
     let (selected, mut untouched): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| {
         row.tried < started && options.selection.has_code(row.error.code.as_str())
@@ -68,31 +71,33 @@ pub async fn decide(
     if action == Action::Discard {
         let discard = |row: SetAsideRow| Decision {
             row: row.row,
-            state: kind.row_state(),
+            state: key.kind.row_state(),
+            key: None,
             set_aside: None,
             warnings: Vec::new(),
         };
-        return Decided {
-            decisions: selected.into_iter().map(discard).collect(),
-            untouched,
-            work: Work::Done,
-        };
+        let decisions = selected.into_iter().map(discard).collect();
+        return Ok(Decided { decisions, untouched, work: Work::Done });
     }
-    let original = context.original_request();
-    if action == Action::Redrive && super::is_too_old(run, options, original) {
+    if action == Action::Redrive && super::is_too_old(run, options, context.ranked_as()) {
         untouched.extend(selected);
-        return Decided { decisions: Vec::new(), untouched, work: Work::Remains };
+        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Remains });
     }
-    if action == Action::Redrive && super::is_left_out(run, options, original) {
+    if action == Action::Redrive && super::is_left_out(run, options, context.original_request()) {
         untouched.extend(selected);
-        return Decided { decisions: Vec::new(), untouched, work: Work::Done };
+        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Done });
     }
     let barred = run.bar_on(context, Waivers::default()).filter(|_| action.is_retry());
-    let mapper = Mapper::new(&run.dataset.schema, context);
+    let original = run.ledger.original_chunk(context, key.chunk.index).await?;
+    let mapper = Mapper::new(&run.dataset.schema, context).allowing(&options.allowed);
+    let mut notes = Vec::new();
     let mapped = selected.iter().map(|row| {
-        let item = barred
-            .clone()
-            .map_or_else(|| mapper.map(row.row, &row.record), |error| Err(error.into()));
+        let (mut item, key, warnings) = map_again(walk, mapper, chunk, row);
+        notes.push((key, warnings));
+        if let (Some(original), Ok(item), Some(key)) = (&original, &mut item, key) {
+            original.restrict(item, row.row, key);
+        }
+        let item = barred.clone().map_or(item, |error| Err(error.into()));
         Mapped { item: item.map_err(Outcome::from), request: 0, part: 0 }
     });
     // A retry writes singly, because the bulk write is what failed.
@@ -101,21 +106,57 @@ pub async fn decide(
 
     let (mut decisions, mut work, tried) =
         (Vec::new(), Work::Done, run.clock.millis().max(started));
-    for (old, outcome) in selected.into_iter().zip(outcomes) {
+    for ((old, outcome), (key, warnings)) in selected.into_iter().zip(outcomes).zip(notes) {
         let (outcome, attempts) = match action {
             Action::Retry => count_attempt(outcome, old.attempts, run.dataset.max_retry_runs),
             Action::EarlyRetry => (outcome, old.attempts),
             _ => (outcome, 0),
         };
         match Decision::new(old.row, &old.record, outcome, attempts, tried) {
-            Some(decision) => decisions.push(decision),
+            Some(decision) => decisions.push(decision.mapped(key, warnings)),
             None => {
                 untouched.push(old);
                 work = Work::Remains;
             }
         }
     }
-    Decided { decisions, untouched, work }
+    if let Some(original) = &original {
+        run.ledger.note_replayed(original, &decisions).await?;
+    }
+    Ok(Decided { decisions, untouched, work })
+}
+
+/// Maps a row that was set aside in `chunk`, which has the key that it had then.
+fn map_again<'a>(
+    Walk { run, options, .. }: Walk<'_>,
+    mapper: Mapper<'a>,
+    chunk: &Chunk,
+    SetAsideRow { row, record, error, .. }: &'a SetAsideRow,
+) -> (Result<Item<'a>, NoItem>, Option<KeyDigest>, Vec<Warning>) {
+    // A row whose write has failed has passed the checks, some of which need its whole body.
+    let mapper = if error.code.is_the_senders_fault() { mapper } else { mapper.without_checks() };
+    let (item, mut warnings) = mapper.map_and_warn(*row, record);
+    let key = run.key_digest(mapper, record, &item);
+    // For the same reason, a row that has failed one of those checks would pass it here by itself.
+    let schema = &run.dataset.schema;
+    let check = match error.check() {
+        Some(check @ WarningCode::PossibleFooter) => check,
+        Some(check @ WarningCode::RepeatedKey)
+            if !schema.takes_changes() && chunk.key(*row).is_none_or(|old| key == Some(old)) =>
+        {
+            check
+        }
+        _ => return (item, key, warnings),
+    };
+    let allowed = schema.allowing(&options.allowed);
+    if !allowed.has(check) && !matches!(item, Err(NoItem::Skipped)) {
+        return (Err(error.clone().into()), None, Vec::new());
+    }
+    let warning = check.because(error.message.clone()).at(*row, record.line);
+    if item.is_ok() && allowed.shows(&warning) {
+        warnings.push(warning);
+    }
+    (item, key, warnings)
 }
 
 /// The outcome and the attempts after one more retry. Throttling uses up no attempt.
@@ -164,7 +205,13 @@ pub async fn payload(
             max_deleted,
             age: options.force,
             cancelled: run.writer.is_cancelled(original),
+            recreate: manifest.waivers.recreate,
         };
+        for check in &options.allowed {
+            if !manifest.allowed.contains(check) {
+                manifest.allowed.push(*check);
+            }
+        }
         let copy =
             PayloadKey { request: key.chunk.request.clone(), copy_id: CopyId::new(&run.clock) };
         run.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;

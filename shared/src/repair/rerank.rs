@@ -10,11 +10,8 @@ use crate::{
     model::ids::{RequestId, RequestRef},
     run::Work,
     snapshot::Claim,
-    store::StoreError,
+    store::{StoreError, state::scopes::ScopeState},
 };
-
-const ROWS_AT_ONCE: usize = 500;
-const BYTES_AT_ONCE: usize = 1 << 20;
 
 pub async fn correct(
     run: &DatasetRun<'_>,
@@ -22,33 +19,32 @@ pub async fn correct(
     generation: RequestId,
 ) -> Result<Work, StoreError> {
     let request = RequestRef { id: generation, ..original.request.clone() };
-    let Some((mut body, context)) = original.open(run.bucket, request).await? else {
+    let Some((mut body, context)) =
+        original.open(run.bucket, request, run.dataset.layout()).await?
+    else {
         return Ok(Work::Done);
     };
     let context = RequestContext { replay_of: Some(original.request.id), ..context };
     if let Some(claim) =
         body.manifest.snapshot().and_then(|scope| Claim::of(run.dataset, scope, &context).ok())
     {
-        let floor = run.state.scope(&run.dataset.name, claim.scope()).await?.floor;
+        let ScopeState { floor, losses, .. } =
+            run.state.scope(&run.dataset.name, claim.scope()).await?;
         if floor.as_ref().is_some_and(|floor| claim.rank.corrects(floor)) {
             run.state
-                .move_floor(&run.dataset.name, claim.scope(), floor.as_ref(), &claim.rank)
+                .move_floor(&run.dataset.name, claim.scope(), floor.as_ref(), &claim.rank, &losses)
                 .await?;
         }
     }
-    let (mapper, mut work) = (Mapper::new(&run.dataset.schema, &context), Work::Done);
+    let (mapper, mut work) =
+        (Mapper::new(&run.dataset.schema, &context).without_checks(), Work::Done);
     loop {
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        while records.len() < ROWS_AT_ONCE && bytes < BYTES_AT_ONCE {
-            let Some(record) = body.next().await? else { break };
-            bytes += record.1.held_bytes();
-            records.push(record);
+        let records = body.next_batch().await?;
+        if records.is_empty() {
+            return Ok(work);
         }
         let items = records.iter().filter_map(|(row, record)| mapper.map(*row, record).ok());
         let ranks = Vec::from_iter(items.map(|item| Item::removal(item.keys, item.tag)));
         work &= run.writer.correct_ranks(&ranks).await?;
-        if records.len() < ROWS_AT_ONCE && bytes < BYTES_AT_ONCE {
-            return Ok(work);
-        }
     }
 }

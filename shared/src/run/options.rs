@@ -9,6 +9,7 @@ use super::{Deadline, RunControl};
 use crate::model::{
     codes::{Code, RequestCode, RowCode},
     ids::{DatasetName, RequestId, RequestRef, SenderName},
+    warnings::WarningCode,
 };
 
 /// Narrows a command. The default selects everything.
@@ -70,7 +71,10 @@ impl Selection {
 
     /// Every code that [`code`](Self::code) can be.
     pub fn codes() -> impl Iterator<Item = &'static str> {
-        RowCode::all().map(Code::as_str).chain(RequestCode::all().map(Code::as_str))
+        // Some checks reject a row in one case and stop a request in another, under one code.
+        let of_requests = RequestCode::all().map(Code::as_str);
+        let of_requests = of_requests.filter(|code| code.parse::<RowCode>().is_err());
+        RowCode::all().map(Code::as_str).chain(of_requests)
     }
 }
 
@@ -87,6 +91,10 @@ pub struct Run {
     pub force: bool,
     /// Let a redrive release a held snapshot, however much it removes. It needs one selected request.
     pub allow_deletes: bool,
+    /// A redrive lifts these checks for the requests that it selects.
+    pub allowed: Vec<WarningCode>,
+    /// A replay may bring back items that the table's owner has deleted or replaced.
+    pub recreate: bool,
     pub(crate) stop: CancellationToken,
 }
 
@@ -99,6 +107,8 @@ impl Run {
             dry_run: false,
             force: false,
             allow_deletes: false,
+            allowed: Vec::new(),
+            recreate: false,
             stop: CancellationToken::new(),
         }
     }

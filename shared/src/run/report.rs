@@ -28,7 +28,7 @@ pub struct DatasetReport {
     /// Items that snapshots lacked, or that came back after their delete.
     #[serde(skip_serializing_if = "is_zero")]
     pub removed: u64,
-    /// Payloads that turned out to be unreadable, and snapshots that were held.
+    /// Payloads that were unreadable or stopped, and snapshots that were held.
     pub failed_requests: u64,
     /// The rejected rows that raise the alarm.
     #[serde(skip)]
@@ -45,6 +45,12 @@ pub struct DatasetReport {
     /// Cancelled requests that a redrive or a replay has left out.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<RequestId>,
+    /// Rows that a replay leaves out, because the table's owner has deleted or replaced their items.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub not_recreated: u64,
+    /// Further rows that it leaves out, which may instead have had other keys when they were written.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub not_recreated_unsure: u64,
     pub writes_sent: u64,
     pub writes_throttled: u64,
     /// Pending requests when the run began, counted up to 10,000.
@@ -129,6 +135,8 @@ impl DatasetReport {
         self.notices_failed += other.notices_failed;
         self.silent |= other.silent;
         self.left_out.extend(other.left_out);
+        self.not_recreated += other.not_recreated;
+        self.not_recreated_unsure += other.not_recreated_unsure;
         self.writes_sent += other.writes_sent;
         self.writes_throttled += other.writes_throttled;
         self.backlog += other.backlog;

@@ -1,8 +1,8 @@
 //! What a snapshot lays claim to: a scope, at a rank. No I/O.
 
 use crate::{
-    config::{Dataset, SnapshotRules},
-    mapping::{KeyHash, Mapper, RequestContext, tag::Tag},
+    config::Dataset,
+    mapping::{KeyHash, Mapper, RequestContext, inspection::snapshot_ignored, tag::Tag},
     model::{
         codes::RowError,
         warnings::{Warning, WarningCode},
@@ -12,8 +12,7 @@ use crate::{
     value::Value,
 };
 
-pub struct Claim<'a> {
-    pub rules: &'a SnapshotRules,
+pub struct Claim {
     /// Nothing if the scope is the whole dataset.
     pub partition: Option<Value>,
     pub rank: Tag,
@@ -28,24 +27,25 @@ pub enum Floor {
     Higher,
 }
 
-impl<'a> Claim<'a> {
+impl Claim {
     /// Or why the request is to be applied as an ordinary one. `scope` is as it was on arrival: a
     /// change of the settings must not widen it, nor leave it to a sender who may no longer.
     pub fn of(
-        dataset: &'a Dataset,
+        dataset: &Dataset,
         scope: SnapshotScope,
         context: &RequestContext,
     ) -> Result<Self, Warning> {
         let rules = dataset.snapshot.as_ref();
-        let rules =
-            rules.filter(|rules| rules.scope == scope && rules.allows(&context.request.sender));
-        let rules = rules.ok_or_else(ignored)?;
+        if !rules.is_some_and(|rules| rules.scope == scope && rules.allows(&context.request.sender))
+        {
+            return Err(snapshot_ignored());
+        }
         let read =
             Mapper::new(&dataset.schema, context).as_snapshot(scope == SnapshotScope::Partition);
         let (rank, partition) = read.map_err(|error| {
             incomplete(&format!("its scope or version cannot be read ({})", error.message))
         })?;
-        Ok(Self { rules, partition, rank })
+        Ok(Self { partition, rank })
     }
 
     pub fn scope(&self) -> ScopeId {
@@ -65,20 +65,12 @@ impl<'a> Claim<'a> {
     }
 }
 
-pub fn ignored() -> Warning {
-    WarningCode::SnapshotIgnored.because(
-        "the dataset's settings take no such snapshot, so this is an ordinary request and removes \
-         nothing; ask its owner to set `snapshot`"
-            .into(),
-    )
-}
-
 pub fn incomplete(cause: &str) -> Warning {
     WarningCode::SnapshotIncomplete.because(format!(
         "{cause}, so the snapshot is applied as an ordinary request and removes no item for being absent; send it again, corrected"
     ))
 }
 
-pub fn unreadable_key(row: u32, error: &RowError) -> Warning {
-    incomplete(&format!("this row's key cannot be read ({})", error.message)).at(row)
+pub fn unreadable_key(row: u32, line: Option<u32>, error: &RowError) -> Warning {
+    incomplete(&format!("this row's key cannot be read ({})", error.message)).at(row, line)
 }

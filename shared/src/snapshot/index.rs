@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{claim::incomplete, unreadable_key};
+use super::{RowEvidence, unreadable_key};
 use crate::{
-    mapping::{Action, Mapper, tag::Tag},
-    model::warnings::Warning,
+    mapping::{Action, Mapper, NoItem, tag::Tag},
+    model::codes::RowCode,
     payload::Record,
     store::table::{Fingerprints, SharedValues, StoredItem},
     value::Value,
@@ -14,11 +14,11 @@ use crate::{
 pub struct Indexing {
     index: Index,
     shared: SharedValues,
-    rows: u32,
 }
 
 pub struct Index {
     pub fingerprints: Fingerprints,
+    pub evidence: RowEvidence,
     /// By key, and one for each.
     entries: Vec<Entry>,
 }
@@ -61,51 +61,67 @@ impl Finding {
 }
 
 impl Indexing {
-    pub fn of(rows: u32) -> Self {
-        let entries = Vec::with_capacity(rows as usize);
-        let index = Index { fingerprints: Fingerprints::default(), entries };
-        Self { index, shared: SharedValues::default(), rows }
+    pub fn of(rows: u32, has_open_end: bool) -> Self {
+        let index = Index {
+            fingerprints: Fingerprints::default(),
+            evidence: RowEvidence { has_open_end, ..RowEvidence::default() },
+            entries: Vec::with_capacity(rows as usize),
+        };
+        Self { index, shared: SharedValues::default() }
     }
 
-    /// Fails if the row could stand for any item, so that none can be called absent.
-    pub fn add<'a>(
-        &mut self,
-        mapper: Mapper<'a>,
-        row: u32,
-        record: &'a Record,
-    ) -> Result<(), Warning> {
-        let Index { fingerprints, entries } = &mut self.index;
+    /// Rows must come in order.
+    pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
+        let Index { fingerprints, evidence, entries } = &mut self.index;
         let (keys, content, action) = match mapper.map(row, record) {
             Ok(item) => {
+                evidence.has_valid_row = true;
+                evidence.rejected_end = None;
                 let content = fingerprints.of_item(&item, &mut self.shared);
                 (item.keys, content, Some(item.action))
             }
-            Err(_) => match mapper.keys_of(record) {
-                Ok(keys) => (keys, 0, None),
-                // Such as a line of totals.
-                Err(_) if mapper.is_skipped_for_a_value(record) => return Ok(()),
-                Err(error) => return Err(unreadable_key(row, &error)),
-            },
+            Err(reason) => {
+                let mut is_no_record = false;
+                match reason {
+                    NoItem::Skipped => is_no_record = mapper.is_skipped_for_a_value(record),
+                    NoItem::Rejected(error) if error.code == RowCode::PossibleFooter => {
+                        is_no_record = true;
+                    }
+                    NoItem::Rejected(error) => {
+                        let rejected = (record.line.unwrap_or_default(), error);
+                        if evidence.first_doubt.is_none() && rejected.1.check().is_some() {
+                            evidence.first_doubt = Some(rejected.clone());
+                        }
+                        evidence.rejected_end = Some(rejected);
+                    }
+                }
+                match mapper.keys_of(record) {
+                    Ok(keys) => (keys, 0, None),
+                    Err(_) if is_no_record => return,
+                    Err(error) => {
+                        let warning = || unreadable_key(row, record.line, &error);
+                        evidence.unreadable_key.get_or_insert_with(warning);
+                        return;
+                    }
+                }
+            }
         };
         let key = fingerprints.of_key(keys.iter().filter_map(Value::text));
         entries.push(Entry { key, content, row, action, is_repeated: false });
-        Ok(())
     }
 
     /// Keeps each key's winner: the last of its rows that will be written.
-    pub fn finish(mut self) -> Result<Index, Warning> {
+    pub fn finish(mut self) -> Index {
         let entries = &mut self.index.entries;
-        // The guard against an empty file counts rows, and would let this one by.
-        if entries.is_empty() && self.rows > 0 {
-            return Err(incomplete("all of its rows are skipped, and none has a key"));
-        }
         entries
             .sort_unstable_by_key(|entry| (entry.key, entry.action.is_none(), Reverse(entry.row)));
         entries.dedup_by(|loser, winner| {
             winner.is_repeated |= loser.key == winner.key;
             loser.key == winner.key
         });
-        Ok(self.index)
+        let keys = entries.iter().filter(|entry| entry.action != Some(Action::Delete));
+        self.index.evidence.keys = keys.count() as u64;
+        self.index
     }
 }
 

@@ -7,10 +7,12 @@ mod index;
 mod row_set;
 mod shelf;
 mod survey;
+mod tally;
 
-pub use claim::{Claim, Floor, ignored, incomplete, unreadable_key};
-pub use guard::{Tally, check_rows};
+pub use claim::{Claim, Floor, incomplete, unreadable_key};
+pub use guard::{Guard, check_rows};
 pub use index::{Finding, Index, Indexing};
 pub use row_set::RowSet;
 pub use shelf::Shelf;
 pub use survey::Survey;
+pub use tally::{RowEvidence, Tally};

@@ -4,7 +4,6 @@
 //! costs only reading.
 
 use futures::TryStreamExt;
-use sha2::{Digest, Sha256};
 
 use super::Survey;
 use crate::{
@@ -38,7 +37,7 @@ impl<'a> Shelf<'a> {
         payload: &PayloadKey,
         settings: &Settings,
     ) -> Self {
-        let settings = hex::encode(Sha256::digest(settings.text()));
+        let settings = settings.hash();
         Self { bucket, clock, folder: survey_folder(payload), settings, is_used: false }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Floor, Index, RowSet, Tally};
+use super::{Finding, Floor, Index, RowEvidence, RowSet, Tally};
 use crate::{
     mapping::{KeyText, tag::Tag},
     model::versions::SurveyVersion,
@@ -21,6 +21,9 @@ pub struct Survey {
     pub after: Option<KeyText>,
     pub is_complete: bool,
     pub tally: Tally,
+    /// This is kept here, so that the guard needs no index once the survey is complete.
+    #[serde(default)]
+    pub evidence: Option<RowEvidence>,
     pub unchanged: RowSet,
     /// Those that are still to be removed, besides those in `parts`.
     pub absent: Vec<KeyText>,
@@ -48,9 +51,10 @@ impl Survey {
 
     pub fn take_in(&mut self, page: ScopePage, index: &Index, rank: &Tag) {
         (self.is_complete, self.after) = (page.next.is_none(), page.next);
+        self.evidence.get_or_insert_with(|| index.evidence.clone());
         for item in page.items {
             let finding = index.judge(&item, rank);
-            self.tally.count(&finding);
+            self.tally.count(&item, &finding, &index.evidence);
             match finding {
                 Finding::Absent => self.absent.push(item.key),
                 Finding::Unchanged(row) => self.unchanged.insert(row),

@@ -6,15 +6,15 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use crate::{
-    model::{codes::Refusal, limits::UPLOAD_BYTES, warnings::Warning},
-    payload::{CellKind, Content, Format, Manifest, Reader, Record, Step, whole_text},
-    value::json::{Node, members_in_order, non_finite, pointer_of},
+    model::{codes::Refusal, limits::UPLOAD_BYTES},
+    payload::{BodySummary, CellKind, Content, Manifest, Reader, Record, Step},
+    value::json::{Node, members_in_order, non_finite},
 };
 
 /// Rows times columns. Reading stops here, which bounds the memory.
 const MOST_VALUES: usize = 20_000_000;
 /// How deep an array of records, or a member that could be the key, is looked for.
-const LEVELS: usize = 3;
+pub const LEVELS: usize = 3;
 pub const ABSENT: u32 = u32::MAX;
 
 /// Where a value's type comes from.
@@ -36,6 +36,8 @@ pub struct Column {
     pub values: HashMap<(Origin, String), u32>,
     /// Each row's value by that number.
     pub rows: Vec<u32>,
+    /// It is a member of the body around the records.
+    pub is_in_envelope: bool,
 }
 
 #[derive(Default)]
@@ -47,24 +49,41 @@ pub struct Sample {
     pub misfits: usize,
     pub error_cells: usize,
     pub is_whole: bool,
-    pub warnings: Vec<Warning>,
+    pub summary: BodySummary,
 }
 
 impl Sample {
     pub fn read(manifest: &Manifest, body: &Bytes) -> Result<Self, Refusal> {
-        let (mut reader, mut sample) =
-            (Reader::whole(manifest, body, UPLOAD_BYTES)?, Self::default());
+        let mut reader = Reader::whole(manifest, body, UPLOAD_BYTES)?;
+        while !matches!(reader.next(false)?, Step::NeedBytes | Step::End) {}
+        let mut sample = Self { summary: reader.summary(), ..Self::default() };
+        let (mut reader, mut row) = (Reader::whole(manifest, body, UPLOAD_BYTES)?, 0);
         while sample.rows * sample.columns.len() < MOST_VALUES && !sample.is_whole {
             match reader.next(true)? {
-                Step::Record(Some(record)) => sample.add(&record),
-                Step::Record(None) | Step::Yield => {}
-                Step::NeedBytes | Step::End => {
-                    (sample.is_whole, sample.warnings) = (true, reader.summary().warnings)
+                Step::Record(Some(record)) => {
+                    // A total's word would make text of its column.
+                    if sample.summary.footer_rows.binary_search(&row).is_err() {
+                        sample.add(&record);
+                    }
+                    row += 1;
                 }
+                Step::Record(None) | Step::Yield => {}
+                Step::NeedBytes | Step::End => sample.is_whole = true,
             }
         }
         sample.columns.iter_mut().for_each(|column| column.rows.resize(sample.rows, ABSENT));
         Ok(sample)
+    }
+
+    /// Gives every row an identifier from the body around the records, which may belong in the key.
+    pub fn add_from_envelope(&mut self, path: &[String]) {
+        let values = HashMap::from([((Origin::JsonString, path.concat()), 0)]);
+        self.columns.push(Column {
+            path: path.into(),
+            values,
+            rows: vec![0; self.rows],
+            is_in_envelope: true,
+        });
     }
 
     fn add(&mut self, record: &Record) {
@@ -119,6 +138,7 @@ impl Sample {
                 path: path.clone(),
                 values: HashMap::new(),
                 rows: Vec::new(),
+                is_in_envelope: false,
             });
             self.columns.len() - 1
         });
@@ -129,25 +149,4 @@ impl Sample {
             .rows
             .push(value.map_or(ABSENT, |value| *column.values.entry(value).or_insert(fresh)));
     }
-}
-
-/// A pointer to the longest array of objects, and its length, if the body is one JSON object that has one.
-pub fn wrapped_records(manifest: &Manifest, body: &Bytes) -> Option<(String, usize)> {
-    if manifest.format != Format::Json {
-        return None;
-    }
-    let text = whole_text(manifest, body, UPLOAD_BYTES).ok()?;
-    longest_array(serde_json::from_str(&text).ok()?, LEVELS)
-}
-
-fn longest_array(object: &RawValue, levels: usize) -> Option<(String, usize)> {
-    let arrays = members_in_order(object)?.into_iter().filter_map(|(name, json)| {
-        let (below, length) = match Node::of(json).ok()? {
-            Node::List(list) if list.first()?.get().starts_with('{') => (String::new(), list.len()),
-            Node::Map(_) if levels > 1 => longest_array(json, levels - 1)?,
-            _ => return None,
-        };
-        Some((pointer_of([name.as_ref()]) + &below, length))
-    });
-    arrays.rev().max_by_key(|(_, length)| *length)
 }

@@ -1,21 +1,19 @@
 //! The type that fits every value of a column, tried with the conversions that will read them.
 
-use std::net::Ipv4Addr;
+use std::{collections::HashMap, net::Ipv4Addr};
 
 use jiff::tz::TimeZone;
 
 use super::sample::{Column, Origin};
+use crate::mapping::is_invisible;
 use crate::value::{
     number::{Decimal, DecimalSeparator},
-    time::{TimeFormat, TimeRules},
+    time::{Instant, TimeFormat, TimeRules, patterns},
 };
 
 /// What tools write where a number or a time is missing.
 const NULL_WORDS: [&str; 12] =
     ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "NaT", "\\N", "-"];
-const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y"];
-const MONTH_FIRST: [&str; 4] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y", "%m/%d/%y"];
-const TIMES_OF_DAY: [&str; 5] = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Guess {
@@ -78,6 +76,45 @@ pub fn guess(column: &Column, is_named_like_a_code: bool) -> Guess {
     }
 }
 
+/// Numbers each row's value so that those which give the same key have the same number.
+pub fn as_stored(column: &Column, guess: &Guess) -> Vec<u32> {
+    let (mut firsts, mut numbers) = (HashMap::new(), vec![0; column.values.len()]);
+    for ((origin, text), number) in &column.values {
+        let stored = match (guess, origin) {
+            (Guess::Time(times), _) => {
+                let time = instant(
+                    *origin,
+                    text,
+                    times.patterns.first().map(String::as_str),
+                    Some(TimeZone::UTC),
+                );
+                time.map(|time| time.since_epoch().as_micros().to_string())
+            }
+            (_, Origin::JsonNumber) => {
+                Decimal::from_json(text).ok().map(|number| number.sortable())
+            }
+            _ => None,
+        };
+        numbers[*number as usize] = *firsts
+            .entry(stored.unwrap_or_else(|| text.trim_matches(is_invisible).into()))
+            .or_insert(*number);
+    }
+    column.rows.iter().map(|number| numbers[*number as usize]).collect()
+}
+
+fn instant(
+    origin: Origin,
+    text: &str,
+    pattern: Option<&str>,
+    timezone: Option<TimeZone>,
+) -> Option<Instant> {
+    let parse =
+        pattern.filter(|_| origin != Origin::TimeCell).map(|it| TimeFormat::Pattern(it.into()));
+    TimeRules { parse: Vec::from_iter(parse), timezone, ..TimeRules::default() }
+        .read_instant(text)
+        .ok()
+}
+
 /// A column of `N` or `F` alone could be anything.
 fn are_truths(values: &Values<'_>) -> bool {
     let has = |word: &str| values.iter().any(|(_, text)| text.eq_ignore_ascii_case(word));
@@ -125,17 +162,8 @@ fn separator_for(origin: Origin, separator: Option<DecimalSeparator>) -> Option<
 }
 
 fn times(values: &Values<'_>) -> Option<Times> {
-    let rules = |origin, pattern: Option<&str>, timezone| TimeRules {
-        parse: pattern
-            .filter(|_| origin != Origin::TimeCell)
-            .map(|it| TimeFormat::Pattern(it.into())),
-        timezone,
-        ..TimeRules::default()
-    };
     let read = |pattern: Option<&str>, zone: Option<TimeZone>| {
-        let read = |&(origin, text): &(Origin, &str)| {
-            rules(origin, pattern, zone.clone()).read_instant(text).ok()
-        };
+        let read = |&(origin, text): &(Origin, &str)| instant(origin, text, pattern, zone.clone());
         values.iter().map(read).collect::<Option<Vec<_>>>()
     };
     let fits = |pattern: Option<&str>| read(pattern, Some(TimeZone::UTC));
@@ -145,9 +173,7 @@ fn times(values: &Values<'_>) -> Option<Times> {
     }
     let mut patterns = Vec::new();
     if fits(None).is_none() {
-        let dates = DAY_FIRST.into_iter().chain(MONTH_FIRST).chain(["%y/%m/%d"]);
-        patterns.extend(dates.flat_map(|date| TIMES_OF_DAY.map(|time| format!("{date}{time}"))));
-        patterns.retain(|pattern| fits(Some(pattern)).is_some());
+        patterns.extend(patterns::all().filter(|pattern| fits(Some(pattern)).is_some()));
     }
     let first = patterns.first().map(String::as_str);
     let instants = fits(first)?;

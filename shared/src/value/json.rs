@@ -54,7 +54,7 @@ pub fn non_finite(json: &RawValue) -> Option<&'static str> {
 
 pub fn not_finite(word: &str) -> RowError {
     RowCode::WrongType
-        .because(format!("{word} is not a number that DynamoDB can hold; send null in its place"))
+        .because(format!("{word} is not a number that DynamoDB can hold; send a finite one"))
 }
 
 /// Whether this is a string that starts as an object or a list does.
@@ -165,6 +165,15 @@ impl<'a> Paths<'a> {
             json = next;
         }
         Ok(Some(json))
+    }
+
+    /// The members of the object at `steps`, if there is one.
+    pub fn members_at(&mut self, json: &'a RawValue, steps: &[String]) -> Option<&Members<'a>> {
+        let object = self.follow(json, steps).ok()?.filter(|json| json.get().starts_with('{'))?;
+        match self.open(object) {
+            Ok(Node::Map(members)) => Some(members),
+            _ => None,
+        }
     }
 
     fn open(&mut self, json: &'a RawValue) -> Result<&Node<'a>, RowError> {

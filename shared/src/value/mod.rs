@@ -1,5 +1,6 @@
 //! Values as DynamoDB holds them, read from JSON without changing them.
 
+pub mod currency;
 pub mod json;
 pub mod number;
 pub mod time;
@@ -88,6 +89,31 @@ impl Serialize for Value {
                 .serialize(serializer),
         }
     }
+}
+
+/// What tools write where they have no value. `NA` is not here, since it is also Namibia.
+pub const NO_VALUE: &[&str] = &[
+    "NULL",
+    "null",
+    "NaN",
+    "nan",
+    "None",
+    "NaT",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "\\N",
+    "undefined",
+];
+
+/// Whether text that fits no type probably stands for no value. Only then is `null_values` good
+/// advice, since it would lose anything else.
+pub fn may_mean_absent(text: &str) -> bool {
+    let text = text.trim();
+    let words = ["NA", "n.a.", "nil", "unknown", "missing", "tbd"];
+    NO_VALUE.iter().chain(&words).any(|word| word.eq_ignore_ascii_case(text))
+        || !text.contains(|letter: char| letter.is_alphanumeric() && letter != '0')
 }
 
 pub fn check_name(name: &str) -> Result<(), RowError> {

@@ -3,6 +3,7 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
+use super::{currency, may_mean_absent};
 use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 
 const AS_STRING: &str = "declare the field a string";
@@ -26,6 +27,30 @@ pub enum DecimalSeparator {
     Comma,
 }
 
+impl DecimalSeparator {
+    pub fn mark(self) -> char {
+        if self == Self::Comma { ',' } else { '.' }
+    }
+
+    pub fn other(self) -> Self {
+        if self == Self::Comma { Self::Point } else { Self::Comma }
+    }
+
+    /// The number that text is under this separator, at less cost than an error's message takes.
+    pub fn read(self, text: &str) -> Option<Decimal> {
+        Decimal::from_json(&ungrouped(text.trim(), self)?).ok()
+    }
+}
+
+/// Whether text has one mark that could as well group thousands as start a fraction, as `1.234` has.
+pub fn has_two_readings(text: &str) -> bool {
+    let Some((whole, fraction)) = split_sign(text.trim()).1.split_once(['.', ',']) else {
+        return false;
+    };
+    let leads = (1..=3).contains(&whole.len()) && !whole.starts_with('0');
+    leads && fraction.len() == 3 && all_digits(whole) && all_digits(fraction)
+}
+
 impl Decimal {
     /// Reads a plain spelling: a sign, digits with at most one point, an exponent.
     pub fn from_json(text: &str) -> Result<Self, RowError> {
@@ -35,7 +60,7 @@ impl Decimal {
         let (shrinks, exponent) = split_sign(exponent);
         let well_formed = [whole, fraction, exponent].into_iter().all(all_digits);
         if !well_formed || exponent.is_empty() || whole.len() + fraction.len() == 0 {
-            return Err(not_a_number(text));
+            return Err(not_a_number(text, None));
         }
 
         let digits = CompactString::from_iter([whole, fraction]);
@@ -73,10 +98,10 @@ impl Decimal {
         let text = text.trim();
         let Some(separator) = separator else {
             return Self::from_json(text).map_err(|error| {
-                let readable = |separator| {
-                    ungrouped(text, separator).is_some_and(|plain| Self::from_json(&plain).is_ok())
-                };
-                if !readable(DecimalSeparator::Comma) && !readable(DecimalSeparator::Point) {
+                let both = [DecimalSeparator::Comma, DecimalSeparator::Point].into_iter();
+                let fitting = both.filter(|separator| separator.read(text).is_some());
+                let marks = Vec::from_iter(fitting.map(|it| format!("\"{}\"", it.mark())));
+                if marks.is_empty() {
                     return error;
                 }
                 RowCode::AmbiguousValue
@@ -84,19 +109,17 @@ impl Decimal {
                         "{} has a decimal comma or grouped digits; write it like 1234.5",
                         quoted(text)
                     ))
-                    .hint("set the dataset's `decimal_separator` to \",\" or \".\"")
+                    .hint(format!(
+                        "set the dataset's `decimal_separator` to {}",
+                        marks.join(" or ")
+                    ))
             });
         };
-        let plain = ungrouped(text, separator).ok_or_else(|| {
-            let example = if separator == DecimalSeparator::Comma { "1234,5" } else { "1234.5" };
-            RowCode::WrongType
-                .because(format!(
-                    "{} is not a number as they are written here; write it like {example}",
-                    quoted(text)
-                ))
-                .hint("correct the dataset's `decimal_separator`")
-        })?;
-        Self::from_json(&plain)
+        match ungrouped(text, separator).map(|plain| Self::from_json(&plain)) {
+            Some(Err(error)) if error.code != RowCode::WrongType => Err(error),
+            Some(Ok(number)) => Ok(number),
+            _ => Err(not_a_number(text, Some(separator))),
+        }
     }
 
     fn spell(negative: bool, significant: &str, magnitude: i16) -> Self {
@@ -198,10 +221,27 @@ fn all_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn not_a_number(text: &str) -> RowError {
+/// The example and the hint must each work for this sender and this value.
+fn not_a_number(text: &str, separator: Option<DecimalSeparator>) -> RowError {
+    let mark = separator.map_or('.', DecimalSeparator::mark);
+    if separator.is_some_and(|separator| separator.other().read(text).is_some()) {
+        let message = format!(
+            "{} is not a number as they are written here; write it like 1234{mark}5",
+            quoted(text)
+        );
+        return RowCode::WrongType.because(message).hint("correct the `decimal_separator`");
+    }
+    let hint = match currency::sign_in(text) {
+        Some(sign) => format!(
+            "set the field's `currency` to {}, if all its amounts are in that",
+            quoted(sign)
+        ),
+        None if may_mean_absent(text) => IF_ABSENT.into(),
+        None => format!("{AS_STRING}, to store it as it is sent"),
+    };
     RowCode::WrongType
-        .because(format!("{} is not a number; send digits such as -12.5", quoted(text)))
-        .hint(IF_ABSENT)
+        .because(format!("{} is not a number; send digits such as -12{mark}5", quoted(text)))
+        .hint(hint)
 }
 
 /// The plain spelling, if marks that group digits stand only before groups of three.

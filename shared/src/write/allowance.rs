@@ -19,7 +19,12 @@ const NOTE_TIME: Duration = Duration::from_secs(2);
 impl RowWriter<'_> {
     /// Runs `work`, which may write, if the dataset is not paused and its table has the right keys.
     /// A pause or a cancel that comes later stops the writing. The report says why.
-    pub async fn if_allowed(&self, work: impl Future<Output = Work>) -> Work {
+    pub fn if_allowed(&self, work: impl Future<Output = Work>) -> impl Future<Output = Work> {
+        // This is a dataset's whole job, which is too large for its caller's future.
+        self.until_blocked(Box::pin(work))
+    }
+
+    async fn until_blocked(&self, work: impl Future<Output = Work>) -> Work {
         let work = match self.may_write().await {
             false => Work::Remains,
             true => tokio::select! {

@@ -39,7 +39,9 @@ async fn write_in_batches<'r>(
     let RowWriter { batches, streak, .. } = writer;
     let (upserts, mut singles): (Rows, Rows) =
         rows.iter().partition(|row| row.item.action == Action::Upsert);
-    let mut groups = plan::sample_groups(&upserts);
+    // A row that needs a tag creates no item, so there is nothing to learn from a sample.
+    let (existing, unknown): (Rows, Rows) = upserts.iter().partition(|row| row.item.needs_tag);
+    let mut groups = plan::sample_groups(&unknown);
     let (mut inserts, mut updates) = (Rows::new(), Rows::new());
     // A few may be enough to show that keys are new, and spare the others their single writes.
     let first = Vec::from_iter(groups.drain(..streak.still_needed().min(groups.len())));
@@ -51,6 +53,7 @@ async fn write_in_batches<'r>(
         inserted.for_each(|group| inserts.extend(&group[1..]));
     }
     sampled.extend(write_samples(writer, permit, &groups).await);
+    sampled.push((KeyWas::Present, &existing));
     for (keys, rest) in sampled {
         match plan::route(keys, writer.dataset.write) {
             Route::Batch(BatchKind::Insert) => inserts.extend(rest),

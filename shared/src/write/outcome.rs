@@ -13,9 +13,13 @@ pub enum Outcome {
     Waiting,
     Written,
     Superseded,
+    /// A delete or a snapshot ranks higher, so the row was not even tried.
+    SupersededByRemoval,
     Deleted,
     Unchanged,
     Skipped,
+    /// A replayed row has found its item gone, or without a tag, and has left it so.
+    NotRecreated,
     Retrying(RowError),
     Rejected(RowError),
 }
@@ -34,10 +38,10 @@ impl Outcome {
         match self {
             Self::Waiting => RowState::Waiting,
             Self::Written => RowState::Written,
-            Self::Superseded => RowState::Superseded,
+            Self::Superseded | Self::SupersededByRemoval => RowState::Superseded,
             Self::Deleted => RowState::Deleted,
             Self::Unchanged => RowState::Unchanged,
-            Self::Skipped => RowState::Skipped,
+            Self::Skipped | Self::NotRecreated => RowState::Skipped,
             Self::Retrying(_) => RowState::Retrying,
             Self::Rejected(_) => RowState::Rejected,
         }
@@ -46,8 +50,10 @@ impl Outcome {
     /// Whether the table has this row, or a higher one.
     pub fn is_settled(&self) -> bool {
         match self {
-            Self::Written | Self::Superseded | Self::Deleted | Self::Unchanged => true,
-            Self::Waiting | Self::Skipped | Self::Retrying(_) | Self::Rejected(_) => false,
+            Self::Written | Self::Deleted | Self::Unchanged => true,
+            Self::Superseded | Self::SupersededByRemoval => true,
+            Self::Waiting | Self::Skipped | Self::NotRecreated => false,
+            Self::Retrying(_) | Self::Rejected(_) => false,
         }
     }
 }

@@ -78,6 +78,7 @@ impl<'a> SingleWriter<'a> {
                 }
                 // The outdated copy changed before it could be replaced, so start again.
                 _ if outdated_tag.take().is_some() => continue,
+                _ if item.needs_tag => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
                 _ => StoreError::new(
                     Class::Invalid,
                     "The write",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_tests::{
     App, DATASET, enveloped,
     faults::{Fault, INTERNAL},
@@ -144,6 +145,89 @@ async fn no_kill_loses_a_payload_or_a_receipt_of_a_group() {
             assert_eq!(app.summary(id).await, "completed: 1 written", "{context}");
         }
         assert_eq!(app.operator.replay(&within(60)).await.datasets["d"].requests, 4, "{context}");
+        was_killed
+    })
+    .await;
+}
+
+/// Runs `process` with the kill, and then without. Gives false if there are not that many calls.
+async fn process_twice(app: &App, mut kill: Kill) -> bool {
+    app.faults.set(move |_| kill.strikes().unwrap_or(Fault::None));
+    let was_killed = app.killable(app.process()).await.is_none();
+    app.faults.clear();
+    wait(60).await;
+    app.process().await;
+    was_killed
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_lets_a_dropped_column_through_or_changes_the_order_of_files() {
+    kill_at_every_call(25, async |kill| {
+        let context = format!("{kill:?}");
+        let app =
+            App::start(&format!("{DATASET}inbox = true\nfields.n = {{ type = 'number' }}")).await;
+        let dropped = "id,ts\na,1\n";
+        for (name, body) in
+            [("9", "id,ts,n\na,1,9\n"), ("10", "id,ts,n\na,1,10\n"), ("11", dropped)]
+        {
+            app.drop_file(&format!("d/default/{name}.csv"), body).await;
+        }
+        let was_killed = process_twice(&app, kill).await;
+
+        let receipts = app.receipts().await;
+        let outcomes =
+            receipts.iter().map(|it| format!("{} {}", it.source.as_ref().unwrap(), it.status));
+        assert_eq!(
+            Vec::from_iter(outcomes),
+            ["9.csv completed", "10.csv completed", "11.csv failed"],
+            "{context}"
+        );
+        assert_eq!(app.stores.items().await["a/1"]["n"], 10, "{context}");
+        let kept = app.stores.keys("rejected/").await.pop().unwrap();
+        assert_eq!(app.stores.object(&kept).await, dropped.as_bytes(), "{context}");
+        was_killed
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_makes_a_replay_forget_the_items_that_it_has_created() {
+    kill_at_every_call(12, async |kill| {
+        let context = format!("{kill:?}");
+        let mut app =
+            App::start(&format!("{DATASET}skip_when = {{ field = 'n', in = [0] }}")).await;
+        app.ingest(records(0..1)).await;
+        app.change_settings(DATASET);
+        app.operator.replay(&within(60)).await;
+        let was_killed = process_twice(&app, kill).await;
+        assert_eq!(app.stores.count("forebay").await, 1, "{context}");
+
+        let delete = app.stores.dynamodb.delete_item().table_name("forebay");
+        delete.key("pk", S("row-0".into())).key("sk", S("1".into())).send().await.unwrap();
+        app.operator.replay(&within(60)).await;
+        app.process().await;
+        assert_eq!(app.stores.count("forebay").await, 0, "{context}");
+        was_killed
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "slow without optimisation"]
+async fn no_kill_makes_a_large_table_lose_what_its_first_pass_has_found() {
+    let padding = "x".repeat(70_000);
+    let rows = String::from_iter((0..64).map(|row| format!("P{row},1,1,{padding}\n")));
+    let body = format!("id,ts,n,note\nP63,1,2,\n{rows}(65 rows)\n");
+    kill_at_every_call(15, async |kill| {
+        let context = format!("{kill:?}");
+        let settings = "unknown_fields = 'drop'\nfields.n = { type = 'number' }";
+        let app = App::start(&format!("{DATASET}{settings}")).await;
+        let id = app.upload("text/csv", body.clone()).await;
+        let was_killed = process_twice(&app, kill).await;
+        let rejected = app.rows(&id, "rejected").await;
+        let codes = Vec::from_iter(rejected.iter().map(|row| &row["code"]));
+        assert_eq!(codes, ["repeated_key", "possible_footer"], "{context}");
+        assert_eq!(app.stores.count("forebay").await, 64, "{context}");
         was_killed
     })
     .await;

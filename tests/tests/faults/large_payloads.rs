@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_tests::{
     App, DATASET,
     faults::{Call, Fault},
     gzip, records,
 };
-use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{dataset, within};
@@ -81,23 +81,21 @@ async fn runs_that_are_too_short_for_a_pass_finish_a_payload_between_them() {
 #[tokio::test(start_paused = true)]
 async fn a_bookmark_beyond_a_waiting_row_is_not_followed() {
     let app = App::start(&format!("{DATASET}{DROPS_PADDING}max_writes_per_second = 20")).await;
-    let id = app.upload("application/x-ndjson", lines(3)).await;
-    app.processor.process(&within(4)).await.unwrap();
-    let mut items = app.stores.scan("forebay-state").await;
-    let mut counting = items.remove(
-        items.iter().position(|it| it["sk"].as_s().unwrap().ends_with("#counting")).unwrap(),
-    );
-    assert_eq!(app.receipt(&id).await["status"], json!("processing"));
-
-    counting.insert("sk".into(), aws_sdk_dynamodb::types::AttributeValue::S("v1#0#writing".into()));
-    app.stores
-        .dynamodb
-        .put_item()
-        .table_name("forebay-state")
-        .set_item(Some(counting))
-        .send()
-        .await
-        .unwrap();
+    let (body, mut bookmark) = (lines(3), None);
+    // The same body, which has come further, lends its bookmark.
+    let further = app.upload("application/x-ndjson", body.clone()).await;
+    while bookmark.is_none() {
+        assert_ne!(app.receipt(&further).await["status"], "completed");
+        app.processor.process(&within(4)).await.unwrap();
+        let mut items = app.stores.scan("forebay-state").await.into_iter();
+        bookmark = items.find(|item| item["pk"].as_s().unwrap().starts_with("bookmarks#"));
+    }
+    app.process().await;
+    let id = app.upload("application/x-ndjson", body).await;
+    let mut bookmark = bookmark.unwrap();
+    bookmark.insert("pk".into(), S(bookmark["pk"].as_s().unwrap().replace(&further, &id)));
+    let put = app.stores.dynamodb.put_item().table_name("forebay-state");
+    put.set_item(Some(bookmark)).send().await.unwrap();
     app.process().await;
 
     assert_every_row_is_in_its_place(&app, &id, 96).await;

@@ -20,7 +20,7 @@ fn without_limit(more: &str) -> String {
 async fn runs_until_done(app: &App, id: &str, seconds: u64) -> usize {
     for runs in 1..40 {
         app.processor.process(&within(seconds)).await.unwrap();
-        if app.receipt(id).await["status"] == "completed" {
+        if app.receipt(id).await["finishedAt"].is_string() {
             return runs;
         }
         wait(60).await;
@@ -136,6 +136,7 @@ async fn a_scope_that_grows_after_the_guard_loses_nothing() {
     runs_until_done(&app, &id, 60).await;
     let receipt = app.receipt(&id).await;
     assert!(receipt["warnings"].to_string().contains("scope grew"), "{receipt}");
+    assert_eq!(receipt["status"], "completed_with_errors");
     assert_eq!(receipt["snapshot"]["removed"], 0);
     assert_eq!(app.stores.count("forebay").await, 51);
 }

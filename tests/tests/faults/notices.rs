@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use crate::{Kill, kill_at_every_call, wait, wait_millis, within};
 
 async fn start(settings: &str) -> App {
-    let settings = format!("{DATASET}{settings}{}{}", told("a"), told("b"));
+    let settings = format!("{DATASET}shared_keys = true\n{settings}{}{}", told("a"), told("b"));
     App::with_variables(&settings, &VARIABLES).await
 }
 
@@ -90,8 +90,9 @@ async fn each_change_of_status_is_announced_once_under_an_id_of_its_own() {
 #[tokio::test(start_paused = true)]
 async fn no_notice_quotes_a_record() {
     let app = start("inbox = true").await;
-    let warned = app.send_as("a", r#"[{"id":" private ","ts":1}]"#).await;
-    app.drop_file("d/a/x.csv", "id,private,private\n1,2,3\n").await;
+    let warned =
+        app.send_as("a", r#"[{"id":"private","ts":1},{"id":"private","ts":1,"n":2}]"#).await;
+    app.drop_file("d/a/x.csv", ",id,ts\nprivate,2,3\n").await;
     app.process().await;
 
     assert!(receipt(&app, &warned).await.to_string().contains("private"));
@@ -113,7 +114,11 @@ async fn live(rows: usize, mut kill: Kill) -> bool {
     let settings = "inbox = true\nfields.n = { type = 'integer' }";
     let (app, context) = (start(settings).await, format!("{kill:?}"));
     let mut mended = app.clone();
-    mended.change_settings(&format!("{DATASET}inbox = true{}{}", told("a"), told("b")));
+    mended.change_settings(&format!(
+        "{DATASET}shared_keys = true\ninbox = true{}{}",
+        told("a"),
+        told("b")
+    ));
     let id = app.send_as("a", records(0..rows).replace(r#""n":1}"#, r#""n":"x"}"#)).await;
     app.drop_file("d/a/x.json", "[{").await;
     app.faults.set(move |call| {

@@ -14,6 +14,7 @@ use crate::{wait, within};
 pub const SETTINGS: &str = r#"
 max_retry_runs = 2
 inbox = true
+shared_keys = true
 
 [datasets.merged]
 table = "Shared"
@@ -32,7 +33,7 @@ table = "Mirror"
 write = "replace"
 partition_key = { name = "pk", value = "{id}" }
 delete_when = { field = "op", in = ["d"] }
-snapshot = { scope = "dataset", senders = ["default"] }
+snapshot = { scope = "dataset", senders = ["default"], max_deleted = "100%" }
 
 [datasets.shop]
 table = "Shop"
@@ -66,7 +67,9 @@ async fn each_function_uses_every_permission_that_it_has() {
     let large = app.send(records(10..530)).await;
     let wrapped = || app.post("wrapped/requests", &[], enveloped(&records(10..530), 20_000));
     wrapped().await.accepted();
-    app.drop_file("d/default/a.json", records(600..601)).await;
+    for name in ["a", "b"] {
+        app.drop_file(&format!("d/default/{name}.json"), records(600..601)).await;
+    }
     // A payload that cannot be read is copied to rejected/.
     app.upload("application/json", "[{").await;
     let mut id = String::new();
@@ -118,7 +121,7 @@ async fn each_function_uses_every_permission_that_it_has() {
         app.post(route, &[], records(0..1)).await.accepted();
     }
     app.process().await;
-    app.post("mirror/requests?snapshot=true", &[], r#"{"id":"x","op":"d"}"#).await.accepted();
+    app.post("mirror/requests?snapshot=true", &[], r#"[{"id":"x","op":"d"}]"#).await.accepted();
     app.faults.fail_rows_with(&[r#""x""#]);
     app.process().await;
     app.faults.clear();
@@ -158,6 +161,7 @@ async fn each_function_uses_every_permission_that_it_has() {
             .accepted();
     }
     app.drop_file("d/hook/b.json", records(601..602)).await;
+    app.process().await;
     for id in 0..160 {
         app.send(records(id..=id)).await;
     }

@@ -39,7 +39,12 @@ async fn three_commands_take_a_workbook_to_stored_rows() {
         .await
         .exits(0)
         .says("In which time zone");
-    dev.forebay("check --config other.toml").await.exits(0);
+    for command in ["check", "dev --data other --port 0"] {
+        dev.forebay(&format!("{command} --config other.toml"))
+            .await
+            .exits(1)
+            .says("a question is open");
+    }
     dev.write("latin.csv", b"id\n\xe9\n");
     dev.forebay("init --from latin.csv --config third.toml").await.exits(1).says("--charset");
 }
@@ -51,7 +56,7 @@ async fn send_writes_the_error_file_and_takes_it_back_corrected() {
     dev.forebay("send a.xlsx --wait --errors a.xlsx").await.exits(1).says("would overwrite");
     dev.forebay("send a.xlsx --wait --errors a.txt").await.exits(2).says(".csv or .xlsx");
     let ran = dev.forebay("send a.xlsx --wait --errors bad.csv").await.exits(3);
-    ran.says("line 4 (row 1), field \"score\"")
+    ran.says("line 4, field \"score\"")
         .says("for the dataset's owner")
         .says("Correct the rows in bad.csv");
 
@@ -87,10 +92,7 @@ async fn a_file_too_large_to_post_is_checked_whole_and_its_errors_come_as_one_fi
         [601, 600, 1]
     );
     assert_eq!([&checked["errors"][598]["row"], &checked["errors"][598]["line"]], [599, 601]);
-    assert_eq!(
-        [&checked["warnings"][0]["code"], &checked["warnings"][0]["count"]],
-        [&json!("possible_footer"), &json!(1)]
-    );
+    assert_eq!(checked["errors"][599]["code"], "possible_footer");
     assert_eq!(dev.stores.keys("").await, [""; 0]);
 
     dev.forebay("send a.csv --wait --errors bad.xlsx").await.exits(3);

@@ -140,3 +140,16 @@ async fn a_mistake_in_the_settings_stops_a_function_with_file_and_line() {
     let message = process.log()[0]["message"].to_string();
     assert!(message.contains("forebay.toml:6") && message.contains("nmber"), "{message}");
 }
+
+#[tokio::test]
+async fn the_events_own_token_works_only_under_sam_local() {
+    let dev = Dev::idle(&settings("")).await;
+    let mut published = event("receive.json");
+    published["headers"]["authorization"] = format!("Bearer {PUBLISHED_TOKEN}").into();
+    let hash = sha256(PUBLISHED_TOKEN);
+    for (is_local, status) in [("", 401), ("true", 202)] {
+        let variables = [("FOREBAY_TOKEN_SHA256", hash.as_str()), ("AWS_SAM_LOCAL", is_local)];
+        let receive = dev.function_with("receive", &variables).await;
+        assert_eq!(receive.call(published.clone()).await.status, status);
+    }
+}

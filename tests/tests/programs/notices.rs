@@ -52,7 +52,7 @@ async fn receivers_that_hang_redirect_never_end_or_are_gone_hold_up_nothing_and_
     let senders = names.map(|name| sender(name, &format!("{url}/{name}"))).concat();
     let mut folder = Folder::new();
     folder.save_settings(&format!(
-        "{DATASET}{senders}{}",
+        "{DATASET}shared_keys = true\n{senders}{}",
         sender("gone", &format!("http://{closed}"))
     ));
     folder.exports.insert("NOTICE_SECRET".into(), SECRET.into());

@@ -27,7 +27,8 @@ async fn load(dev: &Dev, lines: &str) -> String {
 
 #[tokio::test]
 async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_mended() {
-    let dev = Dev::idle(&format!("{PRICES}{}", sender("acme", "prices"))).await;
+    let trusting = PRICES.replace("'date'", "'date', max_ahead = '36500d'");
+    let dev = Dev::idle(&format!("{trusting}{}", sender("acme", "prices"))).await;
     let price = async || dev.stores.items().await["north/A1"]["price"].clone();
     let wrong = load(&dev, "north,B2,2026-03-01,5\nnorth,A1,2062-03-01,10").await;
     load(&dev, "north,A1,2026-03-02,12").await;
@@ -66,7 +67,7 @@ async fn an_operator_reads_any_senders_rows_and_wrong_input_is_named() {
     dev.forebay(&format!("rows {id}"))
         .await
         .exits(0)
-        .says("line 3 (row 1): rejected")
+        .says("line 3: rejected")
         .says("\"cheap\" is not a number");
     let first = dev.json(&format!("rows {id} --state written,rejected --limit 2")).await;
     assert_eq!(

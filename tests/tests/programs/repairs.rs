@@ -55,7 +55,8 @@ async fn retry_exits_with_3_while_rows_are_left_and_spares_a_newer_row() {
 
     assert_eq!(report["datasets"]["readings"]["rows"]["superseded"], 1);
     assert_eq!(dev.receipt(&id).await["status"], "completed");
-    assert_eq!(dev.stores.items().await[&key(device)]["score"], 999);
+    let in_microseconds = key(device).replace(".000Z", ".000000Z");
+    assert_eq!(dev.stores.items().await[&in_microseconds]["score"], 999);
 }
 
 #[tokio::test]
@@ -139,4 +140,26 @@ async fn retry_says_so_when_rows_still_wait() {
     let ran = dev.forebay("retry").await.exits(3);
 
     ran.says(&format!("readings: {waiting} rows still wait for a retry (some work is left"));
+}
+
+#[tokio::test]
+async fn replay_says_how_many_rows_it_leaves_out_and_how_to_write_them() {
+    use aws_sdk_dynamodb::types::AttributeValue::S;
+    let dev = Dev::idle(&settings("")).await;
+    dev.write("a.json", readings(0..2));
+    dev.json("send a.json").await;
+    dev.json("process").await;
+    let delete = dev.stores.dynamodb.delete_item().table_name("forebay");
+    delete.key("pk", S("DEVICE#d0".into())).key("sk", S(TIME.into())).send().await.unwrap();
+
+    for (flags, items) in [("--dry-run", 1), ("", 1), ("--recreate", 2)] {
+        let ran = dev.forebay(format!("replay {flags}").trim()).await.exits(0);
+        assert_eq!(
+            ran.stdout.contains("1 row") && ran.stdout.contains("--recreate"),
+            items == 1,
+            "{ran:?}"
+        );
+        dev.json("process").await;
+        assert_eq!(dev.stores.count("forebay").await, items);
+    }
 }

@@ -62,7 +62,7 @@ async fn the_exit_status_tells_completed_from_rejected_rows_from_a_refusal() {
     assert_eq!(dev.json("send good.json --wait").await["rows"]["written"], 2);
     for flag in ["--wait", "--dry-run"] {
         let ran = dev.forebay(&format!("send bad.json {flag}")).await;
-        ran.exits(3).says(r#"line 1 (row 1), field "time": missing_field"#);
+        ran.exits(3).says(r#"line 1, record 2, field "time": missing_field"#);
     }
     dev.forebay("send broken.json").await.exits(1).says("400 invalid_json");
     dev.forebay("send good.json --dataset other").await.exits(1).says("unknown_dataset");
@@ -142,7 +142,7 @@ async fn advice_names_the_commands_own_flags() {
     let site = r#"site = { type = "string", param = "site", required = true }"#;
     let dev = Dev::running(&settings(site)).await;
     let files: [(&str, &[u8], &str); 5] = [
-        ("table.txt", b"deviceId,time\na,1\n", "`--format csv`"),
+        ("table.json", b"deviceId,time\na,1\n", "`--format csv`"),
         ("records.csv", b"[{\"deviceId\":\"a\"}]", "`--format json`"),
         ("western.csv", b"deviceId\ncaf\xe9\n", "`--charset windows-1252`"),
         ("book.xlsx", b"PK\x03\x04\x14\0\xa5", "unpack it"),
@@ -157,13 +157,27 @@ async fn advice_names_the_commands_own_flags() {
 }
 
 #[tokio::test]
-async fn warnings_are_shown_and_change_no_exit_status() {
+async fn doubtful_rows_are_rejected_until_the_owner_allows_them() {
     let dev = Dev::running(&settings("")).await;
     dev.write("a.csv", format!("deviceId,time\nd0,{TIME}\n1.0,{TIME}\n2.0,{TIME}\n"));
-    for command in ["send a.csv --dry-run", "send a.csv --wait", "requests"] {
-        dev.forebay(command)
-            .await
-            .exits(0)
-            .says("warning, row 1 and 1 more: suspicious_key: \"1.0\"");
+    for flag in ["--dry-run", "--wait"] {
+        dev.forebay(&format!("send a.csv {flag}")).await.exits(3).says("--allow suspicious_key");
     }
+    let id = dev.json("requests").await["requests"][0]["requestId"].take();
+    let redrive = format!("redrive --request {} --allow", id.as_str().unwrap());
+    dev.forebay(&format!("{redrive} suspicious")).await.exits(2).says("suspicious_key");
+    dev.forebay(&format!("{redrive} suspicious_key")).await.exits(0);
+    dev.forebay("requests").await.says("completed").says("line 3 and 1 more: suspicious_key");
+    assert_eq!(dev.stores.count("forebay").await, 3);
+}
+
+#[tokio::test]
+async fn a_file_with_another_count_of_rows_is_stopped_also_in_a_dry_run() {
+    let dev = Dev::running(&settings("")).await;
+    dev.write("a.json", readings(0..2));
+    for flag in ["--dry-run", "--wait"] {
+        dev.forebay(&format!("send a.json --rows 3 {flag}")).await.exits(3).says("wrong_row_count");
+    }
+    assert_eq!(dev.stores.count("forebay").await, 0);
+    dev.forebay("send a.json --rows 2 --wait").await.exits(0);
 }

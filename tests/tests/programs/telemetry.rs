@@ -100,8 +100,8 @@ async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_na
     assert_eq!(sums["RowsWritten"] + sums["RowsAwaitingRetry"], 60);
 
     let mirrored = sums_of_metrics(&[a_day_of_snapshots().await]);
-    for name in ["RowsDeleted", "RowsUnchanged", "ItemsRemoved"] {
-        assert_eq!((sums.insert(name.into(), 0), mirrored[name]), (None, 1), "{name}");
+    for (name, sum) in [("RowsDeleted", 1), ("RowsUnchanged", 3), ("ItemsRemoved", 1)] {
+        assert_eq!((sums.insert(name.into(), 0), mirrored[name]), (None, sum), "{name}");
     }
     assert_eq!((sums["RowsToLookAt"], mirrored.get("RowsToLookAt")), (1, None));
     for name in ["DatasetsSilent", "NoticesFailed"] {
@@ -118,7 +118,7 @@ async fn a_day_of_snapshots() -> Vec<Value> {
     dev.fall_silent().await;
     let variables = [("FOREBAY_STACK", "shop"), ("FOREBAY_EVENT_BUS", "none")];
     let process = dev.function_with("process", &variables).await;
-    for words in ["a=1 b=1 c=1 d=x", "a=1 -b"] {
+    for words in ["a=1 b=1 c=1 d=x e=1 f=1", "a=1 -b e=1 f=1"] {
         dev.write("file.json", products(words));
         dev.json("send file.json --dataset d --snapshot --param rev=1").await;
         process.tick().await;

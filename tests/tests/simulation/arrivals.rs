@@ -52,7 +52,7 @@ impl World {
         let (is_calm, is_capped) = (seed.is_multiple_of(2), seed % 4 < 2);
         let cap = if is_capped { format!("max_writes_per_second = {CAP}") } else { String::new() };
         let settings = format!(
-            "{DATASET}inbox = true\nversion = 'v'\nretry_after = ['1m', '1h']\nmax_retry_runs = 50\n{cap}\n\
+            "{DATASET}shared_keys = true\ninbox = true\nversion = 'v'\nretry_after = ['1m', '1h']\nmax_retry_runs = 50\n{cap}\n\
              fields.v = {{ type = 'integer' }}{}",
             SENDERS.map(told).concat()
         );

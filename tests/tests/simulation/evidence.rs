@@ -96,6 +96,9 @@ impl Witness {
             ("GetObject", [key]) if key.contains("/envelope-") => {
                 self.note(Path::SharedEnvelopeRead, true)
             }
+            ("GetObject", [key]) if key.ends_with(".inspection") => {
+                self.note(Path::BookmarkFound, answer.status == 200)
+            }
             ("GetObject", [key]) if answer.body.len() > LARGE_BYTES => {
                 self.large_keys.insert(key.clone());
             }

@@ -48,7 +48,7 @@ async fn live(seed: u64) -> (Journal, BTreeSet<Path>) {
 
 fn check_seeds(default_count: u64) {
     let (seeds, mut tally) = (seeds::chosen(default_count), Tally::default());
-    seeds::run_all(&seeds, async |seed| live(seed).await.1)
+    seeds::run_all(&seeds, async |seed| Box::pin(live(seed)).await.1)
         .iter()
         .for_each(|paths| tally.add(paths));
     println!("seeds {seeds:?} broke no promise. Seeds that reached each path:\n{tally}");

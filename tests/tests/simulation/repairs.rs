@@ -186,7 +186,10 @@ impl World {
 
     async fn replay(&self) {
         self.storm();
-        self.insist(async || is_done(&self.app.operator.replay(&unhurried()).await)).await;
+        // A wrong delete or snapshot has removed items, which a replay takes for the owner's doing.
+        let mut run = unhurried();
+        run.recreate = true;
+        self.insist(async || is_done(&self.app.operator.replay(&run).await)).await;
         join_all([self.schedule(), self.schedule()]).await;
         self.calm().await;
     }

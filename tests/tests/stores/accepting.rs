@@ -45,7 +45,7 @@ async fn a_body_that_s3_did_not_take_is_not_accepted() {
 async fn each_bad_body_has_its_own_code_and_stores_nothing() {
     let app = App::start(DATASET).await;
     let cut_short = &gzip(ONE.as_bytes())[..20];
-    let cases: [(&str, &[u8], u16, &str, &str); 16] = [
+    let cases: [(&str, &[u8], u16, &str, &str); 15] = [
         ("application/json", b"", 400, "empty_body", "empty"),
         ("text/csv", b"\r\n,,\r\n", 400, "empty_body", "empty"),
         ("application/json", b"[{\"id\":1},\n{id:2}]", 400, "invalid_json", "line 2"),
@@ -55,7 +55,6 @@ async fn each_bad_body_has_its_own_code_and_stores_nothing() {
         ("application/json", "[{\"é\":None}]".as_bytes(), 400, "invalid_json", "at \"None"),
         ("text/csv", b"id,v\n1,\"a\n2,b\n3,\"c\"\n", 400, "invalid_csv", "line 2"),
         ("text/csv", b"id,v\n1,\"a\n", 400, "invalid_csv", "never closed"),
-        ("text/csv", b"id,v,v\n1,a,b\n", 400, "invalid_csv", "\"v\" twice"),
         ("application/json", cut_short, 400, "invalid_gzip", "gzip"),
         ("text/csv", b"id,ts\ncaf\xe9,1\n", 400, "invalid_encoding", "line 2"),
         ("text/csv; charset=klingon", b"id", 415, "unsupported_media_type", "klingon"),

@@ -9,7 +9,7 @@ type Headers = &'static [(&'static str, &'static str)];
 #[tokio::test(start_paused = true)]
 async fn a_record_of_another_shape_is_told_its_names_and_the_setting() {
     let fields = "at = { type = 'timestamp' }\nday = { type = 'date' }\non = { type = 'date', parse = '%d.%m.%Y' }";
-    let app = App::start(&by_id("", fields)).await;
+    let app = App::start(&by_id("ignore_warnings = ['missing_column']", fields)).await;
     let cases: [(Headers, &str, &[&str], &str); 12] = [
         (&[], r#"{"data":[{"id":"a"}]}"#, &["\"data\"", "`records` to \"/data\""], "`from`"),
         (

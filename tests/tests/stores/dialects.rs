@@ -63,7 +63,7 @@ async fn data_that_was_taken_for_a_header_is_refused() {
         assert_refused(&app.post("d/requests", CSV, body).await, 400, "invalid_csv", words);
     }
     assert_nothing_stored(&app).await;
-    for header in ["id,name,qty\n", "id,name,qty"] {
+    for header in ["id,name,qty\n", "id,name"] {
         let id = run(&app, CSV, header).await;
         assert_eq!(app.summary(&id).await, "completed: no rows");
     }

@@ -73,7 +73,7 @@ async fn the_analysis_example_merges_into_another_writers_items() {
 #[tokio::test(start_paused = true)]
 async fn the_catalogue_example_keeps_each_sellers_products_apart() {
     let settings = read("docs/examples/catalogue.toml");
-    let app = App::start(&settings).await;
+    let app = App::start(&settings).await.for_development();
     for (seller, file) in
         [("acme", "catalogue"), ("globex", "catalogue"), ("acme", "catalogue-next-day")]
     {

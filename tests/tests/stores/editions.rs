@@ -34,17 +34,44 @@ async fn replay(app: &App) {
     assert_eq!(app.process().await.rows().superseded, 0);
 }
 
+const ID: &str = "019ca90e-2f02-7a3c-8d21-6f0b5c1e9a47";
+
+/// Stores a pending table as release 0.1.0 or 0.2.0 did.
+async fn put_as_of_edition(app: &App, edition: u8, body: &str) {
+    let mut manifest = json!({"v": edition, "format": "csv", "keyColumn": "id"});
+    if edition > 1 {
+        manifest["edition"] = edition.into();
+    }
+    let put = app.stores.s3.put_object().bucket(app.stores.bucket());
+    let put = put.key(format!("pending/d/{ID}.default")).body(body.as_bytes().to_vec().into());
+    put.metadata("forebay", BASE64_STANDARD.encode(manifest.to_string())).send().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubtful_payload_that_an_earlier_release_accepted_is_kept() {
+    for edition in [1, 2] {
+        let app = App::start(&by_id("", "")).await;
+        put_as_of_edition(&app, edition, "id,name\n1,\"Big pipe\n2,Hose\n3,Tube 5\"").await;
+        app.process().await;
+        Loaded::of(&app, ID.into()).await.assert_stopped("quoted_rows", &[]);
+
+        // Its second `sep=` line had a position, and keeps it.
+        let app = App::start(&by_id("", "")).await;
+        put_as_of_edition(&app, edition, "sep=;\nid;n\nA;1\nsep=;\nid;n\nB;2\n").await;
+        app.process().await;
+        assert_eq!(positions(&app).await, [("A".into(), 0), ("B".into(), 2)]);
+        Loaded::of(&app, ID.into()).await.assert_rejects(&["4 possible_footer"], &[]);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn what_the_first_edition_accepted_keeps_its_positions_also_in_a_replay() {
-    const ID: &str = "019ca90e-2f02-7a3c-8d21-6f0b5c1e9a47";
     for (body, row_of_b) in
         [(JOINED, 2), ("id,v\na,1\nID,V\nb,2\n", 2), ("id,v\na,1\nv,id\nb,2\n", 2)]
     {
-        let app = App::start(&by_id("", "")).await;
-        let manifest = BASE64_STANDARD.encode(r#"{"v":1,"format":"csv","keyColumn":"id"}"#);
-        let put = app.stores.s3.put_object().bucket(app.stores.bucket());
-        let put = put.key(format!("pending/d/{ID}.default")).metadata("forebay", manifest);
-        put.body(body.as_bytes().to_vec().into()).send().await.unwrap();
+        let app =
+            App::start(&by_id("ignore_warnings = ['header_unsure', 'suspicious_key']", "")).await;
+        put_as_of_edition(&app, 1, body).await;
 
         assert_eq!(app.process().await.rows().written, 3, "{body}");
         let first = positions(&app).await;
@@ -57,7 +84,7 @@ async fn what_the_first_edition_accepted_keeps_its_positions_also_in_a_replay() 
 #[tokio::test(start_paused = true)]
 async fn the_settings_of_arrival_hold_after_they_change() {
     let mut app = App::start(&by_id("csv = { header_line = 2, skip_last_rows = 1 }", "")).await;
-    let id = app.post("d/requests", CSV, "by,id\nid,v\na,1\nend,1\n").await.accepted();
+    let id = app.post("d/requests", CSV, "by,id\nid,v\na,1\n(1 row)\n").await.accepted();
     app.change_settings(&by_id("csv.delimiter = ';'", ""));
     app.process().await;
     assert_eq!(app.summary(&id).await, "completed: 1 written");
@@ -78,27 +105,12 @@ async fn a_redriven_upload_takes_the_settings_that_can_read_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_body_that_needs_something_new_is_closed_to_the_first_release() {
-    for (settings, headers, body, version) in [
-        ("", CSV, "Title\n\u{feff}id,v\n1.0,1\n\u{feff}id,v\nTotal,1", 1),
-        ("", CSV, "sep=;\nid;v\na;1", 1),
-        ("", LINES, "[1]\n{\"id\":\"NaN\"}", 1),
-        ("csv.quote = ''", &[], r#"[{"id":"a"}]"#, 1),
-        ("", CSV, JOINED, 2),
-        ("", CSV, "id,v\na,1\nID,V\n", 2),
-        ("", CSV, "sep=^\nid^v\na^1", 2),
-        ("", CSV, ",id\n0,a", 2),
-        ("", LINES, r#"[{"id":"a"}]"#, 2),
-        ("", &[], r#"{"id":"a","v":NaN}"#, 2),
-        ("csv.quote = ''", CSV, "id\na", 2),
-        ("bad_lines = 'reject'", LINES, r#"{"id":"a"}"#, 2),
-    ] {
-        let app = App::start(&by_id(settings, "")).await;
-        let id = app.post("d/requests", headers, body).await.accepted();
-        let manifest = BASE64_STANDARD.decode(metadata(&app, &id).await).unwrap();
-        let manifest: Value = serde_json::from_slice(&manifest).unwrap();
-        assert_eq!(json!([manifest["v"], manifest["edition"]]), json!([version, 2]), "{body}");
-    }
+async fn a_payload_is_closed_to_the_releases_that_would_not_check_it() {
+    let app = App::start(&by_id("", "")).await;
+    let id = app.post("d/requests", CSV, "id\na").await.accepted();
+    let manifest = BASE64_STANDARD.decode(metadata(&app, &id).await).unwrap();
+    let manifest: Value = serde_json::from_slice(&manifest).unwrap();
+    assert_eq!(json!([manifest["v"], manifest["edition"]]), json!([3, 3]));
 }
 
 #[tokio::test(start_paused = true)]

@@ -58,10 +58,10 @@ async fn it_has_the_senders_columns_in_their_order_and_then_the_line_and_every_e
         let own = Vec::from_iter(rows[1..].iter().map(|row| row[..5].join(",")));
         assert_eq!(own, ["1,x,a,maybe,3", "1,3,c,,5", "1,4,d,y,6"]);
         assert!(
-            rows[1][5].starts_with("n: \"x\" is not a number")
+            rows[1][5].starts_with("N: \"x\" is not a number")
                 && rows[1][5].contains(" | ok: \"maybe\"")
         );
-        assert_eq!(rows[3][6], "more");
+        assert_eq!(rows[3][7], "more");
     }
     assert!(
         app.error_file(&id, "text/csv;q=0, application/json, text/csv", "").await.json["rows"]

@@ -1,7 +1,7 @@
 //! Files in the inbox. `faults/inbox.rs` has those that are overwritten as they are taken.
 
 use forebay_core::Selection;
-use forebay_tests::{App, DATASET, gzip, workbooks::of_text};
+use forebay_tests::{App, DATASET, faults::Fault, gzip, workbooks::of_text};
 
 use crate::support::*;
 
@@ -96,7 +96,7 @@ async fn files_that_nothing_will_take_stay_and_are_shown_with_the_reason() {
     assert!(app.process().await.datasets["d"].problems.is_empty());
     assert_eq!(
         Vec::from_iter(app.faults.take_calls().into_iter().map(|call| call.operation)),
-        ["ListObjectsV2"; 4]
+        ["ListObjectsV2"; 6]
     );
     assert_eq!(app.stores.keys("").await, before);
 
@@ -141,10 +141,66 @@ async fn a_paused_datasets_file_is_a_pending_request_that_says_so_when_asked() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_file_whose_name_hides_its_format_is_told_to_change_that() {
-    let app = App::start(&dataset("inbox = true", "")).await;
-    app.drop_file("d/default/a.txt", "id,ts\na,1\n").await;
-    app.process().await;
-    let error = app.receipts().await.remove(0).error.unwrap();
-    assert!(error.message.contains("a name's ending such as .csv"), "{error:?}");
+async fn the_last_name_wins_among_the_files_of_one_second() {
+    for is_reversed in [false, true] {
+        let app = App::start(&format!("{DATASET}{PARTNER}")).await;
+        let mut numbers = Vec::from_iter(1..=12);
+        if is_reversed {
+            numbers.reverse();
+        }
+        // Each pair of neighbours shares a key, so that every place in the order shows.
+        for number in numbers {
+            let body = format!("id,ts,n\na,{number},{number}\na,{},{number}\n", number - 1);
+            app.drop_file(&format!("d/acme/changes-{number}.csv"), body).await;
+        }
+        app.process().await;
+        let items = app.stores.items().await;
+        for number in 1..=12 {
+            assert_eq!(items[&format!("a/{}", number - 1)]["n"], number.to_string());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_past_the_limit_gets_one_failed_receipt_and_stays() {
+    let app = App::start(&format!("{DATASET}{PARTNER}")).await;
+    app.drop_file("d/acme/all.csv", "id,ts\na,1\n").await;
+    let listing = format!(
+        "<ListBucketResult><IsTruncated>false</IsTruncated><Contents><Key>inbox/d/acme/all.csv</Key>\
+         <LastModified>{:.0}</LastModified><ETag>\"1\"</ETag><Size>{}</Size></Contents></ListBucketResult>",
+        app.clock.now(),
+        (1 << 30) + 1
+    );
+    app.faults.set(move |call| match call.json.to_string().contains("prefix=inbox%2Fd%2F") {
+        true => Fault::Reply(200, listing.clone()),
+        false => Fault::None,
+    });
+    for failed in [1, 0] {
+        assert_eq!(app.process().await.datasets["d"].failed_requests, failed);
+    }
+    let [receipt] = app.receipts().await.try_into().unwrap();
+    assert_eq!(
+        (receipt.error.unwrap().code.as_str(), receipt.source.as_deref()),
+        ("body_too_large", Some("all.csv"))
+    );
+    assert_eq!(app.stores.keys("inbox/").await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn misplaced_files_count_as_backlog_and_temporary_ones_do_not() {
+    for (path, is_backlog) in [
+        ("d/a.csv", true),
+        ("d/nobody/a.csv", true),
+        ("x/acme/a.csv", true),
+        ("a.csv", true),
+        ("d/acme/_SUCCESS", false),
+        ("d/acme/a.csv.part", false),
+    ] {
+        let app = App::start(&format!("{DATASET}{PARTNER}")).await;
+        app.drop_file(path, "id,ts\na,1\n").await;
+        wait(3600).await;
+        let report = app.process().await;
+        let ages = report.datasets.values().map(|dataset| dataset.oldest_pending_seconds);
+        assert_eq!(ages.max() >= Some(3600), is_backlog, "{path}: {report:?}");
+    }
 }

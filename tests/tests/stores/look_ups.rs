@@ -11,6 +11,7 @@ fn many(datasets: usize, senders: usize) -> String {
     let names: Vec<_> = (0..datasets).map(|number| format!("d{number}")).collect();
     let dataset = |name: &String| {
         DATASET.replace(".d]", &format!(".{name}]")).replace("{id}", &format!("{name}#{{id}}"))
+            + "shared_keys = true\n"
     };
     let sender = |number| {
         let hash = token_hash(&format!("s{number}"));

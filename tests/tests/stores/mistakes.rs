@@ -99,7 +99,7 @@ fn a_wrong_sender_is_found() {
         (sender("default", &token, "d"), "default", "choose another name"),
         (sender("a", &token, "d") + &sender("b", &token, "d"), "token_sha256", "another sender"),
     ] {
-        assert_mistake(&format!("{DATASET}{senders}"), at, remedy);
+        assert_mistake(&format!("{DATASET}shared_keys = true\n{senders}"), at, remedy);
     }
 }
 
@@ -242,7 +242,7 @@ fn a_signature_that_cannot_work_or_protects_nothing_is_found() {
     let unkeyed = format!("{DATASET}[senders.a]\n{token}\ndatasets = ['d']\nsignature = 'github'");
     assert_mistake(&unkeyed, "signature", "add `webhook_secrets`");
 
-    let sharing = |line| format!("{DATASET}{}{}", sender("a", line), sender("b", ""));
+    let sharing =
+        |line| format!("{DATASET}shared_keys = true\n{}{}", sender("a", line), sender("b", ""));
     assert_mistake(&sharing("signature = 'github'"), "[senders.b]", "each could send as the other");
-    Settings::parse("released.toml", &sharing("")).unwrap();
 }

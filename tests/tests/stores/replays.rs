@@ -70,7 +70,8 @@ async fn one_replay_is_enough_after_a_version_is_corrected() {
         }
         assert_eq!(app.prices().await, "a=2 c=2");
         app.change_settings(&right);
-        app.operator.replay(&everything()).await;
+        // The wrong version has let a delete remove `b`, which looks like the owner's doing.
+        app.operator.replay(&recreating()).await;
         // The higher first, as a run that shares its backlog may take them.
         let first = app.receipts().await[2].request_id.to_string();
         app.processor.process(&only(&first)).await.unwrap();

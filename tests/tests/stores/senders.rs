@@ -9,6 +9,7 @@ use crate::support::*;
 async fn start() -> App {
     let dataset = |name| {
         DATASET.replace(".d]", &format!(".{name}]")).replace("{id}", &format!("{name}#{{id}}"))
+            + "shared_keys = true\n"
     };
     let [ann, spare, other] = ["ann", "spare", "other"].map(token_hash);
     let senders = format!(

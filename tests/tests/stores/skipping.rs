@@ -18,16 +18,16 @@ async fn a_row_is_skipped_before_any_other_check_and_nothing_of_it_is_kept() {
     let body = r#"[{"kind":"sale","id":"a","ts":1}, {"kind":"ping","n":"x"}, {"zen":1}, null, {"kind":{}},
         {"kind":"refund","id":"a","ts":1,"n":0}, {"kind":"sale"}, 7]"#;
     let tried = app.post("d/validate", &[], body).await.json;
-    assert_eq!((&tried["skipped"], &tried["rejected"]), (&5.into(), &2.into()));
+    assert_eq!((&tried["skipped"], &tried["rejected"]), (&3.into(), &4.into()));
 
     let id = run(&app, &[], body).await;
-    assert_eq!(app.summary(&id).await, "completed_with_errors: 1 written, 5 skipped, 2 rejected");
+    assert_eq!(app.summary(&id).await, "completed_with_errors: 1 written, 3 skipped, 4 rejected");
     let skipped: Vec<_> =
         app.rows(&id, "skipped").await.iter().map(|row| row["row"].clone()).collect();
-    assert_eq!(skipped, [1, 2, 3, 4, 5]);
+    assert_eq!(skipped, [1, 3, 5]);
     assert_eq!(
         (item_keys(&app).await, app.stores.lines("rejected/").await.len()),
-        (vec!["a/1".into()], 2)
+        (vec!["a/1".into()], 4)
     );
 }
 
@@ -40,7 +40,8 @@ async fn only_a_dataset_that_skips_counts_skipped_rows_or_takes_a_lone_null() {
 
     app.change_settings(&dataset("skip_when = { field = 'test', in = [true] }", ""));
     assert_eq!(app.ingest(ONE).await["rows"]["skipped"], 0);
-    assert_refused(&app.post("d/requests", &[], "7").await, 422, "not_records", "object");
+    let json = [("content-type", "application/json")];
+    assert_refused(&app.post("d/requests", &json, "7").await, 422, "not_records", "object");
     let (early, late) = (run(&app, &[], "null").await, app.send("null").await);
     assert_eq!(app.summary(&early).await, "completed: 1 skipped");
 
@@ -83,7 +84,7 @@ async fn a_skipped_row_of_a_snapshot_keeps_its_item_and_needs_no_key_if_it_says_
         wait(1).await;
         let id = app.post("d/requests?param.rev=3&snapshot=true", &[], body).await.accepted();
         app.process().await;
-        assert_eq!(app.receipt(&id).await["warnings"][0]["code"], "snapshot_incomplete", "{body}");
+        assert_eq!(app.outcome(&id).await, "failed; too_many_deletes", "{body}");
         assert_eq!(app.prices().await, "a=2 b=1");
     }
 }

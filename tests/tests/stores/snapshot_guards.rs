@@ -109,7 +109,7 @@ async fn a_rejected_or_retrying_row_keeps_its_item() {
 async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_snapshot(1, "a=1 b=1").await;
-    let (route, cut) = ("?param.rev=5&snapshot=true", "price,sku\n5,a\n5");
+    let (route, cut) = ("?param.rev=5&snapshot=true", "price,sku\n5\n5,a\n");
     let checked = app.post(&format!("d/validate{route}"), CSV, cut).await.json;
     let id = app.post(&format!("d/requests{route}"), CSV, cut).await.accepted();
     app.process().await;
@@ -121,7 +121,7 @@ async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
     );
     let warnings = app.receipt(&id).await["warnings"].clone();
     let warning = warnings.as_array().unwrap().last().unwrap();
-    assert_eq!((&warning["code"], &warning["row"]), (&json!("snapshot_incomplete"), &json!(1)));
+    assert_eq!((&warning["code"], &warning["row"]), (&json!("snapshot_incomplete"), &json!(0)));
     assert_eq!(checked["warnings"], warnings);
     assert_eq!(app.apply_rows(3, "c=3").await, "completed: 1 written", "it has set no floor");
 
@@ -129,7 +129,7 @@ async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
     app.process().await;
     assert_eq!(
         app.outcome(&without_version).await,
-        "completed: no rows; 0 removed; snapshot_incomplete"
+        "completed_with_errors: no rows; 0 removed; snapshot_incomplete"
     );
     assert_eq!(app.prices().await, "a=5 b=1 c=3");
 }
@@ -137,7 +137,7 @@ async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
 #[tokio::test(start_paused = true)]
 async fn whether_it_is_a_snapshot_and_of_what_is_fixed_on_arrival() {
     let settings = |snapshot: &str| catalogue("replace", snapshot);
-    let mut app = App::start(&settings("")).await;
+    let mut app = App::start(&settings("ignore_warnings = ['snapshot_ignored']")).await;
     app.apply_rows(1, "a=1").await;
     app.post("d/requests?param.rev=1&snapshot=banana", &[], "[]").await.accepted();
     let before_the_setting = app.send_snapshot(2, "b=2").await;
@@ -146,11 +146,14 @@ async fn whether_it_is_a_snapshot_and_of_what_is_fixed_on_arrival() {
     app.change_settings(&settings(&SNAPSHOTS.replace("partition", "dataset")));
     app.process().await;
 
-    assert_eq!(app.outcome(&before_the_setting).await, "completed: 1 written; snapshot_ignored");
-    assert_eq!(
-        app.outcome(&of_a_partition).await,
-        "completed: 1 written; 0 removed; snapshot_ignored"
-    );
+    assert_eq!(app.outcome(&before_the_setting).await, "completed: 1 written");
+    assert_eq!(app.outcome(&of_a_partition).await, "failed; snapshot_ignored");
+    let mut run = only(&of_a_partition);
+    run.allowed.push("snapshot_ignored".parse().unwrap());
+    app.operator.redrive(&run).await;
+    app.process().await;
+    let outcome = app.outcome(&of_a_partition).await;
+    assert_eq!(outcome, "completed: 1 written; 0 removed; snapshot_ignored");
     assert_eq!(app.prices().await, "a=1 b=2 c=3");
 }
 
@@ -162,7 +165,7 @@ async fn only_those_who_may_can_ask_for_a_snapshot() {
     );
     let settings = |always| {
         format!(
-            "{DATASET}snapshot = {{ scope = 'dataset', always = {always}, senders = ['default', 'hook'] }}\n{senders}"
+            "{DATASET}shared_keys = true\nsnapshot = {{ scope = 'dataset', always = {always}, senders = ['default', 'hook'], max_deleted = '100%' }}\n{senders}"
         )
     };
     let mut app = App::with_variables(&settings(false), &[("SECRET", "whsec_c2VjcmV0")]).await;

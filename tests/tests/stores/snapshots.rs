@@ -4,7 +4,7 @@ use aws_sdk_dynamodb::types::AttributeValue::{N, S};
 use forebay_core::Draft;
 use forebay_tests::{
     App, DATASET,
-    mirror::{DELETES, SNAPSHOTS, WRITE_MODES, catalogue, many, products},
+    mirror::{DELETES, SNAPSHOTS, UNGUARDED_SNAPSHOTS, WRITE_MODES, catalogue, many, products},
 };
 use serde_json::json;
 
@@ -50,7 +50,9 @@ async fn older_rows_and_snapshots_lose_to_the_floor_and_newer_rows_stay() {
 async fn a_scope_is_only_the_datasets_own_items_in_its_partition_or_table() {
     for (scope, left) in [("partition", "b=2 south/a=1"), ("dataset", "b=2")] {
         for write in WRITE_MODES {
-            let app = App::start(&catalogue(write, &SNAPSHOTS.replace("partition", scope))).await;
+            let app =
+                App::start(&catalogue(write, &UNGUARDED_SNAPSHOTS.replace("partition", scope)))
+                    .await;
             app.put_foreign("north", "theirs").await;
             app.post("d/requests?param.rev=1&param.shop=south", &[], products("a=1"))
                 .await
@@ -147,7 +149,7 @@ async fn deletes_and_snapshots_rank_against_each_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_replay_lowers_the_floor_and_the_tags_that_a_wrong_version_left() {
-    let right = catalogue("replace", SNAPSHOTS);
+    let right = catalogue("replace", UNGUARDED_SNAPSHOTS);
     let mut app =
         App::start(&right.replace("param = 'rev'", "param = 'other', default = 500")).await;
     app.apply_snapshot(5, "a=1 b=1").await;
@@ -166,7 +168,7 @@ async fn a_replay_lowers_the_floor_and_the_tags_that_a_wrong_version_left() {
 #[tokio::test(start_paused = true)]
 async fn a_replay_lowers_a_wrong_tag_that_a_later_snapshot_left_unchanged() {
     for write in WRITE_MODES {
-        let right = catalogue(write, SNAPSHOTS);
+        let right = catalogue(write, UNGUARDED_SNAPSHOTS);
         let mut app =
             App::start(&right.replace("param = 'rev'", "param = 'other', default = 500")).await;
         app.apply_snapshot(5, "a=1 b=1 c=1").await;

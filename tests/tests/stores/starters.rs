@@ -1,23 +1,41 @@
 //! Settings that are fitted to a sample, and then have to load it.
 
-use forebay_core::{Starter, TablePlace};
+use forebay_core::{Answers, Settings, Starter};
 use forebay_tests::{App, gzip, repository, workbooks::*};
 use serde_json::json;
 
 use crate::support::*;
 
 fn fit(content_type: &str, body: impl Into<bytes::Bytes>) -> Starter {
-    Starter::fitted_to(&"d".parse().unwrap(), content_type, &TablePlace::default(), body.into())
-        .unwrap()
+    answering(&[], content_type, body)
 }
 
-/// Uncomments each line that has one of these texts.
+/// Each answer is given under its topic, as on a terminal.
+fn answering(
+    answers: &[(&str, &str)],
+    content_type: &str,
+    body: impl Into<bytes::Bytes>,
+) -> Starter {
+    let mut given = Answers::default();
+    given.by_topic.extend(answers.iter().map(|&(topic, answer)| (topic.into(), answer.into())));
+    Starter::fitted_to(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
+}
+
+fn topics(starter: &Starter) -> Vec<&str> {
+    starter.questions.iter().map(|question| question.topic.as_str()).collect()
+}
+
+fn asked(starter: &Starter) -> String {
+    starter.questions.iter().map(|question| question.text.as_str()).collect()
+}
+
+/// Answers in the file: deletes the questions, and uncomments each line that has one of these texts.
 fn answered(starter: &Starter, answers: &[&str]) -> String {
     let answer = |line: &str| match answers.iter().any(|answer| line.ends_with(answer)) {
         true => format!("{}\n", line.trim_start_matches("# ")),
         false => format!("{line}\n"),
     };
-    starter.settings.lines().map(answer).collect()
+    starter.settings.lines().filter(|line| !line.contains("question.")).map(answer).collect()
 }
 
 async fn load(settings: &str, content_type: &str, body: impl Into<bytes::Bytes>) -> (App, String) {
@@ -33,7 +51,7 @@ async fn each_type_fits_every_value_and_codes_stay_text() {
         7,bolt,1.5,01067,NA,yes,31/03/2026,2026-03-01T10:00:00Z,NA,\n\
         8,bolt,2,10115,3,No,01/04/2026,2026-03-01T10:00:00+09:00,DE,\n";
     let starter = fit("text/csv", body);
-    assert_eq!(starter.questions, [""; 0]);
+    assert_eq!(topics(&starter), [""; 0]);
     let (app, summary) = load(&starter.settings, "text/csv", body).await;
     assert_eq!(summary, "completed: 2 written");
     let expected = json!({"pk": "D#7", "sk": "ITEM", "sku": "7", "name": "bolt", "price": {"N": "1.5"}, "plz": "01067",
@@ -42,18 +60,18 @@ async fn each_type_fits_every_value_and_codes_stay_text() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_the_sample_cannot_tell_is_asked_and_rejects_its_rows_until_it_is_answered() {
+async fn what_the_sample_cannot_tell_is_asked_and_blocks_the_dataset_until_it_is_answered() {
     let body = "id;Sold at;amount\na;01/02/2026 10:00;1,234\nb;03/04/2026 11:00;5\n";
     let starter = fit("text/csv", body);
-    let topics = ["decimal comma", "the day or the month", "time zone"];
-    assert!(
-        starter.questions.len() == 3
-            && starter.questions.iter().zip(topics).all(|(it, topic)| it.contains(topic)),
-        "{starter:#?}"
-    );
     assert_eq!(
-        load(&starter.settings, "text/csv", body).await.1,
-        "completed_with_errors: 2 rejected"
+        topics(&starter),
+        ["decimal_separator", "\"Sold at\".parse", "\"Sold at\".timezone"]
+    );
+    let error = Settings::parse("my.toml", &starter.settings).unwrap_err().to_string();
+    let line = starter.settings.lines().position(|line| line.starts_with("question.")).unwrap() + 1;
+    assert!(
+        error.starts_with(&format!("my.toml:{line}: ")) && error.contains("decimal comma"),
+        "{error}"
     );
 
     let settings =
@@ -102,33 +120,29 @@ async fn the_key_is_unique_in_the_sample_and_any_names_and_values_load() {
     ];
     for (content_type, body, keys) in cases {
         let starter = fit(content_type, body.clone());
-        let (app, summary) = load(&starter.settings, content_type, body).await;
-        assert!(
-            summary.starts_with("completed:") && starter.questions.is_empty(),
-            "{summary}\n{}",
-            starter.settings
-        );
+        let (app, summary) = load(&answered(&starter, &[]), content_type, body).await;
+        assert!(summary.starts_with("completed:"), "{summary}\n{}", starter.settings);
         assert_eq!(item_keys(&app).await, keys, "{}", starter.settings);
     }
 }
 
 #[test]
 fn a_doubtful_key_or_table_is_asked_about_and_a_sample_without_rows_refused() {
-    let asked = |body: &str| fit("text/csv", body.to_owned()).questions.concat();
+    let asked = |body: &str| asked(&fit("text/csv", body.to_owned()));
     assert!(
         asked("at,v\n2026-03-01,1.5\n2026-03-01,2.5\n2026-03-02,1.5\n")
             .contains("repeats \"at\" a correction? 1 rows")
     );
     assert!(asked("a,b\n1,\n,2\n").contains("Which field names a row?"));
-    assert!(asked("id,n\na,1\nb,2\nTotal,3\n").contains("possible_footer"));
+    assert!(asked("id,n\na,1\nb,2\nTotal,3\n").contains("totals or notes"));
     assert!(asked("id;n\na;1.200\nb;30\n").contains("decimal point"));
     assert_eq!(asked("id,ip,n\na,192.168.100.200,1.5\nb,10.100.100.101,1.200\n"), "");
     assert!(fit("text/csv", "Order No.,Customer\n1,a\n2,b\n").settings.contains("D#{Order No.}"));
     let error = Starter::fitted_to(
         &"d".parse().unwrap(),
         "application/json",
-        &TablePlace::default(),
-        "[]".into(),
+        &Answers::default(),
+        &"[]".into(),
     )
     .unwrap_err();
     assert!(error.to_string().contains("no rows to learn from"));
@@ -137,23 +151,93 @@ fn a_doubtful_key_or_table_is_asked_about_and_a_sample_without_rows_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_table_that_may_be_elsewhere_is_asked_about_and_can_be_pointed_to() {
     let titled = "Supplier:,Acme\nExported:,today\nsku,qty,price\na,1,2\nb,1,2\n";
-    assert!(fit("text/csv", titled).questions.concat().contains("`--header-line`"));
-    let mut place = TablePlace::default();
+    assert!(asked(&fit("text/csv", titled)).contains("`--header-line`"));
+    let mut place = Answers::default();
     place.header_line = 3.try_into().ok();
     let starter =
-        Starter::fitted_to(&"d".parse().unwrap(), "text/csv", &place, titled.into()).unwrap();
+        Starter::fitted_to(&"d".parse().unwrap(), "text/csv", &place, &titled.into()).unwrap();
     assert_eq!(load(&starter.settings, "text/csv", titled).await.1, "completed: 2 written");
 
     let mut book = rust_xlsxwriter::Workbook::new();
     let broken = rust_xlsxwriter::Formula::new("=1/0").set_result("#DIV/0!");
     fill(book.add_worksheet(), "sku,qty\na,1\nb").unwrap().write(2, 1, broken).unwrap();
-    book.add_worksheet().set_name("Products").unwrap();
+    fill(book.add_worksheet().set_name("Products").unwrap(), "sku,name\nc,bolt").unwrap();
     let Starter { settings, questions, .. } = fit(XLSX, book.save_to_buffer().unwrap());
     assert!(
-        questions[0].contains("also has \"Products\"")
-            && questions[1].contains("1 cells with an error")
+        questions[0].text.contains("\"Products\"")
+            && questions[1].text.contains("1 cells with an error")
     );
     assert!(settings.contains("qty = { type = \"number\" }"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sample_of_one_device_keeps_the_device_in_the_key() {
+    let sample = "deviceId,time,score\nd1,2026-03-01T10:00:00Z,1\nd1,2026-03-01T10:01:00Z,2\n";
+    let later = "deviceId,time,score\nd1,2026-03-01T10:00:00Z,1\nd2,2026-03-01T10:00:00Z,2\n";
+    let (app, _) = load(&answered(&fit("text/csv", sample), &[]), "text/csv", later).await;
+    assert_eq!(item_keys(&app).await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_with_a_list_in_it_is_not_taken_for_a_wrapper() {
+    let (json, order) =
+        ("application/json", r#"{"id":5001,"total":"9.50","line_items":[{"id":1}]}"#);
+    assert_eq!(topics(&fit(json, order)), ["records"]);
+    let (app, _) = load(&answering(&[("records", "")], json, order).settings, json, order).await;
+    assert_eq!(item_keys(&app).await, ["D#5001/ITEM"]);
+
+    for page in [
+        r#"{"orders":[{"id":1},{"id":2}]}"#,
+        r#"{"count":2,"next":null,"results":[{"id":1},{"id":2}]}"#,
+    ] {
+        assert_eq!(load(&fit(json, page).settings, json, page).await.1, "completed: 2 written");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn later_files_lose_nothing_to_the_samples_types() {
+    for (sample, later, expected) in [
+        (
+            "Article No,PLZ\n7,80331\n",
+            "Article No,PLZ\n007,01067\n7,80331\n",
+            json!({"Article No": "007", "PLZ": "01067"}),
+        ),
+        (
+            "id,stock,country\na,NA,DE\nb,3,FR\n",
+            "id,stock,country\na,NA,NA\n",
+            json!({"id": "a", "country": "NA"}),
+        ),
+        ("id,n\n101 ,1\n102,1\n", "id,n\n101 ,1\n", json!({"id": "101", "n": 1})),
+    ] {
+        let settings = answered(&fit("text/csv", sample), &[]);
+        assert_eq!(
+            crate::files::load(&settings, CSV, later).await.assert_passes().items[0],
+            expected
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_century_of_a_short_year_is_asked_for() {
+    let body = "id,born\na,25/12/65\n";
+    assert_eq!(topics(&fit("text/csv", body)), ["born.first_year"]);
+    let settings = answering(&[("born.first_year", "1930")], "text/csv", body).settings;
+    assert_eq!(
+        load(&settings, "text/csv", body).await.0.stores.items().await["D#a/ITEM"]["born"],
+        "1965-12-25"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_first_row_that_looks_like_a_record_is_asked_about() {
+    let body = "A1,Pen,9.5\nA2,Ink,3\n";
+    assert!(topics(&fit("text/csv", body)).contains(&"columns"));
+    let named = answering(&[("columns", "sku,name,price")], "text/csv", body);
+    assert_eq!(load(&named.settings, "text/csv", body).await.1, "completed: 2 written");
+
+    for header in ["sku,2025,2026\nA1,5,6\n", "sku,address1,pm25\nA1,Main St,6\n"] {
+        assert!(!topics(&fit("text/csv", header)).contains(&"columns"), "{header}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

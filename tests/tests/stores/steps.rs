@@ -41,8 +41,8 @@ async fn integers_and_the_further_epochs_are_read_exactly() {
         ),
         (
             "type = 'timestamp', parse = 'epoch_micros'",
-            &["1772359200000001", "-1"],
-            json!(["2026-03-01T10:00:00.000001Z", "1969-12-31T23:59:59.999999Z"]),
+            &["1772359200000001", "-1000001"],
+            json!(["2026-03-01T10:00:00.000001Z", "1969-12-31T23:59:58.999999Z"]),
         ),
         (
             "type = 'timestamp', parse = 'epoch_nanos'",
@@ -260,7 +260,7 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
         &head.unwrap().metadata.unwrap()["forebay"],
     );
     let manifest: Value = serde_json::from_slice(&manifest.unwrap()).unwrap();
-    assert_eq!((&manifest["v"], &manifest["headers"]), (&line["v"], &line["headers"]));
+    assert_eq!(manifest["headers"], line["headers"]);
 
     app.faults.clear();
     app.change_settings(&settings("string"));

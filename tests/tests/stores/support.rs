@@ -36,6 +36,13 @@ pub fn everything() -> forebay_core::Run {
     forebay_core::Run::within(std::time::Duration::from_secs(180))
 }
 
+/// For a replay that may bring back items.
+pub fn recreating() -> forebay_core::Run {
+    let mut run = everything();
+    run.recreate = true;
+    run
+}
+
 pub fn only(request: &str) -> forebay_core::Run {
     let mut run = everything();
     run.selection.request = Some(request.parse().unwrap());

@@ -113,7 +113,7 @@ async fn no_kill_keeps_cancel_reset_and_one_replay_from_mending_a_scope() {
             let pending = app.send_rows(9001, "c=9").await;
 
             kill_at(&app, target, &kill);
-            let (operator, run, mut kills) = (&app.operator, everything(), 0);
+            let (operator, run, mut kills) = (&app.operator, recreating(), 0);
             for step in 0..4 {
                 let take_step = async || match step {
                     0 | 1 => cancel(&app, [&done, &pending][step]).await,

@@ -25,7 +25,10 @@ async fn start() -> App {
     let page = std::fs::read_to_string(repository("docs/webhooks.md")).unwrap();
     let described = page.split("```toml\n").find(|block| block.contains("[senders.zendesk]"));
     let described = described.unwrap().split_once("```").unwrap().0;
-    let mut settings = format!("{DATASET}{}", &described[described.find("[senders.").unwrap()..]);
+    let mut settings = format!(
+        "{DATASET}shared_keys = true\n{}",
+        &described[described.find("[senders.").unwrap()..]
+    );
     settings = settings.replace("\"answers\"", "'d'");
     for name in VENDORS[..5].iter().map(|vendor| vendor.name()) {
         let variable = name.to_uppercase();

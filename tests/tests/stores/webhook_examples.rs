@@ -138,19 +138,29 @@ async fn shopifys_deleted_product_stays_deleted() {
     example.assert_leaves(&events, 1, table).await;
 }
 
+const GITHUB: Example = Example { name: "github", dataset: "issues", vendor: Vendor::GitHub };
+
+fn issue_event(
+    name: &str,
+    action: &str,
+    number: u32,
+    second: u32,
+    state: &str,
+) -> (Headers, Value) {
+    let issue = json!({"number": number, "title": format!("As of {second}"), "state": state, "body": null,
+        "user": {"login": "octocat"}, "updated_at": format!("2026-03-01T10:00:0{second}Z")});
+    let body =
+        json!({"action": action, "issue": issue, "repository": {"id": 12, "full_name": "o/r"}});
+    (vec![("x-github-event", name.into())], body)
+}
+
 #[tokio::test(start_paused = true)]
 async fn githubs_ping_is_skipped_and_its_issues_are_followed() {
-    let event = |name: &str, action: &str, number: u32, second: u32, state: &str| {
-        let issue = json!({"number": number, "title": format!("As of {second}"), "state": state, "body": null,
-            "user": {"login": "octocat"}, "updated_at": format!("2026-03-01T10:00:0{second}Z")});
-        let body =
-            json!({"action": action, "issue": issue, "repository": {"id": 12, "full_name": "o/r"}});
-        (vec![("x-github-event", name.into())], body)
-    };
+    let event = issue_event;
     let events = [
         (vec![("x-github-event", "ping".into())], json!({"zen": "…", "hook_id": 1, "hook": {}})),
         event("issues", "opened", 1, 0, "open"),
-        event("issues", "edited", 1, 5, "open"),
+        event("issues", "edited", 1, 0, "open"),
         event("issues", "closed", 1, 5, "closed"),
         event("issue_comment", "deleted", 1, 9, "closed"),
         event("issues", "opened", 2, 1, "open"),
@@ -160,53 +170,76 @@ async fn githubs_ping_is_skipped_and_its_issues_are_followed() {
         "pk": "REPO#12", "sk": "ISSUE#1", "repositoryId": 12, "repository": "o/r", "number": 1,
         "title": "As of 5", "state": "closed", "author": "octocat", "updatedAt": "2026-03-01T10:00:05.000Z",
     }});
-    let example = Example { name: "github", dataset: "issues", vendor: Vendor::GitHub };
-    example.assert_leaves(&events, 2, table).await;
+    GITHUB.assert_leaves(&events, 2, table).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn arrival_decides_between_closing_and_reopening_in_one_second() {
+    let (close, reopen) = (("closed", "closed"), ("reopened", "open"));
+    for changes in [[close, reopen], [reopen, close]] {
+        let app = GITHUB.start().await;
+        for (id, (action, state)) in changes.into_iter().enumerate() {
+            GITHUB.send(&app, id, &issue_event("issues", action, 1, 5, state), 0).await;
+            wait(1).await;
+        }
+        app.process().await;
+        assert_eq!(app.stores.items().await["REPO#12/ISSUE#1"]["state"], changes[1].1);
+    }
 }
 
 const DEBEZIUM: Example =
     Example { name: "debezium", dataset: "customers", vendor: Vendor::Standard };
 
-fn change(table: &str, op: &str, lsn: u32, before: Value, after: Value) -> (Headers, Value) {
+/// `micros` says when Debezium emitted the event, and `lsn` where the log has it.
+fn change(
+    table: &str,
+    op: &str,
+    (micros, lsn): (i64, Option<u32>),
+    before: Value,
+    after: Value,
+) -> (Headers, Value) {
     let source = json!({"connector": "postgresql", "schema": "public", "table": table, "lsn": lsn});
-    (
-        Headers::new(),
-        json!({"before": before, "after": after, "source": source, "op": op, "ts_ms": 1}),
-    )
+    let event = json!({"before": before, "after": after, "source": source, "op": op,
+        "ts_ms": TEN * 1000, "ts_us": TEN * 1_000_000 + micros});
+    (Headers::new(), event)
 }
 
 #[tokio::test(start_paused = true)]
-async fn debeziums_changes_deletes_and_tombstones_leave_the_sources_rows() {
+async fn debeziums_snapshots_changes_and_heartbeats_leave_the_sources_rows() {
     let row = |id: u32, name: &str| {
         json!({"id": id, "name": name, "balance": "12.00", "active": true, "born": -1,
             "seen": TEN * 1_000_000 + 7, "notes": null})
     };
     let events = [
-        change("customers", "r", 90, Value::Null, row(1, "Ann")),
-        change("customers", "u", 90, row(1, "Ann"), row(1, "Anne")),
-        change("customers", "c", 100, Value::Null, row(2, "Bo")),
-        change("customers", "d", 110, json!({"id": 2}), Value::Null),
+        change("customers", "r", (1, Some(90)), Value::Null, row(1, "Ann")),
+        // Its transaction was open during the first snapshot, so its position is the lower one.
+        change("customers", "u", (2, Some(80)), row(1, "Ann"), row(1, "Anne")),
+        change("customers", "c", (3, Some(100)), Value::Null, row(2, "Bo")),
+        change("customers", "d", (4, Some(110)), json!({"id": 2}), Value::Null),
         (Headers::new(), Value::Null),
-        change("customers", "c", 110, Value::Null, row(3, "Bo")),
-        change("orders", "d", 120, json!({"id": 1}), Value::Null),
+        change("customers", "c", (5, Some(110)), Value::Null, row(3, "Bo")),
+        (Headers::new(), json!({"ts_ms": TEN * 1000})),
+        change("orders", "d", (6, Some(120)), json!({"id": 1}), Value::Null),
+        // An incremental snapshot has no position.
+        change("customers", "r", (7, None), Value::Null, row(3, "Bob")),
     ];
     let item = |id: u32, name| {
         json!({"pk": format!("CUSTOMER#{id}"), "sk": "ITEM", "id": id, "name": name, "balance": 12,
             "active": true, "born": "1969-12-31", "seen": "2026-03-01T10:00:00.000007Z"})
     };
-    let table = json!({"CUSTOMER#1/ITEM": item(1, "Anne"), "CUSTOMER#3/ITEM": item(3, "Bo")});
-    DEBEZIUM.assert_leaves(&events, 2, table).await;
+    let table = json!({"CUSTOMER#1/ITEM": item(1, "Anne"), "CUSTOMER#3/ITEM": item(3, "Bob")});
+    DEBEZIUM.assert_leaves(&events, 3, table).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_a_wrongly_set_up_debezium_sends_is_rejected_and_not_skipped() {
     let app = DEBEZIUM.start().await;
-    let update = |after| change("customers", "u", 1, Value::Null, after);
+    let update = |after| change("customers", "u", (1, Some(1)), Value::Null, after);
     let events = [
         update(json!({"id": 1, "notes": "__debezium_unavailable_value"})),
         update(json!({"id": 1, "balance": "BOI="})),
         (Headers::new(), json!({"schema": {}, "payload": update(json!({"id": 1})).1})),
-        change("customers", "t", 1, Value::Null, Value::Null),
+        change("customers", "t", (1, Some(1)), Value::Null, Value::Null),
     ];
     for (id, event) in events.iter().enumerate() {
         DEBEZIUM.send(&app, id, event, 0).await;

@@ -164,9 +164,10 @@ async fn the_sheet_is_the_first_visible_one_or_the_one_that_was_named_on_arrival
             .set_active(name == "Stock");
     }
     let body = book.save_to_buffer().unwrap();
-    let mut app = App::start(DATASET).await;
+    let lenient = format!("{DATASET}ignore_warnings = ['several_sheets']\n");
+    let mut app = App::start(&lenient).await;
     app.post("d/requests", WORKBOOK, body.clone()).await.accepted();
-    app.change_settings(&format!("{DATASET}sheet = 'stock'"));
+    app.change_settings(&format!("{lenient}sheet = 'stock'"));
     app.process().await;
     assert_eq!(item_keys(&app).await, ["Prices/1"]);
     run(&app, WORKBOOK, body.clone()).await;
@@ -197,13 +198,11 @@ async fn a_stated_header_line_and_footer_hold_for_a_workbook() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_that_a_number_cell_has_rounded_is_pointed_out() {
+async fn a_key_that_a_number_cell_has_rounded_is_rejected() {
     let app = App::start(DATASET).await;
     let body =
         workbook(|sheet| fill(sheet, "id,ts\n,1")?.write(1, 0, 12_345_678_901_234_567_890.0));
-    let receipt = app.receipt(&run(&app, WORKBOOK, body).await).await;
-    assert_eq!(receipt["warnings"][0]["code"], "suspicious_key");
-    assert_eq!(item_keys(&app).await, ["12345678901234600000/1"]);
+    assert_eq!(rejections(&app, &run(&app, WORKBOOK, body).await).await, ["0 suspicious_key id"]);
 }
 
 #[tokio::test(start_paused = true)]

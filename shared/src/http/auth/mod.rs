@@ -54,6 +54,9 @@ impl Api {
             return Ok(Caller { sender: SenderName::anonymous(), proof: Proof::Token });
         }
         let by_token = |token: &str| {
+            if !self.takes_published_tokens {
+                tokens::refuse_published(token)?;
+            }
             Ok(Caller { sender: tokens::owner(token, &self.deployment)?, proof: Proof::Token })
         };
         if let Some(token) = tokens::bearer(attempt.headers) {
@@ -83,17 +86,25 @@ impl Api {
         attempt: &Attempt<'_>,
         senders: impl Iterator<Item = &Sender>,
     ) -> Option<Result<Caller, Refusal>> {
-        let mut refusals = Vec::new();
+        let (mut caller, mut refusals) = (None::<Caller>, Vec::new());
         for sender in senders {
-            match self.verify(attempt, sender).await {
-                Ok(proof) => return Some(Ok(Caller { sender: sender.name.clone(), proof })),
-                Err(refusal) => refusals.push(refusal),
+            match (self.verify(attempt, sender).await, &caller) {
+                (Ok(_), Some(first)) => {
+                    let (first, second) = (first.sender.as_str(), sender.name.as_str());
+                    tracing::warn!(first, second, "two senders have one secret; give each its own");
+                    return Some(Err(RequestCode::InvalidSignature.because(
+                        "the signature fits two senders, so it shows neither; ask the dataset's \
+                         owner for a secret of your own",
+                    )));
+                }
+                (Ok(proof), None) => caller = Some(Caller { sender: sender.name.clone(), proof }),
+                (Err(refusal), _) => refusals.push(refusal),
             }
         }
         // A secret that cannot be read might have matched, and the sender must then try again.
         let first =
             refusals.into_iter().min_by_key(|refusal| refusal.code != RequestCode::Unavailable);
-        first.map(Err)
+        caller.map(Ok).or(first.map(Err))
     }
 
     async fn verify(&self, attempt: &Attempt<'_>, sender: &Sender) -> Result<Proof, Refusal> {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::{
-    config::{TokenHash, parse_hash},
+    config::{TokenHash, is_published, parse_hash},
     deployment::Deployment,
     model::{
         codes::{Refusal, RequestCode},
@@ -36,6 +36,16 @@ pub fn api_key(headers: &HeaderMap) -> Option<&str> {
 fn authorization<'h>(headers: &'h HeaderMap, wanted: &str) -> Option<&'h str> {
     let (scheme, rest) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case(wanted).then(|| rest.trim())
+}
+
+pub fn refuse_published(token: &str) -> Result<(), Refusal> {
+    if !is_published(&Sha256::digest(token.trim()).into()) {
+        return Ok(());
+    }
+    Err(RequestCode::InvalidToken.because(
+        "this token is published in Forebay's examples, so only `forebay dev` takes it; the \
+         dataset's owner can make a new one with `forebay token`",
+    ))
 }
 
 pub fn owner(token: &str, deployment: &Deployment) -> Result<SenderName, Refusal> {

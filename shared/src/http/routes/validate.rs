@@ -4,13 +4,14 @@ use axum::Json;
 
 use crate::{
     accept::Arrival,
+    admission::{Admission, Sending},
     http::{
         Problem,
         call::{Call, invalid},
     },
-    mapping::RequestContext,
+    mapping::{Mapper, RequestContext, inspection::Inspection},
     model::ids::{RequestId, RequestRef},
-    payload::BodySummary,
+    payload::{BodySummary, Manifest, is_gzip},
     query::{Part, PartAnswer, Validation},
 };
 
@@ -20,35 +21,62 @@ use crate::{
 ))]
 pub async fn validate(call: Call) -> Result<Json<Validation>, Problem> {
     let (arrival, posted) = call.posted_records().await?;
-    let (schema, context) = (&call.dataset().schema, context(&call, &arrival, &posted.summary));
-    let mut result = Validation::begin(schema, &arrival.manifest, &posted.summary);
-    posted
-        .visit(&arrival.manifest, |row, record| result.add_row(schema, &context, row, record))
-        .await?;
+    let (schema, manifest) = (&call.dataset().schema, &arrival.manifest);
+    let mut context = context(&call, &arrival, &posted.summary);
+    let mut inspection =
+        Inspection::new(schema, manifest, call.body.len() as u64, is_gzip(&call.body));
+    let inspect = |row, record: &_| inspection.add(Mapper::new(schema, &context), row, record);
+    posted.visit(manifest, inspect).await?;
+    let mut result = begin(&call, (manifest, &posted.summary), inspection, &mut context).await?;
+    if !result.is_stopped() {
+        posted.visit(manifest, |row, record| result.add_row(schema, &context, row, record)).await?;
+    }
     Ok(Json(result))
 }
 
 /// For `forebay send --dry-run`, and no public contract.
 pub async fn validate_part(call: Call) -> Result<Json<PartAnswer>, Problem> {
-    let part = Part::read(&call.body).ok_or_else(|| {
+    let mut part = Part::read(&call.body).ok_or_else(|| {
         invalid("this route is for `forebay send --dry-run` of the same release; upgrade that, or post the body to /validate".into())
     })?;
     let mut arrival = call.arrival(Some(&part.content_type), None)?;
     arrival.manifest.recognise(&part.start);
-    // What holds for the whole body is said once.
-    arrival.manifest.snapshot_ignored &= part.first_row == 0;
-    let (schema, summary) = (&call.dataset().schema, part.summary());
-    let context = context(&call, &arrival, &summary);
-    let mut validation = Validation::begin(schema, &arrival.manifest, &summary);
-    for (row, record) in (part.first_row..u32::MAX).zip(part.records()) {
-        validation.add_row(schema, &context, row, &record);
+    let (schema, manifest) = (&call.dataset().schema, &arrival.manifest);
+    let mut context = context(&call, &arrival, &part.summary);
+    let (mut inspection, mut validation) =
+        (Inspection::of_a_part(schema, manifest), Validation::default());
+    let whole = part.inspection.take();
+    let rows = Vec::from_iter((part.first_row..u32::MAX).zip(part.records()));
+    match whole {
+        None => rows
+            .iter()
+            .for_each(|(row, record)| inspection.add(Mapper::new(schema, &context), *row, record)),
+        Some(whole) => {
+            validation = begin(&call, (manifest, &part.summary), whole, &mut context).await?;
+            if !validation.is_stopped() {
+                rows.iter()
+                    .for_each(|(row, record)| validation.add_row(schema, &context, *row, record));
+            }
+        }
     }
-    Ok(Json(PartAnswer { manifest: arrival.manifest, validation }))
+    Ok(Json(PartAnswer { manifest: arrival.manifest, inspection, validation }))
+}
+
+async fn begin(
+    call: &Call,
+    body: (&Manifest, &BodySummary),
+    inspection: Inspection,
+    context: &mut RequestContext,
+) -> Result<Validation, Problem> {
+    let admission = Admission::new(call.api.deployment.stores.state(), call.dataset());
+    let conclusion =
+        admission.conclude(&context.request, body, inspection, Sending::DryRun).await?;
+    Ok(Validation::begin(&call.dataset().schema, body, conclusion, context))
 }
 
 fn context(call: &Call, arrival: &Arrival<'_>, summary: &BodySummary) -> RequestContext {
     let id = RequestId::new(&call.api.deployment.clock);
     let request =
         RequestRef { dataset: arrival.dataset.clone(), sender: arrival.sender.clone(), id };
-    RequestContext::new(request, arrival.manifest.clone(), summary.envelope.clone())
+    RequestContext::new(request, &arrival.manifest, summary)
 }

@@ -57,7 +57,7 @@ fn only_rows_that_are_still_waiting_are_recorded_counted_and_kept() {
 
 #[test]
 fn a_warning_is_counted_by_the_change_that_decides_its_row_or_makes_the_chunk() {
-    let warning = |code: WarningCode, row: u32| code.because(row.to_string()).at(row);
+    let warning = |code: WarningCode, row: u32| code.because(row.to_string()).at(row, None);
     let (context, mut decisions) = (&context(), decisions(0, "www"));
     decisions
         .iter_mut()
@@ -97,11 +97,9 @@ fn rows_of_two_copies_never_mix() {
 
 #[test]
 fn a_large_payload_is_begun_once() {
-    let envelope = json("{}");
-    let begin =
-        Edit::Begin { reading: reading(0, 900), envelope: Some(&envelope), is_snapshot: false };
+    let begin = Edit::Begin { reading: reading(0, 900), is_snapshot: false };
     let Change { chunk, counts, .. } = begin.apply(&Chunk::default()).unwrap();
-    assert_eq!((chunk.total, chunk.envelope.unwrap().get(), counts.total), (900, "{}", 0));
+    assert_eq!((chunk.total, counts.total), (900, 0));
     assert!(begin.apply(&stored("..", &[])).is_none());
 }
 
@@ -183,7 +181,7 @@ fn only_a_chunk_at_rest_one_revision_behind_the_object_is_fenced() {
 
 #[test]
 fn a_copy_that_another_run_has_held_is_not_begun_but_its_redriven_copy_is() {
-    let begin = |copy| Edit::Begin { reading: reading(copy, 5), envelope: None, is_snapshot: true };
+    let begin = |copy| Edit::Begin { reading: reading(copy, 5), is_snapshot: true };
     assert!(begin(0).apply(&unreadable()).is_none());
     assert!(begin(1).apply(&unreadable()).unwrap().chunk.has_open_snapshot());
 }

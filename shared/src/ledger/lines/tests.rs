@@ -72,7 +72,7 @@ fn an_object_that_lacks_a_part_is_unreadable() {
     let whole = write(&context(), EnvelopeIn::OwnObject, &Vec::from_iter(&rows("rr")));
     let cells = whole.replace(r#""record":0"#, r#""cells":["a"],"columns":[]"#);
     for text in
-        ["", whole.split_once('\n').unwrap().1, &cells, &whole.replace(r#""v":2"#, r#""v":3"#)]
+        ["", whole.split_once('\n').unwrap().1, &cells, &whole.replace(r#""v":2"#, r#""v":4"#)]
     {
         assert!(read(&request(), text.as_bytes()).is_err(), "{text}");
     }

@@ -22,6 +22,8 @@ pub struct Found {
     /// The rows above the header that are not blank.
     pub titles: usize,
     pub has_key: bool,
+    /// The cells of an ordinary row. That is more than the header has if each row ends with a delimiter.
+    pub usual_cells: Option<usize>,
 }
 
 /// The delimiter that Excel's first line `sep=;` announces, and the text below that line.
@@ -51,29 +53,39 @@ pub fn find_header(
     let candidates = delimiters.iter().enumerate().filter_map(|(preference, &delimiter)| {
         let dialect = settings.dialect(delimiter);
         let (rows, spaced) = sample_rows(sample, dialect, &key_column);
-        let titles = if settings.header_line.is_some() { 0 } else { header_among(&rows)? };
-        let Shape { has_key, width } = *rows.get(titles)?;
+        let is_stated = settings.header_line.is_some() || settings.headerless;
+        let titles = if is_stated { 0 } else { header_among(&rows)? };
+        let Shape { has_key, width, cells } = *rows.get(titles)?;
+        let fits_columns = cells == settings.columns.len();
+        let fewest_cells = rows[titles + 1..].iter().map(|row| row.cells).filter(|it| *it >= cells);
+        let usual_cells = fewest_cells.min().filter(|_| !fits_columns).unwrap_or(cells);
         // Stray spaces in the header alone say nothing about the cells.
         let spaced = spaced[titles] && spaced[titles + 1..].contains(&true);
         let is_announced = announced == Some(delimiter) && width > 1;
         Some((
-            (has_key, is_announced, width, Reverse(titles), Reverse(preference)),
-            Found { dialect: Dialect { spaced, ..dialect }, titles, has_key },
+            (fits_columns, has_key, is_announced, width, Reverse(titles), Reverse(preference)),
+            Found {
+                dialect: Dialect { spaced, ..dialect },
+                titles,
+                has_key,
+                usual_cells: Some(usual_cells),
+            },
         ))
     });
-    let first_row = Found { dialect: settings.dialect(delimiters[0]), titles: 0, has_key: false };
+    let dialect = settings.dialect(delimiters[0]);
+    let first_row = Found { dialect, titles: 0, has_key: false, usual_cells: None };
     candidates.max_by_key(|(rank, _)| *rank).map_or(first_row, |(_, found)| found)
 }
 
 /// An error file has its own dialect, or the one that a spreadsheet saved it in, whatever the
 /// dataset says of its senders' files.
-pub fn correction(sample: &str) -> Option<Found> {
+pub fn correction(sample: &str) -> Option<Dialect> {
     let mut dialects = DELIMITERS.map(|mark| CsvSettings::default().dialect(mark)).into_iter();
     let starts_with_its_header = |dialect: &Dialect| {
         let mut rows = Rows::new(*dialect);
         matches!(rows.read(sample), Some((true, _))) && correction::is_header(&rows.take(1))
     };
-    dialects.find(starts_with_its_header).map(|dialect| Found { dialect, titles: 0, has_key: true })
+    dialects.find(starts_with_its_header)
 }
 
 /// Each row's shape, and whether most of its delimiters have a space after them.

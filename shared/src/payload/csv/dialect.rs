@@ -20,6 +20,11 @@ pub struct CsvSettings {
     pub header_line: Option<NonZeroU32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_last_rows: Option<u32>,
+    /// The table has no header, and `columns` names its columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub headerless: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
 }
 
 /// How a cell holds a quote.
@@ -49,6 +54,8 @@ impl CsvSettings {
         Self {
             header_line: self.header_line,
             skip_last_rows: self.skip_last_rows,
+            headerless: self.headerless,
+            columns: self.columns.clone(),
             ..Self::default()
         }
     }

@@ -14,11 +14,10 @@ use super::{
     too_large,
 };
 use crate::model::{
-    codes::{Refusal, RequestCode},
+    codes::{Refusal, RequestCode, quoted},
     limits::COLUMN_NAME_BYTES,
     warnings::WarningCode,
 };
-use detect::Found;
 pub use dialect::{CsvSettings, Escape};
 use rows::{MAX_COLUMNS, Rows};
 
@@ -44,9 +43,13 @@ impl CsvRecords {
             table: Table::new(manifest),
             settings: manifest.csv.clone(),
             lines_to_skip: manifest.csv.header_line.map_or(0, |line| line.get() - 1),
-            may_be_correction: manifest.is_second_edition(),
+            may_be_correction: manifest.edition() >= 2,
             line: 1,
         }
+    }
+
+    pub fn delimiter(&self) -> Option<u8> {
+        self.rows.as_ref().map(|rows| rows.dialect.delimiter)
     }
 
     pub fn next(
@@ -56,14 +59,14 @@ impl CsvRecords {
         keep: bool,
     ) -> Result<Parsed, Refusal> {
         if self.rows.is_none() {
-            self.rows = self.begin(text, findings)?;
+            self.rows = self.begin(text)?;
         }
         let (Some(rows), table) = (&mut self.rows, &mut self.table) else {
             return Ok(Parsed::NeedText);
         };
         loop {
             if !rows.has_begun() {
-                if !skip_to_row(table, text, rows, findings) {
+                if !skip_to_row(table, text, rows) {
                     return Ok(Parsed::NeedText);
                 }
                 self.line = text.line() as u32;
@@ -91,8 +94,12 @@ impl CsvRecords {
             let (dialect, row) = (rows.dialect, rows.take(self.line));
             if let Some(record) = table.take(&row, findings, keep)? {
                 let width = table.header().map_or(0, |header| header.width());
-                if quotes::swallows_rows(&row, dialect, width) && !findings.is_correction {
-                    findings.warn(WarningCode::QuotedRows, || swallowed(row.line));
+                if !findings.is_correction
+                    && let Some(column) = quotes::swallowing_cell(&row, dialect, width)
+                {
+                    let name = table.header().map_or("", |header| header.name_at(column));
+                    let message = || swallowed(row.line, name);
+                    findings.doubt(WarningCode::QuotedRows, Some(row.line), message);
                 }
                 return Ok(record);
             }
@@ -100,11 +107,11 @@ impl CsvRecords {
     }
 
     /// Finds the dialect and the header. Nothing if that needs more text.
-    fn begin(&mut self, text: &mut Text, findings: &mut Findings) -> Result<Option<Rows>, Refusal> {
+    fn begin(&mut self, text: &mut Text) -> Result<Option<Rows>, Refusal> {
         if self.may_be_correction {
             let Some(sample) = sample_of(text) else { return Ok(None) };
-            if let Some(found) = detect::correction(sample) {
-                return Ok(Some(Rows::new(found.dialect)));
+            if let Some(dialect) = detect::correction(sample) {
+                return Ok(Some(Rows::new(dialect)));
             }
             self.may_be_correction = false;
         }
@@ -126,18 +133,17 @@ impl CsvRecords {
         let Some(sample) = sample_of(text) else { return Ok(None) };
         let key_names = &self.table.key_names;
         let mut found = detect::find_header(sample, key_names, &self.settings, None);
-        if self.table.is_second_edition {
+        if self.table.edition >= 2 {
             if let Some(advice) = sniff::other_than_csv(sample).filter(|_| !found.has_key) {
                 return Err(invalid(advice.into()));
             }
             if let Some((delimiter, below)) = detect::sep_line(sample) {
-                let told = detect::find_header(below, key_names, &self.settings, Some(delimiter));
-                findings.needs_second_edition |= Found { titles: told.titles + 1, ..told } != found;
-                found = told;
+                found = detect::find_header(below, key_names, &self.settings, Some(delimiter));
                 text.consume(sample.len() - below.len());
             }
         }
         self.table.titles_to_skip = found.titles;
+        self.table.usual_cells = found.usual_cells;
         Ok(Some(Rows::new(found.dialect)))
     }
 }
@@ -150,7 +156,7 @@ fn sample_of(text: &Text) -> Option<&str> {
 }
 
 /// Passes empty lines, and the mark at the start of a joined file. False if it needs more text.
-fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows, findings: &mut Findings) -> bool {
+fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows) -> bool {
     let rest = text.rest();
     let mut row = rest.trim_start_matches(['\r', '\n']);
     let breaks = &rest[..rest.len() - row.len()];
@@ -158,12 +164,12 @@ fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows, findings: &mut F
     let mut is_ready = true;
     // Before a header it would hide the quotes. Before data it stays, as a stored key may hold it.
     if let (Some(marked), Some(header)) = (row.strip_prefix(BYTE_ORDER_MARK), table.header())
-        && table.is_second_edition
+        && table.edition >= 2
     {
         is_ready = marked.len() >= QUOTED_NAME_BYTES || text.ended();
         let start = &marked[..marked.floor_char_boundary(QUOTED_NAME_BYTES)];
         if is_ready && rows.dialect.in_quotes(start).is_some_and(|cell| header.has_column(cell)) {
-            (row, findings.needs_second_edition) = (marked, true);
+            row = marked;
         }
     }
     text.consume(rest.len() - row.len());
@@ -178,10 +184,11 @@ fn no_such_line() -> Refusal {
     invalid("the body ends above the dataset's `csv.header_line`; send the whole file, or correct the setting".into())
 }
 
-fn swallowed(line: u32) -> String {
+fn swallowed(line: u32, column: &str) -> String {
     format!(
-        "a quoted cell of the row from line {line} holds what look like whole rows; close the stray \
-         quote, {QUOTING}"
+        "on line {line}, a quote opens in the column {} and holds what look like whole rows; remove \
+         the stray quote, {QUOTING}",
+        quoted(column)
     )
 }
 

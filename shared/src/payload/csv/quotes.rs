@@ -2,7 +2,7 @@
 //! closed, and every row up to the next quote, as one cell.
 
 use super::dialect::Dialect;
-use crate::payload::table::Row;
+use crate::payload::table::{Row, is_code};
 
 pub struct Quotes {
     dialect: Dialect,
@@ -79,22 +79,28 @@ impl Quotes {
     }
 }
 
-/// Whether a cell's lines would be rows of a table of `width` columns, were it not for its quotes.
-pub fn swallows_rows(row: &Row<'_>, dialect: Dialect, width: usize) -> bool {
+/// The column of a cell whose lines would be rows of a table of `width` columns, were it not for
+/// its quotes.
+pub fn swallowing_cell(row: &Row<'_>, dialect: Dialect, width: usize) -> Option<usize> {
+    let delimiter = char::from(dialect.delimiter);
     // In prose a space follows the comma.
     let delimiters = |line: &str| {
-        let parts = line.split(char::from(dialect.delimiter)).skip(1);
+        let parts = line.split(delimiter).skip(1);
         parts.filter(|after| dialect.spaced || !after.starts_with(' ')).count()
     };
-    let mut cells = row.cells.iter().enumerate();
-    cells.any(|(column, cell)| {
+    let first_cell = |line| str::split(line, delimiter).next().unwrap_or_default();
+    // The second line of an address can have a comma, but does not start as the table's rows do.
+    let starts_as_a_row = |line| is_code(first_cell(line)) == is_code(first_cell(row.cells[0]));
+    row.cells.iter().enumerate().position(|(column, cell)| {
         let Some(first_end) = memchr::memchr2(b'\n', b'\r', cell.as_bytes()) else { return false };
         let (first, below) = cell.split_at(first_end);
         let (middle, last) = below.rsplit_once(['\n', '\r']).unwrap_or_default();
-        let is_row = |line: &str| {
+        let mut rows = Vec::from_iter(middle.split(['\n', '\r']).filter(|line| {
             !line.is_empty() && !line.starts_with(' ') && delimiters(line) + 1 == width
-        };
-        let ends_fit = column + delimiters(first) + 1 == width && delimiters(last) == column;
-        ends_fit || middle.split(['\n', '\r']).any(is_row)
+        }));
+        if column + delimiters(first) + 1 == width && delimiters(last) == column {
+            rows.push(last);
+        }
+        rows.len() > 1 || rows.into_iter().any(starts_as_a_row)
     })
 }

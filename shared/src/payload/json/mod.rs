@@ -78,7 +78,7 @@ impl JsonRecords {
             pointer: pointer.unwrap_or_default().into(),
             steps: pointer.and_then(pointer_steps).unwrap_or_default(),
             expect: match manifest.format {
-                Format::Jsonl if manifest.is_second_edition() => Expect::LinesOrArray,
+                Format::Jsonl if manifest.edition() >= 2 => Expect::LinesOrArray,
                 Format::Jsonl => Expect::Value,
                 _ => Expect::Path,
             },
@@ -88,6 +88,11 @@ impl JsonRecords {
             bad_lines: manifest.bad_lines,
             takes_null: manifest.takes_null,
         }
+    }
+
+    /// Whether the records stand alone, with no array around them.
+    pub fn has_lines(&self) -> bool {
+        matches!(self.expect, Expect::Value | Expect::Line)
     }
 
     /// The body with its array of records left empty. It is whole once the body has ended.
@@ -127,9 +132,7 @@ impl JsonRecords {
     ) -> Result<Option<Parsed>, Stop> {
         let rejects_lines = self.bad_lines == BadLines::Reject;
         match (self.expect, next) {
-            (Expect::LinesOrArray, b'[') if is_one_array(text)? => {
-                (self.expect, findings.needs_second_edition) = (Expect::Path, true);
-            }
+            (Expect::LinesOrArray, b'[') if is_one_array(text)? => self.expect = Expect::Path,
             (Expect::LinesOrArray, _) => {
                 self.expect = if rejects_lines { Expect::Line } else { Expect::Value };
             }
@@ -157,7 +160,7 @@ impl JsonRecords {
             (Expect::Path, _) => {
                 return Err(self.no_array());
             }
-            (Expect::Entry, _) => self.entry(text, next, findings)?,
+            (Expect::Entry, _) => self.entry(text, next)?,
             (Expect::RecordOrEnd | Expect::CommaOrEnd, b']') => self.close(text),
             (Expect::CommaOrEnd, b',') => {
                 text.consume(1);
@@ -170,7 +173,6 @@ impl JsonRecords {
             // Files that were joined each have their own.
             (Expect::Value | Expect::Line, _) if text.rest().starts_with(BYTE_ORDER_MARK) => {
                 text.consume(BYTE_ORDER_MARK.len());
-                findings.needs_second_edition = true;
             }
             (Expect::Line, _) => {
                 let (line, value) = line_at(text)?;
@@ -194,7 +196,7 @@ impl JsonRecords {
         Ok(None)
     }
 
-    fn entry(&mut self, text: &mut Text, next: u8, findings: &mut Findings) -> Result<(), Stop> {
+    fn entry(&mut self, text: &mut Text, next: u8) -> Result<(), Stop> {
         let depth = self.path.len() - 1;
         let Container { closer, entries } = self.path[depth];
         if next == closer {
@@ -221,7 +223,6 @@ impl JsonRecords {
             self.take_into_envelope(text, length, Expect::Path);
         } else {
             let (value, end) = value_at(text, length)?;
-            findings.needs_second_edition |= matches!(value, Cow::Owned(_));
             let start = length + whitespace(&text.rest()[length..]);
             self.envelope.extend([&text.rest()[..start], value.get()]);
             text.consume(end);
@@ -295,7 +296,6 @@ impl JsonRecords {
         findings: &mut Findings,
         keep: bool,
     ) -> Parsed {
-        findings.needs_second_edition |= matches!(value, Cow::Owned(_));
         findings.best_json = findings.best_json.max(match value.get().as_bytes() {
             [b'{', ..] => JsonKind::Object,
             b"null" if self.takes_null => JsonKind::Object,

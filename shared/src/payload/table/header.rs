@@ -1,8 +1,11 @@
 //! A table's header: its names, which rows fit it, and which look like another header.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::{Row, doubts, invalid};
+use super::{Row, cell::is_value, doubts, invalid};
 use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
@@ -42,12 +45,14 @@ impl ColumnName {
 pub struct Header {
     /// The name above each cell, which may be empty.
     columns: Arc<[String]>,
-    /// Those that are not empty, and where they are.
+    /// Those that are not empty, and where they are. A repeat of `note` is called `note_2` here.
     names: Arc<[String]>,
     positions: Vec<usize>,
     folded_names: BTreeSet<String>,
     /// The name that marks a row as a possible header: the key column, or else the first.
     marker: ColumnName,
+    pub repeated: Vec<String>,
+    pub line: u32,
     pub has_key: bool,
     pub has_line_ending: bool,
     /// For messages.
@@ -71,7 +76,12 @@ impl Header {
             row.cells.iter().map(|cell| column_name(cell).into()).collect();
         check_names(&columns, row)?;
         let positions: Vec<_> = (0..columns.len()).filter(|&at| !columns[at].is_empty()).collect();
-        let names: Arc<[String]> = positions.iter().map(|&at| columns[at].clone()).collect();
+        let (names, repeated) = distinct(positions.iter().map(|&at| columns[at].as_str()));
+        let is_key = |name: &&String| ColumnName::new(key_names).matches(name);
+        if let Some(name) = repeated.iter().find(|name| is_key(name) || !row.has_line_ending) {
+            let problem = format!("the header has the column {} twice; rename one", quoted(name));
+            return Err(unusable(problem, row));
+        }
         let key = Some(ColumnName::new(key_names))
             .filter(|key| names.iter().any(|name| key.matches(name)));
         Ok(Self {
@@ -81,6 +91,8 @@ impl Header {
             folded_names: names.iter().map(|name| folded(name)).collect(),
             has_line_ending: row.has_line_ending,
             text: row.text(),
+            line: row.line,
+            repeated,
             columns,
             names,
             positions,
@@ -95,13 +107,17 @@ impl Header {
         &self.names
     }
 
+    pub fn name_at(&self, column: usize) -> &str {
+        self.columns.get(column).map_or("", String::as_str)
+    }
+
     pub fn has_column(&self, name: &str) -> bool {
         self.folded_names.contains(&folded(name)) || (name.is_empty() && self.index_width() > 0)
     }
 
     /// A row that does not fit is a record too, which mapping rejects and keeps.
-    pub fn record(&self, row: &Row<'_>) -> Record {
-        let content = if self.fits(row) {
+    pub fn record(&self, row: &Row<'_>, fits: bool, original_row: Option<u32>) -> Record {
+        let content = if fits {
             let cells = self.positions.iter().map(|&at| row.cells[at]);
             let kinds = self.positions.iter().map(|&at| row.kind(at));
             Content::Cells(Cells::new(self.names.clone(), cells).of_kinds(kinds))
@@ -109,11 +125,11 @@ impl Header {
             let cells = Cells::new(self.columns.clone(), row.cells.iter().copied());
             Content::Misfit(cells.of_kinds(row.kinds.iter().copied()))
         };
-        Record { line: Some(row.line), content }
+        Record { line: Some(row.line), original_row, content }
     }
 
     /// It has a cell for each name, and no other text but a row index.
-    fn fits(&self, row: &Row<'_>) -> bool {
+    pub fn fits(&self, row: &Row<'_>) -> bool {
         let is_unnamed = |at: usize| self.columns.get(at).is_none_or(String::is_empty);
         let mut cells = row.cells.iter().enumerate().skip(self.index_width());
         self.positions.last().is_none_or(|&last| last < row.cells.len())
@@ -125,13 +141,19 @@ impl Header {
         self.positions.first().copied().unwrap_or(0)
     }
 
-    pub fn has_index(&self, row: &Row<'_>) -> bool {
-        row.cells.iter().take(self.index_width()).any(|cell| !cell.trim().is_empty())
+    /// The row's cells in those columns, unless they are blank or a named column has the same text.
+    pub fn index_cells<'r>(&self, row: &Row<'r>) -> impl Iterator<Item = &'r str> {
+        let (index, named) = row.cells.split_at(self.index_width().min(row.cells.len()));
+        let is_copy = |cell: &&str| cell.parse::<u32>().is_err() && named.contains(cell);
+        let own = index.iter().copied().filter(move |cell| !is_copy(cell));
+        own.map(str::trim).filter(|cell| !cell.is_empty())
     }
 
     pub fn likeness(&self, row: &Row<'_>, is_first: bool) -> Likeness {
         let cells = || row.cells.iter().copied().map(column_name);
-        let Some(marked) = cells().find(|cell| self.marker.matches(cell)) else {
+        let Some((column, marked)) =
+            cells().enumerate().find(|(_, cell)| self.marker.matches(cell))
+        else {
             return Likeness::Data;
         };
         if cells().eq(self.columns.iter()) {
@@ -146,10 +168,11 @@ impl Header {
             let is_same = self.fits(row) && self.positions.iter().all(is_in_place);
             return if is_same { Likeness::SameButForCase } else { Likeness::OtherHeader };
         }
-        // Far down, `ID` under `id` is more likely Indonesia than a header.
+        // `ID` is more likely Indonesia than a header if it stands under `id`, or far down.
         let is_exact = self.marker.spelled.iter().any(|name| name == marked);
-        let is_names = row.filled() > 1 && !cells().any(doubts::is_value);
-        if is_names && (is_first || is_exact) { Likeness::Unsure } else { Likeness::Data }
+        let is_moved = is_first && !self.marker.matches(self.name_at(column));
+        let is_names = row.filled() > 1 && !cells().any(is_value);
+        if is_names && (is_moved || is_exact) { Likeness::Unsure } else { Likeness::Data }
     }
 }
 
@@ -166,20 +189,40 @@ fn check_names(names: &[String], row: &Row<'_>) -> Result<(), Refusal> {
         ));
     }
     let lengths = || names.iter().map(String::len);
-    let mut seen = BTreeSet::new();
-    let problem = if lengths().any(|bytes| bytes > COLUMN_NAME_BYTES)
-        || lengths().sum::<usize>() > HEADER_BYTES
-    {
-        format!(
+    if lengths().any(|bytes| bytes > COLUMN_NAME_BYTES) || lengths().sum::<usize>() > HEADER_BYTES {
+        let problem = format!(
             "the header is past the limit of {COLUMN_NAME_BYTES} bytes for a name or {HEADER_BYTES} for all; shorten the names"
-        )
-    } else if let Some(twice) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-        format!("the header has the column {} twice; rename one", quoted(twice))
-    } else {
-        return Ok(());
-    };
-    Err(invalid(match row.has_line_ending {
+        );
+        return Err(unusable(problem, row));
+    }
+    Ok(())
+}
+
+fn unusable(problem: String, row: &Row<'_>) -> Refusal {
+    invalid(match row.has_line_ending {
         true => problem,
         false => format!("{problem}. No line break follows it: {}", doubts::LOST_LINE_BREAKS),
-    }))
+    })
+}
+
+/// Numbers each repeat of a name, so that no column is lost. It also gives the repeated names.
+fn distinct<'n>(names: impl Iterator<Item = &'n str> + Clone) -> (Arc<[String]>, Vec<String>) {
+    let sent = BTreeSet::from_iter(names.clone());
+    let mut uses = BTreeMap::<&str, usize>::new();
+    let numbered = names.map(|name| {
+        let count = uses.entry(name).or_default();
+        loop {
+            *count += 1;
+            if *count == 1 {
+                return name.to_owned();
+            }
+            let numbered = format!("{name}_{count}");
+            if !sent.contains(numbered.as_str()) {
+                return numbered;
+            }
+        }
+    });
+    let numbered = numbered.collect();
+    let repeated = uses.into_iter().filter(|(_, count)| *count > 1).map(|(name, _)| name.into());
+    (numbered, repeated.collect())
 }

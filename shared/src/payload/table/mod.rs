@@ -1,19 +1,25 @@
 //! The rules that CSV and workbooks share: which row is the header, and which rows are records.
 
+mod cell;
 pub mod correction;
 mod doubts;
+mod footer;
 mod header;
 mod row;
+mod row_numbers;
 pub mod titles;
 
-pub use doubts::Footer;
+pub use cell::{is_code, is_value};
+pub use footer::Footer;
 pub use header::{ColumnName, Header, folded};
 pub use row::Row;
+pub use row_numbers::RowNumbers;
 
 use correction::Added;
 use header::Likeness;
+use titles::Title;
 
-use super::{Format, Manifest, Parsed, findings::Findings};
+use super::{BYTE_ORDER_MARK, Format, Manifest, Parsed, findings::Findings};
 use crate::model::{
     codes::{Refusal, RequestCode, quoted},
     warnings::WarningCode,
@@ -22,10 +28,15 @@ use crate::model::{
 /// Gives each row its part: a title, the header, or a record.
 pub struct Table {
     pub key_names: Vec<String>,
-    pub is_second_edition: bool,
+    pub edition: u32,
     pub titles_to_skip: usize,
     /// Whether there is a blank row since the last record.
     pub after_gap: bool,
+    /// A row with more cells than this has a delimiter too many, even if its last cell is blank.
+    pub usual_cells: Option<usize>,
+    /// These name the columns of a table that has no header.
+    stated_columns: Vec<String>,
+    titles: Vec<Title>,
     header_is_stated: bool,
     header: Option<Header>,
     added: Option<Added>,
@@ -36,10 +47,13 @@ impl Table {
     pub fn new(manifest: &Manifest) -> Self {
         Self {
             key_names: manifest.key_names(),
-            is_second_edition: manifest.is_second_edition(),
+            edition: manifest.edition(),
             titles_to_skip: 0,
             after_gap: false,
-            header_is_stated: manifest.csv.header_line.is_some(),
+            usual_cells: None,
+            stated_columns: manifest.csv.columns.clone(),
+            titles: Vec::new(),
+            header_is_stated: manifest.csv.header_line.is_some() || manifest.csv.headerless,
             header: None,
             added: None,
             format: manifest.format,
@@ -57,57 +71,125 @@ impl Table {
         findings: &mut Findings,
         keep: bool,
     ) -> Result<Option<Parsed>, Refusal> {
-        let may_be_header = self.header.is_none() && self.titles_to_skip == 0;
-        if may_be_header && self.is_second_edition && correction::is_header(row) {
-            self.added = Some(Added::in_header(row));
-            (findings.is_correction, findings.needs_second_edition) = (true, true);
-        }
-        let restored = self.added.as_ref().map(|added| added.restore(row));
-        let taken = self.take_restored(restored.as_ref().unwrap_or(row), findings, keep);
+        let taken = self.take_any(row, findings, keep);
         taken.map_err(|refusal| self.of_this_format(refusal))
     }
 
-    fn take_restored(
+    fn take_any(
         &mut self,
         row: &Row<'_>,
         findings: &mut Findings,
         keep: bool,
     ) -> Result<Option<Parsed>, Refusal> {
-        if row.filled() == 0 {
-            self.after_gap = true;
-            return Ok(None);
+        let may_be_header = self.header.is_none() && self.titles_to_skip == 0 && row.filled() > 0;
+        if may_be_header && self.edition >= 2 && correction::is_header(row) {
+            let added = Added::in_header(row)?;
+            findings.is_correction = true;
+            findings.corrects = added.original();
+            self.added = Some(added);
+        } else if may_be_header && !self.stated_columns.is_empty() {
+            let names = self.stated_columns.iter().map(String::as_str).collect();
+            self.header = Some(Header::new(&Row::new(names, 0, ','), &self.key_names)?);
         }
-        if self.titles_to_skip > 0 {
-            self.titles_to_skip -= 1;
-            return Ok(None);
-        }
-        let Some(header) = &self.header else {
-            self.header = Some(Header::new(row, &self.key_names)?);
-            self.after_gap = false;
-            return Ok(None);
-        };
-        // Files that were joined repeat their header.
-        match header.likeness(row, findings.records == 0) {
-            Likeness::Same => return Ok(None),
-            Likeness::SameButForCase if self.is_second_edition => {
-                findings.needs_second_edition = true;
-                return Ok(None);
+        let original_row = self.added.as_ref().and_then(|added| added.original_row(row));
+        let restored = self.added.as_ref().map(|added| added.restore(row));
+        let row = restored.as_ref().unwrap_or(row);
+        let is_record = self.is_record(row, findings)?;
+        let Some(header) = self.header.as_ref().filter(|_| is_record) else { return Ok(None) };
+
+        let fits =
+            header.fits(row) && self.usual_cells.is_none_or(|usual| row.cells.len() <= usual);
+        // The rows of an error file have been judged in the file that they came from.
+        if !findings.is_correction {
+            for cell in header.index_cells(row) {
+                findings.row_numbers.note(cell, row.line);
             }
-            Likeness::OtherHeader if self.is_second_edition => {
-                return Err(second_header(row, header));
-            }
-            Likeness::Data => {}
-            _ if self.header_is_stated => {}
-            _ => findings.warn(WarningCode::HeaderUnsure, || doubts::two_headers(row, header)),
+            findings.footer.note(row, findings.records, self.after_gap, fits);
         }
-        findings.footer.note(row, findings.records, std::mem::take(&mut self.after_gap));
-        findings.needs_second_edition |= header.has_index(row);
-        Ok(Some(Parsed::Record(keep.then(|| header.record(row)))))
+        let record = keep.then(|| header.record(row, fits, original_row));
+        self.after_gap = false;
+        Ok(Some(Parsed::Record(record)))
     }
 
-    pub fn end(&self, findings: &mut Findings) -> Result<Parsed, Refusal> {
+    /// Any other row is taken in here.
+    fn is_record(&mut self, row: &Row<'_>, findings: &mut Findings) -> Result<bool, Refusal> {
+        if row.filled() == 0 {
+            self.after_gap = true;
+            return Ok(false);
+        }
+        if self.header.is_none() {
+            self.take_title_or_header(row, findings)?;
+            return Ok(false);
+        }
+        self.check_titles(Some(row), findings);
+        let Some(header) = &self.header else { return Ok(false) };
+        // Files that were joined repeat their `sep=` line and their header.
+        if is_sep_line(row) {
+            if self.edition >= 3 {
+                return Ok(false);
+            }
+            findings.footer.reject(findings.records);
+        }
+        match header.likeness(row, findings.records == 0) {
+            Likeness::Data => {}
+            Likeness::SameButForCase | Likeness::OtherHeader if self.edition < 2 => {
+                let message = || doubts::two_headers(row, header);
+                findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);
+            }
+            Likeness::Same | Likeness::SameButForCase => {
+                findings.row_numbers.restart();
+                return Ok(false);
+            }
+            Likeness::OtherHeader => return Err(second_header(row, header)),
+            Likeness::Unsure if self.header_is_stated && findings.records == 0 => {}
+            Likeness::Unsure => {
+                let message = || doubts::two_headers(row, header);
+                findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);
+            }
+        }
+        Ok(true)
+    }
+
+    fn take_title_or_header(
+        &mut self,
+        row: &Row<'_>,
+        findings: &mut Findings,
+    ) -> Result<(), Refusal> {
+        if std::mem::take(&mut self.after_gap) {
+            self.titles.iter_mut().for_each(|title| title.is_caption = true);
+        }
+        if self.titles_to_skip == 0 {
+            let header = Header::new(row, &self.key_names)?;
+            findings.repeated_columns.clone_from(&header.repeated);
+            self.header = Some(header);
+            return Ok(());
+        }
+        self.titles_to_skip -= 1;
+        // The upper row of a header of two rows has the key's name too.
+        let key = ColumnName::new(&self.key_names);
+        if !row.cells.iter().any(|cell| key.matches(cell)) {
+            self.titles.push(Title::of(row));
+        }
+        Ok(())
+    }
+
+    /// Compares the titles with the first record, if there is one. Later calls find no titles.
+    fn check_titles(&mut self, record: Option<&Row<'_>>, findings: &mut Findings) {
+        let Some(header) = &self.header else { return };
+        for title in self.titles.drain(..) {
+            if let Some(message) = title.doubt(header.names().len(), header.line, record) {
+                findings.doubt(WarningCode::HeaderUnsure, None, || message);
+            }
+        }
+    }
+
+    pub fn end(&mut self, findings: &mut Findings) -> Result<Parsed, Refusal> {
+        self.check_titles(None, findings);
+        if let Some(message) = std::mem::take(&mut findings.row_numbers).problem() {
+            findings.doubt(WarningCode::UnnamedColumn, None, || message);
+        }
         let header = self.header.as_ref().ok_or_else(super::empty)?;
-        if findings.records == 0 && self.is_second_edition {
+        if findings.records == 0 && self.edition >= 2 {
             doubts::check_lone_header(header, &self.key_names, self.format, findings)
                 .map_err(|refusal| self.of_this_format(refusal))?;
         }
@@ -120,6 +202,13 @@ impl Table {
             _ => refusal,
         }
     }
+}
+
+/// Whether the row is Excel's `sep=;`, whose mark may have been read as a delimiter.
+fn is_sep_line(row: &Row<'_>) -> bool {
+    let first = row.cells.first().map_or("", |cell| cell.trim_start_matches(BYTE_ORDER_MARK));
+    let word = first.get(..4).filter(|_| row.filled() == 1 && first.len() <= 5);
+    word.is_some_and(|word| word.eq_ignore_ascii_case("sep="))
 }
 
 fn invalid(message: String) -> Refusal {

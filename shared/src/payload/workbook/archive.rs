@@ -3,7 +3,7 @@
 //! The parts that it needs are read once here, within the limits, and copied to an archive of their
 //! own. So it can meet nothing that has not been measured.
 
-use std::io::{BufReader, Cursor, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 
 use quick_xml::events::Event;
 use zip::{ZipArchive, ZipWriter};
@@ -23,12 +23,15 @@ const MAX_DEPTH: usize = 64;
 /// About what calamine keeps for a shared string besides its text, and for any other element.
 const STRING_OVERHEAD: u64 = 56;
 const ELEMENT_OVERHEAD: u64 = 768;
+const MERGE_OVERHEAD: u64 = 64;
 
 pub struct Measured {
     pub archive: Vec<u8>,
     pub has_formulas: bool,
     /// Its writer asks whoever opens it to calculate them, as programs do that cannot.
     pub is_uncalculated: bool,
+    /// Some cell is merged with the one below it.
+    pub merges_rows: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +39,7 @@ struct Totals {
     held_bytes: u64,
     has_formulas: bool,
     is_uncalculated: bool,
+    merges_rows: bool,
 }
 
 pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusal> {
@@ -75,6 +79,7 @@ pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusa
         archive,
         has_formulas: totals.has_formulas,
         is_uncalculated: totals.is_uncalculated,
+        merges_rows: totals.merges_rows,
     })
 }
 
@@ -101,7 +106,15 @@ impl Inside {
 
 impl Totals {
     async fn add(&mut self, part: impl Read, stated_bytes: u64) -> Result<(), Refusal> {
-        let mut xml = quick_xml::Reader::from_reader(BufReader::new(part.take(0)));
+        let mut part = BufReader::new(part.take(RECORD_BYTES as u64));
+        // In UTF-16, every other byte of `<?xml` is zero.
+        if part.fill_buf().map_err(damaged)?.iter().take(4).any(|byte| *byte == 0) {
+            return Err(RequestCode::InvalidWorkbook.because(
+                "the workbook's XML is UTF-16, and only UTF-8 is read; open it in a spreadsheet and \
+                 save it again",
+            ));
+        }
+        let mut xml = quick_xml::Reader::from_reader(part);
         xml.config_mut().expand_empty_elements = true;
         let (mut buffer, mut pace, mut depth) = (Vec::new(), Pace::default(), 0);
         let (mut cell, mut held) = (Inside::default(), Inside::default());
@@ -125,6 +138,11 @@ impl Totals {
                     match tag.local_name().as_ref() {
                         "c" => cell.enter(depth),
                         "f" => self.has_formulas = true,
+                        "mergeCell" => {
+                            self.held_bytes += MERGE_OVERHEAD;
+                            let range = tag.try_get_attribute("ref").map_err(damaged)?;
+                            self.merges_rows |= range.is_some_and(|it| spans_rows(&it.value));
+                        }
                         "calcPr" => {
                             let asked = tag.try_get_attribute("fullCalcOnLoad").map_err(damaged)?;
                             self.is_uncalculated =
@@ -164,6 +182,12 @@ impl Totals {
             pace.after(bytes as usize / 8).await;
         }
     }
+}
+
+/// Whether a range such as `A1:B2` has more than one row.
+fn spans_rows(range: &str) -> bool {
+    let row = |cell| str::trim_start_matches(cell, char::is_alphabetic);
+    range.split_once(':').is_some_and(|(first, last)| row(first) != row(last))
 }
 
 fn too_much(what: &str) -> Refusal {

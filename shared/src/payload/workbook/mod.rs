@@ -5,6 +5,8 @@
 
 mod archive;
 mod cell;
+mod choice;
+mod formulas;
 mod sheet;
 
 use std::{
@@ -29,14 +31,18 @@ use super::{
 use crate::model::{
     codes::{Refusal, RequestCode, quoted},
     limits::WORKBOOK_BYTES,
+    warnings::WarningCode,
 };
+use choice::Wanted;
+pub use choice::visible_sheets;
+pub use formulas::UNSAVED_FORMULA;
 use sheet::SheetRow;
-pub use sheet::visible_sheets;
 
 pub struct WorkbookRecords {
     /// The lock only makes it `Sync`.
     stage: Mutex<Stage>,
     sheet: Option<String>,
+    is_headerless: bool,
     max_inflated_bytes: u64,
     header_line: Option<NonZeroU32>,
     /// Rows that have been read and not yet taken.
@@ -49,9 +55,13 @@ pub struct WorkbookRecords {
 }
 
 enum Stage {
-    Arriving { body: Vec<u8>, size: usize },
-    Reading(BoxFuture<'static, Result<(), Refusal>>, Receiver<SheetRow>),
-    Ended,
+    Arriving {
+        body: Vec<u8>,
+        size: usize,
+    },
+    Reading(BoxFuture<'static, Result<Option<String>, Refusal>>, Receiver<SheetRow>),
+    /// This holds the message of `several_sheets` until the findings have it.
+    Ended(Option<String>),
 }
 
 impl WorkbookRecords {
@@ -65,12 +75,13 @@ impl WorkbookRecords {
         Ok(Self {
             stage: Mutex::new(Stage::Arriving { body: Vec::with_capacity(size), size }),
             sheet: manifest.sheet.clone(),
+            is_headerless: manifest.csv.headerless,
             max_inflated_bytes,
             header_line: manifest.csv.header_line,
             ahead: VecDeque::new(),
             has_begun: false,
             table: Table::new(manifest),
-            width: 0,
+            width: manifest.csv.columns.len(),
             line: 0,
         })
     }
@@ -83,7 +94,13 @@ impl WorkbookRecords {
 
     /// `NeedText` asks for [`read_on`](Self::read_on).
     pub fn next(&mut self, findings: &mut Findings, keep: bool) -> Result<Parsed, Refusal> {
-        let has_ended = matches!(self.stage.get_mut(), Stage::Ended);
+        let mut has_ended = false;
+        if let Stage::Ended(doubt) = self.stage.get_mut() {
+            has_ended = true;
+            if let Some(message) = doubt.take() {
+                findings.doubt(WarningCode::SeveralSheets, None, || message);
+            }
+        }
         self.has_begun = self.has_begun || self.find_header(has_ended);
         while let Some(next) = self.ahead.pop_front_if(|_| self.has_begun) {
             self.table.after_gap |= next.line > self.line + 1;
@@ -112,20 +129,25 @@ impl WorkbookRecords {
         match stage {
             Stage::Arriving { body, size } if body.len() < *size => return Ok(None),
             Stage::Arriving { body, .. } => {
-                let (body, sheet, (sender, rows)) =
-                    (std::mem::take(body), self.sheet.take(), channel());
-                let work = sheet::read(body, sheet, self.max_inflated_bytes, sender);
+                let wanted = Wanted {
+                    sheet: self.sheet.take(),
+                    key_names: self.table.key_names.clone(),
+                    edition: self.table.edition,
+                    is_headerless: self.is_headerless,
+                };
+                let (sender, rows) = channel();
+                let work =
+                    sheet::read(std::mem::take(body), wanted, self.max_inflated_bytes, sender);
                 *stage = Stage::Reading(work.boxed(), rows);
             }
             Stage::Reading(work, rows) => {
                 let result = work.now_or_never();
                 self.ahead.extend(rows.try_iter());
                 if let Some(result) = result {
-                    *stage = Stage::Ended;
-                    result?;
+                    *stage = Stage::Ended(result?);
                 }
             }
-            Stage::Ended => {}
+            Stage::Ended(_) => {}
         }
         Ok(Some(YIELD_BYTES))
     }
@@ -137,6 +159,9 @@ impl WorkbookRecords {
         if self.ahead.front().filter(is_first_row).is_some() {
             return true;
         }
+        if self.is_headerless {
+            return has_ended || !self.ahead.is_empty();
+        }
         if let Some(header_line) = self.header_line {
             while let Some(above) = self.ahead.pop_front_if(|row| row.line < header_line.get()) {
                 self.line = above.line;
@@ -144,7 +169,7 @@ impl WorkbookRecords {
             return has_ended || !self.ahead.is_empty();
         }
         let (key, mut shapes, mut bytes) = (ColumnName::new(&self.table.key_names), Vec::new(), 0);
-        let mut rows = self.ahead.iter();
+        let (mut rows, mut merges) = (self.ahead.iter(), Vec::new());
         while shapes.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
             let Some(next) = rows.next() else {
                 if has_ended {
@@ -154,9 +179,15 @@ impl WorkbookRecords {
             };
             let row = next.as_row(0);
             bytes += next.bytes + row.cells.len();
-            shapes.extend((row.filled() > 0).then(|| Shape::of(&row, &key)));
+            if row.filled() > 0 {
+                shapes.push(Shape::of(&row, &key));
+                merges.push(next.continues_a_merge);
+            }
         }
-        self.table.titles_to_skip = header_among(&shapes).unwrap_or(0);
+        let top = header_among(&shapes).unwrap_or(0);
+        // If cells are merged down from the header, it has several rows, and the last has the names.
+        let lower_rows = merges.iter().skip(top + 1).take_while(|is_merged| **is_merged).count();
+        self.table.titles_to_skip = top + lower_rows;
         true
     }
 }

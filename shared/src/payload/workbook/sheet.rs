@@ -1,34 +1,47 @@
-//! Finds a workbook's sheet, and gathers its cells into rows.
+//! Gathers the cells of a workbook's sheet into rows.
 
-use std::{io::Cursor, sync::mpsc::Sender};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::Cursor,
+    sync::mpsc::Sender,
+};
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{Reader, Xlsx, XlsxError};
 
-use super::{Pace, archive, cell, damaged, inflates_past};
+use super::{
+    Pace, archive, cell,
+    choice::{self, Choice, Wanted},
+    damaged,
+    formulas::{self, UNSAVED_FORMULA},
+    inflates_past,
+};
 use crate::{
     model::{
-        codes::{Refusal, RequestCode, listed, quoted},
+        codes::Refusal,
         limits::{RECORD_BYTES, UPLOAD_BYTES, WORKBOOK_XML_TIMES},
     },
     payload::{
-        CellKind, folded, sniff,
+        CellKind, sniff,
         table::{Row, correction},
         too_large,
     },
 };
 
 /// A sheet's limits. Cells that state no position could be counted on past them.
-const MAX_ROWS: u32 = 1_048_576;
-const MAX_COLUMNS: usize = 16_384;
+pub const MAX_ROWS: u32 = 1_048_576;
+pub const MAX_COLUMNS: usize = 16_384;
 
-type Workbook = Xlsx<Cursor<Vec<u8>>>;
+pub type Workbook = Xlsx<Cursor<Vec<u8>>>;
+type Cell = (String, CellKind);
 
 /// A row that has a value. It ends with its last one.
 #[derive(Default)]
 pub struct SheetRow {
     pub line: u32,
-    cells: Vec<(String, CellKind)>,
+    cells: Vec<Cell>,
     pub bytes: usize,
+    /// A cell of a row above is merged down into this one.
+    pub continues_a_merge: bool,
 }
 
 impl SheetRow {
@@ -40,15 +53,52 @@ impl SheetRow {
         row.kinds = self.cells.iter().map(|(_, kind)| *kind).collect();
         row
     }
+
+    fn set(&mut self, column: usize, cell: Cell) -> Result<(), Refusal> {
+        self.bytes += cell.0.len();
+        if self.bytes > RECORD_BYTES {
+            return Err(too_large("the row", self.line as usize));
+        }
+        self.cells.resize(self.cells.len().max(column + 1), Cell::default());
+        self.cells[column] = cell;
+        Ok(())
+    }
 }
 
-/// Sends the rows of the sheet with this name, or of the first visible one.
+/// What a sheet says of its cells apart from their values.
+#[derive(Default)]
+pub struct Extras {
+    unsaved_formulas: Vec<(u32, u32)>,
+    /// This has the last row of each merged range, by its first row and column, all from 0.
+    merges: HashMap<(u32, u32), u32>,
+    /// This has the last row and the value of the ranges that have begun, by their columns.
+    open_merges: BTreeMap<usize, (u32, Cell)>,
+}
+
+impl Extras {
+    /// A merged range stores its value in its first cell only, and shows it in each of its rows.
+    fn fill_merged(&mut self, row: &mut SheetRow) -> Result<(), Refusal> {
+        self.open_merges.retain(|_, (last_row, _)| *last_row + 1 >= row.line);
+        for (&column, (_, cell)) in &self.open_merges {
+            row.continues_a_merge = true;
+            row.set(column, cell.clone())?;
+        }
+        for (column, cell) in row.cells.iter().enumerate() {
+            if let Some(last_row) = self.merges.remove(&(row.line - 1, column as u32)) {
+                self.open_merges.insert(column, (last_row.min(MAX_ROWS), cell.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends the rows of the table's sheet. Gives the message of `several_sheets`, if that check fails.
 pub async fn read(
     body: Vec<u8>,
-    name: Option<String>,
+    wanted: Wanted,
     max_inflated_bytes: u64,
     rows: Sender<SheetRow>,
-) -> Result<(), Refusal> {
+) -> Result<Option<String>, Refusal> {
     if sniff::is_old_office_file(&body) {
         let is_encrypted = matches!(Xlsx::new(Cursor::new(body)), Err(XlsxError::Password));
         return Err(sniff::old_office_file(is_encrypted));
@@ -57,22 +107,50 @@ pub async fn read(
     let measured = archive::measure(&body, max_xml_bytes).await?;
     drop(body);
     let mut workbook = Xlsx::new(Cursor::new(measured.archive)).map_err(damaged)?;
-    let (sheet, mut unless_correction) = choose(&workbook, name.as_deref())?;
+    let Choice { sheet, mut unless_correction, doubt } =
+        choice::choose(&mut workbook, &wanted).await?;
+    let (mut extras, mut pace) = (Extras::default(), Pace::default());
     if measured.has_formulas && unless_correction.is_none() {
-        check_formulas(&mut workbook, &sheet, measured.is_uncalculated).await?;
+        extras.unsaved_formulas =
+            formulas::unsaved(&mut workbook, &sheet, measured.is_uncalculated, &mut pace).await?;
+    }
+    if measured.merges_rows && wanted.edition >= 3 {
+        let ranges = workbook.merge_cells_by_sheet_name(&sheet).map_err(damaged)?;
+        extras.merges = ranges.into_iter().map(|range| (range.start, range.end.0)).collect();
     }
 
-    let is_1904 = workbook.has_1904_epoch();
-    let mut cells = workbook.worksheet_cells_reader(&sheet).map_err(damaged)?;
-    let (mut row, mut pace, mut bytes, mut widest) = (SheetRow::default(), Pace::default(), 0, 0);
-    let mut send = |row: SheetRow| {
-        if row.cells.is_empty() {
-            return Ok(());
-        }
+    let send = |row: SheetRow| {
         if let Some(refusal) = unless_correction.take()
             && !correction::is_header(&row.as_row(0))
         {
             return Err(refusal);
+        }
+        // The reader drops its end only together with this work.
+        let _ = rows.send(row);
+        Ok(true)
+    };
+    each_row(&mut workbook, &sheet, &mut extras, max_inflated_bytes, &mut pace, send).await?;
+    unless_correction.map_or(Ok(doubt), Err)
+}
+
+/// Gives `take` each row that has a value of its own, for as long as it answers true.
+pub async fn each_row(
+    workbook: &mut Workbook,
+    sheet: &str,
+    extras: &mut Extras,
+    max_inflated_bytes: u64,
+    pace: &mut Pace,
+    mut take: impl FnMut(SheetRow) -> Result<bool, Refusal>,
+) -> Result<(), Refusal> {
+    let is_1904 = workbook.has_1904_epoch();
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let (mut row, mut bytes, mut widest) = (SheetRow::default(), 0, 0);
+    let mut finish = |mut row: SheetRow, extras: &mut Extras| {
+        if row.cells.is_empty() {
+            return Ok(true);
+        }
+        if !extras.merges.is_empty() || !extras.open_merges.is_empty() {
+            extras.fill_merged(&mut row)?;
         }
         // A few bytes of XML can stand for a long shared string, or for thousands of empty cells.
         widest = widest.max(row.cells.len());
@@ -80,98 +158,34 @@ pub async fn read(
         if bytes > max_inflated_bytes {
             return Err(inflates_past(max_inflated_bytes));
         }
-        // The reader drops its end only together with this work.
-        let _ = rows.send(row);
-        Ok(())
+        take(row)
     };
     while let Some((found, style)) = cells.next_cell_with_style_id().map_err(damaged)? {
         let (line, column) = (found.get_position().0 + 1, found.get_position().1 as usize);
         let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
         let format = format.map_or("General", |format| &format.format_code);
-        let (text, kind) = cell::spell(found.get_value().clone(), format, is_1904);
+        let (text, kind) = match extras.unsaved_formulas.binary_search(&found.get_position()) {
+            Ok(_) => (UNSAVED_FORMULA.into(), CellKind::Error),
+            Err(_) => cell::spell(found.get_value().clone(), format, is_1904),
+        };
         let is_in_order = line > row.line || (line == row.line && column >= row.cells.len());
         if !is_in_order || line > MAX_ROWS || column >= MAX_COLUMNS {
             return Err(damaged("its cells are out of order, or outside the sheet"));
         }
+        let mut work = text.len() + 16;
         if line > row.line {
-            send(std::mem::replace(&mut row, SheetRow { line, ..SheetRow::default() }))?;
-        }
-        let mut work = text.len();
-        if !text.is_empty() {
-            row.bytes += text.len();
-            if row.bytes > RECORD_BYTES {
-                return Err(too_large("the row", line as usize));
+            let above = std::mem::replace(&mut row, SheetRow { line, ..SheetRow::default() });
+            if !finish(above, extras)? {
+                return Ok(());
             }
+            let merged = extras.open_merges.iter();
+            work += merged.map(|(column, (_, (text, _)))| column + text.len()).sum::<usize>();
+        }
+        if !text.is_empty() {
             work += size_of::<String>() * (column - row.cells.len());
-            row.cells.resize(column, Default::default());
-            row.cells.push((text.into_owned(), kind));
+            row.set(column, (text.into_owned(), kind))?;
         }
-        pace.after(work + 16).await;
+        pace.after(work).await;
     }
-    send(row)?;
-    unless_correction.map_or(Ok(()), Err)
-}
-
-/// Also the refusal that is due unless that sheet is an error file, which need not have the name.
-fn choose(workbook: &Workbook, name: Option<&str>) -> Result<(String, Option<Refusal>), Refusal> {
-    let all = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let all = Vec::from_iter(all);
-    let named = name.and_then(|name| all.iter().find(|sheet| folded(&sheet.name) == folded(name)));
-    let missing = name.filter(|_| named.is_none()).map(|name| {
-        RequestCode::InvalidWorkbook.because(format!(
-            "the workbook has no sheet {}, only {}; rename the sheet, or correct the dataset's `sheet`",
-            quoted(name),
-            listed(all.iter().map(|sheet| sheet.name.as_str()))
-        ))
-    });
-    match named.or_else(|| all.iter().find(|sheet| sheet.visible == SheetVisible::Visible)) {
-        Some(sheet) => Ok((sheet.name.clone(), missing)),
-        None => Err(missing.unwrap_or_else(|| {
-            RequestCode::InvalidWorkbook
-                .because("the workbook has no visible sheet of cells; show the one with the table")
-        })),
-    }
-}
-
-/// The names of the visible sheets, of a workbook that has been read.
-pub fn visible_sheets(body: &[u8]) -> Vec<String> {
-    let Ok(workbook) = Xlsx::new(Cursor::new(body)) else { return Vec::new() };
-    let sheets = workbook.sheets_metadata().iter();
-    sheets
-        .filter(|sheet| sheet.visible == SheetVisible::Visible)
-        .map(|sheet| sheet.name.clone())
-        .collect()
-}
-
-/// A program that writes formulas saves no value for them, or 0 for each, which would pass for data.
-async fn check_formulas(
-    workbook: &mut Workbook,
-    sheet: &str,
-    is_uncalculated: bool,
-) -> Result<(), Refusal> {
-    let (mut cells, mut pace) =
-        (workbook.worksheet_cells_reader(sheet).map_err(damaged)?, Pace::default());
-    let (mut first, mut are_placeholders) = (None, is_uncalculated);
-    while let Some(found) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
-        if found.formula.is_some() {
-            are_placeholders &= match &found.value {
-                DataRef::Empty => return Err(has_no_value(found.pos)),
-                DataRef::Float(number) => *number == 0.0,
-                DataRef::DateTime(time) => time.as_f64() == 0.0,
-                _ => false,
-            };
-            first.get_or_insert(found.pos);
-        }
-        pace.after(16).await;
-    }
-    first.filter(|_| are_placeholders).map_or(Ok(()), |position| Err(has_no_value(position)))
-}
-
-fn has_no_value((row, column): (u32, u32)) -> Refusal {
-    let column = column.min(MAX_COLUMNS as u32) as u16;
-    RequestCode::InvalidWorkbook.because(format!(
-        "the formula in {} has no saved value, as when a program has written the workbook; \
-         recalculate and save it in a spreadsheet, or write the values themselves",
-        rust_xlsxwriter::utility::row_col_to_cell(row.min(MAX_ROWS), column)
-    ))
+    finish(row, extras).map(drop)
 }

@@ -1,20 +1,22 @@
 //! A large payload: worked a slice at a time, in turns, and resumed by any later run.
 //!
-//! It is read twice. The first pass counts the rows, finds an envelope that may come after them,
-//! and proves that the whole body parses before any row is written. Its result is kept in the
-//! first chunk. Either pass leaves a bookmark if its format allows, and else starts from the top.
+//! It is read twice. The first pass checks the whole body before any row is written, and the second
+//! writes. Either leaves a bookmark if its format allows, and else starts from the top.
 //! A snapshot of any size comes this way too, and has its own steps before and after the second pass.
 
 mod chunks;
+mod first_pass;
 mod pass;
 mod ranges;
 mod snapshot;
 
 use std::time::Duration;
 
+use futures::future::try_join;
 use tokio::time::Instant;
 
 use chunks::Chunks;
+use first_pass::FirstPass;
 use pass::{Next, Pass, Stop};
 use snapshot::{Admission, Removals};
 
@@ -24,23 +26,19 @@ use super::{
     rows::{self, Part, Payload},
 };
 use crate::{
+    admission::Sending,
     deployment::DatasetRun,
     ledger::Edit,
     model::codes::Code,
-    payload::BodySummary,
     run::Work,
     store::{
         bucket::keys::ChunkKey,
-        state::{
-            bookmarks::Purpose,
-            chunk::{CHUNK_ROWS, Chunk},
-        },
+        state::chunk::{CHUNK_ROWS, Chunk},
     },
 };
 
 const SLICE_BYTES: usize = 1 << 20;
 const SLICE_CHUNKS: usize = 4;
-const KEPT_ENVELOPE_BYTES: usize = 16 * 1024;
 
 /// How long a payload is worked on before it makes way.
 #[derive(Clone, Copy)]
@@ -76,7 +74,8 @@ pub async fn take_turn(run: &DatasetRun<'_>, pending: &Pending, turn: Turn<'_>) 
 
 async fn work_on(run: &DatasetRun<'_>, pending: &Pending, turn: Turn<'_>) -> Result<TurnEnd, Stop> {
     let began = Instant::now();
-    let finished = match open(run, pending).await? {
+    let mut first_pass = FirstPass::new(run, pending);
+    let finished = match Box::pin(open(run, pending, &mut first_pass)).await? {
         Opened::Finished(finished) => finished,
         Opened::Ready(ready) => {
             let (payload, head, mut pass, mut removals) = *ready;
@@ -98,7 +97,11 @@ async fn work_on(run: &DatasetRun<'_>, pending: &Pending, turn: Turn<'_>) -> Res
             Finished::processed(&payload, None)
         }
     };
-    Ok(TurnEnd::Left(finish::archive_and_delete(run, vec![finished]).await?))
+    let work = finish::archive_and_delete(run, vec![finished]).await?;
+    if work == Work::Done {
+        first_pass.clear().await;
+    }
+    Ok(TurnEnd::Left(work))
 }
 
 /// The second pass, for as long as the turn lasts. It says why it ended if chunks are still open.
@@ -144,37 +147,43 @@ async fn write_slices(
 }
 
 /// Makes the first pass, unless an earlier run has, and commits what it shows.
-async fn open<'a>(run: &'a DatasetRun<'a>, pending: &'a Pending) -> Result<Opened<'a>, Stop> {
+async fn open<'a>(
+    run: &'a DatasetRun<'a>,
+    pending: &'a Pending,
+    first_pass: &mut FirstPass<'a>,
+) -> Result<Opened<'a>, Stop> {
     let obsolete = || Ok(Opened::Finished(Finished::ToDelete(pending.clone())));
     let key = ChunkKey::head(&pending.key.request);
     let mut head = run.state.chunk(&key).await?;
     if pending.is_obsolete(&head) {
         return obsolete();
     }
-    let first = ranges::first(run, pending).await?;
-    let manifest = first.manifest()?;
-    let start = |purpose| Pass::new(run, pending, &manifest, first.body.clone(), purpose);
-    let summary = if head.is_read() && head.envelope.is_some() == manifest.records.is_some() {
-        BodySummary { total: head.total, envelope: head.envelope.clone(), ..BodySummary::default() }
-    } else {
-        match async { start(Purpose::Counting)?.summarise().await }.await {
-            Err(Stop::Refused(refusal)) => {
-                return Ok(Opened::Finished(
-                    finish::reject_payload(run, pending, head, &refusal, &manifest.origin())
-                        .await?,
-                ));
-            }
-            summary => summary?,
-        }
+    let (first, ()) = try_join(ranges::first(run, pending), first_pass.load_if_large()).await?;
+    let manifest = first.manifest(run.dataset.layout())?;
+    let start = || Pass::new(run, pending, &manifest, first.body.clone());
+    let reject = async |head, refusal| {
+        let origin = manifest.origin();
+        Ok(Opened::Finished(finish::reject_payload(run, pending, head, &refusal, &origin).await?))
     };
+    let (summary, inspection) =
+        match Box::pin(first_pass.complete(&manifest, &first.body, &head)).await {
+            Err(Stop::Refused(refusal)) => return reject(head, refusal).await,
+            read => read?,
+        };
+    let body = (&manifest, &summary);
+    let mut conclusion =
+        run.admission.conclude(&key.request, body, inspection, Sending::Real).await?;
+    // A request that has rows on its receipt can no longer be stopped.
+    if let Some(refusal) = conclusion.refusal.take().filter(|_| !head.is_read()) {
+        return reject(head, refusal).await;
+    }
     let is_ordinary = manifest.snapshot().is_none() || summary.is_correction;
-    let mut payload = Payload::new(run, pending, manifest.clone(), summary);
+    let mut payload = Payload::new(run, pending, &head, body, conclusion);
     let mut removals = None;
     if is_ordinary {
         begin(run, &payload, &mut head, false).await?;
     } else if !head.is_read() || head.has_open_snapshot() {
-        let reread = || start(Purpose::Counting);
-        match Box::pin(snapshot::admit(run, &mut payload, &manifest, &mut head, &reread)).await? {
+        match Box::pin(snapshot::admit(run, &mut payload, &manifest, &mut head, &start)).await? {
             Admission::Held(finished) => return Ok(Opened::Finished(finished)),
             Admission::Open(open) => removals = Some(*open),
             Admission::Closed => {}
@@ -183,7 +192,7 @@ async fn open<'a>(run: &'a DatasetRun<'a>, pending: &'a Pending) -> Result<Opene
     if pending.is_obsolete(&head) {
         return obsolete();
     }
-    Ok(Opened::Ready(Box::new((payload, head, start(Purpose::Writing)?, removals))))
+    Ok(Opened::Ready(Box::new((payload, head, start()?, removals))))
 }
 
 /// Commits what the first pass has shown, unless that has been done.
@@ -194,9 +203,7 @@ async fn begin(
     is_snapshot: bool,
 ) -> Result<(), Stop> {
     let key = ChunkKey::head(&payload.context.request);
-    let envelope =
-        payload.context.envelope.as_deref().filter(|json| json.get().len() <= KEPT_ENVELOPE_BYTES);
-    let edit = Edit::Begin { reading: payload.reading(0), envelope, is_snapshot };
+    let edit = Edit::Begin { reading: payload.reading(0), is_snapshot };
     let committed = run.ledger.commit(&key, head.clone(), edit).await?;
     if committed.is_ours && payload.total == 0 && !is_snapshot {
         run.reporter.finished(key.request.id);

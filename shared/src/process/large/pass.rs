@@ -1,4 +1,4 @@
-//! One pass over a large payload, which starts at its bookmark and leaves a new one.
+//! One pass over a large payload, which can start at a bookmark and leave a new one.
 //!
 //! A bookmark only saves reading. The chunks say which rows are waiting, and one that lies beyond
 //! a waiting row is not used.
@@ -13,14 +13,14 @@ use crate::{
     model::{codes::Refusal, limits::UPLOAD_BYTES},
     payload::{BodySummary, Bookmark, Manifest, Reader, Record, Step},
     process::backlog::Pending,
-    store::{StoreError, state::bookmarks::Purpose},
+    store::StoreError,
 };
 
 /// A smaller payload is read again sooner than its bookmark is fetched and stored.
-const BOOKMARKED_BYTES: u64 = 2 * RANGE_BYTES;
+pub const BOOKMARKED_BYTES: u64 = 2 * RANGE_BYTES;
 /// The reading that a stop can lose, and that a kill can.
 const BYTES_BETWEEN_MARKS: u64 = 256 * 1024;
-const BYTES_BETWEEN_SAVES: u64 = 32 << 20;
+pub const BYTES_BETWEEN_SAVES: u64 = 32 << 20;
 
 /// Why a pass cannot go on.
 pub enum Stop {
@@ -47,7 +47,6 @@ pub enum Next {
 pub struct Pass<'a> {
     run: &'a DatasetRun<'a>,
     pending: &'a Pending,
-    purpose: Purpose,
     reader: Reader,
     pub ranges: Ranges<'a>,
     /// The position of the next record.
@@ -65,23 +64,12 @@ impl<'a> Pass<'a> {
         pending: &'a Pending,
         manifest: &Manifest,
         first_range: Bytes,
-        purpose: Purpose,
     ) -> Result<Self, Stop> {
         let ranges = Ranges::from(first_range.len() as u64, run, pending);
         let reader = Reader::new(manifest, first_range, pending.size, UPLOAD_BYTES)
             .map_err(Stop::Refused)?;
         let overtime = reader.offset().is_none().then(|| run.control.ask_for_overtime());
-        Ok(Self {
-            run,
-            pending,
-            purpose,
-            reader,
-            ranges,
-            row: 0,
-            mark: None,
-            stored_offset: 0,
-            overtime,
-        })
+        Ok(Self { run, pending, reader, ranges, row: 0, mark: None, stored_offset: 0, overtime })
     }
 
     /// Jumps to the stored bookmark, unless it lies beyond the row at `needed`.
@@ -89,10 +77,14 @@ impl<'a> Pass<'a> {
         if needed == 0 || !self.has_bookmarks() {
             return Ok(());
         }
-        let bookmark = self.run.state.bookmark(&self.pending.key, self.purpose).await?;
-        let Some(bookmark) = bookmark.filter(|bookmark| bookmark.records() <= needed) else {
-            return Ok(());
-        };
+        match self.run.state.bookmark(&self.pending.key).await? {
+            Some(bookmark) if bookmark.records() <= needed => self.jump_to(bookmark).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// For a pass that is at its start.
+    pub async fn jump_to(&mut self, bookmark: Bookmark) -> Result<(), Stop> {
         // The way to the first record has the header, or the start of the envelope.
         self.next(false).await?;
         (self.row, self.stored_offset) = (bookmark.records(), bookmark.offset);
@@ -119,41 +111,43 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Reads to the end, keeping no record.
-    pub async fn summarise(mut self) -> Result<BodySummary, Stop> {
-        let read = async {
-            self.resume(u32::MAX).await?;
-            while !matches!(self.next(false).await?, Next::End) {
-                self.mark_if_before(u32::MAX).await;
-            }
-            Ok(())
-        };
-        let read = read.await;
-        // Also at the end, since a large envelope is not kept and must be read in every turn.
-        self.leave_bookmark().await;
-        read.map(|()| self.reader.summary())
+    /// For a pass that has reached the end.
+    pub fn summary(&self) -> BodySummary {
+        self.reader.summary()
     }
 
-    /// Called just after a record. Notes this place, if the row at `needed` is still to come.
-    pub async fn mark_if_before(&mut self, needed: u32) {
+    /// Called just after a record. Notes this place, if the row at `needed` is still to come, and
+    /// gives the bytes from the last place that was taken to the last that was noted.
+    pub fn mark(&mut self, needed: u32) -> u64 {
         let marked = self.mark.as_ref().map_or(self.stored_offset, |mark| mark.offset);
         let is_far =
             self.reader.offset().is_some_and(|offset| offset >= marked + BYTES_BETWEEN_MARKS);
         if is_far && self.row <= needed && self.has_bookmarks() {
             self.mark = self.reader.bookmark();
-            if marked >= self.stored_offset + BYTES_BETWEEN_SAVES {
-                self.leave_bookmark().await;
-            }
+        }
+        marked - self.stored_offset
+    }
+
+    /// Gives the last place that was noted, for the caller to store.
+    pub fn take_mark(&mut self) -> Option<Bookmark> {
+        let mark = self.mark.take()?;
+        self.stored_offset = mark.offset;
+        Some(mark)
+    }
+
+    /// Notes this place as [`mark`](Self::mark) does, and stores one from time to time.
+    pub async fn mark_if_before(&mut self, needed: u32) {
+        if self.mark(needed) >= BYTES_BETWEEN_SAVES {
+            self.leave_bookmark().await;
         }
     }
 
-    /// Stores the last place that was noted.
+    /// Stores the last place that was noted, for the next run that writes.
     pub async fn leave_bookmark(&mut self) {
-        let Some(mark) = self.mark.take() else { return };
-        let (run, now) = (self.run, self.run.clock.now());
-        let put = run.state.put_bookmark(&self.pending.key, self.purpose, &mark, now);
+        let Some(mark) = self.take_mark() else { return };
+        let run = self.run;
+        let put = run.state.put_bookmark(&self.pending.key, &mark, run.clock.now());
         self.ranges.alongside(run.attempt(put)).await;
-        self.stored_offset = mark.offset;
     }
 
     pub fn end_overtime(&mut self) {

@@ -118,9 +118,9 @@ impl Bounded<'_> {
             let mut wrong = view.errors.iter().filter_map(|error| error.field.as_deref());
             cell.is_wrong = wrong.any(|wrong| wrong == cell.name || reads(wrong));
         }
-        let cause = |Fault { code, field, message, hint }| Cause {
+        let cause = |Fault { code, field, column, message, hint }| Cause {
             code: code.as_str(),
-            field,
+            field: column.or(field),
             message,
             hint,
             rows: 1,

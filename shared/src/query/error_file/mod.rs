@@ -16,7 +16,7 @@ use crate::{
     model::{ids::RequestRef, receipt::RowState},
     payload::{
         CellKind, Content, RecordStyle, XLSX_TYPE,
-        correction::{self, is_error_word},
+        correction::{self, JSON_COLUMN, Original, is_error_word},
     },
     store::StoreError,
     value::{
@@ -66,6 +66,8 @@ pub struct ErrorFile {
     positions: HashMap<String, usize>,
     lines: Vec<Line>,
     has_decimal_comma: bool,
+    /// This is the name of the last added column, which says what the file corrects.
+    row_column: String,
 }
 
 struct Column {
@@ -80,6 +82,8 @@ struct Line {
     /// In the sender's file.
     line: Option<u32>,
     error: String,
+    /// This is its position in the request that the file corrects.
+    original_row: Option<u32>,
     /// Cells under no column's name. They follow the added columns, and so stay an error.
     strays: Vec<String>,
 }
@@ -122,9 +126,10 @@ pub async fn error_file(
     let separator = schema.and_then(|schema| schema.decimal_separator_of(&request.sender));
     let file = ErrorFile {
         has_decimal_comma: separator == Some(DecimalSeparator::Comma),
+        row_column: Original::of(request).column_name(),
         ..ErrorFile::default()
     };
-    let mut filling = Filling { file, schema, bytes: 0, max_bytes, is_full: false };
+    let mut filling = Filling { file, request, schema, bytes: 0, max_bytes, is_full: false };
     loop {
         match rows::read(deployment, request, states, from, 20_000, &mut filling).await? {
             None => return Ok(None),
@@ -136,6 +141,7 @@ pub async fn error_file(
 
 struct Filling<'a> {
     file: ErrorFile,
+    request: &'a RequestRef,
     schema: Option<&'a Schema>,
     bytes: usize,
     max_bytes: usize,
@@ -145,12 +151,23 @@ struct Filling<'a> {
 impl Sink for Filling<'_> {
     fn push(&mut self, row: RowView) -> bool {
         let Some(record) = &row.record else { return true };
-        let errors = row.errors.iter().map(|error| match &error.field {
-            Some(field) => format!("{field}: {}", error.message),
+        let (Some(format), Some((original, original_row))) = (row.format, row.ranked_as) else {
+            return true;
+        };
+        if self.file.is_empty() {
+            self.file.row_column = match format.record_style() {
+                RecordStyle::Json => JSON_COLUMN.into(),
+                RecordStyle::Cells => {
+                    Original::of(&RequestRef { id: original, ..self.request.clone() }).column_name()
+                }
+            };
+        }
+        let errors = row.errors.iter().map(|error| match error.place() {
+            Some(place) => format!("{place}: {}", error.message),
             None => error.message.clone(),
         });
         let error = guarded(&Vec::from_iter(errors).join(" | "));
-        let mut line = Line { line: row.line, error, ..Line::default() };
+        let mut line = Line { line: row.line, error, original_row, ..Line::default() };
         let known_columns = self.file.columns.len();
         match &record.content {
             Content::Cells(cells) => {
@@ -184,7 +201,7 @@ impl Sink for Filling<'_> {
         let new_names = self.file.columns[known_columns..].iter().map(|column| &column.name);
         let texts = line.cells.iter().map(|cell| &cell.text).chain(&line.strays).chain(new_names);
         self.bytes +=
-            texts.chain([&line.error]).map(|text| write::csv_bytes(text)).sum::<usize>() + 16;
+            texts.chain([&line.error]).map(|text| write::csv_bytes(text)).sum::<usize>() + 28;
         let delimiters = (self.file.len() + 2) * self.file.columns.len();
         let is_over = self.bytes + delimiters > self.max_bytes || known_columns > MOST_COLUMNS;
         self.is_full = is_over && !self.file.is_empty();
@@ -226,7 +243,7 @@ impl Filling<'_> {
         let is_number = fields().any(|field| matches!(field.kind, Kind::Number | Kind::Integer));
         let is_time =
             fields().any(|field| matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_)));
-        let has_pattern = fields().any(|field| matches!(&field.kind, Kind::Timestamp(rules) | Kind::Date(rules) if rules.parse.is_some()));
+        let has_pattern = fields().any(|field| matches!(&field.kind, Kind::Timestamp(rules) | Kind::Date(rules) if !rules.parse.is_empty()));
         let mut wrong = row.errors.iter().filter_map(|error| error.field.as_deref());
         let is_wrong =
             wrong.any(|wrong| wrong == name || fields().any(|field| field.name == wrong));

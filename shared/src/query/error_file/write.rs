@@ -43,6 +43,7 @@ impl ErrorFile {
         let columns =
             Vec::from_iter(header[..own].iter().map(|name| self.position_of(name.clone(), false)));
         self.has_decimal_comma = delimiter == b';';
+        self.row_column.clone_from(header.last()?);
         for row in rows {
             let mut texts = row.ok()?.into_iter();
             let cells = columns.iter().zip(texts.by_ref()).map(|(&column, text)| Cell {
@@ -52,13 +53,15 @@ impl ErrorFile {
             });
             let cells = cells.collect();
             let (line, error) = (texts.next()?.parse().ok(), texts.next()?);
-            self.lines.push(Line { cells, line, error, strays: texts.collect() });
+            let original_row = texts.next()?.parse().ok();
+            self.lines.push(Line { cells, line, error, original_row, strays: texts.collect() });
         }
         Some(())
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(|column| column.name.as_str()).chain([LINE_COLUMN, ERROR_COLUMN])
+        let added = [LINE_COLUMN, ERROR_COLUMN, &self.row_column];
+        self.columns.iter().map(|column| column.name.as_str()).chain(added)
     }
 
     /// With a byte-order mark, without which Excel would not take it for UTF-8.
@@ -80,9 +83,12 @@ impl ErrorFile {
         for line in &self.lines {
             let mut cells = vec![""; self.columns.len()];
             line.cells.iter().for_each(|cell| cells[cell.column] = &cell.text);
-            let number = line.line.map(|line| line.to_string()).unwrap_or_default();
+            let [number, row] = [line.line, line.original_row]
+                .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
             let strays = line.strays.iter().map(String::as_str);
-            add_row(&mut cells.into_iter().chain([number.as_str(), &line.error]).chain(strays));
+            add_row(
+                &mut cells.into_iter().chain([number.as_str(), &line.error, &row]).chain(strays),
+            );
         }
         text
     }
@@ -105,7 +111,7 @@ impl ErrorFile {
         let own = self.columns.len();
         for (row, line) in (1..).zip(&self.lines) {
             let strays =
-                line.strays.iter().enumerate().map(|(at, text)| (own + 2 + at, text, true));
+                line.strays.iter().enumerate().map(|(at, text)| (own + 3 + at, text, true));
             let cells = line.cells.iter().map(|cell| (cell.column, &cell.text, cell.is_wrong));
             let mut note = "";
             for (column, text, is_wrong) in cells.chain(strays) {
@@ -125,8 +131,10 @@ impl ErrorFile {
                     }
                 };
             }
-            if let Some(number) = line.line {
-                sheet.write_number(row, column_at(own), number)?;
+            for (column, number) in [(own, line.line), (own + 2, line.original_row)] {
+                if let Some(number) = number {
+                    sheet.write_number(row, column_at(column), number)?;
+                }
             }
             let error = format!("{note}{}", as_in_a_workbook(&line.error));
             let error = &error[..error.floor_char_boundary(CELL_LETTERS)];

@@ -10,7 +10,10 @@ use super::{Inquiry, Provenance};
 use crate::{
     archive,
     mapping::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
-    model::{ids::RequestId, receipt::RowState},
+    model::{
+        ids::{RequestId, RequestRef},
+        receipt::RowState,
+    },
     payload::Record,
     run::{
         Selection,
@@ -94,7 +97,7 @@ impl Inquiry<'_> {
         selection: &Selection,
     ) -> Result<Vec<Candidate>, StoreError> {
         let (bucket, mut found) = (self.deployment.stores.bucket(), Vec::new());
-        let kept = SetAsideKey::parse(&object.key);
+        let (kept, layout) = (SetAsideKey::parse(&object.key), self.dataset.layout());
         // A snapshot that is held is kept whole.
         let payload = match &kept {
             Some(key) => object.key.ends_with(".payload").then(|| key.chunk.request.clone()),
@@ -111,11 +114,13 @@ impl Inquiry<'_> {
         } else if GroupKey::parse(&object.key).is_some() {
             for member in archive::requests_in(bucket, object, selection).await? {
                 found.extend(
-                    self.rows_of(member.open(bucket, member.request.clone()).await?).await?,
+                    self.rows_of(member.open(bucket, member.request.clone(), layout).await?)
+                        .await?,
                 );
             }
         } else if let Some(request) = payload.filter(|request| selection.has(request)) {
-            let opened = StoredBody::open(bucket, &object.key, object.size, request).await?;
+            let opened =
+                StoredBody::open(bucket, &object.key, object.size, request, layout).await?;
             found = self.rows_of(opened).await?;
         }
         Ok(found)
@@ -142,10 +147,19 @@ impl Inquiry<'_> {
         row: u32,
         record: &Record,
     ) -> Result<Option<Candidate>, StoreError> {
-        let mapper = Mapper::new(&self.dataset.schema, context);
-        if !mapper.keys_of(record).is_ok_and(|keys| key_text(&keys) == key_text(self.keys)) {
+        let checking = Mapper::new(&self.dataset.schema, context);
+        let unchecked = checking.without_checks();
+        if !unchecked.keys_of(record).is_ok_and(|keys| key_text(&keys) == key_text(self.keys)) {
             return Ok(None);
         }
+        let request = RequestRef { id: context.original_request(), ..context.request.clone() };
+        let key = ChunkKey { request, index: row / CHUNK_ROWS };
+        let chunk = self.deployment.stores.state().chunk(&key).await?;
+        let state = chunk.exists().then(|| chunk.state(row));
+        // An operator may have let the row past a check since its payload was stored.
+        let has_passed =
+            state.is_some_and(|state| !matches!(state, RowState::Waiting | RowState::Rejected));
+        let mapper = if has_passed { unchecked } else { checking };
         let (verdict, why, tag) = match mapper.map(row, record) {
             Err(NoItem::Skipped) => ("skipped", "it meets `skip_when`".into(), None),
             Err(NoItem::Rejected(error)) => (
@@ -158,22 +172,13 @@ impl Inquiry<'_> {
                 (verdict, why, Some(item.tag))
             }
         };
-        let mut request = context.request.clone();
-        request.id = context.original_request();
         let from = Provenance {
-            sender: Some(request.sender.clone()),
+            sender: Some(key.request.sender),
             row: Some(row),
             line: record.line,
             replay: None,
-            ..self.provenance(request.id, tag.as_ref())
+            ..self.provenance(key.request.id, tag.as_ref())
         };
-        let chunk = self
-            .deployment
-            .stores
-            .state()
-            .chunk(&ChunkKey { request, index: row / CHUNK_ROWS })
-            .await?;
-        let state = chunk.exists().then(|| chunk.state(row));
         Ok(Some(Candidate {
             from,
             verdict,

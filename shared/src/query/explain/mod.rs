@@ -157,15 +157,15 @@ impl Inquiry<'_> {
         let Some(parts) = tag.and_then(Tag::parts) else { return Ok(None) };
         let (bucket, mut found) =
             (self.deployment.stores.bucket(), self.provenance(parts.origin, tag));
-        let name = &self.dataset.name;
+        let (name, layout) = (&self.dataset.name, self.dataset.layout());
         if let Some((key, object)) = bucket.find_pending_object(name, parts.origin).await?
             && let Some(opened) =
-                StoredBody::open(bucket, &object.key, object.size, key.request).await?
+                StoredBody::open(bucket, &object.key, object.size, key.request, layout).await?
         {
             return found.with_what_is_in(opened).await.map(Some);
         }
         if let Some(archived) = archive::find(bucket, name, parts.origin).await?
-            && let Some(opened) = archived.open(bucket, archived.request.clone()).await?
+            && let Some(opened) = archived.open(bucket, archived.request.clone(), layout).await?
         {
             return found.with_what_is_in(opened).await.map(Some);
         }

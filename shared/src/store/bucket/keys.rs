@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::model::{
-    ids::{CopyId, DatasetName, RequestId, RequestRef},
+    ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
     receipt::RowState,
-    versions::{ARCHIVE_GROUP, EARLY_RETRIES, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
+    versions::{ARCHIVE_GROUP, EARLY_RETRIES, INBOX_ORDER, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
 };
 
 pub const PENDING: &str = "pending/";
@@ -199,6 +199,16 @@ pub fn holds_markers(folder: &str) -> bool {
 /// Where the survey of one copy of a snapshot is kept between runs.
 pub fn survey_folder(payload: &PayloadKey) -> String {
     format!("surveys/{}/{}.{}/", payload.request.dataset, payload.request.id, payload.copy_id.0)
+}
+
+/// Where the first pass over a large payload keeps what it has found.
+pub fn inspection(payload: &PayloadKey) -> String {
+    format!("{}.inspection", survey_folder(payload).trim_end_matches('/'))
+}
+
+/// Where the names of one sender's files of one second are kept, which give those files their order.
+pub fn inbox_order(dataset: &DatasetName, sender: &SenderName, second: i64) -> String {
+    format!("inbox-order/{dataset}/{sender}/{second}.{INBOX_ORDER}")
 }
 
 /// One 500-row chunk of a request.

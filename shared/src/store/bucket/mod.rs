@@ -20,7 +20,7 @@ use listing::{Listed, Listing};
 use super::{Class, Lazy, StoreError, clients::S3_ATTEMPT, error::in_call};
 use crate::{
     model::ids::{DatasetName, RequestId, RequestRef},
-    payload::Manifest,
+    payload::{Layout, Manifest},
 };
 
 const MANIFEST: &str = "forebay";
@@ -40,9 +40,10 @@ pub struct Object {
 
 impl Object {
     /// For a payload that was read from its start.
-    pub fn manifest(&self) -> Result<Manifest, StoreError> {
+    pub fn manifest(&self, layout: Layout<'_>) -> Result<Manifest, StoreError> {
         let mut manifest = self.stored_manifest()?;
         manifest.recognise(&self.body);
+        manifest.name_columns(layout);
         Ok(manifest)
     }
 

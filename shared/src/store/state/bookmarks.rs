@@ -1,4 +1,4 @@
-//! Where a pass over a large payload can be taken up. Losing one costs only reading.
+//! Where the writing of a large payload can be taken up. Losing one costs only reading.
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use jiff::Timestamp;
@@ -18,40 +18,24 @@ use crate::{
 
 const KEPT_SECONDS: i64 = 7 * 86_400;
 
-/// What a pass is for. Each has a bookmark of its own.
-#[derive(Clone, Copy)]
-pub enum Purpose {
-    Counting,
-    Writing,
-}
-
-fn bookmark_key(payload: &PayloadKey, purpose: Purpose) -> Attributes {
-    let purpose = match purpose {
-        Purpose::Counting => "counting",
-        Purpose::Writing => "writing",
-    };
+fn bookmark_key(payload: &PayloadKey) -> Attributes {
     let partition = format!("bookmarks#{}", payload.request.id);
-    key_of(partition, format!("{BOOKMARK_ITEM}#{}#{purpose}", payload.copy_id.0))
+    key_of(partition, format!("{BOOKMARK_ITEM}#{}#writing", payload.copy_id.0))
 }
 
 impl StateTable {
-    pub async fn bookmark(
-        &self,
-        payload: &PayloadKey,
-        purpose: Purpose,
-    ) -> Result<Option<Bookmark>, StoreError> {
-        let item = self.item(bookmark_key(payload, purpose)).await?;
+    pub async fn bookmark(&self, payload: &PayloadKey) -> Result<Option<Bookmark>, StoreError> {
+        let item = self.item(bookmark_key(payload)).await?;
         Ok(item.and_then(|item| serde_json::from_str(text_in(&item, "bookmark")?).ok()))
     }
 
     pub async fn put_bookmark(
         &self,
         payload: &PayloadKey,
-        purpose: Purpose,
         bookmark: &Bookmark,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        let mut item = bookmark_key(payload, purpose);
+        let mut item = bookmark_key(payload);
         item.insert("bookmark".into(), AttributeValue::S(to_json(bookmark)));
         item.insert("expiresAt".into(), number(now.as_second() + KEPT_SECONDS));
         let call = self.client.put_item().table_name(&self.name).set_item(Some(item));

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use strum::VariantArray;
 
 use crate::{
+    mapping::KeyDigest,
     model::{
         codes::{Refusal, RowCode},
         ids::{CopyId, RequestId},
@@ -19,6 +20,8 @@ use crate::{
 };
 
 pub const CHUNK_ROWS: u32 = 500;
+/// This stands for a row whose key is not known, and is as long as a digest in base64.
+const NO_KEY: &[u8; 4] = b"....";
 
 /// An absent chunk is the default one, at revision 0.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -41,15 +44,15 @@ pub struct Chunk {
     pub copy_id: CopyId,
     /// A letter a row. Rows past the end are waiting.
     rows: String,
+    /// This has the digest of each row's key, by which a replay knows what was written before.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    keys: String,
     /// Each retrying row, and each rejected one that is not discarded, is in exactly one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Pointer>,
     /// Why the payload cannot be read. Only on the first chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Refusal>,
-    /// A large payload's envelope, which spares a resumed run one pass over it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub envelope: Option<Box<RawValue>>,
     /// Those of its rows, and on the first chunk those of the whole body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
@@ -135,6 +138,25 @@ impl Chunk {
             }
         }
         self.rows = letters.into_iter().map(char::from).collect();
+    }
+
+    /// The key that the row had when it was last tried. Release 0.2.0 stored none.
+    pub fn key(&self, row: u32) -> Option<KeyDigest> {
+        let letters = self.keys.as_bytes().chunks(NO_KEY.len()).nth((row % CHUNK_ROWS) as usize)?;
+        let mut digest = [0; 3];
+        BASE64_STANDARD.decode_slice(letters, &mut digest).ok()?;
+        Some(KeyDigest(digest))
+    }
+
+    pub fn set_keys(&mut self, keys: impl IntoIterator<Item = (u32, KeyDigest)>) {
+        let mut letters = std::mem::take(&mut self.keys).into_bytes();
+        for (row, KeyDigest(digest)) in keys {
+            let start = (row % CHUNK_ROWS) as usize * NO_KEY.len();
+            letters.resize(letters.len().max(start + NO_KEY.len()), NO_KEY[0]);
+            // Three bytes take exactly the four letters that there is room for.
+            let _ = BASE64_STANDARD.encode_slice(digest, &mut letters[start..]);
+        }
+        self.keys = String::from_utf8(letters).unwrap_or_default();
     }
 
     pub fn set_origin(&mut self, Origin { source, replay_of }: &Origin) {

@@ -3,11 +3,13 @@
 pub mod bookmarks;
 pub mod chunk;
 mod chunks;
+pub mod columns;
 mod deletes;
 pub mod doorbell;
 pub mod leases;
 pub mod outbox;
 pub mod refusals;
+pub mod replayed;
 pub mod scopes;
 mod senders;
 pub mod switches;

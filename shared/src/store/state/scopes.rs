@@ -1,6 +1,8 @@
 //! One item for each scope that snapshots can cover: its floor, and who is writing to it.
 
 use aws_sdk_dynamodb::types::AttributeValue::{S, Ss};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{StateTable, key_of};
 use crate::{
@@ -11,8 +13,11 @@ use crate::{
         StoreError,
         attributes::{Attributes, number, number_in, text_in},
     },
-    value::Value,
+    value::{Value, json::to_json},
 };
+
+/// A scope's recent peak is its size before the snapshots of this many days.
+pub const PEAK_DAYS: i64 = 7;
 
 /// The hash of a partition key, or nothing for the whole dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +37,44 @@ pub struct ScopeState {
     /// The tickets ever taken, and that count when the floor was raised.
     pub visits: u64,
     pub visits_at_floor: u64,
+    pub losses: Losses,
+}
+
+/// How many items snapshots have shrunk a scope by and not made up for, by the day since 1970.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Losses(Vec<(i64, u64)>);
+
+impl Losses {
+    fn recent(&self, now: Timestamp) -> impl Iterator<Item = (i64, u64)> {
+        self.0.iter().copied().filter(move |(day, _)| day_of(now) - day <= PEAK_DAYS)
+    }
+
+    /// How far the scope is below its recent peak.
+    pub fn total(&self, now: Timestamp) -> u64 {
+        self.recent(now).map(|(_, items)| items).sum()
+    }
+
+    /// The losses after a snapshot that removes and adds so many items.
+    pub fn after(&self, removed: u64, added: u64, now: Timestamp) -> Self {
+        let (mut days, mut gained) =
+            (Vec::from_iter(self.recent(now)), added.saturating_sub(removed));
+        for (_, items) in days.iter_mut().rev() {
+            let made_up = gained.min(*items);
+            *items -= made_up;
+            gained -= made_up;
+        }
+        let lost = removed.saturating_sub(added);
+        match days.last_mut() {
+            Some((day, items)) if *day >= day_of(now) => *items += lost,
+            _ => days.push((day_of(now), lost)),
+        }
+        days.retain(|(_, items)| *items > 0);
+        Self(days)
+    }
+}
+
+fn day_of(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(86_400)
 }
 
 impl ScopeId {
@@ -64,6 +107,9 @@ impl From<Attributes> for ScopeState {
             stragglers: tickets("stragglers"),
             visits: number_in(&item, "visits").unwrap_or(0),
             visits_at_floor: number_in(&item, "visitsAtFloor").unwrap_or(0),
+            losses: text_in(&item, "losses")
+                .and_then(|json| serde_json::from_str(json).ok())
+                .unwrap_or_default(),
         }
     }
 }
@@ -117,9 +163,11 @@ impl StateTable {
         dataset: &DatasetName,
         scope: ScopeId,
     ) -> Result<(), StoreError> {
-        Self::send(self.update(scope_item(dataset, scope)).update_expression("REMOVE floorTag"))
-            .await
-            .map(drop)
+        Self::send(
+            self.update(scope_item(dataset, scope)).update_expression("REMOVE floorTag, losses"),
+        )
+        .await
+        .map(drop)
     }
 
     /// Does nothing if the floor is no longer `from`.
@@ -129,14 +177,16 @@ impl StateTable {
         scope: ScopeId,
         from: Option<&Tag>,
         to: &Tag,
+        losses: &Losses,
     ) -> Result<(), StoreError> {
         let call = self
             .update(scope_item(dataset, scope))
             .update_expression(
-                "SET floorTag = :to, stragglers = if_not_exists(writers, :nobody), \
+                "SET floorTag = :to, losses = :losses, stragglers = if_not_exists(writers, :nobody), \
                  visitsAtFloor = if_not_exists(visits, :zero)",
             )
             .expression_attribute_values(":to", S(to.as_str().into()))
+            .expression_attribute_values(":losses", S(to_json(losses)))
             // A set cannot be empty, so this holds a ticket that has lapsed.
             .expression_attribute_values(":nobody", Ss(vec![Ticket::new(0, 0).0]))
             .expression_attribute_values(":zero", number(0));

@@ -19,9 +19,9 @@ const GONE: WriteReply = WriteReply::Stored { key: KeyWas::Unknown, old_bytes: 0
 impl DataTable<'_> {
     pub(super) async fn delete(&self, write: &Write<'_>, condition: Condition<'_>) -> WriteReply {
         let mut names = HashMap::from([("#tag".to_owned(), self.schema.tag_attribute.clone())]);
-        let (expression, operand) = match (condition, write.item.action, self.mode) {
+        let (expression, operand) = match (condition, write.item.needs_tag, self.mode) {
             (Condition::Replacing(tag), ..) => ("#tag = :tag", AttributeValue::S(tag.into())),
-            (_, Action::Remove, _) => ("#tag < :tag", write.tag()),
+            (_, true, _) => ("#tag < :tag", write.tag()),
             (.., WriteMode::Replace) => ("attribute_not_exists(#tag) OR #tag < :tag", write.tag()),
             // An update would create the item.
             (.., WriteMode::Merge) => {
@@ -44,6 +44,12 @@ impl DataTable<'_> {
                 .return_values_on_condition_check_failure(AllOld);
             let Err(error) = call.send().await else { return GONE };
             return match error.as_service_error() {
+                // A replayed delete has met an item that the table's owner has put since.
+                Some(DeleteItemError::ConditionalCheckFailedException(failed))
+                    if write.item.action == Action::Delete && failed.item().is_some() =>
+                {
+                    self.tagged(failed.item())
+                }
                 Some(DeleteItemError::ConditionalCheckFailedException(failed)) => {
                     self.spared(failed.item())
                 }

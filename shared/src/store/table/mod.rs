@@ -59,7 +59,8 @@ pub enum WriteReply {
         tag: String,
         old_bytes: usize,
     },
-    /// A statement guessed wrong: an `INSERT` met an item, or an `UPDATE` met none.
+    /// A statement guessed wrong: an `INSERT` met an item, or an `UPDATE` met none. Or a write that
+    /// needs a tag met none.
     WrongGuess {
         old_bytes: usize,
     },
@@ -141,6 +142,7 @@ impl<'a> DataTable<'a> {
         }
         let (expression, operand) = match condition {
             Condition::Replacing(tag) => ("#tag = :tag", AttributeValue::S(tag.into())),
+            _ if item.needs_tag => ("#tag < :tag", write.tag()),
             _ => ("attribute_not_exists(#tag) OR #tag < :tag", write.tag()),
         };
         let owned = |(name, value): (&str, _)| (name.to_owned(), value);

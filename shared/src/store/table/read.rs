@@ -78,6 +78,15 @@ impl DataTable<'_> {
 
     /// The tags that up to a batch of distinct keys have.
     pub async fn tags(&self, keys: &[Vec<Value>]) -> Result<Vec<(KeyText, Tag)>, StoreError> {
+        let items = self.tags_of_items(keys).await?.into_iter();
+        Ok(items.filter_map(|(key, tag)| Some((key, tag?))).collect())
+    }
+
+    /// The same, with each item that exists and has no tag.
+    pub async fn tags_of_items(
+        &self,
+        keys: &[Vec<Value>],
+    ) -> Result<Vec<(KeyText, Option<Tag>)>, StoreError> {
         let names = self.schema.keys.iter().map(|key| key.name.as_str());
         let names: Vec<_> = names.chain([self.schema.tag_attribute.as_str()]).collect();
         let read = || {
@@ -85,7 +94,7 @@ impl DataTable<'_> {
             batch_get(self.client, self.name, keys, Some(&names))
         };
         let items = read.retry(backoff::throttled_write()).when(StoreError::may_pass).await?;
-        Ok(items.iter().filter_map(|item| Some((self.key_in(item), self.tag_in(item)?))).collect())
+        Ok(items.iter().map(|item| (self.key_in(item), self.tag_in(item))).collect())
     }
 
     /// One item as plain JSON, and apart from that the dataset's tag.

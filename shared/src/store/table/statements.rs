@@ -104,7 +104,11 @@ impl<'a> Write<'a> {
                 for name in keys {
                     text.extend(["\"", quotable(name)?, "\"=? AND "]);
                 }
-                text.extend(["(\"", tag, "\" IS MISSING OR \"", tag, "\"<?)"]);
+                if self.item.needs_tag {
+                    text.extend(["\"", tag, "\"<?"]);
+                } else {
+                    text.extend(["(\"", tag, "\" IS MISSING OR \"", tag, "\"<?)"]);
+                }
             }
         }
         (text.len() <= MAX_STATEMENT_BYTES).then_some(text)
@@ -139,7 +143,11 @@ impl<'a> Batch<'a> {
     /// False if the item's names allow no statement.
     pub fn add(&mut self, item: &'a Item<'a>) -> bool {
         let text = match self.members.last() {
-            Some((last, text)) if names_of(last).eq(names_of(item)) => Some(text.clone()),
+            Some((last, text))
+                if last.needs_tag == item.needs_tag && names_of(last).eq(names_of(item)) =>
+            {
+                Some(text.clone())
+            }
             _ => Write { schema: self.schema, item }.text(self.kind, self.table).map(Into::into),
         };
         text.map(|text| self.members.push((item, text))).is_some()

@@ -2,6 +2,7 @@
 
 mod everyday;
 mod instant;
+pub mod patterns;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +17,7 @@ use jiff::{
 
 pub use instant::Instant;
 
-use super::{Value, number::Decimal};
+use super::{Value, may_mean_absent, number::Decimal};
 use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 
 /// A spelling of times other than the default, for `parse` and `format`.
@@ -24,6 +25,8 @@ use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 pub enum TimeFormat {
     Epoch(EpochUnit),
     Pattern(String),
+    /// This is RFC 3339 and whatever else is read with no `parse`, as one entry of a list.
+    Usual,
 }
 
 /// What a number counts since 1970.
@@ -36,6 +39,9 @@ pub enum EpochUnit {
     Micros,
     Nanos,
 }
+
+/// A time by the clock, and its offset if it has one.
+type Local = (DateTime, Option<Offset>);
 
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
@@ -65,7 +71,10 @@ impl EpochUnit {
 /// How one field's times or dates are read and stored.
 #[derive(Debug, Clone, Default)]
 pub struct TimeRules {
-    pub parse: Option<TimeFormat>,
+    /// These are the spellings that are read. With none, the usual ones are.
+    pub parse: Vec<TimeFormat>,
+    /// A year of two digits falls in the hundred years from this one.
+    pub first_year: Option<i16>,
     pub timezone: Option<TimeZone>,
     pub add: Option<Span>,
     pub truncate: Option<Unit>,
@@ -119,18 +128,47 @@ impl TimeRules {
         }
     }
 
-    fn read(&self, text: &str) -> Result<(DateTime, Option<Offset>), RowError> {
-        let epoch = |unit: EpochUnit| {
-            let time = Instant::from_epoch_nanos(unit.nanos(&Decimal::from_json(text).ok()?)?)?;
-            Some((time.utc(), Some(Offset::UTC)))
-        };
-        let read = match &self.parse {
-            None => return everyday::read(&plain_spaces(text)).ok_or_else(|| unreadable(text)),
-            Some(TimeFormat::Epoch(unit)) => epoch(*unit),
-            Some(TimeFormat::Pattern(pattern)) => {
-                by_pattern(&plain_spaces(pattern), &plain_spaces(text)).transpose()?
+    /// The entry of `parse` that reads the text.
+    pub fn format_of(&self, text: &str) -> Option<&TimeFormat> {
+        match self.parse.as_slice() {
+            [only] => Some(only),
+            all => all.iter().find(|format| self.read_as(format, text.trim()).is_some()),
+        }
+    }
+
+    /// The time that the text has by the clock, if it is in this format.
+    pub fn local_time(&self, format: &TimeFormat, text: &str) -> Option<DateTime> {
+        Some(self.read_as(format, text.trim())?.ok()?.0)
+    }
+
+    fn read_as(&self, format: &TimeFormat, text: &str) -> Option<Result<Local, RowError>> {
+        match format {
+            TimeFormat::Usual => everyday::read(&plain_spaces(text)).map(Ok),
+            TimeFormat::Epoch(unit) => {
+                let time = Instant::from_epoch_nanos(unit.nanos(&Decimal::from_json(text).ok()?)?)?;
+                Some(Ok((time.utc(), Some(Offset::UTC))))
             }
-        };
+            TimeFormat::Pattern(pattern) => {
+                by_pattern(&plain_spaces(pattern), &plain_spaces(text), self.first_year)
+            }
+        }
+    }
+
+    fn read(&self, text: &str) -> Result<Local, RowError> {
+        if self.parse.is_empty() {
+            return self.read_as(&TimeFormat::Usual, text).unwrap_or_else(|| Err(unreadable(text)));
+        }
+        let mut readings = self.parse.iter().filter_map(|format| self.read_as(format, text));
+        let read = readings.next().transpose()?;
+        if readings.any(|other| other.ok() != read) {
+            let message = format!(
+                "{} can be read as two different times; write it in a way that has one reading",
+                quoted(text)
+            );
+            return Err(RowCode::AmbiguousValue
+                .because(message)
+                .hint("shorten the field's `parse`"));
+        }
         read.ok_or_else(|| {
             placeholder(text).unwrap_or_else(|| {
                 RowCode::InvalidTime
@@ -139,7 +177,9 @@ impl TimeRules {
                         quoted(text),
                         self.example()
                     ))
-                    .hint("correct the field's `parse`")
+                    .hint(
+                        "correct the field's `parse`, or make it a list that has this spelling too",
+                    )
             })
         })
     }
@@ -148,14 +188,14 @@ impl TimeRules {
     fn example(&self) -> String {
         let time = Instant::at(jiff::civil::date(2026, 3, 31).at(14, 0, 0, 0), Offset::UTC).ok();
         let spelled = time
-            .zip(self.parse.as_ref())
+            .zip(self.parse.first())
             .and_then(|(time, parse)| Self::default().spell(time, parse).ok());
         spelled.as_ref().and_then(Value::text).unwrap_or("2026-03-31").into()
     }
 
     /// For a spreadsheet's date, which has no spelling for `parse` to describe.
     pub fn without_parse(&self) -> Self {
-        Self { parse: None, ..self.clone() }
+        Self { parse: Vec::new(), ..self.clone() }
     }
 
     /// Applies `add`, then `truncate`. A day starts in the zone that the time is shown or read in.
@@ -192,7 +232,7 @@ impl TimeRules {
             "{} is finer than a millisecond, and times of mixed widths would not sort in a key; \
              send at most three decimals",
             time.spelled(time.decimals())
-        )).hint("set the field's `truncate` to \"millisecond\" or \"microsecond\""))
+        )).hint("set the field's `truncate` to \"microsecond\""))
     }
 
     fn usual_decimals(&self) -> usize {
@@ -208,6 +248,7 @@ impl TimeRules {
 
     fn spell(&self, time: Instant, format: &TimeFormat) -> Result<Value, RowError> {
         match format {
+            TimeFormat::Usual => Ok(Value::String(time.spelled(time.decimals()).into())),
             TimeFormat::Epoch(unit) => {
                 Decimal::from_json(&unit.count(time.since_epoch()).to_string()).map(Value::Number)
             }
@@ -231,19 +272,24 @@ fn plain_spaces(text: &str) -> Cow<'_, str> {
 
 /// Text such as `""`, `NaT` or `0000-00-00` is no time in any spelling, so `parse` would not help.
 fn placeholder(text: &str) -> Option<RowError> {
-    (!text.bytes().any(|byte| (b'1'..=b'9').contains(&byte))).then(|| {
+    // PostgreSQL writes `infinity` for a time that never comes.
+    (may_mean_absent(text) || text.trim_start_matches('-') == "infinity").then(|| {
         RowCode::InvalidTime
-            .because(format!(
-                "{} is not a time or a date; send one, or leave the field out",
-                quoted(text)
-            ))
+            .because(format!("{} is not a time or a date; send a real one", quoted(text)))
             .hint(IF_ABSENT)
     })
 }
 
 /// Nothing if the text does not match.
-fn by_pattern(pattern: &str, text: &str) -> Option<Result<(DateTime, Option<Offset>), RowError>> {
-    let parts = BrokenDownTime::parse(pattern, text).ok()?;
+fn by_pattern(
+    pattern: &str,
+    text: &str,
+    first_year: Option<i16>,
+) -> Option<Result<Local, RowError>> {
+    let mut parts = BrokenDownTime::parse(pattern, text).ok()?;
+    if let Some(first_year) = first_year.filter(|_| pattern.contains("%y")) {
+        parts.set_year(Some(first_year + (parts.year()? - first_year).rem_euclid(100))).ok()?;
+    }
     // `%Y` also takes "26", which would silently be the year 26.
     let local = parts.to_datetime().ok().filter(|local| local.year() >= 1000)?;
     Some(match (parts.offset(), parts.iana_time_zone()) {
@@ -271,29 +317,45 @@ fn out_of_range(cause: impl std::fmt::Display) -> RowError {
 }
 
 fn unreadable(text: &str) -> RowError {
-    let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let starts_with_day_or_month =
+        text.find(['/', '.', '-']).is_some_and(|at| (1..=2).contains(&at));
+    let fitting = if starts_with_day_or_month { patterns::fitting(text) } else { Vec::new() };
+    let set_parse = || {
+        let choices = Vec::from_iter(fitting.iter().map(|pattern| format!("\"{pattern}\"")));
+        match choices.is_empty() {
+            true => "set the field's `parse` to a strftime pattern for it".into(),
+            false => format!("set the field's `parse` to {}", choices.join(" or ")),
+        }
+    };
+    let date = text.split(' ').next().filter(|_| starts_with_day_or_month);
+    let has_two_orders = date.is_some_and(|date| patterns::fitting(date).len() > 1);
     let (code, problem, hint) = if Decimal::from_json(text).is_ok() {
         (
             RowCode::AmbiguousValue,
             "is a bare number; send a time such as 2026-03-01T10:00:00Z, or if it is a \
              spreadsheet's count of days, format the cell as a date",
-            "set the field's `parse` to its unit, such as \"epoch_seconds\" or \"epoch_millis\"",
+            "set the field's `parse` to its unit, such as \"epoch_seconds\" or \"epoch_millis\""
+                .into(),
         )
     } else if let Some(error) = placeholder(text) {
         return error;
-    } else if (1..=2).contains(&leading_digits)
-        && text[leading_digits..].starts_with(['/', '.', '-'])
-    {
+    } else if fitting.len() > 1 || has_two_orders {
         (
             RowCode::AmbiguousValue,
             "does not say which part is the day, month or year; put the year first, as in 2026-03-01",
-            "set the field's `parse`, such as \"%d/%m/%Y\"",
+            set_parse(),
+        )
+    } else if fitting.len() == 1 {
+        (
+            RowCode::InvalidTime,
+            "does not start with its year; write it like 2026-03-01",
+            set_parse(),
         )
     } else {
         (
             RowCode::InvalidTime,
             "is not a valid time or date; write it like 2026-03-01 or 2026-03-01T10:00:00Z",
-            "set the field's `parse`",
+            "set the field's `parse` to its spelling".into(),
         )
     };
     code.because(format!("{} {problem}", quoted(text))).hint(hint)

@@ -44,7 +44,7 @@ fn an_ambiguous_time_names_the_setting_that_decides() {
 #[test]
 fn a_zone_that_the_text_names_beats_the_fields_own() {
     let parse = Some(TimeFormat::Pattern("%F %R %Q".into()));
-    let rules = TimeRules { parse, ..in_zone("America/New_York") };
+    let rules = TimeRules { parse: Vec::from_iter(parse), ..in_zone("America/New_York") };
     let read =
         |text| rules.read_instant(text).map(|time| time.spelled(3)).map_err(|error| error.code);
     assert_eq!(read("2026-03-01 19:00 Asia/Seoul"), Ok("2026-03-01T10:00:00.000Z".into()));
@@ -56,7 +56,7 @@ fn a_zone_that_the_text_names_beats_the_fields_own() {
 #[test]
 fn an_epoch_out_of_range_is_an_error() {
     let rules =
-        TimeRules { parse: Some(TimeFormat::Epoch(EpochUnit::Seconds)), ..TimeRules::default() };
+        TimeRules { parse: vec![TimeFormat::Epoch(EpochUnit::Seconds)], ..TimeRules::default() };
     for text in ["1e20", "1e100", "-1e15"] {
         assert_eq!(rules.read_instant(text).unwrap_err().code, RowCode::InvalidTime);
     }
@@ -80,7 +80,7 @@ fn a_pattern_and_its_text_may_each_have_any_kind_of_space() {
         [("%F %I %p", "2026-03-01 7\u{202f}PM"), ("%F %I\u{202f}%p", "2026-03-01\u{a0}7 PM")]
     {
         let rules =
-            TimeRules { parse: Some(TimeFormat::Pattern(pattern.into())), ..in_zone("UTC") };
+            TimeRules { parse: vec![TimeFormat::Pattern(pattern.into())], ..in_zone("UTC") };
         assert_eq!(rules.read_instant(text).unwrap().spelled(3), "2026-03-01T19:00:00.000Z");
     }
 }

@@ -98,7 +98,7 @@ impl<'a> Deletes<'a> {
             let beats =
                 |other: &Tag| other > tag && tag.against(other.as_str()) != TagConflict::Ours;
             if remembered.as_ref().is_some_and(beats) {
-                row.set_outcome(Outcome::Superseded);
+                row.set_outcome(Outcome::SupersededByRemoval);
             }
         }
         Ok(())
@@ -109,7 +109,10 @@ impl<'a> Deletes<'a> {
     pub async fn ask_for_second_look(&self, writer: &RowWriter<'_>, rows: &[Row<'_>]) {
         let is_tried = |row: &&Row<'_>| {
             row.item.action == Action::Delete
-                && !matches!(row.outcome(), Outcome::Waiting | Outcome::Superseded)
+                && !matches!(
+                    row.outcome(),
+                    Outcome::Waiting | Outcome::Superseded | Outcome::SupersededByRemoval
+                )
         };
         let keys: BTreeSet<_> =
             rows.iter().filter(is_tried).map(|row| key_text(&row.item.keys)).collect();

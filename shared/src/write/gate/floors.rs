@@ -65,7 +65,7 @@ impl Tickets<'_> {
         for row in rows {
             let (tag, floor) = (&row.item.tag, &floors[&self.floors.scope_of(row)]);
             if floor.as_ref().is_some_and(|floor| tag < floor && !tag.shares_origin(floor)) {
-                row.set_outcome(Outcome::Superseded);
+                row.set_outcome(Outcome::SupersededByRemoval);
             }
         }
         Ok(())

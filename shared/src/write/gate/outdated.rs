@@ -23,7 +23,7 @@ pub async fn lower_tags<'r>(
 ) -> Result<(), StoreError> {
     let mut by_key = BTreeMap::<_, Rows>::new();
     for row in lot.iter().filter(|row| row.item.tag.is_replay()) {
-        if row.item.action != Action::Remove && row.outcome() == Outcome::Superseded {
+        if row.item.action != Action::Remove && row.outcome() == Outcome::SupersededByRemoval {
             row.set_outcome(Outcome::Waiting);
             by_key.entry(key_text(&row.item.keys)).or_default().push(row);
         }
@@ -50,8 +50,8 @@ async fn lower(
 ) -> Result<(), StoreError> {
     let outcome = match too_high {
         Some(tag) => writer.singles.write(permit, &row.item, Condition::Retagging(tag)).await?.0,
-        None => Outcome::Superseded,
+        None => Outcome::SupersededByRemoval,
     };
-    row.set_outcome(if outcome.is_settled() { Outcome::Superseded } else { outcome });
+    row.set_outcome(if outcome.is_settled() { Outcome::SupersededByRemoval } else { outcome });
     Ok(())
 }

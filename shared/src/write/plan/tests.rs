@@ -6,13 +6,8 @@ fn rows(described: impl IntoIterator<Item = (String, usize, usize, usize)>) -> V
     let id = "019b0000-0000-7000-8000-000000000000".parse().unwrap();
     let row = |(index, (key, request, chunk, stored_bytes))| {
         let tag = Tag::new(&Default::default(), id, index as u32, None);
-        let item = Item {
-            action: crate::mapping::Action::Upsert,
-            keys: vec![Value::String(String::into(key))],
-            attributes: Vec::new(),
-            tag,
-            stored_bytes,
-        };
+        let keys = vec![Value::String(String::into(key))];
+        let item = Item { stored_bytes, ..Item::new(crate::mapping::Action::Upsert, keys, tag) };
         Row::new(item, request, chunk, index)
     };
     described.into_iter().enumerate().map(row).collect()

@@ -20,8 +20,10 @@ use super::{
     serve, wait_for,
 };
 
-/// The one that the files in `events/` carry.
-pub const TOKEN: &str = "local-example-token";
+pub use forebay_tests::TOKEN;
+
+/// The files in `events/` carry this one, which a stack refuses because anybody can read it.
+pub const PUBLISHED_TOKEN: &str = "local-example-token";
 
 const INVOCATION: &str = "/2018-06-01/runtime/invocation";
 
@@ -60,10 +62,11 @@ pub fn sha256(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
-/// A file in `events/`.
+/// A file in `events/`, with [`TOKEN`] in place of its own.
 pub fn event(file: &str) -> Value {
     let path = forebay_tests::repository("events").join(file);
-    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+    let text = std::fs::read_to_string(path).unwrap();
+    serde_json::from_str(&text.replace(PUBLISHED_TOKEN, TOKEN)).unwrap()
 }
 
 /// An HTTP API's event that posts these bytes, in base64.

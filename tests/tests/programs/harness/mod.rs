@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub use folder::{Dev, Folder};
-pub use function::{Function, TOKEN, event, post_event, sha256};
+pub use function::{Function, PUBLISHED_TOKEN, TOKEN, event, post_event, sha256};
 pub use program::{Program, command};
 
 pub const REQUESTS: &str = "/v1/datasets/readings/requests";

@@ -9,16 +9,29 @@ use serde_json::{Map, Value, json};
 
 type Row = Map<String, Value>;
 
-pub fn event(op: &str, lsn: u64, before: Option<&Row>, after: Option<&Row>) -> Value {
+pub fn event(op: &str, lsn: Option<u64>, before: Option<&Row>, after: Option<&Row>) -> Value {
     let source =
         json!({"connector": "postgresql", "schema": "public", "table": "customers", "lsn": lsn});
     json!({"before": before, "after": after, "source": source, "op": op, "ts_ms": 0})
+}
+
+pub fn heartbeat() -> Value {
+    json!({"ts_ms": 0})
+}
+
+/// Gives each change the time at which the connector emits it.
+pub fn stamp(events: &mut [Value]) {
+    let changes = events.iter_mut().filter(|event| event.get("op").is_some());
+    for (micros, event) in (1_772_359_200_000_000_u64..).zip(changes) {
+        event["ts_us"] = micros.into();
+    }
 }
 
 /// A changed key is a delete and a create at one position, and a `null` follows each delete.
 pub fn events(lsn: u64, decoded: &str) -> Vec<Value> {
     let Some(change) = decoded.strip_prefix("table public.customers: ") else { return Vec::new() };
     let (kind, mut rest) = change.split_once(": ").unwrap();
+    let lsn = Some(lsn);
     rest = rest.trim_start_matches("old-key: ");
     let first = row(&mut rest, None);
     let delete = [event("d", lsn, Some(&first), None), Value::Null];

@@ -20,7 +20,16 @@ const SET_UP: &str = "
         active boolean, born date, seen timestamp, notes text);
     ALTER TABLE customers REPLICA IDENTITY FULL, ALTER notes SET STORAGE EXTERNAL;
     INSERT INTO customers SELECT id, 'first ' || id FROM generate_series(1, 100) id;
-    SELECT lsn - '0/0' FROM pg_create_logical_replication_slot('forebay', 'test_decoding');";
+    INSERT INTO customers SELECT id, 'first ' || id FROM generate_series(1001, 1020) id;
+    SELECT FROM pg_create_logical_replication_slot('forebay', 'test_decoding');";
+
+/// The first snapshot does not see these changes, although the log has them before its position.
+/// No later statement touches their rows, so a change that is lost stays lost.
+const OVERLAPPING: &str = "
+    BEGIN;
+    UPDATE customers SET name = 'during the snapshot' WHERE id BETWEEN 1001 AND 1010;
+    DELETE FROM customers WHERE id > 1015;
+    PREPARE TRANSACTION 'overlapping';";
 
 /// The rows as `Stores::items` should have them, spelled by PostgreSQL itself.
 const EXPECTED: &str = r#"
@@ -65,14 +74,37 @@ fn statement(random: &mut Rng) -> String {
     }
 }
 
-/// The initial snapshot, and then the changes.
+fn snapshot(postgres: &Postgres, lsn: Option<u64>, rows: &str) -> Vec<Value> {
+    let rows = postgres.sql(&format!("SELECT json_agg(c) FROM customers c WHERE {rows};"));
+    let rows: Vec<_> = serde_json::from_str(&rows).unwrap();
+    rows.iter().map(|row| debezium::event("r", lsn, None, Some(row))).collect()
+}
+
+/// Gives the events in the order in which the connector emits them.
 fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
-    let start = postgres.sql(SET_UP).trim().parse().unwrap();
-    let first: Vec<_> =
-        serde_json::from_str(&postgres.sql("SELECT json_agg(c) FROM customers c;")).unwrap();
-    let mut events =
-        Vec::from_iter(first.iter().map(|row| debezium::event("r", start, None, Some(row))));
-    let transactions = (0..1500).map(|_| {
+    postgres.sql(SET_UP);
+    postgres.sql(OVERLAPPING);
+    let start = postgres.sql("SELECT pg_current_wal_lsn() - '0/0';").trim().parse().unwrap();
+    let mut events = snapshot(postgres, Some(start), "true");
+    postgres.sql("COMMIT PREPARED 'overlapping';");
+    events.extend(stream(postgres, random));
+    let is_below_the_snapshot =
+        |event: &&Value| event["source"]["lsn"].as_u64().is_some_and(|lsn| lsn < start);
+    assert_eq!(events.iter().filter(is_below_the_snapshot).count(), 15);
+
+    // The connector misses these rows, as it does those of a table that is added to its list.
+    postgres.sql("INSERT INTO customers SELECT id, 'missed' FROM generate_series(2001, 2020) id;");
+    postgres.sql("SELECT FROM pg_logical_slot_get_changes('forebay', NULL, NULL);");
+    events.extend(snapshot(postgres, None, "id > 2000"));
+    postgres.sql("UPDATE customers SET name = 'after the snapshot' WHERE id > 2010;");
+    events.extend(stream(postgres, random));
+    debezium::stamp(&mut events);
+    events
+}
+
+/// Makes random changes, and gives all that the slot has, with a heartbeat now and then.
+fn stream(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
+    let transactions = (0..750).map(|_| {
         let statements: String = (0..random.u8(1..6)).map(|_| statement(random)).collect();
         format!(
             "BEGIN; {statements} {};\n",
@@ -83,7 +115,11 @@ fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     let changes = postgres.sql(
         "SELECT json_build_array(lsn - '0/0', data) FROM pg_logical_slot_get_changes('forebay', NULL, NULL);",
     );
+    let mut events = Vec::new();
     for line in changes.lines() {
+        if random.u8(..100) == 0 {
+            events.push(debezium::heartbeat());
+        }
         let (lsn, decoded): (u64, String) = serde_json::from_str(line).unwrap();
         events.extend(debezium::events(lsn, &decoded));
     }
@@ -98,6 +134,7 @@ async fn shuffled_changes_leave_a_table_equal_to_their_source() {
     let count = |op: &str| events.iter().filter(|event| event["op"] == op).count();
     let moved =
         events.windows(3).filter(|it| it[2]["op"] == "c" && it[0]["source"] == it[2]["source"]);
+    assert!(events.contains(&debezium::heartbeat()));
     let counts = [count("c"), count("u"), count("d"), moved.count()];
     assert!(counts.iter().all(|count| *count > 50), "{counts:?}");
 

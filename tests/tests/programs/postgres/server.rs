@@ -11,7 +11,9 @@ impl Postgres {
         let server = Self(TempDir::new().unwrap());
         server.run("initdb", &["--username=test", "--encoding=UTF8", "--no-locale", "--no-sync"]);
         let folder = server.0.path().display();
-        let options = format!("-c listen_addresses= -k {folder} -c wal_level=logical -c fsync=off");
+        let options = format!(
+            "-c listen_addresses= -k {folder} -c wal_level=logical -c fsync=off -c max_prepared_transactions=1"
+        );
         server.run("pg_ctl", &["start", "--log=log", "--options", &options]);
         server
     }

@@ -1,4 +1,4 @@
-//! Nothing that a release offered its users is removed. `.ci/released` checks the library likewise.
+//! Nothing that a release offered its users is removed.
 
 mod commands;
 #[path = "../../common/listing.rs"]

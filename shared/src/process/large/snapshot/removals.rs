@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use crate::{
     deployment::DatasetRun,
     mapping::{Item, tag::Tag},
-    model::codes::Code,
+    model::{codes::Code, warnings::Warning},
     process::{
         large::{Turn, TurnEnd, pass::Stop},
         rows::Payload,
@@ -24,12 +24,20 @@ pub struct Removals<'a> {
     rank: Tag,
     survey: Survey,
     shelf: Shelf<'a>,
+    /// This goes on the receipt when the snapshot is closed.
+    warning: Option<Warning>,
 }
 
 impl<'a> Removals<'a> {
     /// The survey must be exact.
-    pub fn new(run: &'a DatasetRun<'a>, rank: Tag, survey: Survey, shelf: Shelf<'a>) -> Self {
-        Self { run, rank, survey, shelf }
+    pub fn new(
+        run: &'a DatasetRun<'a>,
+        rank: Tag,
+        survey: Survey,
+        shelf: Shelf<'a>,
+        warning: Option<Warning>,
+    ) -> Self {
+        Self { run, rank, survey, shelf, warning }
     }
 
     /// Spares the next turn the reading.
@@ -61,7 +69,7 @@ impl<'a> Removals<'a> {
             }
         }
         let head = run.state.chunk(&ChunkKey::head(&payload.context.request)).await?;
-        super::close(run, payload, head, self.survey.removed, None, true).await?;
+        super::close(run, payload, head, self.survey.removed, self.warning, true).await?;
         self.shelf.clear().await?;
         Ok(None)
     }

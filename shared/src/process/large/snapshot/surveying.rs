@@ -7,7 +7,6 @@ use tokio::time::Instant;
 use crate::{
     deployment::DatasetRun,
     mapping::Mapper,
-    model::warnings::Warning,
     process::{
         finish,
         large::pass::{Next, Pass, Stop},
@@ -26,7 +25,7 @@ pub type Reread<'a, 'f> = &'f (dyn Fn() -> Result<Pass<'a>, Stop> + Sync);
 pub struct Surveying<'a, 's> {
     run: &'a DatasetRun<'a>,
     payload: &'s Payload,
-    claim: &'s Claim<'a>,
+    claim: &'s Claim,
     reread: Reread<'a, 's>,
     /// It is built when it is first needed, and is never stored.
     index: Option<Index>,
@@ -36,30 +35,27 @@ impl<'a, 's> Surveying<'a, 's> {
     pub fn new(
         run: &'a DatasetRun<'a>,
         payload: &'s Payload,
-        claim: &'s Claim<'a>,
+        claim: &'s Claim,
         reread: Reread<'a, 's>,
     ) -> Self {
         Self { run, payload, claim, reread, index: None }
     }
 
-    /// Reads the rest of the scope, unless a row's key cannot be read. If it stops, the shelf has what it read.
+    /// Reads the rest of the scope. If it stops, the shelf has what it read.
     pub async fn complete(
         &mut self,
         survey: &mut Survey,
         shelf: &mut Shelf<'_>,
-    ) -> Result<Result<(), Warning>, Stop> {
+    ) -> Result<(), Stop> {
         if survey.is_complete {
-            return Ok(Ok(()));
+            return Ok(());
         }
         let (run, began) = (self.run, Instant::now());
         // A stop loses the index, so the place is kept until the reading has paid for that.
         let mut overtime = Some(run.control.ask_for_overtime());
         let index = match self.index.take() {
             Some(index) => index,
-            None => match self.build_index().await? {
-                Ok(index) => index,
-                Err(warning) => return Ok(Err(warning)),
-            },
+            None => self.build_index().await?,
         };
         let (index, table) = (&*self.index.insert(index), run.deployment.stores.table(run.dataset));
         let (paid_off_at, mut saved_at) = (Instant::now() + began.elapsed() * 2, Instant::now());
@@ -89,19 +85,18 @@ impl<'a, 's> Surveying<'a, 's> {
             overtime.take_if(|_| Instant::now() >= paid_off_at);
             stop.map_or(Ok(()), Err)?;
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
-    async fn build_index(&self) -> Result<Result<Index, Warning>, Stop> {
-        let (mut pass, mut indexing) = ((self.reread)()?, Indexing::of(self.payload.total));
+    async fn build_index(&self) -> Result<Index, Stop> {
+        let mut pass = (self.reread)()?;
+        let mut indexing = Indexing::of(self.payload.total, self.payload.has_open_end);
         for row in 0..self.payload.total {
             let Next::Record(record) = pass.next(true).await? else {
                 return Err(finish::reads_differently("it has fewer rows now").into());
             };
             let mapper = Mapper::new(&self.run.dataset.schema, &self.payload.context);
-            if let Err(warning) = indexing.add(mapper, row, &record) {
-                return Ok(Err(warning));
-            }
+            indexing.add(mapper, row, &record);
         }
         Ok(indexing.finish())
     }

@@ -1,0 +1,93 @@
+//! Which of a replay's rows were written before.
+//!
+//! A row that was written before under the same key must not bring back an item that the table's
+//! owner has deleted or replaced since. Any other row may create its item, as after a corrected key.
+
+use jiff::SignedDuration;
+
+use super::{Decision, Ledger};
+use crate::{
+    mapping::{Item, KeyDigest, RequestContext},
+    model::{ids::RequestRef, receipt::RowState},
+    store::{
+        StoreError,
+        bucket::keys::ChunkKey,
+        state::{chunk::Chunk, replayed::ReplayedKeys},
+    },
+};
+
+/// One chunk of the request that a replay sends through again.
+pub struct OriginalChunk {
+    pub key: ChunkKey,
+    pub chunk: Chunk,
+    by_replays: ReplayedKeys,
+    recreate: bool,
+}
+
+/// Whether a row was written before under the key that it has now.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum WrittenBefore {
+    No,
+    Yes,
+    /// Its receipt has expired, or is from a release that stored no keys.
+    Unknown,
+}
+
+fn has_reached_the_table(state: RowState) -> bool {
+    use RowState::*;
+    matches!(state, Written | Superseded | Deleted | Unchanged)
+}
+
+impl OriginalChunk {
+    pub fn written_before(&self, row: u32, key: KeyDigest) -> WrittenBefore {
+        if self.by_replays.has(row, key) {
+            return WrittenBefore::Yes;
+        }
+        match self.chunk.key(row) {
+            _ if !self.chunk.exists() => WrittenBefore::Unknown,
+            _ if !has_reached_the_table(self.chunk.state(row)) => WrittenBefore::No,
+            None => WrittenBefore::Unknown,
+            Some(earlier) if earlier == key => WrittenBefore::Yes,
+            Some(_) => WrittenBefore::No,
+        }
+    }
+
+    /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked for.
+    pub fn restrict(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
+        item.needs_tag = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
+    }
+}
+
+impl Ledger<'_> {
+    /// Gives `None` unless the request is a replay.
+    pub async fn original_chunk(
+        &self,
+        context: &RequestContext,
+        index: u32,
+    ) -> Result<Option<OriginalChunk>, StoreError> {
+        let Some(id) = context.replay_of else { return Ok(None) };
+        let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index };
+        let (chunk, by_replays) =
+            futures::try_join!(self.state.chunk(&key), self.state.replayed_keys(&key))?;
+        Ok(Some(OriginalChunk { key, chunk, by_replays, recreate: context.recreate }))
+    }
+
+    /// Tells later replays which rows this one was the first to write. It comes after the writes
+    /// and before the commit, so a kill on either side only repeats it.
+    pub async fn note_replayed(
+        &self,
+        original: &OriginalChunk,
+        decisions: &[Decision],
+    ) -> Result<(), StoreError> {
+        let written = decisions.iter().filter(|decision| has_reached_the_table(decision.state));
+        let mut rows = Vec::from_iter(written.filter_map(|it| Some((it.row, it.key?))));
+        rows.retain(|&(row, key)| {
+            key != KeyDigest::NOT_TRIED && original.written_before(row, key) == WrittenBefore::No
+        });
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let kept_for = SignedDuration::from_hours(24 * (i64::from(self.archive_days) + 2));
+        self.state.add_replayed_keys(&original.key, &rows, self.clock.now() + kept_for).await
+    }
+}

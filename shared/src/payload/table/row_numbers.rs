@@ -1,0 +1,64 @@
+//! Tells an unnamed first column that only numbers the rows, as pandas and R write one, from data.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::codes::quoted;
+
+/// A filtered table's numbers have gaps, but start low.
+const HIGHEST_START: u64 = 10;
+/// A page of a longer table starts higher. From here on the numbers could be years or postcodes.
+const HIGHEST_PAGE_START: u64 = 1000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RowNumbers {
+    /// This is the line and the quoted text of the first cell, or of the first that is no number.
+    example: Option<(u32, String)>,
+    first: Option<u64>,
+    previous: Option<u64>,
+    has_text: bool,
+    has_start: bool,
+    repeats: bool,
+    falls: bool,
+    skips: bool,
+}
+
+impl RowNumbers {
+    pub fn note(&mut self, cell: &str, line: u32) {
+        let number = cell.parse::<u64>().ok().filter(|_| cell == "0" || !cell.starts_with('0'));
+        if self.example.is_none() || (number.is_none() && !self.has_text) {
+            self.example = Some((line, quoted(cell)));
+        }
+        let Some(number) = number else {
+            self.has_text = true;
+            return;
+        };
+        self.first.get_or_insert(number);
+        self.has_start |= number <= 1;
+        if let Some(previous) = self.previous.replace(number) {
+            self.repeats |= number == previous;
+            self.falls |= number < previous;
+            self.skips |= number.checked_sub(1) != Some(previous);
+        }
+    }
+
+    /// A file that was joined to the one before it numbers its rows anew.
+    pub fn restart(&mut self) {
+        self.previous = None;
+    }
+
+    /// Gives the message for a column that holds more than the rows' numbers.
+    pub fn problem(&self) -> Option<String> {
+        let (line, text) = self.example.as_ref()?;
+        let first = self.first.unwrap_or_default();
+        let is_sorted_or_filtered = self.has_start || (!self.falls && first <= HIGHEST_START);
+        let is_page = !self.skips && self.previous != self.first && first < HIGHEST_PAGE_START;
+        if !self.has_text && !self.repeats && (is_sorted_or_filtered || is_page) {
+            return None;
+        }
+        Some(format!(
+            "the first column has no name and would be dropped, but it does not just number the rows: \
+             line {line} has {text}; give the column a name, or remove it"
+        ))
+    }
+}

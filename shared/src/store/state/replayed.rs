@@ -1,0 +1,62 @@
+//! The keys that replays have written a request's rows under, where the request itself had not.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_dynamodb::types::AttributeValue::Ss;
+use jiff::Timestamp;
+
+use super::{StateTable, key_of};
+use crate::{
+    mapping::KeyDigest,
+    model::versions::REPLAYED_ITEM,
+    store::{
+        StoreError,
+        attributes::{Attributes, number},
+        bucket::keys::ChunkKey,
+    },
+};
+
+/// These are those of one chunk.
+#[derive(Default)]
+pub struct ReplayedKeys(BTreeSet<String>);
+
+impl ReplayedKeys {
+    pub fn has(&self, row: u32, key: KeyDigest) -> bool {
+        !self.0.is_empty() && self.0.contains(&entry(row, key))
+    }
+}
+
+fn entry(row: u32, key: KeyDigest) -> String {
+    format!("{row}:{}", hex::encode(key.0))
+}
+
+fn replayed_key(original: &ChunkKey) -> Attributes {
+    key_of(
+        format!("replayed#{}", original.request.id),
+        format!("{REPLAYED_ITEM}#{:07}", original.index),
+    )
+}
+
+impl StateTable {
+    pub async fn replayed_keys(&self, original: &ChunkKey) -> Result<ReplayedKeys, StoreError> {
+        let item = self.item(replayed_key(original)).await?.unwrap_or_default();
+        let entries = item.get("written").and_then(|set| set.as_ss().ok());
+        Ok(ReplayedKeys(entries.into_iter().flatten().cloned().collect()))
+    }
+
+    /// `rows` must not be empty.
+    pub async fn add_replayed_keys(
+        &self,
+        original: &ChunkKey,
+        rows: &[(u32, KeyDigest)],
+        until: Timestamp,
+    ) -> Result<(), StoreError> {
+        let entries = rows.iter().map(|&(row, key)| entry(row, key));
+        let call = self
+            .update(replayed_key(original))
+            .update_expression("ADD written :rows SET expiresAt = :until")
+            .expression_attribute_values(":rows", Ss(entries.collect()))
+            .expression_attribute_values(":until", number(until.as_second()));
+        Self::send(call).await.map(drop)
+    }
+}

@@ -1,0 +1,128 @@
+//! The owner allows doubtful input for good with `ignore_warnings`, or once with a redrive.
+
+use forebay_tests::App;
+use serde_json::json;
+
+use crate::{files::*, support::*};
+
+const FIELDS: &str = "n = { type = 'number' }
+    count = { type = 'integer' }
+    at = { type = 'timestamp', parse = 'epoch_millis' }";
+
+/// Each has a code, a body that fails only that check, and how many items the body has.
+const CASES: [(&str, &str, usize); 11] = [
+    ("repeated_key", "id,n\na,1\na,2\n", 1),
+    ("suspicious_key", "id\n101.0\n102\n", 2),
+    ("suspicious_number", "id,count\na,25.000\n", 1),
+    ("leading_zeros", "id,n\na,007\n", 1),
+    ("suspicious_time", "id,at\na,1772359200\n", 1),
+    ("possible_footer", "id,n\na,1\nb,2\nTotal,3\n", 3),
+    ("missing_column", "id,Count (all)\na,1\n", 1),
+    ("unnamed_column", ",id\nx,a\n", 1),
+    ("mixed_formats", "id;n\na;1.234\n", 1),
+    ("quoted_rows", "id,name\n1,\"Big pipe\n2,Hose\n3,Tube 5\"\n", 1),
+    ("header_unsure", "1,Ann\n2,Bob\nid,name\nx9,Zed\n", 1),
+];
+
+async fn redrive(app: &App, id: &str, codes: &[&str]) -> Loaded {
+    let mut run = only(id);
+    run.allowed = codes.iter().map(|code| code.parse().unwrap()).collect();
+    app.operator.redrive(&run).await;
+    app.process().await;
+    Loaded::of(app, id.into()).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dataset_can_lift_each_check_for_good() {
+    for (code, body, items) in CASES {
+        let loaded =
+            load(&by_id(&format!("ignore_warnings = ['{code}']"), FIELDS), CSV, body).await;
+        assert_eq!(loaded.assert_passes().items.as_array().unwrap().len(), items, "{code}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_redrive_lifts_one_check_for_one_request_and_the_receipt_says_so() {
+    for (code, body, items) in CASES {
+        let Loaded { app, id, receipt, .. } = load(&by_id("", FIELDS), CSV, body).await;
+        assert_ne!(receipt["status"], "completed", "{code}");
+        for others in [&[][..], &["several_sheets"]] {
+            assert_eq!(
+                redrive(&app, &id, others).await.receipt["status"],
+                receipt["status"],
+                "{code}"
+            );
+        }
+
+        let allowed = redrive(&app, &id, &[code]).await;
+        assert_eq!(
+            json!([
+                allowed.receipt["status"],
+                allowed.receipt["warnings"][0]["code"],
+                allowed.items.as_array().unwrap().len()
+            ]),
+            json!(["completed", code, items]),
+        );
+        assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
+        if code != "missing_column" {
+            assert_eq!(
+                load_into(&app, "", CSV, body).await.receipt["status"],
+                receipt["status"],
+                "{code}"
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_allowed_stays_allowed_through_a_retry() {
+    for (code, body, items) in [CASES[1], CASES[8]] {
+        let Loaded { app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
+        app.faults.fail_rows_with(&["101.0", "1.234"]);
+        assert_eq!(redrive(&app, &id, &[code]).await.receipt["status"], "retrying", "{code}");
+        app.faults.clear();
+        app.retry().await;
+        let receipt = app.receipt(&id).await;
+        assert_eq!(
+            json!([receipt["status"], receipt["warnings"][0]["code"]]),
+            json!(["completed", code])
+        );
+
+        assert_eq!(item_keys(&app).await.len(), items);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_request_that_was_allowed_is_not_stopped_again_in_a_replay() {
+    let (code, body, _) = CASES[8];
+    let Loaded { app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
+    redrive(&app, &id, &[code]).await;
+    app.operator.replay(&everything()).await;
+    assert_eq!(app.process().await.rows().written, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_column_needs_allowing_only_once() {
+    let app = App::start(&by_id("", FIELDS)).await;
+    load_into(&app, "", CSV, "id,n\na,1\n").await.assert_passes();
+    let dropped = load_into(&app, "", CSV, "id\na\n").await;
+    redrive(&app, &dropped.id, &["missing_column"])
+        .await
+        .assert_warns("missing_column 1@0", &["\"n\""]);
+    load_into(&app, "", CSV, "id\nb\n").await.assert_passes();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_request_is_stopped_for_its_last_line_before_any_row_is_written() {
+    let app = App::start(&by_id("", FIELDS)).await;
+    let rows = String::from_iter((0..1200).map(|row| format!("P{row},1.234\n")));
+    let id = app.upload("text/csv", format!("id,n\n{rows}Q1,\"12,5\"\n")).await;
+    assert_eq!(app.process().await.datasets["d"].failed_requests, 1);
+    Loaded::of(&app, id.clone()).await.assert_stopped("mixed_formats", &["line 1202"]);
+
+    redrive(&app, &id, &["mixed_formats"]).await;
+    assert_eq!(
+        app.outcome(&id).await,
+        "completed_with_errors: 1200 written, 1 rejected; mixed_formats"
+    );
+}
