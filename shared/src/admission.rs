@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     config::Dataset,
-    mapping::inspection::{Conclusion, Inspection},
+    mapping::inspection::{ColumnSet, Conclusion, Inspection},
     model::ids::{RequestRef, SenderName},
     payload::{BodySummary, Manifest},
     store::{
@@ -21,15 +21,8 @@ use crate::{
 pub struct Admission<'a> {
     state: &'a StateTable,
     dataset: &'a Dataset,
-    /// A run reads each sender's only once, since it holds the dataset's lease.
+    /// A run reads each sender's only once, and so misses what a worker beside it stores meanwhile.
     last_columns: Mutex<HashMap<SenderName, Option<LastColumns>>>,
-}
-
-/// Whether a body is really sent, or only tried.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sending {
-    Real,
-    DryRun,
 }
 
 impl<'a> Admission<'a> {
@@ -37,34 +30,46 @@ impl<'a> Admission<'a> {
         Self { state, dataset, last_columns: Mutex::default() }
     }
 
+    /// This stores nothing, so that it serves a dry run too.
     pub async fn conclude(
         &self,
         request: &RequestRef,
         (manifest, summary): (&Manifest, &BodySummary),
         inspection: Inspection,
-        sending: Sending,
     ) -> Result<Conclusion, StoreError> {
-        let schema = &self.dataset.schema;
         // A replay's body was compared with its predecessor when it arrived.
-        let Some(columns) = inspection.columns().filter(|_| manifest.replay_of.is_none()) else {
-            return Ok(inspection.conclude(schema, request, manifest, summary, None));
-        };
-        let mut known = self.last_columns.lock().await;
-        if !known.contains_key(&request.sender) {
-            known.insert(request.sender.clone(), self.state.last_columns(request).await?);
+        let columns = inspection.columns().filter(|_| manifest.replay_of.is_none());
+        let mut expected = None;
+        if columns.is_some() {
+            let mut known = self.last_columns.lock().await;
+            if !known.contains_key(&request.sender) {
+                known.insert(request.sender.clone(), self.state.last_columns(request).await?);
+            }
+            expected = known[&request.sender].as_ref().map(|last| last.expected_of(request.id));
         }
+        let schema = &self.dataset.schema;
+        let conclusion = inspection.conclude(schema, request, manifest, summary, expected.as_ref());
+        Ok(Conclusion { columns: columns.filter(|_| !summary.is_correction), ..conclusion })
+    }
+
+    /// Takes in the `columns` of a conclusion, once it is known whether the table `is_written`.
+    pub async fn remember(
+        &self,
+        request: &RequestRef,
+        columns: Option<ColumnSet>,
+        is_written: bool,
+    ) -> Result<(), StoreError> {
+        let Some(columns) = columns else { return Ok(()) };
+        let mut known = self.last_columns.lock().await;
         let last = known.entry(request.sender.clone()).or_default();
-        // A file that arrived before the last change may well lack a column that came with it.
-        let is_latest = last.as_ref().is_none_or(|last| last.since <= request.id);
-        let earlier = last.as_ref().filter(|_| is_latest).map(|last| &last.columns);
-        let is_changed = earlier != Some(&columns);
-        let conclusion = inspection.conclude(schema, request, manifest, summary, earlier);
-        let is_written = sending == Sending::Real && conclusion.refusal.is_none();
-        if is_written && is_latest && is_changed && !summary.is_correction {
-            let changed = LastColumns { since: request.id, columns };
+        let changed = match is_written {
+            true => LastColumns::after(last.as_ref(), request.id, columns),
+            false => last.as_ref().and_then(|last| last.after_stopping(&columns)),
+        };
+        if let Some(changed) = changed {
             self.state.put_last_columns(request, &changed).await?;
             *last = Some(changed);
         }
-        Ok(conclusion)
+        Ok(())
     }
 }

@@ -104,7 +104,7 @@ impl<'a> File<'a> {
     }
 
     /// Ranks it at this `place` among its sender's files of the same second.
-    pub fn rank_at(&mut self, place: usize) {
+    pub fn rank_at(&mut self, place: i64) {
         self.request.id = id_of(self.object, place);
     }
 
@@ -129,10 +129,10 @@ impl<'a> File<'a> {
     }
 }
 
-/// Every release must derive the same id, or an upgrade could make two requests of a file.
-fn id_of(object: &Listed, place: usize) -> RequestId {
+/// Every release must derive the same id for a place, or an upgrade could make two requests of a file.
+fn id_of(object: &Listed, place: i64) -> RequestId {
     // An id tells apart times that are 245 nanoseconds from each other.
-    let time = object.modified + SignedDuration::from_nanos(250 * place as i64);
+    let time = object.modified + SignedDuration::from_nanos(250 * place);
     RequestId::derived(time, bits_of(&[&object.key, object.etag.trim_matches('"')]))
 }
 

@@ -1,7 +1,7 @@
 //! Ranks the files that one sender has put within one second, which S3 dates alike, by their names.
 //!
-//! A file's place must not change when others have been taken and deleted. So the first run that
-//! sees several stores their names, and every run reads the places from there.
+//! A file's place must not change when others have been taken and deleted, or show up later. So the
+//! first run that sees any stores their names, and every run reads the places from there.
 
 use crate::{
     model::ids::RequestRef,
@@ -17,19 +17,17 @@ pub async fn places(
     bucket: &Bucket,
     request: &RequestRef,
     names: &[&str],
-) -> Result<Vec<usize>, StoreError> {
+) -> Result<Vec<i64>, StoreError> {
     let key =
         keys::inbox_order(&request.dataset, &request.sender, request.id.received_at().as_second());
     let mut known = Vec::from_iter(names.iter().map(|name| String::from(*name)));
     known.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
-    let is_alone = names.len() == 1;
-    if is_alone || !bucket.put_if(&key, to_json(&known), None).await? {
+    if !bucket.put_if(&key, to_json(&known), None).await? {
         match bucket.get(&key, None).await? {
             Some(object) => {
                 known = serde_json::from_slice(&object.body)
                     .map_err(|cause| StoreError::unreadable("Reading the order of files", cause))?;
             }
-            None if is_alone => {}
             None => {
                 let problem = "another run is still storing it";
                 return Err(StoreError::new(
@@ -44,8 +42,8 @@ pub async fn places(
     // A file that showed up later, as a long upload does, goes between its neighbours.
     let place =
         |name: &&str| match known.binary_search_by(|other| sort_key(other).cmp(&sort_key(name))) {
-            Ok(index) => 2 * index,
-            Err(index) => (2 * index).saturating_sub(1),
+            Ok(index) => 2 * index as i64,
+            Err(index) => 2 * index as i64 - 1,
         };
     Ok(names.iter().map(place).collect())
 }

@@ -6,7 +6,7 @@ use crate::{
         codes::{RowCode, RowError},
         warnings::{Warning, WarningCode},
     },
-    payload::Record,
+    payload::{Record, correction::FOOTER_ERROR},
 };
 
 impl<'a> Mapper<'a> {
@@ -25,8 +25,10 @@ impl<'a> Mapper<'a> {
 
     pub(super) fn as_footer(self, row: u32) -> Option<RowError> {
         self.context.other_rows.footers.binary_search(&row).ok()?;
-        let message = "the row looks like a total or a note, or stands where the dataset expects one; \
-                       remove it, or if it is a record, tell the dataset's owner";
+        let message = format!(
+            "{FOOTER_ERROR}, or stands where the dataset expects one; remove it, or if it is a record, \
+             tell the dataset's owner"
+        );
         let hint =
             "drop footers with `csv.skip_last_rows`, or with `skip_when` if they look like records";
         Some(RowCode::PossibleFooter.because(message).hint(hint))

@@ -1,5 +1,7 @@
 //! The checks of single values that are valid, and probably not what the sender meant.
 
+use std::ops::Range;
+
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 
 use super::schema::{Field, KeyType, Kind};
@@ -15,6 +17,7 @@ use crate::{
 
 /// Any time of this century falls before March 1970 if it is read in a unit 1,000 times too small.
 const MISREAD_EPOCHS: SignedDuration = SignedDuration::from_hours(59 * 24);
+const COMPACT_DATES: Range<i64> = 19_000_101..21_000_101;
 /// A year of two digits that is further ahead is more likely a birth than an expiry.
 const YEARS_AHEAD: i16 = 10;
 /// A spreadsheet keeps this many digits of a number, and turns the rest into zeros.
@@ -49,6 +52,9 @@ pub fn of_key_part(field: &Field, text: &str) -> Option<RowError> {
             "has the apostrophe by which a spreadsheet or an error file keeps a number as text",
             "remove that",
         ),
+        _ if text.len() > 3 && text.bytes().all(|byte| byte == b'#') => {
+            ("is what a spreadsheet shows in a column that is too narrow", "send the real key")
+        }
         _ if NO_VALUE.contains(&text) || is_error_word(text) || text == "[object Object]" => {
             ("is what a tool writes for no value", "send the real key")
         }
@@ -101,6 +107,12 @@ pub fn of_number(
         );
         let hint = "set the dataset's `decimal_separator`";
         return Some(RowCode::SuspiciousNumber.because(message).hint(hint));
+    }
+    if matches!(field.kind, Kind::Integer) && is_scientific(text) && text.contains(['.', ',']) {
+        return Some(RowCode::SuspiciousNumber.because(format!(
+            "{} looks like a long number that a spreadsheet has rounded; send all of its digits",
+            quoted(text)
+        )));
     }
     if !field.zero_padded && matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) {
         let message = format!(
@@ -162,6 +174,9 @@ fn misread_epoch(unit: EpochUnit, since: SignedDuration) -> Option<&'static str>
         EpochUnit::Days => None,
         _ if (SignedDuration::from_secs(-1)..=SignedDuration::ZERO).contains(&since) => {
             Some(IF_ABSENT)
+        }
+        EpochUnit::Seconds if COMPACT_DATES.contains(&since.as_secs()) && !is_midnight => {
+            Some("set the field's `parse` to \"%Y%m%d\" if it is a date, or give it a `min`")
         }
         _ if since.is_negative() || since > MISREAD_EPOCHS || is_midnight => None,
         EpochUnit::Seconds => {

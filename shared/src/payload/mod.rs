@@ -220,10 +220,6 @@ impl Reader {
             corrects: findings.corrects,
             ..BodySummary::default()
         };
-        findings.footer.conclude(findings.records, skip_last_rows.unwrap_or(0), &mut summary);
-        // A footer that is dropped may say what it likes.
-        let dropped = summary.total..findings.records;
-        summary.doubts.retain(|doubt| doubt.line.is_none() || !dropped.contains(&doubt.row));
         match &self.parser {
             Parser::Json(text, parser) => {
                 summary.envelope = parser.envelope();
@@ -237,6 +233,10 @@ impl Reader {
             }
             Parser::Workbook(_) => {}
         }
+        findings.footer.conclude(findings.records, skip_last_rows.unwrap_or(0), &mut summary);
+        // A footer that is dropped may say what it likes.
+        let dropped = summary.total..findings.records;
+        summary.doubts.retain(|doubt| doubt.line.is_none() || !dropped.contains(&doubt.row));
         summary
     }
 }

@@ -6,7 +6,6 @@ use super::{
     rows::{self, Part, Payload, Records},
 };
 use crate::{
-    admission::Sending,
     deployment::DatasetRun,
     mapping::{Mapper, RequestContext, inspection::Inspection},
     model::{
@@ -125,10 +124,11 @@ async fn open(
         Ok(Some((mut records, summary))) => {
             let (request, body) = (&pending.key.request, (&manifest, &summary));
             let inspection = inspect(run, request, body, &records);
-            let mut conclusion =
-                run.admission.conclude(request, body, inspection, Sending::Real).await?;
+            let mut conclusion = run.admission.conclude(request, body, inspection).await?;
             // A request that has rows on its receipt can no longer be stopped.
-            match conclusion.refusal.take().filter(|_| !head.is_read()) {
+            let refusal = conclusion.refusal.take().filter(|_| !head.is_read());
+            run.admission.remember(request, conclusion.columns.take(), refusal.is_none()).await?;
+            match refusal {
                 Some(refusal) => refusal,
                 None => {
                     let payload = Payload::new(run, pending, &head, body, conclusion);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
-    admission::{Admission, Sending},
+    admission::Admission,
     config::Dataset,
     deployment::Deployment,
     mapping::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
@@ -142,7 +142,7 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
         inspection.add(Mapper::new(schema, &context), row, record)
     })?;
     let conclusion = Admission::new(deployment.stores.state(), dataset)
-        .conclude(&context.request, (&manifest, &summary), inspection, Sending::DryRun)
+        .conclude(&context.request, (&manifest, &summary), inspection)
         .await?;
     if let Some(refusal) = conclusion.refusal {
         return Err(refusal.into());

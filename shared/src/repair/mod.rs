@@ -5,6 +5,7 @@
 mod early;
 mod not_recreated;
 mod orphans;
+mod repeats;
 mod replay;
 mod reprocess;
 mod rerank;

@@ -1,6 +1,9 @@
 //! What a walk does with one object that its chunk points to.
 
-use super::walk::{Action, Visit, Walk};
+use super::{
+    repeats,
+    walk::{Action, Visit, Walk},
+};
 use crate::{
     ledger::{Decision, Edit, SetAsideRow},
     mapping::{Item, KeyDigest, Mapper, NoItem, RequestContext},
@@ -90,9 +93,12 @@ pub async fn decide(
     let barred = run.bar_on(context, Waivers::default()).filter(|_| action.is_retry());
     let original = run.ledger.original_chunk(context, key.chunk.index).await?;
     let mapper = Mapper::new(&run.dataset.schema, context).allowing(&options.allowed);
+    let mut again = Vec::from_iter(selected.iter().map(|row| map_again(walk, mapper, chunk, row)));
+    if action == Action::Redrive {
+        repeats::reject(walk, context, again.iter_mut().map(|(item, ..)| item).collect()).await?;
+    }
     let mut notes = Vec::new();
-    let mapped = selected.iter().map(|row| {
-        let (mut item, key, warnings) = map_again(walk, mapper, chunk, row);
+    let mapped = selected.iter().zip(again).map(|(row, (mut item, key, warnings))| {
         notes.push((key, warnings));
         if let (Some(original), Ok(item), Some(key)) = (&original, &mut item, key) {
             original.restrict(item, row.row, key);
@@ -192,7 +198,12 @@ pub async fn payload(
     } else {
         // The rejected copy stays until `process` has read the new one.
         let Some(manifest) = run.bucket.manifest(&key.to_string()).await? else { return Ok(()) };
-        let (mut manifest, options) = (manifest.pinned_to(run.dataset.layout()), walk.options);
+        // A replay's rows must keep the positions that its original's receipt and tags give them.
+        let mut manifest = match manifest.replay_of {
+            Some(_) => manifest,
+            None => manifest.pinned_to(run.dataset.layout()),
+        };
+        let options = walk.options;
         let original = manifest.replay_of.unwrap_or(key.chunk.request.id);
         if super::is_too_old(run, options, original) || super::is_left_out(run, options, original) {
             return Ok(());

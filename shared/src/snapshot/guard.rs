@@ -76,8 +76,8 @@ impl Guard<'_> {
         }
         (rows.has_open_end && tally.lacks_a_tail(self.total)).then(|| {
             format!(
-                "its last line has no line end, and the items that it lacks are those that would \
-                 follow that line. {prove}, or end the last line"
+                "its last line is a note or has no line end, and the items that it lacks are those that \
+                 would follow. {prove}, or end the file with a record and a line break"
             )
         })
     }

@@ -154,11 +154,20 @@ pub fn choose(sample: &Sample, guesses: &[Option<Guess>], dataset: &str) -> Opti
     let unique = sets.iter().copied().find(|set| repeats(&parts_of(*set, u32::MAX), 1) == 0);
     let set = unique.unwrap_or((1 << candidates.len().min(MOST_PARTS as usize)) - 1);
     let (parts, names) = (parts_of(set, u32::MAX), parts_of(set, MEASURE));
+    // An `id` that is repeated with another name, and no time or further id, has probably been changed.
+    let id = parts_of(set, 2);
+    let names_a_part = |(cost, at): (u32, usize)| {
+        (2..=IDENTIFIER).contains(&cost) || matches!(guesses[at], Some(Guess::Time(_)))
+    };
     let (parts, doubt) = match repeats(&parts, usize::MAX) {
         0 if names.is_empty() => (parts, Some(Doubt::OnlyMeasures)),
         0 if names.len() < parts.len() => {
             let count = repeats(&names, usize::MAX);
             (parts, Some(Doubt::Corrections(names, count)))
+        }
+        0 if !id.is_empty() && id.len() < parts.len() && !members(set).any(names_a_part) => {
+            let count = repeats(&id, usize::MAX);
+            (parts, Some(Doubt::Corrections(id, count)))
         }
         0 => {
             let key = Unique { sample, guesses, parts: members(set).collect(), dataset };
@@ -210,7 +219,8 @@ impl Unique<'_> {
             }
             [(1, own)] if name_of(own) != "sku" => is_constant && is_identifier,
             [(own_cost @ ..=IDENTIFIER, own)] => {
-                let is_its_own = own_cost == 1
+                // After an order's id, a SKU names only what was ordered.
+                let is_its_own = (own_cost == 1 && (own < at || !is_identifier))
                     || (self.dataset.len() > 3
                         && name_of(own).starts_with(self.dataset.trim_end_matches('s')));
                 (is_identifier || is_time(at)) && (is_constant || !is_its_own)

@@ -119,7 +119,10 @@ pub fn ask_about_doubts(page: &mut Page<'_>, manifest: &Manifest, sample: &Sampl
 fn ask_about_footers(page: &mut Page<'_>, sample: &Sample) {
     let (footers, total) = (&sample.summary.footer_rows, sample.summary.total);
     let Some(first) = footers.first() else { return };
-    let text = format!("Are the {} rows that look like totals or notes no records?", footers.len());
+    let text = format!(
+        "What is to become of rows that look like totals or notes? The sample has {}.",
+        footers.len()
+    );
     let (keep, skip) = (
         "ignore_warnings = [\"possible_footer\"]".to_owned(),
         format!("csv.skip_last_rows = {}", footers.len()),

@@ -126,3 +126,35 @@ async fn a_large_request_is_stopped_for_its_last_line_before_any_row_is_written(
         "completed_with_errors: 1200 written, 1 rejected; mixed_formats"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn later_files_neither_excuse_a_dropped_column_nor_lose_theirs_to_it() {
+    for later in ["id,n\nb,1\n", "id,n,count\nb,1,1\n"] {
+        let app = App::start(&by_id("", FIELDS)).await;
+        load_into(&app, "", CSV, "id,n\na,1\n").await.assert_passes();
+        let dropped = load_into(&app, "", CSV, "id\na\n").await;
+        load_into(&app, "", CSV, later).await.assert_passes();
+
+        assert_eq!(redrive(&app, &dropped.id, &[]).await.receipt["status"], "failed");
+        assert_eq!(
+            redrive(&app, &dropped.id, &["missing_column"]).await.receipt["status"],
+            "completed"
+        );
+        load_into(&app, "", CSV, "id,count\nb,1\n")
+            .await
+            .assert_fails("missing_column", &["\"n\""]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_corrected_setting_does_not_let_one_row_of_a_table_replace_another() {
+    let body = "id,n\nA1,1\nA1 ,2\nB1 ,3\n B1,4\nC1 ,5\n";
+    let Loaded { mut app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
+    app.change_settings(&by_id("", &format!("{FIELDS}\nid = {{ type = 'string', trim = true }}")));
+    for _ in 0..2 {
+        let redriven = redrive(&app, &id, &[]).await;
+        redriven.assert_rejects(&["3 repeated_key", "4 repeated_key"], &["--allow repeated_key"]);
+        assert_eq!(redriven.column("n"), json!([1, 4, 5]));
+    }
+    assert_eq!(redrive(&app, &id, &["repeated_key"]).await.column("n"), json!([2, 4, 5]));
+}

@@ -70,3 +70,14 @@ async fn the_error_file_of_a_json_request_cannot_come_back_as_text() {
     let reply = loaded.app.post("d/requests", CSV, file).await;
     assert_refused(&reply, 400, "invalid_csv", "correct the records in the JSON");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_total_that_comes_back_in_the_error_file_is_rejected_again() {
+    let app = App::start(&by_id("", PRICE)).await;
+    let first = send(&app, "", "id,price\nA1,1\nA2,x\nA3,8\nTotal,9\n").await;
+    let corrected = send(&app, "", &error_file(&first).await.replace(",x,", ",0,")).await;
+    assert_eq!(
+        corrected.assert_rejects(&["3 possible_footer"], &[]).column("id"),
+        json!(["A1", "A2", "A3"])
+    );
+}

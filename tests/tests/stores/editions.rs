@@ -82,6 +82,23 @@ async fn what_the_first_edition_accepted_keeps_its_positions_also_in_a_replay() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_replay_that_is_stopped_and_redriven_keeps_its_positions() {
+    let mut app =
+        App::start(&by_id("ignore_warnings = ['mixed_formats']", "n = { type = 'number' }")).await;
+    put_as_of_edition(&app, 2, "sep=;\nid;n\nA;1.234\nsep=;\nid;n\nB;2\n").await;
+    app.process().await;
+    app.change_settings(&by_id("", "n = { type = 'number' }"));
+    app.operator.replay(&everything()).await;
+    assert_eq!(app.process().await.datasets["d"].failed_requests, 1);
+
+    let mut run = only(&app.receipts().await[1].request_id.to_string());
+    run.allowed.push("mixed_formats".parse().unwrap());
+    app.operator.redrive(&run).await;
+    assert_eq!(app.process().await.rows().written, 2);
+    assert_eq!(positions(&app).await, [("A".into(), 0), ("B".into(), 2)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_settings_of_arrival_hold_after_they_change() {
     let mut app = App::start(&by_id("csv = { header_line = 2, skip_last_rows = 1 }", "")).await;
     let id = app.post("d/requests", CSV, "by,id\nid,v\na,1\n(1 row)\n").await.accepted();

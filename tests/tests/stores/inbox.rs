@@ -204,3 +204,19 @@ async fn misplaced_files_count_as_backlog_and_temporary_ones_do_not() {
         assert_eq!(ages.max() >= Some(3600), is_backlog, "{path}: {report:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_shows_up_late_still_ranks_by_its_name() {
+    for seed in 0..6 {
+        let app = App::start(&format!("{DATASET}{PARTNER}")).await;
+        // S3 dates an upload in parts by its start.
+        let started = app.clock.now();
+        for number in [5, 9, 2] {
+            let body = format!("id,ts,n\na,{seed},{number}\n");
+            app.stores.drop_file(&format!("d/acme/changes-{number}.csv"), body, started).await;
+            app.process().await;
+        }
+        let names = app.receipts().await.into_iter().map(|it| it.source.unwrap());
+        assert_eq!(Vec::from_iter(names), ["changes-2.csv", "changes-5.csv", "changes-9.csv"]);
+    }
+}

@@ -178,6 +178,17 @@ async fn a_sample_of_one_device_keeps_the_device_in_the_key() {
     assert_eq!(item_keys(&app).await.len(), 2);
 }
 
+#[test]
+fn a_key_that_is_unique_by_chance_is_asked_about() {
+    for sample in ["order_id,line,sku,qty\n1,1,A,2\n2,1,B,3\n3,1,C,1\n", "id,name\n1,a\n1,b\n2,b\n"]
+    {
+        assert_eq!(topics(&fit("text/csv", sample)), ["key"], "{sample}");
+    }
+    for sample in ["sku,brand_id,qty\nA,1,2\nB,2,3\n", "id,order_id\n1,7\n2,8\n"] {
+        assert_eq!(topics(&fit("text/csv", sample)), [""; 0], "{sample}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_record_with_a_list_in_it_is_not_taken_for_a_wrapper() {
     let (json, order) =

@@ -4,7 +4,7 @@ use axum::Json;
 
 use crate::{
     accept::Arrival,
-    admission::{Admission, Sending},
+    admission::Admission,
     http::{
         Problem,
         call::{Call, invalid},
@@ -69,8 +69,7 @@ async fn begin(
     context: &mut RequestContext,
 ) -> Result<Validation, Problem> {
     let admission = Admission::new(call.api.deployment.stores.state(), call.dataset());
-    let conclusion =
-        admission.conclude(&context.request, body, inspection, Sending::DryRun).await?;
+    let conclusion = admission.conclude(&context.request, body, inspection).await?;
     Ok(Validation::begin(&call.dataset().schema, body, conclusion, context))
 }
 

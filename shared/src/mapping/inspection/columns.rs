@@ -93,7 +93,8 @@ impl Header {
         (!dropped.is_empty()).then(|| {
             WarningCode::MissingColumn.because(format!(
                 "the header lacks {}, which this sender's last file had, so those values would be \
-                 erased; restore the column, with empty cells if they are to go",
+                 erased; restore the column, with empty cells if they are to go, or if it has a new name, \
+                 have that added to the field's `from`",
                 listed(dropped.into_iter())
             ))
         })

@@ -53,6 +53,8 @@ pub struct Conclusion {
     /// The body has failed these checks, which the owner has lifted for this request.
     pub warnings: Vec<Warning>,
     pub other_rows: OtherRows,
+    /// The sender's next table is to be compared with these.
+    pub columns: Option<ColumnSet>,
 }
 
 impl Inspection {
@@ -201,7 +203,7 @@ impl Inspection {
             last_rows: self.last_rows,
             fields_with_fractions: self.fields_with_fractions,
         };
-        Conclusion { refusal: refusal.err(), warnings, other_rows }
+        Conclusion { refusal: refusal.err(), warnings, other_rows, columns: None }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Finds broken quoting in CSV. `csv_core` reads anything, so it would take a quote that is never
 //! closed, and every row up to the next quote, as one cell.
 
+use std::cell::LazyCell;
+
 use super::dialect::Dialect;
 use crate::payload::table::{Row, is_code};
 
@@ -90,7 +92,8 @@ pub fn swallowing_cell(row: &Row<'_>, dialect: Dialect, width: usize) -> Option<
     };
     let first_cell = |line| str::split(line, delimiter).next().unwrap_or_default();
     // The second line of an address can have a comma, but does not start as the table's rows do.
-    let starts_as_a_row = |line| is_code(first_cell(line)) == is_code(first_cell(row.cells[0]));
+    let starts_with_code = LazyCell::new(|| is_code(first_cell(row.cells[0])));
+    let starts_as_a_row = |line| is_code(first_cell(line)) == *starts_with_code;
     row.cells.iter().enumerate().position(|(column, cell)| {
         let Some(first_end) = memchr::memchr2(b'\n', b'\r', cell.as_bytes()) else { return false };
         let (first, below) = cell.split_at(first_end);

@@ -23,6 +23,8 @@ const ROW_COLUMN: &str = "_forebay_row_";
 /// This takes its place where the records were JSON, whose types a table cannot carry back.
 pub const JSON_COLUMN: &str = "_forebay_json_row";
 pub const GUARD: char = '\'';
+/// The error of a footer starts so. Apart from its table, only this shows what the row is.
+pub const FOOTER_ERROR: &str = "the row looks like a total or a note";
 
 /// The request whose rows an error file holds.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -78,11 +80,12 @@ pub fn is_header(row: &Row<'_>) -> bool {
     row.cells.iter().any(|cell| is_added(cell))
 }
 
-/// As in `#N/A`, `#DIV/0!` and `#NAME?`.
+/// As in `#N/A`, `#DIV/0!` and `#NAME?`, in any language.
 pub fn is_error_word(text: &str) -> bool {
-    let is_mark = |byte: u8| byte.is_ascii_uppercase() || b"/0".contains(&byte);
+    let is_mark = |letter: char| letter.is_uppercase() || "/0¡¿".contains(letter);
     let word = text.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
-    text == "#N/A" || word.is_some_and(|word| word.len() > 2 && word.bytes().all(is_mark))
+    ["#N/A", "#NV", "#N/D", "#N/B", "#Н/Д"].contains(&text)
+        || word.is_some_and(|word| word.len() > 2 && word.chars().all(is_mark))
 }
 
 /// As a workbook's date is spelled.
@@ -131,6 +134,11 @@ impl Added {
     /// Gives `None` for a row that the sender has added.
     pub fn original_row(&self, row: &Row<'_>) -> Option<u32> {
         row.cells.get(self.original?.0)?.trim().parse().ok()
+    }
+
+    pub fn was_footer(&self, row: &Row<'_>) -> bool {
+        let mut added = self.positions.iter().filter_map(|at| row.cells.get(*at));
+        added.any(|cell| cell.starts_with(FOOTER_ERROR))
     }
 
     /// The row as its sender first had it.

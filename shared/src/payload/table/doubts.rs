@@ -52,12 +52,15 @@ pub fn check_lone_header(
     Err(invalid(format!("{}, but {flaw}; {remedy}", taken())))
 }
 
-pub fn two_headers(row: &Row<'_>, header: &Header) -> String {
+/// The header can be a title only if the row `is_first`. Otherwise that setting would drop records.
+pub fn two_headers(row: &Row<'_>, header: &Header, is_first: bool) -> String {
     let line = row.line;
+    let remedy = match is_first {
+        true => format!("if the first is a title, set the dataset's `csv.header_line` to {line}"),
+        false => "if two tables were joined, send each by itself".into(),
+    };
     format!(
-        "{} was taken for the header, and {} on line {line} for a row, but it could be a header too; \
-         if the first is a title, set the dataset's `csv.header_line` to {line}, and if files were \
-         joined, send each by itself",
+        "{} was taken for the header, and {} on line {line} for a row, but it could be a header too; {remedy}",
         quoted(&header.text),
         quoted(&row.text())
     )

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Row, cell::is_value, doubts, invalid};
+use super::{Row, cell::is_code, doubts, invalid};
 use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
@@ -144,8 +144,13 @@ impl Header {
     /// The row's cells in those columns, unless they are blank or a named column has the same text.
     pub fn index_cells<'r>(&self, row: &Row<'r>) -> impl Iterator<Item = &'r str> {
         let (index, named) = row.cells.split_at(self.index_width().min(row.cells.len()));
-        let is_copy = |cell: &&str| cell.parse::<u32>().is_err() && named.contains(cell);
-        let own = index.iter().copied().filter(move |cell| !is_copy(cell));
+        // An index has a few levels. Comparing thousands with every other cell would take minutes.
+        let is_copy =
+            |at: usize, cell: &str| at < 8 && cell.parse::<u32>().is_err() && named.contains(&cell);
+        let own = index
+            .iter()
+            .enumerate()
+            .filter_map(move |(at, cell)| (!is_copy(at, cell)).then_some(*cell));
         own.map(str::trim).filter(|cell| !cell.is_empty())
     }
 
@@ -170,9 +175,20 @@ impl Header {
         }
         // `ID` is more likely Indonesia than a header if it stands under `id`, or far down.
         let is_exact = self.marker.spelled.iter().any(|name| name == marked);
-        let is_moved = is_first && !self.marker.matches(self.name_at(column));
-        let is_names = row.filled() > 1 && !cells().any(is_value);
-        if is_names && (is_moved || is_exact) { Likeness::Unsure } else { Likeness::Data }
+        // A title such as `Sorted by,ID` has the key's name after other words.
+        let is_moved = is_first
+            && !self.marker.matches(self.name_at(column))
+            && !self.marker.matches(self.name_at(0));
+        // `id,Indonesian` is not written as `id,name` is, and two headers of one source would be.
+        let has_capitals = |name: &str| name.starts_with(char::is_uppercase);
+        let is_in_style =
+            self.names().iter().any(|name| has_capitals(name)) || !cells().any(has_capitals);
+        let is_names = row.filled() > 1 && !cells().any(is_code);
+        if is_names && (is_moved || (is_exact && is_in_style)) {
+            Likeness::Unsure
+        } else {
+            Likeness::Data
+        }
     }
 }
 

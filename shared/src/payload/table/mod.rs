@@ -92,6 +92,7 @@ impl Table {
             self.header = Some(Header::new(&Row::new(names, 0, ','), &self.key_names)?);
         }
         let original_row = self.added.as_ref().and_then(|added| added.original_row(row));
+        let was_footer = self.added.as_ref().is_some_and(|added| added.was_footer(row));
         let restored = self.added.as_ref().map(|added| added.restore(row));
         let row = restored.as_ref().unwrap_or(row);
         let is_record = self.is_record(row, findings)?;
@@ -100,7 +101,13 @@ impl Table {
         let fits =
             header.fits(row) && self.usual_cells.is_none_or(|usual| row.cells.len() <= usual);
         // The rows of an error file have been judged in the file that they came from.
-        if !findings.is_correction {
+        if was_footer {
+            findings.footer.reject(findings.records);
+        } else if !findings.is_correction {
+            if findings.footer.is_like_a_header(row) {
+                let message = || doubts::two_headers(row, header, false);
+                findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);
+            }
             for cell in header.index_cells(row) {
                 findings.row_numbers.note(cell, row.line);
             }
@@ -130,22 +137,21 @@ impl Table {
             }
             findings.footer.reject(findings.records);
         }
-        match header.likeness(row, findings.records == 0) {
+        let is_first = findings.records == 0;
+        let message = || doubts::two_headers(row, header, is_first);
+        match header.likeness(row, is_first) {
             Likeness::Data => {}
             Likeness::SameButForCase | Likeness::OtherHeader if self.edition < 2 => {
-                let message = || doubts::two_headers(row, header);
                 findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);
             }
             Likeness::Same | Likeness::SameButForCase => {
+                findings.footer.end_part(findings.records);
                 findings.row_numbers.restart();
                 return Ok(false);
             }
             Likeness::OtherHeader => return Err(second_header(row, header)),
-            Likeness::Unsure if self.header_is_stated && findings.records == 0 => {}
-            Likeness::Unsure => {
-                let message = || doubts::two_headers(row, header);
-                findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);
-            }
+            Likeness::Unsure if self.header_is_stated && is_first => {}
+            Likeness::Unsure => findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message),
         }
         Ok(true)
     }

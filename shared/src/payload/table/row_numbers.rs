@@ -6,6 +6,8 @@ use crate::model::codes::quoted;
 
 /// A filtered table's numbers have gaps, but start low.
 const HIGHEST_START: u64 = 10;
+/// A strict filter or a sample starts later, by up to so many of its average gaps.
+const GAPS_BEFORE_START: u64 = 5;
 /// A page of a longer table starts higher. From here on the numbers could be years or postcodes.
 const HIGHEST_PAGE_START: u64 = 1000;
 
@@ -17,7 +19,9 @@ pub struct RowNumbers {
     first: Option<u64>,
     previous: Option<u64>,
     has_text: bool,
-    has_start: bool,
+    count: u64,
+    lowest: Option<u64>,
+    highest: u64,
     repeats: bool,
     falls: bool,
     skips: bool,
@@ -34,7 +38,9 @@ impl RowNumbers {
             return;
         };
         self.first.get_or_insert(number);
-        self.has_start |= number <= 1;
+        self.count += 1;
+        self.lowest = Some(self.lowest.map_or(number, |lowest| lowest.min(number)));
+        self.highest = self.highest.max(number);
         if let Some(previous) = self.previous.replace(number) {
             self.repeats |= number == previous;
             self.falls |= number < previous;
@@ -51,7 +57,12 @@ impl RowNumbers {
     pub fn problem(&self) -> Option<String> {
         let (line, text) = self.example.as_ref()?;
         let first = self.first.unwrap_or_default();
-        let is_sorted_or_filtered = self.has_start || (!self.falls && first <= HIGHEST_START);
+        let lowest = self.lowest.unwrap_or_default();
+        let gap = (self.highest - lowest) / self.count.max(1);
+        let is_spread_from_zero =
+            self.count > GAPS_BEFORE_START && lowest / GAPS_BEFORE_START <= gap;
+        let is_sorted_or_filtered =
+            lowest <= 1 || is_spread_from_zero || (!self.falls && first <= HIGHEST_START);
         let is_page = !self.skips && self.previous != self.first && first < HIGHEST_PAGE_START;
         if !self.has_text && !self.repeats && (is_sorted_or_filtered || is_page) {
             return None;

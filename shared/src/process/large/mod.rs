@@ -26,7 +26,6 @@ use super::{
     rows::{self, Part, Payload},
 };
 use crate::{
-    admission::Sending,
     deployment::DatasetRun,
     ledger::Edit,
     model::codes::Code,
@@ -171,10 +170,12 @@ async fn open<'a>(
             read => read?,
         };
     let body = (&manifest, &summary);
-    let mut conclusion =
-        run.admission.conclude(&key.request, body, inspection, Sending::Real).await?;
+    let mut conclusion = run.admission.conclude(&key.request, body, inspection).await?;
+    let columns = conclusion.columns.take();
+    let remember = |is_written| run.admission.remember(&key.request, columns, is_written);
     // A request that has rows on its receipt can no longer be stopped.
     if let Some(refusal) = conclusion.refusal.take().filter(|_| !head.is_read()) {
+        remember(false).await?;
         return reject(head, refusal).await;
     }
     let is_ordinary = manifest.snapshot().is_none() || summary.is_correction;
@@ -192,6 +193,8 @@ async fn open<'a>(
     if pending.is_obsolete(&head) {
         return obsolete();
     }
+    // This comes after the guard, so that a snapshot that is held leaves no trace.
+    remember(true).await?;
     Ok(Opened::Ready(Box::new((payload, head, start()?, removals))))
 }
 

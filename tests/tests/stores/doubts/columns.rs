@@ -19,6 +19,16 @@ async fn a_first_column_without_a_name_must_only_number_the_rows() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_numbers_of_a_sample_of_rows_are_told_from_years() {
+    let numbered = |numbers: [u32; 6]| {
+        format!(",id\n{}", String::from_iter(numbers.map(|it| format!("{it},a{it}\n"))))
+    };
+    load(&by_id("", ""), CSV, numbered([142, 37, 180, 95, 61, 113])).await.assert_passes();
+    let years = load(&by_id("", ""), CSV, numbered([2019, 2020, 2021, 2022, 2023, 2024])).await;
+    years.assert_stopped("unnamed_column", &[]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_renamed_column_stops_the_request() {
     for field in [PRICE, "price = { type = 'number', default = 0 }"] {
         for name in ["Price (EUR)", "unit_price", "prices", "pirce"] {

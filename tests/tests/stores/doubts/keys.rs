@@ -10,7 +10,18 @@ use crate::{files::*, support::*};
 
 #[tokio::test(start_paused = true)]
 async fn a_key_that_a_tool_has_damaged_rejects_its_row() {
-    for key in ["4.00638E+12", "101.0", "#N/A", "=\"101\"", "'101", "NULL", "1e+05"] {
+    for key in [
+        "4.00638E+12",
+        "101.0",
+        "#N/A",
+        "#NV",
+        "#¡REF!",
+        "########",
+        "=\"101\"",
+        "'101",
+        "NULL",
+        "1e+05",
+    ] {
         let loaded = load(&by_id("", ""), CSV, format!("id,name\n{key},y\n102,x\n")).await;
         loaded.assert_rejects(
             &["2 suspicious_key"],

@@ -173,3 +173,28 @@ async fn a_dataset_without_the_setting_refuses_a_snapshot() {
         load_into(&app, query, CSV, products(0..3)).await.assert_passes();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_held_snapshots_columns_are_not_expected_of_the_next() {
+    let app = App::start(&(settings("") + "colour = { type = 'string' }")).await;
+    send(&app, &products(0..8)).await.assert_passes();
+    send(&app, "id,price,colour\nX1,5,red\n").await.assert_fails(HELD, &[]);
+    send(&app, &products(0..8)).await.assert_passes();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_ends_in_an_error_message_is_held_and_one_that_is_summed_up_is_not() {
+    let app = stocked("", 40).await;
+    for end in [
+        "ORA-03113: end-of-file on communication channel",
+        "Export limited to the first 36 rows,",
+        "(40 rows)",
+    ] {
+        let cut = send(&app, &format!("{}{end}\n", products(0..36))).await;
+        assert_eq!(cut.assert_fails(HELD, &["a note"]).column("price"), prices(40));
+    }
+    for end in ["(36 rows)\n", "Total,46764"] {
+        let whole = send(&stocked("", 40).await, &(products(0..36) + end)).await;
+        assert_eq!(whole.assert_rejects(&["38 possible_footer"], &[]).column("price"), prices(36));
+    }
+}

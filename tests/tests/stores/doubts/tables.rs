@@ -70,6 +70,55 @@ async fn totals_and_notes_are_rejected_or_skipped() {
     table(sections).await.assert_rejects(&footers, &[]);
 }
 
+const HEADER: &str = "id,name,qty,price\n";
+const PARTS: &str = "A101,Pen,4,1.50\nA102,Ink,7,12.25\nA103,Pad,9,3.10\nA104,Clip,13,0.40\n";
+
+#[tokio::test(start_paused = true)]
+async fn a_line_of_a_report_is_told_from_the_records_by_its_shape() {
+    let last = [
+        "9999999,TOTAL,33,17.25",
+        "Mittelwert,,8,4.31",
+        "Note:,prices in EUR,,",
+        "Exported by,jane,,",
+        "EOF,,,",
+        "TRAILER,,4,",
+    ];
+    for line in last {
+        table(&format!("{HEADER}{PARTS}{line}\n"))
+            .await
+            .assert_rejects(&["6 possible_footer"], &[]);
+    }
+    for line in ["Total,,33,17.25", "--,----,---,-----"] {
+        table(&format!("{HEADER}{line}\n{PARTS}"))
+            .await
+            .assert_rejects(&["2 possible_footer"], &[]);
+    }
+    let joined = format!(
+        "Report March,,,\n{HEADER}{PARTS}Report April,,,\n{HEADER}{}",
+        PARTS.replace('A', "B")
+    );
+    table(&joined).await.assert_rejects(&["7 possible_footer"], &[]);
+    let shares = "id,share\nNorth,33.3\nSouth,33.3\nEast,33.3\nTotal,100.0\n";
+    table(shares).await.assert_rejects(&["5 possible_footer"], &[]);
+
+    for record in ["MISC,Glue,,", "A105,Total,1,2.00", "GIFT,Card,n/a,n/a", "A105,,,"] {
+        let body = format!("{HEADER}{PARTS}{record}\n");
+        table(&body).await.assert_passes();
+    }
+    let skipping =
+        load(&by_id("csv.skip_last_rows = 1", ""), CSV, format!("{HEADER}{PARTS}MISC,Glue,,\n"))
+            .await;
+    skipping.assert_rejects(&["6 possible_footer"], &[]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_tables_header_stops_the_request() {
+    let second =
+        table(&format!("{HEADER}{PARTS}\ncustomer,city,zip,phone\nC1,Bonn,53111,1\n")).await;
+    second.assert_stopped("header_unsure", &["line 7", "send each by itself"]);
+    assert!(!second.receipt.to_string().contains("header_line"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_last_record_is_no_footer_for_its_name_or_its_blanks() {
     for body in [
@@ -78,6 +127,7 @@ async fn a_last_record_is_no_footer_for_its_name_or_its_blanks() {
         "id,n\nA,1\nB,2\nC,3\n",
         "id,qty\nTotal,1\nb,2\n\nc,3\nd,\n",
         "id,qty\nHex nut,1\nHex bolt,\n",
+        "id,email,phone\nAnn,a@x,1\nBob,b@x,2\nCyd,c@x,3\nMary Jane Watson,,\n",
         "id,year\nAlien,1979\nTotal Recall,1990\n",
     ] {
         table(body).await.assert_passes();
@@ -126,6 +176,9 @@ async fn a_second_row_that_could_be_the_header_stops_the_request() {
     for indonesia in [
         "id,country\na,US\nb,ID\n",
         "id\nUS\nID\nNA\n",
+        "id,name\nen,English\nid,Indonesian\nde,German\n",
+        "id,name,lang\nu1,ann,en\nu2,budi,id\n",
+        "id,state\nBoise,ID\nReno,NV\n",
         "id,name\nUS,United States\nID,Indonesia\n",
     ] {
         table(indonesia).await.assert_passes();

@@ -19,6 +19,8 @@ async fn an_integer_that_may_have_grouped_digits_is_rejected() {
     let loaded = load(&by_id("", integer), CSV, body).await;
     loaded.assert_rejects(&["2 suspicious_number"], &["25000", "`decimal_separator`"]);
     assert_eq!(loaded.column("n"), json!([25, 25, 1250]));
+    let rounded = load(&by_id("", integer), CSV, "id,n\na,4.00638E+12\nb,1e+05\nc,1.5e3\n").await;
+    rounded.assert_rejects(&["2 suspicious_number"], &["rounded"]);
     for (mark, n) in [(",", 25_000), (".", 25)] {
         let settings = by_id(&format!("decimal_separator = '{mark}'"), integer);
         load(&settings, CSV, "id,n\na,25.000\n").await.assert_clean(json!([{"id": "a", "n": n}]));
@@ -88,6 +90,13 @@ async fn seconds_that_are_read_as_milliseconds_are_rejected() {
     let loaded = load(&field(""), CSV, body).await;
     loaded.assert_rejects(&["2 suspicious_time"], &["1772359200", "epoch_seconds", "`min`"]);
     load(&field(", min = '1900-01-01T00:00:00Z'"), CSV, body).await.assert_passes();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_date_without_marks_is_not_read_as_seconds() {
+    let settings = by_id("", "at = { type = 'timestamp', parse = 'epoch_seconds' }");
+    let loaded = load(&settings, CSV, "id,at\na,20260301\nb,1772359200\nc,20217600\n").await;
+    loaded.assert_rejects(&["2 suspicious_time"], &["%Y%m%d"]);
 }
 
 #[tokio::test(start_paused = true)]

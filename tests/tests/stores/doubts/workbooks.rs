@@ -34,6 +34,16 @@ async fn two_sheets_that_could_be_the_table_stop_the_request() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_sheet_that_continues_the_table_stops_the_request() {
+    for more in ["A3,Pad,9\nA4,Clip,13", "ID no.,name,n\nA3,Pad,9"] {
+        let mut pages = sheets(&[("Page 1", "id,name,n\nA1,Pen,4\nA2,Ink,7"), ("Page 2", more)]);
+        book(pages.save_to_buffer().unwrap())
+            .await
+            .assert_stopped("several_sheets", &["\"Page 2\""]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn covers_notes_lists_and_hidden_sheets_are_passed_over() {
     let table = ("Data", "id,n\na,1");
     let mut hidden = sheets(&[table, ("Old", "id,n\nb,2")]);
@@ -41,6 +51,7 @@ async fn covers_notes_lists_and_hidden_sheets_are_passed_over() {
     for mut workbook in [
         sheets(&[("Cover", "Price list\nPlease fill in the next sheet"), table]),
         sheets(&[table, ("Lists", "colour,size\nred,S"), ("Sheet3", "")]),
+        sheets(&[("Help", "Column,Meaning\nid,The key\nn,A count"), table]),
         hidden,
     ] {
         book(workbook.save_to_buffer().unwrap()).await.assert_clean(json!([{"id": "a", "n": "1"}]));
