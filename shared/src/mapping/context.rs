@@ -52,7 +52,7 @@ pub struct OtherRows {
 impl OtherRows {
     /// Rows that were set aside are apart from their body, and are compared with no other.
     pub fn unknown() -> Self {
-        Self { last_rows: Some(LastRows::new()), ..Self::default() }
+        Self { last_rows: Some(LastRows::default()), ..Self::default() }
     }
 }
 

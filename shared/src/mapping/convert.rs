@@ -117,7 +117,7 @@ pub fn convert(
         Input::Text(text) => {
             // An empty cell is the only way for a spreadsheet to leave out a number or a time.
             let takes_blank = matches!(field.kind, Kind::String | Kind::Json | Kind::Undeclared);
-            return if text.trim().is_empty() && !takes_blank {
+            return if !takes_blank && text.chars().all(char::is_whitespace) {
                 Ok(None)
             } else {
                 from_text(field, text, terms)

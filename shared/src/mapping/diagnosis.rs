@@ -59,7 +59,7 @@ impl<'a> Mapper<'a> {
             self.version(&slots, &input).err().into_iter().for_each(&mut *note);
         }
         if !is_delete {
-            input.respelled_members(schema).into_iter().for_each(&mut *note);
+            input.respelled_members(schema, &slots).into_iter().for_each(&mut *note);
             let keys = if keys.len() == schema.keys.len() { keys.as_slice() } else { &[] };
             let _ = input.into_undeclared(schema, keys, |error| {
                 note(error);

@@ -57,10 +57,7 @@ pub struct KeyHash(pub [u8; 16]);
 
 impl KeyHash {
     pub fn of(keys: &[Value]) -> Self {
-        Self::of_texts(keys.iter().map(|key| key.text().unwrap_or_default()))
-    }
-
-    fn of_texts<'t>(texts: impl Iterator<Item = &'t str>) -> Self {
+        let texts = keys.iter().map(|key| key.text().unwrap_or_default());
         let hasher = texts.fold(Sha256::new(), |hasher, text| {
             hasher.chain_update((text.len() as u32).to_be_bytes()).chain_update(text)
         });
@@ -80,10 +77,13 @@ impl KeyDigest {
 
     /// The same key counts as another in another `table`, or once a delete has become an upsert.
     pub fn of(table: Option<&str>, action: Action, keys: &[Value]) -> Self {
-        let action = (action == Action::Delete).then_some("delete");
-        let texts =
-            keys.iter().map(Value::text).chain([table, action]).map(Option::unwrap_or_default);
-        let KeyHash([first, second, third, ..]) = KeyHash::of_texts(texts);
+        let mut checksum = crc32fast::Hasher::new_with_initial(u32::from(action == Action::Delete));
+        for text in keys.iter().map(Value::text).chain([table]).map(Option::unwrap_or_default) {
+            checksum.update(text.as_bytes());
+            // No UTF-8 has this byte, so it marks the end of each text.
+            checksum.update(&[0xff]);
+        }
+        let [first, second, third, _] = checksum.finalize().to_be_bytes();
         Self([first, second, third])
     }
 }

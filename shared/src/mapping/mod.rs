@@ -172,7 +172,7 @@ impl<'a> Mapper<'a> {
                 }
                 self.admit(&error).map(|()| doubts.push(error))
             };
-            input.respelled_members(schema).into_iter().try_for_each(&mut note)?;
+            input.respelled_members(schema, &slots).into_iter().try_for_each(&mut note)?;
             item.attributes = input.into_undeclared(schema, &item.keys, note)?;
         }
         item.stored_bytes = self.measure(&item, &slots)?;

@@ -3,10 +3,9 @@
 //! A table or a snapshot has one row for each key, so all but the last are rejected if they differ
 //! from it. In a list of changes the later row is meant to win, and the receipt only remarks on it.
 
-use std::{
-    collections::HashMap,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+
+use foldhash::{HashMap, quality::FixedState};
 
 use serde::{Deserialize, Serialize};
 
@@ -60,7 +59,7 @@ impl<'a> Mapper<'a> {
     /// A hash of what the row has brought itself. Constants and a header's names can be far longer
     /// than the row, and are the same in every one.
     fn content(self, checked: &Checked<'_>) -> u32 {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         for (index, slot) in checked.slots.iter().enumerate() {
             if !self.constants.has_field(index) {
                 slot.typed().map(|typed| &typed.value).hash(&mut hasher);
@@ -93,10 +92,8 @@ impl RecentRows {
         (row, line): (u32, Option<u32>),
         checked: &Checked<'_>,
     ) -> Option<Warning> {
-        let mut key = DefaultHasher::new();
-        (checked.item.identity(), &checked.version).hash(&mut key);
-        let (key, ours) =
-            (key.finish(), Seen(row, line.unwrap_or_default(), mapper.content(checked)));
+        let key = FixedState::default().hash_one((checked.item.identity(), &checked.version));
+        let ours = Seen(row, line.unwrap_or_default(), mapper.content(checked));
         if self.newer.len() == REMEMBERED_KEYS {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.clear();

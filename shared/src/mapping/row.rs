@@ -9,6 +9,7 @@ use super::{
     convert::{Input, Terms, absent_or_error_cell, absent_or_not_finite},
     names::are_spellings,
     schema::{Path, Role, Schema, UnknownFields},
+    slot::Slot,
     suspicions,
     tag::TAG_PREFIX,
 };
@@ -173,10 +174,10 @@ impl<'a> Row<'a> {
     }
 
     /// Finds the fields that a JSON record lacks, while it has a member that is spelled nearly so.
-    pub fn respelled_members(&mut self, schema: &Schema) -> Vec<RowError> {
+    pub fn respelled_members(&mut self, schema: &Schema, slots: &[Slot<'_>]) -> Vec<RowError> {
         let mut errors = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
-            if field.required && field.default.is_none() {
+            if field.default.is_none() && (field.required || slots[index].typed().is_some()) {
                 continue;
             }
             let Self::Members(members, opened) = self else { break };

@@ -209,6 +209,13 @@ impl Reader {
         self.findings = findings;
     }
 
+    /// For a pass that wants only the records. Its summary will know nothing of totals and notes.
+    pub fn skip_comparing_rows(&mut self) {
+        if let Parser::Csv(_, parser) = &mut self.parser {
+            parser.table.is_known = true;
+        }
+    }
+
     /// For a body that has ended.
     pub fn summary(&self) -> BodySummary {
         let findings = &self.findings;

@@ -37,6 +37,7 @@ impl<'a> Node<'a> {
             Some(b't') => Self::Boolean(true),
             Some(b'f') => Self::Boolean(false),
             Some(b'"') => match non_finite(json) {
+                None if !text.contains('\\') => Self::String(text[1..text.len() - 1].into()),
                 None => Self::String(parse::<Text>(text)?.0),
                 Some(word) => return Err(not_finite(word)),
             },
@@ -93,6 +94,10 @@ pub fn members_in_order(json: &RawValue) -> Option<Members<'_>> {
 }
 
 pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
+    // Most names differ in length, so among a few this is quicker than comparing their order.
+    if members.len() <= 24 {
+        return members.iter().find(|(other, _)| other == name).map(|(_, json)| *json);
+    }
     let index = members.binary_search_by(|(other, _)| other.as_ref().cmp(name)).ok()?;
     Some(members[index].1)
 }

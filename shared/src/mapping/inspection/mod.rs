@@ -77,7 +77,7 @@ impl Inspection {
             && !schema.ignored_warnings.contains(&WarningCode::RepeatedKey);
         Self {
             conventions: Conventions::of(schema),
-            last_rows: has_one_row_a_key.then(LastRows::new),
+            last_rows: has_one_row_a_key.then(LastRows::default),
             ..Self::default()
         }
     }

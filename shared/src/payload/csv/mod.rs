@@ -27,7 +27,7 @@ const QUOTING: &str =
 
 pub struct CsvRecords {
     rows: Option<Rows>,
-    table: Table,
+    pub table: Table,
     settings: CsvSettings,
     /// Lines that are left above the settings' `header_line`.
     lines_to_skip: u32,

@@ -46,6 +46,12 @@ impl Quotes {
     /// Follows the next piece of the body. Of several strays, it gives the one of most lines.
     pub fn scan(&mut self, piece: &str) -> Option<Stray> {
         let (quote, mut worst) = (self.dialect.quote?, None::<Stray>);
+        let is_plain_row = matches!(self.place, Place::RowStart)
+            && piece.ends_with(['\r', '\n'])
+            && memchr::memchr2(quote, b'\\', piece.as_bytes()).is_none();
+        if is_plain_row {
+            return None;
+        }
         for (position, byte) in piece.bytes().enumerate() {
             // The backslash has counted as text, and what it escapes goes with it.
             if std::mem::take(&mut self.after_backslash) && self.dialect.can_escape(byte) {

@@ -140,9 +140,10 @@ impl Rows {
         let ends = &self.ends[..std::mem::take(&mut self.ends_used)];
         let starts = [0].into_iter().chain(ends.iter().copied());
         // Only ASCII marks were taken out of valid text, so each cell is valid.
-        let cells: Vec<_> = (starts.zip(ends))
-            .map(|(start, &end)| std::str::from_utf8(&self.bytes[start..end]).unwrap_or_default())
-            .collect();
+        let all = std::str::from_utf8(&self.bytes[..ends.last().copied().unwrap_or(0)])
+            .unwrap_or_default();
+        let cells =
+            starts.zip(ends).map(|(start, &end)| all.get(start..end).unwrap_or_default()).collect();
         let mut row = Row::new(cells, line, self.dialect.delimiter.into());
         row.has_line_ending = self.terminator.is_some();
         row

@@ -36,7 +36,7 @@ impl ColumnName {
 
     pub fn matches(&self, cell: &str) -> bool {
         self.folded.iter().any(|name| match cell.is_ascii() {
-            true => cell.trim().eq_ignore_ascii_case(name),
+            true => cell.len() >= name.len() && cell.trim().eq_ignore_ascii_case(name),
             false => folded_letters(cell).eq(name.chars()),
         })
     }

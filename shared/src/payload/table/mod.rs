@@ -32,6 +32,8 @@ pub struct Table {
     pub titles_to_skip: usize,
     /// Whether there is a blank row since the last record.
     pub after_gap: bool,
+    /// An earlier pass has compared the rows with each other, which this one can spare itself.
+    pub is_known: bool,
     /// A row with more cells than this has a delimiter too many, even if its last cell is blank.
     pub usual_cells: Option<usize>,
     /// These name the columns of a table that has no header.
@@ -50,6 +52,7 @@ impl Table {
             edition: manifest.edition(),
             titles_to_skip: 0,
             after_gap: false,
+            is_known: false,
             usual_cells: None,
             stated_columns: manifest.csv.columns.clone(),
             titles: Vec::new(),
@@ -103,7 +106,7 @@ impl Table {
         // The rows of an error file have been judged in the file that they came from.
         if was_footer {
             findings.footer.reject(findings.records);
-        } else if !findings.is_correction {
+        } else if !findings.is_correction && !self.is_known {
             if findings.footer.is_like_a_header(row) {
                 let message = || doubts::two_headers(row, header, false);
                 findings.doubt(WarningCode::HeaderUnsure, Some(row.line), message);

@@ -16,7 +16,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     pub fn new(cells: Vec<&'a str>, line: u32, delimiter: char) -> Self {
-        let filled = cells.iter().filter(|cell| !cell.trim().is_empty()).count();
+        let filled = cells.iter().filter(|cell| !cell.chars().all(char::is_whitespace)).count();
         Self { cells, kinds: Vec::new(), line, has_line_ending: true, delimiter, filled }
     }
 

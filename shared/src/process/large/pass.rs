@@ -74,6 +74,7 @@ impl<'a> Pass<'a> {
 
     /// Jumps to the stored bookmark, unless it lies beyond the row at `needed`.
     pub async fn resume(&mut self, needed: u32) -> Result<(), Stop> {
+        self.reader.skip_comparing_rows();
         if needed == 0 || !self.has_bookmarks() {
             return Ok(());
         }
