@@ -3,7 +3,7 @@
 //! A table or a snapshot has one row for each key, so all but the last are rejected if they differ
 //! from it. In a list of changes the later row is meant to win, and the receipt only remarks on it.
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::{HashMap, quality::FixedState};
 
@@ -28,7 +28,7 @@ pub type LastRows = HashMap<u64, Seen>;
 pub struct Seen(u32, u32, u32);
 
 pub fn key_hash(keys: &[Value]) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = FixedState::default().build_hasher();
     keys.iter().for_each(|key| key.text().hash(&mut hasher));
     hasher.finish()
 }

@@ -35,8 +35,13 @@ impl ColumnName {
     }
 
     pub fn matches(&self, cell: &str) -> bool {
-        self.folded.iter().any(|name| match cell.is_ascii() {
-            true => cell.len() >= name.len() && cell.trim().eq_ignore_ascii_case(name),
+        // Every cell of a table comes here, and its first letter rules out nearly all.
+        let first =
+            cell.bytes().next().filter(u8::is_ascii_graphic).map(|it| it.to_ascii_lowercase());
+        let mut names =
+            self.folded.iter().filter(|name| first.is_none() || name.bytes().next() == first);
+        names.any(|name| match cell.is_ascii() {
+            true => cell.trim().eq_ignore_ascii_case(name),
             false => folded_letters(cell).eq(name.chars()),
         })
     }
