@@ -226,7 +226,12 @@ async fn no_kill_makes_a_large_table_lose_what_its_first_pass_has_found() {
         let was_killed = process_twice(&app, kill).await;
         let rejected = app.rows(&id, "rejected").await;
         let codes = Vec::from_iter(rejected.iter().map(|row| &row["code"]));
-        assert_eq!(codes, ["repeated_key", "possible_footer"], "{context}");
+        assert_eq!(
+            codes,
+            ["repeated_key", "possible_footer"],
+            "{context}: {}",
+            app.receipt(&id).await
+        );
         assert_eq!(app.stores.count("forebay").await, 64, "{context}");
         was_killed
     })

@@ -161,6 +161,7 @@ impl Footer {
         let numeric = self.columns.iter().skip(1).filter(|column| column.has_only_numbers());
         self.rows >= ESTABLISHED_ROWS
             && !self.has_words
+            && row.cells.len() >= self.columns.len()
             && row.cells.iter().all(is_name)
             && numeric.count() > 1
     }

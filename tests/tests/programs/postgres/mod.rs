@@ -41,7 +41,10 @@ const EXPECTED: &str = r#"
 fn values(random: &mut Rng) -> [(&'static str, String); 6] {
     let name = random.choice(["'O''Neil'", "'서울 [x]: y'", "E'a\\nb'", "''", "'null'"]).unwrap();
     let balance = format!("{}{}.{}7", random.i64(..), random.u16(..), random.u8(..));
-    let seen = format!("timestamp 'epoch' + '{} microseconds'", random.i64(-1 << 48..1 << 51));
+    // A time early in 1970 would be rejected, as one in the wrong unit.
+    let micros =
+        if random.bool() { random.i64(-1 << 48..-1 << 20) } else { random.i64(1 << 43..1 << 51) };
+    let seen = format!("timestamp 'epoch' + '{micros} microseconds'");
     let columns = [
         ("name", name.into()),
         ("balance", balance),
@@ -162,7 +165,10 @@ async fn shuffled_changes_leave_a_table_equal_to_their_source() {
 
     let source: BTreeMap<String, Value> = serde_json::from_str(&postgres.sql(EXPECTED)).unwrap();
     let mirror = dev.stores.items().await;
-    assert!(mirror.keys().eq(source.keys()));
+    let in_one_only = mirror.keys().chain(source.keys());
+    let in_one_only =
+        in_one_only.filter(|key| mirror.contains_key(*key) != source.contains_key(*key));
+    assert_eq!(Vec::from_iter(in_one_only), [""; 0]);
     mirror.values().zip(source.values()).for_each(|(item, row)| assert_eq!(item, row));
     for prefix in ["pending/customers/", "failed/", "rejected/"] {
         assert_eq!(dev.stores.keys(prefix).await, [""; 0]);

@@ -81,6 +81,8 @@ async fn a_line_of_a_report_is_told_from_the_records_by_its_shape() {
         "Note:,prices in EUR,,",
         "Exported by,jane,,",
         "EOF,,,",
+        "(4 rows)",
+        "End of report",
         "TRAILER,,4,",
     ];
     for line in last {
