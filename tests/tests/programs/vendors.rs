@@ -45,6 +45,8 @@ fn as_event(way: &str, headers: &Headers, body: &str) -> Value {
 async fn what_the_vendors_libraries_sign_is_taken_by_dev_and_from_api_gateway() {
     let (mut folder, mut text) =
         (Folder::new(), settings("by = { type = 'string', meta = 'sender' }"));
+    text = text
+        .replace("[datasets.readings.fields]", "shared_keys = true\n[datasets.readings.fields]");
     for vendor in VENDORS {
         text += &format!(
             "[senders.{vendor}]\nsignature = '{vendor}'\nwebhook_secrets = [{{ env = '{vendor}' }}]\ndatasets = ['readings']\n"

@@ -17,15 +17,17 @@ fn keyed(partition: &str, sort: &str, settings: &str, fields: &str) -> String {
     dataset(settings, fields).replace("{id}", partition).replace("{ts}", sort)
 }
 
-/// Runs until nothing is pending, and gives the rows that were written or superseded.
-async fn drain(app: &App) -> u64 {
+/// Runs until nothing is pending. Gives the number of rows that were written or superseded, and
+/// the codes of those that were rejected.
+async fn drain(app: &App) -> (u64, Vec<Value>) {
     let mut settled = 0;
     while !app.stores.keys("pending/").await.is_empty() {
         let rows = app.process().await.rows();
-        assert!(rows.total > 0 && rows.rejected + rows.retrying == 0, "{rows}");
+        assert!(rows.total > 0 && rows.retrying == 0, "{rows}");
         settled += rows.written + rows.superseded;
     }
-    settled
+    let rejected = app.stores.lines("rejected/").await;
+    (settled, rejected.iter().map(|line| line["error"]["code"].clone()).collect())
 }
 
 /// The digits of a number in the form of `plain`.
@@ -69,7 +71,7 @@ async fn the_later_temperature_wins_each_repeated_time() {
         let body = format!("{}\n{}", lines[0], rows.join("\n"));
         app.post("d/requests?param.series=m", CSV, body).await.accepted();
     }
-    assert_eq!(drain(&app).await, 22_695);
+    assert_eq!(drain(&app).await, (22_686, vec!["repeated_key".into(); 9]));
     let items = app.stores.items().await;
     assert_eq!(items.len(), 22_683);
     let latest: BTreeMap<_, _> =
@@ -90,7 +92,7 @@ async fn the_weather_is_16_000_items_without_their_missing_values() {
     let fields = numbers + "time_hour = { type = 'timestamp' }";
     let app = App::start(&keyed("{origin}", "{time_hour}", "null_values = ['NA']", &fields)).await;
     app.post("d/requests", CSV, file.clone()).await.accepted();
-    assert_eq!(drain(&app).await, 16_000);
+    assert_eq!(drain(&app).await, (16_000, vec![]));
     let items = app.stores.items().await;
     assert_eq!(items.len(), 16_000);
     for row in &rows[1..] {
@@ -107,7 +109,7 @@ async fn the_weather_is_16_000_items_without_their_missing_values() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs ../shared"]
-async fn korean_prices_are_the_5515_latest_in_utf_8_and_in_cp949() {
+async fn korean_prices_are_the_5512_latest_in_utf_8_and_in_cp949() {
     let fields = "'조사일' = { type = 'date' }\n'판매가격' = { type = 'number' }";
     let settings = keyed("{판매업소}", "{상품명}", "version = '조사일'", fields);
     let file = read("korean_prices_by_shop.csv");
@@ -118,10 +120,11 @@ async fn korean_prices_are_the_5515_latest_in_utf_8_and_in_cp949() {
     {
         let app = App::start(&settings).await;
         app.post("d/requests", &[("content-type", content_type)], body.to_vec()).await.accepted();
-        assert_eq!(drain(&app).await, 10_781);
+        // One product's name ends in a space.
+        assert_eq!(drain(&app).await, (10_775, vec!["suspicious_key".into(); 6]));
         tables.push(app.stores.items().await);
     }
-    assert!(tables[0].len() == 5515 && tables[0] == tables[1]);
+    assert!(tables[0].len() == 5512 && tables[0] == tables[1]);
 
     // A product's name may hold commas, so the date marks where it ends.
     let mut rows = Vec::from_iter(file.lines().skip(1).map(|line| {
@@ -129,6 +132,7 @@ async fn korean_prices_are_the_5515_latest_in_utf_8_and_in_cp949() {
         let cells: Vec<_> = rest.split(',').collect();
         (format!("{}/{}", cells[3], product.trim_matches('"')), (cells[1], cells[2]))
     }));
+    rows.retain(|(key, _)| !key.ends_with(' '));
     rows.sort_by_key(|(_, (date, _))| *date);
     for (key, (date, price)) in BTreeMap::from_iter(rows) {
         let item = &tables[0][&key];
@@ -236,7 +240,8 @@ async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_sur
         })
         .collect();
 
-    let settings = "version = 'date'\nsnapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\nunknown_fields = 'drop'";
+    let settings = "version = 'date'\nsnapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\nunknown_fields = 'drop'\n\
+        ignore_warnings = ['suspicious_key', 'repeated_key']";
     let fields = "shop = { type = 'string', param = 'shop' }\ndate = { type = 'date', param = 'date', store = false }\n\
         price = { type = 'number', from = '/판매가격' }";
     for seed in 0..3 {
@@ -247,7 +252,8 @@ async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_sur
         for (index, ((shop, date), lines)) in shuffled.iter().enumerate() {
             let shop =
                 percent_encoding::utf8_percent_encode(shop, percent_encoding::NON_ALPHANUMERIC);
-            let body = lines.iter().fold(header.to_owned(), |body, (line, ..)| body + "\n" + line);
+            let body =
+                lines.iter().fold(header.to_owned(), |body, (line, ..)| body + "\n" + line) + "\n";
             app.post(
                 &format!("d/requests?snapshot=true&param.shop={shop}&param.date={date}"),
                 CSV,
