@@ -45,13 +45,21 @@ scenario("a request shows its bad cells, warnings and error file, and errors are
   await dev.load("sku,Cost\nz,dear\n");
   const id = await dev.load(rows(60, "cheap") + "=1+1,x\nok,1\nok,2\n");
   await open(`/requests/${id}`);
-  await sees(page, "repeated_key");
   assert.deepEqual(await page.locator("#row-0 .value").allTextContents(), ["p100", "Wrong: cheap"]);
   await audit(page);
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Error file, CSV").click()]);
   assert.match(readFileSync(await download.path(), "utf8"), /\r\n'=1\+1,x,62,/);
   await page.getByText("Next page").click();
   await sees(page, "Line 62");
+  await sees(page, "the row on line 64 has the same key");
+
+  const changes = await dev.load('[{"sku": "ok", "Cost": 3}, {"sku": "ok", "Cost": 4}]', "", "application/json");
+  await open(`/requests/${changes}`);
+  await sees(page, "repeated_key");
+  const stopped = await dev.load("sku,Cost (EUR)\nok,5\n");
+  await open(`/requests/${stopped}`);
+  await sees(page, "--allow missing_column");
+  await audit(page);
 
   await open("/errors");
   assert.equal(await page.locator("#code-wrong_type .badge").textContent(), "62");
@@ -120,7 +128,7 @@ scenario("pasted text and a dropped file are tried, and only then sent", async (
 scenario("markup and control characters are shown as they are", async ({ dev, page, open }) => {
   const markup = `<img src=x onerror=alert(1)>"'&amp;</td><script>alert(2)</script>`;
   const [sent, shown] = [`${markup}\u001b[2J\u202e\n`, `${markup}\\u{1b}[2J\\u{202e}\\n`];
-  const body = JSON.stringify([{ sku: sent, Cost: 1, [sent]: `\0${sent}` }, { sku: "b", Cost: sent, [sent]: sent }]);
+  const body = JSON.stringify([{ sku: `${sent}.`, Cost: 1, [sent]: `\0${sent}` }, { sku: "b", Cost: sent, [sent]: sent }]);
   const name = sent.replaceAll("/", "|");
   dev.drop(`shop/default/${name}.json`, body);
   dev.drop(`nowhere/${name}`, "x");

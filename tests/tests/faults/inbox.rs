@@ -144,3 +144,40 @@ async fn a_nightly_file_mirrors_its_source() {
     app.process().await;
     assert_eq!(app.stores.items().await.len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_last_name_wins_among_the_files_of_one_second() {
+    for is_reversed in [false, true] {
+        let app = App::start(&settings("")).await;
+        let mut numbers = Vec::from_iter(1..=12);
+        if is_reversed {
+            numbers.reverse();
+        }
+        // Each pair of neighbours shares a key, so that every place in the order shows.
+        for number in numbers {
+            let body = format!("id,ts,n\na,{number},{number}\na,{},{number}\n", number - 1);
+            app.drop_file(&format!("d/default/changes-{number}.csv"), body).await;
+        }
+        app.process().await;
+        let items = app.stores.items().await;
+        for number in 1..=12 {
+            assert_eq!(items[&format!("a/{}", number - 1)]["n"], number.to_string());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_shows_up_late_still_ranks_by_its_name() {
+    for seed in 0..6 {
+        let app = App::start(&settings("")).await;
+        // S3 dates an upload in parts by its start.
+        let started = app.clock.now();
+        for number in [5, 9, 2] {
+            let body = format!("id,ts,n\na,{seed},{number}\n");
+            app.stores.drop_file(&format!("d/default/changes-{number}.csv"), body, started).await;
+            app.process().await;
+        }
+        let names = app.receipts().await.into_iter().map(|it| it.source.unwrap());
+        assert_eq!(Vec::from_iter(names), ["changes-2.csv", "changes-5.csv", "changes-9.csv"]);
+    }
+}

@@ -67,8 +67,11 @@ async fn each_function_uses_every_permission_that_it_has() {
     let large = app.send(records(10..530)).await;
     let wrapped = || app.post("wrapped/requests", &[], enveloped(&records(10..530), 20_000));
     wrapped().await.accepted();
+    // The second file of one second finds the order that the first has left.
+    let second = app.clock.now();
     for name in ["a", "b"] {
-        app.drop_file(&format!("d/default/{name}.json"), records(600..601)).await;
+        app.stores.drop_file(&format!("d/default/{name}.json"), records(600..601), second).await;
+        app.process().await;
     }
     // A payload that cannot be read is copied to rejected/.
     app.upload("application/json", "[{").await;
