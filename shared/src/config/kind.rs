@@ -35,7 +35,7 @@ pub(super) fn check(field: &file::Field) -> Result<Kind, Mistake> {
     }
     let has_short_year =
         field.parse.iter().flat_map(|parse| &parse.get_ref().0).any(|it| it.contains("%y"));
-    let is_usable = |year: &i16| has_short_year && (0..=9900).contains(year);
+    let is_usable = |year: &i16| has_short_year && (1000..=9900).contains(year);
     if let Some(year) = field.first_year.as_ref().filter(|year| !is_usable(year.get_ref())) {
         return mistake(
             year.span(),
