@@ -714,7 +714,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!GetAtt RetryLogs.Arn]
 
-  # Monitoring. docs/operating.md has a runbook under each alarm's name.
+  # Monitoring. docs/guides/on-call.md has a runbook under each alarm's name.
 
   AlarmTopic:
     Type: AWS::SNS::Topic

@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     scope.add_argument(
         "--write-docs",
         action="store_true",
-        help="rewrite the figures in docs/performance.md, and the chart",
+        help="rewrite the figures in docs/reference/performance.md, and the chart",
     )
     arguments = parser.parse_args()
     for role in ("receive", "process"):

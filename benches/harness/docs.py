@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import ROOT, Figures, chart, tables
 
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "docs/reference/performance.md"
 
 
 def write(figures: Figures) -> None:
