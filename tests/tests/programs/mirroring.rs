@@ -16,7 +16,7 @@ async fn the_catalogue_example_runs_as_its_page_says() {
         folder.write(&path, read(&path));
     }
     let dev = folder.dev("--config docs/examples/catalogue.toml --interval 1").await;
-    let page = read("docs/examples.md");
+    let page = read("docs/guides/mirror-a-source.md");
     let commands = page.lines().filter_map(|line| line.strip_prefix("forebay ")?.split('#').next());
     let mut outputs = Vec::new();
     for command in

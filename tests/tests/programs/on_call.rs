@@ -1,4 +1,5 @@
-//! The two ordinary calls, answered as `docs/operating.md` says: a wrong price, and nothing arrives.
+//! The two ordinary calls, answered as the guides say: a wrong price (`docs/guides/repair-data.md`),
+//! and nothing arrives (`docs/guides/on-call.md`).
 
 use forebay_tests::workbooks::cells_of;
 use serde_json::{Value, json};

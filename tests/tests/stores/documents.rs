@@ -1,11 +1,16 @@
 //! The documents and their examples say what the code does.
 
+use std::path::Path;
+
 use aws_sdk_dynamodb::types::AttributeValue::{M, N, S};
 use forebay_core::Settings;
 use forebay_tests::{App, DATASET, plain, repository, token_hash};
 use serde_json::{Value, json};
 
 use crate::support::*;
+
+const SHARING_GUIDE: &str = "docs/guides/share-a-table.md";
+const MIRRORING_GUIDE: &str = "docs/guides/mirror-a-source.md";
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()
@@ -16,26 +21,132 @@ fn blocks(path: &str, language: &str) -> Vec<String> {
     page.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
 }
 
-/// The item that `docs/examples.md` shows in its JSON block of this index.
-fn shown(index: usize) -> Value {
-    serde_json::from_str(&blocks("docs/examples.md", "json")[index]).unwrap()
+/// The item that a guide shows in its first JSON block.
+fn shown(guide: &str) -> Value {
+    serde_json::from_str(&blocks(guide, "json")[0]).unwrap()
+}
+
+/// The path of every Markdown page under `docs/` and at the top of the repository.
+fn pages() -> Vec<String> {
+    let mut pages = Vec::from(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(String::from));
+    let mut folders = vec![String::from("docs")];
+    while let Some(folder) = folders.pop() {
+        for entry in std::fs::read_dir(repository(&folder)).unwrap() {
+            let entry = entry.unwrap();
+            let path = format!("{folder}/{}", entry.file_name().to_string_lossy());
+            if entry.path().is_dir() {
+                folders.push(path);
+            } else if path.ends_with(".md") {
+                pages.push(path);
+            }
+        }
+    }
+    pages.sort();
+    pages
+}
+
+/// The lines of a page that are outside its fenced code blocks.
+fn prose(page: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap();
+    let mut lines = Vec::new();
+    let mut is_in_block = false;
+    for line in text.lines() {
+        if line.trim_start().starts_with("```") {
+            is_in_block = !is_in_block;
+        } else if !is_in_block {
+            lines.push(line.to_owned());
+        }
+    }
+    lines
+}
+
+/// The targets of a page's links and images, except for those on other sites.
+fn relative_links(page: &Path) -> Vec<String> {
+    let mut targets = Vec::new();
+    for line in prose(page) {
+        let without_code: String = line.split('`').step_by(2).collect();
+        for rest in without_code.split("](").skip(1) {
+            let target = rest.split([')', ' ']).next().unwrap();
+            if !target.contains(':') {
+                targets.push(target.to_owned());
+            }
+        }
+    }
+    targets
+}
+
+/// The anchors that GitHub gives to a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let mut anchors = Vec::new();
+    for line in prose(page) {
+        if !line.starts_with('#') {
+            continue;
+        }
+        let mut heading = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        heading.retain(|letter| letter.is_alphanumeric() || letter == '-' || letter == '_');
+        // A repeated heading gets the suffix `-1`, then `-2`, and so on.
+        let mut anchor = heading.clone();
+        let mut repeats = 0;
+        while anchors.contains(&anchor) {
+            repeats += 1;
+            anchor = format!("{heading}-{repeats}");
+        }
+        anchors.push(anchor);
+    }
+    anchors
+}
+
+#[test]
+fn every_relative_link_leads_to_a_file_and_a_heading() {
+    let mut checked = 0;
+    let mut broken = Vec::new();
+    for page in pages() {
+        let source = repository(&page);
+        for link in relative_links(&source) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link.as_str(), ""));
+            let target =
+                if file.is_empty() { source.clone() } else { source.parent().unwrap().join(file) };
+            let is_found = if anchor.is_empty() {
+                target.exists()
+            } else {
+                target.is_file() && anchors(&target).contains(&anchor.to_owned())
+            };
+            if !is_found {
+                broken.push(format!("{page}: {link}"));
+            }
+            checked += 1;
+        }
+    }
+    assert!(checked > 100, "only {checked} links were found");
+    assert!(broken.is_empty(), "these links are broken:\n{}", broken.join("\n"));
 }
 
 #[test]
 fn every_settings_block_loads() {
-    for page in ["docs/settings.md", "docs/mirroring.md", "docs/webhooks.md", "docs/files.md"] {
-        let blocks = blocks(page, "toml");
-        assert!(!blocks.is_empty());
-        for block in blocks {
-            Settings::parse(page, &block).expect(&block);
+    let mut loaded = Vec::new();
+    for page in pages() {
+        for block in blocks(&page, "toml") {
+            // The guide to deploying also shows a file of SAM's.
+            if !block.starts_with("# samconfig.toml") {
+                Settings::parse(page.as_str(), &block).expect(&block);
+                loaded.push(page.clone());
+            }
         }
+    }
+    for page in [
+        "docs/reference/settings.md",
+        "docs/reference/signatures.md",
+        "docs/guides/take-files-from-s3.md",
+        MIRRORING_GUIDE,
+    ] {
+        assert!(loaded.contains(&page.to_owned()), "{page} has no settings block");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_page_for_senders_explains_every_code_of_the_api() {
+async fn the_reference_explains_every_code_of_the_api() {
     let api = App::start(DATASET).await.call("GET", "/openapi.json", &[], "").await.json;
-    let page = read("docs/sending.md");
+    let page = read("docs/reference/codes.md");
     for kind in ["RequestCode", "RowCode", "WarningCode"] {
         for code in api["components"]["schemas"][kind]["enum"].as_array().unwrap() {
             assert!(page.contains(&format!("| `{}` |", code.as_str().unwrap())), "{code}");
@@ -60,7 +171,7 @@ async fn the_analysis_example_merges_into_another_writers_items() {
     items.sort_by_key(|item| item["minute"].as_s().unwrap().clone());
     assert_eq!(items.len(), 3);
     assert!(items[0].remove("_forebay_analysis").is_some());
-    assert_eq!(plain(&M(items.remove(0))), shown(0));
+    assert_eq!(plain(&M(items.remove(0))), shown(SHARING_GUIDE));
     let requests = &app.get("analysis/requests").await.json["requests"];
     let counts = [
         &requests[1]["rows"]["written"],
@@ -78,9 +189,7 @@ async fn the_catalogue_example_keeps_each_sellers_products_apart() {
         [("acme", "catalogue"), ("globex", "catalogue"), ("acme", "catalogue-next-day")]
     {
         let token = format!("{seller}-example-token");
-        assert!(
-            settings.contains(&token_hash(&token)) && read("docs/examples.md").contains(&token)
-        );
+        assert!(settings.contains(&token_hash(&token)) && read(MIRRORING_GUIDE).contains(&token));
         let headers = [("authorization", &*format!("Bearer {token}")), CSV[0]];
         let body = read(&format!("docs/examples/{file}.csv"));
         app.call("POST", "/v1/datasets/products/requests", &headers, body).await.accepted();
@@ -90,7 +199,7 @@ async fn the_catalogue_example_keeps_each_sellers_products_apart() {
     let skus: Vec<_> =
         items.keys().map(|key| key.replace("SELLER#", "").replace("SKU#00", "")).collect();
     assert_eq!(skus, ["acme/42", "acme/43", "acme/45", "globex/42", "globex/43", "globex/44"]);
-    assert_eq!(items["SELLER#acme/SKU#0042"], shown(1));
+    assert_eq!(items["SELLER#acme/SKU#0042"], shown(MIRRORING_GUIDE));
     assert_eq!(items["SELLER#globex/SKU#0043"]["price"], json!({"N": "12.5"}));
     assert_eq!(items["SELLER#globex/SKU#0044"].get("gsi1pk"), None);
 }

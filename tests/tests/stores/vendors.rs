@@ -1,4 +1,4 @@
-//! Vendors' own signatures: the presets, and the descriptions in `docs/webhooks.md`.
+//! Vendors' own signatures: the presets, and the descriptions in `docs/reference/signatures.md`.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_tests::{
@@ -22,7 +22,7 @@ fn secret(vendor: Vendor) -> String {
 
 /// All of them send to the dataset `answers` of the page's example, which is called `d` here.
 async fn start() -> App {
-    let page = std::fs::read_to_string(repository("docs/webhooks.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/reference/signatures.md")).unwrap();
     let described = page.split("```toml\n").find(|block| block.contains("[senders.zendesk]"));
     let described = described.unwrap().split_once("```").unwrap().0;
     let mut settings = format!(

@@ -1,4 +1,4 @@
-//! Each example of `docs/webhooks.md` takes its sender's events in any order, and more than once.
+//! Each vendor's settings in `docs/examples/` take its events in any order, and more than once.
 
 use std::collections::BTreeMap;
 
