@@ -7,7 +7,6 @@ cd "$(dirname "$self")/.."
 
 cache=${FOREBAY_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/forebay-ci}
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
-export PATH=$cache/tools/bin:$PATH
 export FOREBAY_SAM_BUILD=$cache/sam-build
 
 unset AWS_PROFILE AWS_DEFAULT_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL_S3 AWS_ENDPOINT_URL_DYNAMODB
@@ -31,6 +30,11 @@ trap clean_up EXIT
 fail() {
   echo "${self##*/}: $*" >&2
   exit 1
+}
+
+# need TOOL...: installs the tools that a step uses. Call it before `isolate`, which ends the network.
+need() {
+  .ci/install "$@"
 }
 
 # start NAME COMMAND...: runs a server until `stop NAME` or the end of the step.
@@ -62,6 +66,7 @@ isolate() {
     ip link set lo up
     return
   fi
+  need ip
   "$@"
   FOREBAY_CI_ISOLATED=$self unshare --net --mount --pid --fork --mount-proc --kill-child "$self"
   exit

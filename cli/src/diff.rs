@@ -29,8 +29,8 @@ pub async fn run(args: args::Diff, output: Output) -> Result<Ending> {
         .extend(args.body.headers.into_iter().map(|(name, value)| (name.to_string(), value)));
 
     let bar = progress_bar("{spinner} comparing", 0);
-    let diff = forebay.diff(draft, args.limit).await.map_err(|error| match error {
-        DiffError::NoSnapshot(why) => anyhow!(in_flags(&why)),
+    let diff = forebay.queries().diff(draft, args.limit).await.map_err(|error| match error {
+        DiffError::NoSnapshot(why, remedy) => anyhow!(in_flags(&why, remedy.as_ref())),
         other => other.into(),
     })?;
     drop(bar);

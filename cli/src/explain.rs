@@ -17,8 +17,10 @@ pub async fn run(args: &Explain, output: Output) -> Result<Ending> {
     let mut selection = Selection::default();
     selection.since = args.since;
     let bar = progress_bar("{spinner} reading, for {elapsed}", 0);
-    let found =
-        forebay.explain(&dataset, &args.key.fields, args.history.then_some(&selection)).await?;
+    let found = forebay
+        .queries()
+        .explain(&dataset, &args.key.fields, args.history.then_some(&selection))
+        .await?;
     drop(bar);
     output.show(&found, describe(&found));
     Ok(Ending::Done)

@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use forebay_core::{Answers, DatasetName, Question, Starter};
+use forebay_core::{Answers, DatasetName, Inference, Question};
 use serde_json::json;
 
 use crate::{
     args::Init,
     deployment::quote,
     output::{Ending, Output, warn},
-    send::flags::in_flags,
+    send::flags::refusal_in_flags,
     source::Source,
 };
 
@@ -40,7 +40,7 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
         (Some(_), true) => settings.trim_end().into(),
         (Some(starter), false) => next_steps(args, starter),
     };
-    if let Some(Starter { settings, questions, rows, .. }) = &starter {
+    if let Some(Inference { settings, questions, rows, .. }) = &starter {
         let questions = Vec::from_iter(questions.iter().map(|question| &question.text));
         (result["settings"], result["questions"], result["rows"]) =
             (json!(settings), json!(questions), json!(rows));
@@ -50,7 +50,7 @@ pub fn run(args: &Init, output: Output) -> Result<Ending> {
 }
 
 /// On a terminal it asks each question, and fits the settings again to the answer.
-fn fitted(args: &Init, sample: &Path, output: Output) -> Result<Starter> {
+fn fitted(args: &Init, sample: &Path, output: Output) -> Result<Inference> {
     let source = Source::of_file(sample, args.format, args.charset.as_deref())?;
     let dataset = args.dataset.clone().map_or_else(|| name_after(sample), Ok)?;
     let (body, mut answers) = (source.whole()?, Answers::default());
@@ -60,9 +60,9 @@ fn fitted(args: &Init, sample: &Path, output: Output) -> Result<Starter> {
         .by_topic
         .extend(flags.into_iter().filter_map(|(topic, flag)| Some((topic.into(), flag.clone()?))));
     let fit =
-        |answers: &Answers| Starter::fitted_to(&dataset, &source.content_type, answers, &body);
+        |answers: &Answers| Inference::fitted_to(&dataset, &source.content_type, answers, &body);
     let mut starter = fit(&answers).map_err(|error| {
-        anyhow!("cannot read {}: {}", sample.display(), in_flags(&error.to_string()))
+        anyhow!("cannot read {}: {}", sample.display(), refusal_in_flags(&error))
     })?;
 
     let may_ask = !output.json && sample != "-" && stdin().is_terminal() && stderr().is_terminal();
@@ -120,7 +120,7 @@ fn name_after(sample: &Path) -> Result<DatasetName> {
     Ok(Vec::from_iter(words).join("_").parse().or_else(|_| "records".parse())?)
 }
 
-fn next_steps(args: &Init, starter: &Starter) -> String {
+fn next_steps(args: &Init, starter: &Inference) -> String {
     let shown = |path: &Path| quote(&path.display().to_string());
     let mut text = format!("Wrote {} from {} rows.", args.config.display(), starter.rows);
     if !starter.questions.is_empty() {

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use forebay_core::{
-    DatasetOverview, Forebay, InboxOverview, Receipt, Refusals, RequestId, Selection, Status,
-    Strays, Undelivered,
+    DatasetOverview, Forebay, IgnoredFiles, InboxOverview, Receipt, Refusals, RepairError,
+    RequestFilter, RequestId, Selection, Status, Undelivered,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -38,7 +38,7 @@ pub async fn status(
     text.extend(receipt.finished_at.as_ref().map(|time| format!(", finished at {time}")));
     if !output.json && receipt.rows.is_some_and(|rows| rows.rejected + rows.retrying > 0) {
         selection.dataset = Some(receipt.dataset.clone());
-        let overviews = forebay.overview(&selection).await?;
+        let overviews = forebay.queries().overview(&selection).await?;
         text.extend(
             overviews
                 .iter()
@@ -51,20 +51,20 @@ pub async fn status(
 }
 
 async fn find(forebay: &Forebay, id: RequestId) -> Result<Receipt> {
-    forebay.find(id).await?.ok_or_else(|| no_such_request(id))
+    forebay.queries().find(id).await?.ok_or_else(|| no_such_request(id))
 }
 
 pub fn no_such_request(id: RequestId) -> anyhow::Error {
-    anyhow!("there is no request {id}; its receipt may have expired")
+    RepairError::UnknownRequest(id).into()
 }
 
 async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
     let bar = progress_bar("{spinner} counting", 0);
     let (datasets, inbox, refusals, notices) = futures::try_join!(
-        forebay.overview(selection),
-        forebay.inbox(selection),
-        forebay.refusals(selection),
-        forebay.undelivered(selection)
+        forebay.queries().overview(selection),
+        forebay.queries().inbox(selection),
+        forebay.queries().refusals(selection),
+        forebay.queries().undelivered(selection)
     )?;
     drop(bar);
     let mut rows = vec![
@@ -171,7 +171,7 @@ fn inbox_lines(inbox: &InboxOverview) -> String {
         .iter()
         .map(|(dataset, files)| format!("\n{dataset}: {files} files wait in the inbox"));
     let mut text = String::from_iter(waiting);
-    for Strays { message, count, keys, .. } in &inbox.strays {
+    for IgnoredFiles { message, count, keys, .. } in &inbox.ignored {
         text += &format!("\ninbox: {count} files are not taken: {message}");
         // Quoted, since a name can hold a line break.
         text.extend(keys.iter().map(|key| format!("\n  {}", json!(key))));
@@ -199,7 +199,8 @@ pub async fn requests(
 ) -> Result<Ending> {
     let forebay = Deployment::open(target, &selection).await?;
     let bar = progress_bar("{spinner} listing", 0);
-    let receipts = forebay.requests(&selection, status, limit).await?;
+    let filter = RequestFilter { selection, status, ..RequestFilter::default() };
+    let receipts = forebay.queries().requests(&filter, limit).await?.receipts;
     drop(bar);
     let lines: Vec<_> = receipts
         .iter()

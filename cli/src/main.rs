@@ -10,22 +10,22 @@ mod doctor;
 mod explain;
 mod init;
 mod inspect;
-mod operate;
 mod output;
+mod repair;
+mod row_errors;
 mod rows;
 mod send;
 mod setup;
 mod source;
-mod undo;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use forebay_core::KeyError;
+use forebay_core::{KeyError, RepairError, RepairKind};
 
 use args::{Allowance, Cli, Command};
-use operate::Operation;
 use output::{Ending, Output};
+use repair::repair_of;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -44,7 +44,8 @@ async fn main() -> ExitCode {
         Ok(Ending::NeedsAttention) => ExitCode::from(3),
         Err(error) => {
             output.error(&error);
-            let is_usage = matches!(error.downcast_ref(), Some(KeyError::Wrong(_)));
+            let is_usage = matches!(error.downcast_ref(), Some(KeyError::Wrong(_)))
+                || matches!(error.downcast_ref(), Some(RepairError::WrongKey(_)));
             if is_usage { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
@@ -70,23 +71,39 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         }
         Command::Rows(args) => rows::run(&args, output).await,
         Command::Explain(args) => explain::run(&args, output).await,
-        Command::Erase { request, consent } => undo::erase(request, &consent, output).await,
-        Command::Cancel { request, consent } => undo::cancel(request, &consent, output).await,
-        Command::Reset { key, scope, consent } => undo::reset(&key, scope, &consent, output).await,
-        Command::Process(change) => operate::run(Operation::Process, &change, output).await,
-        Command::Retry(change) => operate::run(Operation::Retry, &change, output).await,
-        Command::Redrive { change, mut allow, allow_deletes, age } => {
-            allow.extend(allow_deletes.then_some(Allowance::Deletes));
-            operate::run(Operation::Redrive { allow: &allow, force: age.force }, &change, output)
-                .await
+        Command::Erase { request, consent } => repair::erase(request, &consent, output).await,
+        Command::Cancel { request, consent } => repair::cancel(request, &consent, output).await,
+        Command::Reset { key, scope, consent } => {
+            repair::reset(&key, scope, &consent, output).await
+        }
+        Command::Process(change) => {
+            repair::run(repair_of(RepairKind::Process, &change), &change, false, output).await
+        }
+        Command::Retry(change) => {
+            repair::run(repair_of(RepairKind::Retry, &change), &change, false, output).await
+        }
+        Command::Redrive { change, allow, allow_deletes, age } => {
+            let mut redrive = repair_of(RepairKind::Redrive, &change);
+            redrive.options.force = age.force;
+            redrive.options.allow_deletes = allow_deletes;
+            for allowed in allow {
+                match allowed {
+                    Allowance::Check(check) => redrive.options.allowed.push(check),
+                    Allowance::Deletes => redrive.options.allow_deletes = true,
+                }
+            }
+            repair::run(redrive, &change, false, output).await
         }
         Command::Discard { change, yes } => {
-            operate::run(Operation::Discard { confirmed: yes }, &change, output).await
+            repair::run(repair_of(RepairKind::Discard, &change), &change, !yes, output).await
         }
         Command::Replay { change, recreate, age } => {
-            operate::run(Operation::Replay { recreate, force: age.force }, &change, output).await
+            let mut replay = repair_of(RepairKind::Replay, &change);
+            replay.options.recreate = recreate;
+            replay.options.force = age.force;
+            repair::run(replay, &change, false, output).await
         }
-        Command::Pause(change) => operate::set_paused(true, &change, output).await,
-        Command::Resume(change) => operate::set_paused(false, &change, output).await,
+        Command::Pause(change) => repair::set_paused(true, &change, output).await,
+        Command::Resume(change) => repair::set_paused(false, &change, output).await,
     }
 }

@@ -103,16 +103,6 @@ pub fn warning_lines(warnings: &[Warning]) -> String {
     warnings.iter().map(line).collect()
 }
 
-/// Names a row as its sender would find it. Rows that release 0.1.0 set aside have no line.
-pub fn place_of(row: u32, line: Option<u32>) -> String {
-    match line {
-        // Several JSON records can share a line.
-        Some(line) if line <= row => format!("line {line}, record {}", row + 1),
-        Some(line) => format!("line {line}"),
-        None => format!("record {}", row + 1),
-    }
-}
-
 /// Rows of cells as aligned columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =

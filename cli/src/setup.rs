@@ -31,7 +31,8 @@ pub async fn check(path: &Path, stack: Option<&str>, output: Output) -> Result<E
     if let Some(stack) = stack {
         let deployment =
             Deployment::find(&Target { stack: Some(stack.into()), data: None }, "").await?;
-        let checked = deployment.connect(settings).await?.check_tables().await.into_iter();
+        let forebay = deployment.connect(settings).await?;
+        let checked = forebay.queries().check_tables().await.into_iter();
         let problems: Vec<_> = checked
             .filter_map(|(name, result)| {
                 Some(format!("\n  {name}: {:#}", anyhow::Error::from(result.err()?)))

@@ -1,6 +1,6 @@
 //! Rows by outcome, as SVG. The page's policy allows no inline style, so sizes are attributes.
 
-use forebay_core::{RowCounts, bounded::Timeline};
+use forebay_core::{RowCounts, Timeline};
 use jiff::Timestamp;
 use maud::{Markup, html};
 

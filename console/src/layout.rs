@@ -29,14 +29,14 @@ const TABS: [(Tab, &str, &str); 6] = [
     (Tab::Repairs, "/repairs", "Repairs"),
 ];
 
-pub struct Page<'a> {
+pub struct HtmlPage<'a> {
     pub title: &'a str,
     pub tab: Option<Tab>,
     /// The seconds after which the script fetches it again, while someone is looking.
     pub refresh: Option<u32>,
 }
 
-impl Page<'_> {
+impl HtmlPage<'_> {
     pub fn around(self, visit: &Visit, content: Markup) -> Response {
         let bar = html! {
             span.stack { (visit.console.name) }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::{
-    DatasetName, Receipt, RequestId, RowCounts, Status, Warning,
-    bounded::{Cause, Cell},
-};
+use forebay_core::{Cell, DatasetName, Receipt, RequestId, RowCounts, RowError, Status, Warning};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -137,13 +134,23 @@ pub fn warnings(warnings: &[Warning]) -> Markup {
     }
 }
 
-pub fn error(cause: &Cause) -> Markup {
+pub fn error(error: &RowError<impl AsRef<str>>) -> Markup {
     html! {
         p {
-            @if let Some(field) = &cause.field { strong { (text(field)) } ": " }
-            (prose(&cause.message)) " " code.quiet { (cause.code) }
+            @if let Some(field) = error.place() { strong { (text(field)) } ": " }
+            (prose(&error.message)) " " code.quiet { (error.code.as_ref()) }
         }
     }
+}
+
+/// Shows what the dataset's owner could do about an error, if anything.
+pub fn hint<C>(error: &RowError<C>) -> Markup {
+    html! { @if let Some(hint) = &error.hint { p.quiet { "Or, in the settings: " (prose(hint)) } } }
+}
+
+/// Names a row as its sender would find it.
+pub fn place(row: u32, line: Option<u32>) -> Markup {
+    html! { @if let Some(line) = line { "Line " (line) } @else { "Record " (row + 1) } }
 }
 
 /// A table that scrolls by itself on a narrow screen, also by keyboard.

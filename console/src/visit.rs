@@ -7,7 +7,10 @@ use axum::{
     extract::{FromRequest, FromRequestParts, RawPathParams, Request},
     response::{IntoResponse, Response},
 };
-use forebay_core::{DatasetName, Forebay, KeyError, Selection, StoreError, bounded::Shape};
+use forebay_core::{
+    CallBudget, DatasetForm, DatasetName, Forebay, KeyError, Queries, RepairError, Selection,
+    StoreError,
+};
 use http::StatusCode;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
@@ -70,9 +73,14 @@ impl Visit {
         self.dataset.as_ref().ok_or_else(Failure::no_dataset)
     }
 
+    /// Returns the deployment's reads, within a budget that suits a page that reloads itself.
+    pub fn queries(&self) -> Queries<'_> {
+        self.forebay.queries().within(CallBudget::CONSOLE)
+    }
+
     /// For a page that needs the dataset's settings.
-    pub fn shape(&self) -> Result<Shape, Failure> {
-        self.forebay.bounded().shape(self.dataset()?).ok_or_else(Failure::no_dataset)
+    pub fn shape(&self) -> Result<DatasetForm, Failure> {
+        self.queries().form(self.dataset()?).ok_or_else(Failure::no_dataset)
     }
 
     pub fn may_change(&self) -> bool {
@@ -184,6 +192,15 @@ impl From<KeyError> for Failure {
         match error {
             KeyError::Store(error) => error.into(),
             wrong => Self::invalid(wrong.to_string()),
+        }
+    }
+}
+
+impl From<RepairError> for Failure {
+    fn from(error: RepairError) -> Self {
+        match error {
+            RepairError::Store(error) => error.into(),
+            other => Self::invalid(other.to_string()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use axum::Router;
 use bytes::Bytes;
-use forebay_core::{Api, Clock, Environment, Forebay, Run, RunReport, Settings};
+use forebay_core::{Api, Clock, Environment, Forebay, RunOptions, RunReport, Settings};
 use futures::{StreamExt, stream::FuturesUnordered};
 use http_body_util::BodyExt;
 use serde_json::Value;
@@ -240,7 +240,7 @@ impl App {
 
     /// Every receipt, oldest first.
     pub async fn receipts(&self) -> Vec<forebay_core::Receipt> {
-        let mut all = self.operator.requests(&Default::default(), None, 1000).await.unwrap();
+        let mut all = self.requests(&Default::default(), None, 1000).await;
         all.reverse();
         all
     }
@@ -288,12 +288,12 @@ impl App {
 
     /// A minute run with the template's time-out.
     pub async fn process(&self) -> RunReport {
-        self.processor.process(&Run::within(Duration::from_secs(180))).await.unwrap()
+        self.processor.process(&RunOptions::within(Duration::from_secs(180))).await.unwrap()
     }
 
     /// A daily run with the template's time-out.
     pub async fn retry(&self) -> RunReport {
-        self.retrier.retry(&Run::within(Duration::from_secs(900))).await.unwrap()
+        self.retrier.retry(&RunOptions::within(Duration::from_secs(900))).await.unwrap()
     }
 
     /// Runs `leader`, and beside it, as Lambda would, each worker that it invokes.
@@ -345,5 +345,22 @@ impl Reply {
     pub fn problem(&self) -> (u16, &str) {
         assert_eq!(self.headers["content-type"], "application/problem+json", "{}", self.text);
         (self.status, self.json["code"].as_str().unwrap())
+    }
+}
+
+impl App {
+    /// Lists receipts as `forebay requests` does, newest first.
+    pub async fn requests(
+        &self,
+        selection: &forebay_core::Selection,
+        status: Option<forebay_core::Status>,
+        limit: usize,
+    ) -> Vec<forebay_core::Receipt> {
+        let filter = forebay_core::RequestFilter {
+            selection: selection.clone(),
+            status,
+            ..Default::default()
+        };
+        self.operator.queries().requests(&filter, limit).await.unwrap().receipts
     }
 }

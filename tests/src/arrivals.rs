@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use forebay_core::{Run, RunReport};
+use forebay_core::{RunOptions, RunReport};
 use futures::{StreamExt, channel::mpsc, stream};
 use tokio::time::{Instant, sleep_until};
 
@@ -50,7 +50,7 @@ impl App {
         });
         let reports = Mutex::new(Vec::new());
         let invoke = async |keys: Vec<String>| {
-            let run = Run::within(Duration::from_secs(180));
+            let run = RunOptions::within(Duration::from_secs(180));
             let ran = self.killable(self.processor.process_arrivals(&keys, &run)).await;
             let report = ran.and_then(Result::ok).filter(|report| !report.datasets.is_empty());
             reports.lock().unwrap().extend(report);

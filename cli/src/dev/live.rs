@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use axum::Router;
-use forebay_core::{Api, Forebay, Run, Settings};
+use forebay_core::{Api, Forebay, RunOptions, Settings};
 use forebay_local::LocalStores;
 use tokio_util::sync::CancellationToken;
 
@@ -51,8 +51,8 @@ impl Current {
     }
 
     /// A run that ends with these settings, or it would apply them to requests sent after a save.
-    pub fn run_within(&self, time: Duration) -> Run {
-        Run::within(time).stopped_by(self.replaced.clone())
+    pub fn run_within(&self, time: Duration) -> RunOptions {
+        RunOptions::within(time).stopped_by(self.replaced.clone())
     }
 }
 

@@ -76,7 +76,7 @@ fn complain(result: Result<RunReport, StoreError>, last: &RefCell<Vec<String>>) 
 
 pub async fn announce(live: &Live, mut settled: UnboundedReceiver<RequestId>, output: Output) {
     while let Some(id) = settled.recv().await {
-        if let Ok(Some(receipt)) = live.current().forebay.find(id).await {
+        if let Ok(Some(receipt)) = live.current().forebay.queries().find(id).await {
             output.show(&receipt, receipt_line(&receipt));
         }
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use backon::{BackoffBuilder, ExponentialBuilder};
+use forebay_core::Remedy;
 use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderMap};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -27,6 +28,7 @@ pub struct Refusal {
     pub status: u16,
     pub code: String,
     pub detail: String,
+    pub remedy: Option<Remedy>,
 }
 
 impl Refusal {
@@ -37,7 +39,7 @@ impl Refusal {
 
 impl std::fmt::Display for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}: {}", self.status, self.code, in_flags(&self.detail))
+        write!(f, "{} {}: {}", self.status, self.code, in_flags(&self.detail, self.remedy.as_ref()))
     }
 }
 
@@ -107,5 +109,6 @@ fn refusal(status: StatusCode, body: &[u8]) -> Refusal {
         status: status.as_u16(),
         code: status.canonical_reason().unwrap_or_default().into(),
         detail: String::from_utf8_lossy(body).chars().take(200).collect(),
+        remedy: None,
     })
 }

@@ -1,32 +1,16 @@
 //! `send --dry-run`: what the file would give.
 
 use anyhow::{Result, anyhow};
-use forebay_core::{PayloadError, Unreadable, Warning, validate_in_parts};
+use forebay_core::{PayloadError, RefusedBody, ValidationReply, validate_in_parts};
 use reqwest::header::CONTENT_TYPE;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
     Sending,
     client::{self, Refusal, fetch},
-    flags::in_flags,
-    problems::{ROWS_SHOWN, RowProblem, describe},
+    flags::{ROWS_SHOWN, in_flags, refusal_in_flags, row_errors_in_flags, warnings_in_flags},
 };
 use crate::output::{Ending, Output, progress_bar, warning_lines};
-
-#[derive(Deserialize)]
-struct Validation {
-    total: u32,
-    rejected: u32,
-    skipped: Option<u32>,
-    items: Vec<Box<RawValue>>,
-    #[serde(default)]
-    deletes: Vec<Box<RawValue>>,
-    errors: Vec<RowProblem>,
-    #[serde(default)]
-    warnings: Vec<Warning>,
-    error: Option<PayloadError>,
-}
 
 impl Sending<'_> {
     pub async fn validate(&self, output: Output) -> Result<Ending> {
@@ -40,10 +24,13 @@ impl Sending<'_> {
             },
             None => self.in_parts().await?,
         };
-        let Validation { total, rejected, skipped, items, deletes, errors, warnings, error } =
+        let ValidationReply { total, rejected, skipped, items, deletes, errors, warnings, error } =
             serde_json::from_str(answer.get())?;
-        if let Some(PayloadError { code, message, .. }) = error {
-            output.show(&answer, format!("It would be stopped: {code}: {}", in_flags(&message)));
+        if let Some(PayloadError { code, message, remedy }) = error {
+            output.show(
+                &answer,
+                format!("It would be stopped: {code}: {}", in_flags(&message, remedy.as_ref())),
+            );
             return Ok(Ending::NeedsAttention);
         }
         let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
@@ -54,7 +41,7 @@ impl Sending<'_> {
             &answer,
             format!(
                 "{total} records, of which {rejected} would be rejected{skipped}{first_items}{}",
-                in_flags(&(describe(&errors) + &warning_lines(&warnings)))
+                row_errors_in_flags(errors) + &warning_lines(&warnings_in_flags(&warnings))
             ),
         );
         Ok(Ending::done_if(rejected == 0))
@@ -75,8 +62,11 @@ impl Sending<'_> {
             Ok::<_, anyhow::Error>(answer)
         };
         match validate_in_parts(&self.source.content_type, self.source.whole()?, post).await {
-            Err(error) if error.is::<Unreadable>() => Err(anyhow!(in_flags(&error.to_string()))),
-            answer => Ok(RawValue::from_string(answer?)?),
+            Ok(answer) => Ok(RawValue::from_string(answer)?),
+            Err(error) => match error.downcast_ref::<RefusedBody>() {
+                Some(refused) => Err(anyhow!(refusal_in_flags(refused))),
+                None => Err(error),
+            },
         }
     }
 }

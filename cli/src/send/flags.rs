@@ -1,32 +1,79 @@
-//! Rewords the API's advice, which names headers and parameters, as this command's flags.
+//! Rewords the API's advice, which names headers and parameters, in terms of this command's flags.
 
-/// The API puts each such piece of advice in backticks.
-pub fn in_flags(message: &str) -> String {
-    let pieces = message.split('`').map(|piece| flag_for(piece).unwrap_or_else(|| piece.into()));
-    pieces.collect::<Vec<_>>().join("`")
+use forebay_core::{Receipt, RefusedBody, Remedy, RowErrors, Warning};
+
+use crate::row_errors::{ErrorLines, place_of};
+
+/// The terminal shows the errors of this many rows.
+pub const ROWS_SHOWN: usize = 5;
+
+/// Returns the message with its remedy, if it has one, given as a flag.
+pub fn in_flags(message: &str, remedy: Option<&Remedy>) -> String {
+    let Some(remedy) = remedy else { return message.into() };
+    let flag = match remedy {
+        Remedy::Csv => "--format csv".into(),
+        Remedy::Json => "--format json".into(),
+        Remedy::Charset { name } => format!("--charset {name}"),
+        Remedy::Parameter { name } => format!("--param {name}=…"),
+        Remedy::Header { name } => format!("--header '{name}: …'"),
+        Remedy::Snapshot => "--snapshot".into(),
+        Remedy::RowCount => "--rows N".into(),
+        Remedy::Token => "--token TOKEN".into(),
+        Remedy::Other => return message.into(),
+    };
+    message.replace(&remedy.in_http(), &format!("`{flag}`"))
 }
 
-fn flag_for(advice: &str) -> Option<String> {
-    if let Some(parameter) = advice.strip_prefix("?param.") {
-        return Some(format!("--param {parameter}"));
+pub fn refusal_in_flags(refused: &RefusedBody) -> String {
+    in_flags(&refused.to_string(), refused.0.remedy.as_ref())
+}
+
+pub fn warnings_in_flags(warnings: &[Warning]) -> Vec<Warning> {
+    let reworded = |warning: &Warning| Warning {
+        message: in_flags(&warning.message, warning.remedy.as_ref()),
+        ..warning.clone()
+    };
+    warnings.iter().map(reworded).collect()
+}
+
+pub fn receipt_in_flags(receipt: &Receipt) -> Receipt {
+    let mut receipt = Receipt { warnings: warnings_in_flags(&receipt.warnings), ..receipt.clone() };
+    if let Some(error) = &mut receipt.error {
+        error.message = in_flags(&error.message, error.remedy.as_ref());
     }
-    if advice == "?snapshot=true" {
-        return Some("--snapshot".into());
+    receipt
+}
+
+/// Returns the lines for the first few rows' errors. Each line starts with a line break.
+pub fn row_errors_in_flags(rows: Vec<RowErrors>) -> String {
+    let mut lines = ErrorLines::default();
+    let mut text = String::new();
+    for RowErrors { row, line, mut errors } in rows.into_iter().take(ROWS_SHOWN) {
+        for error in &mut errors {
+            let remedy = error.remedy.as_deref();
+            error.message = in_flags(&error.message, remedy);
+            error.hint = error.hint.as_ref().map(|hint| in_flags(hint, remedy));
+        }
+        if errors.is_empty() {
+            text += &format!("\n  {}: discarded", place_of(row, line));
+        }
+        text += &lines.of_row(row, line, &errors);
     }
-    if advice == "?rows=N" {
-        return Some("--rows N".into());
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_remedy_is_reworded_and_never_a_senders_own_text() {
+        let message = "\"`?rows=N`\" is no number; send it with `?param.site=…`";
+        let remedy = Remedy::Parameter { name: "site".into() };
+        assert_eq!(
+            in_flags(message, Some(&remedy)),
+            "\"`?rows=N`\" is no number; send it with `--param site=…`"
+        );
+        assert_eq!(in_flags(message, None), message);
     }
-    if advice == "Authorization: Bearer TOKEN" {
-        return Some("--token TOKEN".into());
-    }
-    if advice.ends_with(": …") {
-        return Some(format!("--header '{advice}'"));
-    }
-    let media_type = advice.strip_prefix("Content-Type: ")?;
-    Some(match (media_type, media_type.split_once("; charset=")) {
-        (_, Some((_, charset))) => format!("--charset {charset}"),
-        ("text/csv", _) => "--format csv".into(),
-        ("application/json", _) => "--format json".into(),
-        _ => return None,
-    })
 }

@@ -3,7 +3,7 @@
 pub mod client;
 mod dry_run;
 pub mod flags;
-mod problems;
+
 mod waiting;
 
 use std::{collections::HashMap, time::Duration};

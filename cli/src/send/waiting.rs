@@ -3,33 +3,32 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use forebay_core::{ErrorFile, FileKind, Receipt, RequestId, Status};
+use forebay_core::{ErrorFile, FileKind, Receipt, RequestId, RowErrors, Status};
 use reqwest::{Method, header::ACCEPT};
 use serde::Deserialize;
 
 use super::{
     Sending,
     client::{self, Refusal, fetch},
-    flags::in_flags,
-    problems::{ROWS_SHOWN, RowProblem, describe},
+    flags::{ROWS_SHOWN, receipt_in_flags, row_errors_in_flags},
 };
 use crate::output::{Ending, Output, progress_bar, receipt_line, warn};
 
 impl Sending<'_> {
     pub async fn wait(&self, id: RequestId, output: Output) -> Result<Ending> {
         #[derive(Deserialize)]
-        struct Page {
-            rows: Vec<RowProblem>,
+        struct RowsReply {
+            rows: Vec<RowErrors>,
         }
         let receipt = self.final_receipt(id).await?;
-        let mut text = receipt_line(&receipt);
+        let mut text = receipt_line(&receipt_in_flags(&receipt));
         let kept = receipt.rows.map_or(0, |rows| rows.rejected + rows.retrying);
         if !output.json && kept > 0 {
             let route = format!("requests/{id}/rows?limit={ROWS_SHOWN}");
-            text +=
-                &describe(&fetch::<Page>(|| self.client.request(Method::GET, &route)).await?.rows);
+            let reply: RowsReply = fetch(|| self.client.request(Method::GET, &route)).await?;
+            text += &row_errors_in_flags(reply.rows);
         }
-        text = in_flags(&text);
+
         match &self.args.errors {
             Some((path, kind)) if kept > 0 => {
                 self.write_errors(id, path, *kind).await?;
@@ -97,14 +96,7 @@ impl Sending<'_> {
                 }
                 file.to_bytes(kind).context("the rows do not fit a workbook; name a .csv file")?
             }
-            whole => {
-                let (headers, bytes) = whole?;
-                anyhow::ensure!(
-                    headers.contains_key("content-disposition"),
-                    "the deployment is too old to give an error file; upgrade it"
-                );
-                bytes.into()
-            }
+            whole => whole?.1.into(),
         };
         std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
     }

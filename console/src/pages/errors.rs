@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use forebay_core::{DatasetName, bounded::Cause};
+use forebay_core::{DatasetName, ErrorSummary};
 use maud::{Markup, html};
 
 use super::health::at_least;
 use crate::{
-    layout::{Page, Tab},
-    parts::{empty, number, prose, request_link, table, text},
+    layout::{HtmlPage, Tab},
+    parts::{empty, hint, number, prose, request_link, table, text},
     repairs::{Kind, button},
     visit::{Answer, Failure, Visit},
 };
@@ -16,22 +16,22 @@ use crate::{
 const REQUESTS_SHOWN: usize = 3;
 
 pub async fn show(visit: Visit) -> Answer {
-    let (dataset, bounded) = (visit.dataset()?, visit.forebay.bounded());
-    let (glance, causes) =
-        tokio::try_join!(bounded.glance(Some(dataset), 0), bounded.causes(dataset))?;
-    let glimpse = glance.datasets.first().ok_or_else(Failure::no_dataset)?;
-    let mut codes = Vec::from_iter(&glimpse.overview.codes);
+    let (dataset, queries) = (visit.dataset()?, visit.queries());
+    let (dashboard, causes) =
+        tokio::try_join!(queries.dashboard(Some(dataset), 0), queries.error_summary(dataset))?;
+    let overview = dashboard.datasets.first().ok_or_else(Failure::no_dataset)?;
+    let mut codes = Vec::from_iter(&overview.codes);
     codes.sort_by_key(|(_, count)| Reverse(**count));
     let content = html! {
         @if codes.is_empty() {
             section.card { (empty("Nothing is set aside", html! { "Rows that are rejected or wait for a retry would be grouped here by their cause." })) }
         }
         @for (&code, &count) in codes {
-            @let own = Vec::from_iter(causes.iter().filter(|cause| cause.code == code));
+            @let own = Vec::from_iter(causes.iter().filter(|cause| cause.example.code.as_ref() == code));
             section.card id={ "code-" (code) } {
                 div.title {
                     h2.mono { (code) }
-                    span.badge { (at_least(count, glimpse.has_more_set_aside)) }
+                    span.badge { (at_least(count, overview.has_more_set_aside)) }
                     div.actions {
                         a.button href=(visit.url("", &[("code", code)])) { "Its requests" }
                         @for kind in repairs_for(code) { (button(&visit, *kind, &[("code", code)])) }
@@ -42,7 +42,8 @@ pub async fn show(visit: Visit) -> Answer {
         }
         @if !causes.is_empty() { p.quiet { "A row is counted, and repaired, under its first error. Fields and examples come from all errors in a sample: up to 50 rows of each of 10 requests." } }
     };
-    Ok(Page { title: "Errors", tab: Some(Tab::Errors), refresh: Some(10) }.around(&visit, content))
+    Ok(HtmlPage { title: "Errors", tab: Some(Tab::Errors), refresh: Some(10) }
+        .around(&visit, content))
 }
 
 fn repairs_for(code: &str) -> &'static [Kind] {
@@ -54,13 +55,14 @@ fn repairs_for(code: &str) -> &'static [Kind] {
     }
 }
 
-fn by_field(dataset: &DatasetName, code: &str, causes: &[&Cause]) -> Markup {
+fn by_field(dataset: &DatasetName, code: &str, causes: &[&ErrorSummary]) -> Markup {
     let rows = html! {
         @for cause in causes {
             tr {
-                th.own scope="row" { @if let Some(field) = &cause.field { (text(field)) } @else { span.quiet { "the whole row" } } }
+                th.own scope="row" { @if let Some(field) = cause.example.place() { (text(field)) } @else { span.quiet { "the whole row" } } }
                 td.number { (number(cause.rows)) }
-                td.wide { p { (prose(&cause.message)) } @if let Some(hint) = &cause.hint { p.quiet { "Or, in the settings: " (prose(hint)) } } }
+                td.wide { p { (prose(&cause.example.message)) }
+                    (hint(&cause.example)) }
                 td { @for id in cause.requests.iter().take(REQUESTS_SHOWN) { p { (request_link(dataset, *id)) } } }
             }
         }

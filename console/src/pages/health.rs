@@ -2,10 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use forebay_core::{
-    InboxOverview, Refusals, Undelivered,
-    bounded::{Glance, Glimpse},
-};
+use forebay_core::{Dashboard, DatasetOverview, InboxOverview, Refusals, Undelivered};
 use maud::{Markup, html};
 
 use crate::{
@@ -17,8 +14,8 @@ use crate::{
 const CODES_SHOWN: usize = 6;
 
 /// A badge, and the reason for it.
-pub fn state(glimpse: &Glimpse) -> (Markup, Option<Markup>) {
-    let it = &glimpse.overview;
+pub fn state(overview: &DatasetOverview) -> (Markup, Option<Markup>) {
+    let it = overview;
     let (tone, label, why) = match &it.blocked {
         Some(blocked) if it.paused && it.in_settings => {
             ("warn", blocked.code, "Requests are accepted, and wait until it is resumed.".into())
@@ -49,23 +46,23 @@ pub fn at_least(count: u64, has_more: bool) -> Markup {
     html! { span.quiet[count == 0] { (number(count)) @if has_more && count > 0 { "+" } } }
 }
 
-pub fn chart_and_errors(glance: &Glance) -> Markup {
+pub fn chart_and_errors(dashboard: &Dashboard) -> Markup {
     let mut codes = BTreeMap::new();
-    for Glimpse { overview, has_more_set_aside, .. } in &glance.datasets {
+    for overview in &dashboard.datasets {
         codes.extend(overview.codes.iter().map(|(code, count)| {
-            ((Reverse(*count), *code, &overview.dataset), *has_more_set_aside)
+            ((Reverse(*count), *code, &overview.dataset), overview.has_more_set_aside)
         }));
     }
     html! {
         div.split {
-            section.card { h2 { "Rows by outcome" } (chart::timeline(&glance.timeline)) }
+            section.card { h2 { "Rows by outcome" } (chart::timeline(&dashboard.timeline)) }
             section.card {
                 h2 { "Commonest errors" }
                 @if codes.is_empty() { (empty("Nothing is set aside", html! { "Rejected and retrying rows would show here." })) }
                 ul.ranking {
                     @for ((Reverse(count), code, dataset), has_more) in codes.into_iter().take(CODES_SHOWN) {
                         li {
-                            span { a.mono href=(url(dataset, "", &[("code", code)])) { (code) } @if glance.total > 1 { span.quiet { " in " (dataset) } } }
+                            span { a.mono href=(url(dataset, "", &[("code", code)])) { (code) } @if dashboard.total > 1 { span.quiet { " in " (dataset) } } }
                             (at_least(count, has_more))
                         }
                     }
@@ -123,13 +120,13 @@ pub fn notices(undelivered: &[Undelivered]) -> Markup {
     }
 }
 
-pub fn strays(inbox: &InboxOverview) -> Markup {
+pub fn ignored(inbox: &InboxOverview) -> Markup {
     html! {
         div {
-            @for strays in &inbox.strays {
+            @for ignored in &inbox.ignored {
                 (note("warn", html! {
-                    strong { (counted(strays.count, "file")) " in the inbox will not be taken: " } (prose(strays.message))
-                    @for key in &strays.keys { p.mono { (text(key)) } }
+                    strong { (counted(ignored.count, "file")) " in the inbox will not be taken: " } (prose(ignored.message))
+                    @for key in &ignored.keys { p.mono { (text(key)) } }
                 }))
             }
         }

@@ -1,10 +1,10 @@
 //! A dataset's items.
 
-use forebay_core::bounded::cells_of;
+use forebay_core::cells_of;
 use maud::html;
 
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{Columns, empty, input, pager, table},
     visit::{Answer, Visit},
 };
@@ -14,8 +14,7 @@ pub async fn show(visit: Visit) -> Answer {
     let after =
         Some(Vec::from_iter(values.all("after").map(String::from))).filter(|key| !key.is_empty());
     let first = after.as_ref().map(|_| visit.url_with("/items", "after", &[""; 0]));
-    let page =
-        visit.forebay.bounded().items(visit.dataset()?, values.get("partition"), after).await?;
+    let page = visit.queries().items(visit.dataset()?, values.get("partition"), after).await?;
     let items = Vec::from_iter(page.items.iter().map(|(key, json)| (key, cells_of(json))));
     let columns = Columns::of(
         shape.keys.iter().chain(items.iter().flat_map(|(_, cells)| cells).map(|cell| &cell.name)),
@@ -44,5 +43,6 @@ pub async fn show(visit: Visit) -> Answer {
             (pager(first, page.next.as_ref().map(|key| visit.url_with("/items", "after", key))))
         }
     };
-    Ok(Page { title: "Items", tab: Some(Tab::Items), refresh: Some(30) }.around(&visit, content))
+    Ok(HtmlPage { title: "Items", tab: Some(Tab::Items), refresh: Some(30) }
+        .around(&visit, content))
 }

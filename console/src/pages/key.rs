@@ -1,10 +1,10 @@
 //! One key, as `forebay explain` shows it.
 
-use forebay_core::{Candidate, DatasetName, Explanation, KeyError, Provenance, bounded::cells_of};
+use forebay_core::{Candidate, DatasetName, Explanation, KeyError, Provenance, cells_of};
 use maud::{Markup, html};
 
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{
         Columns, badge, checkbox, empty, input, moment, note, prose, request_link, table, text,
     },
@@ -18,7 +18,7 @@ pub async fn show(visit: Visit) -> Answer {
     let history = values.get("history").map(|_| &selection);
     let found = match fields.is_empty() && !shape.key_fields.is_empty() {
         true => None,
-        false => Some(visit.forebay.explain(dataset, &fields, history).await),
+        false => Some(visit.forebay.queries().explain(dataset, &fields, history).await),
     };
     // A link from an item names the key's attributes, and the form then keeps to those.
     let is_by_attributes = fields.iter().any(|(name, _)| !shape.key_fields.contains(name));
@@ -42,7 +42,7 @@ pub async fn show(visit: Visit) -> Answer {
         (result)
     };
     // It may read a whole payload, or the archive, so it is never fetched again unasked.
-    Ok(Page { title: "Look up", tab: Some(Tab::Key), refresh: None }.around(&visit, content))
+    Ok(HtmlPage { title: "Look up", tab: Some(Tab::Key), refresh: None }.around(&visit, content))
 }
 
 fn explanation(

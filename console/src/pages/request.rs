@@ -1,13 +1,13 @@
 //! One request: its progress, its rows, and its error file.
 
 use axum::response::IntoResponse;
-use forebay_core::{FileKind, Receipt, RowState, Status, bounded::KeptRow};
+use forebay_core::{Cell, FileKind, Receipt, RowPage, RowState, RowView, Status};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use maud::{Markup, html};
 
 use crate::{
     chart,
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{
         self, Columns, counted, empty, moment, note, number, pager, prose, request_link,
         row_counts, table, text,
@@ -16,6 +16,7 @@ use crate::{
     visit::{Answer, Failure, Visit},
 };
 
+const ROWS_PER_PAGE: u16 = 50;
 const COLUMNS_IN_SIGHT: usize = 6;
 const KEPT: [RowState; 2] = [RowState::Rejected, RowState::Retrying];
 
@@ -26,14 +27,17 @@ async fn find(visit: &Visit) -> Result<Receipt, Failure> {
         )
     };
     let id = visit.id.parse().map_err(|_| missing())?;
-    visit.forebay.bounded().receipt(visit.dataset()?, id).await?.ok_or_else(missing)
+    visit.queries().find_in(Some(visit.dataset()?), id).await?.ok_or_else(missing)
 }
 
 pub async fn show(visit: Visit) -> Answer {
     let receipt = find(&visit).await?;
     let (state, from) = (visit.values.parsed::<RowState>("state")?, visit.values.parsed("from")?);
     let states = state.as_ref().map_or(&KEPT[..], std::slice::from_ref);
-    let (rows, next) = visit.forebay.bounded().rows(&receipt, states, from.unwrap_or(0)).await?;
+    let queries = visit.queries();
+    let RowPage { rows, next } =
+        queries.rows_on(&receipt, states, from.unwrap_or(0), ROWS_PER_PAGE).await?;
+    let rows = Vec::from_iter(rows.iter().map(|row| (row, queries.cells(&receipt.dataset, row))));
     let route = format!("/requests/{}", receipt.request_id);
     let content = html! {
         (summary(&visit, &receipt))
@@ -48,7 +52,7 @@ pub async fn show(visit: Visit) -> Answer {
                             a href=(visit.url(&route, &[("state", &other.to_string())])) aria-current=[(state == Some(other)).then_some("true")] { (other) }
                         }
                     }
-                    @if rows.iter().any(|row| !row.cells.is_empty()) {
+                    @if rows.iter().any(|(_, cells)| !cells.is_empty()) {
                         div.actions {
                             @for kind in ["csv", "xlsx"] {
                                 a.button download href=(visit.url(&format!("{route}/file"), &[("as", kind)])) { "Error file, " (kind.to_uppercase()) }
@@ -62,7 +66,7 @@ pub async fn show(visit: Visit) -> Answer {
         }
     };
     let is_moving = matches!(receipt.status, Status::Pending | Status::Processing);
-    Ok(Page {
+    Ok(HtmlPage {
         title: "Request",
         tab: Some(Tab::Requests),
         refresh: Some(if is_moving { 2 } else { 10 }),
@@ -125,29 +129,29 @@ fn notes(receipt: &Receipt) -> Markup {
     }
 }
 
-fn list(rows: &[KeptRow]) -> Markup {
+fn list(rows: &[(&RowView, Vec<Cell>)]) -> Markup {
     if rows.is_empty() {
         return empty(
             "No such rows",
             html! { "Only rejected and retrying rows keep their records. The others are in the table." },
         );
     }
-    let cells = || rows.iter().flat_map(|row| &row.cells);
+    let cells = || rows.iter().flat_map(|(_, cells)| cells);
     // In a wide table, a wrong cell would be out of sight in its own place.
-    let is_wide = rows.iter().any(|row| row.cells.len() > COLUMNS_IN_SIGHT);
+    let is_wide = rows.iter().any(|(_, cells)| cells.len() > COLUMNS_IN_SIGHT);
     let columns = Columns::of(
         cells().filter(|cell| is_wide && cell.is_wrong).chain(cells()).map(|cell| &cell.name),
     );
     let body = html! {
-        @for row in rows {
+        @for (row, cells) in rows {
             tr id={ "row-" (row.row) } {
-                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Record " (row.row + 1) } }
+                th.whole scope="row" { (parts::place(row.row, row.line)) }
                 td.spare { ul.legend { li class=(row.state) { (row.state) } } }
                 td.wide {
                     @for error in &row.errors { (parts::error(error)) }
                     @if row.errors.is_empty() && row.state == RowState::Rejected { span.quiet { "Discarded, or kept by the request that this replays" } }
                 }
-                (columns.cells(&row.cells))
+                (columns.cells(cells))
             }
         }
     };
@@ -161,7 +165,7 @@ fn list(rows: &[KeptRow]) -> Markup {
 pub async fn download(visit: Visit) -> Answer {
     let id = find(&visit).await?.request_id;
     let kind = if visit.values.get("as") == Some("xlsx") { FileKind::Xlsx } else { FileKind::Csv };
-    let file = visit.forebay.error_file(id, &KEPT).await?.unwrap_or_default();
+    let file = visit.forebay.queries().error_file(id, &KEPT).await?.unwrap_or_default();
     let bytes = file
         .to_bytes(kind)
         .map_err(|_| Failure::invalid("The rows do not fit a workbook. Take the CSV.".into()))?;

@@ -1,15 +1,12 @@
 //! One dataset's state, and its requests.
 
 use axum::response::{IntoResponse, Redirect};
-use forebay_core::{
-    Receipt, Selection,
-    bounded::{Glimpse, RequestFilter, RequestPage},
-};
+use forebay_core::{DatasetOverview, Receipt, RequestFilter, RequestPage, Selection};
 use maud::{Markup, html};
 
 use super::health::{self, at_least};
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{
         ago, empty, input, note, pager, prose, request_link, row_counts, select, span, status,
         table, text,
@@ -18,34 +15,38 @@ use crate::{
     visit::{Answer, Failure, Visit},
 };
 
+const REQUESTS_PER_PAGE: usize = 50;
 const STATUSES: [&str; 6] =
     ["pending", "processing", "retrying", "completed", "completed_with_errors", "failed"];
 
 pub async fn show(visit: Visit) -> Answer {
-    let (dataset, values, bounded) = (visit.dataset()?, &visit.values, visit.forebay.bounded());
+    let (dataset, values, queries) = (visit.dataset()?, &visit.values, visit.queries());
     let filter = RequestFilter {
         selection: values.selection(dataset)?,
         status: values.parsed("status")?,
         before: values.parsed("before")?,
+        hides_replays: false,
     };
     if let Some(id) = filter.selection.request {
         return Ok(Redirect::to(&visit.url(&format!("/requests/{id}"), &[])).into_response());
     }
-    let (glance, page) =
-        tokio::try_join!(bounded.glance(Some(dataset), 0), bounded.requests(dataset, &filter))?;
-    let glimpse = glance.datasets.first().ok_or_else(Failure::no_dataset)?;
+    let (dashboard, page) = tokio::try_join!(
+        queries.dashboard(Some(dataset), 0),
+        queries.requests(&filter, REQUESTS_PER_PAGE)
+    )?;
+    let overview = dashboard.datasets.first().ok_or_else(Failure::no_dataset)?;
     let is_narrowed = values.0.iter().any(|(_, value)| !value.is_empty());
-    let senders = bounded.shape(dataset).map(|shape| shape.senders).unwrap_or_default();
+    let senders = queries.form(dataset).map(|shape| shape.senders).unwrap_or_default();
     let content = html! {
-        (figures(&visit, glimpse))
-        (health::strays(&glance.inbox))
-        @if !is_narrowed { (health::chart_and_errors(&glance)) }
+        (figures(&visit, overview))
+        (health::ignored(&dashboard.inbox))
+        @if !is_narrowed { (health::chart_and_errors(&dashboard)) }
         section.card #requests {
             h2 { "Requests" }
             form.fields.pad action=(visit.url("", &[])) {
                 (select(values, "Status", "status", Some("any"), STATUSES))
                 (select(values, "Sender", "sender", Some("any"), senders))
-                (select(values, "Error", "code", Some("any"), codes(glimpse, &filter.selection)))
+                (select(values, "Error", "code", Some("any"), codes(overview, &filter.selection)))
                 (input(values, "Since (UTC)", "since", "datetime-local"))
                 (input(values, "Until (UTC)", "until", "datetime-local"))
                 (input(values, "Request id", "request", "text"))
@@ -55,34 +56,33 @@ pub async fn show(visit: Visit) -> Answer {
             (list(&visit, &page, is_narrowed))
             (pager(filter.before.map(|_| visit.url_with("", "before", &[""; 0])), page.next.map(|id| visit.url_with("", "before", &[id.to_string()]))))
         }
-        (health::notices(&glance.undelivered))
-        @if !glance.refusals.is_empty() { (health::refusals(&glance.refusals)) }
+        (health::notices(&dashboard.undelivered))
+        @if !dashboard.refusals.is_empty() { (health::refusals(&dashboard.refusals)) }
     };
-    Ok(Page { title: "Requests", tab: Some(Tab::Requests), refresh: Some(5) }
+    Ok(HtmlPage { title: "Requests", tab: Some(Tab::Requests), refresh: Some(5) }
         .around(&visit, content))
 }
 
 /// Those in use, and the one that is asked for.
 fn codes<'a>(
-    glimpse: &'a Glimpse,
+    overview: &'a DatasetOverview,
     selection: &'a Selection,
 ) -> impl Iterator<Item = &'static str> + 'a {
-    let is_offered = |code: &&str| {
-        glimpse.overview.codes.contains_key(code) || selection.code.as_deref() == Some(code)
-    };
+    let is_offered =
+        |code: &&str| overview.codes.contains_key(code) || selection.code.as_deref() == Some(code);
     std::collections::BTreeSet::from_iter(Selection::codes().filter(is_offered)).into_iter()
 }
 
-fn figures(visit: &Visit, glimpse: &Glimpse) -> Markup {
-    let (it, (badge, why)) = (&glimpse.overview, health::state(glimpse));
+fn figures(visit: &Visit, overview: &DatasetOverview) -> Markup {
+    let (it, (badge, why)) = (overview, health::state(overview));
     html! {
         section.card aria-label="State" {
             dl.figures {
                 div { dt { "State" } dd { (badge) } }
                 div { dt { "Last arrival" } dd { @if let Some(time) = &it.last_arrival { (ago(time)) } @else { span.quiet { "none seen" } } } }
-                div { dt { "Backlog" } dd { (at_least(it.backlog, glimpse.has_more_pending)) @if it.backlog > 0 { small { " oldest " (span(it.oldest_pending_seconds)) } } } }
-                div { dt { "Retrying rows" } dd { (at_least(it.retrying, glimpse.has_more_set_aside)) } }
-                div { dt { "Rejected rows" } dd { (at_least(it.rejected, glimpse.has_more_set_aside)) } }
+                div { dt { "Backlog" } dd { (at_least(it.backlog, overview.has_more_pending)) @if it.backlog > 0 { small { " oldest " (span(it.oldest_pending_seconds)) } } } }
+                div { dt { "Retrying rows" } dd { (at_least(it.retrying, overview.has_more_set_aside)) } }
+                div { dt { "Rejected rows" } dd { (at_least(it.rejected, overview.has_more_set_aside)) } }
             }
             @if let Some(why) = why {
                 div.reason {

@@ -5,8 +5,7 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use forebay_core::{
-    Api, Diff, DiffError, PayloadError, RequestId, Warning,
-    bounded::{Shape, cells_of},
+    Api, DatasetForm, Diff, DiffError, Remedy, RequestId, ValidationReply, cells_of,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -15,10 +14,10 @@ use tower::ServiceExt;
 
 use super::draft::{draft, request};
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{
-        Columns, badge, checkbox, counted, input, note, number, prose, select, table, text,
-        warnings,
+        Columns, badge, checkbox, counted, error, hint, input, note, number, place, prose, select,
+        table, text, warnings,
     },
     visit::{Answer, Failure, Values, Visit},
 };
@@ -26,39 +25,24 @@ use crate::{
 const ROWS_SHOWN: usize = 100;
 const REMOVALS_SHOWN: usize = 10;
 
-/// Any answer of the two routes.
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct Reply {
-    request_id: Option<RequestId>,
-    code: Option<String>,
-    detail: String,
-    total: u64,
-    rejected: u64,
-    skipped: u64,
-    items: Vec<Box<RawValue>>,
-    deletes: Vec<Box<RawValue>>,
-    errors: Vec<BadRow>,
-    warnings: Vec<Warning>,
-    error: Option<PayloadError>,
-    #[serde(skip)]
-    diff: Option<Result<Diff, DiffError>>,
+/// What the API has answered to a body that was tried.
+enum Answered {
+    Refused(Problem),
+    /// A snapshot also gets a comparison with the table.
+    Validated(ValidationReply, Option<Result<Diff, DiffError>>),
 }
 
 #[derive(Deserialize)]
-struct BadRow {
-    row: u32,
-    line: Option<u32>,
-    errors: Vec<Fault>,
-}
-
-#[derive(Deserialize)]
-struct Fault {
+struct Problem {
     code: String,
-    field: Option<String>,
-    column: Option<String>,
-    message: String,
-    hint: Option<String>,
+    detail: String,
+    remedy: Option<Remedy>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Accepted {
+    request_id: RequestId,
 }
 
 pub async fn show(visit: Visit) -> Answer {
@@ -74,28 +58,41 @@ pub async fn submit(visit: Visit) -> Answer {
     let draft = draft(&visit)?;
     let request = request(&draft, if is_sending { "requests" } else { "validate" }, is_snapshot)?;
     let Ok(response) = Api::new(visit.forebay.clone()).into_router().oneshot(request).await;
+    let is_refused = !response.status().is_success();
     let bytes = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-    let mut reply: Reply = serde_json::from_slice(&bytes)
-        .map_err(|error| Failure::invalid(format!("The API's answer cannot be read: {error}")))?;
-    if let Some(id) = reply.request_id {
-        return Ok(Redirect::to(&visit.url(&format!("/requests/{id}"), &[])).into_response());
-    } else if is_snapshot && reply.code.is_none() && reply.error.is_none() {
-        reply.diff = Some(visit.forebay.diff(draft, REMOVALS_SHOWN).await);
+    if is_refused {
+        return page(&visit, Some(&Answered::Refused(parse(&bytes)?)));
     }
-    page(&visit, Some(&reply))
+    if is_sending {
+        let Accepted { request_id } = parse(&bytes)?;
+        return Ok(
+            Redirect::to(&visit.url(&format!("/requests/{request_id}"), &[])).into_response()
+        );
+    }
+    let validation: ValidationReply = parse(&bytes)?;
+    let mut diff = None;
+    if is_snapshot && validation.error.is_none() {
+        diff = Some(visit.forebay.queries().diff(draft, REMOVALS_SHOWN).await);
+    }
+    page(&visit, Some(&Answered::Validated(validation, diff)))
 }
 
-fn page(visit: &Visit, reply: Option<&Reply>) -> Answer {
+fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(json)
+        .map_err(|error| Failure::invalid(format!("The API's answer cannot be read: {error}")))
+}
+
+fn page(visit: &Visit, reply: Option<&Answered>) -> Answer {
     let shape = visit.shape()?;
-    let may_send = visit.may_change() && reply.is_some_and(|reply| reply.code.is_none());
+    let may_send = visit.may_change() && matches!(reply, Some(Answered::Validated(..)));
     let content = html! {
         section.card { h2 { "Try some records" } (form(visit, &visit.values, &shape, may_send)) }
         @if let Some(reply) = reply { div #result { (result(reply, &shape.keys)) } }
     };
-    Ok(Page { title: "Try", tab: Some(Tab::Try), refresh: None }.around(visit, content))
+    Ok(HtmlPage { title: "Try", tab: Some(Tab::Try), refresh: None }.around(visit, content))
 }
 
-fn form(visit: &Visit, values: &Values, shape: &Shape, may_send: bool) -> Markup {
+fn form(visit: &Visit, values: &Values, shape: &DatasetForm, may_send: bool) -> Markup {
     html! {
         form #trial .pad.stacked method="post" action={ (visit.url("/try", &[])) "#result" } {
             label {
@@ -125,15 +122,22 @@ fn form(visit: &Visit, values: &Values, shape: &Shape, may_send: bool) -> Markup
     }
 }
 
-fn result(reply: &Reply, keys: &[String]) -> Markup {
-    if let Some(code) = &reply.code {
-        return note(
-            "bad",
-            html! { strong { "It would be refused: " } code { (code) } " " (prose(&reply.detail))
-                @if reply.detail.contains("Content-Type") { p { "Here, the format and the charset above stand for that header." } }
-            },
-        );
-    }
+fn refusal(Problem { code, detail, remedy }: &Problem) -> Markup {
+    let content = html! {
+        strong { "It would be refused: " } code { (code) } " " (prose(detail))
+        @if remedy.as_ref().is_some_and(Remedy::is_content_type) {
+            p { "Here, the format and the charset above stand for that header." }
+        }
+    };
+    note("bad", content)
+}
+
+fn result(answered: &Answered, keys: &[String]) -> Markup {
+    let (reply, diff) = match answered {
+        Answered::Refused(problem) => return refusal(problem),
+        Answered::Validated(reply, diff) => (reply, diff),
+    };
+    let skipped = reply.skipped.unwrap_or(0);
     if let Some(error) = &reply.error {
         return note(
             "bad",
@@ -143,23 +147,20 @@ fn result(reply: &Reply, keys: &[String]) -> Markup {
     let errors = html! {
         @for row in reply.errors.iter().take(ROWS_SHOWN) {
             tr {
-                th.whole scope="row" { @if let Some(line) = row.line { "Line " (line) } @else { "Record " (row.row + 1) } }
+                th.whole scope="row" { (place(row.row, row.line)) }
                 td.wide {
-                    @for Fault { code, field, column, message, hint } in &row.errors {
-                        p { @if let Some(field) = column.as_ref().or(field.as_ref()) { strong { (text(field)) } ": " } (prose(message)) " " code.quiet { (code) } }
-                        @if let Some(hint) = hint { p.quiet { "Or, in the settings: " (prose(hint)) } }
-                    }
+                    @for problem in &row.errors { (error(problem)) (hint(problem)) }
                 }
             }
         }
     };
     html! {
         (note(if reply.rejected > 0 { "warn" } else { "good" }, html! {
-            strong { (counted(reply.total, "record")) } ", of which " (number(reply.rejected)) " would be rejected"
-            @if reply.skipped > 0 { " and " (number(reply.skipped)) " skipped" }
+            strong { (counted(reply.total.into(), "record")) } ", of which " (number(reply.rejected.into())) " would be rejected"
+            @if skipped > 0 { " and " (number(skipped.into())) " skipped" }
             ". Nothing has been stored."
         }))
-        @if let Some(diff) = &reply.diff { (as_a_snapshot(diff)) }
+        @if let Some(diff) = diff { (as_a_snapshot(diff)) }
         (warnings(&reply.warnings))
         @if !reply.errors.is_empty() {
             section.card { (heading("Errors", reply.errors.len())) (table("Errors", html! { th { "Place" } th { "Error" } }, errors)) }

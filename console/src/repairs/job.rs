@@ -6,13 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forebay_core::{DatasetName, Forebay, RowCounts};
-use jiff::Timestamp;
+use forebay_core::{DatasetName, Effect, Forebay, Repair, RepairError, RowCounts};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::kind::{Effect, Kind};
-use crate::visit::Values;
+use super::kind::Kind;
+use crate::visit::{Failure, Values};
 
 const JOBS_KEPT: usize = 200;
 /// After this, what a preview has shown says too little of what the repair would meet.
@@ -29,9 +28,6 @@ pub struct Job {
     pub dataset: DatasetName,
     pub values: Values,
     pub state: Mutex<State>,
-    asked_at: Timestamp,
-    /// Those that the preview was made under.
-    settings: String,
 }
 
 pub struct State {
@@ -41,6 +37,8 @@ pub struct State {
     pub requests: u64,
     /// Of the preview, or once it is confirmed, of the repair. Nothing while that runs.
     pub result: Option<Result<Effect, String>>,
+    /// The repair that a finished preview has shown, until it is confirmed.
+    previewed: Option<Repair>,
 }
 
 impl State {
@@ -51,13 +49,12 @@ impl State {
             rows: RowCounts::default(),
             requests: 0,
             result: None,
+            previewed: None,
         }
     }
 
     pub fn may_be_confirmed(&self) -> bool {
-        !self.is_confirmed
-            && matches!(self.result, Some(Ok(_)))
-            && self.since.elapsed() < PREVIEW_LIFE
+        self.previewed.is_some() && self.since.elapsed() < PREVIEW_LIFE
     }
 }
 
@@ -68,23 +65,22 @@ impl Jobs {
         kind: Kind,
         dataset: DatasetName,
         values: Values,
-    ) -> Arc<Job> {
+    ) -> Result<Arc<Job>, Failure> {
+        let repair = kind.repair(&dataset, &values)?;
         let job = Arc::new(Job {
             id: Uuid::new_v4().simple().to_string(),
             kind,
             dataset,
             values,
             state: Mutex::new(State::new(false)),
-            asked_at: Timestamp::now(),
-            settings: forebay.settings().text().into(),
         });
         {
             let mut jobs = self.0.lock();
             jobs.push_front(job.clone());
             jobs.truncate(JOBS_KEPT);
         }
-        job.clone().start(forebay, true).await;
-        job
+        job.clone().start(forebay, repair, true).await;
+        Ok(job)
     }
 
     /// Newest first.
@@ -96,22 +92,19 @@ impl Jobs {
 impl Job {
     /// A second click does nothing.
     pub async fn confirm(self: Arc<Self>, forebay: Forebay) {
-        {
+        let previewed = {
             let mut state = self.state.lock();
             if !state.may_be_confirmed() {
                 return;
-            } else if forebay.settings().text() != self.settings {
-                state.result = Some(Err(
-                    "The settings have changed since the preview, so nothing was done.".into(),
-                ));
-                return;
             }
-            *state = State::new(true);
+            std::mem::replace(&mut *state, State::new(true)).previewed
+        };
+        if let Some(repair) = previewed {
+            self.start(forebay, repair, false).await;
         }
-        self.start(forebay, false).await;
     }
 
-    async fn start(self: Arc<Self>, forebay: Forebay, dry_run: bool) {
+    async fn start(self: Arc<Self>, forebay: Forebay, repair: Repair, is_preview: bool) {
         let watched = self.clone();
         let forebay = forebay.with_observer(move |step| {
             let mut state = watched.state.lock();
@@ -119,11 +112,24 @@ impl Job {
             state.requests += u64::from(step.done);
         });
         let work = tokio::spawn(async move {
-            let result =
-                self.kind.run(&forebay, &self.dataset, &self.values, self.asked_at, dry_run).await;
+            let result = if is_preview {
+                repair.preview(&forebay).await.map(|preview| (preview.effect, Some(preview.repair)))
+            } else {
+                repair.run(&forebay).await.map(|effect| (effect, None))
+            };
             let mut state = self.state.lock();
-            (state.result, state.since) =
-                (Some(result.map_err(|failure| failure.message)), Instant::now());
+            state.since = Instant::now();
+            match result {
+                Ok((effect, previewed)) => {
+                    state.result = Some(Ok(effect));
+                    state.previewed = previewed;
+                }
+                Err(error) => {
+                    // A repair that was refused for changed settings has not run, so it may be previewed again.
+                    state.is_confirmed &= !matches!(error, RepairError::SettingsChanged);
+                    state.result = Some(Err(Failure::from(error).message));
+                }
+            }
         });
         let _ = tokio::time::timeout(MOMENT, work).await;
     }

@@ -1,14 +1,8 @@
-//! The repairs that there are, and the library's function for each.
+//! The console's buttons for repairs, and the [`Repair`] that each one's form stands for.
 
-use std::time::Duration;
-
-use forebay_core::{DatasetName, DatasetReport, Forebay, Reset, Run, RunReport};
-use jiff::Timestamp;
+use forebay_core::{DatasetName, Repair, RepairKind};
 
 use crate::visit::{Failure, Values};
-
-/// Ending the console is safe at any point, so there is no deadline to speak of.
-const TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -61,18 +55,11 @@ const ALL: [(Kind, &str, &str); 11] = [
     (
         Kind::ResetScope,
         "Reset scope",
-        "Resets every key of a snapshot's scope, and clears its floor.",
+        "Resets every key of a snapshot's scope, and clears its watermark.",
     ),
     (Kind::Pause, "Pause", "Holds the dataset's writes. Requests are still accepted."),
     (Kind::Resume, "Resume", "Lets the dataset's writes go on."),
 ];
-
-/// What a repair has done, or would.
-pub enum Effect {
-    Report(Box<DatasetReport>),
-    Reset(Reset),
-    Switched,
-}
 
 impl Kind {
     pub fn named(name: &str) -> Option<Self> {
@@ -94,51 +81,24 @@ impl Kind {
         )
     }
 
-    pub async fn run(
-        self,
-        forebay: &Forebay,
-        dataset: &DatasetName,
-        values: &Values,
-        asked_at: Timestamp,
-        dry_run: bool,
-    ) -> Result<Effect, Failure> {
-        let mut run = Run::within(TIME);
-        (run.selection, run.dry_run) = (values.selection(dataset)?, dry_run);
-        (run.force, run.allow_deletes) = (values.get("force").is_some(), self == Self::Release);
-        run.recreate = values.get("recreate").is_some();
-        // What arrives after the preview has not been shown.
-        if matches!(self, Self::Redrive | Self::Replay | Self::Discard)
-            && run.selection.request.is_none()
-        {
-            run.selection.until =
-                Some(run.selection.until.map_or(asked_at, |until| until.min(asked_at)));
-        }
-        let of_dataset = |mut report: RunReport| {
-            Effect::Report(report.datasets.remove(dataset.as_str()).unwrap_or_default().into())
+    /// Builds the repair from the values of its form.
+    pub fn repair(self, dataset: &DatasetName, values: &Values) -> Result<Repair, Failure> {
+        let kind = match self {
+            Self::Process => RepairKind::Process,
+            Self::Retry => RepairKind::Retry,
+            Self::Redrive | Self::Release => RepairKind::Redrive,
+            Self::Replay => RepairKind::Replay,
+            Self::Discard => RepairKind::Discard,
+            Self::Cancel => RepairKind::Cancel,
+            Self::Reset => RepairKind::ResetKey(values.key_fields()),
+            Self::ResetScope => RepairKind::ResetScope(values.key_fields()),
+            Self::Pause => RepairKind::Pause,
+            Self::Resume => RepairKind::Resume,
         };
-        let no_request = || {
-            Failure::missing("Nothing of such a request is stored in this dataset. Check the id.")
-        };
-        Ok(match self {
-            Self::Process => of_dataset(forebay.process_waiting(&run).await?),
-            Self::Retry => of_dataset(forebay.retry(&run).await?),
-            Self::Redrive | Self::Release => of_dataset(forebay.redrive(&run).await),
-            Self::Replay => of_dataset(forebay.replay(&run).await),
-            Self::Discard => of_dataset(forebay.discard(&run).await),
-            Self::Cancel => {
-                let id = run.selection.request.ok_or_else(no_request)?;
-                of_dataset(forebay.cancel(id, &run).await?.ok_or_else(no_request)?)
-            }
-            Self::Reset => Effect::Reset(forebay.reset(dataset, &values.key_fields(), &run).await?),
-            Self::ResetScope => {
-                Effect::Reset(forebay.reset_scope(dataset, &values.key_fields(), &run).await?)
-            }
-            Self::Pause | Self::Resume => {
-                if !dry_run {
-                    forebay.set_paused(dataset, self == Self::Pause).await?;
-                }
-                Effect::Switched
-            }
-        })
+        let mut repair = Repair::new(kind, values.selection(dataset)?);
+        repair.options.force = values.get("force").is_some();
+        repair.options.recreate = values.get("recreate").is_some();
+        repair.options.allow_deletes = self == Self::Release;
+        Ok(repair)
     }
 }

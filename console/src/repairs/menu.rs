@@ -1,11 +1,11 @@
 //! A form for each repair.
 
-use forebay_core::{Selection, bounded::Shape};
+use forebay_core::{DatasetForm, Selection};
 use maud::{Markup, html};
 
 use super::{Kind, form, page::stage};
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{checkbox, input, select},
     visit::{Answer, Values, Visit},
 };
@@ -46,10 +46,11 @@ pub async fn show(visit: Visit) -> Answer {
             }
         }
     };
-    Ok(Page { title: "Repairs", tab: Some(Tab::Repairs), refresh: None }.around(&visit, content))
+    Ok(HtmlPage { title: "Repairs", tab: Some(Tab::Repairs), refresh: None }
+        .around(&visit, content))
 }
 
-fn fields(kind: Kind, shape: &Shape) -> Markup {
+fn fields(kind: Kind, shape: &DatasetForm) -> Markup {
     let none = &Values::default();
     let key = |names: &[String]| html! { @for name in names { (input(none, name, &format!("f.{name}"), "text")) } };
     let codes = std::collections::BTreeSet::from_iter(Selection::codes());

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Redirect, Response};
-use forebay_core::{DatasetReport, Receipt, RequestId};
+use forebay_core::{DatasetReport, Effect, Receipt, RequestId};
 use maud::{Markup, html};
 
 use super::{
     Kind, button,
     job::{Job, State},
-    kind::Effect,
 };
 use crate::{
-    layout::{Page, Tab},
+    layout::{HtmlPage, Tab},
     parts::{badge, counted, is_held, note, prose, request_link, row_counts, span, status, text},
     visit::{Answer, Failure, Visit},
 };
@@ -42,7 +41,7 @@ pub async fn preview(visit: Visit) -> Answer {
         .console
         .jobs
         .preview(visit.forebay.clone(), kind, visit.dataset()?.clone(), visit.values.clone())
-        .await;
+        .await?;
     Ok(to_page_of(&visit, &job))
 }
 
@@ -54,7 +53,7 @@ pub async fn confirm(visit: Visit) -> Answer {
 
 async fn receipt_of(visit: &Visit, id: Option<RequestId>) -> Result<Option<Receipt>, Failure> {
     let Some(id) = id else { return Ok(None) };
-    Ok(visit.forebay.bounded().receipt(visit.dataset()?, id).await?)
+    Ok(visit.queries().find_in(Some(visit.dataset()?), id).await?)
 }
 
 fn to_page_of(visit: &Visit, job: &Job) -> Response {
@@ -74,7 +73,7 @@ fn find(visit: &Visit) -> Result<Arc<Job>, Failure> {
 pub async fn show(visit: Visit) -> Answer {
     let job = find(&visit)?;
     let receipt = receipt_of(&visit, job.values.parsed("request")?).await?;
-    let is_paused = visit.forebay.bounded().is_paused(&job.dataset).await?;
+    let is_paused = visit.queries().is_paused(&job.dataset).await?;
     let given = Vec::from_iter(
         job.values.0.iter().filter(|(name, value)| name != "repair" && !value.is_empty()),
     );
@@ -112,7 +111,7 @@ pub async fn show(visit: Visit) -> Answer {
             }
         }
     };
-    Ok(Page {
+    Ok(HtmlPage {
         title: job.kind.name(),
         tab: Some(Tab::Repairs),
         refresh: state.result.is_none().then_some(1),
@@ -127,7 +126,7 @@ pub fn stage(state: &State) -> Markup {
         (Some(Err(_)), _) => badge("bad", "failed"),
         (Some(Ok(_)), false) => badge("plain", "preview"),
         (Some(Ok(Effect::Report(report))), true)
-            if report.unfinished || !report.problems.is_empty() =>
+            if report.datasets.values().any(|it| it.unfinished || !it.problems.is_empty()) =>
         {
             badge("warn", "partly done")
         }
@@ -152,12 +151,17 @@ fn effect(job: &Job, effect: &Effect, is_done: bool) -> Markup {
     let verb = if is_done { "It has touched " } else { "It would touch " };
     html! {
         @match effect {
-            Effect::Switched => { p.lead { "The dataset " @if is_done { "is " } @else { "would be " } (job.kind.name().to_lowercase()) "d." } }
-            Effect::Reset(reset) => {
-                p.lead { (verb) (counted(reset.items, "item")) " and " (counted(reset.deletes, "remembered delete")) @if reset.floor { ", and a snapshot's floor" } "." }
-                @if reset.floor_remains { (note("warn", html! { "A snapshot's floor still beats rows that rank below it. Resetting the scope clears that." })) }
+            Effect::Erased(objects) => {
+                p.lead { (verb) (counted(objects.len() as u64, "archived object")) "." }
             }
-            Effect::Report(report) => {
+            Effect::Switched(_) => { p.lead { "The dataset " @if is_done { "is " } @else { "would be " } (job.kind.name().to_lowercase()) "d." } }
+            Effect::Reset(reset) => {
+                p.lead { (verb) (counted(reset.items, "item")) " and " (counted(reset.deletes, "tombstone")) @if reset.watermark { ", and a snapshot's watermark" } "." }
+                @if reset.watermark_remains { (note("warn", html! { "A snapshot's watermark still beats rows that rank below it. Resetting the scope clears that." })) }
+            }
+            Effect::Report(all) => {
+                @let empty = DatasetReport::default();
+                @let report = all.datasets.get(job.dataset.as_str()).unwrap_or(&empty);
                 @if job.kind == Kind::Cancel {
                     p.lead { "The request " @if is_done { "is" } @else { "would be" } " cancelled." }
                 } @else {

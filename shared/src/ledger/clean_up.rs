@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use forebay_format::model::ids::RequestRef;
+
 use super::Ledger;
-use crate::{
-    model::ids::RequestRef,
-    store::{
-        StoreError,
-        bucket::keys::{SetAside, SetAsideKey},
-        state::chunk::{Chunk, chunks_of},
-    },
+use crate::store::{
+    StoreError,
+    bucket::keys::{SetAside, SetAsideKey},
+    state::chunk::{Chunk, chunks_of},
 };
 
 /// Objects that no commit, past or future, can point to.
@@ -26,7 +25,7 @@ impl Stale {
     /// Those of one chunk's `objects` that it has outgrown.
     pub fn among(objects: &[SetAsideKey], chunk: &Chunk) -> Self {
         let objects: Vec<_> =
-            objects.iter().filter(|key| chunk.has_outgrown(key)).cloned().collect();
+            objects.iter().filter(|key| chunk.is_obsolete(key)).cloned().collect();
         let large = objects.first().filter(|_| chunks_of(chunk.total) > 1);
         // A retry that leaves some of the chunk's rows failed has changed no status.
         let still_fails = chunk.objects.iter().any(|pointer| pointer.key.kind == SetAside::Failed);
@@ -51,7 +50,7 @@ impl Ledger<'_> {
         for request in &stale.large_requests {
             self.set_expiry(request).await?;
         }
-        self.owe_notices(&Vec::from_iter(&stale.to_announce)).await?;
+        self.enqueue_notifications(&Vec::from_iter(&stale.to_announce)).await?;
         self.bucket.delete(stale.objects.iter().map(SetAsideKey::to_string).collect()).await
     }
 }
@@ -59,11 +58,11 @@ impl Ledger<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ledger::examples::key, store::bucket::keys::Content};
+    use crate::{ledger::examples::key, store::bucket::keys::SetAsideContent};
 
     #[test]
     fn only_a_request_of_several_chunks_is_read_again_for_its_expiry() {
-        let (kind, content) = (SetAside::Failed, Content::Rows);
+        let (kind, content) = (SetAside::Failed, SetAsideContent::Rows);
         let object =
             [SetAsideKey { kind, chunk: key(0), revision: 1, tried: 0, random: 0, content }];
         let counts = [500, 501].map(|total| {

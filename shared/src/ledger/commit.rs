@@ -12,16 +12,17 @@
 
 use std::collections::BTreeMap;
 
+use forebay_format::model::receipt::RowCounts;
+
 use super::{
     Ledger, SetAsideRow, Stale,
     edit::{Change, Edit, NewObjects},
 };
 use crate::{
-    model::receipt::RowCounts,
-    run::concurrently::{STORE_CALLS, in_order},
+    runtime::concurrently::{STORE_CALLS, in_order},
     store::{
         Class, StoreError,
-        bucket::keys::{ChunkKey, Content, SetAside, SetAsideKey},
+        bucket::keys::{ChunkKey, SetAside, SetAsideContent, SetAsideKey},
         state::chunk::{Chunk, Pointer},
         table::BATCH_ROWS,
     },
@@ -150,7 +151,8 @@ impl Ledger<'_> {
             NewObjects::None => {}
             NewObjects::CopyOf { payload, size } => {
                 let source = payload.pending();
-                let key = fresh_name(SetAside::Rejected, Content::Payload, self.clock.millis());
+                let key =
+                    fresh_name(SetAside::Rejected, SetAsideContent::Payload, self.clock.millis());
                 if !self.bucket.copy(&source, &key.to_string(), size, None).await? {
                     let problem = "another run has moved the payload";
                     return Err(StoreError::new(Class::Transient, "CopyObject", problem, source));
@@ -162,7 +164,7 @@ impl Ledger<'_> {
                     let mut rows = rows.clone();
                     rows.retain(|row| next.state(row.row) == kind.row_state());
                     let Some(tried) = rows.iter().map(|row| row.tried).min() else { continue };
-                    let key = fresh_name(kind, Content::Rows, tried);
+                    let key = fresh_name(kind, SetAsideContent::Rows, tried);
                     self.put_rows(&key, context, next.total, &rows).await?;
                     pointers.extend(pointer_to(key, &rows));
                 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use forebay_format::model::receipt::RowState;
+
 use super::Ledger;
-use crate::{
-    model::receipt::RowState,
-    store::{
-        Class, StoreError,
-        bucket::keys::{ChunkKey, SetAside},
-        state::chunk::{Chunk, positions},
-    },
+use crate::store::{
+    Class, StoreError,
+    bucket::keys::{ChunkKey, SetAside},
+    state::chunk::{Chunk, positions},
 };
 
 /// Rows by their positions.

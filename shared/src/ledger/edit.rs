@@ -6,16 +6,19 @@
 #[cfg(test)]
 mod tests;
 
-use super::{PayloadRole, SetAsideRow};
-use crate::{
-    mapping::{KeyDigest, RequestContext},
+use forebay_format::{
+    map::{KeyDigest, RequestContext},
     model::{
         codes::Refusal,
         ids::CopyId,
         receipt::{RowCounts, RowState},
         warnings::{Warning, WarningCode},
     },
-    payload::{Origin, Record},
+    read::{Origin, Record},
+};
+
+use super::{PayloadRole, SetAsideRow};
+use crate::{
     store::{
         bucket::keys::{PayloadKey, SetAside, SetAsideKey},
         state::chunk::{Chunk, SnapshotState},
@@ -114,7 +117,14 @@ impl Decision {
             | Outcome::Deleted
             | Outcome::Unchanged
             | Outcome::Skipped => None,
-            Outcome::Retrying(error) | Outcome::Rejected(error) => {
+            Outcome::Retrying(failure) => Some(SetAsideRow {
+                row,
+                record: record.clone(),
+                error: failure.into(),
+                attempts,
+                tried,
+            }),
+            Outcome::Rejected(error) => {
                 Some(SetAsideRow { row, record: record.clone(), error, attempts, tried })
             }
         };

@@ -1,17 +1,19 @@
 //! Values for the ledger's tests.
 
-use serde_json::value::RawValue;
-
-use super::{Decision, Reading};
-use crate::{
-    mapping::RequestContext,
+use forebay_format::{
+    map::RequestContext,
     model::{
         codes::{Refusal, RequestCode, RowCode},
         ids::{CopyId, RequestRef},
     },
-    payload::{Format, Origin, Params, Record},
+    read::{Format, Origin, Params, Record},
+};
+use serde_json::value::RawValue;
+
+use super::{Decision, Reading};
+use crate::{
     store::bucket::keys::{ChunkKey, PayloadKey},
-    write::Outcome,
+    write::{Outcome, WriteFailure},
 };
 
 pub static NO_ORIGIN: Origin = Origin { source: None, replay_of: None };
@@ -65,7 +67,10 @@ pub fn decisions(first: u32, letters: &str) -> Vec<Decision> {
         let outcome = match letter {
             'w' => Outcome::Written,
             's' => Outcome::Superseded,
-            'f' => Outcome::Retrying(RowCode::WriteFailed.because("failed")),
+            'f' => Outcome::Retrying(WriteFailure {
+                code: RowCode::WriteFailed,
+                cause: "failed".into(),
+            }),
             'r' => Outcome::Rejected(RowCode::WrongType.because("rejected")),
             _ => Outcome::Waiting,
         };

@@ -1,11 +1,11 @@
 //! When a receipt expires: some days after its last change, and never while a row waits or is kept.
 
+use forebay_format::model::ids::RequestRef;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::Ledger;
 use crate::{
-    model::ids::RequestRef,
-    run::concurrently::STORE_CALLS,
+    runtime::concurrently::STORE_CALLS,
     store::{
         StoreError,
         bucket::keys::ChunkKey,

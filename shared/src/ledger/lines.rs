@@ -1,34 +1,35 @@
 //! The content of an object under `failed/` or `rejected/`: JSON lines with all that is needed to
 //! map a row again. No I/O.
 //!
-//! What the whole request shares is on the first line only. Version 2 is for rows that would still
-//! be dwarfed by what they repeat: there a line also leaves out whatever the one before it has said.
+//! What the whole request shares is on the first line only. Otherwise each line is complete, so that
+//! an operator can read it by itself. If the rows would be dwarfed by what they repeat, the object is
+//! compact instead: a line then leaves out whatever the line before it has said.
 
 #[cfg(test)]
 mod tests;
 
 use std::{borrow::Cow, sync::Arc};
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-
-use crate::{
-    mapping::{OtherRows, RequestContext},
+use forebay_format::{
+    map::{OtherRows, RequestContext},
     model::{
         codes::RowError,
         ids::{RequestId, RequestRef},
         versions::SetAsideVersion,
     },
-    payload::{CellKind, Cells, Content, Format, Params, Record},
-    store::StoreError,
+    read::{CellKind, Cells, Content, Format, Params, Record},
     value::json::{to_json, to_raw_json},
 };
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-/// The names and values that each line of version 1 has besides its record and error.
+use crate::store::StoreError;
+
+/// A complete line takes about this many bytes besides its record and its error.
 const LINE_BYTES: usize = 200;
-/// Version 1, which any release reads, is kept for as long as it repeats no more than this many
-/// times the records' own size, and this many bytes besides.
+/// Lines are complete unless they would repeat more than this many times the records' own size, and
+/// this many bytes besides.
 const REPEATED_TIMES: usize = 32;
 const REPEATED_BYTES: usize = 16 * 1024;
 
@@ -52,7 +53,7 @@ pub enum EnvelopeIn {
     OwnObject,
 }
 
-pub struct Lines {
+pub struct SetAsideLines {
     pub context: RequestContext,
     pub envelope: EnvelopeIn,
     pub rows: Vec<SetAsideRow>,
@@ -60,7 +61,7 @@ pub struct Lines {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a> {
+struct SetAsideLine<'a> {
     v: SetAsideVersion,
     #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<RequestId>,
@@ -72,7 +73,7 @@ struct Line<'a> {
     // Not the usual `Option`, which would take the record `null` for none.
     #[serde(default, deserialize_with = "any_json", skip_serializing_if = "Option::is_none")]
     record: Option<Cow<'a, RawValue>>,
-    /// In version 2, a table's row in place of `record`, and the names for this and later rows.
+    /// In a compact object, a table's row in place of `record`, and the names for this and later rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     cells: Option<Vec<Cow<'a, str>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -119,21 +120,15 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
         || context.format == Format::Xlsx
         || rows.iter().any(has_kinds)
         || repeats_too_much(rows);
-    // A release that knows no headers would map the rows without them.
-    let needs_second = is_compact || !context.headers.is_empty();
-    let v = match context.corrects {
-        Some(_) => SetAsideVersion::of::<3>(),
-        None if needs_second => SetAsideVersion::of::<2>(),
-        None => SetAsideVersion::of::<1>(),
-    };
+
     let (mut text, mut has_columns, mut has_header) = (String::new(), false, false);
     for (index, row) in rows.iter().enumerate() {
         let previous = index.checked_sub(1).filter(|_| is_compact).map(|index| rows[index]);
         let is_news = |same: fn(&SetAsideRow, &SetAsideRow) -> bool| {
             previous.is_none_or(|previous| !same(previous, row))
         };
-        let mut line = Line {
-            v,
+        let mut line = SetAsideLine {
+            v: SetAsideVersion::default(),
             request_id: previous.is_none().then_some(context.request.id),
             row: row.row,
             original_row: row.record.original_row,
@@ -143,7 +138,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             last_tried_at: is_news(|a, b| a.tried == b.tried)
                 .then(|| Timestamp::from_millisecond(row.tried).unwrap_or_default()),
             format: previous.is_none().then_some(context.format),
-            ..Line::default()
+            ..SetAsideLine::default()
         };
         match &row.record.content {
             Content::Json(json) => line.record = Some(Cow::Borrowed(json)),
@@ -154,7 +149,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
                     (!std::mem::replace(&mut has_columns, true)).then(|| cells.names.clone());
             }
             Content::Cells(_) => line.record = Some(Cow::Owned(to_raw_json(&row.record))),
-            Content::Misfit(cells) => {
+            Content::Ragged(cells) => {
                 line.record = Some(Cow::Owned(to_raw_json(&row.record)));
                 line.kinds = Cow::Borrowed(&cells.kinds);
                 line.header =
@@ -191,7 +186,7 @@ fn repeats_too_much(rows: &[&SetAsideRow]) -> bool {
     repeated.sum::<usize>() > own * REPEATED_TIMES + REPEATED_BYTES
 }
 
-pub fn read(request: &RequestRef, body: &[u8]) -> Result<Lines, StoreError> {
+pub fn read(request: &RequestRef, body: &[u8]) -> Result<SetAsideLines, StoreError> {
     const READING: &str = "Reading a set-aside object";
     let lines = serde_json::Deserializer::from_slice(body).into_iter();
     let lines =
@@ -201,7 +196,7 @@ pub fn read(request: &RequestRef, body: &[u8]) -> Result<Lines, StoreError> {
 }
 
 /// Fills in what each line leaves to those before it.
-fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
+fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<SetAsideLines> {
     let first = lines.first_mut()?;
     let envelope =
         if first.shared_envelope { EnvelopeIn::OwnObject } else { EnvelopeIn::FirstLine };
@@ -231,7 +226,7 @@ fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
                 Content::Cells(cells_of(names, &cells))
             }
             (None, Some(list)) if header.is_some() && list.get().starts_with('[') => {
-                Content::Misfit(cells_of(
+                Content::Ragged(cells_of(
                     header.clone()?,
                     &serde_json::from_str::<Vec<_>>(list.get()).ok()?,
                 ))
@@ -254,5 +249,5 @@ fn complete(request: &RequestRef, mut lines: Vec<Line<'_>>) -> Option<Lines> {
                 .or(previous.map(|row| row.tried))?,
         });
     }
-    Some(Lines { context, envelope, rows })
+    Some(SetAsideLines { context, envelope, rows })
 }

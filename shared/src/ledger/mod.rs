@@ -4,51 +4,63 @@
 //! caller describes the change as an [`Edit`], [`Ledger::commit`] stores it, and
 //! [`Ledger::delete_stale`] removes the objects that it has replaced.
 
-mod census;
 mod clean_up;
 mod commit;
+mod counts;
 mod discards;
 mod edit;
+mod envelopes;
 #[cfg(test)]
 mod examples;
 mod expiry;
 mod lines;
 mod outbox;
 mod payload_role;
+mod receipts;
 mod replays;
 pub mod set_aside;
 #[cfg(test)]
 mod tests;
 
-pub use census::Census;
-pub use clean_up::Stale;
-pub use commit::Committed;
-pub use discards::Rejections;
-pub use edit::{Decision, Edit, Reading};
-pub use lines::SetAsideRow;
-pub use outbox::{GIVEN_UP_KEPT, NoticeBells};
-pub use payload_role::PayloadRole;
-pub use replays::{OriginalChunk, WrittenBefore};
+use forebay_format::{
+    model::clock::Clock,
+    settings::{Environment, Settings},
+};
 
 use crate::{
-    config::{Environment, Settings},
-    model::clock::Clock,
-    store::{Stores, bucket::Bucket, state::StateTable},
+    runtime::Scheduler,
+    store::{
+        Stores,
+        bucket::Bucket,
+        state::{StateTable, outbox::Destination},
+    },
 };
+pub use clean_up::Stale;
+pub use commit::Committed;
+pub use counts::SetAsideCounts;
+pub use discards::Rejections;
+pub use edit::{Decision, Edit, Reading};
+use envelopes::Envelopes;
+pub use lines::SetAsideRow;
+pub use outbox::GIVEN_UP_KEPT;
+pub use payload_role::PayloadRole;
+pub use replays::{OriginalChunk, WrittenBefore};
 
 pub struct Ledger<'a> {
     bucket: &'a Bucket,
     state: &'a StateTable,
     clock: Clock,
     receipt_days: u16,
-    archive_days: u16,
-    envelopes: set_aside::Envelopes,
+    pub archive_days: u16,
+    envelopes: Envelopes,
     has_bus: bool,
-    audience: Option<(&'a Settings, &'a NoticeBells)>,
+    settings: &'a Settings,
+    /// The ledger wakes a destination in this scheduler when it queues a notification for it.
+    notifier: Option<&'a Scheduler<Destination>>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(stores: &'a Stores, clock: Clock) -> Self {
+    pub fn new(stores: &'a Stores, settings: &'a Settings, clock: Clock) -> Self {
         let Environment { receipt_days, archive_days, .. } = stores.environment;
         Self {
             bucket: stores.bucket(),
@@ -56,14 +68,14 @@ impl<'a> Ledger<'a> {
             clock,
             receipt_days,
             archive_days,
-            envelopes: Default::default(),
+            envelopes: Envelopes::default(),
             has_bus: stores.environment.event_bus().is_some(),
-            audience: None,
+            settings,
+            notifier: None,
         }
     }
 
-    /// Has it owe notices to those whom the settings and the environment name.
-    pub fn announcing(self, settings: &'a Settings, bells: &'a NoticeBells) -> Self {
-        Self { audience: Some((settings, bells)), ..self }
+    pub fn waking(self, notifier: &'a Scheduler<Destination>) -> Self {
+        Self { notifier: Some(notifier), ..self }
     }
 }

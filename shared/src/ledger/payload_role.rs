@@ -1,6 +1,8 @@
 //! Whether a pending payload is still needed, by its request's first chunk. No I/O.
 
-use crate::{model::ids::CopyId, store::state::chunk::Chunk};
+use forebay_format::model::ids::CopyId;
+
+use crate::store::state::chunk::Chunk;
 
 /// What one copy of a payload under `pending/` is to its request.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -3,17 +3,17 @@
 //! A row that was written before under the same key must not bring back an item that the table's
 //! owner has deleted or replaced since. Any other row may create its item, as after a corrected key.
 
+use forebay_format::{
+    map::{Item, KeyDigest, RequestContext},
+    model::{ids::RequestRef, receipt::RowState},
+};
 use jiff::SignedDuration;
 
 use super::{Decision, Ledger};
-use crate::{
-    mapping::{Item, KeyDigest, RequestContext},
-    model::{ids::RequestRef, receipt::RowState},
-    store::{
-        StoreError,
-        bucket::keys::ChunkKey,
-        state::{chunk::Chunk, replayed::ReplayedKeys},
-    },
+use crate::store::{
+    StoreError,
+    bucket::keys::ChunkKey,
+    state::{chunk::Chunk, replayed::ReplayedKeys},
 };
 
 /// One chunk of the request that a replay sends through again.

@@ -4,24 +4,22 @@
 //! object of its own. That is stored before the first object that needs it, and deleted only when
 //! no commit can point to such an object any more.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
+use forebay_format::{map::RequestContext, model::ids::RequestRef};
 use serde_json::value::RawValue;
 
 use super::{
     Ledger,
-    lines::{self, EnvelopeIn, Lines, SetAsideRow},
+    lines::{self, EnvelopeIn, SetAsideLines, SetAsideRow},
 };
 use crate::{
-    mapping::RequestContext,
-    model::ids::{RequestId, RequestRef},
-    run::Selection,
+    runtime::Selection,
     store::{
         StoreError,
         bucket::{
             keys::{ChunkKey, EnvelopeKey, SetAside, SetAsideKey},
-            listing::Page,
+            listing::ListPage,
         },
         state::chunk::CHUNK_ROWS,
     },
@@ -29,14 +27,6 @@ use crate::{
 
 /// A smaller one is a small part of a chunk's rows.
 const REPEATED_ENVELOPE_BYTES: usize = 16 * 1024;
-
-/// What a run has done with shared envelopes, so that it does not do it again for each object.
-#[derive(Default)]
-pub struct Envelopes {
-    stored: tokio::sync::Mutex<HashSet<RequestId>>,
-    /// A walk meets a request's objects one after another.
-    last_read: Mutex<Option<Arc<RequestContext>>>,
-}
 
 impl Ledger<'_> {
     /// `total` is the rows of the whole request.
@@ -74,7 +64,7 @@ impl Ledger<'_> {
         &self,
         key: &SetAsideKey,
     ) -> Result<Option<(Arc<RequestContext>, Vec<SetAsideRow>)>, StoreError> {
-        let Some(Lines { context, envelope, rows }) = self.lines_in(key).await? else {
+        let Some(SetAsideLines { context, envelope, rows }) = self.lines_in(key).await? else {
             return Ok(None);
         };
         Ok(Some(match envelope {
@@ -83,7 +73,7 @@ impl Ledger<'_> {
         }))
     }
 
-    async fn lines_in(&self, key: &SetAsideKey) -> Result<Option<Lines>, StoreError> {
+    async fn lines_in(&self, key: &SetAsideKey) -> Result<Option<SetAsideLines>, StoreError> {
         let object = self.bucket.get(&key.to_string(), None).await?;
         object.map(|object| lines::read(&key.chunk.request, &object.body)).transpose()
     }
@@ -127,7 +117,7 @@ impl Ledger<'_> {
 }
 
 /// The set-aside objects on a page of a listing that belong to the selected requests.
-pub fn selected(page: &Page, selection: &Selection) -> Vec<SetAsideKey> {
+pub fn selected(page: &ListPage, selection: &Selection) -> Vec<SetAsideKey> {
     let keys = page.objects.iter().filter_map(|object| SetAsideKey::parse(&object.key));
     keys.filter(|key| selection.has(&key.chunk.request)).collect()
 }

@@ -1,19 +1,24 @@
 //! The ledger alone, on the embedded stores. Faults and kills are in `tests/`.
 
+use std::sync::LazyLock;
+
+use forebay_format::{
+    map::RequestContext,
+    model::clock::Clock,
+    settings::{Environment, Settings},
+    value::json::to_json,
+};
 use forebay_local::LocalStores;
 use futures::TryStreamExt;
 
-use super::{commit::Committed, examples::*, *};
+use super::{Ledger, clean_up::Stale, commit::Committed, edit::Edit, examples::*, set_aside};
 use crate::{
-    config::Environment,
-    mapping::RequestContext,
-    run::Selection,
+    runtime::Selection,
     store::{
-        aws_config,
+        Stores, aws_config,
         bucket::keys::{EnvelopeKey, SetAside, SetAsideKey},
         state::chunk::Chunk,
     },
-    value::json::to_json,
 };
 
 const MONTH: i64 = 30 * 86_400;
@@ -34,7 +39,10 @@ impl Rig {
     }
 
     fn ledger(&self) -> Ledger<'_> {
-        Ledger::new(&self.stores, Clock::default())
+        static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+            Settings::parse("test", include_str!("../../../config/forebay.toml")).unwrap()
+        });
+        Ledger::new(&self.stores, &SETTINGS, Clock::default())
     }
 
     async fn chunk(&self, index: u32) -> Chunk {
@@ -142,7 +150,7 @@ async fn a_payload_that_is_gone_cannot_be_rejected() {
     let payloads = async |code: &str| {
         let selection = Selection { code: Some(code.into()), ..Selection::default() };
         rig.ledger()
-            .census(SetAside::Rejected, &request().dataset, &selection)
+            .count_set_aside(SetAside::Rejected, &request().dataset, &selection, None)
             .await
             .unwrap()
             .payloads
@@ -163,7 +171,7 @@ async fn a_small_receipt_expires_a_month_after_its_last_row_leaves_the_bucket() 
     object.revision = chunk.revision + 1;
     let fenced =
         rig.ledger().commit(&key(0), chunk, Edit::Fence { object: &object }).await.unwrap();
-    assert!(fenced.chunk.has_outgrown(&object) && fenced.chunk.expires_at.is_some());
+    assert!(fenced.chunk.is_obsolete(&object) && fenced.chunk.expires_at.is_some());
 }
 
 #[tokio::test]
@@ -191,18 +199,21 @@ async fn the_census_counts_selected_rows_that_a_chunk_points_to() {
     let rig = Rig::start().await;
     rig.record(4, 0, "rr..").await;
     rig.record(4, 0, "rrrf").await;
-    let census = async |selection: Selection| {
-        let census =
-            rig.ledger().census(SetAside::Rejected, &request().dataset, &selection).await.unwrap();
-        (census.total_rows(), census.requests.len())
+    let counts = async |selection: Selection| {
+        let counts = rig
+            .ledger()
+            .count_set_aside(SetAside::Rejected, &request().dataset, &selection, None)
+            .await
+            .unwrap();
+        (counts.total_rows(), counts.requests.len())
     };
-    assert_eq!(census(Selection::default()).await, (3, 1));
+    assert_eq!(counts(Selection::default()).await, (3, 1));
     assert_eq!(
-        census(Selection { code: Some("empty_key".into()), ..Selection::default() }).await,
+        counts(Selection { code: Some("empty_key".into()), ..Selection::default() }).await,
         (0, 0)
     );
     assert_eq!(
-        census(Selection { since: Some(jiff::Timestamp::MAX), ..Selection::default() }).await,
+        counts(Selection { since: Some(jiff::Timestamp::MAX), ..Selection::default() }).await,
         (0, 0)
     );
 }

@@ -3,26 +3,34 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use serde::Serialize;
-
-use crate::{
-    admission::Admission,
-    config::Dataset,
-    deployment::Deployment,
-    mapping::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
+use forebay_format::{
+    map::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
     model::{
         codes::Refusal,
         ids::{DatasetName, RequestId, RequestRef, SenderName},
         limits::UPLOAD_BYTES,
+        remedy::Remedy,
+        warnings::Warning,
     },
-    payload::{BodySummary, Description, Manifest, Reader, Record, Step, is_gzip},
-    snapshot::{self, Claim, Finding, Floor, Guard, Index, Indexing, RowSet, Tally},
+    read::{Description, Manifest, Record, RecordStream, is_gzip},
+    settings::Dataset,
+};
+use futures::{FutureExt, future::BoxFuture};
+use serde::Serialize;
+
+use super::budget::Queries;
+use crate::{
+    deployment::Deployment,
+    jobs::snapshot::{
+        self, Comparison, Index, Indexing, RemovalGuard, ScopeCounts, SnapshotTarget,
+        WatermarkOrder,
+    },
+    payloads::{BodyChecks, RowSet},
     store::StoreError,
 };
 
 /// A body that has not been sent, with what its request would say.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Draft {
     pub dataset: DatasetName,
     pub sender: SenderName,
@@ -54,7 +62,6 @@ impl Draft {
 
 /// What a snapshot would do to the items of its scope.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Diff {
     pub added: DiffKeys,
     pub changed: DiffKeys,
@@ -70,7 +77,6 @@ pub struct Diff {
 
 /// How many keys there are of a kind, and the first of them.
 #[derive(Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct DiffKeys {
     pub count: u64,
     /// Each is a partition key, and a sort key if the table has one.
@@ -79,18 +85,17 @@ pub struct DiffKeys {
 
 /// Why there is no [`Diff`].
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum DiffError {
-    /// The body would be refused, or would not be applied as a snapshot. The text may quote it.
+    /// The body would be refused, or would not be applied as a snapshot. The message may quote the body.
     #[error("{0}")]
-    NoSnapshot(String),
+    NoSnapshot(String, Option<Remedy>),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
 impl From<Refusal> for DiffError {
     fn from(refusal: Refusal) -> Self {
-        Self::NoSnapshot(refusal.message)
+        Self::NoSnapshot(refusal.message, refusal.remedy)
     }
 }
 
@@ -101,9 +106,17 @@ impl DiffKeys {
     }
 }
 
-pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Diff, DiffError> {
+impl<'a> Queries<'a> {
+    /// Returns what a body would add, change and remove as a snapshot, with up to `limit` keys of each
+    /// kind. This reads the whole scope.
+    pub fn diff(self, draft: Draft, limit: usize) -> BoxFuture<'a, Result<Diff, DiffError>> {
+        diff(self.deployment, draft, limit).boxed()
+    }
+}
+
+async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Diff, DiffError> {
     let Draft { dataset: name, sender, content_type, params, headers, body } = draft;
-    let refuse = |text: String| Err(DiffError::NoSnapshot(text));
+    let refuse = |text: String| Err(DiffError::NoSnapshot(text, None));
     let found = deployment
         .settings
         .datasets
@@ -127,9 +140,10 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
     let mut manifest = Manifest::new(dataset.layout(), description)?;
     manifest.recognise(&body);
     manifest.make_snapshot(rules.scope);
-    let summary = read(&manifest, &body, 0, |_, _| {})?;
+    let records = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES);
+    let summary = records()?.summarize().await?;
     let (schema, total) = (&dataset.schema, summary.total);
-    if summary.is_correction {
+    if summary.is_error_file {
         return refuse(
             "this is an error file, which is never a snapshot; give the whole file".into(),
         );
@@ -138,20 +152,22 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
     let mut context = RequestContext::new(request, &manifest, &summary);
     let mut inspection = Inspection::new(schema, &manifest, body.len() as u64, is_gzip(&body));
-    read(&manifest, &body, total, |row, record| {
-        inspection.add(Mapper::new(schema, &context), row, record)
-    })?;
-    let conclusion = Admission::new(deployment.stores.state(), dataset)
+    records()?
+        .for_each(total, |row, record| inspection.add(Mapper::new(schema, &context), row, record))
+        .await?;
+    let conclusion = BodyChecks::new(deployment.stores.state(), dataset)
         .conclude(&context.request, (&manifest, &summary), inspection)
         .await?;
     if let Some(refusal) = conclusion.refusal {
         return Err(refusal.into());
     }
     context.other_rows = conclusion.other_rows;
-    let claim = Claim::of(dataset, rules.scope, &context)
-        .map_err(|warning| DiffError::NoSnapshot(warning.message))?;
-    let scope = deployment.stores.state().scope(&dataset.name, claim.scope()).await?;
-    if claim.against(scope.floor.as_ref()) == Floor::Higher {
+    let target = SnapshotTarget::of(dataset, rules.scope, &context).map_err(|warning| {
+        let Warning { message, remedy, .. } = warning;
+        DiffError::NoSnapshot(message, remedy)
+    })?;
+    let scope = deployment.stores.state().scope(&dataset.name, target.scope()).await?;
+    if target.against(scope.watermark.as_ref()) == WatermarkOrder::Higher {
         return refuse(
             "a snapshot of a higher version has been applied, so this one would change nothing"
                 .into(),
@@ -159,24 +175,23 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
     }
 
     let mut indexing = Indexing::of(total, summary.has_open_end);
-    read(&manifest, &body, total, |row, record| {
-        indexing.add(Mapper::new(schema, &context), row, record)
-    })?;
+    records()?
+        .for_each(total, |row, record| indexing.add(Mapper::new(schema, &context), row, record))
+        .await?;
     let index = indexing.finish();
-    let (mut diff, tally, added) = compare(deployment, dataset, &claim, &index, limit).await?;
+    let (mut diff, counts, added) = compare(deployment, dataset, &target, &index, limit).await?;
     let recent_losses = scope.losses.total(deployment.clock.now());
-    let guard = Guard { dataset, manifest: &manifest, total, recent_losses };
-    diff.held = guard.check(&tally, Some(&index.evidence)).err().map(|refusal| refusal.message);
+    let guard = RemovalGuard { dataset, manifest: &manifest, total, recent_losses };
+    diff.held = guard.check(&counts, Some(&index.evidence)).err().map(|refusal| refusal.message);
     if let Some(warning) = index.evidence.unreadable_key.as_ref().filter(|_| diff.held.is_none()) {
         return refuse(format!("line {}: {}", warning.line.unwrap_or_default(), warning.message));
     }
-    read(&manifest, &body, total, |row, record| {
-        match Mapper::new(schema, &context).map(row, record) {
-            Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
-            Ok(_) | Err(NoItem::Skipped) => {}
-            Err(NoItem::Rejected(_)) => diff.rejected += 1,
-        }
-    })?;
+    let count_row = |row, record: &Record| match Mapper::new(schema, &context).map(row, record) {
+        Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
+        Ok(_) | Err(NoItem::Skipped) => {}
+        Err(NoItem::Rejected(_)) => diff.rejected += 1,
+    };
+    records()?.for_each(total, count_row).await?;
     Ok(diff)
 }
 
@@ -184,51 +199,33 @@ pub async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result
 async fn compare(
     deployment: &Deployment,
     dataset: &Dataset,
-    claim: &Claim,
+    target: &SnapshotTarget,
     index: &Index,
     limit: usize,
-) -> Result<(Diff, Tally, RowSet), StoreError> {
-    let (mut diff, mut tally, mut met) = (Diff::default(), Tally::default(), RowSet::default());
+) -> Result<(Diff, ScopeCounts, RowSet), StoreError> {
+    let (mut diff, mut counts, mut met) =
+        (Diff::default(), ScopeCounts::default(), RowSet::default());
     let (table, mut after) = (deployment.stores.table(dataset), None);
     loop {
-        let page =
-            table.read_scope(claim.partition.as_ref(), after.as_ref(), &index.fingerprints).await?;
+        let page = table
+            .read_scope(target.partition.as_ref(), after.as_ref(), &index.fingerprints)
+            .await?;
         for item in page.items {
-            let finding = index.judge(&item, &claim.rank);
-            tally.count(&item, &finding, &index.evidence);
-            finding.row().inspect(|row| met.insert(*row));
-            match finding {
-                Finding::Absent | Finding::Deleted => diff.removed.add(item.key, limit),
-                Finding::Changed(_) => diff.changed.add(item.key, limit),
-                Finding::Unchanged(_) | Finding::Rewritten(_) => diff.unchanged += 1,
-                Finding::Kept(_) => diff.kept += 1,
+            let comparison = index.compare(&item, &target.rank);
+            counts.count(&item, &comparison, &index.evidence);
+            comparison.row().inspect(|row| met.insert(*row));
+            match comparison {
+                Comparison::Absent | Comparison::Deleted => diff.removed.add(item.key, limit),
+                Comparison::Changed(_) => diff.changed.add(item.key, limit),
+                Comparison::Unchanged(_) | Comparison::Rewritten(_) => diff.unchanged += 1,
+                Comparison::Kept(_) => diff.kept += 1,
             }
         }
         after = page.next;
         if after.is_none() {
             let mut added = RowSet::default();
             index.upserts().filter(|row| !met.has(*row)).for_each(|row| added.insert(row));
-            return Ok((diff, tally, added));
-        }
-    }
-}
-
-/// Reads a whole body, and visits its first `rows` rows.
-fn read(
-    manifest: &Manifest,
-    body: &Bytes,
-    rows: u32,
-    mut visit: impl FnMut(u32, &Record),
-) -> Result<BodySummary, DiffError> {
-    let (mut reader, mut row) = (Reader::whole(manifest, body, UPLOAD_BYTES)?, 0);
-    loop {
-        match reader.next(row < rows)? {
-            Step::Record(Some(record)) => {
-                visit(row, &record);
-                row += 1;
-            }
-            Step::Record(None) | Step::Yield => {}
-            Step::NeedBytes | Step::End => return Ok(reader.summary()),
+            return Ok((diff, counts, added));
         }
     }
 }

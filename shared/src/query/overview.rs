@@ -1,137 +1,227 @@
-//! Each dataset at a glance.
+//! The state of each dataset: its backlog, its set-aside rows, and why it is not being written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use forebay_format::{
+    model::ids::{DatasetName, RequestId},
+    settings::Dataset,
+    value::time::fixed_width,
+};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, try_join_all},
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::search::allowed_pairs;
+use super::budget::{Answer, Queries};
 use crate::{
-    config::Dataset,
-    deployment::Deployment,
-    ledger::Census,
-    model::ids::{DatasetName, RequestId},
-    process::{arrivals, backlog::Backlog},
-    run::Selection,
+    jobs::{
+        inbox::{self, InboxOverview},
+        silence,
+    },
+    ledger::SetAsideCounts,
+    payloads::Backlog,
+    runtime::Selection,
     store::{
         Class, StoreError,
-        bucket::keys::{PENDING, SetAside},
-        state::{refusals::Refusals, switches::Switches},
+        bucket::{
+            keys::{PENDING, SetAside},
+            listing::ListPage,
+        },
+        state::{control_flags::ControlFlags, refusals::Refusals},
     },
-    value::time::fixed_width,
 };
 
-/// What waits, and what is set aside, in one dataset.
+/// What is waiting, and what is set aside, in one dataset.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct DatasetOverview {
     pub dataset: DatasetName,
-    /// False for a dataset that has objects and has left the settings.
+    /// This is false for a dataset that still has objects after it was removed from the settings.
     pub in_settings: bool,
     pub paused: bool,
-    /// Why its rows are not being written.
+    /// Why the dataset's rows are not being written.
     pub blocked: Option<Blocked>,
-    /// When its newest request arrived. Replays do not count.
+    /// When the newest request arrived. Replays do not count.
     pub last_arrival: Option<String>,
-    /// That is longer ago than `expect_every`.
+    /// The last arrival is longer ago than `expect_every`.
     pub silent: bool,
-    /// Pending requests.
+    /// The number of pending requests.
     pub backlog: u64,
     pub oldest_pending_seconds: u64,
-    /// Rows under `failed/`.
+    /// The number of rows under `failed/`.
     pub retrying: u64,
-    /// Rows under `rejected/`.
+    /// The number of rows under `rejected/`.
     pub rejected: u64,
-    /// Payloads under `rejected/` that cannot be read.
+    /// The number of whole payloads under `rejected/`.
     pub failed_requests: u64,
-    /// Those rows and payloads by error code.
+    /// The set-aside rows and payloads, counted by error code.
     pub codes: BTreeMap<&'static str, u64>,
-    /// Set-aside objects that are in none of those counts, because their state items are damaged
-    /// or from a later release.
+    /// These set-aside objects are in none of the counts, because their state items are damaged or were
+    /// written by a later release.
     pub uncounted_objects: u64,
+    /// The count of pending requests stopped at the budget.
+    #[serde(skip)]
+    pub has_more_pending: bool,
+    /// The counts of set-aside rows stopped at the budget.
+    #[serde(skip)]
+    pub has_more_set_aside: bool,
 }
 
 /// Why a dataset's rows are not being written.
 #[derive(Debug, Serialize)]
-#[non_exhaustive]
 pub struct Blocked {
-    /// `not_in_settings`, `paused`, `wrong_table` or `table_unavailable`.
+    /// One of `not_in_settings`, `paused`, `wrong_table` and `table_unavailable`.
     pub code: &'static str,
     /// The cause and the remedy.
     pub message: String,
 }
 
-/// What has been refused in this hour and the 23 before it, the latest first. The selection leaves
-/// in those that named no dataset, since they may have been meant for its own.
-pub async fn refusals(
-    deployment: &Deployment,
-    selection: &Selection,
-) -> Result<Vec<Refusals>, StoreError> {
-    let mut all =
-        deployment.stores.state().refusals(deployment.clock.now().as_second() / 3600 - 23).await?;
-    all.retain(|refusals| {
-        refusals.dataset.as_ref().is_none_or(|name| selection.has_dataset(name.as_str()))
-    });
-    all.sort_by(|a, b| b.last_at.cmp(&a.last_at));
-    Ok(all)
+/// What a few calls show of every dataset, before anything is counted.
+pub(super) struct DatasetHealth {
+    pub dataset: DatasetName,
+    flags: ControlFlags,
+    last_arrival: Option<RequestId>,
+    pub has_pending: bool,
+    pub has_set_aside: bool,
+    /// The dataset is paused, blocked, silent or not in the settings.
+    pub is_stopped: bool,
 }
 
-pub async fn overview(
-    deployment: &Deployment,
-    selection: &Selection,
-) -> Result<Vec<DatasetOverview>, StoreError> {
-    let mut names: BTreeSet<DatasetName> = deployment.settings.dataset_names().cloned().collect();
-    for prefix in [PENDING, SetAside::Failed.root(), SetAside::Rejected.root()] {
-        let top = deployment.stores.bucket().list(prefix).top_level().await?;
-        names.extend(top.folders.iter().filter_map(|folder| folder.parse().ok()));
+impl<'a> Queries<'a> {
+    /// Returns the selected datasets by name: those in the settings, and any other that still has objects.
+    pub fn overview(self, selection: &'a Selection) -> Answer<'a, Vec<DatasetOverview>> {
+        let counting = async move {
+            let mut overviews = Vec::new();
+            for health in self.health(selection).await? {
+                overviews.push(self.count(health, selection).await?);
+            }
+            Ok(overviews)
+        };
+        counting.boxed()
     }
-    names.retain(|name| selection.has_dataset(name.as_str()));
-    let (mut overviews, ledger) = (Vec::new(), deployment.ledger());
-    for dataset in names {
-        let (backlog, switches, failed, rejected) = futures::try_join!(
-            Backlog::count(deployment, dataset.as_str(), selection, u64::MAX),
-            deployment.stores.state().switches(&dataset),
-            Box::pin(ledger.census(SetAside::Failed, &dataset, selection)),
-            Box::pin(ledger.census(SetAside::Rejected, &dataset, selection)),
+
+    /// Returns the files in the inbox, of one dataset if one is selected.
+    pub fn inbox(self, selection: &'a Selection) -> Answer<'a, InboxOverview> {
+        inbox::overview(self.deployment, selection, self.budget.pending_objects).boxed()
+    }
+
+    /// Returns the posts that were refused in this hour and the 23 before it, the latest first. Those that
+    /// named no known dataset are always included, because they may have been meant for the selected one.
+    pub fn refusals(self, selection: &'a Selection) -> Answer<'a, Vec<Refusals>> {
+        let reading = async move {
+            let first_hour = self.deployment.clock.now().as_second() / 3600 - 23;
+            let mut all = self.state().refusals(first_hour).await?;
+            all.retain(|it| {
+                it.dataset.as_ref().is_none_or(|name| selection.has_dataset(name.as_str()))
+            });
+            all.sort_by(|a, b| b.last_at.cmp(&a.last_at));
+            Ok(all)
+        };
+        reading.boxed()
+    }
+
+    pub fn is_paused(self, dataset: &'a DatasetName) -> Answer<'a, bool> {
+        async move { Ok(self.state().control_flags(dataset).await?.paused) }.boxed()
+    }
+
+    /// Compares each dataset's keys with the keys of its real table.
+    pub fn check_tables(self) -> BoxFuture<'a, BTreeMap<DatasetName, Result<(), StoreError>>> {
+        let checking = async move {
+            let mut results = BTreeMap::new();
+            for (name, dataset) in &self.deployment.settings.datasets {
+                results
+                    .insert(name.clone(), self.deployment.stores.table(dataset).check_keys().await);
+            }
+            results
+        };
+        checking.boxed()
+    }
+
+    pub(super) async fn health(
+        self,
+        selection: &Selection,
+    ) -> Result<Vec<DatasetHealth>, StoreError> {
+        let settings = &self.deployment.settings;
+        let list = |root: &'static str| self.bucket().list(root).top_level();
+        let roots =
+            try_join_all([PENDING, SetAside::Failed.root(), SetAside::Rejected.root()].map(list))
+                .await?;
+        let (pending, set_aside) = roots.split_at(1);
+        let stored =
+            roots.iter().flat_map(|root| &root.folders).filter_map(|name| name.parse().ok());
+        let mut names = BTreeSet::from_iter(settings.dataset_names().cloned().chain(stored));
+        names.retain(|name| selection.has_dataset(name.as_str()));
+        let names = Vec::from_iter(names);
+        let (flags, last_arrivals) = futures::try_join!(
+            self.state().control_flags_of(&names),
+            silence::last_seen_in(self.deployment, &names)
         )?;
-        let last = last_arrival(deployment, &dataset).await?;
-        let counted = Counted { switches, last, backlog, failed, rejected };
-        overviews.push(counted.overview(deployment, dataset).await);
+
+        let mut all = Vec::new();
+        for ((dataset, flags), last_arrival) in names.into_iter().zip(flags).zip(last_arrivals) {
+            let has_folder =
+                |root: &ListPage| root.folders.iter().any(|name| name == dataset.as_str());
+            let has_pending = pending.iter().any(has_folder);
+            let has_set_aside = set_aside.iter().any(has_folder);
+            let is_stopped = match settings.datasets.get(&dataset) {
+                None => true,
+                Some(_) if flags.paused => true,
+                Some(_) if has_pending => flags.blocked.is_some(),
+                Some(known) => {
+                    silence::is_silent(known, last_arrival, &flags, self.deployment.clock.now())
+                }
+            };
+            all.push(DatasetHealth {
+                dataset,
+                flags,
+                last_arrival,
+                has_pending,
+                has_set_aside,
+                is_stopped,
+            });
+        }
+        Ok(all)
     }
-    Ok(overviews)
-}
 
-/// What has been read of one dataset.
-pub(super) struct Counted {
-    pub switches: Switches,
-    pub last: Option<RequestId>,
-    pub backlog: Backlog,
-    pub failed: Census,
-    pub rejected: Census,
-}
+    pub(super) async fn count(
+        self,
+        health: DatasetHealth,
+        selection: &Selection,
+    ) -> Result<DatasetOverview, StoreError> {
+        let DatasetHealth { dataset, flags, mut last_arrival, .. } = health;
+        let mut backlog = Backlog { is_whole: true, ..Backlog::default() };
+        if health.has_pending {
+            let limit = self.budget.pending_objects.map_or(u64::MAX, u64::from);
+            backlog = Backlog::count(self.deployment, dataset.as_str(), selection, limit).await?;
+        }
+        let (failed, rejected) = if health.has_set_aside {
+            self.set_aside_counts(&dataset, selection).await?
+        } else {
+            Default::default()
+        };
+        if last_arrival.is_none() && self.budget.may_scan {
+            last_arrival = self.last_arrival_in_receipts(&dataset).await?;
+        }
+        let last_arrival = last_arrival.max(backlog.newest_arrival);
 
-impl Counted {
-    pub async fn overview(self, deployment: &Deployment, dataset: DatasetName) -> DatasetOverview {
-        let Self { switches, last, backlog, failed, rejected } = self;
         let mut codes = BTreeMap::new();
         for (code, count) in
             [&failed.rows, &rejected.rows, &rejected.payloads].into_iter().flatten()
         {
             *codes.entry(*code).or_default() += count;
         }
-        let (known, last) =
-            (deployment.settings.datasets.get(&dataset), last.max(backlog.newest_arrival));
+        let known = self.deployment.settings.datasets.get(&dataset);
+        let now = self.deployment.clock.now();
         let has_work = backlog.requests + failed.total_rows() > 0;
-        DatasetOverview {
+        Ok(DatasetOverview {
             in_settings: known.is_some(),
             dataset,
-            paused: switches.paused,
-            blocked: blocked(deployment, known, &switches, has_work).await,
-            last_arrival: last.map(|id| fixed_width(id.received_at())),
-            silent: known.is_some_and(|known| {
-                arrivals::is_silent(known, last, &switches, deployment.clock.now())
-            }),
+            paused: flags.paused,
+            blocked: self.blocked(known, &flags, has_work).await,
+            last_arrival: last_arrival.map(|id| fixed_width(id.received_at())),
+            silent: known.is_some_and(|known| silence::is_silent(known, last_arrival, &flags, now)),
             backlog: backlog.requests,
             oldest_pending_seconds: backlog.oldest_seconds,
             retrying: failed.total_rows(),
@@ -139,63 +229,68 @@ impl Counted {
             failed_requests: rejected.payloads.values().sum(),
             codes,
             uncounted_objects: failed.uncounted + rejected.uncounted,
+            has_more_pending: !backlog.is_whole,
+            has_more_set_aside: failed.has_more || rejected.has_more,
+        })
+    }
+
+    /// Counts what a dataset has under `failed/`, and what it has under `rejected/`.
+    pub(super) async fn set_aside_counts(
+        self,
+        dataset: &DatasetName,
+        selection: &Selection,
+    ) -> Result<(SetAsideCounts, SetAsideCounts), StoreError> {
+        let ledger = self.deployment.ledger();
+        let count = |kind| {
+            ledger.count_set_aside(kind, dataset, selection, self.budget.set_aside_objects).boxed()
+        };
+        futures::try_join!(count(SetAside::Failed), count(SetAside::Rejected))
+    }
+
+    async fn blocked(
+        self,
+        dataset: Option<&Dataset>,
+        flags: &ControlFlags,
+        has_work: bool,
+    ) -> Option<Blocked> {
+        let because = |code, message: String| Some(Blocked { code, message });
+        let Some(dataset) = dataset else {
+            return because(
+                "not_in_settings",
+                "it is not in the settings; put it back to have its rows written".into(),
+            );
+        };
+        if flags.paused {
+            return because("paused", "it is paused; `forebay resume` lets writes go on".into());
+        }
+        // An operator who may not describe the table still sees what the last run has found.
+        match (self.deployment.stores.table(dataset).check_keys().await, &flags.blocked) {
+            (Err(error), _) if error.class == Class::Configuration && !error.is_denied() => {
+                because("wrong_table", format!("{error}; {}", error.detail()))
+            }
+            (_, Some(why)) if has_work => because(
+                "table_unavailable",
+                format!("the last run found that {why}; `forebay doctor` can tell why"),
+            ),
+            _ => None,
         }
     }
-}
 
-async fn blocked(
-    deployment: &Deployment,
-    dataset: Option<&Dataset>,
-    switches: &Switches,
-    has_work: bool,
-) -> Option<Blocked> {
-    let because = |code, message: String| Some(Blocked { code, message });
-    let Some(dataset) = dataset else {
-        return because(
-            "not_in_settings",
-            "it is not in the settings; put it back to have its rows written".into(),
-        );
-    };
-    if switches.paused {
-        return because("paused", "it is paused; `forebay resume` lets writes go on".into());
-    }
-    // An operator who may not describe the table still has what the last run found.
-    match (deployment.stores.table(dataset).check_keys().await, &switches.blocked) {
-        (Err(error), _) if error.class == Class::Configuration && !error.is_denied() => {
-            because("wrong_table", format!("{error}; {}", error.detail()))
+    /// Release 0.1.0 did not store the last arrival in the lease, but its receipts show it.
+    async fn last_arrival_in_receipts(
+        self,
+        dataset: &DatasetName,
+    ) -> Result<Option<RequestId>, StoreError> {
+        let mut last = None;
+        for (_, sender) in self.partitions_in_settings(Some(dataset)) {
+            let all = RequestId::before(Timestamp::MIN)..=RequestId::before(Timestamp::MAX);
+            if let Some((id, Ok(head))) =
+                self.state().heads((dataset, &sender), all, 1).await?.pop()
+                && head.replay_of.is_none()
+            {
+                last = last.max(Some(id));
+            }
         }
-        (_, Some(why)) if has_work => because(
-            "table_unavailable",
-            format!("the last run found that {why}; `forebay doctor` can tell why"),
-        ),
-        _ => None,
+        Ok(last)
     }
-}
-
-/// Before any run of this release has noted one, the receipts know.
-async fn last_arrival(
-    deployment: &Deployment,
-    dataset: &DatasetName,
-) -> Result<Option<RequestId>, StoreError> {
-    let mut last = arrivals::last_seen(deployment, dataset).await?;
-    let pairs = if last.is_none() { allowed_pairs(deployment) } else { BTreeSet::new() };
-    for (_, sender) in pairs.iter().filter(|(name, _)| name == dataset) {
-        let all = RequestId::before(Timestamp::MIN)..=RequestId::before(Timestamp::MAX);
-        let newest = deployment.stores.state().heads((dataset, sender), all, 1).await?;
-        let sent = newest
-            .into_iter()
-            .filter(|(_, head)| head.as_ref().is_ok_and(|head| head.replay_of.is_none()));
-        last = last.max(sent.map(|(id, _)| id).next());
-    }
-    Ok(last)
-}
-
-pub async fn check_tables(
-    deployment: &Deployment,
-) -> BTreeMap<DatasetName, Result<(), StoreError>> {
-    let mut results = BTreeMap::new();
-    for (name, dataset) in &deployment.settings.datasets {
-        results.insert(name.clone(), deployment.stores.table(dataset).check_keys().await);
-    }
-    results
 }

@@ -7,20 +7,20 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use forebay_format::{
+    map::inspection::Inspection,
+    model::{
+        codes::{Refusal, RefusedBody, RequestCode},
+        limits::{HEADER_BYTES, UPLOAD_BYTES},
+    },
+    read::{BodySummary, CellKind, Cells, Content, InMemory, Manifest, Record, RecordStream},
+    value::json::to_json,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Validation;
-use crate::{
-    mapping::inspection::Inspection,
-    model::{
-        codes::{Code, Refusal, RequestCode},
-        limits::{HEADER_BYTES, UPLOAD_BYTES},
-    },
-    payload::{BodySummary, CellKind, Cells, Content, Manifest, Reader, Record, Step},
-    snapshot,
-    value::json::to_json,
-};
+use crate::jobs::snapshot;
 
 /// Of records as JSON. One more may follow, and the envelope, within the limit of a post.
 const PART_BYTES: usize = 1_000_000;
@@ -51,7 +51,8 @@ struct PartRow(Option<u32>, PartContent);
 enum PartContent {
     Json(Box<RawValue>),
     Cells(Vec<String>, Vec<CellKind>),
-    Misfit(Vec<String>),
+    #[serde(rename = "misfit")]
+    Ragged(Vec<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,8 +79,8 @@ impl Part {
                 PartContent::Cells(texts, kinds) if texts.len() == self.columns.len() => {
                     Content::Cells(cells(texts).of_kinds(kinds.iter().copied()))
                 }
-                PartContent::Cells(texts, _) | PartContent::Misfit(texts) => {
-                    Content::Misfit(cells(texts))
+                PartContent::Cells(texts, _) | PartContent::Ragged(texts) => {
+                    Content::Ragged(cells(texts))
                 }
             };
             Record { line: *line, original_row: None, content }
@@ -92,15 +93,14 @@ impl Part {
     }
 
     /// Becomes the body's next part.
-    fn advance(&mut self, reader: &mut Reader) -> Result<(), Refusal> {
+    async fn advance(&mut self, records: &mut RecordStream<InMemory>) -> Result<(), Refusal> {
         (self.first_row, self.rows) = (self.end(), Vec::new());
         let mut bytes = 0;
         while self.end() < self.summary.total && bytes < PART_BYTES && self.rows.len() < PART_ROWS {
-            match reader.next(true)? {
-                Step::Record(Some(record)) => bytes += self.push(record),
-                Step::Yield => {}
-                _ => return Err(RequestCode::EmptyBody.because("the body has ended early")),
-            }
+            let Some((_, record)) = records.next().await? else {
+                return Err(RequestCode::EmptyBody.because("the body has ended early"));
+            };
+            bytes += self.push(record);
         }
         Ok(())
     }
@@ -112,7 +112,7 @@ impl Part {
             line,
             match content {
                 Content::Json(json) => PartContent::Json(json),
-                Content::Misfit(cells) => PartContent::Misfit(texts(&cells)),
+                Content::Ragged(cells) => PartContent::Ragged(texts(&cells)),
                 Content::Cells(cells) => {
                     self.columns = cells.names.clone();
                     PartContent::Cells(texts(&cells), cells.kinds)
@@ -125,28 +125,14 @@ impl Part {
     }
 }
 
-/// Why a body would be refused as a whole.
-#[derive(Debug, thiserror::Error)]
-#[error("{code}: {message}")]
-pub struct Unreadable {
-    code: &'static str,
-    message: String,
-}
-
-impl From<Refusal> for Unreadable {
-    fn from(Refusal { code, message }: Refusal) -> Self {
-        Self { code: code.as_str(), message }
-    }
-}
-
 /// Gives what `/validate` would, as JSON. `post` sends a part to `/validate/parts`, and is told how
 /// far the work is, in rows.
-pub async fn validate_in_parts<E: From<Unreadable> + From<serde_json::Error>>(
+pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
     content_type: &str,
     body: Bytes,
     mut post: impl AsyncFnMut(String, (u32, u32)) -> Result<Bytes, E>,
 ) -> Result<String, E> {
-    let refused = |refusal| E::from(Unreadable::from(refusal));
+    let refused = |refusal| E::from(RefusedBody::from(refusal));
     let mut ask = async |part: &Part, progress| -> Result<PartAnswer, E> {
         Ok(serde_json::from_slice(&post(to_json(part), progress).await?)?)
     };
@@ -154,18 +140,16 @@ pub async fn validate_in_parts<E: From<Unreadable> + From<serde_json::Error>>(
     let mut part = Part { content_type: content_type.into(), start, ..Part::default() };
     let manifest = ask(&part, (0, 0)).await?.manifest;
 
-    let read = || Reader::whole(&manifest, &body, UPLOAD_BYTES).map_err(refused);
-    let mut reader = read()?;
-    while !matches!(reader.next(false).map_err(refused)?, Step::End | Step::NeedBytes) {}
-    part.summary = reader.summary();
+    let read = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES).map_err(refused);
+    part.summary = read()?.summarize().await.map_err(refused)?;
     let total = part.summary.total;
-    if manifest.snapshot().is_some() && !part.summary.is_correction {
+    if manifest.snapshot().is_some() && !part.summary.is_error_file {
         snapshot::check_rows(total).map_err(refused)?;
     }
 
-    let (mut reader, mut whole, mut keys_by_part) = (read()?, None::<Inspection>, Vec::new());
+    let (mut records, mut whole, mut keys_by_part) = (read()?, None::<Inspection>, Vec::new());
     while keys_by_part.is_empty() || part.end() < total {
-        part.advance(&mut reader).map_err(refused)?;
+        part.advance(&mut records).await.map_err(refused)?;
         let inspection = ask(&part, (part.end() / 2, total)).await?.inspection;
         keys_by_part
             .push(Vec::from_iter(inspection.last_rows.iter().flatten().map(|(key, _)| *key)));
@@ -175,12 +159,12 @@ pub async fn validate_in_parts<E: From<Unreadable> + From<serde_json::Error>>(
         }
     }
 
-    let (mut reader, mut whole, mut all) =
+    let (mut records, mut whole, mut all) =
         (read()?, whole.unwrap_or_default(), Validation::default());
     let last_rows = whole.last_rows.take();
     (part.first_row, part.rows) = (0, Vec::new());
     for keys in keys_by_part {
-        part.advance(&mut reader).map_err(refused)?;
+        part.advance(&mut records).await.map_err(refused)?;
         whole.last_rows =
             last_rows.as_ref().map(|all| keys.iter().map(|key| (*key, all[key])).collect());
         part.inspection = Some(whole.clone());

@@ -5,24 +5,28 @@ use std::{
     sync::Arc,
 };
 
+use forebay_format::{
+    map::{Mapper, RequestContext},
+    model::{
+        codes::{RowCode, RowError},
+        ids::{RequestId, RequestRef},
+        receipt::{Receipt, RowState},
+    },
+    read::{Format, Record},
+    schema::Schema,
+};
+use futures::FutureExt;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    PAGE_SCAN, ReplySize,
-    problems::{Fault, Key, key_of},
-    receipts::head,
+    budget::{Answer, Queries},
+    keys::{KeyJson, key_of},
+    reply_size::ReplySize,
 };
 use crate::{
     deployment::Deployment,
     ledger::{Ledger, SetAsideRow},
-    mapping::{Mapper, RequestContext},
-    model::{
-        codes::{RowCode, RowError},
-        ids::{RequestId, RequestRef},
-        receipt::RowState,
-    },
-    payload::{Format, Record},
     store::{
         Class, StoreError, backoff,
         bucket::keys::SetAside,
@@ -30,20 +34,23 @@ use crate::{
     },
 };
 
+/// A page of rows ends early instead of reading more than this many chunks.
+const CHUNKS_PER_PAGE: u16 = 1000;
+
 /// One row of a request.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RowView {
     /// The record's position in the request, from 0.
-    pub(crate) row: u32,
-    pub(crate) state: RowState,
+    pub row: u32,
+    pub state: RowState,
     /// Where the record starts in the file, or its row in the sheet, from 1. This and the rest are
     /// null or empty unless the row is kept for a retry or as rejected.
     #[schema(required, example = 3)]
-    pub(crate) line: Option<u32>,
+    pub line: Option<u32>,
     /// The item's key attributes, if they can be read.
     #[schema(required, value_type = Option<Object>, example = json!({"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}))]
-    pub(crate) key: Option<Key>,
+    pub(crate) key: Option<KeyJson>,
     /// With the next four, the first of `errors`.
     #[schema(required)]
     pub(crate) code: Option<RowCode>,
@@ -56,10 +63,10 @@ pub struct RowView {
     #[schema(required)]
     pub(crate) hint: Option<String>,
     /// The error that the row was set aside with, and those of its other fields.
-    pub(crate) errors: Vec<Fault>,
+    pub errors: Vec<RowError>,
     /// The record as it was sent. A row of a table is an object of strings.
     #[schema(required, value_type = Value)]
-    pub(crate) record: Option<Record>,
+    pub record: Option<Record>,
     /// Present, and true, if `record` is null only because no reply could hold it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
@@ -71,27 +78,80 @@ pub struct RowView {
     pub(crate) ranked_as: Option<(RequestId, Option<u32>)>,
 }
 
+impl RowView {
+    /// Returns whether one of the row's errors is about the field that reads the named column.
+    pub(super) fn has_error_in(&self, column: &str, schema: Option<&Schema>) -> bool {
+        let mut wrong_fields = self.errors.iter().filter_map(|error| error.field.as_deref());
+        wrong_fields.any(|wrong| {
+            let mut readers = schema.iter().flat_map(|schema| schema.fields_of_column(column));
+            wrong == column || readers.any(|field| field.name == wrong)
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct RowPage {
+    pub rows: Vec<RowView>,
+    /// The position at which the next page starts, or `None` on the last page.
+    pub next: Option<u32>,
+}
+
 /// Takes rows until it is full.
 pub trait Sink {
     /// False if the row must go on the next page.
     fn push(&mut self, row: RowView) -> bool;
 }
 
-/// A page of a known request's rows in `states`, from position `from`, and the next position.
-pub async fn rows(
-    deployment: &Deployment,
-    request: &RequestRef,
-    states: &[RowState],
-    from: u32,
-    limit: u16,
-) -> Result<Option<(Vec<RowView>, Option<u32>)>, StoreError> {
-    let mut page = Page::default();
-    let next = read(deployment, request, states, from, limit.into(), &mut page).await?;
-    Ok(next.map(|next| (page.rows, next.0)))
+impl<'a> Queries<'a> {
+    /// Returns up to `limit` of a request's rows that are in one of `states`, from position `from` on.
+    /// Returns `None` if there is no such request.
+    pub fn rows(
+        self,
+        id: RequestId,
+        states: &'a [RowState],
+        from: u32,
+        limit: u16,
+    ) -> Answer<'a, Option<RowPage>> {
+        let reading = async move {
+            let Some(request) = self.locate_receipt(None, id).await? else { return Ok(None) };
+            self.rows_of(&request, states, from, limit).await
+        };
+        reading.boxed()
+    }
+
+    /// Does the same for a request whose receipt is at hand, which needs no search.
+    pub fn rows_on(
+        self,
+        receipt: &Receipt,
+        states: &'a [RowState],
+        from: u32,
+        limit: u16,
+    ) -> Answer<'a, RowPage> {
+        let request = RequestRef {
+            dataset: receipt.dataset.clone(),
+            sender: receipt.sender.clone(),
+            id: receipt.request_id,
+        };
+        async move { Ok(self.rows_of(&request, states, from, limit).await?.unwrap_or_default()) }
+            .boxed()
+    }
+
+    pub(crate) async fn rows_of(
+        self,
+        request: &RequestRef,
+        states: &[RowState],
+        from: u32,
+        limit: u16,
+    ) -> Result<Option<RowPage>, StoreError> {
+        let mut collector = RowCollector::default();
+        let next =
+            read(self.deployment, request, states, from, limit.into(), &mut collector).await?;
+        Ok(next.map(|NextRow(next)| RowPage { rows: collector.rows, next }))
+    }
 }
 
 /// The position to go on from. Nothing at the request's end.
-pub struct Next(pub Option<u32>);
+pub struct NextRow(pub Option<u32>);
 
 /// Gives `sink` up to `limit` rows. Nothing if there is no such request.
 pub async fn read(
@@ -101,11 +161,11 @@ pub async fn read(
     mut from: u32,
     mut limit: usize,
     sink: &mut (dyn Sink + Send),
-) -> Result<Option<Next>, StoreError> {
+) -> Result<Option<NextRow>, StoreError> {
     let ledger = deployment.ledger();
     // A retry may replace an object between the read of its chunk and the read of the object.
     'again: for wait in backoff::lost_race() {
-        let Some(head) = head(deployment, request).await? else { return Ok(None) };
+        let Some(head) = ledger.head(request).await? else { return Ok(None) };
         let (chunks, next) = chunks_with(deployment, request, head, states, from, limit).await?;
         for (chunk, rows) in &chunks {
             let mut loaded = Loaded::default();
@@ -117,12 +177,12 @@ pub async fn read(
                 if limit == 0
                     || !sink.push(view(deployment, row, chunk.state(row), loaded.rows.remove(&row)))
                 {
-                    return Ok(Some(Next(Some(row))));
+                    return Ok(Some(NextRow(Some(row))));
                 }
                 (from, limit) = (row + 1, limit - 1);
             }
         }
-        return Ok(Some(Next(next)));
+        return Ok(Some(NextRow(next)));
     }
     Err(StoreError::new(
         Class::Transient,
@@ -158,7 +218,7 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
         }
         None => vec![error.clone()],
     };
-    let RowError { code, field, column, message, hint } = error;
+    let RowError { code, field, column, message, hint, .. } = error;
     let position = if context.corrects.is_some() { record.original_row } else { Some(row) };
     RowView {
         ranked_as: Some((context.ranked_as(), position)),
@@ -168,7 +228,7 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
         column,
         message: Some(message),
         hint,
-        errors: errors.into_iter().map(Fault::from).collect(),
+        errors,
         record: Some(record),
         format: Some(context.format),
         ..view
@@ -186,7 +246,7 @@ async fn chunks_with(
     limit: usize,
 ) -> Result<(Vec<(Chunk, Vec<u32>)>, Option<u32>), StoreError> {
     let (total, first) = (head.total, from / CHUNK_ROWS);
-    let end = chunks_of(total).min(first.saturating_add(PAGE_SCAN.into()));
+    let end = chunks_of(total).min(first.saturating_add(CHUNKS_PER_PAGE.into()));
     let (mut found, mut rows, mut index) = (Vec::new(), 0, first);
     // Takes the chunks up to `at`. Those that are not stored have only waiting rows.
     let mut take = |at: u32, stored: Chunk| {
@@ -238,14 +298,14 @@ struct Loaded {
 }
 
 #[derive(Default)]
-struct Page {
+struct RowCollector {
     rows: Vec<RowView>,
     size: ReplySize,
 }
 
-impl Sink for Page {
+impl Sink for RowCollector {
     fn push(&mut self, mut view: RowView) -> bool {
-        if !self.size.takes(&view) {
+        if !self.size.try_add(&view) {
             if !self.rows.is_empty() {
                 return false;
             }

@@ -1,21 +1,25 @@
 //! The notices that have not reached their destinations, for whoever is on call.
 
+use forebay_format::{
+    model::ids::{RequestId, SenderName},
+    value::time::fixed_width,
+};
+use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::budget::{Answer, Queries};
 use crate::{
     deployment::Deployment,
     ledger::GIVEN_UP_KEPT,
-    model::ids::{RequestId, SenderName},
-    run::{
+    runtime::{
         Selection,
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
         StoreError,
-        state::outbox::{Destination, Owed, Tray},
+        state::outbox::{Destination, OutboxQueue, QueuedNotifications},
     },
-    value::time::fixed_width,
 };
 
 /// A notice that has not been tried by then has missed several minute runs.
@@ -26,7 +30,6 @@ const REQUESTS_NAMED: usize = 10;
 /// One destination's notices that are overdue, or were given up in the last week.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Undelivered {
     /// Nothing for the event bus.
     pub sender: Option<SenderName>,
@@ -43,13 +46,15 @@ pub struct Undelivered {
     pub requests: Vec<RequestId>,
 }
 
-/// It makes two calls for each destination.
-pub async fn undelivered(
-    deployment: &Deployment,
-    selection: &Selection,
-) -> Result<Vec<Undelivered>, StoreError> {
-    let all = deployment.destinations().map(|to| undelivered_to(deployment, to, selection));
-    in_order(STORE_CALLS, all).await.into_iter().filter_map(Result::transpose).collect()
+impl<'a> Queries<'a> {
+    /// Returns the notifications that are overdue, or were given up in the last week. This makes two calls
+    /// for each destination.
+    pub fn undelivered(self, selection: &'a Selection) -> Answer<'a, Vec<Undelivered>> {
+        let deployment = self.deployment;
+        let all = deployment.destinations().map(|to| undelivered_to(deployment, to, selection));
+        let reading = in_order(STORE_CALLS, all);
+        async { reading.await.into_iter().filter_map(Result::transpose).collect() }.boxed()
+    }
 }
 
 async fn undelivered_to(
@@ -58,20 +63,24 @@ async fn undelivered_to(
     selection: &Selection,
 ) -> Result<Option<Undelivered>, StoreError> {
     let ago = |time: SignedDuration| deployment.clock.millis() - time.as_millis() as i64;
-    let read = async |tray, first| {
+    let read = async |queue, first| {
         let (state, times) = (deployment.stores.state(), [first, Timestamp::MAX.as_millisecond()]);
-        let (entries, has_more) = state.outbox(&destination, tray, times, ENTRIES_READ).await?;
-        let owed = entries.into_iter().filter_map(|entry| entry.owed);
-        let selected = owed.filter(|owed| selection.has_dataset(owed.dataset.as_str()));
+        let (entries, has_more) = state.outbox(&destination, queue, times, ENTRIES_READ).await?;
+        let queued = entries.into_iter().filter_map(|entry| entry.queued);
+        let selected = queued.filter(|queued| selection.has_dataset(queued.dataset.as_str()));
         Ok::<_, StoreError>((Vec::from_iter(selected), has_more))
     };
-    let ((mut overdue, more_wait), (given_up, more_given_up)) =
-        futures::try_join!(read(Tray::Waiting, 0), read(Tray::GivenUp, ago(GIVEN_UP_KEPT)))?;
-    overdue.retain(|owed| owed.tries > 0 || owed.since < ago(OVERDUE_AFTER));
+    let ((mut overdue, more_wait), (given_up, more_given_up)) = futures::try_join!(
+        read(OutboxQueue::Waiting, 0),
+        read(OutboxQueue::GivenUp, ago(GIVEN_UP_KEPT))
+    )?;
+    overdue.retain(|queued| queued.tries > 0 || queued.since < ago(OVERDUE_AFTER));
     let mut all = Vec::from_iter(overdue.iter().chain(&given_up));
-    all.sort_by_key(|owed| owed.since);
-    let count = |entries: &[Owed]| entries.iter().map(|owed| owed.requests.len() as u64).sum();
-    let ids = all.iter().flat_map(|owed| &owed.requests).map(|(id, _)| *id);
+    all.sort_by_key(|queued| queued.since);
+    let count = |entries: &[QueuedNotifications]| {
+        entries.iter().map(|queued| queued.requests.len() as u64).sum()
+    };
+    let ids = all.iter().flat_map(|queued| &queued.requests).map(|(id, _)| *id);
     Ok(all.first().map(|oldest| Undelivered {
         sender: match &destination {
             Destination::Bus => None,
@@ -81,7 +90,7 @@ async fn undelivered_to(
         given_up: count(&given_up),
         has_more: more_wait || more_given_up,
         since: fixed_width(Timestamp::from_millisecond(oldest.since).unwrap_or_default()),
-        problem: all.iter().rev().find_map(|owed| owed.problem.clone()),
+        problem: all.iter().rev().find_map(|queued| queued.problem.clone()),
         requests: ids.take(REQUESTS_NAMED).collect(),
     }))
 }

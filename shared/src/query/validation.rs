@@ -2,24 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use forebay_format::{
+    map::{Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion},
+    model::{
+        codes::{RowCode, RowError, RowErrors},
+        receipt::PayloadError,
+        warnings::Warning,
+    },
+    read::{BodySummary, Manifest, Record},
+    schema::Schema,
+    value::json::to_json,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::problems::{Fault, Key, key_of};
-use crate::{
-    mapping::{
-        Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion, schema::Schema,
-    },
-    model::{
-        codes::{RowCode, RowError},
-        receipt::PayloadError,
-        warnings::Warning,
-    },
-    payload::{BodySummary, Manifest, Record},
-    snapshot,
-    value::json::to_json,
-};
+use super::keys::{KeyJson, key_of};
+use crate::jobs::snapshot;
 
 /// Of items, and again of errors, so that a reply fits Lambda's 6 MB after escaping.
 const VALIDATION_BYTES: usize = 1_000_000;
@@ -59,6 +58,20 @@ pub struct Validation {
     is_whole_snapshot: bool,
 }
 
+/// A [`Validation`] as a client reads it, which also accepts the codes of a later release.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ValidationReply {
+    pub total: u32,
+    pub rejected: u32,
+    pub skipped: Option<u32>,
+    pub items: Vec<Box<RawValue>>,
+    pub deletes: Vec<Box<RawValue>>,
+    pub errors: Vec<RowErrors>,
+    pub warnings: Vec<Warning>,
+    pub error: Option<PayloadError>,
+}
+
 /// A row that would be rejected, as `/rows` would show it.
 #[derive(Serialize, Deserialize, ToSchema)]
 struct RowProblem {
@@ -66,7 +79,7 @@ struct RowProblem {
     #[schema(required, example = 3)]
     line: Option<u32>,
     #[schema(required, value_type = Option<Object>)]
-    key: Option<Key>,
+    key: Option<KeyJson>,
     code: RowCode,
     #[schema(required, example = "score")]
     field: Option<String>,
@@ -75,7 +88,7 @@ struct RowProblem {
     message: String,
     #[schema(required)]
     hint: Option<String>,
-    errors: Vec<Fault>,
+    errors: Vec<RowError>,
 }
 
 impl Validation {
@@ -93,7 +106,7 @@ impl Validation {
             skipped: schema.skip_when.as_ref().map(|_| 0),
             warnings: conclusion.warnings,
             error: conclusion.refusal.map(PayloadError::from),
-            is_whole_snapshot: manifest.snapshot().is_some() && !summary.is_correction,
+            is_whole_snapshot: manifest.snapshot().is_some() && !summary.is_error_file,
             ..Self::default()
         }
     }
@@ -133,7 +146,7 @@ impl Validation {
                 self.rejected += 1;
                 if self.error_bytes <= VALIDATION_BYTES {
                     let errors = mapper.all_errors(error.clone(), record);
-                    let RowError { code, field, column, message, hint } = error;
+                    let RowError { code, field, column, message, hint, .. } = error;
                     self.add_problem(RowProblem {
                         row,
                         line: record.line,
@@ -143,7 +156,7 @@ impl Validation {
                         column,
                         message,
                         hint,
-                        errors: errors.into_iter().map(Fault::from).collect(),
+                        errors,
                     });
                 }
             }

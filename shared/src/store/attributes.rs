@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use forebay_format::value::{
+    Value,
+    json::{Node, to_raw_json},
+    number::Decimal,
+};
 use serde_json::value::RawValue;
-
-use crate::value::json::to_raw_json;
 
 pub type Attributes = HashMap<String, AttributeValue>;
 
@@ -59,5 +62,31 @@ pub fn plain_json(value: &AttributeValue) -> Box<RawValue> {
             map.iter().map(|(name, value)| (name, plain_json(value))),
         )),
         _ => to_raw_json(&()),
+    }
+}
+
+pub fn attribute(value: &Value) -> AttributeValue {
+    match value {
+        Value::Null => AttributeValue::Null(true),
+        Value::Boolean(value) => AttributeValue::Bool(*value),
+        Value::Number(number) => AttributeValue::N(number.as_str().into()),
+        Value::String(text) => AttributeValue::S(text.as_str().into()),
+        Value::Nested { json, .. } => nested(json),
+    }
+}
+
+fn nested(json: &RawValue) -> AttributeValue {
+    const CHECKED: &str = "`Value::from_json` has read all of this value";
+    match Node::of(json).expect(CHECKED) {
+        Node::Null => AttributeValue::Null(true),
+        Node::Boolean(value) => AttributeValue::Bool(value),
+        Node::Number(text) => {
+            AttributeValue::N(Decimal::from_json(text).expect(CHECKED).as_str().into())
+        }
+        Node::String(text) => AttributeValue::S(text.into_owned()),
+        Node::List(elements) => AttributeValue::L(elements.into_iter().map(nested).collect()),
+        Node::Map(members) => AttributeValue::M(
+            members.into_iter().map(|(name, json)| (name.into_owned(), nested(json))).collect(),
+        ),
     }
 }

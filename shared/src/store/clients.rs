@@ -12,9 +12,9 @@ use aws_sdk_s3::config::{
     retry::RetryPartition,
 };
 use aws_types::service_config::ServiceConfigKey;
+use forebay_format::settings::Environment;
 
 use super::Connections;
-use crate::config::Environment;
 
 const CONNECT: Duration = Duration::from_secs(2);
 const DYNAMODB_ATTEMPT: Duration = Duration::from_secs(3);

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-type Cause = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A call to S3, DynamoDB or another AWS service failed.
 ///
@@ -15,7 +15,7 @@ pub struct StoreError {
     operation: &'static str,
     code: String,
     pub(crate) class: Class,
-    source: Cause,
+    source: BoxError,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -70,7 +70,7 @@ impl StoreError {
                 format!("HTTP {}", reply.status().as_u16())
             }),
         };
-        let source: Cause = match error.message() {
+        let source: BoxError = match error.message() {
             Some(message) => Box::new(Explained { message: message.into(), source: error.into() }),
             None => error.into(),
         };
@@ -91,12 +91,12 @@ impl StoreError {
         class: Class,
         operation: &'static str,
         problem: impl Into<String>,
-        cause: impl Into<Cause>,
+        cause: impl Into<BoxError>,
     ) -> Self {
         Self { operation, class, code: problem.into(), source: cause.into() }
     }
 
-    pub(crate) fn unreadable(operation: &'static str, cause: impl Into<Cause>) -> Self {
+    pub(crate) fn unreadable(operation: &'static str, cause: impl Into<BoxError>) -> Self {
         Self::new(
             Class::Unreadable,
             operation,
@@ -125,7 +125,7 @@ impl StoreError {
 #[error("{message}")]
 struct Explained {
     message: String,
-    source: Cause,
+    source: BoxError,
 }
 
 /// `map_err` for an SDK call.

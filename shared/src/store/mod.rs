@@ -8,26 +8,26 @@ pub mod bus;
 mod clients;
 mod connections;
 mod error;
+pub mod permission_checks;
 pub mod receiver;
+pub mod secrets;
 pub mod state;
 pub mod table;
-pub mod trials;
 
 use std::sync::{Arc, LazyLock};
 
 use aws_config::SdkConfig;
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
+use forebay_format::{
+    schema::KeyType,
+    settings::{Dataset, Environment, Settings},
+};
 
+use bucket::Bucket;
 pub use clients::{aws_config, aws_config_over};
 pub use connections::{Connections, IDLE};
 pub(crate) use error::Class;
 pub use error::StoreError;
-
-use crate::{
-    config::{Dataset, Environment, Settings},
-    mapping::schema::KeyType,
-};
-use bucket::Bucket;
 use error::in_call;
 use state::StateTable;
 use table::DataTable;

@@ -6,18 +6,19 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
+use forebay_format::map::tag::TagConflict;
+
 use super::{
     Outcome,
-    pacer::{Pacer, Tally},
-    permit::Permit,
-    plan::{self, NewKeyStreak, Row, Rows},
+    limiter::{CallResult, Limiter},
+    plan::{self, NewKeyStreak, PlannedRow, PlannedRows},
+    send_deadline::SendDeadline,
 };
 use crate::{
-    mapping::tag::TagConflict,
-    run::concurrently::any_order,
+    runtime::concurrently::any_order,
     store::{
         Class, StoreError,
-        table::{BATCH_ROWS, BatchKind, DataTable, KeyWas, WriteReply},
+        table::{BATCH_ROWS, Batch, BatchKind, DataTable, KeyWas, WriteReply},
     },
 };
 
@@ -28,39 +29,39 @@ const MAX_WRONG_GUESSES: usize = BATCH_ROWS;
 
 pub struct BatchWriter<'a> {
     table: DataTable<'a>,
-    pacer: Arc<Pacer>,
+    limiter: Arc<Limiter>,
     /// The table, or the role, refuses PartiQL.
     is_refused: AtomicBool,
 }
 
 /// The batches that rest on one guess about their keys.
-struct Guess<'g> {
-    permit: &'g Permit,
+struct BatchGuess<'g> {
+    send_deadline: &'g SendDeadline,
     kind: BatchKind,
     wrong: AtomicUsize,
     streak: &'g NewKeyStreak,
 }
 
 impl<'a> BatchWriter<'a> {
-    pub fn new(table: DataTable<'a>, pacer: Arc<Pacer>) -> Self {
-        Self { table, pacer, is_refused: AtomicBool::new(false) }
+    pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
+        Self { table, limiter, is_refused: AtomicBool::new(false) }
     }
 
     /// Gives back the rows that no batch settled. The rows' keys must all differ.
     pub async fn write<'r>(
         &self,
-        permit: &Permit,
+        send_deadline: &SendDeadline,
         kind: BatchKind,
-        mut rows: &[&'r Row<'r>],
+        mut rows: &[&'r PlannedRow<'r>],
         streak: &NewKeyStreak,
-    ) -> Rows<'r> {
-        let guess = &Guess { permit, kind, wrong: AtomicUsize::new(0), streak };
+    ) -> PlannedRows<'r> {
+        let guess = &BatchGuess { send_deadline, kind, wrong: AtomicUsize::new(0), streak };
         // Each batch is cut when it is nearly due, by what the earlier ones met.
         let batches = std::iter::from_fn(|| {
             if guess.wrong.load(Relaxed) >= MAX_WRONG_GUESSES || self.is_refused.load(Relaxed) {
                 return None;
             }
-            let length = plan::batch_length(rows, self.pacer.batch_rows())?;
+            let length = plan::batch_length(rows, self.limiter.batch_rows())?;
             Some(self.write_batch(rows.split_off(..length)?, guess))
         });
         let mut left = any_order(QUEUED_BATCHES, batches).await.concat();
@@ -68,30 +69,35 @@ impl<'a> BatchWriter<'a> {
         left
     }
 
-    async fn write_batch<'r>(&self, rows: &[&'r Row<'r>], guess: &Guess<'_>) -> Rows<'r> {
-        let mut batch = self.table.batch(guess.kind);
-        let (members, mut left): (Rows, Rows) = rows.iter().partition(|row| batch.add(&row.item));
-        if members.is_empty() || guess.permit.has_lapsed() {
+    async fn write_batch<'r>(
+        &self,
+        rows: &[&'r PlannedRow<'r>],
+        guess: &BatchGuess<'_>,
+    ) -> PlannedRows<'r> {
+        let mut batch = Batch::new(self.table, guess.kind);
+        let (members, mut left): (PlannedRows, PlannedRows) =
+            rows.iter().partition(|row| batch.add(&row.item));
+        if members.is_empty() || guess.send_deadline.has_expired() {
             return rows.into();
         }
         let units = members.iter().map(|row| row.item.write_units()).sum();
-        let Ok(ticket) = self.pacer.admit(guess.permit, members.len(), units).await else {
+        let Ok(slot) = self.limiter.admit(guess.send_deadline, members.len(), units).await else {
             return rows.into();
         };
 
-        let Some(sent) = guess.permit.send() else { return rows.into() };
-        let mut tally = Tally::default();
-        match self.table.write_batch(&batch).await {
+        let Some(sent) = guess.send_deadline.send() else { return rows.into() };
+        let mut result = CallResult::default();
+        match batch.send().await {
             Err(error) => {
                 sent.answered([&error].into_iter());
                 self.note_failure(&error);
-                members.iter().for_each(|row| tally.count(row.item.write_units(), Some(&error)));
+                members.iter().for_each(|row| result.count(row.item.write_units(), Some(&error)));
                 left.extend(members);
             }
             Ok(replies) => {
                 sent.answered(replies.iter().filter_map(WriteReply::error));
                 for (row, reply) in members.into_iter().zip(replies) {
-                    tally.count_reply(row.item.write_units(), &reply);
+                    result.count_reply(row.item.write_units(), &reply);
                     match self.outcome_of(row, reply, guess) {
                         Some(outcome) => row.set_outcome(outcome),
                         None => left.push(row),
@@ -99,12 +105,17 @@ impl<'a> BatchWriter<'a> {
                 }
             }
         }
-        ticket.finish(tally);
+        slot.finish(result);
         left
     }
 
     /// Nothing if the row needs a single write.
-    fn outcome_of(&self, row: &Row<'_>, reply: WriteReply, guess: &Guess<'_>) -> Option<Outcome> {
+    fn outcome_of(
+        &self,
+        row: &PlannedRow<'_>,
+        reply: WriteReply,
+        guess: &BatchGuess<'_>,
+    ) -> Option<Outcome> {
         match reply {
             WriteReply::Stored { .. } => return Some(Outcome::Written),
             WriteReply::Tagged { tag, .. } => match row.item.tag.against(&tag) {

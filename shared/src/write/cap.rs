@@ -3,13 +3,18 @@
 
 use std::time::Duration;
 
+use forebay_format::{
+    model::{clock::Clock, ids::DatasetName},
+    settings::Dataset,
+};
 use tokio::time::Instant;
 
-use super::{pacer::Spacing, permit::Permit};
+use super::{
+    pacer::{Spacing, wait_until},
+    send_deadline::SendDeadline,
+};
 use crate::{
-    config::Dataset,
-    model::{clock::Clock, ids::DatasetName},
-    run::Deadline,
+    runtime::Deadline,
     store::{StoreError, state::StateTable},
 };
 
@@ -49,14 +54,18 @@ impl Cap {
     }
 
     /// Waits until a call of this size is within the cap.
-    pub async fn admit(&mut self, permit: &Permit, units: u32) -> Result<(), StoreError> {
+    pub async fn admit(
+        &mut self,
+        send_deadline: &SendDeadline,
+        units: u32,
+    ) -> Result<(), StoreError> {
         let cost = Duration::from_secs_f64(f64::from(units) / self.units_per_second);
         if self.spacing.due() + cost > self.slot_end {
             self.book(cost.max(SHORTEST_SLOT)).await?;
         }
-        self.spacing.wait(cost).await;
+        wait_until(self.spacing.reserve(cost)).await;
         // Else a row that costs more than a permit lasts would make its own next try too late.
-        if permit.has_lapsed() {
+        if send_deadline.has_expired() {
             self.spacing.give_back(cost);
         }
         Ok(())

@@ -1,121 +1,212 @@
 //! Carries out a plan: samples, then batches, then single writes, then the repeats of a key.
 
+use std::sync::Arc;
+
+use forebay_format::map::Action;
+use parking_lot::Mutex;
+
 use super::{
-    Calls, Outcome, RowWriter,
-    permit::Permit,
-    plan::{self, Plan, Route, Row, Rows, Sample},
+    Outcome,
+    batch::BatchWriter,
+    cap::Cap,
+    limiter::Limiter,
+    pacer::Pacer,
+    plan::{self, NewKeyStreak, Plan, PlannedRow, PlannedRows, Route, Sample},
+    send_deadline::SendDeadline,
+    single::SingleWriter,
 };
 use crate::{
-    mapping::Action,
-    run::concurrently::{any_order, in_order},
-    store::table::{BatchKind, Condition, KeyWas},
+    runtime::{
+        DatasetTask,
+        concurrently::{any_order, in_order},
+    },
+    store::{
+        StoreError,
+        table::{BatchKind, KeyWas},
+    },
 };
 
 /// Writes that wait at the pacer, which alone decides how many are in flight.
 const QUEUED_SINGLES: usize = 64;
 
-/// Gives each row its outcome. It may be dropped at any point.
-pub async fn write_all<'r>(writer: &RowWriter<'_>, permit: &Permit, rows: Rows<'r>, calls: Calls) {
+/// Whether rows may share calls.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Calls {
+    Batched,
+    OnePerRow,
+}
+
+/// Whether a single write asks for the old item, which shows whether its key was new.
+#[derive(Clone, Copy, PartialEq)]
+enum OldItem {
+    Returned,
+    NotNeeded,
+}
+
+/// Makes one task's calls to the table, and remembers what they have shown.
+pub struct Executor<'a> {
+    pub task: &'a DatasetTask<'a>,
+    pub limiter: Arc<Limiter>,
+    pub singles: SingleWriter<'a>,
+    batches: BatchWriter<'a>,
+    streak: NewKeyStreak,
+    /// The reason why the table has refused every call, if it has.
+    pub blocked: Mutex<Option<String>>,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(task: &'a DatasetTask<'a>, pacer: Arc<Pacer>) -> Self {
+        let cap = Cap::of(task.dataset, task.state, task.clock, task.control.deadline);
+        let limiter = Arc::new(Limiter::new(pacer, task.budget.window, cap));
+        Self {
+            task,
+            singles: SingleWriter::new(task.table, limiter.clone()),
+            batches: BatchWriter::new(task.table, limiter.clone()),
+            limiter,
+            streak: NewKeyStreak::default(),
+            blocked: Mutex::default(),
+        }
+    }
+
+    /// Reports that the table cannot be used, and keeps the reason for `forebay status`.
+    pub fn report_unusable_table(&self, why: &StoreError) {
+        let table = self.task.table.name();
+        self.task.reporter.table_unavailable(table, why);
+        self.blocked
+            .lock()
+            .get_or_insert_with(|| format!("the table {table} takes nothing: {why}"));
+    }
+
+    /// Does the same, and also stops the task's writing.
+    pub fn stop_for_unusable_table(&self, why: &StoreError) {
+        self.report_unusable_table(why);
+        self.task.control.stop();
+    }
+}
+
+/// Gives each row its outcome. The future may be dropped at any point.
+pub async fn write_all<'r>(
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    rows: PlannedRows<'r>,
+    calls: Calls,
+) {
     let Plan { first_rows, same_key_rows } = Plan::of(rows);
     let singles = match calls {
-        Calls::Batched => write_in_batches(writer, permit, &first_rows).await,
+        Calls::Batched => write_in_batches(executor, send_deadline, &first_rows).await,
         Calls::OnePerRow => first_rows,
     };
     any_order(
         QUEUED_SINGLES,
-        singles.iter().map(|row| write_one(writer, permit, row, Condition::Newer)),
+        singles.iter().map(|row| write_one(executor, send_deadline, row, OldItem::NotNeeded)),
     )
     .await;
-    any_order(QUEUED_SINGLES, same_key_rows.iter().map(|rows| write_repeats(writer, permit, rows)))
-        .await;
+    any_order(
+        QUEUED_SINGLES,
+        same_key_rows.iter().map(|rows| write_repeats(executor, send_deadline, rows)),
+    )
+    .await;
 }
 
 /// Gives back the rows that still need a single write.
 async fn write_in_batches<'r>(
-    writer: &RowWriter<'_>,
-    permit: &Permit,
-    rows: &[&'r Row<'r>],
-) -> Rows<'r> {
-    let RowWriter { batches, streak, .. } = writer;
-    let (upserts, mut singles): (Rows, Rows) =
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    rows: &[&'r PlannedRow<'r>],
+) -> PlannedRows<'r> {
+    let Executor { batches, streak, .. } = executor;
+    let (upserts, mut singles): (PlannedRows, PlannedRows) =
         rows.iter().partition(|row| row.item.action == Action::Upsert);
     // A row that needs a tag creates no item, so there is nothing to learn from a sample.
-    let (existing, unknown): (Rows, Rows) = upserts.iter().partition(|row| row.item.needs_tag);
+    let (existing, unknown): (PlannedRows, PlannedRows) =
+        upserts.iter().partition(|row| row.item.needs_tag);
     let mut groups = plan::sample_groups(&unknown);
-    let (mut inserts, mut updates) = (Rows::new(), Rows::new());
+    let (mut inserts, mut updates) = (PlannedRows::new(), PlannedRows::new());
     // A few may be enough to show that keys are new, and spare the others their single writes.
     let first = Vec::from_iter(groups.drain(..streak.still_needed().min(groups.len())));
-    let mut sampled = write_samples(writer, permit, &first).await;
+    let mut sampled = write_samples(executor, send_deadline, &first).await;
     if streak.is_trusted() {
-        let samples: Rows = groups.iter().map(|group| group[0]).collect();
-        batches.write(permit, BatchKind::Insert, &samples, streak).await;
+        let samples: PlannedRows = groups.iter().map(|group| group[0]).collect();
+        batches.write(send_deadline, BatchKind::Insert, &samples, streak).await;
         let inserted = groups.extract_if(.., |group| group[0].outcome().is_settled());
         inserted.for_each(|group| inserts.extend(&group[1..]));
     }
-    sampled.extend(write_samples(writer, permit, &groups).await);
+    sampled.extend(write_samples(executor, send_deadline, &groups).await);
     sampled.push((KeyWas::Present, &existing));
     for (keys, rest) in sampled {
-        match plan::route(keys, writer.dataset.write) {
+        match plan::route(keys, executor.task.dataset.write) {
             Route::Batch(BatchKind::Insert) => inserts.extend(rest),
             Route::Batch(BatchKind::Update) => updates.extend(rest),
             Route::Single => singles.extend(rest),
         }
     }
-    singles.extend(batches.write(permit, BatchKind::Insert, &inserts, streak).await);
-    singles.extend(batches.write(permit, BatchKind::Update, &updates, streak).await);
+    singles.extend(batches.write(send_deadline, BatchKind::Insert, &inserts, streak).await);
+    singles.extend(batches.write(send_deadline, BatchKind::Update, &updates, streak).await);
     singles
 }
 
 async fn write_samples<'g, 'r>(
-    writer: &RowWriter<'_>,
-    permit: &Permit,
-    groups: &'g [Rows<'r>],
-) -> Vec<(KeyWas, &'g [&'r Row<'r>])> {
-    in_order(QUEUED_SINGLES, groups.iter().map(|group| write_sample(writer, permit, group))).await
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    groups: &'g [PlannedRows<'r>],
+) -> Vec<(KeyWas, &'g [&'r PlannedRow<'r>])> {
+    in_order(
+        QUEUED_SINGLES,
+        groups.iter().map(|group| write_sample(executor, send_deadline, group)),
+    )
+    .await
 }
 
 /// What a group's keys probably are, and its rows that are left.
 async fn write_sample<'g, 'r>(
-    writer: &RowWriter<'_>,
-    permit: &Permit,
-    group: &'g [&'r Row<'r>],
-) -> (KeyWas, &'g [&'r Row<'r>]) {
-    let (sample, rest) = plan::sample(group, &writer.streak);
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    group: &'g [&'r PlannedRow<'r>],
+) -> (KeyWas, &'g [&'r PlannedRow<'r>]) {
+    let (sample, rest) = plan::sample(group, &executor.streak);
     let keys = match sample {
         Sample::None => return (KeyWas::Unknown, rest),
-        Sample::First(row) => write_one(writer, permit, row, Condition::NewerReporting).await,
+        Sample::First(row) => write_one(executor, send_deadline, row, OldItem::Returned).await,
         Sample::Ends(first, last) => {
             let (first, last) = futures::join!(
-                write_one(writer, permit, first, Condition::NewerReporting),
-                write_one(writer, permit, last, Condition::NewerReporting)
+                write_one(executor, send_deadline, first, OldItem::Returned),
+                write_one(executor, send_deadline, last, OldItem::Returned)
             );
             plan::agreed(first, last)
         }
     };
-    writer.streak.note(keys);
+    executor.streak.note(keys);
     (keys, rest)
 }
 
 async fn write_one(
-    writer: &RowWriter<'_>,
-    permit: &Permit,
-    row: &Row<'_>,
-    condition: Condition<'_>,
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    row: &PlannedRow<'_>,
+    old_item: OldItem,
 ) -> KeyWas {
-    match writer.singles.write(permit, &row.item, condition).await {
+    let mut write = executor.task.table.write_of(&row.item);
+    if old_item == OldItem::Returned {
+        write = write.returning_old_item();
+    }
+    match executor.singles.write(send_deadline, write).await {
         Ok((outcome, key)) => {
             row.set_outcome(outcome);
             key
         }
         Err(error) => {
-            writer.table_takes_nothing(&error);
+            executor.stop_for_unusable_table(&error);
             KeyWas::Unknown
         }
     }
 }
 
 /// Writes the rest of one key's rows, once the first has been tried.
-async fn write_repeats(writer: &RowWriter<'_>, permit: &Permit, rows: &[&Row<'_>]) {
+async fn write_repeats(
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    rows: &[&PlannedRow<'_>],
+) {
     let mut best = Some(rows[0]).filter(|row| row.outcome().is_settled());
     for &row in &rows[1..] {
         let higher = best.filter(|best| best.item.tag > row.item.tag);
@@ -123,13 +214,13 @@ async fn write_repeats(writer: &RowWriter<'_>, permit: &Permit, rows: &[&Row<'_>
             row.set_outcome(Outcome::Superseded);
             continue;
         }
-        write_one(writer, permit, row, Condition::Newer).await;
+        write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
         match higher {
             // The replayed row took the place of its own copy with a wrongly high version, which
             // is all that had beaten the higher row.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
-                write_one(writer, permit, higher, Condition::Newer).await;
+                write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;
             }
             None if row.outcome().is_settled() => best = Some(row),
             _ => {}

@@ -3,37 +3,38 @@
 //! A row is set aside only when the table is seen to take other writes. The probe that asks has a
 //! fixed key, no row data, and a condition that cannot hold.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use backon::Retryable;
+use forebay_format::model::codes::RowCode;
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Outcome, pacer::Pacer, permit::Permit, single::PATIENCE};
-use crate::{
-    model::codes::RowCode,
-    store::{Class, StoreError, backoff, table::DataTable},
-};
+use super::{Outcome, limiter::Limiter, outcome::WriteFailure, send_deadline::SendDeadline};
+use crate::store::{Class, StoreError, backoff, table::DataTable};
+
+/// A write that keeps failing is tried again at once only until its tries have taken this long.
+pub const QUICK_RETRY_TIME: Duration = Duration::from_secs(4);
 
 pub struct Failures<'a> {
     table: DataTable<'a>,
-    pacer: Arc<Pacer>,
+    limiter: Arc<Limiter>,
     /// When the last probe that the table answered was sent.
     probed_at: Mutex<Option<Instant>>,
 }
 
 impl<'a> Failures<'a> {
-    pub fn new(table: DataTable<'a>, pacer: Arc<Pacer>) -> Self {
-        Self { table, pacer, probed_at: Mutex::new(None) }
+    pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
+        Self { table, limiter, probed_at: Mutex::new(None) }
     }
 
     /// The outcome of a row whose last try met `error`, or why the table takes nothing.
     pub async fn classify(&self, error: StoreError) -> Result<Outcome, StoreError> {
-        if error.class == Class::Throttled && !self.pacer.others_pass() {
-            return if self.pacer.is_starved() { Err(error) } else { Ok(Outcome::Waiting) };
+        if error.class == Class::Throttled && !self.limiter.others_pass() {
+            return if self.limiter.is_starved() { Err(error) } else { Ok(Outcome::Waiting) };
         }
         match self.probe().await {
             // A table that is merely full is no reason to stop, nor to blame the row.
-            Err(probe) if probe.class == Class::Throttled && self.pacer.others_pass() => {
+            Err(probe) if probe.class == Class::Throttled && self.limiter.others_pass() => {
                 return Ok(Outcome::Waiting);
             }
             probed => probed?,
@@ -47,13 +48,14 @@ impl<'a> Failures<'a> {
                     ))
                     .hint("make the settings fit the table and its indexes, and redrive the row"),
             ),
-            Class::Throttled => Outcome::Retrying(
-                RowCode::Throttled
-                    .because(format!("{error}, while other rows passed; it will be retried")),
-            ),
-            _ => Outcome::Retrying(
-                RowCode::WriteFailed.because(format!("{error}; it will be retried")),
-            ),
+            Class::Throttled => Outcome::Retrying(WriteFailure {
+                code: RowCode::Throttled,
+                cause: format!("{error}, while other rows passed"),
+            }),
+            _ => Outcome::Retrying(WriteFailure {
+                code: RowCode::WriteFailed,
+                cause: error.to_string(),
+            }),
         })
     }
 
@@ -66,11 +68,12 @@ impl<'a> Failures<'a> {
         }
         let started = Instant::now();
         let probe = || async {
-            let _ticket = self.pacer.admit(&Permit::default(), 1, 1).await?;
+            let _slot = self.limiter.admit(&SendDeadline::default(), 1, 1).await?;
             let sent_at = Instant::now();
             self.table.probe().await.map(|()| sent_at)
         };
-        let may_pass = |error: &StoreError| error.may_pass() && started.elapsed() < PATIENCE;
+        let may_pass =
+            |error: &StoreError| error.may_pass() && started.elapsed() < QUICK_RETRY_TIME;
         *probed_at = Some(probe.retry(backoff::table_check()).when(may_pass).await?);
         Ok(())
     }

@@ -1,8 +1,11 @@
 //! What became of a row.
 
-use crate::{
-    mapping::NoItem,
-    model::{codes::RowError, receipt::RowState},
+use forebay_format::{
+    map::NoItem,
+    model::{
+        codes::{RowCode, RowError},
+        receipt::RowState,
+    },
 };
 
 /// Losing to a newer row is an outcome, not an error.
@@ -20,8 +23,21 @@ pub enum Outcome {
     Skipped,
     /// A replayed row has found its item gone, or without a tag, and has left it so.
     NotRecreated,
-    Retrying(RowError),
+    Retrying(WriteFailure),
     Rejected(RowError),
+}
+
+/// Why a write has failed in a way that a later try may not.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WriteFailure {
+    pub code: RowCode,
+    pub cause: String,
+}
+
+impl From<WriteFailure> for RowError {
+    fn from(failure: WriteFailure) -> Self {
+        failure.code.because(format!("{}; it will be retried", failure.cause))
+    }
 }
 
 impl From<NoItem> for Outcome {
@@ -34,6 +50,17 @@ impl From<NoItem> for Outcome {
 }
 
 impl Outcome {
+    /// Combines the outcomes of a row's items. A row is only as far along as its slowest item, and
+    /// among settled items the first one decides.
+    pub fn of_row(items: impl Iterator<Item = Self>) -> Self {
+        let progress = |outcome: &Self| match outcome {
+            Self::Waiting => 0,
+            Self::Retrying(_) => 1,
+            Self::Rejected(_) => 2,
+            _ => 3,
+        };
+        items.min_by_key(progress).unwrap_or(Self::Skipped)
+    }
     pub fn state(&self) -> RowState {
         match self {
             Self::Waiting => RowState::Waiting,
@@ -55,5 +82,22 @@ impl Outcome {
             Self::Waiting | Self::Skipped | Self::NotRecreated => false,
             Self::Retrying(_) | Self::Rejected(_) => false,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forebay_format::model::codes::RowCode;
+
+    use super::Outcome::{self, Retrying, Superseded, Waiting, Written};
+
+    #[test]
+    fn a_row_is_settled_only_when_all_of_its_items_are() {
+        let failed =
+            Retrying(super::WriteFailure { code: RowCode::WriteFailed, cause: "timed out".into() });
+        let of_row = |items: &[Outcome]| Outcome::of_row(items.iter().cloned());
+        assert_eq!(of_row(&[Written, Superseded]), Written);
+        assert_eq!(of_row(&[Written, failed.clone()]), failed);
+        assert_eq!(of_row(&[failed, Waiting, Written]), Waiting);
     }
 }

@@ -13,14 +13,11 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
+use forebay_format::{map::Item, settings::WriteMode};
 use parking_lot::Mutex;
 
 use super::Outcome;
-use crate::{
-    config::WriteMode,
-    mapping::Item,
-    store::table::{BatchKind, KeyWas},
-};
+use crate::store::table::{BatchKind, KeyWas};
 
 /// Chunks with fewer rows than this are sampled together.
 const OWN_SAMPLE_ROWS: usize = 8;
@@ -31,21 +28,21 @@ pub const BATCH_BYTES: usize = 256 * 1024;
 
 /// A row on its way to the table. It keeps its own outcome, which so outlives a dropped write.
 #[derive(Debug)]
-pub struct Row<'d> {
+pub struct PlannedRow<'d> {
     pub item: Item<'d>,
     request: usize,
-    part: usize,
+    chunk: usize,
     /// Its position among the rows that the writer was given.
     pub index: usize,
     outcome: Mutex<Outcome>,
 }
 
 /// Rows that are written by one rule.
-pub type Rows<'r> = Vec<&'r Row<'r>>;
+pub type PlannedRows<'r> = Vec<&'r PlannedRow<'r>>;
 
-impl<'d> Row<'d> {
-    pub fn new(item: Item<'d>, request: usize, part: usize, index: usize) -> Self {
-        Self { item, request, part, index, outcome: Mutex::default() }
+impl<'d> PlannedRow<'d> {
+    pub fn new(item: Item<'d>, request: usize, chunk: usize, index: usize) -> Self {
+        Self { item, request, chunk, index, outcome: Mutex::default() }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -60,18 +57,18 @@ impl<'d> Row<'d> {
 /// The order of writes. No two rows of one key are ever in flight together.
 pub struct Plan<'r> {
     /// One row of each key, in the order given. These go first.
-    pub first_rows: Rows<'r>,
+    pub first_rows: PlannedRows<'r>,
     /// For each key with several rows, all of them, starting with the one in `first_rows`:
     /// requests in order of arrival, and within a request the highest ranked first.
-    pub same_key_rows: Vec<Rows<'r>>,
+    pub same_key_rows: Vec<PlannedRows<'r>>,
 }
 
 impl<'r> Plan<'r> {
-    pub fn of(rows: impl IntoIterator<Item = &'r Row<'r>>) -> Self {
-        let mut sorted: Rows = rows.into_iter().collect();
+    pub fn of(rows: impl IntoIterator<Item = &'r PlannedRow<'r>>) -> Self {
+        let mut sorted: PlannedRows = rows.into_iter().collect();
         sorted.sort_by_key(|row| (row.item.identity(), row.request, Reverse(&row.item.tag)));
         let by_key = sorted.chunk_by(|a, b| a.item.identity() == b.item.identity());
-        let mut first_rows: Rows = by_key.clone().map(|rows| rows[0]).collect();
+        let mut first_rows: PlannedRows = by_key.clone().map(|rows| rows[0]).collect();
         first_rows.sort_unstable_by_key(|row| row.index);
         let repeated = by_key.filter(|rows| rows.len() > 1);
         Self { first_rows, same_key_rows: repeated.map(Vec::from).collect() }
@@ -80,9 +77,9 @@ impl<'r> Plan<'r> {
 
 /// Groups whose keys are likely to be all new or all present: each chunk's rows, with those of
 /// small chunks pooled in the last.
-pub fn sample_groups<'r>(rows: &[&'r Row<'r>]) -> Vec<Rows<'r>> {
+pub fn sample_groups<'r>(rows: &[&'r PlannedRow<'r>]) -> Vec<PlannedRows<'r>> {
     let (own, small): (Vec<_>, Vec<_>) =
-        rows.chunk_by(|a, b| a.part == b.part).partition(|rows| rows.len() >= OWN_SAMPLE_ROWS);
+        rows.chunk_by(|a, b| a.chunk == b.chunk).partition(|rows| rows.len() >= OWN_SAMPLE_ROWS);
     let groups = own.into_iter().map(Vec::from).chain([small.concat()]);
     groups.filter(|group| !group.is_empty()).collect()
 }
@@ -130,7 +127,7 @@ pub fn route(sampled: KeyWas, mode: WriteMode) -> Route {
 }
 
 /// How many of these rows the next batch takes. Nothing if a single write would do as well.
-pub fn batch_length(rows: &[&Row<'_>], max_rows: usize) -> Option<usize> {
+pub fn batch_length(rows: &[&PlannedRow<'_>], max_rows: usize) -> Option<usize> {
     let mut bytes = 0;
     let fitting = rows.iter().take(max_rows).take_while(|row| {
         bytes += row.item.stored_bytes;

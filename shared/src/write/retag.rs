@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{RowWriter, permit::Permit};
+use forebay_format::{
+    map::{Item, key_text, tag::Tag},
+    value::Value,
+};
+
+use super::{RowWriter, send_deadline::SendDeadline};
 use crate::{
-    mapping::{Item, key_text, tag::Tag},
-    run::{
+    runtime::{
         Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::{StoreError, batch_get::BATCH_KEYS, table::Condition},
-    value::Value,
+    store::{StoreError, batch_get::BATCH_KEYS, table::Write},
 };
 
 impl RowWriter<'_> {
@@ -18,9 +21,9 @@ impl RowWriter<'_> {
     /// tag by now is left as it is.
     pub async fn retag(&self, changes: Vec<(Vec<Value>, Tag, Tag)>) -> Result<Work, StoreError> {
         let writes = changes.into_iter().map(|(keys, stored, lower)| async move {
-            let (item, condition) =
-                (Item::removal(keys, lower), Condition::Retagging(stored.as_str()));
-            let (outcome, _) = self.singles.write(&Permit::default(), &item, condition).await?;
+            let item = Item::removal(keys, lower);
+            let write = Write::set_tag(&item, stored.as_str());
+            let (outcome, _) = self.executor.singles.write(&SendDeadline::default(), write).await?;
             Ok(Work::done_if(outcome.is_settled()))
         });
         any_order(STORE_CALLS, writes).await.into_iter().collect()
@@ -29,14 +32,16 @@ impl RowWriter<'_> {
     /// For replayed rows: lowers whatever each left itself at too high a version, be that its
     /// item's tag or a remembered delete.
     pub async fn correct_ranks(&self, items: &[Item<'_>]) -> Result<Work, StoreError> {
-        if let Some(deletes) = self.gate.as_ref().and_then(|gate| gate.deletes.as_ref()) {
-            deletes.correct(items).await?;
+        if let Some(tombstones) =
+            self.ordering.as_ref().and_then(|ordering| ordering.tombstones.as_ref())
+        {
+            tombstones.correct(items).await?;
         }
         let distinct =
             BTreeMap::from_iter(items.iter().map(|item| (key_text(&item.keys), item.keys.clone())));
         let mut stored = BTreeMap::new();
         for keys in Vec::from_iter(distinct.into_values()).chunks(BATCH_KEYS) {
-            stored.extend(self.table.tags(keys).await?);
+            stored.extend(self.task.table.tags(keys).await?);
         }
         let changes = items.iter().filter_map(|item| {
             let too_high =

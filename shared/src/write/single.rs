@@ -2,63 +2,60 @@
 
 use std::{sync::Arc, time::Duration};
 
+use forebay_format::map::{Action, tag::TagConflict};
 use tokio::time::{Instant, sleep};
 
 use super::{
     Outcome,
-    failure::Failures,
-    pacer::{Pacer, Tally},
-    permit::Permit,
+    failure::{Failures, QUICK_RETRY_TIME},
+    limiter::{CallResult, Limiter},
+    send_deadline::SendDeadline,
 };
-use crate::{
-    mapping::{Action, Item, tag::TagConflict},
-    store::{
-        Class, StoreError, backoff,
-        table::{Condition, DataTable, KeyWas, WriteReply},
-    },
+use crate::store::{
+    Class, StoreError, backoff,
+    table::{DataTable, KeyWas, Write, WriteReply},
 };
-
-/// Tries are not quick once they have taken this long.
-pub const PATIENCE: Duration = Duration::from_secs(4);
 
 const TOO_LATE: (Outcome, KeyWas) = (Outcome::Waiting, KeyWas::Unknown);
 
 pub struct SingleWriter<'a> {
     table: DataTable<'a>,
-    pacer: Arc<Pacer>,
+    limiter: Arc<Limiter>,
     failures: Failures<'a>,
 }
 
 impl<'a> SingleWriter<'a> {
-    pub fn new(table: DataTable<'a>, pacer: Arc<Pacer>) -> Self {
-        Self { table, failures: Failures::new(table, pacer.clone()), pacer }
+    pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
+        Self { table, failures: Failures::new(table, limiter.clone()), limiter }
     }
 
     /// The row's outcome, and what the reply showed of its key. An error is not the row's: it
     /// means that nothing can be written now.
     pub async fn write(
         &self,
-        permit: &Permit,
-        item: &Item<'_>,
-        condition: Condition<'_>,
+        send_deadline: &SendDeadline,
+        write: Write<'_>,
     ) -> Result<(Outcome, KeyWas), StoreError> {
+        let item = write.item;
         let (mut throttled, mut failed) = (backoff::throttled_write(), backoff::failed_write());
         let (mut was_throttled, mut time_failing) = (false, Duration::ZERO);
         let mut outdated_tag: Option<String> = None;
         let error = loop {
             // Before the pacer too, so that a write that cannot go takes none of its time.
-            if permit.has_lapsed() {
+            if send_deadline.has_expired() {
                 return Ok(TOO_LATE);
             }
-            let ticket = self.pacer.admit(permit, 1, item.write_units()).await?;
-            let Some(sent) = permit.send() else { return Ok(TOO_LATE) };
+            let slot = self.limiter.admit(send_deadline, 1, item.write_units()).await?;
+            let Some(sent) = send_deadline.send() else { return Ok(TOO_LATE) };
             let sent_at = Instant::now();
-            let condition = outdated_tag.as_deref().map_or(condition, Condition::Replacing);
-            let reply = self.table.write(item, condition).await;
+            let reply = match &outdated_tag {
+                Some(tag) => self.table.send(write.replacing_tag(tag)).await,
+                None => self.table.send(write).await,
+            };
             sent.answered(reply.error().into_iter());
-            let mut tally = Tally { is_repeat: was_throttled, ..Tally::default() };
-            tally.count_reply(item.write_units(), &reply);
-            ticket.finish(tally);
+            let mut result = CallResult { is_repeat: was_throttled, ..CallResult::default() };
+            result.count_reply(item.write_units(), &reply);
+            slot.finish(result);
 
             let error = match reply {
                 WriteReply::Stored { key, .. } if item.action == Action::Upsert => {
@@ -89,11 +86,11 @@ impl<'a> SingleWriter<'a> {
             let wait = match error.class {
                 Class::Throttled => {
                     was_throttled = true;
-                    throttled.next().filter(|_| !self.pacer.is_starved())
+                    throttled.next().filter(|_| !self.limiter.is_starved())
                 }
                 Class::Transient => {
                     time_failing += sent_at.elapsed();
-                    failed.next().filter(|_| time_failing < PATIENCE)
+                    failed.next().filter(|_| time_failing < QUICK_RETRY_TIME)
                 }
                 _ => None,
             };

@@ -19,11 +19,11 @@ mod workers;
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{DATASET, faults::Fault};
 
-fn within(seconds: u64) -> Run {
-    Run::within(Duration::from_secs(seconds))
+fn within(seconds: u64) -> RunOptions {
+    RunOptions::within(Duration::from_secs(seconds))
 }
 
 async fn wait(seconds: u64) {

@@ -25,11 +25,11 @@ fn statuses(app: &App, listener: &str) -> Vec<String> {
 }
 
 async fn receipt(app: &App, id: &str) -> Value {
-    json!(app.operator.find(id.parse().unwrap()).await.unwrap())
+    json!(app.operator.queries().find(id.parse().unwrap()).await.unwrap())
 }
 
 async fn undelivered(app: &App) -> Value {
-    json!(app.operator.undelivered(&Default::default()).await.unwrap())
+    json!(app.operator.queries().undelivered(&Default::default()).await.unwrap())
 }
 
 fn refuse(app: &App, path: &'static str, fault: Fault) {

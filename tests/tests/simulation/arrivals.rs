@@ -10,7 +10,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use forebay_core::{Clock, Run, Status};
+use forebay_core::{Clock, RunOptions, Status};
 use forebay_tests::{
     App, DATASET,
     faults::{Actor, Fault, Store},
@@ -99,7 +99,7 @@ impl World {
         // The last two come when early retries are due.
         for least in [0, 0, 0, 60, 60].into_iter().filter(|_| !self.is_calm) {
             sleep(Duration::from_secs(least) + self.some_time([500, 4000, 20_000])).await;
-            let run = Run::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
+            let run = RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
             Box::pin(self.app.killable(self.app.processor.process(&run))).await;
         }
     }

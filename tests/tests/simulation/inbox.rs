@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use forebay_core::{Clock, Run};
+use forebay_core::{Clock, RunOptions};
 use forebay_tests::{App, DATASET, faults::Fault, journal::Entry};
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -96,7 +96,7 @@ impl World {
             self.dawdle().await;
             let (app, run) = (
                 &self.apps[self.draw(2) as usize],
-                Run::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize])),
+                RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize])),
             );
             Box::pin(app.killable(app.processor.process(&run))).await;
         }

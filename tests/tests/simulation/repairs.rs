@@ -5,7 +5,7 @@
 use std::{cell::RefCell, time::Duration};
 
 use fastrand::Rng;
-use forebay_core::{Clock, Run, RunReport};
+use forebay_core::{Clock, RunOptions, RunReport};
 use forebay_tests::{App, mirror::*};
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -44,8 +44,8 @@ struct World {
     failed_steps: RefCell<u32>,
 }
 
-fn unhurried() -> Run {
-    Run::within(Duration::from_secs(900))
+fn unhurried() -> RunOptions {
+    RunOptions::within(Duration::from_secs(900))
 }
 
 fn is_done(report: &RunReport) -> bool {
@@ -163,7 +163,7 @@ impl World {
     async fn schedule(&self) {
         for _ in 0..5 {
             self.dawdle().await;
-            let run = Run::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
+            let run = RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
             match self.draw(4) {
                 0 => Box::pin(self.app.killable(self.app.retrier.retry(&run))).await,
                 _ => Box::pin(self.app.killable(self.app.processor.process(&run))).await,

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 
 use crate::{deployment::Instance, paths::Path, world::World};
 
 /// Time enough for a few requests, unless faults use it up.
-pub fn ample_run() -> Run {
-    Run::within(Duration::from_secs(20))
+pub fn ample_run() -> RunOptions {
+    RunOptions::within(Duration::from_secs(20))
 }
 
-pub fn run_for(request: &str) -> Run {
+pub fn run_for(request: &str) -> RunOptions {
     let mut run = ample_run();
     run.selection.request = Some(request.parse().unwrap());
     run
@@ -19,15 +19,17 @@ pub fn run_for(request: &str) -> Run {
 
 impl World {
     /// Sometimes too short to finish anything.
-    pub fn any_run(&self) -> Run {
-        Run::within(Duration::from_millis([150, 2000, 20_000, 60_000][self.draw(4) as usize]))
+    pub fn any_run(&self) -> RunOptions {
+        RunOptions::within(Duration::from_millis(
+            [150, 2000, 20_000, 60_000][self.draw(4) as usize],
+        ))
     }
 
-    pub async fn process(&self, run: Run) {
+    pub async fn process(&self, run: RunOptions) {
         self.process_on(self.instance(), run).await;
     }
 
-    pub async fn process_on(&self, Instance { app, .. }: &Instance, run: Run) {
+    pub async fn process_on(&self, Instance { app, .. }: &Instance, run: RunOptions) {
         let leader = async { app.killable(app.processor.process(&run)).await?.ok() };
         let (_, workers) = Box::pin(app.with_workers(self.obeying_pauses(leader))).await;
         if workers.iter().flatten().any(|report| report.rows().written > 0) {
@@ -35,23 +37,23 @@ impl World {
         }
     }
 
-    pub async fn retry(&self, run: Run) {
+    pub async fn retry(&self, run: RunOptions) {
         let app = &self.instance().app;
         let retry = async { app.killable(app.retrier.retry(&run)).await?.ok() };
         Box::pin(self.obeying_pauses(retry)).await;
     }
 
-    pub async fn redrive(&self, run: Run) {
+    pub async fn redrive(&self, run: RunOptions) {
         let app = &self.instance().app;
         Box::pin(self.obeying_pauses(app.killable(app.operator.redrive(&run)))).await;
     }
 
-    pub async fn replay(&self, run: Run) {
+    pub async fn replay(&self, run: RunOptions) {
         let app = &self.instance().app;
         Box::pin(app.killable(app.operator.replay(&run))).await;
     }
 
-    pub async fn discard_bad_rows(&self, run: Run) {
+    pub async fn discard_bad_rows(&self, run: RunOptions) {
         self.model.borrow_mut().bad_rows_may_be_discarded = true;
         self.discard(run, "wrong_type").await;
     }
@@ -62,7 +64,7 @@ impl World {
     }
 
     /// Always by a code, so that the model knows what may go.
-    async fn discard(&self, mut run: Run, code: &str) {
+    async fn discard(&self, mut run: RunOptions, code: &str) {
         let app = &self.instance().app;
         run.selection.code = Some(code.into());
         Box::pin(app.killable(app.operator.discard(&run))).await;

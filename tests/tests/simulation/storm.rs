@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use futures::{FutureExt, future::join_all};
 use tokio::time::sleep;
 
@@ -63,7 +63,8 @@ impl World {
 
     /// Schedules deliver at least once, so some ticks come twice at the same moment.
     async fn schedule(&self, ticks: usize, is_slow: bool) {
-        let run = || if is_slow { Run::within(Duration::from_secs(180)) } else { self.any_run() };
+        let run =
+            || if is_slow { RunOptions::within(Duration::from_secs(180)) } else { self.any_run() };
         for _ in 0..ticks {
             self.dawdle().await;
             join_all((0..=self.draw(2)).map(|_| self.process(run()))).await;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use forebay_core::{Clock, Run};
+use forebay_core::{Clock, RunOptions};
 use forebay_tests::App;
 use tokio::time::sleep;
 
@@ -161,7 +161,7 @@ impl World {
         after_a_lull().await.process().await;
         after_a_lull().await.process().await;
         after_a_lull().await.retry().await;
-        after_a_lull().await.operator.redrive(&Run::within(Duration::from_secs(900))).await;
+        after_a_lull().await.operator.redrive(&RunOptions::within(Duration::from_secs(900))).await;
         after_a_lull().await.process().await;
         after_a_lull().await.retry().await;
     }

@@ -69,7 +69,8 @@ async fn one_request_of_a_group_is_replayed_explained_and_cancelled_without_read
     assert_eq!(app.stores.items().await["x/1"]["n"], 5);
 
     let key = [("id", "x"), ("ts", "1")].map(|(name, value)| (name.into(), value.into()));
-    let explained = app.operator.explain(&"d".parse().unwrap(), &key, None).await.unwrap();
+    let explained =
+        app.operator.queries().explain(&"d".parse().unwrap(), &key, None).await.unwrap();
     assert_eq!(explained.written_by.unwrap().line, Some(2));
     few_reads();
 

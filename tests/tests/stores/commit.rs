@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{
     App, DATASET,
     faults::{Call, Fault, Store, THROTTLED},
@@ -20,8 +20,8 @@ fn merging() -> String {
     )
 }
 
-fn run() -> Run {
-    Run::within(Duration::from_secs(60))
+fn run() -> RunOptions {
+    RunOptions::within(Duration::from_secs(60))
 }
 
 /// Rows sent, which is what DynamoDB bills, and the calls that carried them.

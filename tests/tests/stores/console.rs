@@ -2,7 +2,7 @@
 
 use aws_sdk_dynamodb::types::{AttributeValue::S, PutRequest, WriteRequest};
 use forebay_console::{Console, Subject};
-use forebay_core::{Status, bounded::RequestFilter};
+use forebay_core::{CallBudget, RequestFilter, Status};
 use forebay_tests::{App, records, token_hash};
 use tower::ServiceExt;
 
@@ -188,11 +188,15 @@ async fn pages_of_requests_have_each_request_of_every_sender_once_and_in_order()
         let mut filter = RequestFilter { status, ..RequestFilter::default() };
         (filter.selection.sender, filter.selection.code) =
             (sender.map(|name| name.parse().unwrap()), code.map(Into::into));
-        let (all, mut paged) =
-            (app.operator.requests(&filter.selection, status, 1000).await.unwrap(), Vec::new());
+        let (all, mut paged) = (app.requests(&filter.selection, status, 1000).await, Vec::new());
         loop {
-            let page =
-                app.operator.bounded().requests(&"d".parse().unwrap(), &filter).await.unwrap();
+            let page = app
+                .operator
+                .queries()
+                .within(CallBudget::CONSOLE)
+                .requests(&filter, 50)
+                .await
+                .unwrap();
             paged.extend(page.receipts.iter().map(|receipt| receipt.request_id));
             filter.before = page.next;
             if page.next.is_none() {
@@ -215,7 +219,13 @@ async fn pages_of_items_have_each_of_the_datasets_own_once_in_a_table_that_it_sh
     app.ingest(records(0..120)).await;
     let (mut after, mut sizes, mut keys) = (None, Vec::new(), std::collections::BTreeSet::new());
     while after.is_some() || sizes.is_empty() {
-        let page = app.operator.bounded().items(&"d".parse().unwrap(), None, after).await.unwrap();
+        let page = app
+            .operator
+            .queries()
+            .within(CallBudget::CONSOLE)
+            .items(&"d".parse().unwrap(), None, after)
+            .await
+            .unwrap();
         sizes.push(page.items.len());
         keys.extend(page.items.into_iter().map(|(key, _)| key));
         after = page.next;

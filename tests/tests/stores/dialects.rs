@@ -84,7 +84,9 @@ async fn nan_rejects_its_row_until_null_values_lists_it() {
     let lenient = by_id("null_values = ['NaN']", "");
     assert_eq!(load(&lenient, &[], body).await.items, json!([a, {"id": "b"}, c]));
     app.change_settings(&lenient);
-    app.operator.redrive(&forebay_core::Run::within(std::time::Duration::from_secs(60))).await;
+    app.operator
+        .redrive(&forebay_core::RunOptions::within(std::time::Duration::from_secs(60)))
+        .await;
     assert_eq!(app.stores.items().await["b/ITEM"], json!({"pk": "b", "sk": "ITEM", "id": "b"}));
 }
 

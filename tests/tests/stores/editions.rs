@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::App;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ async fn positions(app: &App) -> Vec<(String, u32)> {
 }
 
 async fn replay(app: &App) {
-    let replayed = app.operator.replay(&Run::within(Duration::from_secs(60))).await;
+    let replayed = app.operator.replay(&RunOptions::within(Duration::from_secs(60))).await;
     assert_eq!(replayed.datasets["d"].requests, 1);
     assert_eq!(app.process().await.rows().superseded, 0);
 }
@@ -116,7 +116,7 @@ async fn a_redriven_upload_takes_the_settings_that_can_read_it() {
     app.process().await;
     assert_says(&app.receipt(&id).await["error"]["message"], &["line 2", "`csv.quote`"]);
     app.change_settings(&by_id("csv.quote = ''", ""));
-    app.operator.redrive(&Run::within(Duration::from_secs(60))).await;
+    app.operator.redrive(&RunOptions::within(Duration::from_secs(60))).await;
     app.process().await;
     assert_eq!(app.summary(&id).await, "completed: 2 written");
 }

@@ -6,7 +6,7 @@ use forebay_tests::{App, mirror::*};
 use crate::support::*;
 
 async fn explain(app: &App, fields: &[(String, String)]) -> Result<Explanation, KeyError> {
-    app.operator.explain(&"d".parse().unwrap(), fields, Some(&Selection::default())).await
+    app.operator.queries().explain(&"d".parse().unwrap(), fields, Some(&Selection::default())).await
 }
 
 #[tokio::test(start_paused = true)]

@@ -20,7 +20,14 @@ async fn each_file_becomes_one_request_in_the_format_that_its_name_says() {
         app.drop_file(&format!("d/acme/{name}"), body.clone()).await;
     }
     assert_eq!(
-        app.operator.inbox(&Selection::default()).await.unwrap().waiting.into_values().sum::<u64>(),
+        app.operator
+            .queries()
+            .inbox(&Selection::default())
+            .await
+            .unwrap()
+            .waiting
+            .into_values()
+            .sum::<u64>(),
         4
     );
     let mut dry_run = everything();
@@ -100,10 +107,9 @@ async fn files_that_nothing_will_take_stay_and_are_shown_with_the_reason() {
     );
     assert_eq!(app.stores.keys("").await, before);
 
-    let inbox = app.operator.inbox(&Selection::default()).await.unwrap();
-    let shown = Vec::from_iter(
-        inbox.strays.iter().map(|strays| format!("{} {}", strays.count, strays.code)),
-    );
+    let inbox = app.operator.queries().inbox(&Selection::default()).await.unwrap();
+    let shown =
+        Vec::from_iter(inbox.ignored.iter().map(|files| format!("{} {}", files.count, files.code)));
     let expected = [
         "2 no_sender_folder",
         "1 unknown_dataset",
@@ -113,7 +119,7 @@ async fn files_that_nothing_will_take_stay_and_are_shown_with_the_reason() {
         "7 temporary_name",
     ];
     assert_eq!((shown, inbox.waiting.len()), (expected.map(String::from).into(), 0));
-    assert_eq!(inbox.strays[3].keys, ["inbox/d/nobody/a.csv"]);
+    assert_eq!(inbox.ignored[3].keys, ["inbox/d/nobody/a.csv"]);
 }
 
 #[tokio::test(start_paused = true)]

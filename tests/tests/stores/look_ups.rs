@@ -26,12 +26,12 @@ async fn post_as(app: &App, sender: &str, dataset: &str) -> String {
 }
 
 async fn listed(app: &App, status: Option<Status>, limit: usize) -> Vec<String> {
-    let receipts = app.operator.requests(&Selection::default(), status, limit).await.unwrap();
+    let receipts = app.requests(&Selection::default(), status, limit).await;
     receipts.iter().map(|receipt| receipt.request_id.to_string()).collect()
 }
 
 async fn is_found(app: &App, id: &str) -> bool {
-    app.operator.find(id.parse().unwrap()).await.unwrap().is_some()
+    app.operator.queries().find(id.parse().unwrap()).await.unwrap().is_some()
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,7 +103,8 @@ async fn a_state_item_that_cannot_be_read_spoils_no_overview_and_no_list() {
         .expression_attribute_names("#chunk", "chunk");
     update.expression_attribute_values(":later", S(r#"{"v":9}"#.into())).send().await.unwrap();
 
-    let overview = serde_json::json!(app.operator.overview(&Selection::default()).await.unwrap());
+    let overview =
+        serde_json::json!(app.operator.queries().overview(&Selection::default()).await.unwrap());
     assert_eq!([&overview[0]["rejected"], &overview[0]["uncountedObjects"]], [1, 1]);
     assert_eq!(app.get("d/requests").await.json["requests"][0]["requestId"], sound);
     assert_eq!(listed(&app, None, 10).await, [sound]);

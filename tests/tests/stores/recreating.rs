@@ -1,13 +1,13 @@
 //! A replay does not undo what the table's owner has done, unless it is told to.
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
-use forebay_core::{DatasetReport, Run};
+use forebay_core::{DatasetReport, RunOptions};
 use forebay_tests::{App, mirror::*};
 
 use crate::support::*;
 
 /// Gives the command's report, and the outcome of the last replay.
-async fn replay(app: &App, run: &Run) -> (DatasetReport, String) {
+async fn replay(app: &App, run: &RunOptions) -> (DatasetReport, String) {
     let report = app.operator.replay(run).await.datasets.remove("d").unwrap();
     app.process().await;
     let last = app.receipts().await.pop().unwrap().request_id.to_string();

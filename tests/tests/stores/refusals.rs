@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// Each as `dataset sender code count`.
 async fn noted(app: &App) -> Vec<String> {
-    let all = app.operator.refusals(&Selection::default()).await.unwrap();
+    let all = app.operator.queries().refusals(&Selection::default()).await.unwrap();
     let line = |it| {
         let json = serde_json::to_value(it).unwrap();
         format!("{} {} {} {}", json["dataset"], json["sender"], json["code"], json["count"])
@@ -77,7 +77,10 @@ async fn silence_counts_from_the_last_arrival_which_a_pause_does_not_hide_nor_a_
     let is_silent = async |after_minutes: u64| {
         wait(after_minutes * 60).await;
         let by_run = app.process().await.datasets.get("d").is_some_and(|report| report.silent);
-        assert_eq!(app.operator.overview(&Selection::default()).await.unwrap()[0].silent, by_run);
+        assert_eq!(
+            app.operator.queries().overview(&Selection::default()).await.unwrap()[0].silent,
+            by_run
+        );
         by_run
     };
     assert_eq!([is_silent(0).await, is_silent(59).await, is_silent(2).await], [false, false, true]);

@@ -10,7 +10,7 @@ async fn replay(app: &App) {
 }
 
 async fn rejected_rows(app: &App) -> u64 {
-    app.operator.overview(&Default::default()).await.unwrap()[0].rejected
+    app.operator.queries().overview(&Default::default()).await.unwrap()[0].rejected
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,7 +91,7 @@ async fn a_sender_and_an_end_narrow_a_replay_and_a_list() {
     wait(1).await;
     app.ingest(ONE).await;
 
-    let listed = app.operator.requests(&run.selection, None, 10).await.unwrap();
+    let listed = app.requests(&run.selection, None, 10).await;
     let replayed = app.operator.replay(&run).await.datasets.remove("d").unwrap().replays;
 
     assert_eq!(Vec::from_iter(listed.iter().map(|it| it.request_id.to_string())), [first.as_str()]);

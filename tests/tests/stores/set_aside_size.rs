@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{App, enveloped, records};
 use serde_json::json;
 
@@ -16,8 +16,8 @@ async fn stored_bytes(app: &App) -> usize {
     bytes
 }
 
-fn a_minute() -> Run {
-    Run::within(Duration::from_secs(60))
+fn a_minute() -> RunOptions {
+    RunOptions::within(Duration::from_secs(60))
 }
 
 #[tokio::test(start_paused = true)]

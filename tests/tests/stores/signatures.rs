@@ -57,7 +57,7 @@ async fn a_signature_covers_the_exact_bytes_and_its_id_is_the_idempotency_key() 
     assert_ne!(send(&app, OLD, "msg_2").await.accepted(), id);
     app.process().await;
     assert_eq!(item_keys(&app).await, ["café/1"]);
-    let receipt = app.operator.find(id.parse().unwrap()).await.unwrap().unwrap();
+    let receipt = app.operator.queries().find(id.parse().unwrap()).await.unwrap().unwrap();
     assert_eq!(receipt.sender.as_str(), "shop");
 }
 

@@ -211,7 +211,7 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
     draft.params.insert("rev".into(), "2".into());
     let before = app.stores.scan("forebay-state").await;
 
-    let diff = app.operator.diff(draft.clone(), 1).await.unwrap();
+    let diff = app.operator.queries().diff(draft.clone(), 1).await.unwrap();
     let keys = |count, sku| json!({"count": count, "keys": [["north", sku]]});
     let expected = json!({"added": keys(2, "added"), "changed": keys(1, "changed"), "removed": keys(1, "gone"),
         "unchanged": 1, "kept": 2, "rejected": 1, "held": null});
@@ -221,9 +221,24 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
     assert_eq!(applied, "completed_with_errors: 3 written, 1 unchanged, 1 rejected; 1 removed");
 
     draft.body = "[]".into();
-    assert!(app.operator.diff(draft.clone(), 1).await.unwrap().held.unwrap().contains("no rows"));
+    assert!(
+        app.operator
+            .queries()
+            .diff(draft.clone(), 1)
+            .await
+            .unwrap()
+            .held
+            .unwrap()
+            .contains("no rows")
+    );
     draft.params.insert("rev".into(), "1".into());
     assert!(
-        app.operator.diff(draft, 1).await.unwrap_err().to_string().contains("would change nothing")
+        app.operator
+            .queries()
+            .diff(draft, 1)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("would change nothing")
     );
 }

@@ -1,12 +1,12 @@
 //! Settings that are fitted to a sample, and then have to load it.
 
-use forebay_core::{Answers, Settings, Starter};
+use forebay_core::{Answers, Inference, Settings};
 use forebay_tests::{App, gzip, repository, workbooks::*};
 use serde_json::json;
 
 use crate::support::*;
 
-fn fit(content_type: &str, body: impl Into<bytes::Bytes>) -> Starter {
+fn fit(content_type: &str, body: impl Into<bytes::Bytes>) -> Inference {
     answering(&[], content_type, body)
 }
 
@@ -15,22 +15,22 @@ fn answering(
     answers: &[(&str, &str)],
     content_type: &str,
     body: impl Into<bytes::Bytes>,
-) -> Starter {
+) -> Inference {
     let mut given = Answers::default();
     given.by_topic.extend(answers.iter().map(|&(topic, answer)| (topic.into(), answer.into())));
-    Starter::fitted_to(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
+    Inference::fitted_to(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
 }
 
-fn topics(starter: &Starter) -> Vec<&str> {
+fn topics(starter: &Inference) -> Vec<&str> {
     starter.questions.iter().map(|question| question.topic.as_str()).collect()
 }
 
-fn asked(starter: &Starter) -> String {
+fn asked(starter: &Inference) -> String {
     starter.questions.iter().map(|question| question.text.as_str()).collect()
 }
 
 /// Answers in the file: deletes the questions, and uncomments each line that has one of these texts.
-fn answered(starter: &Starter, answers: &[&str]) -> String {
+fn answered(starter: &Inference, answers: &[&str]) -> String {
     let answer = |line: &str| match answers.iter().any(|answer| line.ends_with(answer)) {
         true => format!("{}\n", line.trim_start_matches("# ")),
         false => format!("{line}\n"),
@@ -138,7 +138,7 @@ fn a_doubtful_key_or_table_is_asked_about_and_a_sample_without_rows_refused() {
     assert!(asked("id;n\na;1.200\nb;30\n").contains("decimal point"));
     assert_eq!(asked("id,ip,n\na,192.168.100.200,1.5\nb,10.100.100.101,1.200\n"), "");
     assert!(fit("text/csv", "Order No.,Customer\n1,a\n2,b\n").settings.contains("D#{Order No.}"));
-    let error = Starter::fitted_to(
+    let error = Inference::fitted_to(
         &"d".parse().unwrap(),
         "application/json",
         &Answers::default(),
@@ -155,14 +155,14 @@ async fn a_table_that_may_be_elsewhere_is_asked_about_and_can_be_pointed_to() {
     let mut place = Answers::default();
     place.header_line = 3.try_into().ok();
     let starter =
-        Starter::fitted_to(&"d".parse().unwrap(), "text/csv", &place, &titled.into()).unwrap();
+        Inference::fitted_to(&"d".parse().unwrap(), "text/csv", &place, &titled.into()).unwrap();
     assert_eq!(load(&starter.settings, "text/csv", titled).await.1, "completed: 2 written");
 
     let mut book = rust_xlsxwriter::Workbook::new();
     let broken = rust_xlsxwriter::Formula::new("=1/0").set_result("#DIV/0!");
     fill(book.add_worksheet(), "sku,qty\na,1\nb").unwrap().write(2, 1, broken).unwrap();
     fill(book.add_worksheet().set_name("Products").unwrap(), "sku,name\nc,bolt").unwrap();
-    let Starter { settings, questions, .. } = fit(XLSX, book.save_to_buffer().unwrap());
+    let Inference { settings, questions, .. } = fit(XLSX, book.save_to_buffer().unwrap());
     assert!(
         questions[0].text.contains("\"Products\"")
             && questions[1].text.contains("1 cells with an error")

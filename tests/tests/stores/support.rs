@@ -32,18 +32,18 @@ pub async fn rejections(app: &App, id: &str) -> Vec<String> {
     app.rows(id, "rejected").await.iter().map(describe).collect()
 }
 
-pub fn everything() -> forebay_core::Run {
-    forebay_core::Run::within(std::time::Duration::from_secs(180))
+pub fn everything() -> forebay_core::RunOptions {
+    forebay_core::RunOptions::within(std::time::Duration::from_secs(180))
 }
 
 /// For a replay that may bring back items.
-pub fn recreating() -> forebay_core::Run {
+pub fn recreating() -> forebay_core::RunOptions {
     let mut run = everything();
     run.recreate = true;
     run
 }
 
-pub fn only(request: &str) -> forebay_core::Run {
+pub fn only(request: &str) -> forebay_core::RunOptions {
     let mut run = everything();
     run.selection.request = Some(request.parse().unwrap());
     run

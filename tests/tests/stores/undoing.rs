@@ -77,7 +77,7 @@ async fn a_reset_lets_any_row_win_but_for_a_floor_and_keeps_the_values() {
         app.apply_rows(9000, "a=9 -b c=9").await;
         for key in ["a", "b"] {
             assert!(
-                app.operator.reset(&d(), &sku(key), &everything()).await.unwrap().floor_remains
+                app.operator.reset(&d(), &sku(key), &everything()).await.unwrap().watermark_remains
             );
         }
         assert_eq!(app.prices().await, "a=9 c=9");
@@ -90,7 +90,7 @@ async fn a_reset_lets_any_row_win_but_for_a_floor_and_keeps_the_values() {
             .accepted();
         app.process().await;
         let reset = app.operator.reset_scope(&d(), &[], &everything()).await.unwrap();
-        assert_eq!((reset.items, reset.deletes, reset.floor), (3, 0, true));
+        assert_eq!((reset.items, reset.deletes, reset.watermark), (3, 0, true));
         app.post("d/requests?param.rev=1&param.shop=south", &[], products("a=1 b=1"))
             .await
             .accepted();

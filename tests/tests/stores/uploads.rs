@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{App, DATASET, Reply, gzip};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -72,7 +72,7 @@ async fn a_large_upload_resumes_over_short_runs_with_its_late_envelope() {
 
     let mut written = vec![0];
     while app.receipt(&id).await["status"] != "completed" {
-        app.processor.process(&Run::within(Duration::from_secs(20))).await.unwrap();
+        app.processor.process(&RunOptions::within(Duration::from_secs(20))).await.unwrap();
         let now = app.receipt(&id).await["rows"]["written"].as_u64().unwrap();
         assert!(Some(&now) > written.last(), "a run made no progress after {written:?}");
         written.push(now);

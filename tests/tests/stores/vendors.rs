@@ -54,7 +54,7 @@ async fn send(app: &App, vendor: Vendor, id: &str, time: Timestamp, tries_left: 
 
 async fn sender_of(app: &App, reply: &Reply) -> String {
     let id = reply.json["requestId"].as_str().expect(&reply.text).parse().unwrap();
-    app.operator.find(id).await.unwrap().unwrap().sender.to_string()
+    app.operator.queries().find(id).await.unwrap().unwrap().sender.to_string()
 }
 
 #[tokio::test(start_paused = true)]

@@ -64,7 +64,7 @@ impl Example {
             }
             app.process().await;
             assert_eq!(app.stores.items().await, table, "seed {seed}");
-            let receipts = app.operator.requests(&everything().selection, None, 100).await.unwrap();
+            let receipts = app.requests(&everything().selection, None, 100).await;
             assert_eq!(receipts.len(), events.len());
             let is_clean = |it: &forebay_core::Receipt| {
                 it.status == forebay_core::Status::Completed && it.warnings.is_empty()

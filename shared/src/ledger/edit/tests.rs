@@ -1,8 +1,12 @@
-use super::*;
+use forebay_format::model::{ids::CopyId, warnings::WarningCode};
+
+use super::{Change, Edit, NewObjects, Reading};
 use crate::{
-    ledger::examples::*,
-    model::warnings::WarningCode,
-    store::{bucket::keys::Content, state::chunk::Pointer},
+    ledger::{examples::*, payload_role::PayloadRole},
+    store::{
+        bucket::keys::{SetAside, SetAsideContent, SetAsideKey},
+        state::chunk::{Chunk, Pointer},
+    },
 };
 
 /// A chunk at revision 1 of a request that was read from copy 0.
@@ -24,7 +28,14 @@ fn unreadable() -> Chunk {
 }
 
 fn object(kind: SetAside, revision: u64) -> SetAsideKey {
-    SetAsideKey { kind, chunk: key(0), revision, tried: 0, random: 0, content: Content::Rows }
+    SetAsideKey {
+        kind,
+        chunk: key(0),
+        revision,
+        tried: 0,
+        random: 0,
+        content: SetAsideContent::Rows,
+    }
 }
 
 fn letters(change: &Change<'_>) -> String {

@@ -1,4 +1,12 @@
-use super::*;
+use std::sync::Arc;
+
+use forebay_format::{
+    map::RequestContext,
+    read::{Cells, Content, Record},
+    value::json::to_json,
+};
+
+use super::{EnvelopeIn, SetAsideRow, read, write};
 use crate::ledger::examples::*;
 
 fn rows(letters: &str) -> Vec<SetAsideRow> {
@@ -34,7 +42,7 @@ fn what_the_request_shares_is_on_the_first_line_only() {
     let text = round_trip(&context, EnvelopeIn::FirstLine, &rows);
     assert_eq!(Vec::from_iter(text.lines().map(|line| line.matches("shared").count())), [2, 0, 0]);
     assert_eq!(
-        [r#""v":1"#, "requestId", "rejected"].map(|part| text.matches(part).count()),
+        [r#""v":3"#, "requestId", "rejected"].map(|part| text.matches(part).count()),
         [3; 3]
     );
     assert!(!round_trip(&context, EnvelopeIn::OwnObject, &rows).contains(r#""a""#));
@@ -47,7 +55,7 @@ fn rows_that_what_they_repeat_would_dwarf_say_each_thing_once() {
         .for_each(|row| (row.tried, row.attempts) = (i64::from(row.row / 250), row.row / 100));
     rows.iter_mut().for_each(|row| row.record.line = Some(1 + row.row / 50));
     let text = round_trip(&context(), EnvelopeIn::FirstLine, &rows);
-    let parts = [r#""v":2"#, "requestId", "error", "attempts", "lastTriedAt", "line"];
+    let parts = [r#""v":3"#, "requestId", "error", "attempts", "lastTriedAt", "line"];
     assert_eq!(parts.map(|part| text.matches(part).count()), [500, 1, 2, 5, 2, 10]);
 }
 
@@ -72,7 +80,7 @@ fn an_object_that_lacks_a_part_is_unreadable() {
     let whole = write(&context(), EnvelopeIn::OwnObject, &Vec::from_iter(&rows("rr")));
     let cells = whole.replace(r#""record":0"#, r#""cells":["a"],"columns":[]"#);
     for text in
-        ["", whole.split_once('\n').unwrap().1, &cells, &whole.replace(r#""v":2"#, r#""v":4"#)]
+        ["", whole.split_once('\n').unwrap().1, &cells, &whole.replace(r#""v":3"#, r#""v":4"#)]
     {
         assert!(read(&request(), text.as_bytes()).is_err(), "{text}");
     }

@@ -1,6 +1,6 @@
 //! Which text a spreadsheet would run or change when it opens CSV, and so needs an apostrophe.
 
-use crate::payload::correction::{GUARD, is_error_word};
+use forebay_format::read::correction::{GUARD, is_error_word};
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];

@@ -7,23 +7,29 @@ mod write;
 
 use std::collections::HashMap;
 
-use serde_json::value::RawValue;
-
-use super::rows::{self, Next, RowView, Sink};
-use crate::{
-    deployment::Deployment,
-    mapping::schema::{Kind, Schema},
-    model::{ids::RequestRef, receipt::RowState},
-    payload::{
+use forebay_format::{
+    model::{
+        ids::{RequestId, RequestRef},
+        receipt::RowState,
+    },
+    read::{
         CellKind, Content, RecordStyle, XLSX_TYPE,
         correction::{self, JSON_COLUMN, Original, is_error_word},
     },
-    store::StoreError,
+    schema::{Kind, Schema},
     value::{
         json::{Node, members_in_order},
         number::DecimalSeparator,
     },
 };
+use futures::FutureExt;
+use serde_json::value::RawValue;
+
+use super::{
+    budget::{Answer, Queries},
+    rows::{self, NextRow, RowView, Sink},
+};
+use crate::{deployment::Deployment, store::StoreError};
 use guard::guarded;
 
 /// A JSON record with more members goes whole into one column.
@@ -35,7 +41,6 @@ const WAS_SHORT: &str = "Empty this cell once the others are under the right nam
 
 /// The two forms of an error file.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
 pub enum FileKind {
     Csv,
     Xlsx,
@@ -62,33 +67,33 @@ impl FileKind {
 /// All text in it is guarded, as CSV needs it.
 #[derive(Default)]
 pub struct ErrorFile {
-    columns: Vec<Column>,
+    columns: Vec<ErrorColumn>,
     positions: HashMap<String, usize>,
-    lines: Vec<Line>,
+    lines: Vec<ErrorLine>,
     has_decimal_comma: bool,
     /// This is the name of the last added column, which says what the file corrects.
     row_column: String,
 }
 
-struct Column {
+struct ErrorColumn {
     name: String,
     /// A field reads it as a number or a time, so a spreadsheet should do that with what is typed.
     is_typed: bool,
 }
 
 #[derive(Default)]
-struct Line {
-    cells: Vec<Cell>,
+struct ErrorLine {
+    cells: Vec<ErrorCell>,
     /// In the sender's file.
     line: Option<u32>,
     error: String,
     /// This is its position in the request that the file corrects.
     original_row: Option<u32>,
     /// Cells under no column's name. They follow the added columns, and so stay an error.
-    strays: Vec<String>,
+    extra_cells: Vec<String>,
 }
 
-struct Cell {
+struct ErrorCell {
     column: usize,
     text: String,
     is_wrong: bool,
@@ -107,7 +112,7 @@ impl ErrorFile {
 
     fn position_of(&mut self, name: String, is_typed: bool) -> usize {
         *self.positions.entry(name).or_insert_with_key(|name| {
-            self.columns.push(Column { name: name.clone(), is_typed });
+            self.columns.push(ErrorColumn { name: name.clone(), is_typed });
             self.columns.len() - 1
         })
     }
@@ -133,9 +138,26 @@ pub async fn error_file(
     loop {
         match rows::read(deployment, request, states, from, 20_000, &mut filling).await? {
             None => return Ok(None),
-            Some(Next(Some(next))) if !filling.is_full => from = next,
-            Some(Next(next)) => return Ok(Some((filling.file, next))),
+            Some(NextRow(Some(next))) if !filling.is_full => from = next,
+            Some(NextRow(next)) => return Ok(Some((filling.file, next))),
         }
+    }
+}
+
+impl<'a> Queries<'a> {
+    /// Returns all of a request's set-aside rows that are in one of `states`, or `None` if there is no
+    /// such request.
+    pub fn error_file(
+        self,
+        id: RequestId,
+        states: &'a [RowState],
+    ) -> Answer<'a, Option<ErrorFile>> {
+        let reading = async move {
+            let Some(request) = self.locate_receipt(None, id).await? else { return Ok(None) };
+            let whole = error_file(self.deployment, &request, states, 0, usize::MAX).await?;
+            Ok(whole.map(|(file, _)| file))
+        };
+        reading.boxed()
     }
 }
 
@@ -167,7 +189,7 @@ impl Sink for Filling<'_> {
             None => error.message.clone(),
         });
         let error = guarded(&Vec::from_iter(errors).join(" | "));
-        let mut line = Line { line: row.line, error, original_row, ..Line::default() };
+        let mut line = ErrorLine { line: row.line, error, original_row, ..ErrorLine::default() };
         let known_columns = self.file.columns.len();
         match &record.content {
             Content::Cells(cells) => {
@@ -175,7 +197,7 @@ impl Sink for Filling<'_> {
                     line.cells.push(self.cell(&row, name, text, cells.kind(at)));
                 }
             }
-            Content::Misfit(cells) => {
+            Content::Ragged(cells) => {
                 let (mut texts, index) = (
                     cells.texts().enumerate(),
                     cells.names.iter().take_while(|name| name.is_empty()).count(),
@@ -185,21 +207,22 @@ impl Sink for Filling<'_> {
                     match name.is_empty() {
                         false => line.cells.push(self.cell(&row, name, text, cells.kind(at))),
                         true => line
-                            .strays
+                            .extra_cells
                             .extend((at >= index && !text.is_empty()).then(|| guarded(text))),
                     }
                 }
-                line.strays.extend(
+                line.extra_cells.extend(
                     texts.filter(|(_, text)| !text.is_empty()).map(|(_, text)| guarded(text)),
                 );
-                if line.strays.is_empty() {
-                    line.strays.push(WAS_SHORT.into());
+                if line.extra_cells.is_empty() {
+                    line.extra_cells.push(WAS_SHORT.into());
                 }
             }
             Content::Json(json) => self.add_json(&row, json, &mut line),
         }
         let new_names = self.file.columns[known_columns..].iter().map(|column| &column.name);
-        let texts = line.cells.iter().map(|cell| &cell.text).chain(&line.strays).chain(new_names);
+        let texts =
+            line.cells.iter().map(|cell| &cell.text).chain(&line.extra_cells).chain(new_names);
         self.bytes +=
             texts.chain([&line.error]).map(|text| write::csv_bytes(text)).sum::<usize>() + 28;
         let delimiters = (self.file.len() + 2) * self.file.columns.len();
@@ -216,7 +239,7 @@ impl Sink for Filling<'_> {
 
 impl Filling<'_> {
     /// Rows of a table are JSON too, if they were set aside at the format's first version.
-    fn add_json(&mut self, row: &RowView, json: &RawValue, line: &mut Line) {
+    fn add_json(&mut self, row: &RowView, json: &RawValue, line: &mut ErrorLine) {
         let is_table = row.format.is_some_and(|format| format.record_style() == RecordStyle::Cells);
         let spelled = |json: &RawValue| match Node::of(json) {
             Ok(Node::String(text)) => (text.into_owned(), CellKind::Text),
@@ -232,21 +255,19 @@ impl Filling<'_> {
                 }
             }
             (_, Ok(Node::List(cells))) if is_table => {
-                line.strays.extend(cells.into_iter().map(|cell| guarded(&spelled(cell).0)));
+                line.extra_cells.extend(cells.into_iter().map(|cell| guarded(&spelled(cell).0)));
             }
             _ => line.cells.push(self.cell(row, "record", &spelled(json).0, CellKind::Text)),
         }
     }
 
-    fn cell(&mut self, row: &RowView, name: &str, text: &str, kind: CellKind) -> Cell {
+    fn cell(&mut self, row: &RowView, name: &str, text: &str, kind: CellKind) -> ErrorCell {
         let fields = || self.schema.iter().flat_map(|schema| schema.fields_of_column(name));
         let is_number = fields().any(|field| matches!(field.kind, Kind::Number | Kind::Integer));
         let is_time =
             fields().any(|field| matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_)));
         let has_pattern = fields().any(|field| matches!(&field.kind, Kind::Timestamp(rules) | Kind::Date(rules) if !rules.parse.is_empty()));
-        let mut wrong = row.errors.iter().filter_map(|error| error.field.as_deref());
-        let is_wrong =
-            wrong.any(|wrong| wrong == name || fields().any(|field| field.name == wrong));
+        let is_wrong = row.has_error_in(name, self.schema);
         let text = match kind {
             CellKind::Error if is_error_word(text) => text.into(),
             // It comes back as text, which is read by the sender's habit.
@@ -259,6 +280,10 @@ impl Filling<'_> {
             }
             _ => guarded(text),
         };
-        Cell { column: self.file.position_of(guarded(name), is_number || is_time), text, is_wrong }
+        ErrorCell {
+            column: self.file.position_of(guarded(name), is_number || is_time),
+            text,
+            is_wrong,
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! An error file as bytes, and a part of one back from them.
 
+use forebay_format::read::correction::{ERROR_COLUMN, LINE_COLUMN};
 use rust_xlsxwriter::{Color, Format, Workbook, XlsxError};
 
 use super::{
-    Cell, ErrorFile, FileKind, Line,
+    ErrorCell, ErrorFile, ErrorLine, FileKind,
     guard::{as_in_a_workbook, is_plain_number},
 };
-use crate::payload::correction::{ERROR_COLUMN, LINE_COLUMN};
 
 /// What a workbook's cell holds, in UTF-16.
 const CELL_LETTERS: usize = 32_767;
@@ -46,7 +46,7 @@ impl ErrorFile {
         self.row_column.clone_from(header.last()?);
         for row in rows {
             let mut texts = row.ok()?.into_iter();
-            let cells = columns.iter().zip(texts.by_ref()).map(|(&column, text)| Cell {
+            let cells = columns.iter().zip(texts.by_ref()).map(|(&column, text)| ErrorCell {
                 column,
                 text,
                 is_wrong: false,
@@ -54,7 +54,13 @@ impl ErrorFile {
             let cells = cells.collect();
             let (line, error) = (texts.next()?.parse().ok(), texts.next()?);
             let original_row = texts.next()?.parse().ok();
-            self.lines.push(Line { cells, line, error, original_row, strays: texts.collect() });
+            self.lines.push(ErrorLine {
+                cells,
+                line,
+                error,
+                original_row,
+                extra_cells: texts.collect(),
+            });
         }
         Some(())
     }
@@ -85,9 +91,12 @@ impl ErrorFile {
             line.cells.iter().for_each(|cell| cells[cell.column] = &cell.text);
             let [number, row] = [line.line, line.original_row]
                 .map(|number| number.map(|number| number.to_string()).unwrap_or_default());
-            let strays = line.strays.iter().map(String::as_str);
+            let extra_cells = line.extra_cells.iter().map(String::as_str);
             add_row(
-                &mut cells.into_iter().chain([number.as_str(), &line.error, &row]).chain(strays),
+                &mut cells
+                    .into_iter()
+                    .chain([number.as_str(), &line.error, &row])
+                    .chain(extra_cells),
             );
         }
         text
@@ -110,11 +119,11 @@ impl ErrorFile {
         }
         let own = self.columns.len();
         for (row, line) in (1..).zip(&self.lines) {
-            let strays =
-                line.strays.iter().enumerate().map(|(at, text)| (own + 3 + at, text, true));
+            let extra_cells =
+                line.extra_cells.iter().enumerate().map(|(at, text)| (own + 3 + at, text, true));
             let cells = line.cells.iter().map(|cell| (cell.column, &cell.text, cell.is_wrong));
             let mut note = "";
-            for (column, text, is_wrong) in cells.chain(strays) {
+            for (column, text, is_wrong) in cells.chain(extra_cells) {
                 let is_typed = self.columns.get(column).is_some_and(|column| column.is_typed);
                 let format = &formats[usize::from(is_typed)][usize::from(!is_wrong)];
                 let (column, text) = (column_at(column), as_in_a_workbook(text));

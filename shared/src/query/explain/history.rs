@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use forebay_format::{
+    map::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
+    model::{
+        ids::{RequestId, RequestRef},
+        receipt::RowState,
+    },
+    read::Record,
+    value::json::to_raw_json,
+};
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{Inquiry, Provenance};
 use crate::{
-    archive,
-    mapping::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
-    model::{
-        ids::{RequestId, RequestRef},
-        receipt::RowState,
-    },
-    payload::Record,
-    run::{
+    payloads::{StoredBody, archive},
+    runtime::{
         Selection,
         concurrently::{STORE_CALLS, in_order},
     },
@@ -23,20 +26,18 @@ use crate::{
         Class, StoreError,
         bucket::{
             keys::{
-                ChunkKey, Content, GroupKey, PayloadKey, SetAside, SetAsideKey, pending_prefix,
+                ChunkKey, GroupKey, PayloadKey, SetAside, SetAsideContent, SetAsideKey,
+                pending_prefix,
             },
             listing::Listed,
         },
         state::chunk::CHUNK_ROWS,
     },
-    stored_body::StoredBody,
-    value::json::to_raw_json,
 };
 
 /// One stored row of a key, as today's settings rank it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Candidate {
     #[serde(flatten)]
     pub from: Provenance,
@@ -103,7 +104,7 @@ impl Inquiry<'_> {
             Some(key) => object.key.ends_with(".payload").then(|| key.chunk.request.clone()),
             None => PayloadKey::parse(&object.key).map(|key| key.request),
         };
-        if let Some(key) = kept.filter(|key| key.content == Content::Rows) {
+        if let Some(key) = kept.filter(|key| key.content == SetAsideContent::Rows) {
             if selection.has(&key.chunk.request)
                 && let Some((context, rows)) = self.deployment.ledger().rows_to_map(&key).await?
             {
@@ -196,7 +197,7 @@ impl Inquiry<'_> {
         let holders = [
             ("the item's row", &standing.item),
             ("a delete", &standing.delete),
-            ("a snapshot", &standing.floor),
+            ("a snapshot", &standing.watermark),
         ];
         let holders = holders.into_iter().filter_map(|(name, tag)| Some((name, tag.as_ref()?)));
         let Some((holder, highest, theirs)) = holders

@@ -2,36 +2,36 @@
 
 mod history;
 
+use forebay_format::{
+    map::{KeyHash, RequestContext, tag::Tag, version_as_text},
+    model::ids::{DatasetName, RequestId, SenderName},
+    settings::Dataset,
+    value::{Value, time::fixed_width},
+};
+use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub use history::Candidate;
-
 use super::{
-    problems::{Key, key_json},
-    search::with_receipt,
+    budget::{CallBudget, KeyError, Queries},
+    keys::{KeyJson, key_json},
 };
 use crate::{
-    archive,
-    config::Dataset,
     deployment::Deployment,
-    mapping::{KeyHash, RequestContext, spelled_version, tag::Tag},
-    model::ids::{RequestId, SenderName},
-    run::Selection,
+    payloads::{StoredBody, archive},
+    runtime::Selection,
     store::{
         StoreError,
-        state::{scopes::ScopeId, switches::Switches},
+        state::{control_flags::ControlFlags, scopes::ScopeId},
     },
-    stored_body::StoredBody,
-    value::{Value, time::fixed_width},
 };
+pub use history::Candidate;
 
 /// One key's item, and what ranks it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Explanation {
-    pub key: Key,
+    pub key: KeyJson,
     /// As plain JSON, without the dataset's tag.
     pub item: Option<Box<RawValue>>,
     /// Nothing if there is no item, or another writer made it.
@@ -50,7 +50,6 @@ pub struct Explanation {
 /// Where a row or a snapshot came from.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Provenance {
     pub request_id: RequestId,
     /// Nothing once neither its receipt nor its payload is left.
@@ -75,19 +74,36 @@ pub struct Provenance {
 struct Standing {
     item: Option<Tag>,
     delete: Option<Tag>,
-    floor: Option<Tag>,
+    watermark: Option<Tag>,
 }
 
 struct Inquiry<'a> {
     deployment: &'a Deployment,
     dataset: &'a Dataset,
     keys: &'a [Value],
-    switches: Switches,
+    flags: ControlFlags,
     standing: Standing,
 }
 
-/// With `history`, it reads every payload and set-aside row that is selected.
-pub async fn explain(
+impl<'a> Queries<'a> {
+    /// Returns one key's item or its tombstone, and where that came from. `fields` are the names and values
+    /// from which the key is built. With `history`, this reads every selected payload and set-aside row, to
+    /// find the key's other rows.
+    pub fn explain(
+        self,
+        dataset: &'a DatasetName,
+        fields: &'a [(String, String)],
+        history: Option<&'a Selection>,
+    ) -> BoxFuture<'a, Result<Explanation, KeyError>> {
+        let explaining = async move {
+            let (dataset, keys) = self.key_of(dataset, fields)?;
+            Ok(explain(self.deployment, dataset, &keys, history).await?)
+        };
+        explaining.boxed()
+    }
+}
+
+async fn explain(
     deployment: &Deployment,
     dataset: &Dataset,
     keys: &[Value],
@@ -95,14 +111,14 @@ pub async fn explain(
 ) -> Result<Explanation, StoreError> {
     let (state, name) = (deployment.stores.state(), &dataset.name);
     let (item, tag) = deployment.stores.table(dataset).item(keys).await?.unzip();
-    let floor = match &dataset.snapshot {
-        Some(rules) => state.scope(name, ScopeId::around(keys, rules.scope)).await?.floor,
+    let watermark = match &dataset.snapshot {
+        Some(rules) => state.scope(name, ScopeId::around(keys, rules.scope)).await?.watermark,
         None => None,
     };
-    let delete = state.remembered_deletes(name, &[KeyHash::of(keys)]).await?.pop().flatten();
-    let standing = Standing { item: tag.flatten(), delete, floor };
+    let delete = state.tombstones(name, &[KeyHash::of(keys)]).await?.pop().flatten();
+    let standing = Standing { item: tag.flatten(), delete, watermark };
     let inquiry =
-        Inquiry { deployment, dataset, keys, switches: state.switches(name).await?, standing };
+        Inquiry { deployment, dataset, keys, flags: state.control_flags(name).await?, standing };
     let (history, unread) = match history {
         Some(selection) => Some(inquiry.history(selection).await?).unzip(),
         None => (None, None),
@@ -112,7 +128,7 @@ pub async fn explain(
         item,
         written_by: inquiry.trace(inquiry.standing.item.as_ref()).await?,
         deleted_by: inquiry.trace(inquiry.standing.delete.as_ref()).await?,
-        snapshot: inquiry.trace(inquiry.standing.floor.as_ref()).await?,
+        snapshot: inquiry.trace(inquiry.standing.watermark.as_ref()).await?,
         history,
         unread: unread.unwrap_or_default(),
     })
@@ -144,10 +160,10 @@ impl Inquiry<'_> {
             row: parts.and_then(|parts| parts.row),
             line: None,
             version: parts
-                .map(|parts| spelled_version(&self.dataset.schema, parts.version))
+                .map(|parts| version_as_text(&self.dataset.schema, parts.version))
                 .unwrap_or_default(),
             replay: parts.and_then(|parts| parts.replay),
-            cancelled: self.switches.cancelled.contains(&id),
+            cancelled: self.flags.cancelled.contains(&id),
             reset: parts.is_some_and(|parts| parts.is_reset),
         }
     }
@@ -169,8 +185,9 @@ impl Inquiry<'_> {
         {
             return found.with_what_is_in(opened).await.map(Some);
         }
+        let queries = Queries::new(self.deployment, CallBudget::UNLIMITED);
         found.sender =
-            with_receipt(self.deployment, parts.origin).await?.map(|request| request.sender);
+            queries.locate_receipt(Some(name), parts.origin).await?.map(|request| request.sender);
         Ok(Some(found))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::model::{
+use forebay_format::model::{
     ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
     receipt::RowState,
-    versions::{ARCHIVE_GROUP, EARLY_RETRIES, INBOX_ORDER, LOOKS, ROUND_MARKER, SHARED_ENVELOPE},
+    versions::{ARCHIVE_GROUP, INBOX_ORDER, SHARED_ENVELOPE},
 };
 
 pub const PENDING: &str = "pending/";
@@ -93,117 +93,14 @@ pub fn idempotency(request: &RequestRef, key_hash: &str) -> String {
     format!("idempotency/{}/{}/{key_hash}", request.dataset, request.sender)
 }
 
-/// Marks a retry round that is not finished. It is directly under `pending/`, where the one
-/// listing of an idle run finds it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RoundKey {
-    pub dataset: DatasetName,
-    /// Epoch milliseconds. The round tries the rows that were last tried before this.
-    pub started: i64,
-}
-
-impl RoundKey {
-    pub fn prefix(dataset: &DatasetName) -> String {
-        format!("{PENDING}{dataset}.retry-{ROUND_MARKER}.")
-    }
-
-    pub fn parse(key: &str) -> Option<Self> {
-        let dataset = key.strip_prefix(PENDING)?.split_once('.')?.0.parse().ok()?;
-        let started = key.strip_prefix(&Self::prefix(&dataset))?.parse().ok()?;
-        Some(Self { dataset, started })
-    }
-}
-
-impl fmt::Display for RoundKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", Self::prefix(&self.dataset), self.started)
-    }
-}
-
-/// `pending/<dataset>.looks-v1/<due>-<random>`: deleted keys that wait for their second look. The
-/// folder shows in the one listing of an idle run, and its objects sort by when they are due.
-pub struct LookKey {
-    pub dataset: DatasetName,
-    /// Epoch milliseconds.
-    pub due: i64,
-    pub random: u64,
-}
-
-impl LookKey {
-    pub fn prefix(dataset: &DatasetName) -> String {
-        format!("{PENDING}{dataset}.looks-{LOOKS}/")
-    }
-
-    /// The dataset whose looks are in this folder of `pending/`.
-    pub fn dataset_of(folder: &str) -> Option<&str> {
-        folder.strip_suffix(LOOKS)?.strip_suffix(".looks-")
-    }
-
-    pub fn due_of(key: &str) -> Option<i64> {
-        key.rsplit('/').next()?.split_once('-')?.0.parse().ok()
-    }
-}
-
-impl fmt::Display for LookKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:015}-{:x}", Self::prefix(&self.dataset), self.due, self.random)
-    }
-}
-
-/// `pending/<dataset>.early-v1/<due>.<failed at>.<chunk>.<request id>.<sender>`: a chunk whose
-/// failed rows are to be tried before the daily retry. Like looks, these sort by when they are due.
-pub struct EarlyRetryKey {
-    pub chunk: ChunkKey,
-    /// Epoch milliseconds, as is `due`.
-    pub failed_at: i64,
-    pub due: i64,
-}
-
-impl EarlyRetryKey {
-    pub fn prefix(dataset: &DatasetName) -> String {
-        format!("{PENDING}{dataset}.early-{EARLY_RETRIES}/")
-    }
-
-    /// The dataset whose markers are in this folder of `pending/`.
-    pub fn dataset_of(folder: &str) -> Option<&str> {
-        folder.strip_suffix(EARLY_RETRIES)?.strip_suffix(".early-")
-    }
-
-    pub fn parse(key: &str) -> Option<Self> {
-        let [_, folder, name] = split(key, '/')?;
-        let [due, failed_at, index, id, sender] = split(name, '.')?;
-        let request = RequestRef {
-            dataset: Self::dataset_of(folder)?.parse().ok()?,
-            sender: sender.parse().ok()?,
-            id: id.parse().ok()?,
-        };
-        let chunk = ChunkKey { request, index: index.parse().ok()? };
-        let parsed = Self { chunk, failed_at: failed_at.parse().ok()?, due: due.parse().ok()? };
-        (parsed.to_string() == key).then_some(parsed)
-    }
-}
-
-impl fmt::Display for EarlyRetryKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { chunk: ChunkKey { request, index }, failed_at, due } = self;
-        let RequestRef { dataset, sender, id } = request;
-        write!(f, "{}{due:015}.{failed_at}.{index}.{id}.{sender}", Self::prefix(dataset))
-    }
-}
-
-/// Whether a folder of `pending/` holds a dataset's markers, and not its payloads.
-pub fn holds_markers(folder: &str) -> bool {
-    LookKey::dataset_of(folder).or(EarlyRetryKey::dataset_of(folder)).is_some()
-}
-
 /// Where the survey of one copy of a snapshot is kept between runs.
-pub fn survey_folder(payload: &PayloadKey) -> String {
+pub fn scope_scan_folder(payload: &PayloadKey) -> String {
     format!("surveys/{}/{}.{}/", payload.request.dataset, payload.request.id, payload.copy_id.0)
 }
 
 /// Where the first pass over a large payload keeps what it has found.
 pub fn inspection(payload: &PayloadKey) -> String {
-    format!("{}.inspection", survey_folder(payload).trim_end_matches('/'))
+    format!("{}.inspection", scope_scan_folder(payload).trim_end_matches('/'))
 }
 
 /// Where the names of one sender's files of one second are kept, which give those files their order.
@@ -272,7 +169,7 @@ impl SetAside {
 
 /// What a set-aside object holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Content {
+pub enum SetAsideContent {
     Rows,
     /// A whole body that cannot be read.
     Payload,
@@ -289,7 +186,7 @@ pub struct SetAsideKey {
     /// When the row that has waited longest was last tried, in epoch milliseconds.
     pub tried: i64,
     pub random: u64,
-    pub content: Content,
+    pub content: SetAsideContent,
 }
 
 impl SetAsideKey {
@@ -306,7 +203,11 @@ impl SetAsideKey {
             revision: revision.parse().ok()?,
             tried: tried.parse().ok()?,
             random: u64::from_str_radix(random, 16).ok()?,
-            content: if extension == "payload" { Content::Payload } else { Content::Rows },
+            content: if extension == "payload" {
+                SetAsideContent::Payload
+            } else {
+                SetAsideContent::Rows
+            },
         };
         // A copy that someone made under a similar name is not ours to delete.
         (parsed.to_string() == key).then_some(parsed)
@@ -317,8 +218,8 @@ impl fmt::Display for SetAsideKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, chunk, revision, tried, random, .. } = self;
         let extension = match self.content {
-            Content::Rows => "jsonl",
-            Content::Payload => "payload",
+            SetAsideContent::Rows => "jsonl",
+            SetAsideContent::Payload => "payload",
         };
         write!(f, "{}{revision}-{tried}-{random:x}.{extension}", kind.stem(chunk))
     }
@@ -365,6 +266,6 @@ impl<'de> serde::Deserialize<'de> for SetAsideKey {
     }
 }
 
-fn split<const N: usize>(text: &str, separator: char) -> Option<[&str; N]> {
+pub(super) fn split<const N: usize>(text: &str, separator: char) -> Option<[&str; N]> {
     text.split(separator).collect::<Vec<_>>().try_into().ok()
 }

@@ -26,7 +26,7 @@ pub struct Listed {
 }
 
 #[derive(Default)]
-pub struct Page {
+pub struct ListPage {
     pub objects: Vec<Listed>,
     pub folders: Vec<String>,
     pub has_next: bool,
@@ -59,28 +59,39 @@ impl Listing {
     }
 
     /// In order of key. A page may be short and still not the last, and an error ends them.
-    pub fn pages(self) -> BoxStream<'static, Result<Page, StoreError>> {
+    pub fn pages(self) -> BoxStream<'static, Result<ListPage, StoreError>> {
         let mut replies = self.call.into_paginator().send();
         let replies = stream::poll_fn(move |context| replies.poll_next(context));
         replies.map(move |reply| page_of(reply, &self.prefix)).boxed()
     }
 
+    /// Returns all pages, or with `max_objects`, one page of at most that many objects.
+    pub fn pages_up_to(
+        self,
+        max_objects: Option<u16>,
+    ) -> BoxStream<'static, Result<ListPage, StoreError>> {
+        match max_objects {
+            Some(objects) => stream::once(self.first(objects)).boxed(),
+            None => self.pages(),
+        }
+    }
+
     /// Up to `objects`, in one call.
-    pub async fn first(self, objects: u16) -> Result<Page, StoreError> {
+    pub async fn first(self, objects: u16) -> Result<ListPage, StoreError> {
         page_of(self.call.max_keys(objects.into()).send().await, &self.prefix)
     }
 
     /// [`top_level`](Self::top_level), for a run that must end at `deadline`.
-    pub async fn top_level_by(self, deadline: Instant) -> Result<Page, StoreError> {
+    pub async fn top_level_by(self, deadline: Instant) -> Result<ListPage, StoreError> {
         timeout_at(deadline, self.top_level()).await.map_err(|cause| {
             StoreError::new(Class::Transient, "ListObjectsV2", "the run's time was up", cause)
         })?
     }
 
     /// The objects and folders directly under the prefix.
-    pub async fn top_level(self) -> Result<Page, StoreError> {
+    pub async fn top_level(self) -> Result<ListPage, StoreError> {
         let (mut pages, mut all) =
-            (Self { call: self.call.delimiter("/"), ..self }.pages(), Page::default());
+            (Self { call: self.call.delimiter("/"), ..self }.pages(), ListPage::default());
         while let Some(page) = pages.try_next().await? {
             all.objects.extend(page.objects);
             all.folders.extend(page.folders);
@@ -92,7 +103,7 @@ impl Listing {
 fn page_of(
     reply: Result<ListObjectsV2Output, SdkError<ListObjectsV2Error>>,
     prefix: &str,
-) -> Result<Page, StoreError> {
+) -> Result<ListPage, StoreError> {
     let reply = reply.map_err(in_call("ListObjectsV2"))?;
     let is_encoded = reply.encoding_type == Some(EncodingType::Url);
     let decoded = |text: String| match is_encoded {
@@ -112,7 +123,7 @@ fn page_of(
     let folders = folders.filter_map(|folder| {
         Some(decoded(folder.prefix?).strip_prefix(prefix)?.trim_end_matches('/').to_owned())
     });
-    Ok(Page {
+    Ok(ListPage {
         objects: objects.collect(),
         folders: folders.collect(),
         has_next: reply.is_truncated == Some(true),

@@ -3,6 +3,7 @@
 pub mod keys;
 pub mod listing;
 mod moving;
+pub mod timers;
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
@@ -14,14 +15,13 @@ use aws_sdk_s3::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-
-use listing::{Listed, Listing};
+use forebay_format::{
+    model::ids::{DatasetName, RequestId, RequestRef},
+    read::{Layout, Manifest},
+};
 
 use super::{Class, Lazy, StoreError, clients::S3_ATTEMPT, error::in_call};
-use crate::{
-    model::ids::{DatasetName, RequestId, RequestRef},
-    payload::{Layout, Manifest},
-};
+use listing::{Listed, Listing};
 
 const MANIFEST: &str = "forebay";
 

@@ -7,10 +7,11 @@ use aws_sdk_s3::{
     error::ProvideErrorMetadata,
     types::{AnnotationDirective, MetadataDirective, TaggingDirective},
 };
+use forebay_format::{model::limits::BODY_BYTES, read::Manifest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Bucket, MANIFEST, has_status, listing::Listed};
-use crate::{model::limits::BODY_BYTES, payload::Manifest, store::StoreError};
+use crate::store::StoreError;
 
 /// S3 copies a gigabyte within one call, which takes longer than any other.
 const LARGE_COPY: Duration = Duration::from_secs(120);

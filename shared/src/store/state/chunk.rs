@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
-use strum::VariantArray;
-
-use crate::{
-    mapping::KeyDigest,
+use forebay_format::{
+    map::KeyDigest,
     model::{
         codes::{Refusal, RowCode},
         ids::{CopyId, RequestId},
@@ -15,9 +12,12 @@ use crate::{
         versions::ChunkVersion,
         warnings::Warning,
     },
-    payload::Origin,
-    store::bucket::keys::SetAsideKey,
+    read::Origin,
 };
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use crate::store::bucket::keys::SetAsideKey;
 
 pub const CHUNK_ROWS: u32 = 500;
 /// This stands for a row whose key is not known, and is as long as a digest in base64.
@@ -86,8 +86,8 @@ pub struct Pointer {
     pub codes: BTreeMap<RowCode, u32>,
 }
 
-/// A release reads a letter that it does not know as waiting. So with a new one, `set_states` must
-/// raise the chunk's version.
+/// A release reads a letter that it does not know as waiting, so a new letter needs a new
+/// [`ChunkVersion`].
 fn letter(state: RowState) -> u8 {
     match state {
         RowState::Waiting => b'.',
@@ -128,14 +128,13 @@ impl Chunk {
     }
 
     pub fn set_states(&mut self, states: impl IntoIterator<Item = (u32, RowState)>) {
+        // A chunk that was read in an older version may get letters that only the newest has.
+        self.v = ChunkVersion::default();
         let mut letters = std::mem::take(&mut self.rows).into_bytes();
         for (row, state) in states {
             let at = (row % CHUNK_ROWS) as usize;
             letters.resize(letters.len().max(at + 1), b'.');
             letters[at] = letter(state);
-            if matches!(state, RowState::Deleted | RowState::Unchanged | RowState::Skipped) {
-                self.v = ChunkVersion::of::<2>();
-            }
         }
         self.rows = letters.into_iter().map(char::from).collect();
     }
@@ -172,7 +171,8 @@ impl Chunk {
     }
 
     pub fn set_snapshot(&mut self, state: SnapshotState) {
-        (self.snapshot, self.v) = (Some(state), ChunkVersion::of::<2>());
+        self.v = ChunkVersion::default();
+        self.snapshot = Some(state);
     }
 
     pub fn has_open_snapshot(&self) -> bool {
@@ -199,7 +199,7 @@ impl Chunk {
     }
 
     /// Whether no commit, past or future, can point to this object any more.
-    pub fn has_outgrown(&self, key: &SetAsideKey) -> bool {
+    pub fn is_obsolete(&self, key: &SetAsideKey) -> bool {
         self.revision >= key.revision && self.pointer_to(key).is_none()
     }
 }

@@ -9,17 +9,17 @@ use aws_sdk_dynamodb::{
     operation::query::builders::QueryFluentBuilder,
     types::{AttributeValue, BatchStatementRequest},
 };
+use forebay_format::{
+    model::ids::{DatasetName, RequestId, RequestRef, SenderName},
+    value::json::to_json,
+};
 
 use super::{StateTable, chunk::Chunk, key_of};
-use crate::{
-    model::ids::{DatasetName, RequestId, RequestRef, SenderName},
-    store::{
-        StoreError,
-        attributes::{Attributes, number, number_in, text_in},
-        bucket::keys::ChunkKey,
-        error::in_call,
-    },
-    value::json::to_json,
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, number, number_in, text_in},
+    bucket::keys::ChunkKey,
+    error::in_call,
 };
 
 fn heads_partition(dataset: &DatasetName, sender: &SenderName) -> String {

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
-use serde::{Deserialize, Serialize};
-
-use super::{StateTable, key_of};
-use crate::{
-    mapping::inspection::ColumnSet,
+use forebay_format::{
+    map::inspection::ColumnSet,
     model::{
         ids::{RequestId, RequestRef},
         versions::COLUMNS_ITEM,
     },
-    store::{
-        StoreError,
-        attributes::{Attributes, text_in},
-    },
     value::json::to_json,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{StateTable, key_of};
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, text_in},
 };
 
 #[derive(Clone, Serialize, Deserialize)]

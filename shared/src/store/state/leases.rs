@@ -4,17 +4,15 @@
 use std::{fmt, ops::Range};
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use forebay_format::model::{
+    ids::DatasetName,
+    versions::{LEASE_ITEM, RATE_ITEM},
+};
 
 use super::{StateTable, Updated, key_of, outbox::Destination};
-use crate::{
-    model::{
-        ids::DatasetName,
-        versions::{LEASE_ITEM, RATE_ITEM},
-    },
-    store::{
-        Class, StoreError,
-        attributes::{Attributes, number, number_in, text_in},
-    },
+use crate::store::{
+    Class, StoreError,
+    attributes::{Attributes, number, number_in, text_in},
 };
 
 /// What a lease is for.
@@ -141,7 +139,7 @@ impl StateTable {
     }
 
     /// What each lease's holders pass on, read without taking it.
-    pub async fn lease_notes(&self, keys: &[LeaseKey]) -> Result<Vec<Option<String>>, StoreError> {
+    pub async fn lease_states(&self, keys: &[LeaseKey]) -> Result<Vec<Option<String>>, StoreError> {
         let items = self.items(&Vec::from_iter(keys.iter().map(LeaseKey::texts))).await?;
         Ok(items.iter().map(|item| text_in(item.as_ref()?, "notes").map(Into::into)).collect())
     }

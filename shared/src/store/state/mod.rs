@@ -1,18 +1,18 @@
 //! The state table: each request's chunks, and the small items through which runs cooperate.
 
-pub mod bookmarks;
+pub mod checkpoints;
 pub mod chunk;
 mod chunks;
 pub mod columns;
-mod deletes;
-pub mod doorbell;
+pub mod control_flags;
 pub mod leases;
 pub mod outbox;
 pub mod refusals;
 pub mod replayed;
 pub mod scopes;
 mod senders;
-pub mod switches;
+mod tombstones;
+pub mod wake_ups;
 
 use std::collections::{BTreeSet, HashMap};
 

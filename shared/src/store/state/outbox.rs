@@ -6,20 +6,20 @@
 use std::fmt;
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use serde::{Deserialize, Serialize};
-
-use super::{StateTable, key_of};
-use crate::{
+use forebay_format::{
     model::{
         ids::{DatasetName, RequestId, RequestRef, SenderName},
         versions::OUTBOX_ITEM,
     },
-    store::{
-        StoreError,
-        attributes::{number, text_in},
-        error::in_call,
-    },
     value::json::to_json,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{StateTable, key_of};
+use crate::store::{
+    StoreError,
+    attributes::{number, text_in},
+    error::in_call,
 };
 
 /// Who is told.
@@ -50,7 +50,7 @@ impl fmt::Display for Destination {
 /// Requests whose status may have changed. What it has become is read when the notice is sent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Owed {
+pub struct QueuedNotifications {
     pub dataset: DatasetName,
     pub requests: Vec<(RequestId, SenderName)>,
     /// Epoch milliseconds.
@@ -62,7 +62,7 @@ pub struct Owed {
     pub problem: Option<String>,
 }
 
-impl Owed {
+impl QueuedNotifications {
     pub fn requests(&self) -> impl Iterator<Item = RequestRef> + Send {
         let requests = self.requests.iter().cloned();
         requests.map(|(id, sender)| RequestRef { dataset: self.dataset.clone(), sender, id })
@@ -71,7 +71,7 @@ impl Owed {
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Tray {
+pub enum OutboxQueue {
     /// By when the next try is due.
     Waiting,
     /// By when they were given up.
@@ -79,18 +79,18 @@ pub enum Tray {
 }
 
 /// An entry as it is stored.
-pub struct Entry {
+pub struct OutboxEntry {
     sort_key: String,
     /// Nothing if it is damaged.
-    pub owed: Option<Owed>,
+    pub queued: Option<QueuedNotifications>,
 }
 
 fn partition(destination: &Destination) -> String {
     format!("outbox#{destination}")
 }
 
-fn position(tray: Tray, millis: i64) -> String {
-    format!("{OUTBOX_ITEM}#{tray}#{millis:015}")
+fn position(queue: OutboxQueue, millis: i64) -> String {
+    format!("{OUTBOX_ITEM}#{queue}#{millis:015}")
 }
 
 impl StateTable {
@@ -98,12 +98,13 @@ impl StateTable {
     pub async fn put_in_outbox(
         &self,
         destination: &Destination,
-        (tray, at, random): (Tray, i64, u64),
-        owed: &Owed,
+        (queue, at, random): (OutboxQueue, i64, u64),
+        queued: &QueuedNotifications,
         expires_at: i64,
     ) -> Result<(), StoreError> {
-        let mut item = key_of(partition(destination), format!("{}#{random:x}", position(tray, at)));
-        item.insert("owed".into(), AttributeValue::S(to_json(owed)));
+        let mut item =
+            key_of(partition(destination), format!("{}#{random:x}", position(queue, at)));
+        item.insert("owed".into(), AttributeValue::S(to_json(queued)));
         item.insert("expiresAt".into(), number(expires_at));
         let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
         call.send().await.map_err(in_call("PutItem")).map(drop)
@@ -113,16 +114,16 @@ impl StateTable {
     pub async fn outbox(
         &self,
         destination: &Destination,
-        tray: Tray,
+        queue: OutboxQueue,
         [first, last]: [i64; 2],
         limit: u16,
-    ) -> Result<(Vec<Entry>, bool), StoreError> {
-        let (first, after) = (position(tray, first), position(tray, last + 1));
+    ) -> Result<(Vec<OutboxEntry>, bool), StoreError> {
+        let (first, after) = (position(queue, first), position(queue, last + 1));
         let call = self.query(partition(destination), first, after).limit(limit.into());
         let page = call.send().await.map_err(in_call("Query"))?;
-        let entries = page.items().iter().map(|item| Entry {
+        let entries = page.items().iter().map(|item| OutboxEntry {
             sort_key: text_in(item, "sk").unwrap_or_default().into(),
-            owed: text_in(item, "owed").and_then(|json| serde_json::from_str(json).ok()),
+            queued: text_in(item, "owed").and_then(|json| serde_json::from_str(json).ok()),
         });
         Ok((entries.collect(), page.last_evaluated_key.is_some()))
     }
@@ -130,7 +131,7 @@ impl StateTable {
     pub async fn remove_from_outbox(
         &self,
         destination: &Destination,
-        entry: &Entry,
+        entry: &OutboxEntry,
     ) -> Result<(), StoreError> {
         let key = key_of(partition(destination), entry.sort_key.clone());
         let call = self.client.delete_item().table_name(&self.name).set_key(Some(key));

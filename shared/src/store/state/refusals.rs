@@ -1,20 +1,20 @@
 //! What each instance of `receive` has refused, an item for each hour. It is all that `receive` may write here.
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
-use serde::{Deserialize, Serialize};
-
-use super::{StateTable, key_of};
-use crate::{
+use forebay_format::{
     model::{
         ids::{DatasetName, SenderName},
         versions::REFUSALS_ITEM,
     },
-    store::{
-        StoreError,
-        attributes::{number, text_in},
-        error::in_call,
-    },
     value::json::to_json,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{StateTable, key_of};
+use crate::store::{
+    StoreError,
+    attributes::{number, text_in},
+    error::in_call,
 };
 
 pub const REFUSALS: &str = "refusals";
@@ -25,7 +25,6 @@ const ITEMS_READ: i32 = 1000;
 /// Requests that were refused for one reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Refusals {
     /// Nothing if the URL named none of the settings'.
     pub dataset: Option<DatasetName>,

@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 
 use aws_sdk_dynamodb::types::AttributeValue::Ss;
+use forebay_format::{map::KeyDigest, model::versions::REPLAYED_ITEM};
 use jiff::Timestamp;
 
 use super::{StateTable, key_of};
-use crate::{
-    mapping::KeyDigest,
-    model::versions::REPLAYED_ITEM,
-    store::{
-        StoreError,
-        attributes::{Attributes, number},
-        bucket::keys::ChunkKey,
-    },
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, number},
+    bucket::keys::ChunkKey,
 };
 
 /// These are those of one chunk.

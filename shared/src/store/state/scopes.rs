@@ -1,19 +1,19 @@
 //! One item for each scope that snapshots can cover: its floor, and who is writing to it.
 
 use aws_sdk_dynamodb::types::AttributeValue::{S, Ss};
+use forebay_format::{
+    map::{KeyHash, tag::Tag},
+    model::{ids::DatasetName, versions::SCOPE_ITEM},
+    read::SnapshotScope,
+    value::{Value, json::to_json},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{StateTable, key_of};
-use crate::{
-    mapping::{KeyHash, tag::Tag},
-    model::{ids::DatasetName, versions::SCOPE_ITEM},
-    payload::SnapshotScope,
-    store::{
-        StoreError,
-        attributes::{Attributes, number, number_in, text_in},
-    },
-    value::{Value, json::to_json},
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, number, number_in, text_in},
 };
 
 /// A scope's recent peak is its size before the snapshots of this many days.
@@ -25,18 +25,18 @@ pub struct ScopeId(pub Option<KeyHash>);
 
 /// Says that its holder's writes may land until it lapses: `<epoch milliseconds>#<random>`.
 #[derive(Debug, Clone)]
-pub struct Ticket(String);
+pub struct WriterRegistration(String);
 
 #[derive(Debug, Default)]
 pub struct ScopeState {
     /// The rank of the highest snapshot.
-    pub floor: Option<Tag>,
-    pub writers: Vec<Ticket>,
+    pub watermark: Option<Tag>,
+    pub writers: Vec<WriterRegistration>,
     /// Those of them that were taken before the floor was raised.
-    pub stragglers: Vec<Ticket>,
+    pub earlier_writers: Vec<WriterRegistration>,
     /// The tickets ever taken, and that count when the floor was raised.
-    pub visits: u64,
-    pub visits_at_floor: u64,
+    pub writer_count: u64,
+    pub writer_count_at_watermark: u64,
     pub losses: Losses,
 }
 
@@ -84,12 +84,12 @@ impl ScopeId {
     }
 }
 
-impl Ticket {
+impl WriterRegistration {
     pub fn new(until_millis: i64, random: u64) -> Self {
         Self(format!("{until_millis}#{random:x}"))
     }
 
-    pub fn has_lapsed(&self, now_millis: i64) -> bool {
+    pub fn has_expired(&self, now_millis: i64) -> bool {
         let until = self.0.split('#').next().and_then(|until| until.parse::<i64>().ok());
         until.is_none_or(|until| until < now_millis)
     }
@@ -97,16 +97,16 @@ impl Ticket {
 
 impl From<Attributes> for ScopeState {
     fn from(item: Attributes) -> Self {
-        let tickets = |name| {
+        let registrations = |name| {
             let set = item.get(name).and_then(|set| set.as_ss().ok());
-            set.into_iter().flatten().cloned().map(Ticket).collect()
+            set.into_iter().flatten().cloned().map(WriterRegistration).collect()
         };
         Self {
-            floor: text_in(&item, "floorTag").map(Tag::stored),
-            writers: tickets("writers"),
-            stragglers: tickets("stragglers"),
-            visits: number_in(&item, "visits").unwrap_or(0),
-            visits_at_floor: number_in(&item, "visitsAtFloor").unwrap_or(0),
+            watermark: text_in(&item, "floorTag").map(Tag::stored),
+            writers: registrations("writers"),
+            earlier_writers: registrations("stragglers"),
+            writer_count: number_in(&item, "visits").unwrap_or(0),
+            writer_count_at_watermark: number_in(&item, "visitsAtFloor").unwrap_or(0),
             losses: text_in(&item, "losses")
                 .and_then(|json| serde_json::from_str(json).ok())
                 .unwrap_or_default(),
@@ -129,36 +129,37 @@ impl StateTable {
     }
 
     /// Gives the state just before. So a writer either sees a floor, or is among its stragglers.
-    pub async fn take_ticket(
+    pub async fn register_writer(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
-        ticket: &Ticket,
+        registration: &WriterRegistration,
     ) -> Result<ScopeState, StoreError> {
         let call = self
             .update(scope_item(dataset, scope))
             .update_expression("ADD writers :ticket, visits :one")
-            .expression_attribute_values(":ticket", Ss(vec![ticket.0.clone()]))
+            .expression_attribute_values(":ticket", Ss(vec![registration.0.clone()]))
             .expression_attribute_values(":one", number(1));
         Ok(Self::send(call).await?.0.into())
     }
 
     /// `tickets` must not be empty.
-    pub async fn hand_back(
+    pub async fn deregister_writers(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
-        tickets: Vec<Ticket>,
+        registrations: Vec<WriterRegistration>,
     ) -> Result<(), StoreError> {
-        let tickets = Ss(tickets.into_iter().map(|ticket| ticket.0).collect());
+        let registrations =
+            Ss(registrations.into_iter().map(|registration| registration.0).collect());
         let call = self
             .update(scope_item(dataset, scope))
             .update_expression("DELETE writers :tickets, stragglers :tickets")
-            .expression_attribute_values(":tickets", tickets);
+            .expression_attribute_values(":tickets", registrations);
         Self::send(call).await.map(drop)
     }
 
-    pub async fn clear_floor(
+    pub async fn clear_watermark(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
@@ -171,7 +172,7 @@ impl StateTable {
     }
 
     /// Does nothing if the floor is no longer `from`.
-    pub async fn move_floor(
+    pub async fn move_watermark(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
@@ -188,7 +189,7 @@ impl StateTable {
             .expression_attribute_values(":to", S(to.as_str().into()))
             .expression_attribute_values(":losses", S(to_json(losses)))
             // A set cannot be empty, so this holds a ticket that has lapsed.
-            .expression_attribute_values(":nobody", Ss(vec![Ticket::new(0, 0).0]))
+            .expression_attribute_values(":nobody", Ss(vec![WriterRegistration::new(0, 0).0]))
             .expression_attribute_values(":zero", number(0));
         let call = match from {
             None => call.condition_expression("attribute_not_exists(floorTag)"),

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use forebay_format::model::ids::{DatasetName, SenderName};
+
 use super::{StateTable, chunks::sender_of, key_of};
-use crate::{
-    model::ids::{DatasetName, SenderName},
-    store::{StoreError, attributes::text_in, error::in_call},
-};
+use crate::store::{StoreError, attributes::text_in, error::in_call};
 
 /// The most that is read of one partition key before the scan jumps past the rest.
 const PAGE_ITEMS: i32 = 200;

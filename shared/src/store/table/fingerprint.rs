@@ -7,9 +7,9 @@ use std::{
 };
 
 use aws_sdk_dynamodb::types::AttributeValue;
+use forebay_format::{map::Item, value::number::Decimal};
 
-use super::statements::attribute;
-use crate::{mapping::Item, value::number::Decimal};
+use crate::store::attributes::attribute;
 
 /// Its key is random, so no sender can make two values collide. By chance they do once in 2^64.
 #[derive(Default)]

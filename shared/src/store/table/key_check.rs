@@ -1,12 +1,10 @@
 //! Compares a table's keys with the settings.
 
 use aws_sdk_dynamodb::types::ScalarAttributeType;
+use forebay_format::schema::KeyType;
 
 use super::DataTable;
-use crate::{
-    mapping::schema::KeyType,
-    store::{Class, StoreError, error::in_call},
-};
+use crate::store::{Class, StoreError, error::in_call};
 
 impl DataTable<'_> {
     /// Compares the table's keys with the dataset's. Writes alone would not show every mismatch:

@@ -2,20 +2,20 @@
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use backon::Retryable;
+use forebay_format::{
+    map::{KeyText, tag::Tag},
+    settings::WriteMode,
+    value::{Value, number::Decimal},
+};
 use serde_json::value::RawValue;
 
-use super::{DataTable, Fingerprints, statements::attribute};
-use crate::{
-    config::WriteMode,
-    mapping::{KeyText, tag::Tag},
-    store::{
-        StoreError,
-        attributes::{Attributes, plain_json, text_in},
-        backoff,
-        batch_get::batch_get,
-        error::in_call,
-    },
-    value::{Value, number::Decimal},
+use super::{DataTable, Fingerprints};
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, attribute, plain_json, text_in},
+    backoff,
+    batch_get::batch_get,
+    error::in_call,
 };
 
 /// An item that carries the dataset's tag.
@@ -146,15 +146,6 @@ impl DataTable<'_> {
                 name != schema.tag_attribute && schema.keys.iter().all(|key| key.name != name)
             }
         }
-    }
-
-    fn key_attributes(&self, keys: &[Value]) -> Attributes {
-        self.schema
-            .keys
-            .iter()
-            .zip(keys)
-            .map(|(key, value)| (key.name.clone(), attribute(value)))
-            .collect()
     }
 
     /// Spelled as a row's key is.

@@ -1,24 +1,39 @@
-use super::*;
-use crate::{mapping::tag::Tag, value::Value};
+use forebay_format::{
+    map::{Item, tag::Tag},
+    settings::WriteMode,
+    value::Value,
+};
+
+use super::{
+    NewKeyStreak, Plan, PlannedRow, Route, Sample, agreed, batch_length, route, sample,
+    sample_groups,
+};
+use crate::{
+    store::table::{BatchKind, KeyWas},
+    write::outcome::Outcome,
+};
 
 /// Rows from their key, request, chunk and bytes. Each ranks above those before it.
-fn rows(described: impl IntoIterator<Item = (String, usize, usize, usize)>) -> Vec<Row<'static>> {
+fn rows(
+    described: impl IntoIterator<Item = (String, usize, usize, usize)>,
+) -> Vec<PlannedRow<'static>> {
     let id = "019b0000-0000-7000-8000-000000000000".parse().unwrap();
     let row = |(index, (key, request, chunk, stored_bytes))| {
         let tag = Tag::new(&Default::default(), id, index as u32, None);
         let keys = vec![Value::String(String::into(key))];
-        let item = Item { stored_bytes, ..Item::new(crate::mapping::Action::Upsert, keys, tag) };
-        Row::new(item, request, chunk, index)
+        let item =
+            Item { stored_bytes, ..Item::new(forebay_format::map::Action::Upsert, keys, tag) };
+        PlannedRow::new(item, request, chunk, index)
     };
     described.into_iter().enumerate().map(row).collect()
 }
 
-fn in_chunks(lengths: &[usize]) -> Vec<Row<'static>> {
+fn in_chunks(lengths: &[usize]) -> Vec<PlannedRow<'static>> {
     let chunks = lengths.iter().enumerate().flat_map(|(chunk, length)| vec![chunk; *length]);
     rows(chunks.enumerate().map(|(key, chunk)| (key.to_string(), 0, chunk, 1)))
 }
 
-fn indexes(rows: &[&Row<'_>]) -> Vec<usize> {
+fn indexes(rows: &[&PlannedRow<'_>]) -> Vec<usize> {
     rows.iter().map(|row| row.index).collect()
 }
 

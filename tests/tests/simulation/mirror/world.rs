@@ -3,7 +3,7 @@
 use std::{cell::RefCell, time::Duration};
 
 use fastrand::Rng;
-use forebay_core::{Clock, Run};
+use forebay_core::{Clock, RunOptions};
 use forebay_tests::{
     App,
     faults::Fault,
@@ -134,7 +134,7 @@ impl World {
         let schedule = || async {
             for _ in 0..2 {
                 self.dawdle().await;
-                self.process(Run::within(Duration::from_millis(
+                self.process(RunOptions::within(Duration::from_millis(
                     [400, 20_000][self.draw(2) as usize],
                 )))
                 .await;
@@ -160,7 +160,7 @@ impl World {
         }
     }
 
-    async fn process(&self, run: Run) {
+    async fn process(&self, run: RunOptions) {
         let app = self.instance();
         Box::pin(app.killable(app.processor.process(&run))).await;
     }
@@ -234,7 +234,7 @@ impl World {
             if !app.stores.keys("failed/").await.is_empty() {
                 app.retry().await;
             }
-            let receipts = app.operator.requests(&Default::default(), None, 1000).await.unwrap();
+            let receipts = app.requests(&Default::default(), None, 1000).await;
             let receipts: Vec<Value> =
                 receipts.iter().map(|receipt| serde_json::json!(receipt)).collect();
             for receipt in &receipts {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{App, repository};
 use serde_json::json;
 
@@ -101,7 +101,7 @@ async fn a_repeat_and_a_total_are_found_over_chunks_and_short_runs() {
     let id = app.upload("text/csv", format!("id,qty\nP519,2\n{rows}Total,522\n")).await;
     let mut runs = 0;
     while app.receipt(&id).await["status"] != "completed_with_errors" {
-        app.processor.process(&Run::within(Duration::from_secs(20))).await.unwrap();
+        app.processor.process(&RunOptions::within(Duration::from_secs(20))).await.unwrap();
         runs += 1;
         assert!(runs < 10);
     }

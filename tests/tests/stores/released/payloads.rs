@@ -1,6 +1,6 @@
 //! Payloads: claimed by a key, half written, and unreadable.
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{App, records};
 use serde_json::json;
 use tokio::time::{Duration, sleep};
@@ -75,7 +75,7 @@ async fn a_half_written_request_of_two_chunks_resumes_with_its_envelope() {
     let recipe = async |app: &mut App| {
         let rows = records(0..ROWS).replace(r#""row-510""#, "null");
         let id = app.send(format!(r#"{{"rows":{rows},"batch":7}}"#)).await;
-        app.processor.process(&Run::within(Duration::from_secs(8))).await.unwrap();
+        app.processor.process(&RunOptions::within(Duration::from_secs(8))).await.unwrap();
         app.change_settings(&settings(""));
         vec![("large", id)]
     };
@@ -103,7 +103,7 @@ async fn an_unreadable_payload_is_redriven_and_a_redriven_take_is_read() {
         let (kept, redriven) = (upload(0..1).await, upload(1..3).await);
         app.process().await;
         app.change_settings(&dataset("records = '/rows'", ""));
-        let mut run = Run::within(MINUTE);
+        let mut run = RunOptions::within(MINUTE);
         run.selection.request = redriven.parse().ok();
         app.operator.redrive(&run).await;
         vec![("kept", kept), ("redriven", redriven)]
@@ -116,7 +116,7 @@ async fn an_unreadable_payload_is_redriven_and_a_redriven_take_is_read() {
         assert_eq!(app.summary(fixture.id("kept")).await, "failed");
         assert_eq!(app.stores.keys("rejected/").await.len(), 1);
 
-        app.operator.redrive(&Run::within(MINUTE)).await;
+        app.operator.redrive(&RunOptions::within(MINUTE)).await;
         app.process().await;
         assert_eq!(app.summary(fixture.id("kept")).await, "completed: 1 written");
         assert_eq!(column(&app, "n").await, json!([0, 1, 2]));
@@ -132,7 +132,7 @@ async fn an_archived_group_is_replayed_but_for_its_cancelled_request() {
         let cancelled = app.send(records([1])).await;
         app.send(records([2])).await;
         app.process().await;
-        app.operator.cancel(cancelled.parse().unwrap(), &Run::within(MINUTE)).await.unwrap();
+        app.operator.cancel(cancelled.parse().unwrap(), &RunOptions::within(MINUTE)).await.unwrap();
         vec![("cancelled", cancelled)]
     };
     for fixture in fixtures("group", &dataset("", ""), recipe).await {
@@ -140,7 +140,7 @@ async fn an_archived_group_is_replayed_but_for_its_cancelled_request() {
         assert_eq!(app.stores.keys("archive/").await.len(), 1);
         app.change_settings(&dataset("", "label = { type = 'string', default = 'again' }"));
 
-        app.operator.replay(&Run::within(MINUTE)).await;
+        app.operator.replay(&RunOptions::within(MINUTE)).await;
         app.process().await;
 
         assert_eq!(column(&app, "label").await, json!(["again", null, "again"]));

@@ -1,6 +1,6 @@
 //! Tags, and the replays that must keep to them.
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::App;
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ async fn archive_two_requests(app: &mut App) -> Requests {
 
 /// Gives the replay's id.
 async fn replay(app: &App, id: &str) -> String {
-    let mut run = Run::within(MINUTE);
+    let mut run = RunOptions::within(MINUTE);
     run.selection.request = id.parse().ok();
     app.operator.replay(&run).await.datasets["d"].replays[&id.parse().unwrap()].to_string()
 }

@@ -1,6 +1,6 @@
 //! Failure objects, and a retry round that was cut short.
 
-use forebay_core::Run;
+use forebay_core::RunOptions;
 use forebay_tests::{
     App, DATASET,
     faults::{Fault, Store},
@@ -43,7 +43,7 @@ note = {{ type = 'string', envelope = '/note', default = 'none' }}"
         let rows = rejections(&app, fixture.id("long")).await;
         assert_eq!(rows, ["0 ambiguous_value n", "1 ambiguous_value n"]);
 
-        app.operator.redrive(&Run::within(MINUTE)).await;
+        app.operator.redrive(&RunOptions::within(MINUTE)).await;
 
         assert_eq!(column(&app, "n").await, json!([0, 1, 2, 3, 4]));
         assert_eq!(column(&app, "note").await, json!(["short", "short", long, long, "none"]));

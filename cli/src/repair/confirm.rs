@@ -1,0 +1,65 @@
+//! Takes a repair through its preview, the question and the run.
+
+use anyhow::Result;
+use forebay_core::{Effect, Forebay, Repair, RepairKind};
+use indicatif::ProgressBar;
+
+use crate::output::{confirm, progress_bar};
+
+/// Whether a command shows a preview, and whether it then runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The command only previews, for `--dry-run`.
+    Preview,
+    /// The command previews, asks, and runs if the answer is yes.
+    Ask,
+    Run,
+}
+
+impl Mode {
+    pub fn of(is_dry_run: bool, must_ask: bool) -> Self {
+        match (is_dry_run, must_ask) {
+            (true, _) => Self::Preview,
+            (false, true) => Self::Ask,
+            (false, false) => Self::Run,
+        }
+    }
+}
+
+/// Returns the repair's effect, which is that of its preview in [`Mode::Preview`].
+///
+/// `plan` describes a preview for the question, and `declined` is the error if the answer is no.
+pub async fn carry_out(
+    forebay: &Forebay,
+    mut repair: Repair,
+    mode: Mode,
+    plan: impl FnOnce(&Effect) -> String,
+    declined: &str,
+) -> Result<Effect> {
+    let counts_requests = repair.kind == RepairKind::Replay;
+    if mode != Mode::Run {
+        let (watched, bar) = with_progress_bar(forebay, counts_requests);
+        let preview = repair.preview(&watched).await?;
+        if mode == Mode::Preview {
+            return Ok(preview.effect);
+        }
+        drop(bar);
+        confirm(&plan(&preview.effect), declined)?;
+        repair = preview.repair;
+    }
+    let (watched, _bar) = with_progress_bar(forebay, counts_requests);
+    Ok(repair.run(&watched).await?)
+}
+
+/// The bar is drawn until it is dropped.
+fn with_progress_bar(forebay: &Forebay, counts_requests: bool) -> (Forebay, ProgressBar) {
+    let unit = if counts_requests { "requests" } else { "rows" };
+    let bar = progress_bar(&format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"), 0);
+    let counter = bar.downgrade();
+    let watched = forebay.clone().with_observer(move |step| {
+        if let Some(bar) = counter.upgrade() {
+            bar.inc(if counts_requests { 1 } else { step.rows.total });
+        }
+    });
+    (watched, bar)
+}

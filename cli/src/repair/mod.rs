@@ -1,0 +1,9 @@
+//! The commands that change things. Each builds a [`Repair`], which runs the functions' own code on this
+//! machine.
+
+mod confirm;
+mod requests;
+mod rows;
+
+pub use requests::{cancel, erase, reset};
+pub use rows::{repair_of, run, set_paused};

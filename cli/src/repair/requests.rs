@@ -1,0 +1,126 @@
+//! `cancel`, `erase` and `reset`, which take back what a request has done. Each asks first.
+
+use anyhow::{Result, bail};
+use forebay_core::{Effect, Repair, RepairKind, RequestId, Reset, Selection};
+use serde_json::json;
+
+use super::confirm::{Mode, carry_out};
+use crate::{
+    args::{Consent, SelectKey},
+    deployment::Deployment,
+    output::{Ending, Output, receipt_line},
+};
+
+const WHAT_STAYS: &str = "Rows that it has written stay: `forebay reset` lets others replace them.";
+
+fn mode_of(consent: &Consent) -> Mode {
+    Mode::of(consent.dry_run, !consent.yes)
+}
+
+fn repair_of_request(kind: RepairKind, id: RequestId) -> Repair {
+    Repair::new(kind, Selection { request: Some(id), ..Selection::default() })
+}
+
+pub async fn cancel(id: RequestId, consent: &Consent, output: Output) -> Result<Ending> {
+    let forebay = Deployment::open(&consent.target, &Selection::default()).await?;
+    let before = match forebay.queries().find(id).await? {
+        Some(receipt) => receipt_line(&receipt),
+        None => format!("{id} is in the archive only"),
+    };
+    let plan = format!(
+        "{before}\nCancelling rejects its unwritten rows, and leaves it out of redrives and replays."
+    );
+    let repair = repair_of_request(RepairKind::Cancel, id);
+    let effect =
+        carry_out(&forebay, repair, mode_of(consent), |_| plan.clone(), "nothing was cancelled")
+            .await?;
+    if consent.dry_run {
+        output.show(&json!({"dryRun": true, "requestId": id}), plan);
+        return Ok(Ending::Done);
+    }
+
+    let report = effect.into_report();
+    let receipt = forebay.queries().find(id).await?;
+    let mut text = receipt.as_ref().map_or(format!("{id}  cancelled"), receipt_line);
+    let mut is_done = true;
+    for dataset in report.datasets.values() {
+        is_done &= !dataset.unfinished && dataset.problems.is_empty();
+        for problem in &dataset.problems {
+            text += &format!("\n  {problem}");
+        }
+    }
+    if !is_done {
+        text += "\nThe next runs reject the rest of its rows.";
+    }
+    let result =
+        json!({"dryRun": false, "requestId": id, "receipt": receipt, "datasets": report.datasets});
+    output.show(&result, format!("{text}\n{WHAT_STAYS}"));
+    Ok(Ending::done_if(is_done))
+}
+
+pub async fn erase(id: RequestId, consent: &Consent, output: Output) -> Result<Ending> {
+    let forebay = Deployment::open(&consent.target, &Selection::default()).await?;
+    let objects_of = |effect: &Effect| match effect {
+        Effect::Erased(objects) => objects.clone(),
+        _ => Vec::new(),
+    };
+    let plan = |effect: &Effect| {
+        format!(
+            "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows and receipt stay.",
+            objects_of(effect).join("\n  ")
+        )
+    };
+    let repair = repair_of_request(RepairKind::Erase, id);
+    let effect = carry_out(&forebay, repair, mode_of(consent), plan, "nothing was erased").await?;
+    let text =
+        if consent.dry_run { plan(&effect) } else { format!("{id} is no longer in the archive.") };
+    output.show(
+        &json!({"dryRun": consent.dry_run, "requestId": id, "objects": objects_of(&effect)}),
+        text,
+    );
+    Ok(Ending::Done)
+}
+
+pub async fn reset(
+    key: &SelectKey,
+    scope: bool,
+    consent: &Consent,
+    output: Output,
+) -> Result<Ending> {
+    let (forebay, dataset) =
+        Deployment::open_dataset(&consent.target, key.dataset.as_ref()).await?;
+    let fields = key.fields.clone();
+    let kind = if scope { RepairKind::ResetScope(fields) } else { RepairKind::ResetKey(fields) };
+    let repair =
+        Repair::new(kind, Selection { dataset: Some(dataset.clone()), ..Selection::default() });
+    let plan = |effect: &Effect| match effect {
+        Effect::Reset(reset) => {
+            format!("This resets {}, so that any row wins, even an old one.", counts(reset))
+        }
+        _ => String::new(),
+    };
+    let effect = carry_out(&forebay, repair, mode_of(consent), plan, "nothing was reset").await?;
+    let Effect::Reset(reset) = effect else { bail!("the repair has not reset anything") };
+
+    let mut text = if consent.dry_run {
+        format!("{dataset}: would reset {}", counts(&reset))
+    } else if reset.items + reset.deletes == 0 && !reset.watermark {
+        format!("{dataset}: nothing was left to reset there; check the key with `forebay explain`")
+    } else {
+        format!(
+            "{dataset}: reset {}. No value has changed: replay or send the right rows.",
+            counts(&reset)
+        )
+    };
+    if reset.watermark_remains {
+        text +=
+            "\nA snapshot's watermark still beats rows that rank below it; --scope clears that.";
+    }
+    output.show(&json!({"dryRun": consent.dry_run, "dataset": dataset, "reset": reset}), text);
+    Ok(Ending::Done)
+}
+
+fn counts(reset: &Reset) -> String {
+    let watermark = if reset.watermark { ", and a snapshot's watermark" } else { "" };
+    format!("{} items and {} tombstones{watermark}", reset.items, reset.deletes)
+}

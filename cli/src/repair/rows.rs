@@ -1,0 +1,168 @@
+//! `process`, `retry`, `redrive`, `discard`, `replay`, `pause` and `resume`.
+
+use anyhow::{Result, bail};
+use forebay_core::{DatasetReport, Effect, Repair, RepairKind, RunReport, Selection};
+use serde_json::json;
+
+use super::confirm::{Mode, carry_out};
+use crate::{
+    args::{Change, SelectDataset},
+    deployment::Deployment,
+    output::{Ending, Output},
+};
+
+pub fn repair_of<S: clap::Args>(kind: RepairKind, change: &Change<S>) -> Repair
+where
+    for<'s> &'s S: Into<Selection>,
+{
+    Repair::new(kind, (&change.select).into())
+}
+
+/// Only a discard asks first, so `must_ask` is false for the others.
+pub async fn run<S: clap::Args>(
+    repair: Repair,
+    change: &Change<S>,
+    must_ask: bool,
+    output: Output,
+) -> Result<Ending> {
+    let forebay = Deployment::open(&change.target, &repair.options.selection).await?;
+    let kind = &repair.kind.clone();
+    let mode = Mode::of(change.dry_run, must_ask);
+    let effect = carry_out(&forebay, repair, mode, discard_plan, "nothing was discarded").await?;
+    let report = effect.into_report();
+
+    let lines: Vec<_> = report
+        .datasets
+        .iter()
+        .map(|(name, dataset)| describe(kind, change.dry_run, name, dataset))
+        .collect();
+    output.show(
+        &json!({"dryRun": change.dry_run, "datasets": report.datasets}),
+        if lines.is_empty() { "Nothing to do.".into() } else { lines.join("\n") },
+    );
+    Ok(Ending::done_if(is_all_well(kind, change.dry_run, &report)))
+}
+
+fn is_all_well(kind: &RepairKind, dry_run: bool, report: &RunReport) -> bool {
+    let rows = report.rows();
+    let repairs_left = matches!(kind, RepairKind::Retry | RepairKind::Redrive)
+        && !dry_run
+        && rows.retrying + rows.rejected > 0;
+    // Holding writes is what a pause is for, but a redrive that it stops has not done as asked.
+    let is_redrive = matches!(kind, RepairKind::Redrive);
+    let is_stuck = |dataset: &DatasetReport| dataset.unfinished && (is_redrive || !dataset.paused);
+    !repairs_left
+        && !report
+            .datasets
+            .values()
+            .any(|dataset| is_stuck(dataset) || !dataset.problems.is_empty())
+}
+
+fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport) -> String {
+    let (requests, rows) = (report.requests, report.rows);
+    let payloads = |what| {
+        if requests == 0 {
+            String::new()
+        } else {
+            format!(", and {requests} stopped, held or unreadable payloads{what}")
+        }
+    };
+    let mut text = match kind {
+        RepairKind::Process if dry_run => format!("would process {requests} requests"),
+        RepairKind::Process => format!("{requests} requests finished; {rows}"),
+        RepairKind::Retry if dry_run => format!("would retry {} rows", rows.total),
+        RepairKind::Retry => {
+            match report.awaiting_retry.filter(|waiting| *waiting > rows.retrying) {
+                Some(waiting) if rows.total == 0 => {
+                    format!("{waiting} rows still wait for a retry")
+                }
+                Some(waiting) => format!("{rows}; {waiting} rows still wait for a retry"),
+                None => rows.to_string(),
+            }
+        }
+        RepairKind::Redrive if dry_run => {
+            format!("would redrive {} rows{}", rows.total, payloads(""))
+        }
+        RepairKind::Redrive => format!("{rows}{}", payloads(" are pending again")),
+        RepairKind::Discard => format!(
+            "{} {} rows{}",
+            if dry_run { "would discard" } else { "discarded" },
+            rows.total,
+            payloads("")
+        ),
+        RepairKind::Replay if dry_run => format!("would replay {requests} requests"),
+        _ => {
+            format!("{requests} requests are pending again under new ids, for the next process run")
+        }
+    };
+    text.extend((report.removed > 0).then(|| format!("; {} items removed", report.removed)));
+    if report.not_recreated > 0 {
+        text += &format!(
+            "\n  {} rows are left out, because their items have been deleted or replaced in the table; --recreate writes them",
+            report.not_recreated
+        );
+    }
+    if report.not_recreated_unsure > 0 {
+        text += &format!(
+            "\n  {} rows are left out, and it is unknown whether their items were deleted or their keys have changed; if the keys have, replay with --recreate",
+            report.not_recreated_unsure
+        );
+    }
+    if report.failed_requests > 0 {
+        let count = report.failed_requests;
+        text += &format!(
+            "; {count} requests are stopped, held or unreadable: see `forebay requests --status failed`"
+        );
+    }
+    if report.paused {
+        text += " (paused: `forebay resume` lets writes go on)";
+    } else if report.unfinished && !dry_run {
+        text += match report.writes_throttled {
+            0 => " (some work is left for a later run)",
+            _ => " (the table is throttling, so some work is left for a later run)",
+        };
+    }
+    text.extend(
+        report
+            .left_out
+            .iter()
+            .map(|id| format!("\n  {id} is cancelled, and left out unless --request names it")),
+    );
+    text.extend(report.problems.iter().map(|problem| format!("\n  {problem}")));
+    format!("{name}: {text}")
+}
+
+fn discard_plan(preview: &Effect) -> String {
+    let Effect::Report(report) = preview else { return String::new() };
+    let rows = report.rows().total;
+    let payloads = report.datasets.values().map(|dataset| dataset.requests).sum::<u64>();
+    format!(
+        "This deletes {rows} rejected rows and {payloads} stopped, held or unreadable payloads for good."
+    )
+}
+
+pub async fn set_paused(
+    paused: bool,
+    change: &Change<SelectDataset>,
+    output: Output,
+) -> Result<Ending> {
+    let repair = repair_of(if paused { RepairKind::Pause } else { RepairKind::Resume }, change);
+    let forebay = Deployment::open(&change.target, &repair.options.selection).await?;
+    let effect =
+        carry_out(&forebay, repair, Mode::of(change.dry_run, false), |_| String::new(), "").await?;
+    let Effect::Switched(names) = effect else { bail!("the repair has not switched any dataset") };
+    let state = match (paused, change.dry_run) {
+        (true, false) => {
+            "paused; requests are still accepted, and a run under way stops within seconds"
+        }
+        (false, false) => "resumed",
+        (true, true) => "would be paused",
+        (false, true) => "would be resumed",
+    };
+    let lines: Vec<_> = names.iter().map(|name| format!("{name}: {state}")).collect();
+    output.show(
+        &json!({"dryRun": change.dry_run, "paused": paused, "datasets": names}),
+        lines.join("\n"),
+    );
+    Ok(Ending::Done)
+}

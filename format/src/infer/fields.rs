@@ -1,0 +1,268 @@
+//! A field for each of a sample's columns, and how the dataset spells its values.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    key::{self, Choice},
+    page::{self, Page, Question, string, strings},
+    sample::{Column, Origin, Sample},
+    types::{self, Guess, Times},
+};
+use crate::{
+    map::{is_invisible, tag::TAG_PREFIX},
+    model::codes::quoted,
+    read::{Format, RecordStyle, folded},
+    value::{json::pointer_of, number::DecimalSeparator},
+};
+
+pub struct Fields<'a> {
+    columns: &'a [Column],
+    names: Vec<String>,
+    /// Nothing for a column that no field can read.
+    guesses: Vec<Option<Guess>>,
+    pub key: Option<Choice>,
+    /// Each `decimal_separator` that reads all numbers. Empty if they need none.
+    separators: Vec<DecimalSeparator>,
+}
+
+impl<'a> Fields<'a> {
+    pub fn of(sample: &'a Sample, format: Format, dataset: &str) -> Self {
+        let columns = sample.columns.as_slice();
+        // A field reads a table's column whatever its case, and so could not tell these apart.
+        let mut alike = HashMap::<_, usize>::new();
+        columns.iter().for_each(|column| *alike.entry(folded(&column.path[0])).or_default() += 1);
+        let guess = |column: &Column| {
+            let is_distinct =
+                format.record_style() == RecordStyle::Json || alike[&folded(&column.path[0])] == 1;
+            is_distinct.then(|| types::guess(column, key::is_named_like_a_code(&column.path[0])))
+        };
+        let mut guesses = Vec::from_iter(columns.iter().map(guess));
+        let separators = settle_separators(&mut guesses);
+        Self {
+            key: key::choose(sample, &guesses, dataset),
+            names: names_of(columns),
+            columns,
+            guesses,
+            separators,
+        }
+    }
+
+    pub fn name(&self, column: usize) -> &str {
+        &self.names[column]
+    }
+
+    /// Gives `None` unless a field can read the column.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|other| other == name).filter(|at| self.guesses[*at].is_some())
+    }
+
+    pub fn is_time(&self, column: usize) -> bool {
+        matches!(self.guesses[column], Some(Guess::Time(_)))
+    }
+
+    pub fn write_decimal_separator(&self, page: &mut Page<'_>) {
+        let setting = |mark: &str| format!("decimal_separator = {}", string(mark));
+        let mark = match self.separators.as_slice() {
+            [] => None,
+            [only] => Some(if *only == DecimalSeparator::Comma { "," } else { "." }),
+            _ => {
+                let text =
+                    "Do numbers such as 1,234 or 1.234 have a decimal comma or a decimal point?";
+                let question = Question::new("decimal_separator", text.into())
+                    .choice(".", "a point")
+                    .choice(",", "a comma");
+                page.ask(
+                    question,
+                    "Remove the # before the mark that is the decimal one:",
+                    &[".", ","].map(setting),
+                )
+            }
+        };
+        mark.inspect(|mark| page.line(setting(mark)));
+    }
+
+    pub fn write(&self, page: &mut Page<'_>, key: &[usize]) {
+        for (at, (column, guess)) in self.columns.iter().zip(&self.guesses).enumerate() {
+            let (name, is_in_key) = (&self.names[at], key.contains(&at));
+            let is_nested = column.path.len() > 1 && !column.is_in_envelope;
+            let pointer = string(&pointer_of(column.path.iter().map(String::as_str)));
+            let mut settings = Vec::new();
+            if column.is_in_envelope {
+                settings.push(("envelope", pointer));
+            } else if column.path != [name.as_str()] {
+                settings.push(("from", pointer));
+            }
+            settings.extend(is_nested.then(|| ("store", "false".into())));
+            let leave_out = |page: &mut Page<'_>, why: &str| {
+                page.comment(&format!("{} is not declared, since {why}.", quoted(name)))
+            };
+            let is_json_number =
+                column.values.keys().all(|(origin, _)| *origin == Origin::JsonNumber);
+            let kind = match guess {
+                _ if is_nested && !is_in_key => continue,
+                None => {
+                    leave_out(page, "another column has its name but for case");
+                    continue;
+                }
+                Some(Guess::Unknown) if settings.is_empty() => {
+                    leave_out(page, "the sample has no value for it");
+                    continue;
+                }
+                Some(Guess::Text) => "string",
+                Some(Guess::Unknown | Guess::Json) => "json",
+                Some(Guess::Boolean) => "boolean",
+                // As a number, a later 007 would be the same key as 7.
+                Some(Guess::Number(_)) if is_in_key && !is_json_number => "string",
+                Some(Guess::Number(numbers)) if numbers.are_whole && is_in_key => "integer",
+                Some(Guess::Number(_)) => "number",
+                Some(Guess::Time(times)) if times.are_dates => "date",
+                Some(Guess::Time(_)) => "timestamp",
+            };
+            settings.insert(0, ("type", string(kind)));
+            if !["string", "json"].contains(&kind) && types::null_words(column).next().is_some() {
+                settings.push(("null_values", strings(types::null_words(column))));
+            }
+            if is_in_key
+                && kind == "string"
+                && column.values.keys().any(|(_, text)| text.trim_matches(is_invisible) != text)
+            {
+                settings.push(("trim", "true".into()));
+            }
+            match guess {
+                Some(Guess::Time(times)) => {
+                    settings.extend(
+                        (is_in_key && times.are_finer_than_millis)
+                            .then(|| ("truncate", string("microsecond"))),
+                    );
+                    write_time(page, name, column, times, settings);
+                }
+                _ => page.line(inline(name, &settings)),
+            }
+        }
+    }
+}
+
+fn inline(name: &str, settings: &[(&str, String)]) -> String {
+    let settings =
+        Vec::from_iter(settings.iter().map(|(setting, value)| format!("{setting} = {value}")));
+    format!("{} = {{ {} }}", page::key(name), settings.join(", "))
+}
+
+/// With a question, each setting has its own line, so that an answer is one line to uncomment.
+fn write_time(
+    page: &mut Page<'_>,
+    name: &str,
+    column: &Column,
+    times: &Times,
+    mut settings: Vec<(&str, String)>,
+) {
+    let has_short_year = times.patterns.iter().any(|pattern| pattern.contains("%y"));
+    if let [only] = times.patterns.as_slice() {
+        settings.push(("parse", string(only)));
+    }
+    if !times.lack_zone && !has_short_year && times.patterns.len() < 2 {
+        return page.line(inline(name, &settings));
+    }
+    let dotted = |setting: &str, value: &str| format!("{}.{setting} = {value}", page::key(name));
+    settings.iter().for_each(|(setting, value)| page.line(dotted(setting, value)));
+    let first = column
+        .values
+        .iter()
+        .filter(|((_, text), _)| text.contains(|letter: char| letter.is_ascii_digit()));
+    let example = first
+        .min_by_key(|(_, number)| **number)
+        .map(|((_, text), _)| quoted(text))
+        .unwrap_or_default();
+    let mut ask = |question: Question, how: &str, spell: fn(&str) -> String| {
+        let setting = question.topic.clone();
+        let choices = Vec::from_iter(
+            question.choices.iter().map(|(value, _)| dotted(&setting, &spell(value))),
+        );
+        let answer = page.ask(question.of_field(name), how, &choices);
+        answer.inspect(|value| page.line(dotted(&setting, &spell(value))));
+    };
+    let name = quoted(name);
+    if times.patterns.len() > 1 {
+        let question = Question::new(
+            "parse",
+            format!("In {name}, does the day or the month come first in {example}?"),
+        );
+        let question = times
+            .patterns
+            .iter()
+            .fold(question, |question, pattern| question.choice(pattern, pattern));
+        ask(
+            question,
+            "Remove the # before one of these, in which %d is the day and %m the month:",
+            string,
+        );
+    }
+    if has_short_year {
+        let question = Question::new(
+            "first_year",
+            format!(
+                "In {name}, which hundred years does a year of two digits fall in, as in {example}?"
+            ),
+        );
+        let question = question
+            .choice("1930", "1930 to 2029")
+            .choice("2000", "2000 to 2099")
+            .or_other("the first year");
+        ask(
+            question,
+            "Remove the # before one of these, and make it the first year that can occur:",
+            |year| year.parse::<u16>().map_or_else(|_| string(year), |year| year.to_string()),
+        );
+    }
+    if times.lack_zone {
+        let question =
+            Question::new("timezone", format!("In which time zone is {name}, as in {example}?"));
+        let question = question.choice("UTC", "UTC").or_other("a zone's name, such as Asia/Seoul");
+        ask(question, "Name it here, such as \"Asia/Seoul\", and remove the #:", string);
+    }
+}
+
+/// A dataset has one separator. If none reads all columns, those that would need one are text.
+fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
+    let numbers = || {
+        guesses.iter().filter_map(|guess| match guess {
+            Some(Guess::Number(numbers)) => Some(numbers),
+            _ => None,
+        })
+    };
+    let mut separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
+    let is_needed = numbers().any(|numbers| !numbers.are_plain || numbers.may_be_grouped);
+    separators.retain(|it| is_needed && numbers().all(|numbers| numbers.separators.contains(it)));
+    for guess in guesses.iter_mut().flatten() {
+        if separators.is_empty() && matches!(guess, Guess::Number(numbers) if !numbers.are_plain) {
+            *guess = Guess::Text;
+        }
+    }
+    separators
+}
+
+/// A column keeps its name, unless that is Forebay's own or could not stand in a key's template.
+fn names_of(columns: &[Column]) -> Vec<String> {
+    let own = columns.iter().filter(|column| !column.is_in_envelope);
+    let mut taken: HashSet<_> = own.map(|column| column.path[0].clone()).collect();
+    let name_of = |column: &Column| {
+        let name = column.path.join("_");
+        let is_own = ["", "pk", "sk"].contains(&name.as_str()) || name.starts_with(TAG_PREFIX);
+        let is_taken = column.is_in_envelope && taken.contains(&name);
+        let is_own = is_own || is_taken;
+        if column.path.len() == 1 && !is_own && name.len() <= 255 && !name.contains(['{', '}']) {
+            return name;
+        }
+        let plain = name[..name.floor_char_boundary(200)].replace(['{', '}'], "");
+        let mut name = if is_own || plain.is_empty() || plain.starts_with(TAG_PREFIX) {
+            format!("sent_{plain}")
+        } else {
+            plain
+        };
+        while !taken.insert(name.clone()) {
+            name.push('_');
+        }
+        name
+    };
+    columns.iter().map(name_of).collect()
+}

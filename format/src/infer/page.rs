@@ -1,0 +1,108 @@
+//! The settings file as it is being written, and the questions in it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::value::json::to_json;
+
+const WIDTH: usize = 100;
+
+/// Something that a sample cannot tell, and that could lose data if it were guessed.
+#[derive(Debug, Clone, Serialize)]
+pub struct Question {
+    /// An answer is given under this name.
+    pub topic: String,
+    pub text: String,
+    /// Each is an answer, and what it means.
+    pub choices: Vec<(String, String)>,
+    /// This says what else may be typed, if anything.
+    pub other: Option<&'static str>,
+}
+
+impl Question {
+    pub(super) fn new(topic: &str, text: String) -> Self {
+        Self { topic: topic.into(), text, choices: Vec::new(), other: None }
+    }
+
+    pub(super) fn choice(mut self, answer: impl Into<String>, meaning: impl Into<String>) -> Self {
+        self.choices.push((answer.into(), meaning.into()));
+        self
+    }
+
+    pub(super) fn or_other(self, what: &'static str) -> Self {
+        Self { other: Some(what), ..self }
+    }
+
+    /// Makes it one of a field's questions.
+    pub(super) fn of_field(self, name: &str) -> Self {
+        Self { topic: format!("{}.{}", key(name), self.topic), ..self }
+    }
+}
+
+pub struct Page<'a> {
+    pub text: String,
+    /// This lacks the lines of the open questions, so that the rest can be checked.
+    pub without_questions: String,
+    pub questions: Vec<Question>,
+    answers: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(answers: &'a BTreeMap<String, String>) -> Self {
+        Self {
+            text: String::new(),
+            without_questions: String::new(),
+            questions: Vec::new(),
+            answers,
+        }
+    }
+
+    pub fn line(&mut self, line: impl AsRef<str>) {
+        self.text.extend([line.as_ref(), "\n"]);
+        self.without_questions.extend([line.as_ref(), "\n"]);
+    }
+
+    /// Wrapped, and with no character that could end the comment.
+    pub fn comment(&mut self, text: &str) {
+        let mut line = String::from("#");
+        for word in text.split(|letter: char| letter == ' ' || letter.is_control()) {
+            if line.len() > 1 && line.chars().count() + word.chars().count() >= WIDTH {
+                self.line(std::mem::replace(&mut line, "#".into()));
+            }
+            line.extend([" ", word]);
+        }
+        self.line(line);
+    }
+
+    /// Gives the answer. Without one, it writes the question, `how` to settle it in the file, and
+    /// `settings` as comments.
+    pub fn ask(&mut self, question: Question, how: &str, settings: &[String]) -> Option<&'a str> {
+        if let Some(answer) = self.answers.get(&question.topic) {
+            return Some(answer);
+        }
+        let name = match question.topic.rsplit_once('.') {
+            Some((field, topic)) => format!("{field}.question.{topic}"),
+            None => format!("question.{}", question.topic),
+        };
+        self.text += &format!("{name} = {}\n", string(&question.text));
+        self.comment(how);
+        settings.iter().for_each(|setting| self.line(format!("# {setting}")));
+        self.questions.push(question);
+        None
+    }
+}
+
+/// A TOML string. JSON's escapes are TOML's too, but leave out one character that TOML forbids.
+pub fn string(text: &str) -> String {
+    to_json(&text).replace('\u{7f}', "\\u007f")
+}
+
+pub fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    format!("[{}]", Vec::from_iter(texts.map(string)).join(", "))
+}
+
+pub fn key(name: &str) -> String {
+    let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_bare && !name.is_empty() { name.into() } else { string(name) }
+}

@@ -1,0 +1,189 @@
+//! The type that fits every value of a column, tried with the conversions that will read them.
+
+use std::{collections::HashMap, net::Ipv4Addr};
+
+use jiff::tz::TimeZone;
+
+use super::sample::{Column, Origin};
+use crate::{
+    map::is_invisible,
+    value::{
+        number::{Decimal, DecimalSeparator},
+        time::{Instant, TimeFormat, TimeRules, patterns},
+    },
+};
+
+/// What tools write where a number or a time is missing.
+const NULL_WORDS: [&str; 12] =
+    ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "NaT", "\\N", "-"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Guess {
+    /// It has no value in the sample.
+    Unknown,
+    Text,
+    Boolean,
+    Number(Numbers),
+    Time(Times),
+    Json,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Numbers {
+    pub are_whole: bool,
+    /// Whether they can be read with no `decimal_separator`, and under which ones.
+    pub are_plain: bool,
+    pub separators: Vec<DecimalSeparator>,
+    /// Each point in them could also group thousands, as in `1.200`.
+    pub may_be_grouped: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Times {
+    pub are_dates: bool,
+    pub lack_zone: bool,
+    pub are_finer_than_millis: bool,
+    /// Each `parse` that reads them all. Empty if they need none.
+    pub patterns: Vec<String>,
+}
+
+type Values<'a> = [(Origin, &'a str)];
+
+/// The words among a column's values that may stand for none.
+pub fn null_words(column: &Column) -> impl Iterator<Item = &'static str> {
+    let has = |word: &&str| column.values.keys().any(|(_, text)| text.trim() == *word);
+    NULL_WORDS.into_iter().filter(has)
+}
+
+pub fn guess(column: &Column, is_named_like_a_code: bool) -> Guess {
+    let values = column.values.keys().map(|(origin, text)| (*origin, text.trim()));
+    let values = Vec::from_iter(values.filter(|(_, text)| !NULL_WORDS.contains(text)));
+    let all_from = |origins: &[Origin]| values.iter().all(|(origin, _)| origins.contains(origin));
+    if values.is_empty() {
+        Guess::Unknown
+    } else if all_from(&[Origin::JsonBoolean])
+        || (all_from(&[Origin::TextCell]) && are_truths(&values))
+    {
+        Guess::Boolean
+    } else if all_from(&[Origin::JsonNumber]) {
+        numbers(&values).map_or(Guess::Text, Guess::Number)
+    } else if all_from(&[Origin::JsonString]) {
+        times(&values).map_or(Guess::Text, Guess::Time)
+    } else if all_from(&[Origin::TextCell, Origin::NumberCell, Origin::TimeCell]) {
+        let are_codes = is_named_like_a_code || values.iter().any(|(_, text)| is_code(text));
+        let number = numbers(&values).filter(|_| !are_codes).map(Guess::Number);
+        number.or_else(|| times(&values).map(Guess::Time)).unwrap_or(Guess::Text)
+    } else {
+        Guess::Json
+    }
+}
+
+/// Numbers each row's value so that those which give the same key have the same number.
+pub fn as_stored(column: &Column, guess: &Guess) -> Vec<u32> {
+    let (mut firsts, mut numbers) = (HashMap::new(), vec![0; column.values.len()]);
+    for ((origin, text), number) in &column.values {
+        let stored = match (guess, origin) {
+            (Guess::Time(times), _) => {
+                let time = instant(
+                    *origin,
+                    text,
+                    times.patterns.first().map(String::as_str),
+                    Some(TimeZone::UTC),
+                );
+                time.map(|time| time.since_epoch().as_micros().to_string())
+            }
+            (_, Origin::JsonNumber) => {
+                Decimal::from_json(text).ok().map(|number| number.sortable())
+            }
+            _ => None,
+        };
+        numbers[*number as usize] = *firsts
+            .entry(stored.unwrap_or_else(|| text.trim_matches(is_invisible).into()))
+            .or_insert(*number);
+    }
+    column.rows.iter().map(|number| numbers[*number as usize]).collect()
+}
+
+fn instant(
+    origin: Origin,
+    text: &str,
+    pattern: Option<&str>,
+    timezone: Option<TimeZone>,
+) -> Option<Instant> {
+    let parse =
+        pattern.filter(|_| origin != Origin::TimeCell).map(|it| TimeFormat::Pattern(it.into()));
+    TimeRules { parse: Vec::from_iter(parse), timezone, ..TimeRules::default() }
+        .read_instant(text)
+        .ok()
+}
+
+/// A column of `N` or `F` alone could be anything.
+fn are_truths(values: &Values<'_>) -> bool {
+    let has = |word: &str| values.iter().any(|(_, text)| text.eq_ignore_ascii_case(word));
+    let are_all = |pair: [&str; 2]| {
+        values.iter().all(|(_, text)| pair.iter().any(|word| text.eq_ignore_ascii_case(word)))
+    };
+    are_all(["true", "false"])
+        || [["yes", "no"], ["y", "n"], ["t", "f"]]
+            .into_iter()
+            .any(|pair| are_all(pair) && pair.into_iter().all(has))
+}
+
+/// As a number it would lose its leading zero or its plus, or is an address, or too long for an amount.
+fn is_code(text: &str) -> bool {
+    let has_no_point = !text.contains(['.', ',']);
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+        || text.parse::<Ipv4Addr>().is_ok()
+        || (has_no_point && (text.len() > 15 || text.contains(['e', 'E']) && !text.contains('-')))
+}
+
+fn numbers(values: &Values<'_>) -> Option<Numbers> {
+    let read = |separator| {
+        let read = |&(origin, text): &(Origin, &str)| {
+            Decimal::from_text(text, separator_for(origin, separator)).ok()
+        };
+        values.iter().map(read).collect::<Option<Vec<_>>>()
+    };
+    let plain = read(None);
+    let separators = [DecimalSeparator::Point, DecimalSeparator::Comma];
+    let separators = Vec::from_iter(separators.into_iter().filter(|it| read(Some(*it)).is_some()));
+    let are_whole = plain.as_ref().is_some_and(|all| all.iter().all(Decimal::is_whole));
+    let has_point =
+        |(origin, text): &(Origin, &str)| *origin == Origin::TextCell && text.contains('.');
+    let may_be_grouped = separators.len() > 1 && values.iter().any(has_point);
+    (plain.is_some() || !separators.is_empty()).then_some(Numbers {
+        may_be_grouped,
+        are_whole,
+        are_plain: plain.is_some(),
+        separators,
+    })
+}
+
+fn separator_for(origin: Origin, separator: Option<DecimalSeparator>) -> Option<DecimalSeparator> {
+    separator.filter(|_| origin == Origin::TextCell)
+}
+
+fn times(values: &Values<'_>) -> Option<Times> {
+    let read = |pattern: Option<&str>, zone: Option<TimeZone>| {
+        let read = |&(origin, text): &(Origin, &str)| instant(origin, text, pattern, zone.clone());
+        values.iter().map(read).collect::<Option<Vec<_>>>()
+    };
+    let fits = |pattern: Option<&str>| read(pattern, Some(TimeZone::UTC));
+    // Eight digits are a date only to those who know it.
+    if values.iter().any(|(_, text)| Decimal::from_json(text).is_ok()) {
+        return None;
+    }
+    let mut patterns = Vec::new();
+    if fits(None).is_none() {
+        patterns.extend(patterns::all().filter(|pattern| fits(Some(pattern)).is_some()));
+    }
+    let first = patterns.first().map(String::as_str);
+    let instants = fits(first)?;
+    let are_dates = values.iter().all(|(_, text)| !text.contains(':'));
+    Some(Times {
+        are_dates,
+        lack_zone: !are_dates && read(first, None).is_none(),
+        are_finer_than_millis: instants.iter().any(|time| time.decimals() > 3),
+        patterns,
+    })
+}

@@ -1,0 +1,76 @@
+//! Tells an object that wraps its records from one that is a record and has a list in it.
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use super::{key::is_named_like_an_identifier, sample::LEVELS};
+use crate::{
+    model::limits::UPLOAD_BYTES,
+    read::{Format, Manifest, whole_text},
+    value::json::{Node, members_in_order, pointer_of},
+};
+
+/// APIs give these names to a page of results.
+const LIST_NAMES: [&str; 8] =
+    ["data", "entries", "events", "features", "records", "results", "rows", "value"];
+/// A list inside a record is rarely this long.
+const MANY: usize = 100;
+
+/// The longest array of objects in a body that is one JSON object.
+pub struct Wrapping {
+    pub pointer: String,
+    pub length: usize,
+    /// These members outside the array are named like identifiers, and each is a path.
+    pub identifiers: Vec<Vec<String>>,
+    /// Nothing around the array looks like a record's own data.
+    pub is_certain: bool,
+}
+
+impl Wrapping {
+    pub fn of(manifest: &Manifest, body: &Bytes) -> Option<Self> {
+        if manifest.format != Format::Json {
+            return None;
+        }
+        let text = whole_text(manifest, body, UPLOAD_BYTES).ok()?;
+        let mut members = Members::default();
+        members.add(serde_json::from_str(&text).ok()?, &[]);
+        let (path, length) = members.arrays.into_iter().rev().max_by_key(|(_, length)| *length)?;
+        let is_identifier =
+            |path: &&Vec<String>| path.last().is_some_and(|name| is_named_like_an_identifier(name));
+        let mut identifiers = Vec::from_iter(members.scalars.iter().filter(is_identifier).cloned());
+        identifiers.sort_by_key(Vec::len);
+        let is_a_list =
+            length >= MANY || LIST_NAMES.contains(&path.last()?.to_lowercase().as_str());
+        Some(Self {
+            is_certain: identifiers.is_empty() && (is_a_list || members.scalars.is_empty()),
+            pointer: pointer_of(path.iter().map(String::as_str)),
+            length,
+            identifiers,
+        })
+    }
+}
+
+/// The paths of what lies outside every array.
+#[derive(Default)]
+struct Members {
+    arrays: Vec<(Vec<String>, usize)>,
+    scalars: Vec<Vec<String>>,
+}
+
+impl Members {
+    fn add(&mut self, object: &RawValue, above: &[String]) {
+        for (name, json) in members_in_order(object).unwrap_or_default() {
+            let path = [above, &[name.into_owned()]].concat();
+            match Node::of(json) {
+                Ok(Node::List(list))
+                    if list.first().is_some_and(|it| it.get().starts_with('{')) =>
+                {
+                    self.arrays.push((path, list.len()));
+                }
+                Ok(Node::Map(_)) if path.len() < LEVELS => self.add(json, &path),
+                Ok(Node::String(_) | Node::Number(_)) => self.scalars.push(path),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Notices an optional column that was renamed or dropped, whose stored values would be erased.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    map::{names::resembles, row::Row},
+    model::{
+        codes::{listed, quoted},
+        warnings::{Warning, WarningCode},
+    },
+    schema::{Needs, Role, Schema},
+};
+
+/// The names of the optional fields that a table has columns for.
+pub type ColumnSet = BTreeSet<String>;
+
+/// How a table's header meets the dataset's optional fields. A required one rejects each row that
+/// lacks it, and needs no check here.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Header {
+    present: ColumnSet,
+    absent: Vec<Absent>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Absent {
+    field: String,
+    column: String,
+    /// This column is read by no field, and has nearly that name.
+    renamed_to: Option<String>,
+    is_stored: bool,
+}
+
+impl Header {
+    pub fn of(schema: &Schema, row: &Row<'_>) -> Self {
+        let mut header = Self { present: ColumnSet::new(), absent: Vec::new() };
+        let Row::Cells(cells, columns) = row else { return header };
+        let unread = cells.iter().zip(&columns.roles).filter(|(_, role)| **role == Role::Unread);
+        let unread = Vec::from_iter(unread.map(|(cell, _)| cell.name.as_ref()));
+        // A column that only a condition reads may come and go, as one that marks deletes does.
+        let stored = (0..schema.fields.len()).filter(|index| schema.fields[*index].store);
+        let stored = Needs::of(stored.chain(schema.version.iter().copied()), &schema.fields);
+        let is_stored = |index| stored.has(index) || schema.key_needs.has(index);
+        for (index, field) in schema.fields.iter().enumerate() {
+            let names = field.paths().iter().filter(|path| path.steps.is_empty());
+            let names = Vec::from_iter(names.map(|path| path.top.as_str()));
+            if names.is_empty() || (field.required && field.default.is_none()) {
+                continue;
+            }
+            let is_stored = is_stored(index) && !field.is_undeclared();
+            if !columns.has_field(index) {
+                let is_like = |column: &&&str| {
+                    names.iter().chain([&field.name.as_str()]).any(|name| resembles(name, column))
+                };
+                header.absent.push(Absent {
+                    field: field.name.clone(),
+                    column: names[0].into(),
+                    renamed_to: unread.iter().find(is_like).map(|column| (*column).into()),
+                    is_stored,
+                });
+            } else if is_stored {
+                header.present.insert(field.name.clone());
+            }
+        }
+        header
+    }
+
+    /// Gives `None` if the dataset has no optional field to lose.
+    pub fn present(&self) -> Option<ColumnSet> {
+        let has_optional = !self.present.is_empty() || self.absent.iter().any(|it| it.is_stored);
+        has_optional.then(|| self.present.clone())
+    }
+
+    pub fn doubt(&self, last: Option<&ColumnSet>) -> Option<Warning> {
+        let renamed = self.absent.iter().find_map(|it| Some((&it.column, it.renamed_to.as_ref()?)));
+        if let Some((declared, sent)) = renamed {
+            return Some(WarningCode::MissingColumn.because(format!(
+                "the header lacks the column {}, whose values would be erased, and has {}, which \
+                 nothing reads; restore the column's name, or have it added to the field's `from`",
+                quoted(declared),
+                quoted(sent)
+            )));
+        }
+        let last = last?;
+        let dropped = self.absent.iter().filter(|it| it.is_stored && last.contains(&it.field));
+        let dropped = Vec::from_iter(dropped.map(|it| it.column.as_str()));
+        (!dropped.is_empty()).then(|| {
+            WarningCode::MissingColumn.because(format!(
+                "the header lacks {}, which this sender's last file had, so those values would be \
+                 erased; restore the column, with empty cells if they are to go, or if it has a new name, \
+                 have that added to the field's `from`",
+                listed(dropped.into_iter())
+            ))
+        })
+    }
+}

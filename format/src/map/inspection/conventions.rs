@@ -1,0 +1,210 @@
+//! Notices numbers and dates that would be read by the wrong convention.
+//!
+//! `1.234` and `03/04/2026` have two readings each, and the settings choose one. A value such as
+//! `19.90` or `12/31/2026` has only one, and so shows which convention its column really has.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    map::{Mapper, row::Row},
+    model::{
+        codes::quoted,
+        warnings::{Warning, WarningCode},
+    },
+    schema::{Field, Kind, Schema},
+    value::{
+        number::{DecimalSeparator, has_two_readings},
+        time::{TimeFormat, TimeRules, patterns},
+    },
+};
+
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct Conventions(Vec<Column>);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Column {
+    field: usize,
+    /// For a date, this is its pattern with the day and the month swapped.
+    swapped: Option<String>,
+    /// This is the first value with two readings.
+    ambiguous: Option<Example>,
+    /// This is the first value that only the other convention reads.
+    foreign: Option<Example>,
+    /// Some value is read only by the settings' convention.
+    is_confirmed: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Example {
+    line: u32,
+    column: String,
+    text: String,
+}
+
+#[derive(PartialEq)]
+enum Shows {
+    Nothing,
+    TwoReadings,
+    OwnConvention,
+    OtherConvention,
+}
+
+impl Conventions {
+    pub fn of(schema: &Schema) -> Self {
+        let fields =
+            schema.fields.iter().enumerate().filter(|(_, field)| !field.paths().is_empty());
+        let columns = fields.filter_map(|(index, field)| {
+            let swapped = match &field.kind {
+                Kind::Number | Kind::Integer => None,
+                Kind::Timestamp(rules) | Kind::Date(rules) => Some(swapped_pattern(rules)?),
+                _ => return None,
+            };
+            Some(Column {
+                field: index,
+                swapped,
+                ambiguous: None,
+                foreign: None,
+                is_confirmed: false,
+            })
+        });
+        Self(columns.collect())
+    }
+
+    /// Most JSON has its numbers as numbers, and this spares it from being parsed once more.
+    pub fn may_learn_from(&self, schema: &Schema, json: &str) -> bool {
+        let bytes = json.as_bytes();
+        let ends_a_quoted_number = |mark: usize| {
+            let digits = bytes[mark + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            digits > 0 && bytes.get(mark + 1 + digits) == Some(&b'"')
+        };
+        let reads_other_text = |column: &Column| {
+            column.swapped.is_some() || schema.fields[column.field].currency.is_some()
+        };
+        self.0.iter().any(reads_other_text)
+            || memchr::memchr2_iter(b'.', b',', bytes).any(ends_a_quoted_number)
+    }
+
+    pub fn add(&mut self, mapper: Mapper<'_>, input: &mut Row<'_>, line: Option<u32>) {
+        let schema = mapper.schema;
+        for column in &mut self.0 {
+            let field = &schema.fields[column.field];
+            let Some(text) = input.text(schema, column.field) else { continue };
+            let shows = match (&field.kind, &column.swapped) {
+                (Kind::Timestamp(rules) | Kind::Date(rules), Some(swapped)) => of_date(
+                    rules,
+                    swapped,
+                    &text,
+                    column.ambiguous.is_some() && column.is_confirmed,
+                ),
+                _ => of_number(field, &text, mapper.terms.decimal_separator),
+            };
+            column.is_confirmed |= shows == Shows::OwnConvention;
+            let first = match shows {
+                Shows::TwoReadings => &mut column.ambiguous,
+                Shows::OtherConvention => &mut column.foreign,
+                Shows::Nothing | Shows::OwnConvention => continue,
+            };
+            if first.is_none() {
+                let text = quoted(&text);
+                let name = input.column_of(column.field).unwrap_or(&field.paths()[0].top);
+                *first =
+                    Some(Example { line: line.unwrap_or_default(), column: quoted(name), text });
+            }
+        }
+    }
+
+    /// Adds what the body's next part has shown.
+    pub fn extend(&mut self, later: Self) {
+        if self.0.is_empty() {
+            *self = later;
+            return;
+        }
+        for (ours, theirs) in self.0.iter_mut().zip(later.0) {
+            ours.ambiguous = ours.ambiguous.take().or(theirs.ambiguous);
+            ours.foreign = ours.foreign.take().or(theirs.foreign);
+            ours.is_confirmed |= theirs.is_confirmed;
+        }
+    }
+
+    pub fn doubt(
+        &self,
+        separator: Option<DecimalSeparator>,
+        has_semicolons: bool,
+    ) -> Option<Warning> {
+        [false, true].into_iter().find_map(|are_dates| {
+            let columns = || self.0.iter().filter(move |column| column.swapped.is_some() == are_dates);
+            // A column that shows no convention itself has that of the file's other columns.
+            let is_confirmed = columns().any(|column| column.is_confirmed);
+            let elsewhere = columns().find_map(|column| column.foreign.as_ref()).filter(|_| !is_confirmed);
+            let is_european = has_semicolons && separator.is_none() && !is_confirmed && !are_dates;
+            columns().find_map(|column| {
+                let Example { line, column: name, text } = column.ambiguous.as_ref()?;
+                let evidence = match column.foreign.as_ref().or(elsewhere) {
+                    Some(Example { line, column, text }) => {
+                        format!("{text} in {column} on line {line} is not written as the settings say")
+                    }
+                    None if is_european => "a file with semicolons usually has decimal commas".into(),
+                    None => return None,
+                };
+                let remedy = match (are_dates, separator) {
+                    (true, _) => "write all dates as the field's `parse` says, or have that corrected".into(),
+                    (false, None) => "write all numbers like 1234.5, or have the `decimal_separator` set".into(),
+                    (false, Some(separator)) => format!(
+                        "write all numbers like 1234{}5, or have the `decimal_separator` corrected",
+                        separator.mark()
+                    ),
+                };
+                Some(WarningCode::MixedFormats.because(format!(
+                    "{text} in the column {name} on line {line} has two readings, and {evidence}; {remedy}"
+                )))
+            })
+        })
+    }
+}
+
+fn swapped_pattern(rules: &TimeRules) -> Option<String> {
+    rules.parse.iter().find_map(|format| match format {
+        TimeFormat::Pattern(pattern) => patterns::swapped(pattern),
+        _ => None,
+    })
+}
+
+fn of_number(field: &Field, text: &str, separator: Option<DecimalSeparator>) -> Shows {
+    let text = field.without_currency(text);
+    let own = separator.unwrap_or(DecimalSeparator::Point);
+    if !text.contains(['.', ',']) {
+        return Shows::Nothing;
+    }
+    if has_two_readings(&text) {
+        // With no separator set, these reject their rows, and so cannot be stored wrongly.
+        let is_rejected =
+            separator.is_none() && (text.contains(',') || matches!(field.kind, Kind::Integer));
+        return if is_rejected { Shows::Nothing } else { Shows::TwoReadings };
+    }
+    let is_plain = |(whole, fraction): (&str, &str)| {
+        whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
+            && !fraction.is_empty()
+    };
+    if text.split_once(own.mark()).is_some_and(is_plain) || own.read(&text).is_some() {
+        Shows::OwnConvention
+    } else if own.other().read(&text).is_some() {
+        Shows::OtherConvention
+    } else {
+        Shows::Nothing
+    }
+}
+
+/// If the column `is_known` to have both other kinds, only a foreign date is still news.
+fn of_date(rules: &TimeRules, swapped: &str, text: &str, is_known: bool) -> Shows {
+    let own = rules.parse.iter().find_map(|format| rules.local_time(format, text));
+    if own.is_some() && is_known {
+        return Shows::Nothing;
+    }
+    match (own, rules.local_time(&TimeFormat::Pattern(swapped.into()), text)) {
+        (Some(own), Some(other)) if own != other => Shows::TwoReadings,
+        (Some(_), None) => Shows::OwnConvention,
+        (None, Some(_)) => Shows::OtherConvention,
+        _ => Shows::Nothing,
+    }
+}

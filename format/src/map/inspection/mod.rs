@@ -1,0 +1,255 @@
+//! The checks that need a whole body and the settings. They end before any row is written. No I/O.
+//!
+//! An [`Inspection`] takes in each record once, and keeps little of it. Its [`Conclusion`] either
+//! stops the request, or tells mapping what the other rows mean for each one.
+
+mod columns;
+mod conventions;
+mod key_filter;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Mapper, OtherRows,
+    repeats::{LastRows, key_hash},
+    row::Row,
+    suspicions::has_real_fraction,
+};
+use crate::{
+    model::{
+        codes::{Refusal, RequestCode, quoted},
+        ids::RequestRef,
+        limits::REPEATED_KEYS,
+        warnings::{Warning, WarningCode},
+    },
+    read::{BodySummary, Content, Format, Manifest, Record, RecordStyle},
+    schema::{KeyType, Schema, Source},
+};
+pub use columns::ColumnSet;
+use columns::Header;
+use conventions::Conventions;
+use key_filter::KeyFilter;
+
+/// Taking in a record twice changes nothing, so a pass may go on from an earlier place.
+#[derive(Default, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inspection {
+    header: Option<Header>,
+    /// Some row of the table is neither a delete nor skipped.
+    has_upsert: bool,
+    conventions: Conventions,
+    fields_with_fractions: Vec<usize>,
+    /// This is `None` unless the body must have one row for each key.
+    pub last_rows: Option<LastRows>,
+    has_too_many_repeats: bool,
+    #[serde(skip)]
+    seen_keys: KeyFilter,
+}
+
+pub struct Conclusion {
+    /// This says why the request is stopped.
+    pub refusal: Option<Refusal>,
+    /// The body has failed these checks, which the owner has lifted for this request.
+    pub warnings: Vec<Warning>,
+    pub other_rows: OtherRows,
+    /// The sender's next table is to be compared with these.
+    pub columns: Option<ColumnSet>,
+}
+
+impl Inspection {
+    /// For a body of `size` bytes, which is `compressed` if it is gzip.
+    pub fn new(schema: &Schema, manifest: &Manifest, size: u64, compressed: bool) -> Self {
+        let mut inspection = Self::of_a_part(schema, manifest);
+        if inspection.last_rows.is_some() {
+            inspection.seen_keys =
+                KeyFilter::for_body(size, compressed || manifest.format == Format::Xlsx);
+        }
+        inspection
+    }
+
+    /// For some of a body's rows, any of whose keys an earlier part may have.
+    pub fn of_a_part(schema: &Schema, manifest: &Manifest) -> Self {
+        let is_a_list_of_things =
+            manifest.format.record_style() == RecordStyle::Cells || manifest.snapshot().is_some();
+        let has_one_row_a_key = is_a_list_of_things
+            && !schema.takes_changes()
+            && !schema.ignored_warnings.contains(&WarningCode::RepeatedKey);
+        Self {
+            conventions: Conventions::of(schema),
+            last_rows: has_one_row_a_key.then(LastRows::default),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the rows can be inspected only once the envelope is known, which may follow them.
+    pub fn needs_envelope(&self, schema: &Schema) -> bool {
+        self.last_rows.is_some()
+            && schema.fields.iter().any(|field| matches!(field.source, Source::Envelope(_)))
+    }
+
+    pub fn may_learn_from(&self, schema: &Schema, record: &Record) -> bool {
+        match &record.content {
+            Content::Json(json) if self.last_rows.is_none() => {
+                self.conventions.may_learn_from(schema, json.get())
+            }
+            _ => true,
+        }
+    }
+
+    pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
+        let (schema, mapper) = (mapper.schema, mapper.without_checks());
+        if !self.may_learn_from(schema, record) {
+            return;
+        }
+        let Ok(mut input) = Row::of(schema, mapper.context, record) else { return };
+        if matches!(input, Row::Cells(..)) && !self.has_upsert {
+            self.header.get_or_insert_with(|| Header::of(schema, &input));
+            self.has_upsert = mapper.is_skipped(&mut input) != Ok(true)
+                && mapper.is_delete(&mut input) != Ok(true);
+        }
+        self.conventions.add(mapper, &mut input, record.line);
+        for (index, field) in schema.fields.iter().enumerate() {
+            let is_open = field.in_key == Some(KeyType::String)
+                && !field.paths().is_empty()
+                && !self.fields_with_fractions.contains(&index);
+            if is_open && input.text(schema, index).is_some_and(|text| has_real_fraction(&text)) {
+                self.fields_with_fractions.push(index);
+            }
+        }
+        self.note_key(mapper, &mut input, row, record);
+    }
+
+    /// Only a row whose key may have come before is mapped whole, and remembered.
+    fn note_key<'a>(
+        &mut self,
+        mapper: Mapper<'a>,
+        input: &mut Row<'a>,
+        row: u32,
+        record: &'a Record,
+    ) {
+        let Some(last_rows) = &mut self.last_rows else { return };
+        let slots = mapper.slots(input, Some(&mapper.schema.key_needs));
+        let Ok(key) = slots.and_then(|slots| mapper.keys(&slots)).map(|keys| key_hash(&keys))
+        else {
+            return;
+        };
+        if !self.seen_keys.insert(key) {
+            return;
+        }
+        if last_rows.len() >= REPEATED_KEYS && !last_rows.contains_key(&key) {
+            self.has_too_many_repeats = true;
+        } else if let Some(seen) = mapper.as_seen(row, record) {
+            last_rows.insert(key, seen);
+        }
+    }
+
+    /// Adds what the body's next part has shown.
+    pub fn extend(&mut self, later: Self) {
+        self.header = self.header.take().or(later.header);
+        self.has_upsert |= later.has_upsert;
+        self.conventions.extend(later.conventions);
+        self.fields_with_fractions.extend(later.fields_with_fractions);
+        self.fields_with_fractions.sort_unstable();
+        self.fields_with_fractions.dedup();
+        if let Some(last_rows) = later.last_rows {
+            self.last_rows.get_or_insert_default().extend(last_rows);
+        }
+    }
+
+    /// These bytes are stored beside its JSON, which would take a third more for them.
+    pub fn seen_keys(&mut self) -> &mut Vec<u8> {
+        &mut self.seen_keys.0
+    }
+
+    /// The optional fields that the table has columns for, to be compared with the sender's next.
+    /// This is `None` if no row of the body could erase one.
+    pub fn columns(&self) -> Option<ColumnSet> {
+        self.header.as_ref().filter(|_| self.has_upsert)?.present()
+    }
+
+    /// `last_columns` are those of the sender's last table.
+    pub fn conclude(
+        self,
+        schema: &Schema,
+        request: &RequestRef,
+        manifest: &Manifest,
+        summary: &BodySummary,
+        last_columns: Option<&ColumnSet>,
+    ) -> Conclusion {
+        let mut failed_checks = summary.failed_checks.clone();
+        failed_checks.extend(of_the_request(manifest, summary));
+        if let Some(header) = self.header.as_ref().filter(|_| self.has_upsert) {
+            failed_checks.extend(header.doubt(last_columns));
+        }
+        let separator = schema.decimal_separator_of(&request.sender);
+        failed_checks.extend(self.conventions.doubt(separator, summary.has_semicolons));
+        if self.has_too_many_repeats {
+            failed_checks.push(WarningCode::RepeatedKey.because(format!(
+                "over {REPEATED_KEYS} keys may be repeated, which is too many to compare; give each \
+                 row its own key, or split the body"
+            )));
+        }
+
+        let allowed = schema.allowing(&manifest.allowed);
+        let refusal = check_header(schema, request, manifest, summary)
+            .and_then(|()| failed_checks.iter().try_for_each(|doubt| allowed.admit(doubt)));
+        let mut warnings = Vec::new();
+        for doubt in failed_checks.iter().filter(|doubt| allowed.shows(doubt)) {
+            doubt.add_to(&mut warnings);
+        }
+        let other_rows = OtherRows {
+            footers: summary.footer_rows.clone(),
+            last_rows: self.last_rows,
+            fields_with_fractions: self.fields_with_fractions,
+        };
+        Conclusion { refusal: refusal.err(), warnings, other_rows, columns: None }
+    }
+}
+
+/// Compares the body with what its sender has said of it.
+fn of_the_request(manifest: &Manifest, summary: &BodySummary) -> Vec<Warning> {
+    let mut failed_checks = Vec::new();
+    if manifest.snapshot_ignored {
+        failed_checks.push(snapshot_ignored());
+    }
+    // A sender may or may not count the totals and notes that are rejected.
+    let records = summary.total.saturating_sub(summary.footer_rows.len() as u32);
+    if let Some(stated) = manifest.rows.filter(|rows| ![summary.total, records].contains(rows)) {
+        failed_checks.push(WarningCode::WrongRowCount.because(format!(
+            "the body has {} rows, and its request says {stated}, so it may be cut off or the wrong \
+             file; send the whole file, and count its rows without the header",
+            summary.total
+        )));
+    }
+    failed_checks
+}
+
+pub fn snapshot_ignored() -> Warning {
+    WarningCode::SnapshotIgnored.because(
+        "the dataset's settings take no such snapshot, so it would remove nothing; send it as an \
+         ordinary request, or ask the owner to set `snapshot`"
+            .into(),
+    )
+}
+
+/// No owner can allow these, since the body would have no right reading.
+fn check_header(
+    schema: &Schema,
+    request: &RequestRef,
+    manifest: &Manifest,
+    summary: &BodySummary,
+) -> Result<(), Refusal> {
+    if let Some(original) = summary.corrects {
+        original.check(request)?;
+    }
+    let is_read = |name: &&String| schema.fields_of_column(name).next().is_some();
+    let Some(name) = summary.repeated_columns.iter().find(is_read) else { return Ok(()) };
+    let code = match manifest.format {
+        Format::Xlsx => RequestCode::InvalidWorkbook,
+        _ => RequestCode::InvalidCsv,
+    };
+    Err(code.because(format!(
+        "the header has the column {} twice, and the dataset reads it; rename one",
+        quoted(name)
+    )))
+}

@@ -1,0 +1,466 @@
+//! Every error code. Clients and stored objects rely on them: add codes, never rename one.
+
+use serde::{Deserialize, Serialize};
+use strum::{EnumMessage, EnumString, IntoStaticStr, VariantArray};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+
+use super::remedy::Remedy;
+
+/// What the kinds of code have in common. Each wire name is spelled out, so that renaming a
+/// variant cannot change it.
+pub trait Code: Copy + Into<&'static str> + EnumMessage + VariantArray {
+    fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::VARIANTS.iter().copied()
+    }
+
+    fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    fn meaning(self) -> &'static str {
+        self.get_message().unwrap_or_default()
+    }
+
+    /// As an entry of a Markdown list.
+    fn explained(self) -> String {
+        format!("- `{}`: {}", self.as_str(), self.meaning())
+    }
+}
+
+/// utoipa's derive would list the Rust names.
+pub(super) fn schema_of<C: Code>() -> RefOr<Schema> {
+    let meanings: Vec<_> = C::all().map(C::explained).collect();
+    let codes = ObjectBuilder::new().schema_type(Type::String);
+    codes.description(Some(meanings.join("\n"))).enum_values(Some(C::all().map(C::as_str))).into()
+}
+
+/// Why a whole request was refused.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    EnumMessage,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[serde(into = "&str", try_from = "&str")]
+pub enum RequestCode {
+    #[strum(serialize = "empty_body", message = "The body is empty")]
+    EmptyBody,
+    #[strum(serialize = "invalid_json", message = "The body is not valid JSON or JSON lines")]
+    InvalidJson,
+    #[strum(serialize = "invalid_csv", message = "The body is not valid CSV")]
+    InvalidCsv,
+    #[strum(
+        serialize = "invalid_workbook",
+        message = "The workbook is damaged, lacks its sheet or was never calculated"
+    )]
+    InvalidWorkbook,
+    #[strum(serialize = "invalid_gzip", message = "The gzip data is damaged or cut short")]
+    InvalidGzip,
+    #[strum(serialize = "invalid_encoding", message = "The body is not text in its charset")]
+    InvalidEncoding,
+    #[strum(
+        serialize = "invalid_parameter",
+        message = "A query parameter, header or field is wrong"
+    )]
+    InvalidParameter,
+    #[strum(serialize = "parameters_too_large", message = "The `param.` values are too long")]
+    ParametersTooLarge,
+    #[strum(
+        serialize = "missing_credentials",
+        message = "There is neither a token nor a signature"
+    )]
+    MissingCredentials,
+    #[strum(serialize = "invalid_token", message = "The token is not known")]
+    InvalidToken,
+    #[strum(serialize = "invalid_signature", message = "The signature is wrong or too old")]
+    InvalidSignature,
+    #[strum(serialize = "dataset_forbidden", message = "The sender may not use this dataset")]
+    DatasetForbidden,
+    #[strum(serialize = "unknown_dataset", message = "There is no such dataset")]
+    UnknownDataset,
+    #[strum(serialize = "unknown_request", message = "The sender has no such request")]
+    UnknownRequest,
+    #[strum(serialize = "unknown_route", message = "There is no such route")]
+    UnknownRoute,
+    #[strum(serialize = "method_not_allowed", message = "The route does not take this method")]
+    MethodNotAllowed,
+    #[strum(serialize = "body_too_large", message = "The body is too large")]
+    BodyTooLarge,
+    #[strum(serialize = "inflated_too_large", message = "The body is too large once inflated")]
+    InflatedTooLarge,
+    #[strum(serialize = "record_too_large", message = "A record or the envelope is too large")]
+    RecordTooLarge,
+    #[strum(serialize = "file_too_large", message = "The error file is too large for one reply")]
+    FileTooLarge,
+    #[strum(
+        serialize = "unsupported_media_type",
+        message = "The type, charset or encoding is not supported"
+    )]
+    UnsupportedMediaType,
+    #[strum(
+        serialize = "not_records",
+        message = "The body holds no records where the dataset expects them"
+    )]
+    NotRecords,
+    #[strum(serialize = "nesting_too_deep", message = "The JSON is nested too deeply")]
+    NestingTooDeep,
+    #[strum(
+        serialize = "idempotency_key_reused",
+        message = "The key was used for a different request"
+    )]
+    IdempotencyKeyReused,
+    #[strum(serialize = "snapshot_forbidden", message = "The sender may not ask for a snapshot")]
+    SnapshotForbidden,
+    #[strum(serialize = "snapshot_too_large", message = "The snapshot has too many rows")]
+    SnapshotTooLarge,
+    #[strum(
+        serialize = "unavailable",
+        message = "A store did not answer, so send the request again"
+    )]
+    Unavailable,
+    /// This and the codes below it are only ever on a receipt, or in the answer to a dry run.
+    #[strum(
+        serialize = "too_many_deletes",
+        message = "The snapshot would remove too much, and is held"
+    )]
+    TooManyDeletes,
+    #[strum(
+        serialize = "wrong_request",
+        message = "The error file is not of this sender's request"
+    )]
+    WrongRequest,
+    #[strum(serialize = "missing_column", message = "A declared column was renamed or dropped")]
+    MissingColumn,
+    #[strum(serialize = "unnamed_column", message = "A first column has values and no name")]
+    UnnamedColumn,
+    #[strum(
+        serialize = "mixed_formats",
+        message = "Numbers or dates are not written as the settings say"
+    )]
+    MixedFormats,
+    #[strum(serialize = "quoted_rows", message = "A quoted cell holds what look like whole rows")]
+    QuotedRows,
+    #[strum(serialize = "header_unsure", message = "More than one row could be the header")]
+    HeaderUnsure,
+    #[strum(serialize = "several_sheets", message = "More than one sheet could be the table")]
+    SeveralSheets,
+    #[strum(serialize = "wrong_row_count", message = "The body has not the stated number of rows")]
+    WrongRowCount,
+    #[strum(serialize = "repeated_key", message = "Too many keys are repeated")]
+    RepeatedKey,
+    #[strum(serialize = "possible_footer", message = "Too many rows look like totals or notes")]
+    PossibleFooter,
+    #[strum(serialize = "snapshot_ignored", message = "The dataset takes no such snapshot")]
+    SnapshotIgnored,
+}
+
+impl Code for RequestCode {}
+impl utoipa::ToSchema for RequestCode {}
+impl utoipa::PartialSchema for RequestCode {
+    fn schema() -> RefOr<Schema> {
+        schema_of::<Self>()
+    }
+}
+
+impl RequestCode {
+    pub fn status(self) -> u16 {
+        use RequestCode::*;
+        match self {
+            EmptyBody | InvalidJson | InvalidCsv | InvalidGzip | InvalidEncoding => 400,
+            InvalidWorkbook | InvalidParameter | ParametersTooLarge => 400,
+            MissingCredentials | InvalidToken | InvalidSignature => 401,
+            DatasetForbidden | SnapshotForbidden => 403,
+            UnknownDataset | UnknownRequest | UnknownRoute => 404,
+            MethodNotAllowed => 405,
+            FileTooLarge => 406,
+            BodyTooLarge | InflatedTooLarge | RecordTooLarge | SnapshotTooLarge => 413,
+            UnsupportedMediaType => 415,
+            NotRecords | NestingTooDeep | IdempotencyKeyReused | TooManyDeletes => 422,
+            WrongRequest | MissingColumn | UnnamedColumn | MixedFormats | QuotedRows => 422,
+            HeaderUnsure | SeveralSheets | WrongRowCount | RepeatedKey | PossibleFooter => 422,
+            SnapshotIgnored => 422,
+            Unavailable => 503,
+        }
+    }
+
+    pub fn is_only_on_receipts(self) -> bool {
+        self >= Self::TooManyDeletes
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { code: self, message: message.into(), remedy: None }
+    }
+}
+
+/// Why one row is rejected or waits for a retry.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    EnumMessage,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[serde(into = "&str", try_from = "&str")]
+pub enum RowCode {
+    #[strum(serialize = "not_an_object", message = "The record is not a JSON object")]
+    NotAnObject,
+    #[strum(serialize = "wrong_cell_count", message = "The row's cells do not match the header")]
+    WrongCellCount,
+    #[strum(serialize = "missing_field", message = "A key, version or required field is absent")]
+    MissingField,
+    #[strum(serialize = "wrong_type", message = "A value is not of its field's type")]
+    WrongType,
+    #[strum(
+        serialize = "invalid_time",
+        message = "A time or date cannot be read or stored exactly"
+    )]
+    InvalidTime,
+    #[strum(
+        serialize = "ambiguous_value",
+        message = "A value has two readings, and no setting decides"
+    )]
+    AmbiguousValue,
+    #[strum(serialize = "invalid_text", message = "A string holds half of a surrogate pair")]
+    InvalidText,
+    #[strum(serialize = "unknown_field", message = "The dataset rejects undeclared fields")]
+    UnknownField,
+    #[strum(
+        serialize = "reserved_field",
+        message = "A field has the name of a key attribute or a tag"
+    )]
+    ReservedField,
+    #[strum(serialize = "empty_key", message = "A part of the key is empty")]
+    EmptyKey,
+    #[strum(serialize = "key_too_long", message = "A key is longer than DynamoDB allows")]
+    KeyTooLong,
+    #[strum(
+        serialize = "separator_in_key",
+        message = "A value holds the separator that follows it in a key"
+    )]
+    SeparatorInKey,
+    #[strum(serialize = "number_too_precise", message = "A number has over 38 significant digits")]
+    NumberTooPrecise,
+    #[strum(serialize = "number_out_of_range", message = "A number is outside DynamoDB's range")]
+    NumberOutOfRange,
+    #[strum(serialize = "invalid_name", message = "A name is empty or longer than DynamoDB allows")]
+    InvalidName,
+    #[strum(
+        serialize = "duplicate_name",
+        message = "An object gives one name two different values"
+    )]
+    DuplicateName,
+    #[strum(serialize = "item_too_deep", message = "A value is nested deeper than DynamoDB allows")]
+    ItemTooDeep,
+    #[strum(serialize = "item_too_large", message = "The item is larger than DynamoDB allows")]
+    ItemTooLarge,
+    #[strum(
+        serialize = "refused_by_table",
+        message = "DynamoDB refused this item and takes others"
+    )]
+    RefusedByTable,
+    #[strum(serialize = "throttled", message = "The write stayed throttled while others passed")]
+    Throttled,
+    #[strum(serialize = "write_failed", message = "The write timed out or met a server error")]
+    WriteFailed,
+    #[strum(serialize = "retries_exhausted", message = "Every retry run failed to write the row")]
+    RetriesExhausted,
+    #[strum(serialize = "too_old", message = "The row is older than deletes are remembered")]
+    TooOld,
+    #[strum(
+        serialize = "rule_broken",
+        message = "A value breaks a rule of its field, or is not in its `map`"
+    )]
+    RuleBroken,
+    #[strum(serialize = "error_cell", message = "A workbook's cell shows an error, such as #N/A")]
+    ErrorCell,
+    #[strum(
+        serialize = "cancelled",
+        message = "The request was cancelled before the row was written"
+    )]
+    Cancelled,
+    #[strum(serialize = "repeated_key", message = "A later row has the same key and other values")]
+    RepeatedKey,
+    #[strum(
+        serialize = "suspicious_key",
+        message = "Text in a key has outer white space, or looks damaged by a tool"
+    )]
+    SuspiciousKey,
+    #[strum(
+        serialize = "suspicious_number",
+        message = "A number may have grouped digits, or has been rounded by a spreadsheet"
+    )]
+    SuspiciousNumber,
+    #[strum(serialize = "leading_zeros", message = "A number has leading zeros, as a code does")]
+    LeadingZeros,
+    #[strum(
+        serialize = "suspicious_time",
+        message = "A time seems to be in another unit or century"
+    )]
+    SuspiciousTime,
+    #[strum(serialize = "possible_footer", message = "The row looks like a total or a note")]
+    PossibleFooter,
+    #[strum(serialize = "missing_column", message = "A declared member is spelled another way")]
+    MissingColumn,
+}
+
+impl Code for RowCode {}
+impl utoipa::ToSchema for RowCode {}
+impl utoipa::PartialSchema for RowCode {
+    fn schema() -> RefOr<Schema> {
+        schema_of::<Self>()
+    }
+}
+
+impl RowCode {
+    /// Whether a row has it for what was sent, and not for what happened to it then.
+    pub fn is_the_senders_fault(self) -> bool {
+        use RowCode::*;
+        !matches!(
+            self,
+            RefusedByTable | Throttled | WriteFailed | RetriesExhausted | TooOld | Cancelled
+        )
+    }
+
+    pub fn because(self, message: impl Into<String>) -> RowError {
+        let message = message.into();
+        RowError { code: self, field: None, column: None, message, hint: None, remedy: None }
+    }
+}
+
+/// Why a request, or a stored payload, cannot be read. The message may quote the sender's
+/// text, so it goes to the sender and never to a log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Refusal {
+    pub code: RequestCode,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
+}
+
+impl Refusal {
+    /// Records which remedy the message names.
+    pub fn with_remedy(self, remedy: Remedy) -> Self {
+        Self { remedy: Some(remedy), ..self }
+    }
+}
+
+/// The hint for a value that may stand for none.
+pub const IF_ABSENT: &str = "list it in `null_values` if it means absent";
+
+/// One error of a row.
+// The error may quote the sender's text, so it is never logged. A client of the API reads the code
+// as a `String`, because a later release may send a code that the client does not know.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = Fault, bound = "")]
+pub struct RowError<C = RowCode> {
+    #[schema(value_type = RowCode)]
+    pub code: C,
+    #[schema(required, example = "score")]
+    pub field: Option<String>,
+    /// What the sender's own file calls the field. It is absent if that is the field's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(example = "Score (%)")]
+    pub column: Option<String>,
+    /// The cause, and what to send instead.
+    pub message: String,
+    /// What the dataset's owner could do about it.
+    #[schema(required)]
+    pub hint: Option<String>,
+    /// The change to the request that the message or the hint asks for, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Remedy>, nullable = false)]
+    pub remedy: Option<Box<Remedy>>,
+}
+
+impl AsRef<str> for RowCode {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl<C> RowError<C> {
+    /// Returns the name by which the sender knows the wrong field: its column, or else its own name.
+    pub fn place(&self) -> Option<&str> {
+        self.column.as_deref().or(self.field.as_deref())
+    }
+}
+
+/// The position and the errors of one row, as a client reads them from `/rows` or `/validate`.
+#[derive(Debug, Deserialize)]
+pub struct RowErrors {
+    pub row: u32,
+    pub line: Option<u32>,
+    pub errors: Vec<RowError<String>>,
+}
+
+/// For the dataset's owner, who can use both parts.
+impl std::fmt::Display for RowError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, ", or {hint}"))
+    }
+}
+
+impl RowError {
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn in_field(mut self, name: &str) -> Self {
+        self.field = Some(name.chars().take(256).collect());
+        self
+    }
+}
+
+/// A sender's text for a message: in quotes, escaped and short.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The first few of a sender's names, for a message that stays short however many there are.
+pub fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    const BYTES: usize = 100;
+    let (count, mut shown, mut bytes) = (names.len(), Vec::new(), 0);
+    for name in names.map(quoted) {
+        bytes += name.len() + 2;
+        shown.push(name);
+        if bytes > BYTES {
+            break;
+        }
+    }
+    match count - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A [`Refusal`] as an error that a command can report.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", .0.code.as_str(), .0.message)]
+pub struct RefusedBody(pub Refusal);
+
+impl From<Refusal> for RefusedBody {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}

@@ -1,0 +1,179 @@
+//! Typed names and ids. Each is safe to place in an S3 key, a header or a log line.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::clock::Clock;
+
+/// Tracks one request: a UUIDv7, so ids sort by arrival.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RequestId(Uuid);
+
+impl RequestId {
+    pub fn new(clock: &Clock) -> Self {
+        Self::at(clock.now(), clock.random())
+    }
+
+    /// The same `bits` always give the same id.
+    pub fn derived(time: Timestamp, bits: u64) -> Self {
+        Self::at(time, bits >> 2)
+    }
+
+    /// Sorts before every id made at `time` or later.
+    pub fn before(time: Timestamp) -> Self {
+        Self(Uuid::from_u64_pair(millis(time) << 16, 0))
+    }
+
+    // The 12 bits after the version hold the fraction of the millisecond (RFC 9562, method 3),
+    // so two requests that follow each other within one millisecond still rank in order.
+    fn at(time: Timestamp, random: u64) -> Self {
+        let nanos = u64::from(time.subsec_nanosecond().unsigned_abs() % 1_000_000);
+        let high = (millis(time) << 16) | 0x7000 | (nanos * 4096 / 1_000_000);
+        Self(Uuid::from_u64_pair(high, (0b10 << 62) | random))
+    }
+
+    /// When the request arrived, to the millisecond.
+    pub fn received_at(self) -> Timestamp {
+        let millis = (self.0.as_u64_pair().0 >> 16).cast_signed();
+        Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Which of `shares` workers this request belongs to.
+    pub fn share(self, shares: u32) -> u32 {
+        (self.0.as_u64_pair().1 % u64::from(shares.max(1))) as u32
+    }
+}
+
+fn millis(time: Timestamp) -> u64 {
+    time.as_millisecond().max(0).unsigned_abs()
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for RequestId {
+    type Err = uuid::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Uuid::try_parse(text).map(Self)
+    }
+}
+
+/// The text cannot name a dataset or a sender.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a name is 1 to 64 ASCII letters, digits, `-` or `_`, since it is part of URLs and S3 keys"
+)]
+pub struct InvalidName;
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            /// The name as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidName;
+
+            fn from_str(text: &str) -> Result<Self, InvalidName> {
+                let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+                let valid = (1..=64).contains(&text.len()) && text.bytes().all(allowed);
+                valid.then(|| Self(text.into())).ok_or(InvalidName)
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidName;
+
+            fn try_from(text: String) -> Result<Self, InvalidName> {
+                text.parse()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+name! {
+    /// Names a dataset in the settings.
+    DatasetName
+}
+name! {
+    /// Names a sender in the settings.
+    SenderName
+}
+
+impl SenderName {
+    /// The sender behind `FOREBAY_TOKEN_SHA256`.
+    pub fn default_sender() -> Self {
+        Self("default".into())
+    }
+
+    /// The sender of requests that `forebay dev` takes without credentials.
+    pub fn anonymous() -> Self {
+        Self("anonymous".into())
+    }
+}
+
+/// All that is needed to find a request's objects and state.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestRef {
+    pub dataset: DatasetName,
+    pub sender: SenderName,
+    pub id: RequestId,
+}
+
+/// Tells the copies of one request's payload apart. Redriving an unreadable payload makes a new
+/// copy under a new key, so that a slow run that is still deleting the old one cannot delete it.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct CopyId(pub u64);
+
+impl CopyId {
+    /// The body as it arrived.
+    pub const ORIGINAL: Self = Self(0);
+    /// The first copy of a replay, which a listing can tell from an arrival by this.
+    pub const REPLAY: Self = Self(1);
+
+    pub fn new(clock: &Clock) -> Self {
+        Self(clock.random().max(2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_version_7_and_sort_by_arrival_within_a_millisecond() {
+        let at = |text: &str, random| RequestId::at(text.parse().unwrap(), random);
+        let earlier = at("2026-03-01T11:00:02.113100Z", u64::MAX >> 2);
+        let later = at("2026-03-01T11:00:02.113101Z", 0);
+
+        assert!(earlier.to_string() < later.to_string());
+        assert_eq!(later.0.get_version_num(), 7);
+        assert_eq!(later.received_at().to_string(), "2026-03-01T11:00:02.113Z");
+        assert!(RequestId::before(later.received_at()) < earlier);
+    }
+}

@@ -1,0 +1,349 @@
+//! Finds the records of a JSON body, holding one at a time.
+//!
+//! `serde_json` checks every value. This file only walks the punctuation between them: down the
+//! `records` pointer, along the array, and out again, keeping what is around it as the envelope.
+
+mod value;
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    BadLines, Format, Manifest, Parsed, Record, sniff,
+    state::{JsonKind, ReadState},
+    text::Text,
+    too_large,
+};
+use crate::{
+    model::{
+        codes::{Refusal, RequestCode, quoted},
+        limits::RECORD_BYTES,
+        remedy::Remedy,
+    },
+    value::json::{holds_json, pointer_steps, to_raw_json},
+};
+use value::{line_at, may_grow, punctuation_at, value_at, whitespace};
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+const ENCODED_TWICE: &str = "a string that holds JSON, so it was encoded twice; encode it once";
+
+pub struct JsonRecords {
+    pointer: String,
+    steps: Vec<String>,
+    expect: Expect,
+    /// The containers that are open on the way to the records.
+    path: Vec<Container>,
+    found: bool,
+    envelope: String,
+    bad_lines: BadLines,
+    takes_null: bool,
+}
+
+struct Container {
+    closer: u8,
+    entries: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Expect {
+    /// The body, or the value that the pointer's next step leads to.
+    Path,
+    /// In a container of the path: its next entry, or its end.
+    Entry,
+    RecordOrEnd,
+    Record,
+    CommaOrEnd,
+    /// A body that is labelled JSON lines, and may be one array all the same.
+    LinesOrArray,
+    /// A record that stands alone, as in JSON lines.
+    Value,
+    /// The same, but each line is one record, so that a broken one harms no other.
+    Line,
+    Nothing,
+}
+
+/// Why a step cannot be taken.
+enum Stop {
+    NeedText,
+    Refused(Refusal),
+}
+
+impl JsonRecords {
+    pub fn new(manifest: &Manifest) -> Self {
+        let pointer = manifest.records.as_deref();
+        Self {
+            pointer: pointer.unwrap_or_default().into(),
+            steps: pointer.and_then(pointer_steps).unwrap_or_default(),
+            expect: match manifest.format {
+                Format::Jsonl if manifest.parser_version() >= 2 => Expect::LinesOrArray,
+                Format::Jsonl => Expect::Value,
+                _ => Expect::Path,
+            },
+            path: Vec::new(),
+            found: false,
+            envelope: String::new(),
+            bad_lines: manifest.bad_lines,
+            takes_null: manifest.takes_null,
+        }
+    }
+
+    /// Whether the records stand alone, with no array around them.
+    pub fn has_lines(&self) -> bool {
+        matches!(self.expect, Expect::Value | Expect::Line)
+    }
+
+    /// The body with its array of records left empty. It is whole once the body has ended.
+    pub fn envelope(&self) -> Option<Box<RawValue>> {
+        RawValue::from_string(self.envelope.clone()).ok().filter(|_| !self.steps.is_empty())
+    }
+
+    pub fn next(
+        &mut self,
+        text: &mut Text,
+        state: &mut ReadState,
+        keep: bool,
+    ) -> Result<Parsed, Refusal> {
+        loop {
+            text.consume(whitespace(text.rest()));
+            let Some(&next) = text.rest().as_bytes().first() else {
+                return if text.ended() { self.end(text, state) } else { Ok(Parsed::NeedText) };
+            };
+            match self.step(text, next, state, keep) {
+                Ok(Some(record)) => return Ok(record),
+                Ok(None) if self.envelope.len() > RECORD_BYTES => {
+                    return Err(too_large("the body around the records", text.line()));
+                }
+                Ok(None) => {}
+                Err(Stop::NeedText) => return Ok(Parsed::NeedText),
+                Err(Stop::Refused(refusal)) => return Err(self.advised(refusal, text, state)),
+            }
+        }
+    }
+
+    fn step(
+        &mut self,
+        text: &mut Text,
+        next: u8,
+        state: &mut ReadState,
+        keep: bool,
+    ) -> Result<Option<Parsed>, Stop> {
+        let rejects_lines = self.bad_lines == BadLines::Reject;
+        match (self.expect, next) {
+            (Expect::LinesOrArray, b'[') if is_one_array(text)? => self.expect = Expect::Path,
+            (Expect::LinesOrArray, _) => {
+                self.expect = if rejects_lines { Expect::Line } else { Expect::Value };
+            }
+            (Expect::Path, b'[') if self.path.len() == self.steps.len() => {
+                self.found = true;
+                self.take_into_envelope(text, 1, Expect::RecordOrEnd);
+            }
+            (Expect::Path, _) if self.steps.is_empty() => {
+                // With no label to say so, a first line that is a whole record shows JSON lines.
+                let is_lines = rejects_lines && line_at(text)?.1.is_some();
+                self.expect = if is_lines { Expect::Line } else { Expect::Value };
+            }
+            (Expect::Path, b'[' | b'{') if self.path.len() < self.steps.len() => {
+                self.path
+                    .push(Container { closer: if next == b'[' { b']' } else { b'}' }, entries: 0 });
+                self.take_into_envelope(text, 1, Expect::Entry);
+            }
+            (Expect::Path, _) if holds_json(&value_at(text, 0)?.0) => {
+                let what =
+                    if self.path.is_empty() { "the body" } else { "the value around the records" };
+                return Err(Stop::Refused(
+                    RequestCode::NotRecords.because(format!("{what} is {ENCODED_TWICE}")),
+                ));
+            }
+            (Expect::Path, _) => {
+                return Err(self.no_array());
+            }
+            (Expect::Entry, _) => self.entry(text, next)?,
+            (Expect::RecordOrEnd | Expect::CommaOrEnd, b']') => self.close(text),
+            (Expect::CommaOrEnd, b',') => {
+                text.consume(1);
+                self.expect = Expect::Record;
+            }
+            (Expect::CommaOrEnd, _) => return Err(invalid(text.line(), "expected `,` or `]`")),
+            (Expect::Nothing, _) => {
+                return Err(invalid(text.line(), "there is more after the end of the JSON"));
+            }
+            // Files that were joined each have their own.
+            (Expect::Value | Expect::Line, _) if text.rest().starts_with(BYTE_ORDER_MARK) => {
+                text.consume(BYTE_ORDER_MARK.len());
+            }
+            (Expect::Line, _) => {
+                let (line, value) = line_at(text)?;
+                let record = match value {
+                    Some(value) => self.record(value, text, state, keep),
+                    None => broken_line(line, text, state, keep),
+                };
+                text.consume(line.len());
+                return Ok(Some(record));
+            }
+            (Expect::RecordOrEnd | Expect::Record | Expect::Value, _) => {
+                let (value, length) = value_at(text, 0)?;
+                let record = self.record(value, text, state, keep);
+                text.consume(length);
+                if self.expect != Expect::Value {
+                    self.expect = Expect::CommaOrEnd;
+                }
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+
+    fn entry(&mut self, text: &mut Text, next: u8) -> Result<(), Stop> {
+        let depth = self.path.len() - 1;
+        let Container { closer, entries } = self.path[depth];
+        if next == closer {
+            self.close(text);
+            return if self.found { Ok(()) } else { Err(self.no_array()) };
+        }
+        let mut length = if entries == 0 { 0 } else { punctuation_at(text, 0, ',')? };
+        let on_path = if closer == b']' {
+            self.steps[depth] == entries.to_string()
+        } else {
+            let (name, end) = value_at(text, length)?;
+            let name = String::deserialize(&*name)
+                .map_err(|_| invalid(text.line(), "expected a name in quotes"))?;
+            length = punctuation_at(text, end, ':')?;
+            self.steps[depth] == name
+        };
+        if on_path && self.found {
+            return Err(invalid(
+                text.line(),
+                &format!("{} appears twice", quoted(&self.steps[depth])),
+            ));
+        }
+        if on_path {
+            self.take_into_envelope(text, length, Expect::Path);
+        } else {
+            let (value, end) = value_at(text, length)?;
+            let start = length + whitespace(&text.rest()[length..]);
+            self.envelope.extend([&text.rest()[..start], value.get()]);
+            text.consume(end);
+        }
+        self.path[depth].entries += 1;
+        Ok(())
+    }
+
+    fn close(&mut self, text: &mut Text) {
+        if self.expect == Expect::Entry {
+            self.path.pop();
+        }
+        self.take_into_envelope(
+            text,
+            1,
+            if self.path.is_empty() { Expect::Nothing } else { Expect::Entry },
+        );
+    }
+
+    fn take_into_envelope(&mut self, text: &mut Text, length: usize, then: Expect) {
+        self.envelope.push_str(&text.rest()[..length]);
+        text.consume(length);
+        self.expect = then;
+    }
+
+    fn end(&self, text: &Text, state: &ReadState) -> Result<Parsed, Refusal> {
+        if self.envelope.is_empty() && state.records == 0 {
+            return Err(super::empty());
+        }
+        if !matches!(self.expect, Expect::Value | Expect::Line | Expect::Nothing) {
+            return Err(invalid_json(text.line(), "the body ends before its brackets close"));
+        }
+        Err(RequestCode::NotRecords.because(match state.best_json {
+            JsonKind::Nothing | JsonKind::Object => return Ok(Parsed::End),
+            JsonKind::Encoded => format!("where an object belongs, the body has {ENCODED_TWICE}"),
+            JsonKind::Other => {
+                return Err(or_as_csv(RequestCode::NotRecords.because(
+                    "no record is a JSON object; send an array of objects, or one object a line",
+                )));
+            }
+        }))
+    }
+
+    /// Adds to a syntax error what the text before it suggests.
+    fn advised(&self, mut refusal: Refusal, text: &Text, state: &ReadState) -> Refusal {
+        if refusal.code != RequestCode::InvalidJson {
+            return refusal;
+        }
+        let has_objects = state.best_json == JsonKind::Object;
+        if has_objects && self.expect == Expect::Value {
+            refusal.message +=
+                ", or set the dataset's `bad_lines` to \"reject\", which rejects only that line";
+        } else if !has_objects && self.envelope.is_empty() && !text.rest().starts_with(['{', '[']) {
+            match sniff::neither_json_nor_csv(text.rest()) {
+                Some(advice) => refusal.message = advice.into(),
+                None => refusal = or_as_csv(refusal),
+            }
+        }
+        refusal
+    }
+
+    fn no_array(&self) -> Stop {
+        Stop::Refused(RequestCode::NotRecords.because(format!(
+            "the body has no array at {}, the dataset's `records`; put the records there",
+            self.pointer
+        )))
+    }
+
+    fn record(
+        &self,
+        value: Cow<'_, RawValue>,
+        text: &Text,
+        state: &mut ReadState,
+        keep: bool,
+    ) -> Parsed {
+        state.best_json = state.best_json.max(match value.get().as_bytes() {
+            [b'{', ..] => JsonKind::Object,
+            b"null" if self.takes_null => JsonKind::Object,
+            _ if holds_json(&value) => JsonKind::Encoded,
+            _ => JsonKind::Other,
+        });
+        Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), value.into_owned())))
+    }
+}
+
+/// The line as a string, which mapping rejects and keeps.
+fn broken_line(line: &str, text: &Text, state: &mut ReadState, keep: bool) -> Parsed {
+    state.best_json = state.best_json.max(JsonKind::Other);
+    Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), to_raw_json(line))))
+}
+
+/// Whether the array that starts the text is the whole body, rather than the first of its lines.
+fn is_one_array(text: &Text) -> Result<bool, Stop> {
+    let end = match value_at(text, 0) {
+        Ok((_, end)) => end,
+        // It is broken, or too long to be a line.
+        Err(Stop::Refused(_)) => {
+            let has_objects = text.rest()[1..].trim_start().starts_with('{');
+            return Ok(has_objects && text.rest().len() > RECORD_BYTES);
+        }
+        Err(more) => return Err(more),
+    };
+    // Only a record's length is looked at, so that the answer is the same however the body arrives.
+    match end + whitespace(&text.rest()[end..]) {
+        next if next < text.rest().len() => Ok(next > RECORD_BYTES),
+        _ if may_grow(text) => Err(Stop::NeedText),
+        _ => Ok(true),
+    }
+}
+
+fn invalid(line: usize, problem: &str) -> Stop {
+    Stop::Refused(invalid_json(line, problem))
+}
+
+fn invalid_json(line: usize, problem: &str) -> Refusal {
+    RequestCode::InvalidJson
+        .because(format!("line {line} is not valid JSON ({problem}); correct it"))
+}
+
+/// Adds the advice for a body that may be CSV with the wrong label.
+fn or_as_csv(mut refusal: Refusal) -> Refusal {
+    refusal.message += &format!(", or if the body is CSV, send it with {}", Remedy::Csv.in_http());
+    refusal.with_remedy(Remedy::Csv)
+}

@@ -1,0 +1,196 @@
+//! The settings as they are typed, with the positions that errors point to.
+
+use std::{collections::BTreeMap, num::NonZeroU32};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{one_or_many::OneOrMany, sender::Signature};
+use crate::{
+    model::ids::{DatasetName, SenderName},
+    read::{BadLines, Escape, SnapshotScope},
+    schema::{KeyType, Meta, UnknownFields},
+    value::number::DecimalSeparator,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(default)]
+    pub datasets: BTreeMap<Spanned<DatasetName>, Dataset>,
+    #[serde(default)]
+    pub senders: Senders,
+}
+
+pub(super) type Senders = BTreeMap<Spanned<SenderName>, Sender>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Dataset {
+    pub table: Option<Spanned<String>>,
+    pub records: Option<Spanned<String>>,
+    #[serde(default)]
+    pub csv: Csv,
+    pub sheet: Option<Spanned<String>>,
+    #[serde(default)]
+    pub inbox: bool,
+    #[serde(default)]
+    pub bad_lines: BadLines,
+    pub partition_key: Key,
+    pub sort_key: Option<Key>,
+    pub version: Option<Spanned<OneOrMany<String>>>,
+    pub skip_when: Option<Spanned<OneOrMany<Test>>>,
+    pub delete_when: Option<Spanned<OneOrMany<Test>>>,
+    pub remember_deletes: Option<Spanned<String>>,
+    pub snapshot: Option<Snapshot>,
+    pub write: Option<Spanned<WriteMode>>,
+    #[serde(default)]
+    pub unknown_fields: UnknownFields,
+    #[serde(default)]
+    pub null_values: Vec<String>,
+    pub decimal_separator: Option<DecimalSeparator>,
+    pub currency: Option<Spanned<String>>,
+    #[serde(default)]
+    pub shared_keys: bool,
+    #[serde(default)]
+    pub ignore_warnings: Vec<Spanned<String>>,
+    pub max_writes_per_second: Option<NonZeroU32>,
+    pub max_retry_runs: Option<NonZeroU32>,
+    pub retry_after: Option<Spanned<OneOrMany<String>>>,
+    pub expect_every: Option<Spanned<String>>,
+    pub alarm_on_rejected: Option<bool>,
+    #[serde(default)]
+    pub fields: BTreeMap<Spanned<String>, Field>,
+    /// These are what `forebay init` could not tell from its sample, by topic.
+    #[serde(default)]
+    pub question: BTreeMap<String, Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Test {
+    pub field: Spanned<String>,
+    #[serde(rename = "in")]
+    pub among: Option<Vec<Spanned<toml::Value>>>,
+    pub not_in: Option<Vec<Spanned<toml::Value>>>,
+    pub is_set: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Snapshot {
+    pub scope: Spanned<SnapshotScope>,
+    #[serde(default)]
+    pub always: bool,
+    pub max_deleted: Option<Spanned<toml::Value>>,
+    pub senders: Option<Vec<Spanned<SenderName>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Csv {
+    pub delimiter: Option<Spanned<String>>,
+    pub quote: Option<Spanned<String>>,
+    pub escape: Option<Escape>,
+    pub header_line: Option<NonZeroU32>,
+    pub skip_last_rows: Option<u32>,
+    pub columns: Option<Spanned<Vec<String>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Key {
+    pub name: Spanned<String>,
+    pub value: Spanned<String>,
+    #[serde(default, rename = "type")]
+    pub kind: KeyType,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Field {
+    #[serde(rename = "type")]
+    pub kind: FieldType,
+    pub from: Option<Spanned<OneOrMany<String>>>,
+    pub envelope: Option<Spanned<String>>,
+    pub param: Option<String>,
+    pub header: Option<Spanned<String>>,
+    pub meta: Option<Meta>,
+    pub value: Option<Spanned<String>>,
+    #[serde(default)]
+    pub required: bool,
+    pub default: Option<Spanned<toml::Value>>,
+    pub store: Option<bool>,
+    pub null_values: Option<Vec<String>>,
+    pub currency: Option<Spanned<String>>,
+    pub zero_padded: Option<Spanned<bool>>,
+    pub parse: Option<Spanned<OneOrMany<String>>>,
+    pub first_year: Option<Spanned<i16>>,
+    pub timezone: Option<Spanned<String>>,
+    pub add: Option<Spanned<String>>,
+    pub truncate: Option<Spanned<String>>,
+    pub format: Option<Spanned<String>>,
+    pub format_timezone: Option<Spanned<String>>,
+    pub split: Option<Spanned<String>>,
+    #[serde(default)]
+    pub trim: bool,
+    pub map: Option<Spanned<BTreeMap<String, Spanned<toml::Value>>>>,
+    pub min: Option<Spanned<toml::Value>>,
+    pub max: Option<Spanned<toml::Value>>,
+    pub pattern: Option<Spanned<String>>,
+    pub one_of: Option<Spanned<Vec<Spanned<toml::Value>>>>,
+    pub none_of: Option<Spanned<Vec<Spanned<toml::Value>>>>,
+    pub max_ahead: Option<Spanned<String>>,
+    #[serde(default)]
+    pub question: BTreeMap<String, Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sender {
+    #[serde(default)]
+    pub token_sha256: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub webhook_secrets: Vec<SecretSource>,
+    pub signature: Option<Spanned<Signature>>,
+    pub accepted_status: Option<Spanned<u16>>,
+    pub charset: Option<Spanned<String>>,
+    pub decimal_separator: Option<DecimalSeparator>,
+    pub notify: Option<Notify>,
+    pub datasets: Vec<Spanned<DatasetName>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Notify {
+    pub url: Spanned<String>,
+    pub secret: SecretSource,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum FieldType {
+    String,
+    Number,
+    Integer,
+    Boolean,
+    Timestamp,
+    Date,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WriteMode {
+    /// The row is the whole item.
+    Replace,
+    /// The row owns only its declared fields.
+    Merge,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretSource {
+    SecretsManager(String),
+    Env(String),
+}

@@ -1,0 +1,139 @@
+//! The settings file and the environment, checked at start-up.
+
+mod condition;
+mod csv;
+mod dataset;
+mod environment;
+mod field;
+mod file;
+mod header;
+mod kind;
+mod notify;
+mod one_or_many;
+mod sender;
+mod sharing;
+mod snapshot;
+mod steps;
+
+use std::{collections::BTreeMap, ops::Range, path::Path};
+
+use sha2::{Digest, Sha256};
+
+use crate::model::ids::{DatasetName, SenderName};
+pub use dataset::Dataset;
+pub use environment::Environment;
+pub use file::{SecretSource, WriteMode};
+pub use notify::Notify;
+pub use sender::{Sender, TokenHash, is_published, parse_hash};
+pub use snapshot::SnapshotRules;
+
+/// The contents of `forebay.toml`.
+#[derive(Debug)]
+pub struct Settings {
+    text: String,
+    pub datasets: BTreeMap<DatasetName, Dataset>,
+    pub senders: Vec<Sender>,
+}
+
+/// A mistake in the settings or the environment.
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    /// The file cannot be read.
+    #[error(
+        "cannot read the settings at {path}; check the path, or create them with `forebay init`"
+    )]
+    Unreadable { path: String, source: std::io::Error },
+    /// The file holds a mistake.
+    #[error("{path}:{line}: {message}")]
+    Invalid { path: String, line: usize, message: String },
+    /// A variable is missing or wrong.
+    #[error("{name} {problem}")]
+    Variable { name: &'static str, problem: &'static str },
+}
+
+/// A mistake, and where in the file it is.
+struct Mistake(Range<usize>, String);
+
+fn mistake<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Mistake> {
+    Err(Mistake(span, message.into()))
+}
+
+impl Settings {
+    /// Reads and checks the file at `path`.
+    pub fn load(path: &Path) -> Result<Self, SettingsError> {
+        let name = path.display().to_string();
+        match std::fs::read_to_string(path) {
+            Ok(text) => Self::parse(&name, &text),
+            Err(source) => Err(SettingsError::Unreadable { path: name, source }),
+        }
+    }
+
+    /// Checks `text`. Errors name `path` as its file.
+    pub fn parse(path: &str, text: &str) -> Result<Self, SettingsError> {
+        Self::check(text).map_err(|Mistake(span, message)| SettingsError::Invalid {
+            path: path.into(),
+            line: 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count(),
+            message,
+        })
+    }
+
+    /// The file as it was read.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What was worked out under other settings has another hash.
+    pub fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
+    }
+
+    /// The datasets' names, in order.
+    pub fn dataset_names(&self) -> impl Iterator<Item = &DatasetName> {
+        self.datasets.keys()
+    }
+
+    /// The lines that have the hash of a token from the documentation, which only `dev` takes.
+    pub fn lines_with_published_tokens(&self) -> Vec<usize> {
+        let hashes = self.senders.iter().flat_map(|sender| &sender.token_hashes);
+        let published = Vec::from_iter(hashes.filter(|hash| is_published(hash)).map(hex::encode));
+        let has_one = |line: &str| published.iter().any(|hash| line.to_lowercase().contains(hash));
+        (1..).zip(self.text.lines()).filter(|(_, line)| has_one(line)).map(|(at, _)| at).collect()
+    }
+
+    /// Those who may send a snapshot of a dataset. The built-in senders are left out.
+    pub fn snapshot_senders(&self, dataset: &DatasetName) -> Vec<SenderName> {
+        let rules = self.datasets.get(dataset).and_then(|dataset| dataset.snapshot.as_ref());
+        let senders = self.senders.iter().filter(|sender| sender.datasets.contains(dataset));
+        let names = senders.map(|sender| sender.name.clone());
+        names.filter(|name| rules.is_none_or(|rules| rules.allows(name))).collect()
+    }
+
+    /// Nothing for one that is built in.
+    pub fn sender(&self, name: &SenderName) -> Option<&Sender> {
+        self.senders.iter().find(|sender| sender.name == *name)
+    }
+
+    fn check(text: &str) -> Result<Self, Mistake> {
+        let file: file::File = toml::from_str(text)
+            .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
+        if file.datasets.is_empty() {
+            return mistake(0..0, "there is no dataset; add a [datasets.NAME] table with its keys");
+        }
+        let mut datasets = BTreeMap::new();
+        for (name, dataset) in file.datasets {
+            let dataset = Dataset::check(&name, dataset, &file.senders, text)?;
+            datasets
+                .values()
+                .try_for_each(|other| sharing::check_datasets(&name, &dataset, other))?;
+            datasets.insert(name.into_inner(), dataset);
+        }
+        let mut senders = Vec::new();
+        for (name, sender) in file.senders {
+            senders.push(Sender::check(name, sender, &datasets, &senders)?);
+        }
+        for (name, dataset) in &datasets {
+            dataset.snapshot.iter().try_for_each(|rules| rules.check_senders(name, &senders))?;
+        }
+        Ok(Self { text: text.into(), datasets, senders })
+    }
+}

@@ -1,0 +1,170 @@
+//! Checks what a field does besides having a type: its steps and its rules.
+
+use std::ops::Range;
+
+use regex_lite::Regex;
+use serde_json::value::RawValue;
+use toml::Spanned;
+
+use super::{Mistake, field::as_json, file, mistake};
+use crate::{
+    map::{
+        condition::spelling_of,
+        rules::{Rules, Stated},
+        steps::{Steps, read_default},
+    },
+    model::codes::RowError,
+    schema::{Field, Kind},
+    value::{
+        number::Decimal,
+        time::{TimeRules, duration},
+    },
+};
+
+type Literal = Spanned<toml::Value>;
+
+/// A field that has no steps yet, and its settings.
+pub(super) struct Typed<'a> {
+    pub field: &'a Field,
+    pub settings: &'a file::Field,
+    pub file_text: &'a str,
+}
+
+impl Typed<'_> {
+    /// Nothing for a field that has none, which is then mapped by the short way.
+    pub fn steps(&self) -> Result<Option<Box<Steps>>, Mistake> {
+        let file::Field { split, trim, map, min, max, pattern, one_of, none_of, max_ahead, .. } =
+            self.settings;
+        let rules = [
+            min.as_ref().map(Spanned::span),
+            max.as_ref().map(Spanned::span),
+            pattern.as_ref().map(Spanned::span),
+            one_of.as_ref().map(Spanned::span),
+            none_of.as_ref().map(Spanned::span),
+            max_ahead.as_ref().map(Spanned::span),
+        ];
+        match rules.into_iter().flatten().next() {
+            None if split.is_none() && map.is_none() && !trim => return Ok(None),
+            Some(span) if matches!(self.field.kind, Kind::Json) => {
+                return mistake(span, "a `json` field takes no rules; give it another type");
+            }
+            _ => {}
+        }
+        if let Some(split) = split.as_ref().filter(|split| split.get_ref().is_empty()) {
+            return mistake(split.span(), "`split` is empty; give the text between the parts");
+        }
+        let entry = |(from, to): (&String, &Literal)| {
+            if to.get_ref().is_table() && !matches!(self.field.kind, Kind::Json) {
+                return mistake(
+                    to.span(),
+                    "this maps to a table; put a key that has dots in quotes",
+                );
+            }
+            self.literal(to, read_default)?;
+            Ok((from.clone(), as_json(to, self.file_text)?))
+        };
+        let map = map.as_ref().map(|map| match map.get_ref() {
+            entries if entries.is_empty() => {
+                mistake(map.span(), "`map` is empty; add to it, or remove it")
+            }
+            entries => entries.iter().map(entry).collect(),
+        });
+        Ok(Some(Box::new(Steps {
+            split: split.clone().map(Spanned::into_inner),
+            trim: *trim,
+            map: map.transpose()?,
+            rules: self.rules()?,
+        })))
+    }
+
+    fn rules(&self) -> Result<Rules, Mistake> {
+        let settings = self.settings;
+        let bound = |typed: &Option<Literal>| typed.as_ref().map(|at| self.bound(at)).transpose();
+        let list = |typed: &Option<Spanned<Vec<Literal>>>| {
+            typed.as_ref().map(|values| self.list(values)).transpose()
+        };
+        let (min, max) = (bound(&settings.min)?, bound(&settings.max)?);
+        if let (Some(min), Some(max), Some(typed)) = (&min, &max, &settings.min)
+            && max.0.is_below(&min.0)
+        {
+            return mistake(typed.span(), "`min` is over `max`, so no value could pass; swap them");
+        }
+        let max_ahead = settings.max_ahead.as_ref().map(|text| {
+            self.time_rules(text.span(), "only a timestamp or a date takes `max_ahead`")?;
+            match duration(text.get_ref()).filter(|ahead| !ahead.is_negative()) {
+                Some(ahead) => Ok(Stated(ahead, text.get_ref().clone())),
+                None => {
+                    mistake(text.span(), "`max_ahead` is a length of time; write it like \"1d\"")
+                }
+            }
+        });
+        Ok(Rules {
+            min,
+            max,
+            pattern: settings.pattern.as_ref().map(pattern).transpose()?,
+            one_of: list(&settings.one_of)?,
+            none_of: list(&settings.none_of)?.unwrap_or_default(),
+            max_ahead: max_ahead.transpose()?,
+        })
+    }
+
+    /// A time is written in RFC 3339, however its senders spell it.
+    fn bound(&self, typed: &Literal) -> Result<Stated<Decimal>, Mistake> {
+        let json = as_json(typed, self.file_text)?;
+        let text = json.get().trim_matches('"');
+        let bound = match &self.field.kind {
+            Kind::Number | Kind::Integer => Decimal::from_json(text),
+            _ => {
+                let problem = "only a number, a date or a timestamp takes `min` and `max`";
+                let timezone = self.time_rules(typed.span(), problem)?.timezone.clone();
+                let rules = TimeRules { timezone, ..TimeRules::default() };
+                let time = match self.field.kind {
+                    Kind::Date(_) => rules.read_date(text),
+                    _ => rules
+                        .read_instant(text)
+                        .or_else(|error| rules.read_date(text).or(Err(error))),
+                };
+                time.and_then(|time| time.seconds())
+            }
+        };
+        bound.map(|bound| Stated(bound, text.into())).or_else(|_| {
+            mistake(
+                typed.span(),
+                "this bound does not fit the field; give a number a number, a date one like 2020-01-31, and a timestamp one like 2020-01-31T00:00:00Z",
+            )
+        })
+    }
+
+    fn list(&self, values: &Spanned<Vec<Literal>>) -> Result<Vec<String>, Mistake> {
+        if values.get_ref().is_empty() {
+            return mistake(values.span(), "the list is empty; add a value, or remove the rule");
+        }
+        values.get_ref().iter().map(|value| self.literal(value, spelling_of)).collect()
+    }
+
+    fn literal<T>(
+        &self,
+        value: &Literal,
+        read: impl Fn(&Field, &RawValue) -> Result<T, RowError>,
+    ) -> Result<T, Mistake> {
+        read(self.field, &as_json(value, self.file_text)?).or_else(|error| {
+            mistake(value.span(), format!("this value does not fit the field: {error}"))
+        })
+    }
+
+    fn time_rules(&self, at: Range<usize>, problem: &str) -> Result<&TimeRules, Mistake> {
+        match &self.field.kind {
+            Kind::Timestamp(rules) | Kind::Date(rules) => Ok(rules),
+            _ => mistake(at, format!("{problem}; remove it or change the type")),
+        }
+    }
+}
+
+/// It must match the whole value. Matching takes linear time, whatever a sender sends.
+fn pattern(text: &Spanned<String>) -> Result<Stated<Regex>, Mistake> {
+    // Alone first, since a stray bracket could close the group around it.
+    let whole = Regex::new(text.get_ref()).and_then(|_| Regex::new(&format!(r"\A(?:{text})\z")));
+    whole.map(|regex| Stated(regex, text.get_ref().clone())).or_else(|error| {
+        mistake(text.span(), format!("`pattern` is not a regular expression ({error}); correct it"))
+    })
+}

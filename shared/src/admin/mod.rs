@@ -1,0 +1,9 @@
+//! The work that an operator asks for. `entry/repair.rs` offers each of these with a preview.
+
+pub mod cancel;
+pub mod doctor;
+mod each_dataset;
+pub mod erase;
+pub mod redrive;
+pub mod replay;
+pub mod reset;

@@ -1,0 +1,185 @@
+//! Puts archived payloads back under `pending/`, each as a new request that names its original.
+
+mod job;
+mod not_recreated;
+mod rerank;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use forebay_format::{
+    model::{
+        ids::{CopyId, RequestId, RequestRef},
+        warnings::WarningCode,
+    },
+    read::{Manifest, Overrides},
+};
+use futures::FutureExt;
+use parking_lot::Mutex;
+
+use super::each_dataset::for_each_dataset;
+use crate::{
+    deployment::Run,
+    jobs::set_aside::{ScanAction, SetAsideScan},
+    payloads::archive::Archived,
+    runtime::{
+        Budget, DatasetTask, Reporter, RunOptions, RunReport, Selection, Work,
+        concurrently::{STORE_CALLS, any_order},
+    },
+    store::{
+        StoreError,
+        bucket::keys::{ChunkKey, PayloadKey, SetAside},
+    },
+};
+use job::Replay;
+
+pub async fn replay(run: &Run<'_>) -> RunReport {
+    for_each_dataset(run, |run, writer, ledger| {
+        let job = Replay { run, task: writer.task, writer, ledger, options: run.options };
+        job.task.finish(replay_dataset(job)).boxed()
+    })
+    .await
+}
+
+async fn replay_dataset(job: Replay<'_>) -> Result<Work, StoreError> {
+    let task = job.task;
+    job.writer.read_control_flags().await?;
+    if job.options.dry_run {
+        let count = |archived| async {
+            task.reporter.update(|report| report.requests += 1);
+            count_not_recreated(job, archived).await
+        };
+        return job.each_archived(count).await;
+    }
+
+    let mut work = Work::Done;
+    if !task.dataset.schema.version.is_empty() {
+        // This id is older than that of any replay below, so their rows replace the corrected tags.
+        let generation = RequestId::new(&task.clock);
+        work &=
+            job.each_archived(|original| rerank::correct(job.writer, original, generation)).await?;
+    }
+
+    let replays = &Mutex::new(BTreeMap::new());
+    let queue = |original: Archived, id| async move {
+        let counted = count_not_recreated(job, original.clone()).await?;
+        if queue_one(job, &original, id).await? {
+            replays.lock().insert(original.request.id, id);
+        }
+        Ok(counted)
+    };
+    work &= match task.dataset.snapshot {
+        Some(_) => newest_first(job, queue).await?,
+        None => job.each_archived(|original| queue(original, RequestId::new(&task.clock))).await?,
+    };
+    let replays = std::mem::take(&mut *replays.lock());
+    Ok(work & discard_earlier_replays(job, &replays).await?)
+}
+
+async fn count_not_recreated(job: Replay<'_>, original: Archived) -> Result<Work, StoreError> {
+    if job.options.recreate {
+        return Ok(Work::Done);
+    }
+    Box::pin(not_recreated::count(job.task, job.ledger, original)).await
+}
+
+/// Queues the newest request first. After a reset, each old snapshot would otherwise be applied in turn,
+/// or be held for what it removes. This way the newest snapshot supersedes them.
+async fn newest_first<F>(
+    job: Replay<'_>,
+    queue: impl Fn(Archived, RequestId) -> F + Sync,
+) -> Result<Work, StoreError>
+where
+    F: Future<Output = Result<Work, StoreError>> + Send,
+{
+    let task = job.task;
+    let all = &Mutex::new(Vec::new());
+    let collect = |archived: Archived| async move {
+        all.lock().push(archived.without_payload());
+        Ok(Work::Done)
+    };
+    let mut work = job.each_archived(collect).await?;
+    let mut all = std::mem::take(&mut *all.lock());
+    all.sort_by_key(|archived| Reverse(archived.request.id));
+    for batch in all.chunks(STORE_CALLS) {
+        // Runs process replays in the order of their ids.
+        let mut ids = Vec::from_iter(batch.iter().map(|_| RequestId::new(&task.clock)));
+        ids.sort();
+        let mut calls = Vec::new();
+        for (archived, id) in batch.iter().zip(ids) {
+            let original = archived.request.id;
+            let call = queue(archived.clone(), id);
+            calls.push(async move {
+                call.await.unwrap_or_else(|error| task.reporter.failed(Some(original), error))
+            });
+        }
+        work &= Work::from_iter(any_order(STORE_CALLS, calls.into_iter()).await);
+    }
+    Ok(work)
+}
+
+/// Copies one payload to `pending/` under the given id. Returns false if it has left the archive.
+async fn queue_one(
+    job: Replay<'_>,
+    original: &Archived,
+    id: RequestId,
+) -> Result<bool, StoreError> {
+    let Replay { task, writer, options, .. } = job;
+    let as_a_replay = |mut manifest: Manifest| {
+        manifest.replay_of = Some(original.request.id);
+        // An operator allowed the original's removals for the table as it was then, so they are not
+        // allowed again.
+        manifest.overrides = Overrides {
+            age: options.force,
+            max_deleted: false,
+            cancelled: writer.is_cancelled(original.request.id),
+            recreate: options.recreate,
+        };
+        manifest.allowed.retain(|check| *check != WarningCode::SnapshotCutOff);
+        manifest
+    };
+    let replay = PayloadKey {
+        request: RequestRef { id, ..original.request.clone() },
+        copy_id: CopyId::REPLAY,
+    };
+    if !original.copy_to(task.bucket, &replay.pending(), as_a_replay).await? {
+        return Ok(false);
+    }
+    task.reporter.finished(id);
+    task.reporter.update(|report| {
+        report.requests += 1;
+        report.replays.insert(original.request.id, id);
+    });
+    Ok(true)
+}
+
+/// Discards the rejected rows of earlier replays of the same requests. The new replay has all of those
+/// rows, and would otherwise keep the bad ones a second time.
+async fn discard_earlier_replays(
+    job: Replay<'_>,
+    replays: &BTreeMap<RequestId, RequestId>,
+) -> Result<Work, StoreError> {
+    let Replay { run, task, ledger, .. } = job;
+    let Some(oldest) = replays.keys().next() else { return Ok(Work::Done) };
+    let since = Selection { since: Some(oldest.received_at()), ..Selection::default() };
+    let rejected =
+        ledger.count_set_aside(SetAside::Rejected, &task.dataset.name, &since, None).await?;
+    let keys = Vec::from_iter(rejected.requests.iter().map(ChunkKey::head));
+
+    // These discards are not what the operator asked for, so they go to a report that nobody reads.
+    let unreported = DatasetTask {
+        reporter: Reporter::new(task.dataset.name.clone(), None),
+        ..run.task(task.dataset, Budget::among(1, task.control.clone()))
+    };
+    let writer = run.writer(&unreported);
+    let mut work = Work::Done;
+    for (key, head) in keys.iter().zip(task.state.chunks(&keys).await?) {
+        let newest = head.ok().and_then(|head| replays.get(&head.replay_of?));
+        if newest.is_some_and(|newest| key.request.id < *newest) {
+            let selection = Selection { request: Some(key.request.id), ..Selection::default() };
+            let options = RunOptions { selection, ..job.options.clone() };
+            let scan = SetAsideScan::new(&writer, ledger, &options, ScanAction::Discard);
+            work &= scan.under(SetAside::Rejected.folder(&key.request), &[]).await;
+        }
+    }
+    Ok(work)
+}

@@ -1,0 +1,112 @@
+//! Counts the rows that a replay will leave out, for the command to say so.
+//!
+//! The command only queues a replay, so it reads the items that the rows would meet. It is the
+//! condition of each write that leaves a row out, and the replay's receipt has the final count.
+
+use std::collections::BTreeMap;
+
+use forebay_format::{
+    map::{Action, Item, KeyDigest, KeyHash, Mapper, RequestContext, key_text},
+    model::ids::{RequestId, RequestRef},
+    settings::WriteMode,
+};
+
+use crate::{
+    ledger::{Ledger, WrittenBefore},
+    payloads::archive::Archived,
+    runtime::{DatasetTask, Work},
+    store::{
+        Class, StoreError,
+        batch_get::BATCH_KEYS,
+        state::{chunk::CHUNK_ROWS, scopes::ScopeId},
+    },
+};
+
+/// Adds the rows of one archived request to the report.
+pub async fn count(
+    task: &DatasetTask<'_>,
+    ledger: &Ledger<'_>,
+    original: Archived,
+) -> Result<Work, StoreError> {
+    match count_rows(task, ledger, &original).await {
+        // Its replay fails for the same cause, and gets a receipt that says so.
+        Err(error) if error.class == Class::Unreadable => Ok(Work::Done),
+        counted => counted.map(|()| Work::Done),
+    }
+}
+
+async fn count_rows(
+    task: &DatasetTask<'_>,
+    ledger: &Ledger<'_>,
+    original: &Archived,
+) -> Result<(), StoreError> {
+    let request = RequestRef { id: RequestId::new(&task.clock), ..original.request.clone() };
+    let Some((mut body, context)) =
+        original.open(task.bucket, request, task.dataset.layout()).await?
+    else {
+        return Ok(());
+    };
+    let context = RequestContext { replay_of: Some(original.request.id), ..context };
+    let mapper = Mapper::new(&task.dataset.schema, &context).without_checks();
+    loop {
+        let records = body.next_batch().await?;
+        let Some((first, _)) = records.first() else { return Ok(()) };
+        let Some(chunk) = ledger.original_chunk(&context, first / CHUNK_ROWS).await? else {
+            return Ok(());
+        };
+        let mut rows = Vec::new();
+        for (row, record) in &records {
+            let Ok(item) = mapper.map(*row, record) else { continue };
+            let key = KeyDigest::of(task.dataset.table.as_deref(), item.action, &item.keys);
+            match chunk.written_before(*row, key) {
+                WrittenBefore::No => {}
+                before => rows.push((item, before)),
+            }
+        }
+        for rows in rows.chunks(BATCH_KEYS) {
+            for (_, before) in without_a_tag(task, rows).await? {
+                task.reporter.update(|report| match before {
+                    WrittenBefore::Unknown => report.not_recreated_unsure += 1,
+                    _ => report.not_recreated += 1,
+                });
+            }
+        }
+    }
+}
+
+type ReplayedRow<'a> = (Item<'a>, WrittenBefore);
+
+/// The rows whose items have lost their tags, unless Forebay itself has deleted them.
+async fn without_a_tag<'r, 'a>(
+    task: &DatasetTask<'_>,
+    rows: &'r [ReplayedRow<'a>],
+) -> Result<Vec<&'r ReplayedRow<'a>>, StoreError> {
+    let dataset = task.dataset;
+    let distinct =
+        BTreeMap::from_iter(rows.iter().map(|(item, _)| (key_text(&item.keys), item.keys.clone())));
+    let table = task.table;
+    let stored =
+        BTreeMap::from_iter(table.tags_of_items(&Vec::from_iter(distinct.into_values())).await?);
+    let mut rows = Vec::from_iter(rows.iter().filter(|(item, _)| {
+        match (item.action, stored.get(&key_text(&item.keys))) {
+            (_, Some(Some(_))) => false,
+            (Action::Upsert, _) => true,
+            // A merge's own delete leaves an item without a tag, so that shows nothing.
+            (_, untagged) => untagged.is_some() && dataset.write == WriteMode::Replace,
+        }
+    }));
+    if dataset.remember_deletes.is_some() {
+        let keys = Vec::from_iter(rows.iter().map(|(item, _)| KeyHash::of(&item.keys)));
+        let mut deletes = task.state.tombstones(&dataset.name, &keys).await?.into_iter();
+        rows.retain(|(item, _)| deletes.next().flatten().is_none_or(|delete| delete < item.tag));
+    }
+    if let (Some(rules), Some((first, _))) = (&dataset.snapshot, rows.first()) {
+        // All rows of a request are in one scope.
+        let scope =
+            task.state.scope(&dataset.name, ScopeId::around(&first.keys, rules.scope)).await?;
+        rows.retain(|(item, _)| {
+            scope.watermark.as_ref().is_none_or(|watermark| *watermark < item.tag)
+        });
+    }
+    Ok(rows)
+}

@@ -1,0 +1,62 @@
+//! The first step of a replay: takes back the ranks that a wrong `version` made too high.
+//!
+//! A replayed row replaces its own earlier copy, but a row that should beat that copy may be tried
+//! before it. So every selected payload's ranks are corrected before any is queued.
+
+use forebay_format::{
+    map::{Item, Mapper, RequestContext},
+    model::ids::{RequestId, RequestRef},
+};
+
+use crate::{
+    jobs::snapshot::SnapshotTarget,
+    payloads::archive::Archived,
+    runtime::Work,
+    store::{StoreError, state::scopes::ScopeState},
+    write::RowWriter,
+};
+
+pub async fn correct(
+    writer: &RowWriter<'_>,
+    original: Archived,
+    generation: RequestId,
+) -> Result<Work, StoreError> {
+    let task = writer.task;
+    let request = RequestRef { id: generation, ..original.request.clone() };
+    let Some((mut body, context)) =
+        original.open(task.bucket, request, task.dataset.layout()).await?
+    else {
+        return Ok(Work::Done);
+    };
+    let context = RequestContext { replay_of: Some(original.request.id), ..context };
+    if let Some(target) = body
+        .manifest
+        .snapshot()
+        .and_then(|scope| SnapshotTarget::of(task.dataset, scope, &context).ok())
+    {
+        let ScopeState { watermark, losses, .. } =
+            task.state.scope(&task.dataset.name, target.scope()).await?;
+        if watermark.as_ref().is_some_and(|watermark| target.rank.corrects(watermark)) {
+            task.state
+                .move_watermark(
+                    &task.dataset.name,
+                    target.scope(),
+                    watermark.as_ref(),
+                    &target.rank,
+                    &losses,
+                )
+                .await?;
+        }
+    }
+    let (mapper, mut work) =
+        (Mapper::new(&task.dataset.schema, &context).without_checks(), Work::Done);
+    loop {
+        let records = body.next_batch().await?;
+        if records.is_empty() {
+            return Ok(work);
+        }
+        let items = records.iter().filter_map(|(row, record)| mapper.map(*row, record).ok());
+        let ranks = Vec::from_iter(items.map(|item| Item::removal(item.keys, item.tag)));
+        work &= writer.correct_ranks(&ranks).await?;
+    }
+}

@@ -1,0 +1,241 @@
+//! The library's interface. Each method hands over to the module that does the work.
+//!
+//! The methods return boxed futures. A caller's crate then does not compile the jobs again, which would
+//! take minutes and pass the compiler's depth limit.
+
+use std::{sync::Arc, time::Duration};
+
+use aws_config::SdkConfig;
+use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector};
+use forebay_format::{
+    map::WrongKey,
+    model::{
+        clock::Clock,
+        ids::{DatasetName, RequestId},
+    },
+    read::SnapshotScope,
+    settings::{Environment, Settings},
+};
+use futures::{FutureExt, future::BoxFuture};
+
+use super::{arrival, tick};
+use crate::{
+    admin::{
+        cancel,
+        doctor::{self, Check, Role},
+        erase, redrive, replay,
+        reset::{Reset, reset_key, reset_scope},
+    },
+    deployment::{Deployment, Run},
+    jobs::{
+        process::{Assignment, work_on_share},
+        retry,
+    },
+    query::{CallBudget, KeyError, Queries},
+    runtime::{Progress, RunOptions, RunReport},
+    store::{StoreError, Stores, TableKeys, needed_tables, secrets::Secrets},
+};
+
+/// One deployment, with its settings and its stores. Clones share their clients.
+#[derive(Clone)]
+pub struct Forebay {
+    pub(crate) deployment: Deployment,
+    /// The secrets that sign notifications.
+    secrets: Arc<Secrets>,
+}
+
+type StoreResult<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+
+impl Forebay {
+    /// Makes no call to AWS, because each client connects when it is first used.
+    pub fn new(settings: Settings, environment: Environment, aws: SdkConfig) -> Self {
+        let deployment = Deployment {
+            settings: Arc::new(settings),
+            stores: Arc::new(Stores::new(aws, environment)),
+            clock: Clock::default(),
+            observer: None,
+            worker_function: None,
+            receivers: None,
+        };
+        Self { deployment, secrets: Arc::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.deployment.settings
+    }
+
+    /// Keeps the stores, and uses other settings.
+    pub fn with_settings(mut self, settings: Settings) -> Self {
+        self.deployment.settings = Arc::new(settings);
+        self
+    }
+
+    /// Calls `observer` for each step that a run commits.
+    pub fn with_observer(mut self, observer: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.deployment.observer = Some(Arc::new(observer));
+        self
+    }
+
+    pub fn with_clock(mut self, clock: Clock) -> Self {
+        self.deployment.clock = clock;
+        self
+    }
+
+    /// Lets the scheduled run share a large backlog with more invocations of the named function.
+    pub fn with_workers(mut self, function: &str) -> Self {
+        self.deployment.worker_function = Some(function.into());
+        self
+    }
+
+    /// Posts notifications through `connector` instead of the network, for tests.
+    pub fn with_receivers(mut self, connector: impl HttpConnector + 'static) -> Self {
+        self.deployment.receivers = Some(SharedHttpConnector::new(connector));
+        self
+    }
+
+    /// Returns the reads of this deployment, with no limit on the calls that each may make.
+    pub fn queries(&self) -> Queries<'_> {
+        Queries::new(&self.deployment, CallBudget::UNLIMITED)
+    }
+
+    /// Does the work of the scheduled run. It takes the files in the inbox, writes the pending payloads,
+    /// fires the timers that are due and sends notifications.
+    ///
+    /// It fails only if the bucket cannot be listed. Other problems are in the report.
+    pub fn process<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+        tick::tick(&self.deployment, &self.secrets, options).boxed()
+    }
+
+    /// Does the same as [`process`](Self::process), but waits for a dataset that another run holds.
+    pub fn process_waiting<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+        tick::tick_until_done(&self.deployment, &self.secrets, options).boxed()
+    }
+
+    /// Processes the objects with these keys, which have just arrived, and all that arrive meanwhile. If
+    /// another run is already doing so, this tells that run and returns.
+    pub fn process_arrivals<'a>(
+        &'a self,
+        keys: &'a [String],
+        options: &'a RunOptions,
+    ) -> StoreResult<'a, RunReport> {
+        arrival::process_arrivals(&self.deployment, &self.secrets, keys, options).boxed()
+    }
+
+    /// Processes one share of a backlog, as a worker. A worker never invokes workers.
+    pub fn work<'a>(
+        &'a self,
+        assignment: &'a Assignment,
+        time: Duration,
+    ) -> BoxFuture<'a, RunReport> {
+        work_on_share(&self.deployment, assignment, time).boxed()
+    }
+
+    /// Tries every row under `failed/` again, and deletes stale set-aside objects.
+    ///
+    /// It fails only if the bucket cannot be listed. Other problems are in the report.
+    pub fn retry<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+        async { retry::retry(&Run::begin(&self.deployment, options)).await }.boxed()
+    }
+
+    /// Maps rejected rows again with the current settings, writes them and updates their receipts. A
+    /// payload that could not be read, was stopped or is held goes back to `pending/`.
+    pub fn redrive<'a>(&'a self, options: &'a RunOptions) -> BoxFuture<'a, RunReport> {
+        async { redrive::redrive(&Run::begin(&self.deployment, options)).await }.boxed()
+    }
+
+    /// Deletes rejected rows and payloads for good. Their receipts go on counting them.
+    pub fn discard<'a>(&'a self, options: &'a RunOptions) -> BoxFuture<'a, RunReport> {
+        async { redrive::discard(&Run::begin(&self.deployment, options)).await }.boxed()
+    }
+
+    /// Puts archived payloads back under `pending/`, each as a new request whose rows keep their original
+    /// rank.
+    pub fn replay<'a>(&'a self, options: &'a RunOptions) -> BoxFuture<'a, RunReport> {
+        async { replay::replay(&Run::begin(&self.deployment, options)).await }.boxed()
+    }
+
+    /// Rejects a request's unwritten rows, and leaves the request out of later redrives and replays that
+    /// do not name it. Returns `None` if no such request is stored. A dry run only finds that out.
+    pub fn cancel<'a>(
+        &'a self,
+        id: RequestId,
+        options: &'a RunOptions,
+    ) -> StoreResult<'a, Option<RunReport>> {
+        let cancelling = async move {
+            let Some(request) = self.queries().locate(id).await? else { return Ok(None) };
+            if options.dry_run {
+                return Ok(Some(RunReport::default()));
+            }
+            cancel::cancel(&self.deployment, &request, options).await.map(Some)
+        };
+        cancelling.boxed()
+    }
+
+    /// Removes a request's payload from the archive for good, and returns the keys of the objects that
+    /// held it. A dry run only finds them.
+    pub fn erase(&self, id: RequestId, options: &RunOptions) -> StoreResult<'_, Vec<String>> {
+        erase::erase(self.deployment.stores.bucket(), id, options.dry_run).boxed()
+    }
+
+    /// Lowers one key's tag and clears its tombstone, so that the next row wins. `fields` are the names
+    /// and values from which the key is built.
+    pub fn reset<'a>(
+        &'a self,
+        dataset: &'a DatasetName,
+        fields: &'a [(String, String)],
+        options: &'a RunOptions,
+    ) -> BoxFuture<'a, Result<Reset, KeyError>> {
+        let resetting = async move {
+            let (dataset, keys) = self.queries().key_of(dataset, fields)?;
+            let run = Run::begin(&self.deployment, options);
+            let task = run.only_task(dataset);
+            Ok(reset_key(&run.writer(&task), keys, options.dry_run).await?)
+        };
+        resetting.boxed()
+    }
+
+    /// Resets every key in a snapshot's scope, and clears the scope's watermark. If the scope is a
+    /// partition, `fields` are the names and values from which its key is built.
+    pub fn reset_scope<'a>(
+        &'a self,
+        dataset: &'a DatasetName,
+        fields: &'a [(String, String)],
+        options: &'a RunOptions,
+    ) -> BoxFuture<'a, Result<Reset, KeyError>> {
+        let resetting = async move {
+            let dataset = self.queries().dataset(dataset)?;
+            let Some(rules) = &dataset.snapshot else {
+                let message =
+                    format!("`{}` has no `snapshot`, and so no scope; reset one key", dataset.name);
+                return Err(WrongKey(message).into());
+            };
+            let key_count = if rules.scope == SnapshotScope::Partition { 1 } else { 0 };
+            let partition = dataset.schema.keys_of_values(fields, key_count)?.pop();
+            let run = Run::begin(&self.deployment, options);
+            let task = run.only_task(dataset);
+            Ok(reset_scope(&run.writer(&task), partition, options.dry_run).await?)
+        };
+        resetting.boxed()
+    }
+
+    /// Pauses or resumes a dataset's writes. Requests are accepted either way, and a run that is under
+    /// way stops within about ten seconds.
+    pub fn set_paused<'a>(&'a self, dataset: &'a DatasetName, paused: bool) -> StoreResult<'a, ()> {
+        self.deployment.stores.state().set_paused(dataset, paused).boxed()
+    }
+
+    /// Tries every kind of call that one of the functions needs, and changes nothing.
+    pub fn examine(&self, role: Role) -> BoxFuture<'_, Vec<Check>> {
+        doctor::examine(&self.deployment, role).boxed()
+    }
+
+    /// Ends the leases of runs that are known to be dead, as they are when `forebay dev` starts again.
+    pub fn break_leases(&self) -> StoreResult<'_, ()> {
+        tick::break_leases(&self.deployment).boxed()
+    }
+
+    /// Returns the tables that this deployment needs, for `forebay dev` to create.
+    pub fn tables(&self) -> Vec<TableKeys> {
+        needed_tables(self.settings(), &self.deployment.stores.environment)
+    }
+}

@@ -1,0 +1,139 @@
+//! What a call says of its body: how to read it, and which request it is.
+
+use forebay_format::{
+    model::{
+        codes::{Refusal, RequestCode, quoted},
+        limits::IDEMPOTENCY_KEY_BYTES,
+        remedy::Remedy,
+        warnings::WarningCode,
+    },
+    read::{Description, Manifest, Params},
+};
+
+use super::{
+    auth::Proof,
+    call::{Call, invalid},
+    posted::Posted,
+};
+use crate::jobs::{
+    accept::{Arrival, Idempotency},
+    snapshot,
+};
+
+impl Call {
+    /// This call as the arrival of its own body, which is checked from end to end.
+    pub async fn posted_records(&self) -> Result<(Arrival<'_>, Posted), Refusal> {
+        let mut arrival =
+            self.arrival(self.header("content-type"), self.header("content-encoding"))?;
+        let posted = Posted::check(&mut arrival.manifest, self.body.clone()).await?;
+        if arrival.manifest.snapshot().is_some() && !posted.summary.is_error_file {
+            snapshot::check_rows(posted.summary.total)?;
+        }
+        Ok((arrival, posted))
+    }
+
+    /// This call as the arrival of a body of the given type.
+    pub fn arrival(
+        &self,
+        content_type: Option<&str>,
+        content_encoding: Option<&str>,
+    ) -> Result<Arrival<'_>, Refusal> {
+        let (params, idempotency) = (self.params()?, self.idempotency()?);
+        let description = Description {
+            content_type,
+            content_encoding,
+            usual_charset: self.sender().and_then(|sender| sender.charset),
+            params,
+            headers: self.declared_headers()?,
+        };
+        let mut manifest = Manifest::new(self.dataset().layout(), description)?;
+        manifest.rows = self.parameter("rows", "the number of rows in the body")?;
+        self.note_snapshot(&mut manifest)?;
+        let (dataset, sender) = (&self.dataset().name, &self.caller.sender);
+        Ok(Arrival { dataset, sender, manifest, idempotency })
+    }
+
+    fn params(&self) -> Result<Params, Refusal> {
+        let mut params = Params::new();
+        let named = self
+            .query
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix("param.")?, value)));
+        for (name, value) in named {
+            if params.insert(name.into(), value.clone()).is_some_and(|other| other != *value) {
+                return Err(invalid(format!(
+                    "the parameter {} has two values; give one",
+                    quoted(name)
+                )));
+            }
+        }
+        Ok(params)
+    }
+
+    /// A header that is sent twice is joined, as API Gateway does it.
+    fn declared_headers(&self) -> Result<Params, Refusal> {
+        let sent = self.dataset().schema.headers().filter(|name| self.headers.contains_key(*name));
+        let read = |name: &str| {
+            let values: Vec<_> = self.headers.get_all(name).iter().map(AsRef::as_ref).collect();
+            String::from_utf8(values.join(&b',')).map_err(|_| {
+                invalid(format!("the header `{name}` is not UTF-8; encode it as that"))
+            })
+        };
+        sent.map(|name| Ok((name.into(), read(name)?))).collect()
+    }
+
+    fn idempotency(&self) -> Result<Option<Idempotency<'_>>, Refusal> {
+        let header = match &self.caller.proof {
+            Proof::Token => "idempotency-key",
+            Proof::StandardSignature => "webhook-id",
+            Proof::VendorSignature { delivery_id, .. } => {
+                return Ok(delivery_id.as_ref().map(|id| Idempotency::Delivery(id.as_bytes())));
+            }
+        };
+        match self.headers.get(header).map(|value| value.as_bytes()) {
+            Some(key) if !(1..=IDEMPOTENCY_KEY_BYTES).contains(&key.len()) => Err(invalid(
+                format!("`{header}` must have 1 to {IDEMPOTENCY_KEY_BYTES} bytes; a UUID will do"),
+            )),
+            key => Ok(key.map(Idempotency::Key)),
+        }
+    }
+
+    /// Fixes whether the body is a snapshot.
+    fn note_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
+        let asked = self.parameter::<bool>("snapshot", "true or false");
+        let Some(rules) = &self.dataset().snapshot else {
+            let ignored = &self.dataset().schema.ignored_warnings;
+            if asked != Ok(Some(true)) || ignored.contains(&WarningCode::SnapshotIgnored) {
+                return Ok(());
+            }
+            let message = format!(
+                "the dataset takes no snapshots, so this one would remove nothing; leave out {}, or ask \
+                 the dataset's owner to set `snapshot`",
+                Remedy::Snapshot.in_http()
+            );
+            return Err(RequestCode::SnapshotForbidden
+                .because(message)
+                .with_remedy(Remedy::Snapshot));
+        };
+        let (sender, forbid) =
+            (&self.caller.sender, |why: String| Err(RequestCode::SnapshotForbidden.because(why)));
+        match (asked?, rules.allows(sender)) {
+            (Some(true), false) => {
+                let message = format!(
+                    "the sender `{sender}` may not send a snapshot; add it to the dataset's \
+                     `snapshot.senders`, or leave out {}",
+                    Remedy::Snapshot.in_http()
+                );
+                return Err(RequestCode::SnapshotForbidden
+                    .because(message)
+                    .with_remedy(Remedy::Snapshot));
+            }
+            (Some(true), true) if self.caller.proof != Proof::Token && !rules.always => {
+                return forbid("a signature does not cover the URL, so it cannot ask for a snapshot; use a token, or set the dataset's `snapshot.always`".into());
+            }
+            (asked, true) if asked.unwrap_or(rules.always) => manifest.make_snapshot(rules.scope),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Reads a posted body within the time that an API call has.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use forebay_format::{
+    model::{
+        codes::{Refusal, RequestCode},
+        limits::{CHECK_SECONDS, INFLATED_BODY_BYTES},
+    },
+    read::Reader,
+    read::{BodySummary, ByteSource, Manifest, Record, RecordStream, check_posted_size},
+};
+use tokio::time::Instant;
+
+/// A body that is known to parse from its start to its end.
+pub struct Posted {
+    body: Bytes,
+    time_limit: TimeLimit,
+    pub summary: BodySummary,
+}
+
+/// Refuses a body that takes too long to read. A time-out would look like a temporary failure, and the
+/// sender would send the same body again for ever.
+#[derive(Clone, Copy)]
+struct TimeLimit {
+    deadline: Instant,
+}
+
+impl ByteSource for TimeLimit {
+    type Error = Refusal;
+
+    async fn pause(&mut self) -> Result<(), Refusal> {
+        tokio::task::yield_now().await;
+        if Instant::now() < self.deadline {
+            return Ok(());
+        }
+        Err(RequestCode::BodyTooLarge.because(format!(
+            "the body has more rows than can be checked in {CHECK_SECONDS} seconds; validate a part of \
+             it, and split it or upload it to send it"
+        )))
+    }
+}
+
+impl Posted {
+    /// Parses the whole body. If the body's label left its format open, this also sets the manifest's.
+    pub async fn check(manifest: &mut Manifest, body: Bytes) -> Result<Self, Refusal> {
+        let time_limit =
+            TimeLimit { deadline: Instant::now() + Duration::from_secs(CHECK_SECONDS) };
+        check_posted_size(&body)?;
+        manifest.recognise(&body);
+        let reader = Reader::whole(manifest, &body, INFLATED_BODY_BYTES)?;
+        let summary = RecordStream::new(reader, time_limit).summarize().await?;
+        Ok(Self { body, time_limit, summary })
+    }
+
+    /// Reads the body again, and calls `visit` with each row's position and record.
+    pub async fn visit(
+        &self,
+        manifest: &Manifest,
+        visit: impl FnMut(u32, &Record),
+    ) -> Result<(), Refusal> {
+        let reader = Reader::whole(manifest, &self.body, INFLATED_BODY_BYTES)?;
+        RecordStream::new(reader, self.time_limit).for_each(self.summary.total, visit).await
+    }
+}

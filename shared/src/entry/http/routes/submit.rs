@@ -1,0 +1,122 @@
+//! The routes that take records: in the body, or by an upload.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use forebay_format::{
+    model::{codes::RequestCode, ids::RequestId, limits::UPLOAD_BYTES, receipt::Status},
+    settings::parse_hash,
+    value::time::fixed_width,
+};
+use http::{StatusCode, header::LOCATION};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::{
+    entry::http::{
+        Problem,
+        auth::Proof,
+        call::{Call, invalid},
+    },
+    jobs::accept,
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Accepted {
+    #[schema(value_type = String, format = "uuid", example = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47")]
+    request_id: RequestId,
+    #[schema(example = "pending")]
+    status: Status,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UploadRequest {
+    /// Of the body as it will be sent, in hex.
+    #[schema(
+        pattern = "^[0-9a-fA-F]{64}$",
+        example = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
+    )]
+    sha256: String,
+    #[schema(minimum = 1, maximum = 1073741824, example = 52428800)]
+    bytes: u64,
+    #[schema(example = "text/csv")]
+    content_type: String,
+    #[schema(example = "gzip")]
+    content_encoding: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UploadOffer {
+    #[schema(value_type = String, format = "uuid")]
+    request_id: RequestId,
+    /// PUT the body here.
+    url: String,
+    /// Send exactly these with it.
+    headers: BTreeMap<String, String>,
+    #[schema(format = DateTime)]
+    expires_at: String,
+}
+
+/// Send records
+///
+/// The body is stored, and its rows are written within about a minute. Add `?param.NAME=VALUE`
+/// for the fields that the dataset takes from parameters.
+#[utoipa::path(post, path = "/v1/datasets/{dataset}/requests", responses(
+    (status = 202, description = "The body is stored", body = Accepted, headers(("Location" = String, description = "The receipt"))),
+    (status = 200, description = "The same, for a sender with `accepted_status = 200`. Slack's signed challenge gets only its `challenge` back", body = Accepted),
+))]
+pub async fn post_request(call: Call) -> Result<Response, Problem> {
+    if let Proof::VendorSignature { challenge: Some(challenge), .. } = &call.caller.proof {
+        return Ok(Json(json!({"challenge": challenge})).into_response());
+    }
+    let (arrival, posted) = call.posted_records().await?;
+    let (dataset, sender) = (arrival.dataset.as_str(), arrival.sender.as_str());
+    let request_id = accept::store_body(&call.api.deployment, arrival, call.body.clone()).await?;
+    tracing::info!(dataset, sender, requestId = %request_id, rows = posted.summary.total, bytes = call.body.len(), "accepted");
+    let status = call.sender().map_or(StatusCode::ACCEPTED, |sender| sender.accepted_status);
+    let accepted = Accepted { request_id, status: Status::Pending };
+    Ok((status, [(LOCATION, call.location(request_id))], Json(accepted)).into_response())
+}
+
+/// Get a URL for a large body
+///
+/// PUT exactly the described body to `url`, with `headers`. The request exists once that PUT has
+/// succeeded, and ranks by the time of this call.
+#[utoipa::path(post, path = "/v1/datasets/{dataset}/uploads", request_body = UploadRequest, responses(
+    (status = 201, description = "Where to PUT the body", body = UploadOffer, headers(("Location" = String, description = "The receipt"))),
+))]
+pub async fn start_upload(call: Call) -> Result<impl IntoResponse, Problem> {
+    let request: UploadRequest = serde_json::from_slice(&call.body).map_err(|error| {
+        invalid(format!("the body does not describe an upload ({:.200}); send JSON with `sha256`, `bytes` and `contentType`", error.to_string()))
+    })?;
+    let sha256 = parse_hash(&request.sha256)
+        .ok_or_else(|| invalid("`sha256` must be the body's SHA-256 as 64 hex digits".into()))?;
+    if request.bytes == 0 {
+        return Err(RequestCode::EmptyBody
+            .because("`bytes` is 0; upload a file that holds records")
+            .into());
+    }
+    if request.bytes > UPLOAD_BYTES {
+        return Err(RequestCode::BodyTooLarge
+            .because(format!("an upload has at most {UPLOAD_BYTES} bytes; split the file"))
+            .into());
+    }
+    let arrival = call.arrival(Some(&request.content_type), request.content_encoding.as_deref())?;
+    let (dataset, sender) = (arrival.dataset.as_str(), arrival.sender.as_str());
+    let upload = accept::offer_upload(&call.api.deployment, arrival, request.bytes, sha256).await?;
+    tracing::info!(dataset, sender, requestId = %upload.id, bytes = request.bytes, "upload offered");
+    let offer = UploadOffer {
+        request_id: upload.id,
+        url: upload.url,
+        headers: upload.headers,
+        expires_at: fixed_width(upload.expires_at),
+    };
+    Ok((StatusCode::CREATED, [(LOCATION, call.location(upload.id))], Json(offer)))
+}

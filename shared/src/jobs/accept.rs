@@ -1,0 +1,186 @@
+//! Accepts a request. This touches S3 only, so it works while DynamoDB is down.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use bytes::Bytes;
+use forebay_format::{
+    model::{
+        codes::{Refusal, RequestCode},
+        ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
+        versions::ClaimVersion,
+    },
+    read::Manifest,
+    value::json::to_json,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    deployment::Deployment,
+    store::{
+        Class, StoreError, backoff,
+        bucket::keys::{self, PayloadKey},
+    },
+};
+
+const KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
+const UPLOAD_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// A request that has passed its checks.
+pub struct Arrival<'a> {
+    pub dataset: &'a DatasetName,
+    pub sender: &'a SenderName,
+    pub manifest: Manifest,
+    pub idempotency: Option<Idempotency<'a>>,
+}
+
+/// What tells a resend from a new request.
+#[derive(Clone, Copy)]
+pub enum Idempotency<'a> {
+    /// The sender promises the same body each time.
+    Key(&'a [u8]),
+    /// A vendor's id for an event, whose bytes can differ from one try to the next.
+    Delivery(&'a [u8]),
+}
+
+pub struct Upload {
+    pub id: RequestId,
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+    pub expires_at: Timestamp,
+}
+
+pub enum NotAccepted {
+    Refused(Refusal),
+    Store(StoreError),
+}
+
+impl From<StoreError> for NotAccepted {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// The object that ties an idempotency key to its request.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct IdempotencyRecord {
+    v: ClaimVersion,
+    request_id: RequestId,
+    body_sha256: String,
+    manifest: Manifest,
+}
+
+/// Puts the body under `pending/`. Without an idempotency key, this is one S3 call.
+///
+/// With one, the key is claimed first, and every resend stores the payload again. That mends a
+/// crash between the two writes, and is harmless otherwise: the receipt knows its rows.
+pub async fn store_body(
+    deployment: &Deployment,
+    arrival: Arrival<'_>,
+    body: Bytes,
+) -> Result<RequestId, NotAccepted> {
+    let (key, manifest) = identify(deployment, arrival, || Sha256::digest(&body).into()).await?;
+    let (bucket, request) = (deployment.stores.bucket(), &key.request);
+    if key.copy_id != CopyId::ORIGINAL {
+        tracing::info!(dataset = request.dataset.as_str(), requestId = %request.id, "a redelivery differs from the first");
+        // A run would write the rows of both.
+        if bucket.has_pending(request).await? {
+            return Ok(request.id);
+        }
+    }
+    bucket.put_payload(&key.pending(), body, &manifest).await?;
+    Ok(request.id)
+}
+
+/// Signs a PUT of exactly this body, straight into `pending/`.
+pub async fn offer_upload(
+    deployment: &Deployment,
+    arrival: Arrival<'_>,
+    bytes: u64,
+    sha256: [u8; 32],
+) -> Result<Upload, NotAccepted> {
+    let (key, manifest) = identify(deployment, arrival, || sha256).await?;
+    let expires_at = deployment.clock.now() + UPLOAD_LIFETIME;
+    let (url, headers) = deployment
+        .stores
+        .bucket()
+        .presign_payload(&key.pending(), &manifest, (bytes, sha256), UPLOAD_LIFETIME)
+        .await?;
+    Ok(Upload { id: key.request.id, url, headers, expires_at })
+}
+
+/// Where the body goes and how it is read: as a new request, or as the one that holds its key.
+async fn identify(
+    deployment: &Deployment,
+    arrival: Arrival<'_>,
+    body_hash: impl FnOnce() -> [u8; 32],
+) -> Result<(PayloadKey, Manifest), NotAccepted> {
+    let request = RequestRef {
+        dataset: arrival.dataset.clone(),
+        sender: arrival.sender.clone(),
+        id: RequestId::new(&deployment.clock),
+    };
+    let Some(idempotency @ (Idempotency::Key(key) | Idempotency::Delivery(key))) =
+        arrival.idempotency
+    else {
+        return Ok((PayloadKey::original(request), arrival.manifest));
+    };
+    let ours = IdempotencyRecord {
+        v: ClaimVersion::default(),
+        request_id: request.id,
+        body_sha256: hex::encode(body_hash()),
+        manifest: arrival.manifest,
+    };
+    let key = keys::idempotency(&request, &hex::encode(Sha256::digest(key)));
+    let Some(theirs) = claim(deployment, &key, &ours).await? else {
+        return Ok((PayloadKey::original(request), ours.manifest));
+    };
+    let request = RequestRef { id: theirs.request_id, ..request };
+    let is_same =
+        theirs.body_sha256 == ours.body_sha256 && theirs.manifest.describes_as(&ours.manifest);
+    match idempotency {
+        _ if is_same => Ok((PayloadKey::original(request), theirs.manifest)),
+        // A crash may have lost the first body. If that has been read, this copy is dropped unread.
+        Idempotency::Delivery(_) => {
+            Ok((PayloadKey { request, copy_id: CopyId::new(&deployment.clock) }, ours.manifest))
+        }
+        Idempotency::Key(_) => Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(format!(
+            "this key belongs to request {}, which had another body, type, charset, parameters, declared headers, `rows` or `snapshot`; use a new key for new or corrected data",
+            request.id
+        )))),
+    }
+}
+
+/// The earlier claim that holds the key. Nothing if ours does now.
+async fn claim(
+    deployment: &Deployment,
+    key: &str,
+    ours: &IdempotencyRecord,
+) -> Result<Option<IdempotencyRecord>, StoreError> {
+    let bucket = deployment.stores.bucket();
+    let mut expired_etag = None;
+    for wait in backoff::lost_race() {
+        if bucket.put_if(key, to_json(ours), expired_etag.take().as_deref()).await? {
+            return Ok(None);
+        }
+        let Some(object) = bucket.get(key, None).await? else {
+            // The winner's PUT is still under way.
+            tokio::time::sleep(wait).await;
+            continue;
+        };
+        let theirs: IdempotencyRecord = serde_json::from_slice(&object.body)
+            .map_err(|cause| StoreError::unreadable("Reading an idempotency key", cause))?;
+        if deployment.clock.now().duration_since(theirs.request_id.received_at()) <= KEY_LIFETIME {
+            return Ok(Some(theirs));
+        }
+        expired_etag = Some(object.etag);
+    }
+    Err(StoreError::new(
+        Class::Transient,
+        "Claiming an idempotency key",
+        "other requests kept racing for it",
+        key.to_owned(),
+    ))
+}

@@ -1,0 +1,89 @@
+//! What is said of one request.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use forebay_format::{
+    model::{
+        codes::{Code, RequestCode},
+        receipt::{Receipt, Status},
+        warnings::WarningCode,
+    },
+    value::{json::to_json, time::fixed_width},
+};
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub struct Notification {
+    /// It follows from the receipt, so every run that sends the notice gives it the same.
+    id: String,
+    body: NotificationBody,
+}
+
+#[derive(Serialize)]
+struct NotificationBody {
+    #[serde(rename = "type")]
+    kind: String,
+    timestamp: String,
+    data: Receipt,
+}
+
+impl Notification {
+    /// Nothing while rows wait: the run that finishes them owes the next notice.
+    pub fn of(mut receipt: Receipt, queued_at: Timestamp) -> Option<Self> {
+        if matches!(receipt.status, Status::Pending | Status::Processing) {
+            return None;
+        }
+        // A message may quote a record.
+        for warning in &mut receipt.warnings {
+            warning.message = meaning_of::<WarningCode>(&warning.code);
+        }
+        if let Some(error) = &mut receipt.error {
+            error.message = meaning_of::<RequestCode>(&error.code);
+        }
+        // After a redrive a request can finish again, with the same status and other counts.
+        let Receipt { request_id, status, finished_at, .. } = &receipt;
+        let hash = Sha256::digest(to_json(&(request_id, status, finished_at)));
+        let body = NotificationBody {
+            kind: format!("request.{status}"),
+            timestamp: finished_at.clone().unwrap_or_else(|| fixed_width(queued_at)),
+            data: receipt,
+        };
+        Some(Self { id: format!("msg_{}", hex::encode(&hash[..16])), body })
+    }
+
+    /// Standard Webhooks' headers, with a signature for each key, and the body.
+    pub fn signed(
+        &self,
+        keys: &[Vec<u8>],
+        now: Timestamp,
+    ) -> ([(&'static str, String); 3], String) {
+        let (json, second) = (to_json(&self.body), now.as_second());
+        let content = format!("{}.{second}.{json}", self.id);
+        let signatures = keys.iter().filter_map(|key| {
+            let mac = Hmac::<Sha256>::new_from_slice(key).ok()?.chain_update(&content);
+            Some(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())))
+        });
+        let headers = [
+            ("webhook-id", self.id.clone()),
+            ("webhook-timestamp", second.to_string()),
+            ("webhook-signature", Vec::from_iter(signatures).join(" ")),
+        ];
+        (headers, json)
+    }
+
+    /// An event has no headers, so the id goes beside the rest.
+    pub fn as_detail(&self) -> String {
+        #[derive(Serialize)]
+        struct Detail<'a> {
+            id: &'a str,
+            #[serde(flatten)]
+            body: &'a NotificationBody,
+        }
+        to_json(&Detail { id: &self.id, body: &self.body })
+    }
+}
+
+fn meaning_of<C: Code>(code: &str) -> String {
+    C::all().find(|known| known.as_str() == code).map_or("", C::meaning).into()
+}

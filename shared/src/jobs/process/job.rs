@@ -1,0 +1,138 @@
+//! One dataset's payloads, while its lease is held. If no run has died, the crash guard goes
+//! straight to `all_except`, which hands them to the queue.
+
+use std::time::Duration;
+
+use forebay_format::model::ids::RequestId;
+use futures::{FutureExt, future::BoxFuture};
+use tokio::time::Instant;
+
+use super::{
+    large,
+    listing::{PayloadFilter, Subset},
+    processor::Processor,
+    queue, small, workers,
+};
+use crate::{
+    payloads::{Backlog, Pending, SliceEnd, TimeSlice},
+    runtime::{
+        Lease, Selection, Work,
+        isolation::{self, IsolatedJob, Queueing},
+    },
+    store::bucket::{
+        keys::{PayloadKey, pending_prefix},
+        listing::Listed,
+    },
+};
+
+pub struct ProcessJob<'a> {
+    pub processor: &'a Processor<'a>,
+    pub lease: &'a Lease<'a>,
+    pub selection: &'a Selection,
+    pub backlog: &'a Backlog,
+}
+
+impl ProcessJob<'_> {
+    pub async fn run(&self) -> Work {
+        let work = match self.selection.is_whole_datasets() {
+            true => isolation::guarded(self.processor.task, self.lease, self).boxed(),
+            false => self.chosen_by_an_operator().boxed(),
+        };
+        let work = self.processor.writer.at_the_learned_rate(self.lease, work).await;
+        workers::note_throttling(self.processor, self.lease);
+        self.note_last_arrival();
+        work
+    }
+
+    fn note_last_arrival(&self) {
+        let newest = self.processor.listing.newest_arrival();
+        self.lease.update_state(|notes| notes.last_arrival = notes.last_arrival.max(newest));
+    }
+
+    /// Suspects too, since a command may well have the memory or time that the function lacks.
+    async fn chosen_by_an_operator(&self) -> Work {
+        isolation::take_over(self.processor.task, self.lease);
+        let work = queue::process_all(
+            self.processor,
+            PayloadFilter { selection: self.selection, subset: Subset::All },
+        )
+        .await;
+        if work == Work::Done {
+            let was_chosen =
+                |key: &str| Self::request_of(key).is_some_and(|id| self.selection.has_request(id));
+            self.lease.update_state(|notes| {
+                notes.poison_objects.retain(|poison_object| !was_chosen(&poison_object.key))
+            });
+        }
+        work
+    }
+}
+
+impl IsolatedJob for ProcessJob<'_> {
+    const OBJECT: &'static str = "payload";
+
+    fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
+        let all = async move {
+            let (processor, selection) = (self.processor, self.selection);
+            // Workers know nothing of suspects, and a trial must be this function's own.
+            let shared = match poison_objects.is_empty() && !processor.task.budget.is_isolated {
+                true => workers::share_if_worthwhile(processor, self.lease, self.backlog).await,
+                false => Work::Done,
+            };
+            let filter = PayloadFilter { selection, subset: Subset::Except(poison_objects) };
+            let mut work = shared & queue::process_all(processor, filter).await;
+            while work == Work::Done
+                && poison_objects.is_empty()
+                && processor.arrivals.has_more().await
+            {
+                // A stream can outlast `expect_every`, and the lease's renewals store this.
+                self.note_last_arrival();
+                work = queue::process_all(processor, filter).await;
+            }
+            work
+        };
+        all.boxed()
+    }
+
+    /// A large payload gets its shortest turn, which starts where the dead run's commits ended.
+    fn only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work> {
+        let only = async move {
+            let Some(pending) = PayloadKey::parse(key).map(|key| Pending { key, size }) else {
+                return Work::Done;
+            };
+            if pending.looks_small() {
+                let (work, large) =
+                    small::process_group(self.processor, std::slice::from_ref(&pending)).await;
+                if large.is_empty() {
+                    return work;
+                }
+            }
+            let time_slice = TimeSlice {
+                began: Instant::now(),
+                length: Duration::ZERO,
+                is_slot_needed: &|| true,
+            };
+            match large::run_time_slice(self.processor, &pending, time_slice).await {
+                SliceEnd::Ended(work) => work,
+                SliceEnd::Yielded => Work::Remains,
+            }
+        };
+        only.boxed()
+    }
+
+    fn prefix(&self) -> String {
+        pending_prefix(&self.processor.task.dataset.name)
+    }
+
+    fn candidate(&self, object: &Listed) -> Option<Queueing> {
+        Some(if Pending::of(object)?.looks_small() {
+            Queueing::InOrder
+        } else {
+            Queueing::AsSoonAsListed
+        })
+    }
+
+    fn request_of(key: &str) -> Option<RequestId> {
+        PayloadKey::parse(key).map(|key| key.request.id)
+    }
+}

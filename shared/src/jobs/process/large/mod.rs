@@ -1,0 +1,166 @@
+//! Processes a large payload in time slices, so that any later run can resume it.
+//!
+//! The payload is read twice. The first pass checks the whole body before any row is written, and the
+//! second pass writes the rows. Each pass leaves a checkpoint if the format allows one, and otherwise
+//! starts from the top next time.
+//!
+//! A snapshot of any size is processed here too. `jobs/snapshot` has its steps before and after the
+//! second pass.
+
+mod chunks;
+mod first_pass;
+mod second_pass;
+
+use bytes::Bytes;
+use forebay_format::{model::codes::Code, read::Manifest};
+use futures::future::try_join;
+
+use super::processor::Processor;
+use crate::{
+    jobs::snapshot::{self, Removals, SnapshotJob, SnapshotStart},
+    payloads::{
+        Finished, Interruption, Pass, Payload, Pending, SliceEnd, TimeSlice, finish, first_range,
+    },
+    runtime::Work,
+    store::{bucket::keys::ChunkKey, state::chunk::Chunk},
+};
+use chunks::ChunkProgress;
+use first_pass::FirstPass;
+
+/// What the first pass has made of a payload.
+enum AfterFirstPass<'a> {
+    Ready(Box<ReadyPayload<'a>>),
+    /// The payload needs no row written.
+    Finished(Finished),
+}
+
+/// A payload whose first chunk is stored, so that its rows can be written.
+struct ReadyPayload<'a> {
+    payload: Payload,
+    head: Chunk,
+    manifest: Manifest,
+    first_range: Bytes,
+    /// A snapshot removes these items after its rows are written.
+    removals: Option<Removals<'a>>,
+}
+
+pub async fn run_time_slice(
+    processor: &Processor<'_>,
+    pending: &Pending,
+    time_slice: TimeSlice<'_>,
+) -> SliceEnd {
+    let task = processor.task;
+    let error = match Box::pin(process(processor, pending, time_slice)).await {
+        Ok(end) => return end,
+        Err(Interruption::Abandoned) => {
+            return SliceEnd::Ended(Work::done_if(!task.control.is_over()));
+        }
+        Err(Interruption::Postponed) => return SliceEnd::Ended(Work::Remains),
+        Err(Interruption::Store(error)) => error,
+        Err(Interruption::Refused(refusal)) => finish::reads_differently(refusal.code.as_str()),
+    };
+    SliceEnd::Ended(task.reporter.failed(Some(pending.key.request.id), error))
+}
+
+async fn process(
+    processor: &Processor<'_>,
+    pending: &Pending,
+    time_slice: TimeSlice<'_>,
+) -> Result<SliceEnd, Interruption> {
+    let Processor { run, task, ledger, .. } = processor;
+    let mut first_pass = FirstPass::new(processor, pending);
+    let finished = match Box::pin(check_and_begin(processor, pending, &mut first_pass)).await? {
+        AfterFirstPass::Finished(finished) => finished,
+        AfterFirstPass::Ready(ready) => {
+            let ReadyPayload { payload, head, manifest, first_range, mut removals } = *ready;
+            for segment in payload.segments() {
+                let mut pass =
+                    Pass::new(task, &run.read_ahead, pending, &manifest, first_range.clone())?;
+                let mut chunks =
+                    ChunkProgress::read(task.state, &payload, &segment, head.clone()).await?;
+                let end =
+                    second_pass::write(processor, &payload, &mut pass, &mut chunks, time_slice)
+                        .await;
+                if !chunks.are_closed() {
+                    pass.save_checkpoint().await;
+                    if let Some(removals) = &mut removals {
+                        removals.save().await;
+                    }
+                    return end;
+                }
+            }
+            if let Some(removals) = removals
+                && let Some(end) = removals.carry_out(&payload, time_slice).await?
+            {
+                return Ok(end);
+            }
+            ledger.set_expiry(&pending.key.request).await?;
+            Finished::processed(&payload, None)
+        }
+    };
+    let work = finish::archive_and_delete(task, ledger, vec![finished]).await?;
+    if work == Work::Done {
+        first_pass.clear().await;
+    }
+    Ok(SliceEnd::Ended(work))
+}
+
+/// Makes the first pass, unless an earlier run has, and commits what that has found.
+async fn check_and_begin<'a>(
+    processor: &'a Processor<'a>,
+    pending: &'a Pending,
+    first_pass: &mut FirstPass<'a>,
+) -> Result<AfterFirstPass<'a>, Interruption> {
+    let Processor { run, task, writer, ledger, checks, .. } = processor;
+    let obsolete = || Ok(AfterFirstPass::Finished(Finished::ToDelete(pending.clone())));
+    let key = ChunkKey::head(&pending.key.request);
+    let mut head = task.state.chunk(&key).await?;
+    if pending.is_obsolete(&head) {
+        return obsolete();
+    }
+    let (first, ()) = try_join(first_range(task, pending), first_pass.load_if_large()).await?;
+    let manifest = first.manifest(task.dataset.layout())?;
+    let reject = async |head, refusal| {
+        let origin = manifest.origin();
+        let finished =
+            finish::reject_payload(task, ledger, pending, head, &refusal, &origin).await?;
+        Ok(AfterFirstPass::Finished(finished))
+    };
+
+    let (summary, inspection) =
+        match Box::pin(first_pass.complete(&manifest, &first.body, &head)).await {
+            Err(Interruption::Refused(refusal)) => return reject(head, refusal).await,
+            result => result?,
+        };
+    let body = (&manifest, &summary);
+    let mut conclusion = checks.conclude(&key.request, body, inspection).await?;
+    let columns = conclusion.columns.take();
+    // A request that has rows on its receipt can no longer be stopped.
+    if let Some(refusal) = conclusion.refusal.take()
+        && !head.is_read()
+    {
+        checks.remember(&key.request, columns, false).await?;
+        return reject(head, refusal).await;
+    }
+
+    let mut payload = Payload::new(writer, pending, &head, body, conclusion);
+    let mut removals = None;
+    if manifest.snapshot().is_none() || summary.is_error_file {
+        payload.begin(&task.reporter, ledger, &mut head, false).await?;
+    } else if !head.is_read() || head.has_open_snapshot() {
+        let job = SnapshotJob { task, writer, ledger, settings: &run.deployment.settings };
+        let reread = || Pass::new(task, &run.read_ahead, pending, &manifest, first.body.clone());
+        match Box::pin(snapshot::start(job, &mut payload, &manifest, &mut head, &reread)).await? {
+            SnapshotStart::Held(finished) => return Ok(AfterFirstPass::Finished(finished)),
+            SnapshotStart::Open(open) => removals = Some(*open),
+            SnapshotStart::Closed => {}
+        }
+    }
+    if pending.is_obsolete(&head) {
+        return obsolete();
+    }
+    // The columns are stored after the removal guard, so that a held snapshot leaves no trace.
+    checks.remember(&key.request, columns, true).await?;
+    let ready = ReadyPayload { payload, head, manifest, first_range: first.body, removals };
+    Ok(AfterFirstPass::Ready(Box::new(ready)))
+}

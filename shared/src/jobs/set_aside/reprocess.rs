@@ -1,0 +1,241 @@
+//! What a walk does with one object that its chunk points to.
+
+use forebay_format::{
+    map::{Item, KeyDigest, Mapper, NoItem, RequestContext},
+    model::{
+        codes::{Code, RequestCode, RowCode},
+        ids::CopyId,
+        warnings::{Warning, WarningCode},
+    },
+    read::Overrides,
+};
+
+use super::{
+    action::{ChunkVisit, ScanAction, SetAsideScan},
+    exclusions::{is_left_out, is_too_old},
+    repeats,
+};
+use crate::{
+    jobs::decisions::{key_digest, report_rejections},
+    ledger::{Decision, Edit, SetAsideRow},
+    runtime::Work,
+    store::{
+        StoreError,
+        bucket::keys::{PayloadKey, SetAsideKey},
+        state::chunk::Chunk,
+    },
+    write::{Calls, MappedRow, Outcome},
+};
+
+/// What is to become of an object's rows.
+pub struct Decided {
+    pub decisions: Vec<Decision>,
+    /// They were not selected, or their writes came to no conclusion.
+    pub untouched: Vec<SetAsideRow>,
+    pub work: Work,
+}
+
+/// Writes or discards an object's selected rows, and commits that.
+pub async fn rows(
+    scan: SetAsideScan<'_>,
+    key: &SetAsideKey,
+    visit: &mut ChunkVisit,
+) -> Result<(), StoreError> {
+    let SetAsideScan { task, ledger, .. } = scan;
+    let Some((context, rows)) = ledger.rows_to_map(key).await? else {
+        // Another run has replaced it.
+        visit.chunk = task.state.chunk(&key.chunk).await?;
+        return Ok(());
+    };
+    let Decided { decisions, untouched, work } =
+        decide(scan, key, &visit.chunk, &context, rows).await?;
+    visit.work &= work;
+    let edit = Edit::Revise {
+        object: key,
+        context: &context,
+        decisions: &decisions,
+        untouched: &untouched,
+    };
+    let committed = ledger.commit(&key.chunk, visit.chunk.clone(), edit).await?;
+    if committed.is_ours && scan.action.is_retry() {
+        report_rejections(task, &decisions);
+    }
+    task.reporter.committed(context.request.id, committed.counts, Work::Remains);
+    visit.changed = visit.changed.or(committed.is_ours.then_some(context.request.id));
+    visit.own_revisions.extend(committed.is_ours.then_some(committed.chunk.revision));
+    visit.stale.extend(committed.stale);
+    visit.chunk = committed.chunk;
+    Ok(())
+}
+
+/// Maps the selected rows with today's settings and writes them, unless they are to be discarded.
+pub async fn decide(
+    scan: SetAsideScan<'_>,
+    key: &SetAsideKey,
+    chunk: &Chunk,
+    context: &RequestContext,
+    rows: Vec<SetAsideRow>,
+) -> Result<Decided, StoreError> {
+    let SetAsideScan { task, writer, ledger, options, action, started } = scan;
+    let (selected, mut untouched): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| {
+        row.tried < started && options.selection.has_code(row.error.code.as_str())
+    });
+    if action == ScanAction::Discard {
+        let discard = |row: SetAsideRow| Decision {
+            row: row.row,
+            state: key.kind.row_state(),
+            key: None,
+            set_aside: None,
+            warnings: Vec::new(),
+        };
+        let decisions = selected.into_iter().map(discard).collect();
+        return Ok(Decided { decisions, untouched, work: Work::Done });
+    }
+    if action == ScanAction::Redrive && is_too_old(task, options, context.ranked_as()) {
+        untouched.extend(selected);
+        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Remains });
+    }
+    if action == ScanAction::Redrive && is_left_out(writer, options, context.original_request()) {
+        untouched.extend(selected);
+        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Done });
+    }
+    let blocked = writer.block_on(context, Overrides::default()).filter(|_| action.is_retry());
+    let original = ledger.original_chunk(context, key.chunk.index).await?;
+    let mapper = Mapper::new(&task.dataset.schema, context).allowing(&options.allowed);
+    let mut again = Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
+    if action == ScanAction::Redrive {
+        repeats::reject(scan, context, again.iter_mut().map(|(item, ..)| item).collect()).await?;
+    }
+    let mut notes = Vec::new();
+    let mapped = selected.iter().zip(again).map(|(row, (mut item, key, warnings))| {
+        notes.push((key, warnings));
+        if let (Some(original), Ok(item), Some(key)) = (&original, &mut item, key) {
+            original.restrict(item, row.row, key);
+        }
+        let item = blocked.clone().map_or(item, |error| Err(error.into()));
+        MappedRow::new(item.map_err(Outcome::from))
+    });
+    // A retry writes singly, because the bulk write is what failed.
+    let calls = if action.is_retry() { Calls::OnePerRow } else { Calls::Batched };
+    let outcomes = writer.write(Box::new(mapped), calls).await;
+
+    let (mut decisions, mut work, tried) =
+        (Vec::new(), Work::Done, task.clock.millis().max(started));
+    for ((old, outcome), (key, warnings)) in selected.into_iter().zip(outcomes).zip(notes) {
+        let (outcome, attempts) = match action {
+            ScanAction::Retry => count_attempt(outcome, old.attempts, task.dataset.max_retry_runs),
+            ScanAction::EarlyRetry => (outcome, old.attempts),
+            _ => (outcome, 0),
+        };
+        match Decision::new(old.row, &old.record, outcome, attempts, tried) {
+            Some(decision) => decisions.push(decision.mapped(key, warnings)),
+            None => {
+                untouched.push(old);
+                work = Work::Remains;
+            }
+        }
+    }
+    if let Some(original) = &original {
+        ledger.note_replayed(original, &decisions).await?;
+    }
+    Ok(Decided { decisions, untouched, work })
+}
+
+/// Maps a row that was set aside in `chunk`, which has the key that it had then.
+fn map_again<'a>(
+    SetAsideScan { task, options, .. }: SetAsideScan<'_>,
+    mapper: Mapper<'a>,
+    chunk: &Chunk,
+    SetAsideRow { row, record, error, .. }: &'a SetAsideRow,
+) -> (Result<Item<'a>, NoItem>, Option<KeyDigest>, Vec<Warning>) {
+    // A row whose write has failed has passed the checks, some of which need its whole body.
+    let mapper = if error.code.is_the_senders_fault() { mapper } else { mapper.without_checks() };
+    let (item, mut warnings) = mapper.map_and_warn(*row, record);
+    let key = key_digest(task.dataset, mapper, record, &item);
+    // For the same reason, a row that has failed one of those checks would pass it here by itself.
+    let schema = &task.dataset.schema;
+    let check = match error.check() {
+        Some(check @ WarningCode::PossibleFooter) => check,
+        Some(check @ WarningCode::RepeatedKey)
+            if !schema.takes_changes() && chunk.key(*row).is_none_or(|old| key == Some(old)) =>
+        {
+            check
+        }
+        _ => return (item, key, warnings),
+    };
+    let allowed = schema.allowing(&options.allowed);
+    if !allowed.has(check) && !matches!(item, Err(NoItem::Skipped)) {
+        return (Err(error.clone().into()), None, Vec::new());
+    }
+    let warning = check.because(error.message.clone()).at(*row, record.line);
+    if item.is_ok() && allowed.shows(&warning) {
+        warnings.push(warning);
+    }
+    (item, key, warnings)
+}
+
+/// The outcome and the attempts after one more retry. Throttling uses up no attempt.
+fn count_attempt(outcome: Outcome, attempts: u32, max_attempts: u32) -> (Outcome, u32) {
+    match outcome {
+        Outcome::Retrying(error) if error.code == RowCode::Throttled => {
+            (Outcome::Retrying(error), attempts)
+        }
+        Outcome::Retrying(error) if attempts + 1 >= max_attempts => {
+            let cause = error.cause;
+            let message = format!(
+                "{} retry runs failed, the last with \"{cause}\"; send the row again later",
+                attempts + 1
+            );
+            let error = RowCode::RetriesExhausted.because(message);
+            (Outcome::Rejected(error.hint("redrive the row once the table takes it")), attempts + 1)
+        }
+        outcome => (outcome, attempts + 1),
+    }
+}
+
+/// Discards a payload that could not be read or is held, or puts a new copy of it under `pending/`, to be
+/// read with today's settings.
+pub async fn payload(
+    scan: SetAsideScan<'_>,
+    key: &SetAsideKey,
+    head: &mut Chunk,
+) -> Result<(), StoreError> {
+    let SetAsideScan { task, writer, ledger, .. } = scan;
+    if scan.action == ScanAction::Discard {
+        let edit = Edit::DiscardPayload { object: key };
+        *head = ledger.commit(&key.chunk, head.clone(), edit).await?.chunk;
+    } else {
+        // The rejected copy stays until `process` has read the new one.
+        let Some(manifest) = task.bucket.manifest(&key.to_string()).await? else { return Ok(()) };
+        // A replay's rows must keep the positions that its original's receipt and tags give them.
+        let mut manifest = match manifest.replay_of {
+            Some(_) => manifest,
+            None => manifest.frozen_with(task.dataset.layout()),
+        };
+        let options = scan.options;
+        let original = manifest.replay_of.unwrap_or(key.chunk.request.id);
+        if is_too_old(task, options, original) || is_left_out(writer, options, original) {
+            return Ok(());
+        }
+        // Only for the one snapshot whose counts the operator has seen.
+        let is_held =
+            head.error.as_ref().is_some_and(|error| error.code == RequestCode::TooManyDeletes);
+        let max_deleted = is_held && options.allow_deletes && options.selection.request.is_some();
+        manifest.overrides = Overrides {
+            max_deleted,
+            age: options.force,
+            cancelled: writer.is_cancelled(original),
+            recreate: manifest.overrides.recreate,
+        };
+        for check in &options.allowed {
+            if !manifest.allowed.contains(check) {
+                manifest.allowed.push(*check);
+            }
+        }
+        let copy =
+            PayloadKey { request: key.chunk.request.clone(), copy_id: CopyId::new(&task.clock) };
+        task.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;
+    }
+    task.reporter.update(|report| report.requests += 1);
+    Ok(())
+}

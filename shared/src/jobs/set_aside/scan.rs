@@ -1,0 +1,221 @@
+//! Visits each of a dataset's set-aside objects, and deletes the stale ones on the way.
+
+use std::collections::BTreeSet;
+
+use forebay_format::model::{codes::Code, ids::RequestId};
+use futures::TryStreamExt;
+
+use super::{
+    action::{ChunkVisit, ScanAction, SetAsideScan},
+    exclusions::is_left_out,
+    orphans, reprocess,
+};
+use crate::{
+    ledger::{Stale, set_aside},
+    runtime::{Work, concurrently::any_order},
+    store::{
+        Class, StoreError,
+        bucket::keys::{EnvelopeKey, SetAside, SetAsideContent, SetAsideKey},
+        state::chunk::{Chunk, Pointer},
+    },
+};
+
+/// Between one read of the chunks and one delete of their stale objects.
+const CHUNKS_PER_STEP: usize = 100;
+
+/// Whether an object that a step was not given is left out on purpose, or is still to be listed.
+type Elsewhere<'e> = &'e (dyn Fn(&SetAsideKey) -> bool + Sync);
+
+impl SetAsideScan<'_> {
+    /// Passes over the objects with the keys in `except`.
+    pub async fn over(self, kind: SetAside, except: &[String]) -> Work {
+        self.under(kind.prefix(&self.task.dataset.name), except).await
+    }
+
+    pub async fn under(self, prefix: String, except: &[String]) -> Work {
+        let mut changed = BTreeSet::new();
+        let work = self.task.finish(self.over_pages(prefix, except, &mut changed)).await;
+        changed.into_iter().for_each(|request| self.task.reporter.finished(request));
+        work
+    }
+
+    /// Visits one object.
+    pub async fn only(self, key: SetAsideKey) -> Work {
+        self.task.finish(self.step(&[&[key]], &|_| true, &mut BTreeSet::new())).await
+    }
+
+    /// `changed` has the requests that have been changed, and not yet reported as finished.
+    async fn over_pages(
+        self,
+        prefix: String,
+        except: &[String],
+        changed: &mut BTreeSet<RequestId>,
+    ) -> Result<Work, StoreError> {
+        let (task, selection, mut work) = (self.task, &self.options.selection, Work::Done);
+        let mut pages = task.bucket.list(prefix).pages();
+        while let Some(mut page) = pages.try_next().await? {
+            let end = page.objects.last().filter(|_| page.has_next).map(|last| last.key.clone());
+            let elsewhere = |key: &SetAsideKey| {
+                let key = key.to_string();
+                except.contains(&key) || end.as_ref().is_some_and(|end| key > *end)
+            };
+            page.objects.retain(|object| !except.contains(&object.key));
+            let keys = set_aside::selected(&page, selection);
+            let by_chunk: Vec<_> = keys.chunk_by(|a, b| a.chunk == b.chunk).collect();
+            for by_chunk in by_chunk.chunks(CHUNKS_PER_STEP) {
+                if task.control.is_over() {
+                    return Ok(Work::Remains);
+                }
+                work &= self.step(by_chunk, &elsewhere, changed).await?;
+                // A request's objects lie together, so only the last may have more.
+                let last = by_chunk.last().map(|keys| keys[0].chunk.request.id);
+                changed
+                    .extract_if(.., |id| Some(*id) != last)
+                    .for_each(|id| task.reporter.finished(id));
+            }
+            // An envelope is listed after its request's rows.
+            let envelopes: Vec<_> =
+                page.objects.iter().filter_map(|object| EnvelopeKey::parse(&object.key)).collect();
+            for key in envelopes {
+                if selection.has(&key.0)
+                    && !self.options.dry_run
+                    && let Err(error) = self.ledger.delete_envelope_if_unused(&key).await
+                {
+                    work &= self.failed(key.0.id, error);
+                }
+            }
+        }
+        Ok(work)
+    }
+
+    async fn step(
+        self,
+        by_chunk: &[&[SetAsideKey]],
+        elsewhere: Elsewhere<'_>,
+        changed: &mut BTreeSet<RequestId>,
+    ) -> Result<Work, StoreError> {
+        let task = self.task;
+        let chunk_keys: Vec<_> = by_chunk.iter().map(|keys| keys[0].chunk.clone()).collect();
+        let chunks = task.state.chunks(&chunk_keys).await?;
+        let visits = by_chunk
+            .iter()
+            .zip(chunks)
+            .map(|(keys, chunk)| self.visit_chunk(keys, chunk, elsewhere));
+        let (mut work, mut stale) = (Work::Done, Stale::default());
+        for visit in any_order(task.budget.concurrency, visits).await {
+            work &= visit.work;
+            stale.extend(visit.stale);
+            changed.extend(visit.changed);
+        }
+        if !self.options.dry_run
+            && let Err(error) = self.ledger.delete_stale(stale).await
+        {
+            work &= task.reporter.failed(None, error);
+        }
+        Ok(work)
+    }
+
+    /// One chunk's objects go one after another, so that their commits do not conflict.
+    async fn visit_chunk(
+        self,
+        keys: &[SetAsideKey],
+        chunk: Result<Chunk, StoreError>,
+        elsewhere: Elsewhere<'_>,
+    ) -> ChunkVisit {
+        let mut visit = ChunkVisit {
+            chunk: Chunk::default(),
+            stale: Stale::default(),
+            work: Work::Done,
+            changed: None,
+            own_revisions: Vec::new(),
+        };
+        match chunk {
+            Ok(chunk) => visit.chunk = chunk,
+            Err(error) => {
+                return ChunkVisit { work: self.failed(keys[0].chunk.request.id, error), ..visit };
+            }
+        }
+        if self.action == ScanAction::Redrive
+            && is_left_out(self.writer, self.options, keys[0].chunk.request.id)
+        {
+            return visit;
+        }
+        for key in keys {
+            if self.task.control.is_over() {
+                visit.work = Work::Remains;
+            } else if let Err(error) = self.visit_object(key, &mut visit).await {
+                visit.work &= self.failed(key.chunk.request.id, error);
+            }
+        }
+        // Another run may have moved our rows, untried, to an object that the listing did not have.
+        let is_missed = |pointer: &Pointer| {
+            pointer.key.kind == keys[0].kind
+                && !keys.contains(&pointer.key)
+                && !elsewhere(&pointer.key)
+                && !visit.own_revisions.contains(&pointer.key.revision)
+                && self.due_in(pointer, &visit.chunk) > 0
+        };
+        visit.work &=
+            Work::done_if(self.options.dry_run || !visit.chunk.objects.iter().any(is_missed));
+        visit.stale.extend(Stale::among(keys, &visit.chunk));
+        visit
+    }
+
+    async fn visit_object(
+        self,
+        key: &SetAsideKey,
+        visit: &mut ChunkVisit,
+    ) -> Result<(), StoreError> {
+        let dry_run = self.options.dry_run;
+        let Some(pointer) = visit.chunk.pointer_to(key) else {
+            return match visit.chunk.exists() {
+                _ if dry_run || visit.chunk.is_obsolete(key) => Ok(()),
+                true => orphans::fence(self, key, &mut visit.chunk).await,
+                false if self.is_due(key) => orphans::without_chunk(self, key, visit).await,
+                false => Ok(()),
+            };
+        };
+        let count = self.due_in(pointer, &visit.chunk);
+        match key.content {
+            _ if count == 0 => {}
+            SetAsideContent::Payload if dry_run => {
+                self.task.reporter.update(|report| report.requests += count)
+            }
+            SetAsideContent::Rows if dry_run => {
+                self.task.reporter.update(|report| report.rows.add(key.kind.row_state(), count))
+            }
+            SetAsideContent::Payload => reprocess::payload(self, key, &mut visit.chunk).await?,
+            SetAsideContent::Rows => reprocess::rows(self, key, visit).await?,
+        }
+        Ok(())
+    }
+
+    pub fn is_due(self, key: &SetAsideKey) -> bool {
+        self.action != ScanAction::CleanUp && key.tried < self.started
+    }
+
+    /// The rows, or the one payload, that an object may hold for this walk.
+    fn due_in(self, pointer: &Pointer, chunk: &Chunk) -> u64 {
+        let selection = &self.options.selection;
+        match pointer.key.content {
+            _ if !self.is_due(&pointer.key) => 0,
+            SetAsideContent::Payload => chunk
+                .error
+                .as_ref()
+                .is_some_and(|error| selection.has_code(error.code.as_str()))
+                .into(),
+            SetAsideContent::Rows => {
+                let codes =
+                    pointer.codes.iter().filter(|(code, _)| selection.has_code(code.as_str()));
+                codes.map(|(_, rows)| u64::from(*rows)).sum()
+            }
+        }
+    }
+
+    fn failed(self, request: RequestId, error: StoreError) -> Work {
+        // Trying again within the day cannot help, so such an error does not keep a round open.
+        let work = Work::done_if(error.class == Class::Unreadable);
+        self.task.reporter.problem(Some(request), error);
+        work
+    }
+}

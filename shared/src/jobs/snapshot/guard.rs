@@ -1,0 +1,144 @@
+//! Holds a snapshot that looks cut off, or like the wrong file. No I/O.
+
+use forebay_format::{
+    model::{
+        codes::{Code, Refusal, RequestCode},
+        limits::SNAPSHOT_ROWS,
+        remedy::Remedy,
+        warnings::{Warning, WarningCode},
+    },
+    read::Manifest,
+    settings::Dataset,
+};
+
+use super::{ScopeCounts, counts::RowEvidence};
+use crate::store::state::scopes::PEAK_DAYS;
+
+/// A scope can lose this many whatever `max_deleted` says, as long as that is at most half of it.
+const ALWAYS_ALLOWED: u64 = 10;
+
+pub struct RemovalGuard<'a> {
+    pub dataset: &'a Dataset,
+    pub manifest: &'a Manifest,
+    /// This counts the snapshot's rows.
+    pub total: u32,
+    /// Recent snapshots have left the scope this far below its peak.
+    pub recent_losses: u64,
+}
+
+impl RemovalGuard<'_> {
+    /// Gives a warning if the snapshot passes only because a check was lifted for this request.
+    /// `rows` is `None` in a survey that release 0.2.0 has completed.
+    pub fn check(
+        &self,
+        counts: &ScopeCounts,
+        rows: Option<&RowEvidence>,
+    ) -> Result<Option<Warning>, Refusal> {
+        let ScopeCounts { items, to_remove, .. } = *counts;
+        if self.manifest.overrides.max_deleted {
+            return Ok(None);
+        }
+        if self.total == 0 && items > 0 {
+            return Err(self.held(counts, "it has no rows", None));
+        }
+        let Some(rows) = rows.filter(|_| to_remove > 0) else { return Ok(None) };
+        if let Some((line, error)) = &rows.first_failed_check {
+            let cause =
+                format!("line {line} fails the check {}: {}", error.code.as_str(), error.message);
+            return Err(self.held(counts, &cause, error.check()));
+        }
+        if !rows.has_valid_row {
+            return Err(self.held(counts, "it has no valid row", None));
+        }
+        let allowed = self.dataset.schema.allowing(&self.manifest.allowed);
+        let cut_off = self.cut_off(counts, rows);
+        if let Some(cause) = cut_off.as_ref().filter(|_| !allowed.has(WarningCode::SnapshotCutOff))
+        {
+            let refusal = self.held(counts, cause, Some(WarningCode::SnapshotCutOff));
+            return Err(refusal.with_remedy(Remedy::RowCount));
+        }
+        // With a key that cannot be read it removes no absent item, however many there are.
+        if let Some(cause) = self.too_many(counts, rows).filter(|_| rows.unreadable_key.is_none()) {
+            return Err(self.held(counts, &cause, None));
+        }
+        let warning = cut_off.map(|cause| Warning {
+            remedy: Some(Remedy::RowCount),
+            ..WarningCode::SnapshotCutOff.because(cause)
+        });
+        Ok(warning.filter(|warning| allowed.shows(warning)))
+    }
+
+    fn cut_off(&self, counts: &ScopeCounts, rows: &RowEvidence) -> Option<String> {
+        // The sender has stated the count, and a body with another has been stopped.
+        if self.manifest.rows == Some(self.total) {
+            return None;
+        }
+        let prove = format!(
+            "State the number of rows with {} to prove that none is missing",
+            Remedy::RowCount.in_http()
+        );
+        if let Some((line, error)) = &rows.rejected_end {
+            return Some(format!(
+                "its last row, on line {line}, is rejected, as a row is that was cut off ({}). {prove}",
+                error.message
+            ));
+        }
+        (rows.has_open_end && counts.lacks_a_tail(self.total)).then(|| {
+            format!(
+                "its last line is a note or has no line end, and the items that it lacks are those that \
+                 would follow. {prove}, or end the file with a record and a line break"
+            )
+        })
+    }
+
+    fn too_many(&self, counts: &ScopeCounts, rows: &RowEvidence) -> Option<String> {
+        let ScopeCounts { items, to_remove, .. } = *counts;
+        let percent = u64::from(self.dataset.snapshot.as_ref()?.max_deleted_percent);
+        let is_over = |part: u64, whole: u64| part > ALWAYS_ALLOWED && part * 100 > whole * percent;
+        if is_over(to_remove, items) {
+            return Some(format!("that is over {percent}%, the dataset's `max_deleted`"));
+        }
+        if to_remove * 100 > items * percent.max(50) {
+            return Some("that is over half".into());
+        }
+        let shrinks_by = to_remove.saturating_sub(counts.added(rows));
+        let (lost, peak) = (self.recent_losses + shrinks_by, self.recent_losses + items);
+        (shrinks_by > 0 && is_over(lost, peak)).then(|| {
+            format!(
+                "with the snapshots of the last {PEAK_DAYS} days, the scope would have lost {lost} \
+                 of {peak}, which is over {percent}%, the dataset's `max_deleted`"
+            )
+        })
+    }
+
+    fn held(
+        &self,
+        ScopeCounts { items, to_remove, .. }: &ScopeCounts,
+        cause: &str,
+        check: Option<WarningCode>,
+    ) -> Refusal {
+        let of_parts = match self.manifest.source {
+            Some(_) => {
+                " Each file in the inbox counts as a complete snapshot, so join the parts of an export."
+            }
+            None => "",
+        };
+        let allow = match check {
+            Some(check) => check.how_to_allow(),
+            None => "run `forebay redrive --request ID --allow-deletes`".into(),
+        };
+        RequestCode::TooManyDeletes.because(format!(
+            "the snapshot would remove {to_remove} of the {items} items in its scope, and is held because \
+             {cause}.{of_parts} Send the whole file, or if this one is right, the dataset's owner can {allow}"
+        ))
+    }
+}
+
+pub fn check_rows(rows: u32) -> Result<(), Refusal> {
+    if rows <= SNAPSHOT_ROWS {
+        return Ok(());
+    }
+    Err(RequestCode::SnapshotTooLarge.because(format!(
+        "the snapshot has {rows} rows, and the limit is {SNAPSHOT_ROWS}; split its scope into partitions, or send it as an ordinary request"
+    )))
+}

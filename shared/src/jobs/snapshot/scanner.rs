@@ -1,0 +1,101 @@
+//! Steps 2 and 3: indexes the payload, and reads the scope against it.
+
+use std::time::Duration;
+
+use forebay_format::map::Mapper;
+use tokio::time::Instant;
+
+use super::{
+    Index, Indexing, SnapshotTarget, checkpoints::CheckpointStore, job::SnapshotJob,
+    scan::ScopeScan,
+};
+use crate::{
+    payloads::{Interruption, Pass, Payload, finish},
+    store::Class,
+};
+
+/// The reading that a kill can lose.
+const SAVE_EVERY: Duration = Duration::from_secs(20);
+
+/// Starts a pass over the payload.
+pub type Reread<'a, 'f> = &'f (dyn Fn() -> Result<Pass<'a>, Interruption> + Sync);
+
+pub struct ScopeScanner<'a, 's> {
+    job: SnapshotJob<'a>,
+    payload: &'s Payload,
+    target: &'s SnapshotTarget,
+    reread: Reread<'a, 's>,
+    /// It is built when it is first needed, and is never stored.
+    index: Option<Index>,
+}
+
+impl<'a, 's> ScopeScanner<'a, 's> {
+    pub fn new(
+        job: SnapshotJob<'a>,
+        payload: &'s Payload,
+        target: &'s SnapshotTarget,
+        reread: Reread<'a, 's>,
+    ) -> Self {
+        Self { job, payload, target, reread, index: None }
+    }
+
+    /// Reads the rest of the scope. If it stops, the shelf has what it read.
+    pub async fn complete(
+        &mut self,
+        scan: &mut ScopeScan,
+        checkpoints: &mut CheckpointStore<'_>,
+    ) -> Result<(), Interruption> {
+        if scan.is_complete {
+            return Ok(());
+        }
+        let (job, began) = (self.job, Instant::now());
+        // A stop loses the index, so the place is kept until the reading has paid for that.
+        let mut yield_deferral = Some(job.task.control.defer_yield());
+        let index = match self.index.take() {
+            Some(index) => index,
+            None => self.build_index().await?,
+        };
+        let (index, table) = (&*self.index.insert(index), job.task.table);
+        let (paid_off_at, mut saved_at) = (Instant::now() + began.elapsed() * 2, Instant::now());
+        while !scan.is_complete {
+            let read = table.read_scope(
+                self.target.partition.as_ref(),
+                scan.after.as_ref(),
+                &index.fingerprints,
+            );
+            let stop = match job.task.control.until_over(read).await {
+                Some(Ok(page)) => {
+                    scan.take_in(page, index, &self.target.rank);
+                    checkpoints.spill(scan).await?;
+                    None
+                }
+                Some(Err(error)) if error.class == Class::Configuration => {
+                    job.writer.report_unusable_table(&error);
+                    Some(Interruption::Postponed)
+                }
+                Some(Err(error)) => Some(error.into()),
+                None => Some(Interruption::Abandoned),
+            };
+            if scan.after.is_some() && (stop.is_some() || saved_at.elapsed() >= SAVE_EVERY) {
+                checkpoints.save(scan).await?;
+                saved_at = Instant::now();
+            }
+            yield_deferral.take_if(|_| Instant::now() >= paid_off_at);
+            stop.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    async fn build_index(&self) -> Result<Index, Interruption> {
+        let mut pass = (self.reread)()?;
+        let mut indexing = Indexing::of(self.payload.total, self.payload.has_open_end);
+        while pass.records.row < self.payload.total {
+            let Some((row, record)) = pass.records.next().await? else {
+                return Err(finish::reads_differently("it has fewer rows now").into());
+            };
+            let mapper = Mapper::new(&self.job.task.dataset.schema, &self.payload.context);
+            indexing.add(mapper, row, &record);
+        }
+        Ok(indexing.finish())
+    }
+}

@@ -1,0 +1,164 @@
+//! A request's receipt: the sum of its chunks.
+
+use forebay_format::{
+    model::{
+        ids::{CopyId, RequestRef},
+        receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
+        warnings::WarningCode,
+    },
+    read::Manifest,
+    value::time::fixed_width,
+};
+use jiff::Timestamp;
+
+use super::Ledger;
+use crate::store::{
+    Class, StoreError,
+    bucket::keys::{ChunkKey, PayloadKey},
+    state::chunk::{Chunk, SnapshotState, chunks_of},
+};
+
+impl Ledger<'_> {
+    /// Nothing if there is no such request, or its receipt has expired.
+    pub async fn receipt(&self, request: &RequestRef) -> Result<Option<Receipt>, StoreError> {
+        match self.head(request).await? {
+            Some(head) => self.receipt_from(request, &head).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A known request's first chunk, which is the default one while it is pending.
+    pub async fn head(&self, request: &RequestRef) -> Result<Option<Chunk>, StoreError> {
+        let key = ChunkKey::head(request);
+        let mut head = self.state.chunk(&key).await;
+        if !head.as_ref().is_ok_and(Chunk::exists) {
+            if let Some(manifest) = self.pending_manifest(request).await? {
+                let mut unread = Chunk::default();
+                unread.set_origin(&manifest.origin());
+                return Ok(Some(unread));
+            }
+            // It may have been processed between the two looks.
+            head = head.and(self.state.chunk(&key).await);
+        }
+        Ok(Some(head?).filter(|head| head.exists() && !self.has_expired(head)))
+    }
+
+    async fn pending_manifest(&self, request: &RequestRef) -> Result<Option<Manifest>, StoreError> {
+        let (bucket, settings) = (self.bucket, self.settings);
+        // A vendor's redelivery may be the only copy, and a file from the inbox is never the original.
+        let may_be_a_copy =
+            settings.sender(&request.sender).is_some_and(|sender| !sender.signature.is_standard())
+                || settings.datasets.get(&request.dataset).is_some_and(|dataset| dataset.inbox);
+        let key = match may_be_a_copy {
+            true => bucket.find_pending(&request.dataset, request.id).await?,
+            false => {
+                let original =
+                    bucket.manifest(&PayloadKey::original(request.clone()).pending()).await?;
+                if original.is_some() {
+                    return Ok(original);
+                }
+                Some(PayloadKey { request: request.clone(), copy_id: CopyId::REPLAY })
+            }
+        };
+        match key.filter(|key| key.request == *request) {
+            Some(key) => bucket.manifest(&key.pending()).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Says on a receipt whether its request waits out a pause, or is cancelled. It is worth having
+    /// without that, so the state table may fail.
+    pub async fn add_control_flags(&self, receipt: &mut Receipt) {
+        let flags = self.state.control_flags(&receipt.dataset).await.unwrap_or_default();
+        let waits =
+            matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying);
+        receipt.paused = flags.paused && waits;
+        receipt.cancelled = flags.cancelled.contains(&receipt.request_id);
+    }
+
+    /// For a list, which leaves out a receipt that has expired, or that this release cannot read.
+    pub async fn listed_receipt(
+        &self,
+        request: &RequestRef,
+        head: Result<Chunk, StoreError>,
+    ) -> Result<Option<Receipt>, StoreError> {
+        let receipt = match head {
+            Ok(head) if self.has_expired(&head) => return Ok(None),
+            Ok(head) => self.receipt_from(request, &head).await,
+            Err(error) => Err(error),
+        };
+        match receipt {
+            Err(error) if error.class == Class::Unreadable => {
+                tracing::warn!(dataset = request.dataset.as_str(), requestId = %request.id, "{error}");
+                Ok(None)
+            }
+            receipt => receipt.map(Some),
+        }
+    }
+
+    // DynamoDB deletes expired items late and one by one, so a part of a receipt can linger.
+    fn has_expired(&self, head: &Chunk) -> bool {
+        head.expires_at.is_some_and(|time| time <= self.clock.now().as_second())
+    }
+
+    async fn receipt_from(
+        &self,
+        request: &RequestRef,
+        head: &Chunk,
+    ) -> Result<Receipt, StoreError> {
+        let (mut counts, mut updated_at) = (head.counts(0), head.updated_at);
+        let mut warnings = head.warnings.clone();
+        if chunks_of(head.total) > 1 {
+            let visit = |index, chunk: Chunk| {
+                counts += chunk.counts(index);
+                chunk.warnings.iter().for_each(|warning| warning.add_to(&mut warnings));
+                updated_at = updated_at.max(chunk.updated_at);
+                true
+            };
+            self.state.later_chunks(request, 1, visit).await?;
+            counts.add(RowState::Waiting, u64::from(head.total).saturating_sub(counts.total));
+        }
+        if let Some(dataset) = self.settings.datasets.get(&request.dataset) {
+            dataset.own_row_states().for_each(|state| counts.add(state, 0));
+        }
+        let rows: Option<RowCounts> = head.is_read().then_some(counts);
+        let status = match rows {
+            _ if head.has_open_snapshot() => Status::Processing,
+            Some(rows) => match rows.status() {
+                // Items that its sender has dropped are still in the table.
+                Status::Completed
+                    if warnings.iter().any(|it| it.is(WarningCode::SnapshotIncomplete)) =>
+                {
+                    Status::CompletedWithErrors
+                }
+                status => status,
+            },
+            None if head.exists() => Status::Failed,
+            None => Status::Pending,
+        };
+        let is_finished =
+            matches!(status, Status::Completed | Status::CompletedWithErrors | Status::Failed);
+        Ok(Receipt {
+            request_id: request.id,
+            dataset: request.dataset.clone(),
+            sender: request.sender.clone(),
+            source: head.source.clone(),
+            status,
+            replay_of: head.replay_of,
+            paused: false,
+            cancelled: false,
+            received_at: fixed_width(request.id.received_at()),
+            finished_at: Timestamp::from_millisecond(updated_at)
+                .ok()
+                .filter(|_| is_finished)
+                .map(fixed_width),
+            rows,
+            snapshot: head.snapshot().map(|state| match state {
+                SnapshotState::Open => SnapshotResult { removed: 0 },
+                SnapshotState::Closed { removed } => SnapshotResult { removed },
+            }),
+            warnings,
+            error: head.error.clone().map(PayloadError::from),
+        })
+    }
+}

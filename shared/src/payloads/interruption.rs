@@ -1,0 +1,27 @@
+//! The reasons why work on a stored payload stops before its end.
+
+use forebay_format::model::codes::Refusal;
+
+use crate::store::StoreError;
+
+pub enum Interruption {
+    /// The body cannot be parsed.
+    Refused(Refusal),
+    Store(StoreError),
+    /// The payload is gone because another run has finished it, or this run's time is over.
+    Abandoned,
+    /// A snapshot must wait for earlier writers, or must scan its scope again.
+    Postponed,
+}
+
+impl From<Refusal> for Interruption {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<StoreError> for Interruption {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}

@@ -1,0 +1,118 @@
+//! A pending payload that has been read to its end once, and so is ready to be written.
+
+use std::ops::Range;
+
+use forebay_format::{
+    map::{Item, NoItem, RequestContext, inspection::Conclusion},
+    model::{codes::RowError, warnings::Warning},
+    read::{BodySummary, Manifest, Origin},
+};
+
+use super::{pending::Pending, row_set::RowSet};
+use crate::{
+    ledger::{Edit, Ledger, Reading},
+    runtime::Reporter,
+    store::{
+        StoreError,
+        bucket::keys::ChunkKey,
+        state::chunk::{Chunk, chunks_of},
+    },
+    write::{Outcome, RowWriter},
+};
+
+pub struct Payload {
+    pub pending: Pending,
+    pub context: RequestContext,
+    /// The number of rows in the request.
+    pub total: u32,
+    /// The body does not show that its last record is complete.
+    pub has_open_end: bool,
+    /// These rows of a snapshot equal their items, and need no write.
+    pub unchanged: RowSet,
+    /// If this is set, every row is rejected with it.
+    pub blocked: Option<RowError>,
+    pub origin: Origin,
+    warnings: Vec<Warning>,
+}
+
+/// Consecutive chunks of a large payload that are written in one pass.
+pub struct Segment {
+    pub chunks: Range<u32>,
+}
+
+impl Payload {
+    /// `head` is the request's first chunk. Once a run has committed it, its total is final.
+    pub fn new(
+        writer: &RowWriter<'_>,
+        pending: &Pending,
+        head: &Chunk,
+        (manifest, summary): (&Manifest, &BodySummary),
+        Conclusion { warnings, other_rows, .. }: Conclusion,
+    ) -> Self {
+        let context = RequestContext::new(pending.key.request.clone(), manifest, summary);
+        let context = RequestContext { other_rows, ..context };
+        Self {
+            pending: pending.clone(),
+            total: if head.is_read() { head.total } else { summary.total },
+            has_open_end: summary.has_open_end,
+            unchanged: RowSet::default(),
+            blocked: writer.block_on(&context, manifest.overrides),
+            origin: manifest.origin(),
+            context,
+            warnings,
+        }
+    }
+
+    /// Returns the payload's segments, in order. Every payload is a single segment, because only the
+    /// start of a body is a known place to begin reading.
+    pub fn segments(&self) -> Vec<Segment> {
+        vec![Segment { chunks: 0..chunks_of(self.total) }]
+    }
+
+    /// Returns the item to write for a row, or the outcome that the row has without a write.
+    pub fn item_to_write<'i>(
+        &self,
+        row: u32,
+        item: Result<Item<'i>, NoItem>,
+    ) -> Result<Item<'i>, Outcome> {
+        let item = item?;
+        if let Some(error) = &self.blocked {
+            return Err(Outcome::Rejected(error.clone()));
+        }
+        if self.unchanged.has(row) {
+            return Err(Outcome::Unchanged);
+        }
+        Ok(item)
+    }
+
+    /// Returns what a commit records about the payload in the chunk with this index. Only the first
+    /// chunk gets what applies to the whole request.
+    pub fn reading(&self, index: u32) -> Reading<'_> {
+        let is_head = index == 0;
+        Reading {
+            copy_id: self.pending.key.copy_id,
+            total: self.total,
+            warnings: if is_head { &self.warnings } else { &[] },
+            origin: is_head.then_some(&self.origin),
+        }
+    }
+
+    /// Commits the request's first chunk with what the first pass has found, unless another run has
+    /// done that. `head` is updated to the stored chunk.
+    pub async fn begin(
+        &self,
+        reporter: &Reporter,
+        ledger: &Ledger<'_>,
+        head: &mut Chunk,
+        is_snapshot: bool,
+    ) -> Result<(), StoreError> {
+        let key = ChunkKey::head(&self.context.request);
+        let edit = Edit::Begin { reading: self.reading(0), is_snapshot };
+        let committed = ledger.commit(&key, head.clone(), edit).await?;
+        if committed.is_ours && self.total == 0 && !is_snapshot {
+            reporter.finished(key.request.id);
+        }
+        *head = committed.chunk;
+        ledger.delete_stale(committed.stale).await
+    }
+}

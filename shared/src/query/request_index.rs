@@ -1,0 +1,210 @@
+//! Yields requests newest first, by merging the pending payloads with each sender's receipts.
+//!
+//! Each source is read a batch at a time. A request is yielded only when no source can still hold a newer
+//! one, and a source is read further only when it is the one that holds the merge up.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use forebay_format::model::ids::{DatasetName, RequestId, RequestRef, SenderName};
+use futures::TryStreamExt;
+
+use super::{budget::Queries, locate::Partitions};
+use crate::{
+    runtime::concurrently::{STORE_CALLS, in_order},
+    store::{
+        StoreError,
+        bucket::keys::{ChunkKey, PayloadKey, pending_prefix},
+        state::chunk::Chunk,
+    },
+};
+
+/// A source that has run out of its first batch is read in batches of this size.
+const LATER_BATCH: u16 = 1000;
+
+/// A request that a source has shown.
+pub struct IndexedRequest {
+    pub request: RequestRef,
+    /// The request's first chunk, which is the default chunk if the request is only pending.
+    pub head: Result<Chunk, StoreError>,
+    /// The key of the request's pending payload, if the listing has shown one.
+    pub pending: Option<PayloadKey>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum IndexSource {
+    /// The payloads of one dataset under `pending/`. This sorts first, so that it is read first, and a
+    /// request that is processed meanwhile is then found among the receipts.
+    Pending(DatasetName),
+    Receipts(DatasetName, SenderName),
+}
+
+pub struct RequestIndex<'a> {
+    queries: Queries<'a>,
+    ids: Range<RequestId>,
+    sender: Option<&'a SenderName>,
+    found: BTreeMap<RequestId, IndexedRequest>,
+    /// Each source that may hold more, with the oldest request that has been read from it.
+    unfinished: BTreeMap<IndexSource, RequestId>,
+    /// The listing of pending payloads stopped at the budget, so the newest of them are missing.
+    pub lacks_some: bool,
+}
+
+impl<'a> RequestIndex<'a> {
+    /// Starts with no source. Only requests of `sender` are yielded, if that is given.
+    pub fn new(
+        queries: Queries<'a>,
+        ids: Range<RequestId>,
+        sender: Option<&'a SenderName>,
+    ) -> Self {
+        Self {
+            queries,
+            ids,
+            sender,
+            found: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+            lacks_some: false,
+        }
+    }
+
+    /// Adds a dataset's pending payloads. Call this before [`add_receipts`](Self::add_receipts).
+    pub async fn add_pending(&mut self, dataset: &DatasetName) -> Result<(), StoreError> {
+        self.read_pending(dataset, self.ids.end).await
+    }
+
+    /// Returns the partitions in which the requests found so far have their receipts.
+    pub fn partitions_found(&self) -> Partitions {
+        let requests = self.found.values().map(|found| &found.request);
+        requests.map(|request| (request.dataset.clone(), request.sender.clone())).collect()
+    }
+
+    /// Adds the receipts of these partitions, and reads the newest `batch` of each.
+    pub async fn add_receipts(
+        &mut self,
+        partitions: Partitions,
+        batch: u16,
+    ) -> Result<(), StoreError> {
+        self.read_receipts(partitions, self.ids.end, batch).await
+    }
+
+    /// Adds one request that is known from elsewhere.
+    pub fn add_request(&mut self, request: RequestRef, head: Result<Chunk, StoreError>) {
+        if self.ids.contains(&request.id) {
+            let pending = self.found.remove(&request.id).and_then(|found| found.pending);
+            self.found.insert(request.id, IndexedRequest { request, head, pending });
+        }
+    }
+
+    /// Returns the oldest id from which on no request is missing, or `None` if none is missing at all.
+    pub fn complete_from(&self) -> Option<RequestId> {
+        self.unfinished.values().max().copied()
+    }
+
+    /// Returns the newest request that has not been yielded, if that needs no further call.
+    pub fn next_without_calls(&mut self) -> Option<IndexedRequest> {
+        let complete_from = self.complete_from();
+        let newest = self.found.last_entry()?;
+        (Some(*newest.key()) >= complete_from).then(|| newest.remove())
+    }
+
+    /// Returns the newest request that has not been yielded, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<IndexedRequest>, StoreError> {
+        loop {
+            if let Some(found) = self.next_without_calls() {
+                return Ok(Some(found));
+            }
+            let Some((source, end)) = self.unfinished.iter().max_by_key(|(_, oldest)| **oldest)
+            else {
+                return Ok(None);
+            };
+            let (source, end) = (source.clone(), *end);
+            self.unfinished.remove(&source);
+            match source {
+                IndexSource::Pending(dataset) => self.read_pending(&dataset, end).await?,
+                IndexSource::Receipts(dataset, sender) => {
+                    self.read_receipts([(dataset, sender)].into(), end, LATER_BATCH).await?;
+                }
+            }
+        }
+    }
+
+    /// Reads the newest pending payloads before `end`. S3 lists the oldest first, so this lists them all.
+    async fn read_pending(
+        &mut self,
+        dataset: &DatasetName,
+        end: RequestId,
+    ) -> Result<(), StoreError> {
+        let listing =
+            self.queries.bucket().list(pending_prefix(dataset)).after(Some(self.ids.start));
+        let mut pages = listing.pages_up_to(self.queries.budget.pending_objects);
+        let mut newest = BTreeMap::new();
+        let mut has_older = false;
+        while let Some(page) = pages.try_next().await? {
+            let keys = Vec::from_iter(
+                page.objects.iter().filter_map(|object| PayloadKey::parse(&object.key)),
+            );
+            let has_reached_the_end = keys.last().is_some_and(|key| key.request.id >= end);
+            for key in keys {
+                if key.request.id < end
+                    && self.sender.is_none_or(|sender| *sender == key.request.sender)
+                {
+                    newest.insert(key.request.id, key);
+                }
+            }
+            while newest.len() > usize::from(LATER_BATCH) + 1 {
+                newest.pop_first();
+                has_older = true;
+            }
+            if has_reached_the_end {
+                break;
+            }
+            self.lacks_some |= page.has_next && self.queries.budget.pending_objects.is_some();
+        }
+        if has_older && let Some(oldest) = newest.keys().next() {
+            self.unfinished.insert(IndexSource::Pending(dataset.clone()), *oldest);
+        }
+        // These payloads were listed after the receipts had been read, so their receipts are read anew.
+        let is_late = end != self.ids.end;
+        let head_keys = Vec::from_iter(
+            newest.values().filter(|_| is_late).map(|key| ChunkKey::head(&key.request)),
+        );
+        let mut heads = self.queries.state().chunks(&head_keys).await?.into_iter();
+        for (id, key) in newest {
+            let head = heads.next().unwrap_or_else(|| Ok(Chunk::default()));
+            self.found.insert(
+                id,
+                IndexedRequest { request: key.request.clone(), head, pending: Some(key) },
+            );
+        }
+        Ok(())
+    }
+
+    async fn read_receipts(
+        &mut self,
+        partitions: Partitions,
+        end: RequestId,
+        batch: u16,
+    ) -> Result<(), StoreError> {
+        // The query's range includes `end`, so it reads one more.
+        let limit = batch.saturating_add(1);
+        let state = self.queries.state();
+        let mut calls = Vec::new();
+        for (dataset, sender) in &partitions {
+            calls.push(state.heads((dataset, sender), self.ids.start..=end, limit));
+        }
+        let results = in_order(STORE_CALLS, calls.into_iter()).await;
+        for ((dataset, sender), heads) in partitions.iter().zip(results) {
+            let heads = heads?;
+            if let Some((oldest, _)) = heads.get(usize::from(limit) - 1) {
+                self.unfinished
+                    .insert(IndexSource::Receipts(dataset.clone(), sender.clone()), *oldest);
+            }
+            for (id, head) in heads.into_iter().filter(|(id, _)| *id < end) {
+                self.add_request(
+                    RequestRef { dataset: dataset.clone(), sender: sender.clone(), id },
+                    head,
+                );
+            }
+        }
+        Ok(())
+    }
+}

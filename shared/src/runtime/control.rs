@@ -1,0 +1,130 @@
+//! Tells one dataset's part of a run when to stop: at its deadline, or when it is told to. It also
+//! carries what the dataset asks of the run's schedule.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+
+use super::Deadline;
+
+/// Clones share the signals.
+#[derive(Clone)]
+pub struct RunControl {
+    pub deadline: Deadline,
+    stop: CancellationToken,
+    yield_deferral: TaskTracker,
+    risk: Arc<Mutex<Option<Risk>>>,
+}
+
+/// How likely some work is to crash the function. Lower risks are taken first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Risk(pub u32);
+
+impl RunControl {
+    pub(super) fn new(deadline: Deadline, stopped_by: &CancellationToken) -> Self {
+        let (stop, yield_deferral) = (stopped_by.child_token(), TaskTracker::new());
+        Self { deadline, stop, yield_deferral, risk: Arc::default() }
+    }
+
+    /// For one part of this run. It stops when the whole does, and can be stopped by itself.
+    pub fn part(&self) -> Self {
+        Self::new(self.deadline, &self.stop)
+    }
+
+    /// For a side job that must not use up the run.
+    pub fn for_a_moment(&self) -> Self {
+        let writes = Instant::now() + self.deadline.time_to_write() / 10;
+        Self::new(Deadline { writes, ..self.deadline }, &self.stop)
+    }
+
+    /// Asks not to be stopped for another dataset's sake while the token lives, because the work
+    /// so far would be lost.
+    pub fn defer_yield(&self) -> TaskTrackerToken {
+        self.yield_deferral.token()
+    }
+
+    pub(super) fn defers_yield(&self) -> bool {
+        !self.yield_deferral.is_empty()
+    }
+
+    /// Asks to be started again later in this run, with no other work under way.
+    pub fn request_isolation(&self, risk: Risk) {
+        *self.risk.lock() = Some(risk);
+    }
+
+    pub(super) fn isolation_request(&self) -> Option<Risk> {
+        *self.risk.lock()
+    }
+
+    /// Ends the writing early. What is not written stays where it is.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    pub fn was_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// Whether it is time to commit what there is and start nothing more.
+    pub fn is_over(&self) -> bool {
+        self.was_stopped() || Instant::now() >= self.deadline.writes
+    }
+
+    /// Runs `work`, but drops it when the writing is over.
+    pub fn until_over<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        // On the heap, or every caller's future would hold a copy of it.
+        let work = Box::pin(work);
+        async move {
+            if self.is_over() {
+                return None;
+            }
+            timeout_at(self.deadline.writes, self.stop.run_until_cancelled(work)).await.ok()?
+        }
+    }
+
+    /// Runs `work` for as long as commits may go on, also after a stop.
+    pub fn until_commits_end<T, F: Future<Output = T>>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Option<T>> + use<T, F> {
+        let timed = timeout_at(self.deadline.commits, Box::pin(work));
+        async { timed.await.ok() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, time::Duration};
+
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::runtime::RunOptions;
+
+    #[tokio::test(start_paused = true)]
+    async fn writing_ends_before_commits_do() {
+        let (control, began) =
+            (RunOptions::within(Duration::from_secs(20)).begin(), Instant::now());
+        assert_eq!(control.until_over(pending::<()>()).await, None);
+        assert_eq!(began.elapsed().as_secs(), 15);
+        assert_eq!(control.until_over(async {}).await, None);
+        assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, Some(()));
+        assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stop_drops_the_writes_of_every_clone_and_lets_commits_go_on() {
+        let (control, began) =
+            (RunOptions::within(Duration::from_secs(20)).begin(), Instant::now());
+        let other = control.clone();
+        let (dropped, ()) =
+            futures::join!(control.until_over(pending::<()>()), async { other.stop() });
+        assert_eq!((dropped, began.elapsed()), (None, Duration::ZERO));
+        assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, Some(()));
+    }
+}

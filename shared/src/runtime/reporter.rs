@@ -1,0 +1,85 @@
+//! Collects one dataset's report, and tells the log and the observer. No decision rests on it.
+
+use std::{fmt::Display, sync::Arc};
+
+use forebay_format::model::{
+    ids::{DatasetName, RequestId},
+    receipt::RowCounts,
+};
+use parking_lot::Mutex;
+
+use super::{DatasetReport, Progress, Work};
+use crate::store::StoreError;
+
+pub type Observer = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+/// Clones share the report.
+#[derive(Clone)]
+pub struct Reporter {
+    dataset: DatasetName,
+    report: Arc<Mutex<DatasetReport>>,
+    observer: Option<Observer>,
+}
+
+impl Reporter {
+    pub fn new(dataset: DatasetName, observer: Option<Observer>) -> Self {
+        Self { dataset, report: Arc::default(), observer }
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut DatasetReport)) {
+        change(&mut self.report.lock());
+    }
+
+    /// Notes something that went wrong, in words that are safe to log.
+    pub fn problem(&self, request: Option<RequestId>, problem: impl Display) {
+        self.update(|report| report.problem(self.dataset.as_str(), request, problem));
+    }
+
+    /// Notes a store's error, which leaves the step's work for a later run.
+    pub fn failed(&self, request: Option<RequestId>, error: StoreError) -> Work {
+        self.problem(request, error);
+        Work::Remains
+    }
+
+    /// Notes the first reason why a table takes nothing.
+    pub fn table_unavailable(&self, table: &str, why: &StoreError) {
+        if !std::mem::replace(&mut self.report.lock().table_unavailable, true) {
+            self.problem(
+                None,
+                format_args!("the table {table} takes nothing, so rows stay where they are: {why}"),
+            );
+        }
+    }
+
+    /// Counts the rows of a commit. `request` is `Done` if this commit has finished their request.
+    pub fn committed(&self, request_id: RequestId, rows: RowCounts, request: Work) {
+        self.update(|report| report.rows += rows);
+        if rows.total > 0 {
+            let RowCounts {
+                total: _,
+                waiting: _,
+                written,
+                superseded,
+                retrying,
+                rejected,
+                deleted,
+                unchanged,
+                skipped,
+            } = rows;
+            tracing::info!(dataset = self.dataset.as_str(), requestId = %request_id, written, superseded, retrying, rejected, deleted, unchanged, skipped, "rows settled");
+        }
+        if let Some(observer) = &self.observer {
+            let done = request == Work::Done;
+            observer(&Progress { dataset: self.dataset.clone(), request_id, rows, done });
+        }
+    }
+
+    /// Says that this run has finished a request, and has no more of its rows to count.
+    pub fn finished(&self, request_id: RequestId) {
+        self.committed(request_id, RowCounts::default(), Work::Done);
+    }
+
+    pub fn take_report(&self) -> DatasetReport {
+        std::mem::take(&mut self.report.lock())
+    }
+}

@@ -1,0 +1,102 @@
+//! The rank of each key's highest delete, which outlives the item and its tag.
+
+use aws_sdk_dynamodb::types::AttributeValue::S;
+use forebay_format::{
+    map::{KeyHash, tag::Tag},
+    model::{ids::DatasetName, versions::TOMBSTONE_ITEM},
+    value::Value,
+};
+use jiff::Timestamp;
+
+use super::{StateTable, key_of, scopes::ScopeId};
+use crate::store::{
+    StoreError,
+    attributes::{number, text_in},
+    error::in_call,
+};
+
+/// Sixteen partitions take a dataset's deletes as fast as a table takes its rows.
+fn key_text(dataset: &DatasetName, key: KeyHash) -> (String, String) {
+    let hash = hex::encode(key.0);
+    (format!("deletes#{dataset}#{}", &hash[..1]), format!("{TOMBSTONE_ITEM}#{hash}"))
+}
+
+impl StateTable {
+    /// In the order of `keys`. One that has expired and still lingers is as true as it was.
+    pub async fn tombstones(
+        &self,
+        dataset: &DatasetName,
+        keys: &[KeyHash],
+    ) -> Result<Vec<Option<Tag>>, StoreError> {
+        let keys: Vec<_> = keys.iter().map(|key| key_text(dataset, *key)).collect();
+        let items = self.items(&keys).await?;
+        Ok(items.iter().map(|item| text_in(item.as_ref()?, "tag").map(Tag::stored)).collect())
+    }
+
+    /// Stores the tag unless a higher one than `replacing` is there, and gives what is there now.
+    pub async fn put_tombstone(
+        &self,
+        (dataset, keys): (&DatasetName, &[Value]),
+        tag: &Tag,
+        replacing: &Tag,
+        until: Timestamp,
+    ) -> Result<Tag, StoreError> {
+        let (partition, sort) = key_text(dataset, KeyHash::of(keys));
+        let call = self
+            .update(key_of(partition, sort))
+            .update_expression("SET #tag = :tag, expiresAt = :until, partitionHash = :partition")
+            .expression_attribute_values(":partition", S(hex::encode(KeyHash::of(&keys[..1]).0)))
+            .condition_expression("attribute_not_exists(#tag) OR #tag <= :tag OR #tag = :replacing")
+            .expression_attribute_names("#tag", "tag")
+            .expression_attribute_values(":tag", S(tag.as_str().into()))
+            .expression_attribute_values(":replacing", S(replacing.as_str().into()))
+            .expression_attribute_values(":until", number(until.as_second()));
+        match Self::send(call).await? {
+            (_, true) => Ok(tag.clone()),
+            (stored, false) => text_in(&stored, "tag")
+                .map(Tag::stored)
+                .ok_or_else(|| StoreError::unreadable("Remembering a delete", "it has no tag")),
+        }
+    }
+
+    /// The item stays until it expires, so that an operator needs no right to delete here.
+    pub async fn clear_tombstone(
+        &self,
+        dataset: &DatasetName,
+        key: KeyHash,
+    ) -> Result<(), StoreError> {
+        let (partition, sort) = key_text(dataset, key);
+        let call = self.update(key_of(partition, sort)).update_expression("REMOVE #tag");
+        Self::send(
+            call.condition_expression("attribute_exists(#tag)")
+                .expression_attribute_names("#tag", "tag"),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// The keys whose deletes are remembered. It reads those of the whole dataset.
+    pub async fn tombstones_in(
+        &self,
+        dataset: &DatasetName,
+        scope: ScopeId,
+    ) -> Result<Vec<KeyHash>, StoreError> {
+        let (partition, mut keys) = (scope.0.map(|hash| hex::encode(hash.0)), Vec::new());
+        for digit in 0..16 {
+            let call = self.query(
+                key_text(dataset, KeyHash([digit << 4; 16])).0,
+                format!("{TOMBSTONE_ITEM}#"),
+                format!("{TOMBSTONE_ITEM}#~"),
+            );
+            let mut items = call.into_paginator().items().send();
+            while let Some(item) = items.try_next().await.map_err(in_call("Query"))? {
+                let is_in_scope =
+                    partition.is_none() || text_in(&item, "partitionHash") == partition.as_deref();
+                let hash = text_in(&item, "sk")
+                    .and_then(|key| hex::decode(key.split_once('#')?.1).ok()?.try_into().ok());
+                keys.extend(hash.filter(|_| is_in_scope && item.contains_key("tag")).map(KeyHash));
+            }
+        }
+        Ok(keys)
+    }
+}

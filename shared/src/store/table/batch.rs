@@ -1,0 +1,87 @@
+//! Writes up to 25 items in one call, as PartiQL statements.
+
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::types::{
+    BatchStatementErrorCodeEnum, BatchStatementRequest, ReturnValuesOnConditionCheckFailure::AllOld,
+};
+use forebay_format::map::Item;
+
+use super::{
+    DataTable,
+    expressions::{BatchKind, ExpressionBuilder},
+    reply::WriteReply,
+};
+use crate::store::error::{Class, StoreError, in_call};
+
+pub const BATCH_ROWS: usize = 25;
+
+/// Writes that are to share a call. Their values are copied only when the call is made, because most
+/// batches spend their time waiting for the pacer.
+pub struct Batch<'a> {
+    table: DataTable<'a>,
+    kind: BatchKind,
+    /// Consecutive writes with the same attribute names share the text of their statement.
+    members: Vec<(ExpressionBuilder<'a>, Arc<str>)>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(table: DataTable<'a>, kind: BatchKind) -> Self {
+        Self { table, kind, members: Vec::new() }
+    }
+
+    /// Adds an item, whose key must differ from the others'. Returns false if no statement can write
+    /// the item.
+    pub fn add(&mut self, item: &'a Item<'a>) -> bool {
+        let builder =
+            ExpressionBuilder { schema: self.table.schema, write: self.table.write_of(item) };
+        let text = match self.members.last() {
+            Some((last, text)) if builder.has_statement_of(*last) => Some(text.clone()),
+            _ => builder.statement(self.kind, self.table.name()).map(Arc::from),
+        };
+        let Some(text) = text else { return false };
+        self.members.push((builder, text));
+        true
+    }
+
+    /// Returns a reply for each item, in order. DynamoDB reports a statement's error inside a 200.
+    pub async fn send(&self) -> Result<Vec<WriteReply>, StoreError> {
+        const CALL: &str = "BatchExecuteStatement";
+        let call =
+            self.table.client.batch_execute_statement().set_statements(Some(self.statements()));
+        let replies = call.send().await.map_err(in_call(CALL))?.responses.unwrap_or_default();
+        if replies.len() != self.members.len() {
+            let cause = "it does not answer every statement";
+            return Err(StoreError::new(Class::Transient, CALL, "the reply is incomplete", cause));
+        }
+        let replies = replies.into_iter().map(|reply| {
+            let Some(error) = reply.error else { return WriteReply::STORED };
+            match error.code() {
+                Some(BatchStatementErrorCodeEnum::DuplicateItem) => {
+                    WriteReply::WrongGuess { old_bytes: 0 }
+                }
+                Some(BatchStatementErrorCodeEnum::ConditionalCheckFailed) => {
+                    WriteReply::of_failed_condition(error.item(), self.table.schema)
+                }
+                code => {
+                    let code = code.map_or("InternalServerError", |code| code.as_str());
+                    WriteReply::Failed(StoreError::from_code(CALL, code, error.message()))
+                }
+            }
+        });
+        Ok(replies.collect())
+    }
+
+    fn statements(&self) -> Vec<BatchStatementRequest> {
+        let old_item = (self.kind == BatchKind::Update).then_some(AllOld);
+        let statements = self.members.iter().map(|(builder, text)| {
+            BatchStatementRequest::builder()
+                .statement(&**text)
+                .set_parameters(Some(builder.parameters(self.kind)))
+                .set_return_values_on_condition_check_failure(old_item.clone())
+                .build()
+                .expect("the one required member is set")
+        });
+        statements.collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! What the table's answer to a write means.
+
+use forebay_format::schema::Schema;
+
+use crate::store::{
+    attributes::{Attributes, rough_bytes, text_in},
+    error::StoreError,
+};
+
+/// In each variant, `old_bytes` is the size of the stored item if the reply carried it.
+#[derive(Debug)]
+pub enum WriteReply {
+    /// The table is now as the write wanted it.
+    Stored {
+        key: KeyWas,
+        old_bytes: usize,
+    },
+    /// The condition failed, and the stored item has this tag.
+    Tagged {
+        tag: String,
+        old_bytes: usize,
+    },
+    /// An `INSERT` found an item, an `UPDATE` found none, or a write that needs a tag found none.
+    WrongGuess {
+        old_bytes: usize,
+    },
+    Failed(StoreError),
+}
+
+/// Whether a row's key had an item before the write.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum KeyWas {
+    New,
+    Present,
+    /// The write did not ask for the old item, or it failed.
+    Unknown,
+}
+
+impl WriteReply {
+    pub(super) const STORED: Self = Self::Stored { key: KeyWas::Unknown, old_bytes: 0 };
+
+    pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &Schema) -> Self {
+        let old_bytes = stored.map_or(0, rough_bytes);
+        match stored.and_then(|item| text_in(item, &schema.tag_attribute)) {
+            Some(tag) => Self::Tagged { tag: tag.into(), old_bytes },
+            None => Self::WrongGuess { old_bytes },
+        }
+    }
+
+    pub fn old_bytes(&self) -> usize {
+        match *self {
+            Self::Stored { old_bytes, .. }
+            | Self::Tagged { old_bytes, .. }
+            | Self::WrongGuess { old_bytes } => old_bytes,
+            Self::Failed(_) => 0,
+        }
+    }
+
+    pub fn error(&self) -> Option<&StoreError> {
+        match self {
+            Self::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+}

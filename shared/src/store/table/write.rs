@@ -1,0 +1,73 @@
+//! One write to a dataset's table, as a value. No I/O happens here.
+//!
+//! [`Write::of`] is the only place that decides which operation and which condition a row gets.
+
+use forebay_format::{
+    map::{Action, Item},
+    settings::WriteMode,
+};
+
+/// One conditional write of one item.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    pub item: &'a Item<'a>,
+    pub operation: Operation,
+    pub condition: TagCondition<'a>,
+    /// The reply carries the old item, which shows whether the key existed. That costs no capacity.
+    pub returns_old_item: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Operation {
+    /// Replaces the whole item.
+    Put,
+    /// Sets the row's attributes, and removes the declared fields that the row lacks.
+    Merge,
+    /// Deletes the whole item.
+    Delete,
+    /// Removes the declared fields and the tag, and leaves other writers' attributes.
+    RemoveFields,
+    /// Sets the tag, and changes nothing else.
+    SetTag,
+}
+
+/// What the stored item's tag must be for the write to take effect.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum TagCondition<'a> {
+    AbsentOrLower,
+    /// The write leaves alone an item that the table's owner has deleted or replaced.
+    Lower,
+    Equals(&'a str),
+    /// No item meets this condition, so the write only shows whether the table accepts calls.
+    Never,
+}
+
+impl<'a> Write<'a> {
+    /// Returns the ordinary write of an item in a dataset with the given `write` setting.
+    pub fn of(item: &'a Item<'a>, mode: WriteMode) -> Self {
+        let operation = match (item.action, mode) {
+            (Action::Upsert, WriteMode::Replace) => Operation::Put,
+            (Action::Upsert, WriteMode::Merge) => Operation::Merge,
+            (Action::Delete | Action::Remove, WriteMode::Replace) => Operation::Delete,
+            (Action::Delete | Action::Remove, WriteMode::Merge) => Operation::RemoveFields,
+        };
+        let condition =
+            if item.needs_tag { TagCondition::Lower } else { TagCondition::AbsentOrLower };
+        Self { item, operation, condition, returns_old_item: false }
+    }
+
+    /// Returns a write that gives the stored item `item`'s tag, if its tag is still `stored`.
+    pub fn set_tag(item: &'a Item<'a>, stored: &'a str) -> Self {
+        let condition = TagCondition::Equals(stored);
+        Self { item, operation: Operation::SetTag, condition, returns_old_item: false }
+    }
+
+    /// Makes the write take effect only if the stored tag is exactly `stored`.
+    pub fn replacing_tag(self, stored: &'a str) -> Self {
+        Self { condition: TagCondition::Equals(stored), returns_old_item: false, ..self }
+    }
+
+    pub fn returning_old_item(self) -> Self {
+        Self { returns_old_item: true, ..self }
+    }
+}

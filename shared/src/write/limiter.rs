@@ -1,0 +1,210 @@
+//! Decides when one dataset's next write may be sent.
+//!
+//! Three things hold a write back. The window bounds the calls in flight, and so the task's memory
+//! and sockets. The table's [`Pacer`] bounds the rate, because even one call at a time can outrun a
+//! small table. The [`Cap`] is the dataset's own setting.
+
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{cap::Cap, pacer::Pacer, plan::BATCH_BYTES, send_deadline::SendDeadline};
+use crate::store::{
+    Class, StoreError,
+    table::{BATCH_ROWS, WriteReply},
+};
+
+const FIRST_WINDOW: usize = 8;
+/// A call takes one more place in the window for each of these write units. That bounds the rows that
+/// a first throttle catches in flight, and the memory that large items take.
+const UNITS_PER_PLACE: usize = 6;
+/// A reply can carry the whole stored item, however small the row is. If stored items are larger than
+/// this, calls are weighed by the size of their replies.
+const LARGE_ITEM_BYTES: usize = BATCH_BYTES / BATCH_ROWS;
+/// The limiter judges whether the dataset's writes get through by a period of this length.
+const RECENT: Duration = Duration::from_secs(10);
+
+pub struct Limiter {
+    pub pacer: Arc<Pacer>,
+    state: Mutex<LimiterState>,
+    capped_rate: Option<f64>,
+    /// A write holds this lock while it waits, so writes are admitted in the order of their asking.
+    cap: tokio::sync::Mutex<Option<Cap>>,
+    freed: Notify,
+}
+
+#[derive(Default)]
+struct LimiterState {
+    window: usize,
+    max_window: usize,
+    in_flight: usize,
+    last_accepted: Option<Instant>,
+    /// The time of the first throttle since the table last accepted one of the dataset's writes.
+    throttled_since: Option<Instant>,
+    /// The size of the largest stored item in recent replies.
+    old_bytes: usize,
+    totals: WriteTotals,
+}
+
+/// The number of rows in all calls so far.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct WriteTotals {
+    pub sent: u64,
+    pub throttled: u64,
+}
+
+/// The right to send one call. It holds its places in the window until it is dropped.
+pub struct RateSlot<'l> {
+    limiter: &'l Limiter,
+    places: usize,
+    sent_at: Instant,
+}
+
+/// What happened to the rows of one call.
+#[derive(Default)]
+pub struct CallResult {
+    pub rows: u32,
+    pub throttled_rows: u32,
+    pub units_taken: u32,
+    /// The size of the largest stored item in the reply.
+    pub old_bytes: usize,
+    /// The rows were throttled before, which says more about their key than about the table.
+    pub is_repeat: bool,
+}
+
+impl CallResult {
+    pub fn count_reply(&mut self, units: u32, reply: &WriteReply) {
+        self.old_bytes = self.old_bytes.max(reply.old_bytes());
+        self.count(units, reply.error());
+    }
+
+    pub fn count(&mut self, units: u32, error: Option<&StoreError>) {
+        self.rows += 1;
+        match error {
+            None => self.units_taken += units,
+            Some(error) if error.class == Class::Throttled => self.throttled_rows += 1,
+            Some(_) => {}
+        }
+    }
+}
+
+impl Limiter {
+    pub fn new(pacer: Arc<Pacer>, max_window: usize, cap: Option<Cap>) -> Self {
+        let window = FIRST_WINDOW.min(max_window);
+        Self {
+            pacer,
+            state: Mutex::new(LimiterState { window, max_window, ..LimiterState::default() }),
+            capped_rate: cap.as_ref().map(|cap| cap.units_per_second),
+            cap: cap.into(),
+            freed: Notify::new(),
+        }
+    }
+
+    pub fn limit_window(&self, places: usize) {
+        let mut state = self.state.lock();
+        state.max_window = state.max_window.min(places);
+        state.window = state.window.min(places);
+    }
+
+    /// Returns the write units per second that the dataset may use now.
+    pub fn rate(&self) -> f64 {
+        [self.capped_rate, self.pacer.learned_rate()].into_iter().flatten().fold(f64::MAX, f64::min)
+    }
+
+    /// Returns the most rows for the next batch. A batch never holds more than a twentieth of a
+    /// second's writes, and it shrinks if its reply may carry large items.
+    pub fn batch_rows(&self) -> usize {
+        let replies = BATCH_BYTES / self.state.lock().old_bytes.max(1);
+        ((self.rate() / 20.0) as usize).min(replies).clamp(1, BATCH_ROWS)
+    }
+
+    /// Waits until a call of this size may be sent.
+    pub async fn admit(
+        &self,
+        send_deadline: &SendDeadline,
+        rows: usize,
+        units: u32,
+    ) -> Result<RateSlot<'_>, StoreError> {
+        let mut cap = self.cap.lock().await;
+        let places = loop {
+            if let Some(places) = self.free_places_for(rows, units) {
+                break places;
+            }
+            self.freed.notified().await;
+        };
+        self.pacer.wait(units).await;
+        if let Some(cap) = cap.as_mut() {
+            cap.admit(send_deadline, units).await?;
+        }
+        self.state.lock().in_flight += places;
+        Ok(RateSlot { limiter: self, places, sent_at: Instant::now() })
+    }
+
+    /// Returns the places in the window that a call takes, if that many are free.
+    fn free_places_for(&self, rows: usize, units: u32) -> Option<usize> {
+        let state = self.state.lock();
+        let replied_units =
+            if state.old_bytes > LARGE_ITEM_BYTES { rows * state.old_bytes / 1024 } else { 0 };
+        let places = 1 + replied_units.max(units as usize) / UNITS_PER_PLACE;
+        (state.in_flight == 0 || state.in_flight + places <= state.window).then_some(places)
+    }
+
+    /// Returns whether the table has recently accepted any of the dataset's rows.
+    pub fn others_pass(&self) -> bool {
+        self.state.lock().last_accepted.is_some_and(|time| time.elapsed() < RECENT)
+    }
+
+    /// Returns whether the table has done nothing but throttle the dataset for a while.
+    pub fn is_starved(&self) -> bool {
+        self.state.lock().throttled_since.is_some_and(|since| since.elapsed() > RECENT)
+    }
+
+    pub fn totals(&self) -> WriteTotals {
+        self.state.lock().totals
+    }
+}
+
+impl RateSlot<'_> {
+    /// Adjusts the window and the table's rate by the call's result, and frees the call's places.
+    pub fn finish(self, result: CallResult) {
+        let Limiter { pacer, state, .. } = self.limiter;
+        let now = Instant::now();
+        let mut state = state.lock();
+        state.old_bytes = result.old_bytes.max(state.old_bytes - state.old_bytes / 32);
+        state.totals.sent += u64::from(result.rows);
+        state.totals.throttled += u64::from(result.throttled_rows);
+        if result.units_taken > 0 {
+            pacer.record_accepted(result.units_taken);
+            state.last_accepted = Some(now);
+            state.throttled_since = None;
+        }
+        if result.throttled_rows == 0 {
+            if result.units_taken > 0 {
+                state.window = (state.window + self.places).min(state.max_window);
+            }
+            return;
+        }
+        state.throttled_since.get_or_insert(now);
+        if result.is_repeat {
+            return;
+        }
+        // If the table accepts other datasets' rows and none of this one's, then this dataset's keys
+        // are the cause, and the others must not be slowed down for it.
+        let is_shut_out =
+            pacer.is_accepting() && state.last_accepted.is_none_or(|time| time.elapsed() >= RECENT);
+        if is_shut_out || pacer.slow_down(self.sent_at) {
+            state.window = (state.window / 2).max(2).min(state.max_window);
+        }
+    }
+}
+
+impl Drop for RateSlot<'_> {
+    fn drop(&mut self) {
+        self.limiter.state.lock().in_flight -= self.places;
+        self.limiter.freed.notify_one();
+    }
+}

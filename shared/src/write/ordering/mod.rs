@@ -1,0 +1,112 @@
+//! What the rows of a dataset with deletes or snapshots pass before they are written. An item's
+//! tag cannot speak for a delete or an unchanged row, so the state table does.
+//!
+//! `docs/internals/deletes-and-snapshots.md` has the reasoning.
+
+mod key_locks;
+mod outdated;
+mod tombstones;
+mod watermarks;
+
+use std::time::Duration;
+
+use forebay_format::model::clock::Clock;
+
+use super::{
+    Calls, Outcome,
+    execute::{self, Executor},
+    plan::{PlannedRow, PlannedRows},
+    send_deadline::SendDeadline,
+};
+use crate::{runtime::DatasetTask, store::StoreError};
+use key_locks::KeyLocks;
+use tombstones::Tombstones;
+use watermarks::Watermarks;
+
+/// A lot is what the pacer sends in this time, so that few are read for twice.
+const BATCH_TIME: Duration = Duration::from_secs(3);
+
+pub struct OrderingCheck<'a> {
+    clock: Clock,
+    watermarks: Option<Watermarks<'a>>,
+    pub tombstones: Option<Tombstones<'a>>,
+    locks: KeyLocks,
+}
+
+impl<'a> OrderingCheck<'a> {
+    /// Nothing if the dataset needs none.
+    pub fn of(task: &'a DatasetTask<'a>) -> Option<Self> {
+        let watermarks = Watermarks::of(task);
+        let tombstones = Tombstones::of(task);
+        if watermarks.is_none() && tombstones.is_none() {
+            return None;
+        }
+        Some(Self { clock: task.clock, watermarks, tombstones, locks: KeyLocks::default() })
+    }
+
+    /// Gives the rows their outcomes. It ends by itself when the run is over, and must not be dropped.
+    pub async fn write<'r>(
+        &self,
+        executor: &Executor<'_>,
+        rows: &'r [PlannedRow<'r>],
+        calls: Calls,
+    ) {
+        let mut left: PlannedRows = rows.iter().collect();
+        while !left.is_empty() && !executor.task.control.is_over() {
+            let mut units = executor.limiter.rate() * BATCH_TIME.as_secs_f64();
+            let fitting = left.iter().take_while(|row| {
+                units -= f64::from(row.item.write_units());
+                units >= 0.0
+            });
+            let batch: PlannedRows = left.drain(..fitting.count().max(1)).collect();
+            match self.write_batch(executor, &batch, calls).await {
+                Ok(too_late) => drop(left.splice(..0, too_late)),
+                Err(error) => {
+                    executor.task.reporter.problem(None, error);
+                    break;
+                }
+            }
+        }
+        if let Some(tombstones) = &self.tombstones {
+            tombstones.schedule_recheck(rows).await;
+        }
+    }
+
+    /// Gives back the rows whose permit lapsed before their turn.
+    async fn write_batch<'r>(
+        &self,
+        executor: &Executor<'_>,
+        batch: &[&'r PlannedRow<'r>],
+        calls: Calls,
+    ) -> Result<PlannedRows<'r>, StoreError> {
+        let locked = if self.tombstones.is_some() { batch } else { &[] };
+        let Some(_held) = executor.task.control.until_over(self.locks.hold(locked)).await else {
+            return Ok(PlannedRows::new());
+        };
+        let send_deadline = SendDeadline::new(self.clock);
+        let mut registrations =
+            self.watermarks.as_ref().map(|watermarks| watermarks.registrations_for(batch));
+        let written = executor.task.control.until_over(async {
+            if let Some(registrations) = &mut registrations {
+                registrations.register_and_supersede(batch).await?;
+            }
+            if let Some(tombstones) = &self.tombstones {
+                tombstones.store_and_supersede(&waiting(batch)).await?;
+            }
+            let admitted = waiting(batch);
+            outdated::lower_tags(executor, &send_deadline, batch).await?;
+            execute::write_all(executor, &send_deadline, admitted, calls).await;
+            Ok(())
+        });
+        let written = written.await.unwrap_or(Ok(()));
+        if let Some(registrations) = registrations.filter(|_| !send_deadline.may_still_land()) {
+            executor.task.control.until_commits_end(registrations.deregister_writers()).await;
+        }
+        written
+            .map(|()| if send_deadline.has_expired() { waiting(batch) } else { PlannedRows::new() })
+    }
+}
+
+fn waiting<'r>(rows: &[&'r PlannedRow<'r>]) -> PlannedRows<'r> {
+    rows.iter().copied().filter(|row| row.outcome() == Outcome::Waiting).collect()
+}

@@ -1,0 +1,59 @@
+//! The gate's part for replays. A wrong setting can have given a row too high a tag. If the gate
+//! supersedes that row's replay, no write would replace the tag, and it would beat all later rows.
+
+use std::collections::BTreeMap;
+
+use forebay_format::map::{Action, key_text};
+
+use crate::{
+    runtime::concurrently::{STORE_CALLS, any_order},
+    store::{StoreError, batch_get::BATCH_KEYS, table::Write},
+    write::{
+        Outcome,
+        execute::Executor,
+        plan::{PlannedRow, PlannedRows},
+        send_deadline::SendDeadline,
+    },
+};
+
+/// Gives such items the tag that they should have had, and changes nothing else. A row is waiting
+/// again until that is done.
+pub async fn lower_tags<'r>(
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    batch: &[&'r PlannedRow<'r>],
+) -> Result<(), StoreError> {
+    let mut by_key = BTreeMap::<_, PlannedRows>::new();
+    for row in batch.iter().filter(|row| row.item.tag.is_replay()) {
+        if row.item.action != Action::Remove && row.outcome() == Outcome::SupersededByRemoval {
+            row.set_outcome(Outcome::Waiting);
+            by_key.entry(key_text(&row.item.keys)).or_default().push(row);
+        }
+    }
+    let keys: Vec<_> = by_key.values().map(|rows| rows[0].item.keys.clone()).collect();
+    let mut stored = BTreeMap::new();
+    for keys in keys.chunks(BATCH_KEYS) {
+        stored.extend(executor.task.table.tags(keys).await?);
+    }
+    let rows = by_key.iter().flat_map(|(key, rows)| rows.iter().map(move |row| (key, *row)));
+    let lowered = Vec::from_iter(rows).into_iter().map(|(key, row)| {
+        let (tag, stored) = (&row.item.tag, stored.get(key));
+        let too_high = stored.filter(|stored| tag.corrects(stored));
+        lower(executor, send_deadline, row, too_high.map(|stored| stored.as_str()))
+    });
+    any_order(STORE_CALLS, lowered).await.into_iter().collect()
+}
+
+async fn lower(
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    row: &PlannedRow<'_>,
+    too_high: Option<&str>,
+) -> Result<(), StoreError> {
+    let outcome = match too_high {
+        Some(tag) => executor.singles.write(send_deadline, Write::set_tag(&row.item, tag)).await?.0,
+        None => Outcome::SupersededByRemoval,
+    };
+    row.set_outcome(if outcome.is_settled() { Outcome::SupersededByRemoval } else { outcome });
+    Ok(())
+}

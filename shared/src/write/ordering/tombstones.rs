@@ -1,0 +1,136 @@
+//! The gate's part for deletes: it remembers them, holds other rows against them, and has their
+//! keys looked at again.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use forebay_format::{
+    map::{
+        Action, Item, KeyHash, key_text,
+        tag::{Tag, TagConflict},
+    },
+    model::ids::DatasetName,
+    value::json::to_json,
+};
+use jiff::SignedDuration;
+
+use crate::{
+    runtime::{
+        DatasetTask, TimerQueue,
+        concurrently::{STORE_CALLS, any_order, in_order},
+    },
+    store::{StoreError, batch_get::BATCH_KEYS, bucket::timers::TimerJob},
+    write::{
+        Outcome,
+        plan::{PlannedRow, PlannedRows},
+        send_deadline::LANDED,
+    },
+};
+
+pub struct Tombstones<'a> {
+    task: &'a DatasetTask<'a>,
+    dataset: &'a DatasetName,
+    kept_for: SignedDuration,
+}
+
+impl<'a> Tombstones<'a> {
+    pub fn of(task: &'a DatasetTask<'a>) -> Option<Self> {
+        let dataset = task.dataset;
+        // A row that arrives at the end of that time may wait for as long again.
+        let kept_for = dataset.remember_deletes? * 2 + SignedDuration::from_hours(24);
+        Some(Self { task, dataset: &dataset.name, kept_for })
+    }
+
+    pub async fn store_and_supersede<'r>(
+        &self,
+        rows: &[&'r PlannedRow<'r>],
+    ) -> Result<(), StoreError> {
+        let mut by_key = BTreeMap::<KeyHash, PlannedRows>::new();
+        // A removal creates nothing, and a floor or a delete remembers it already.
+        for row in rows.iter().filter(|row| row.item.action != Action::Remove) {
+            by_key.entry(KeyHash::of(&row.item.keys)).or_default().push(row);
+        }
+        let keys: Vec<_> = by_key.keys().copied().collect();
+        let reads =
+            keys.chunks(BATCH_KEYS).map(|keys| self.task.state.tombstones(self.dataset, keys));
+        let tombstone =
+            in_order(STORE_CALLS, reads).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let keys = by_key.into_iter().zip(tombstone.concat());
+        let settled = keys.map(|((_, rows), tombstone)| self.rank_one_key(rows, tombstone));
+        any_order(STORE_CALLS, settled).await.into_iter().collect()
+    }
+
+    /// Lowers the remembered deletes that these replayed rows left themselves, at too high a version.
+    pub async fn correct(&self, items: &[Item<'_>]) -> Result<(), StoreError> {
+        let (state, until) = (self.task.state, self.task.clock.now() + self.kept_for);
+        let keys = Vec::from_iter(items.iter().map(|item| KeyHash::of(&item.keys)));
+        for (item, tombstone) in items.iter().zip(state.tombstones(self.dataset, &keys).await?) {
+            if let Some(too_high) = tombstone.filter(|tag| item.tag.corrects(tag)) {
+                state
+                    .put_tombstone((self.dataset, &item.keys), &item.tag, &too_high, until)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn rank_one_key(
+        &self,
+        mut rows: PlannedRows<'_>,
+        mut tombstone: Option<Tag>,
+    ) -> Result<(), StoreError> {
+        rows.sort_by_key(|row| Reverse(&row.item.tag));
+        for row in rows {
+            let tag = &row.item.tag;
+            let higher = tombstone.as_ref().filter(|tombstone| *tombstone >= tag);
+            let replacing = match higher.map(|higher| tag.against(higher.as_str())) {
+                None if row.item.action == Action::Delete => Some(tag),
+                // Also for a row that is no delete any more: what it beats stays beaten.
+                Some(TagConflict::OutdatedCopy) => higher,
+                _ => None,
+            };
+            if let Some(replacing) = replacing {
+                let (state, until) = (self.task.state, self.task.clock.now() + self.kept_for);
+                tombstone = Some(
+                    state
+                        .put_tombstone((self.dataset, &row.item.keys), tag, replacing, until)
+                        .await?,
+                );
+            }
+            let beats =
+                |other: &Tag| other > tag && tag.against(other.as_str()) != TagConflict::Ours;
+            if tombstone.as_ref().is_some_and(beats) {
+                row.set_outcome(Outcome::SupersededByRemoval);
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers a delete that has failed too, since it is remembered, and beats older rows already.
+    /// If the look cannot be stored, the deletes stay waiting.
+    pub async fn schedule_recheck(&self, rows: &[PlannedRow<'_>]) {
+        let is_tried = |row: &&PlannedRow<'_>| {
+            row.item.action == Action::Delete
+                && !matches!(
+                    row.outcome(),
+                    Outcome::Waiting | Outcome::Superseded | Outcome::SupersededByRemoval
+                )
+        };
+        let keys: BTreeSet<_> =
+            rows.iter().filter(is_tried).map(|row| key_text(&row.item.keys)).collect();
+        if keys.is_empty() {
+            return;
+        }
+        let due = self.task.clock.millis() + LANDED.as_millis() as i64;
+        let job = TimerJob::Recheck { random: self.task.clock.random() };
+        let put = TimerQueue::set(self.task, due, job, to_json(&keys));
+        match self.task.control.until_commits_end(put).await {
+            Some(Ok(())) => return,
+            Some(Err(error)) => self.task.reporter.problem(None, error),
+            None => {}
+        }
+        rows.iter().filter(is_tried).for_each(|row| row.set_outcome(Outcome::Waiting));
+    }
+}

@@ -1,0 +1,100 @@
+//! The gate's part for snapshots: a ticket for each scope, and the floor that comes with it.
+
+use std::collections::BTreeMap;
+
+use forebay_format::{
+    model::{clock::Clock, ids::DatasetName},
+    read::SnapshotScope,
+};
+
+use crate::{
+    runtime::{
+        DatasetTask,
+        concurrently::{STORE_CALLS, any_order},
+    },
+    store::{
+        StoreError,
+        state::{
+            StateTable,
+            scopes::{ScopeId, WriterRegistration},
+        },
+    },
+    write::{Outcome, plan::PlannedRow, send_deadline::LANDED},
+};
+
+pub struct Watermarks<'a> {
+    state: &'a StateTable,
+    clock: Clock,
+    dataset: &'a DatasetName,
+    scope: SnapshotScope,
+}
+
+/// One lot's.
+pub struct Registrations<'f> {
+    watermarks: &'f Watermarks<'f>,
+    own: WriterRegistration,
+    /// Each scope, with the lapsed tickets that were found there.
+    scopes: BTreeMap<ScopeId, Vec<WriterRegistration>>,
+}
+
+impl<'a> Watermarks<'a> {
+    pub fn of(task: &DatasetTask<'a>) -> Option<Self> {
+        let scope = task.dataset.snapshot.as_ref()?.scope;
+        Some(Self { state: task.state, clock: task.clock, dataset: &task.dataset.name, scope })
+    }
+
+    /// They are not taken yet.
+    pub fn registrations_for(&self, rows: &[&PlannedRow<'_>]) -> Registrations<'_> {
+        let own = WriterRegistration::new(
+            self.clock.millis() + LANDED.as_millis() as i64,
+            self.clock.random(),
+        );
+        let scopes = rows.iter().map(|row| (self.scope_of(row), Vec::new())).collect();
+        Registrations { watermarks: self, own, scopes }
+    }
+
+    fn scope_of(&self, row: &PlannedRow<'_>) -> ScopeId {
+        ScopeId::around(&row.item.keys, self.scope)
+    }
+}
+
+impl Registrations<'_> {
+    pub async fn register_and_supersede(
+        &mut self,
+        rows: &[&PlannedRow<'_>],
+    ) -> Result<(), StoreError> {
+        let (Watermarks { state, clock, dataset, .. }, own) = (self.watermarks, &self.own);
+        let takes = self.scopes.iter_mut().map(|(scope, expired)| async move {
+            let found = state.register_writer(dataset, *scope, own).await?;
+            expired.extend(
+                found
+                    .writers
+                    .into_iter()
+                    .filter(|registration| registration.has_expired(clock.millis())),
+            );
+            Ok((*scope, found.watermark))
+        });
+        let watermarks = any_order(STORE_CALLS, takes).await;
+        let watermarks = watermarks.into_iter().collect::<Result<BTreeMap<_, _>, StoreError>>()?;
+        for row in rows {
+            let (tag, watermark) = (&row.item.tag, &watermarks[&self.watermarks.scope_of(row)]);
+            if watermark
+                .as_ref()
+                .is_some_and(|watermark| tag < watermark && !tag.shares_origin(watermark))
+            {
+                row.set_outcome(Outcome::SupersededByRemoval);
+            }
+        }
+        Ok(())
+    }
+
+    /// One that stays only makes the next snapshot wait until it lapses, so a failure is let go.
+    pub async fn deregister_writers(self) {
+        let (Watermarks { state, dataset, .. }, own) = (self.watermarks, self.own);
+        let calls = self.scopes.into_iter().map(move |(scope, mut registrations)| {
+            registrations.push(own.clone());
+            state.deregister_writers(dataset, scope, registrations)
+        });
+        any_order(STORE_CALLS, calls).await;
+    }
+}

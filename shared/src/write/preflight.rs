@@ -1,0 +1,128 @@
+//! Whether a run may write at all: the dataset's switches, and its table's keys.
+
+use std::{convert::Infallible, time::Duration};
+
+use backon::Retryable;
+use forebay_format::{
+    map::RequestContext,
+    model::{
+        codes::{RowCode, RowError},
+        ids::RequestId,
+    },
+    read::Overrides,
+};
+use tokio::time::sleep;
+
+use super::RowWriter;
+use crate::{
+    runtime::Work,
+    store::{Class, StoreError, backoff},
+};
+
+const POLL: Duration = Duration::from_secs(10);
+/// A note for `forebay status` is not worth waiting out an outage.
+const NOTE_TIME: Duration = Duration::from_secs(2);
+
+impl RowWriter<'_> {
+    /// Runs `work`, which may write, if the dataset is not paused and its table has the right keys.
+    /// A pause or a cancel that comes later stops the writing. The report says why.
+    pub fn if_allowed(&self, work: impl Future<Output = Work>) -> impl Future<Output = Work> {
+        // This is a dataset's whole job, which is too large for its caller's future.
+        self.until_blocked(Box::pin(work))
+    }
+
+    async fn until_blocked(&self, work: impl Future<Output = Work>) -> Work {
+        let work = match self.may_write().await {
+            false => Work::Remains,
+            true => tokio::select! {
+                biased;
+                work = work => work,
+                never = self.watch_control_flags() => match never {},
+            },
+        };
+        self.note_whether_blocked().await;
+        work
+    }
+
+    /// For work that must know what is cancelled, and goes on during a pause.
+    pub async fn read_control_flags(&self) -> Result<bool, StoreError> {
+        let flags = self.task.state.control_flags(&self.task.dataset.name).await?;
+        Ok(self.flags.lock().insert(flags).paused)
+    }
+
+    pub fn is_cancelled(&self, id: RequestId) -> bool {
+        self.flags.lock().as_ref().is_some_and(|flags| flags.cancelled.contains(&id))
+    }
+
+    /// Returns the error for which all of a request's rows are rejected: the request is cancelled, or
+    /// older than tombstones are kept. An operator can override either.
+    pub fn block_on(&self, context: &RequestContext, overrides: Overrides) -> Option<RowError> {
+        let original = context.original_request();
+        // An operator who replays a cancelled request by name can still cancel the replay itself.
+        let is_overridden = |id| overrides.cancelled && id == original;
+        let ids = [context.request.id, original];
+        if ids.into_iter().any(|id| self.is_cancelled(id) && !is_overridden(id)) {
+            let error = RowCode::Cancelled.because(
+                "the dataset's owner cancelled the request; send the row again if it is right",
+            );
+            return Some(error.hint("name the request in `forebay redrive --request`"));
+        }
+        if overrides.age {
+            return None;
+        }
+        self.task.dataset.outlived_by(context.ranked_as(), self.task.clock.now())
+    }
+
+    /// Reports that a read has found the table unusable. The task's other work goes on.
+    pub fn report_unusable_table(&self, why: &StoreError) {
+        self.executor.report_unusable_table(why);
+    }
+
+    async fn watch_control_flags(&self) -> Infallible {
+        loop {
+            sleep(POLL).await;
+            let Ok(now) = self.task.state.control_flags(&self.task.dataset.name).await else {
+                continue;
+            };
+            self.task.reporter.update(|report| report.paused |= now.paused);
+            // The next run knows of the cancel from its start.
+            if now.paused || now.cancelled.iter().any(|id| !self.is_cancelled(*id)) {
+                self.task.control.stop();
+            }
+        }
+    }
+
+    async fn may_write(&self) -> bool {
+        let checks = futures::future::join(self.read_control_flags(), self.check_keys());
+        match self.task.control.until_over(checks).await {
+            Some((Ok(false), Ok(()))) => return true,
+            Some((Ok(true), _)) => self.task.reporter.update(|report| report.paused = true),
+            Some((_, Err(error)) | (Err(error), _)) => {
+                self.executor.stop_for_unusable_table(&error)
+            }
+            None => {}
+        }
+        self.task.control.stop();
+        false
+    }
+
+    async fn check_keys(&self) -> Result<(), StoreError> {
+        let check = || self.task.table.check_keys();
+        check.retry(backoff::table_check()).when(|error| error.class != Class::Configuration).await
+    }
+
+    /// It makes a call only when that has changed.
+    async fn note_whether_blocked(&self) {
+        let Some(noted) = self.flags.lock().as_ref().map(|flags| flags.blocked.clone()) else {
+            return;
+        };
+        let found = self.executor.blocked.lock().clone();
+        if found != noted && (found.is_some() || self.totals().sent > 0) {
+            let note = tokio::time::timeout(
+                NOTE_TIME,
+                self.task.state.set_blocked(&self.task.dataset.name, found),
+            );
+            self.task.control.until_commits_end(note).await;
+        }
+    }
+}
