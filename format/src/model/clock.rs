@@ -11,13 +11,13 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// For tests: starts at `start`, follows tokio's clock, which can be paused, and draws ids
-    /// from `fastrand`, which can be seeded.
+    /// Returns a clock for tests that starts at `start`. It follows tokio's clock, which can be
+    /// paused, and draws ids from `fastrand`, which can be seeded.
     pub fn simulated(start: Timestamp) -> Self {
         Self { simulated: Some((start, Instant::now())) }
     }
 
-    /// The current time.
+    /// Returns the current time.
     pub fn now(&self) -> Timestamp {
         match self.simulated {
             Some((start, since)) => start + since.elapsed(),
@@ -29,7 +29,7 @@ impl Clock {
         self.now().as_millisecond()
     }
 
-    /// 62 random bits.
+    /// Returns 62 random bits.
     pub fn random(&self) -> u64 {
         let bits = match self.simulated {
             Some(_) => fastrand::u64(..),

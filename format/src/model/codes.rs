@@ -6,7 +6,7 @@ use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 use super::remedy::Remedy;
 
-/// What the kinds of code have in common. Each wire name is spelled out, so that renaming a
+/// The methods that all kinds of code share. Each wire name is written out, so that renaming a
 /// variant cannot change it.
 pub trait Code: Copy + Into<&'static str> + EnumMessage + VariantArray {
     fn all() -> impl Iterator<Item = Self> + Clone {
@@ -21,13 +21,14 @@ pub trait Code: Copy + Into<&'static str> + EnumMessage + VariantArray {
         self.get_message().unwrap_or_default()
     }
 
-    /// As an entry of a Markdown list.
+    /// Returns the code and its meaning as an entry of a Markdown list.
     fn explained(self) -> String {
         format!("- `{}`: {}", self.as_str(), self.meaning())
     }
 }
 
-/// utoipa's derive would list the Rust names.
+/// Returns the OpenAPI schema of a kind of code. utoipa's derive would list the Rust names instead
+/// of the wire names.
 pub(super) fn schema_of<C: Code>() -> RefOr<Schema> {
     let meanings: Vec<_> = C::all().map(C::explained).collect();
     let codes = ObjectBuilder::new().schema_type(Type::String);
@@ -127,7 +128,7 @@ pub enum RequestCode {
         message = "A store did not answer, so send the request again"
     )]
     Unavailable,
-    /// This and the codes below it are only ever on a receipt, or in the answer to a dry run.
+    /// This code and those below it appear only on a receipt, or in the answer to a dry run.
     #[strum(
         serialize = "too_many_deletes",
         message = "The snapshot would remove too much, and is held"
@@ -172,6 +173,7 @@ impl utoipa::PartialSchema for RequestCode {
 }
 
 impl RequestCode {
+    /// Returns the HTTP status of a refusal with this code.
     pub fn status(self) -> u16 {
         use RequestCode::*;
         match self {
@@ -329,7 +331,8 @@ impl utoipa::PartialSchema for RowCode {
 }
 
 impl RowCode {
-    /// Whether a row has it for what was sent, and not for what happened to it then.
+    /// Returns whether the error is caused by the row's content, and not by what happened to the
+    /// row afterwards.
     pub fn is_the_senders_fault(self) -> bool {
         use RowCode::*;
         !matches!(
@@ -361,7 +364,7 @@ impl Refusal {
     }
 }
 
-/// The hint for a value that may stand for none.
+/// The hint for text that may stand for a missing value.
 pub const IF_ABSENT: &str = "list it in `null_values` if it means absent";
 
 /// One error of a row.
@@ -396,7 +399,8 @@ impl AsRef<str> for RowCode {
 }
 
 impl<C> RowError<C> {
-    /// Returns the name by which the sender knows the wrong field: its column, or else its own name.
+    /// Returns the name by which the sender knows the wrong field: its column, or else the field's
+    /// own name.
     pub fn place(&self) -> Option<&str> {
         self.column.as_deref().or(self.field.as_deref())
     }
@@ -410,11 +414,14 @@ pub struct RowErrors {
     pub errors: Vec<RowError<String>>,
 }
 
-/// For the dataset's owner, who can use both parts.
+/// Shows the message and the hint, because the dataset's owner can act on both.
 impl std::fmt::Display for RowError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, ", or {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, ", or {hint}")?;
+        }
+        Ok(())
     }
 }
 
@@ -429,7 +436,7 @@ impl RowError {
     }
 }
 
-/// A sender's text for a message: in quotes, escaped and short.
+/// Quotes, escapes and shortens a sender's text for use in a message.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}…", &text[..end]),
@@ -437,10 +444,12 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// The first few of a sender's names, for a message that stays short however many there are.
+/// Lists the first few of a sender's names, so that a message stays short however many there are.
 pub fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     const BYTES: usize = 100;
-    let (count, mut shown, mut bytes) = (names.len(), Vec::new(), 0);
+    let count = names.len();
+    let mut shown = Vec::new();
+    let mut bytes = 0;
     for name in names.map(quoted) {
         bytes += name.len() + 2;
         shown.push(name);

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::clock::Clock;
 
-/// Tracks one request: a UUIDv7, so ids sort by arrival.
+/// Identifies one request. It is a UUIDv7, so ids sort by arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RequestId(Uuid);
@@ -18,12 +18,12 @@ impl RequestId {
         Self::at(clock.now(), clock.random())
     }
 
-    /// The same `bits` always give the same id.
+    /// Returns an id that depends only on `time` and `bits`.
     pub fn derived(time: Timestamp, bits: u64) -> Self {
         Self::at(time, bits >> 2)
     }
 
-    /// Sorts before every id made at `time` or later.
+    /// Returns an id that sorts before every id made at `time` or later.
     pub fn before(time: Timestamp) -> Self {
         Self(Uuid::from_u64_pair(millis(time) << 16, 0))
     }
@@ -36,13 +36,13 @@ impl RequestId {
         Self(Uuid::from_u64_pair(high, (0b10 << 62) | random))
     }
 
-    /// When the request arrived, to the millisecond.
+    /// Returns the time at which the request arrived, to the millisecond.
     pub fn received_at(self) -> Timestamp {
         let millis = (self.0.as_u64_pair().0 >> 16).cast_signed();
         Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
     }
 
-    /// Which of `shares` workers this request belongs to.
+    /// Returns the index of the worker, out of `shares` workers, that this request belongs to.
     pub fn share(self, shares: u32) -> u32 {
         (self.0.as_u64_pair().1 % u64::from(shares.max(1))) as u32
     }
@@ -81,7 +81,7 @@ macro_rules! name {
         pub struct $name(Arc<str>);
 
         impl $name {
-            /// The name as text.
+            /// Returns the name as text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -93,7 +93,7 @@ macro_rules! name {
             fn from_str(text: &str) -> Result<Self, InvalidName> {
                 let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
                 let valid = (1..=64).contains(&text.len()) && text.bytes().all(allowed);
-                valid.then(|| Self(text.into())).ok_or(InvalidName)
+                if valid { Ok(Self(text.into())) } else { Err(InvalidName) }
             }
         }
 
@@ -123,12 +123,12 @@ name! {
 }
 
 impl SenderName {
-    /// The sender behind `FOREBAY_TOKEN_SHA256`.
+    /// Returns the sender that `FOREBAY_TOKEN_SHA256` authenticates.
     pub fn default_sender() -> Self {
         Self("default".into())
     }
 
-    /// The sender of requests that `forebay dev` takes without credentials.
+    /// Returns the sender of the requests that `forebay dev` accepts without credentials.
     pub fn anonymous() -> Self {
         Self("anonymous".into())
     }
@@ -142,8 +142,9 @@ pub struct RequestRef {
     pub id: RequestId,
 }
 
-/// Tells the copies of one request's payload apart. Redriving an unreadable payload makes a new
-/// copy under a new key, so that a slow run that is still deleting the old one cannot delete it.
+/// Distinguishes the copies of one request's payload. Redriving an unreadable payload makes a new
+/// copy under a new key, so that a slow run that is still deleting the old copy cannot delete the
+/// new one.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -153,7 +154,7 @@ pub struct CopyId(pub u64);
 impl CopyId {
     /// The body as it arrived.
     pub const ORIGINAL: Self = Self(0);
-    /// The first copy of a replay, which a listing can tell from an arrival by this.
+    /// The first copy of a replay. This id lets a listing tell a replay from a new arrival.
     pub const REPLAY: Self = Self(1);
 
     pub fn new(clock: &Clock) -> Self {

@@ -1,4 +1,4 @@
-//! The words that every other room uses. Nothing here does any work.
+//! The basic types and constants that all other modules use.
 
 pub mod clock;
 pub mod codes;

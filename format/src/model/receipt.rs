@@ -1,4 +1,4 @@
-//! What became of a request and of its rows.
+//! The receipt, which reports the outcome of a request and of its rows.
 
 use std::{fmt, ops::AddAssign, str::FromStr};
 
@@ -17,7 +17,8 @@ use super::{
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Receipt {
-    #[schema(value_type = String, format = "uuid", example = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47")]
+    #[schema(value_type = String, format = "uuid")]
+    #[schema(example = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47")]
     pub request_id: RequestId,
     #[schema(value_type = String, example = "readings")]
     pub dataset: DatasetName,
@@ -27,16 +28,18 @@ pub struct Receipt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = "2026-03-01/prices.csv")]
     pub source: Option<String>,
-    /// For a replay, the request that it sends through again.
+    /// For a replay, this is the request that it processes again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = "uuid")]
     pub replay_of: Option<RequestId>,
     pub status: Status,
-    /// Present, and true, if `include=paused` was asked for and the request waits out a pause.
+    /// Present, and true, if `include=paused` was asked for and the request is waiting for a pause
+    /// to end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub paused: bool,
-    /// Likewise, if an operator has cancelled it.
+    /// Present, and true, if `include=paused` was asked for and an operator has cancelled the
+    /// request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub cancelled: bool,
@@ -55,7 +58,8 @@ pub struct Receipt {
     /// Why the status is `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<PayloadError>,
-    /// What the owner has allowed for this request, and other remarks: one entry a code. Absent if empty.
+    /// The checks that the owner has allowed for this request, and other remarks, with one entry
+    /// for each code. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
 }
@@ -63,7 +67,8 @@ pub struct Receipt {
 /// What a snapshot did besides writing its rows.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct SnapshotResult {
-    /// The items that it removed for being absent from it. This is 0 until it has removed them all.
+    /// The number of items that were removed because the snapshot omits them. This is 0 until all
+    /// of them have been removed.
     #[schema(example = 3)]
     pub removed: u64,
 }
@@ -71,7 +76,8 @@ pub struct SnapshotResult {
 /// Why a payload cannot be read, was stopped, or is a snapshot that is held.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct PayloadError {
-    /// The code that a post of this body is refused with, or that of the check that it has failed.
+    /// The code with which a post of this body would be refused, or the code of the check that the
+    /// body has failed.
     #[schema(example = "invalid_json")]
     pub code: String,
     pub message: String,
@@ -91,7 +97,7 @@ impl From<Refusal> for PayloadError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Stored, and not yet read.
+    /// The request is stored, and has not been read yet.
     Pending,
     /// Some rows, or a snapshot's removals, are waiting.
     Processing,
@@ -99,7 +105,8 @@ pub enum Status {
     Retrying,
     /// Every row is settled: written, superseded, deleted, unchanged or skipped.
     Completed,
-    /// Some rows are rejected and the rest are settled, or a snapshot could not remove what it lacks.
+    /// Some rows are rejected and the rest are settled, or a snapshot could not remove the items
+    /// that it omits.
     CompletedWithErrors,
     /// No row was written: the payload cannot be read, was stopped, or is a snapshot that is held.
     Failed,
@@ -147,16 +154,16 @@ impl fmt::Display for RowState {
     }
 }
 
-/// Rows by state. The states add up to `total`.
+/// The number of rows in each state. The states add up to `total`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RowCounts {
     #[schema(example = 60)]
     pub total: u64,
-    /// Not tried yet.
+    /// The row has not been tried yet.
     pub waiting: u64,
     #[schema(example = 57)]
     pub written: u64,
-    /// Beaten by a newer row with the same key.
+    /// A newer row has the same key.
     #[schema(example = 2)]
     pub superseded: u64,
     /// The write failed, and the row is kept for the next retry run.
@@ -178,7 +185,7 @@ pub struct RowCounts {
 impl RowCounts {
     pub fn add(&mut self, state: RowState, rows: u64) {
         self.total += rows;
-        *match state {
+        let count = match state {
             RowState::Waiting => &mut self.waiting,
             RowState::Written => &mut self.written,
             RowState::Superseded => &mut self.superseded,
@@ -187,10 +194,11 @@ impl RowCounts {
             RowState::Deleted => self.deleted.get_or_insert(0),
             RowState::Unchanged => self.unchanged.get_or_insert(0),
             RowState::Skipped => self.skipped.get_or_insert(0),
-        } += rows;
+        };
+        *count += rows;
     }
 
-    /// In the order in which they are shown.
+    /// Returns each state with its count, in the order in which they are shown.
     pub fn by_state(&self) -> impl Iterator<Item = (RowState, u64)> + use<> {
         let Self {
             total: _,
@@ -218,7 +226,9 @@ impl RowCounts {
 
     pub fn of(states: impl IntoIterator<Item = RowState>) -> Self {
         let mut counts = Self::default();
-        states.into_iter().for_each(|state| counts.add(state, 1));
+        for state in states {
+            counts.add(state, 1);
+        }
         counts
     }
 
@@ -234,11 +244,13 @@ impl RowCounts {
 
 impl AddAssign for RowCounts {
     fn add_assign(&mut self, other: Self) {
-        other.by_state().for_each(|(state, rows)| self.add(state, rows));
+        for (state, rows) in other.by_state() {
+            self.add(state, rows);
+        }
     }
 }
 
-/// The counts that are not zero, as in `57 written, 1 rejected`.
+/// Shows the counts that are not zero, as in `57 written, 1 rejected`.
 impl fmt::Display for RowCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = self.by_state().filter(|(_, rows)| *rows > 0);

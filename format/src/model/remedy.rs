@@ -52,3 +52,43 @@ impl Remedy {
         matches!(self, Self::Csv | Self::Json | Self::Charset { .. })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remedy_is_serialised_as_its_kind_and_its_fields() {
+        let json = |remedy: Remedy| serde_json::to_string(&remedy).unwrap();
+        assert_eq!(json(Remedy::RowCount), r#"{"kind":"row_count"}"#);
+        assert_eq!(
+            json(Remedy::Header { name: "x-shop".into() }),
+            r#"{"kind":"header","name":"x-shop"}"#
+        );
+    }
+
+    #[test]
+    fn a_kind_from_a_later_release_is_read_as_other() {
+        let remedy: Remedy = serde_json::from_str(r#"{"kind":"new","detail":1}"#).unwrap();
+        assert_eq!(remedy, Remedy::Other);
+    }
+
+    #[test]
+    fn a_remedy_is_a_content_type_exactly_if_its_advice_names_that_header() {
+        let name = || String::from("n");
+        for remedy in [
+            Remedy::Csv,
+            Remedy::Json,
+            Remedy::Charset { name: name() },
+            Remedy::Parameter { name: name() },
+            Remedy::Header { name: name() },
+            Remedy::Snapshot,
+            Remedy::RowCount,
+            Remedy::Token,
+            Remedy::Other,
+        ] {
+            let names_the_header = remedy.in_http().starts_with("`Content-Type:");
+            assert_eq!(remedy.is_content_type(), names_the_header, "{remedy:?}");
+        }
+    }
+}

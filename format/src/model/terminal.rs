@@ -1,4 +1,7 @@
-//! Output can quote a sender's text, which must not drive a terminal or reorder what it shows.
+//! Escapes output for a terminal.
+//!
+//! Output can quote a sender's text, which must not be able to control the terminal or reorder what
+//! it shows.
 
 use std::io::{self, Write};
 
@@ -9,41 +12,42 @@ pub struct Escaping<W> {
 }
 
 impl<W> Escaping<W> {
-    /// For text that a person reads.
+    /// Returns a writer for text that a person reads.
     pub fn text(inner: W) -> Self {
-        Self { inner, escape: |letter| letter.escape_unicode().to_string() }
+        Self { inner, escape: |character| character.escape_unicode().to_string() }
     }
 
-    /// For JSON, which keeps its value.
+    /// Returns a writer for JSON, whose value the escaping does not change.
     pub fn json(inner: W) -> Self {
-        let escape = |letter| match letter {
-            // In a string these are escaped already, so this one stands between tokens.
+        let escape = |character| match character {
+            // Inside a JSON string these are already escaped, so this character is between tokens.
             '\t' | '\r' => " ".into(),
-            _ => format!("\\u{:04x}", u32::from(letter)),
+            _ => format!("\\u{:04x}", u32::from(character)),
         };
         Self { inner, escape }
     }
 }
 
-/// C0 but for the line feed, C1, Unicode's own line breaks, and its bidirectional controls.
-fn is_obeyed(letter: char) -> bool {
-    match letter {
+/// Returns whether a terminal would act on the character. That covers the C0 and C1 controls except
+/// the line feed, and Unicode's line breaks and bidirectional controls.
+fn needs_escaping(character: char) -> bool {
+    match character {
         '\n' => false,
         '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
             true
         }
-        _ => letter.is_control(),
+        _ => character.is_control(),
     }
 }
 
 impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut escaped = String::with_capacity(bytes.len());
-        for letter in String::from_utf8_lossy(bytes).chars() {
-            if is_obeyed(letter) {
-                escaped += &(self.escape)(letter);
+        for character in String::from_utf8_lossy(bytes).chars() {
+            if needs_escaping(character) {
+                escaped += &(self.escape)(character);
             } else {
-                escaped.push(letter);
+                escaped.push(character);
             }
         }
         self.inner.write_all(escaped.as_bytes()).map(|()| bytes.len())

@@ -1,66 +1,68 @@
 //! The version of each stored format. `docs/internals/stored-formats.md` describes the formats.
 //!
-//! Each format counts on its own. A release leaves alone what has a version that it does not know.
+//! Each format is versioned separately. A release leaves data alone if it does not know its
+//! version.
 
 use serde::{Deserialize, Serialize};
 
-/// A payload's manifest.
+/// The version of a payload's manifest.
 pub type ManifestVersion = Version<3>;
-/// The rules by which a payload's rows are found and numbered. A payload keeps those of its arrival.
+/// The version of the rules by which a payload's rows are found and numbered. A payload keeps the
+/// version with which it arrived.
 pub type ParserVersion = Version<3>;
-/// The claim on an idempotency key.
+/// The version of the claim on an idempotency key.
 pub type ClaimVersion = Version<1>;
-/// A chunk in the state table.
+/// The version of a chunk in the state table.
 pub type ChunkVersion = Version<2>;
-/// A line under `failed/` or `rejected/`.
+/// The version of a line under `failed/` or `rejected/`.
 pub type SetAsideVersion = Version<3>;
-/// The notes in a dataset's lease.
+/// The version of the state that a dataset's lease holds.
 pub type LeaseStateVersion = Version<1>;
-/// The event that starts a worker.
+/// The version of the event that starts a worker.
 pub type WorkerEventVersion = Version<1>;
 
-/// A snapshot's survey of its scope.
+/// The version of a snapshot's scope scan.
 pub type ScopeScanVersion = Version<1>;
-/// What the first pass over a large payload has found so far.
+/// The version of the checkpoint of the first pass over a large payload.
 pub type InspectionVersion = Version<1>;
 
-/// The first character of a tag.
+/// The version of a tag, which is the tag's first character.
 pub const TAG: u8 = 1;
-/// What replaces it in a tag that has been reset, which then sorts below every row's.
+/// The first character of a tag that has been reset. Such a tag sorts below every row's tag.
 pub const RESET_TAG: u8 = 0;
-/// In the key of a retry round's marker.
+/// The version in the key of a retry pass's timer.
 pub const RETRY_PASS_TIMER: &str = "v1";
-/// In the key of an envelope that set-aside rows share.
+/// The version in the key of an envelope that set-aside rows share.
 pub const SHARED_ENVELOPE: &str = "v1";
 /// The sort key of a lease.
 pub const LEASE_ITEM: &str = "v1";
-/// What the sort key of a tally of refusals starts with.
+/// The prefix of the sort key of a count of refusals.
 pub const REFUSALS_ITEM: &str = "v1";
-/// The sort key of a dataset's switches.
+/// The sort key of a dataset's control flags.
 pub const CONTROL_FLAGS_ITEM: &str = "v1";
-/// The sort key of a write cap's bookings.
+/// The sort key of the item that holds a dataset's rate slots.
 pub const RATE_ITEM: &str = "v1";
-/// What the sort key of a bookmark starts with.
+/// The prefix of a checkpoint's sort key.
 pub const CHECKPOINT_ITEM: &str = "v1";
-/// What the sort key of a remembered delete starts with.
+/// The prefix of a tombstone's sort key.
 pub const TOMBSTONE_ITEM: &str = "v1";
-/// What the sort key of a snapshot's scope starts with.
+/// The prefix of the sort key of a snapshot's scope.
 pub const SCOPE_ITEM: &str = "v1";
-/// In the key of the deletes that wait for a second look.
+/// The version in the key of a delete recheck's timer.
 pub const RECHECK_TIMER: &str = "v1";
-/// In the key of the marker of an early retry.
+/// The version in the key of an early retry's timer.
 pub const EARLY_RETRY_TIMER: &str = "v1";
-/// What the sort key of an entry in the outbox starts with.
+/// The prefix of the sort key of an entry in the outbox.
 pub const OUTBOX_ITEM: &str = "v1";
-/// In the key of a group of archived payloads.
+/// The version in the key of a group of archived payloads.
 pub const ARCHIVE_GROUP: &str = "v1";
-/// What the sort key of a sender's last columns starts with.
+/// The prefix of the sort key of a sender's last columns.
 pub const COLUMNS_ITEM: &str = "v1";
-/// What the sort key of the keys that replays have written starts with.
+/// The prefix of the sort key of the item that records which keys replays have written.
 pub const REPLAYED_ITEM: &str = "v1";
-/// In the key of the order of one second's files in the inbox.
+/// The version in the key of the object that orders the inbox files of one second.
 pub const INBOX_ORDER: &str = "v1";
-/// The sort key of the doorbell.
+/// The sort key of the wake-up item.
 pub const WAKE_UP_ITEM: &str = "v1";
 
 /// The `v` of a JSON format that this release reads up to version `NEWEST`. It refuses a later

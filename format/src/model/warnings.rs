@@ -19,13 +19,13 @@ use super::{
 // The message may quote the sender's text, so it is never logged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Warning {
-    // This is text, so that a receipt with a later release's code still opens.
+    // The code is a string, so that a receipt with a later release's code can still be read.
     #[schema(value_type = WarningCode)]
     pub code: String,
-    /// The rows that it applies to.
+    /// The number of rows that the warning applies to.
     #[schema(example = 2)]
     pub count: u64,
-    /// The position of the first of them, from 0.
+    /// The position of the first such row, counted from 0.
     #[schema(example = 17)]
     pub row: u32,
     /// That row's line in the file. It is absent if the warning is about the whole body.
@@ -118,38 +118,39 @@ impl utoipa::PartialSchema for WarningCode {
 }
 
 impl WarningCode {
-    /// Makes a warning about the whole body, until [`Warning::at`] gives it a row.
+    /// Returns a warning about the whole body. [`Warning::at`] attaches it to a row.
     pub fn because(self, message: String) -> Warning {
         Warning { code: self.as_str().into(), count: 1, row: 0, line: None, message, remedy: None }
     }
 
-    /// Says how the dataset's owner lets input through that has failed this check.
+    /// Returns advice on how the dataset's owner can allow input that has failed this check.
     pub fn how_to_allow(self) -> String {
         let code = self.as_str();
         format!(
-            "run `forebay redrive --request ID --allow {code}`, or list \"{code}\" in `ignore_warnings`"
+            "run `forebay redrive --request ID --allow {code}`, or list \"{code}\" in \
+             `ignore_warnings`"
         )
     }
 
-    /// Every code, as a user types it.
+    /// Returns every code, as a user types it.
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::all().map(Code::as_str)
     }
 }
 
 impl RowError {
-    /// The check that the row has failed, or `None` for an error that cannot be allowed.
+    /// Returns the check that the row has failed, or `None` for an error that cannot be allowed.
     pub fn check(&self) -> Option<WarningCode> {
         self.code.as_str().parse().ok()
     }
 }
 
-/// The checks that the dataset's owner has lifted.
+/// The checks that the dataset's owner has overridden.
 #[derive(Clone, Copy)]
 pub struct Allowed<'a> {
-    /// These are the dataset's `ignore_warnings`.
+    /// The checks in the dataset's `ignore_warnings`.
     pub always: &'a [WarningCode],
-    /// These were given to `redrive --allow`.
+    /// The checks that were passed to `redrive --allow`.
     pub once: &'a [WarningCode],
 }
 
@@ -158,12 +159,13 @@ impl Allowed<'_> {
         self.always.contains(&code) || self.once.contains(&code)
     }
 
-    /// Whether a receipt shows the warning.
+    /// Returns whether a receipt shows the warning.
     pub fn shows(self, warning: &Warning) -> bool {
         !self.always.iter().any(|code| warning.is(*code))
     }
 
-    /// Gives the refusal that stops a request, if it has failed a check that is not lifted.
+    /// Returns the refusal that stops the request, if the failed check is one that stops requests
+    /// and has not been overridden.
     pub fn admit(self, failed: &Warning) -> Result<(), Refusal> {
         match (failed.code.parse::<WarningCode>(), failed.code.parse::<RequestCode>()) {
             (Ok(check), Ok(code)) if !self.has(check) => {
@@ -188,12 +190,13 @@ impl Warning {
         self.code == code.as_str()
     }
 
-    /// Counts this into a list that has one entry a code. The order of adding makes no difference.
+    /// Merges this warning into a list that has one entry for each code. The entry keeps the
+    /// earliest row, so the order of merging makes no difference.
     pub fn add_to(&self, list: &mut Vec<Self>) {
         match list.binary_search_by(|other| other.code.cmp(&self.code)) {
-            Err(place) => list.insert(place, self.clone()),
-            Ok(place) => {
-                let sum = &mut list[place];
+            Err(index) => list.insert(index, self.clone()),
+            Ok(index) => {
+                let sum = &mut list[index];
                 let count = sum.count + self.count;
                 if self.row < sum.row {
                     sum.clone_from(self);

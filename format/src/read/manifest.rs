@@ -1,4 +1,5 @@
-//! What is stored beside a body so that it reads the same way at any later time.
+//! The manifest, which is stored beside a body so that the body is read in the same way at any
+//! later time.
 
 use std::collections::BTreeMap;
 
@@ -33,12 +34,13 @@ pub enum Format {
     Xlsx,
 }
 
-/// What a format's records are made of, which is all that mapping needs to know of it.
+/// The structure of a format's records, which is all that mapping needs to know about the format.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum RecordStyle {
-    /// Members with exact names, and values that have types of their own.
+    /// A record has members with exact names, and its values have their own types.
     Json,
-    /// Text under column names that people typed. A row that does not fit its header is a list.
+    /// A record is text under column names that people typed. A row that does not fit its header is
+    /// a list.
     Cells,
 }
 
@@ -50,7 +52,8 @@ impl Format {
         }
     }
 
-    /// The format that a file's name tells, with or without `.gz`. With `None`, its content decides.
+    /// Returns the format that a file's extension indicates, with or without `.gz`. If this returns
+    /// `None`, the file's content decides.
     pub fn of_name(name: &str) -> Option<Self> {
         match name.to_lowercase().trim_end_matches(".gz").rsplit_once('.')?.1 {
             "csv" | "tsv" => Some(Self::Csv),
@@ -61,7 +64,8 @@ impl Format {
         }
     }
 
-    /// A label that API Gateway does not take for text, and so passes on unchanged.
+    /// Returns a media type for the format that API Gateway does not treat as text, so that it
+    /// passes the body on unchanged.
     pub fn media_type(format: Option<Self>) -> &'static str {
         match format {
             None | Some(Self::Json) => "application/octet-stream",
@@ -72,14 +76,14 @@ impl Format {
     }
 }
 
-/// What a line of JSON lines that is not JSON does.
+/// What happens when a line of a JSON lines body is not valid JSON.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BadLines {
-    /// Refuses the whole body.
+    /// The whole body is refused.
     #[default]
     Refuse,
-    /// Is a row, and is rejected alone.
+    /// The line counts as a row, and only that row is rejected.
     Reject,
 }
 
@@ -87,7 +91,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The items of which a snapshot is the whole.
+/// The set of items that a snapshot lists in full.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SnapshotScope {
@@ -95,12 +99,15 @@ pub enum SnapshotScope {
     Dataset,
 }
 
-/// The guards that an operator has lifted for one copy of a payload.
+/// The safety checks that an operator has overridden for one copy of a payload.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Overrides {
+    /// A snapshot may remove more items than the dataset allows (`--allow-deletes`).
     pub max_deleted: bool,
+    /// Rows are written even if they are too old (`--force`).
     pub age: bool,
+    /// The operator named this request, so its cancellation does not block it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cancelled: bool,
     /// A replay may bring back items that the table's owner has deleted or replaced.
@@ -116,11 +123,13 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// A file in the inbox cannot follow advice on headers.
+    /// Returns the refusal with extra advice for an inbox file, whose sender cannot follow advice
+    /// about HTTP headers.
     pub fn with_own_advice(&self, refusal: &Refusal) -> Refusal {
         let mut refusal = refusal.clone();
         if self.source.is_some() && refusal.remedy.as_ref().is_some_and(Remedy::is_content_type) {
-            refusal.message += ". In the inbox, a name's ending such as .csv stands for that header, with the sender's `charset`";
+            refusal.message += ". In the inbox, a name's ending such as .csv stands for that \
+                header, with the sender's `charset`";
         }
         refusal
     }
@@ -131,7 +140,8 @@ impl Origin {
 pub struct Layout<'a> {
     /// A JSON Pointer to the array of records.
     pub records: Option<&'a str>,
-    /// The names of a column that the header must have, which tells it from a title.
+    /// The name and aliases of a key column. The header must have that column, which distinguishes
+    /// the header from a title.
     pub key_names: &'a [String],
     pub csv: &'a CsvSettings,
     pub sheet: Option<&'a str>,
@@ -140,17 +150,19 @@ pub struct Layout<'a> {
     pub takes_null: bool,
 }
 
-/// What a sender has said of a body.
+/// The headers and parameters with which a sender has described a body.
 #[derive(Default)]
 pub struct Description<'a> {
     pub content_type: Option<&'a str>,
     pub content_encoding: Option<&'a str>,
-    /// For CSV whose type names none. JSON that names none is UTF-8 by its standard.
+    /// The charset of CSV whose content type names none. JSON defaults to UTF-8, as its standard
+    /// says.
     pub usual_charset: Option<&'static Encoding>,
     pub params: Params,
     pub headers: Params,
 }
 
+/// Everything besides a body's bytes that decides how the body is read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -158,7 +170,8 @@ pub struct Manifest {
     #[serde(rename = "edition", default = "ParserVersion::first")]
     parser_version: ParserVersion,
     pub format: Format,
-    /// No label has given the format, so it counts as JSON until the body's start has been seen.
+    /// No content type has given the format, so the body counts as JSON until `recognise` has seen
+    /// its start.
     #[serde(default, skip_serializing_if = "is_default")]
     unlabelled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -166,7 +179,8 @@ pub struct Manifest {
     /// This is the sender's usual charset, which applies if an unlabelled body is a table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     table_charset: Option<String>,
-    /// With the next six, the [`Layout`] as it was on arrival, since that fixes row positions.
+    /// This field and the next six are the [`Layout`] as it was on arrival. The layout is frozen
+    /// because it decides the positions of the rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -189,13 +203,13 @@ pub struct Manifest {
     pub replay_of: Option<RequestId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     snapshot: Option<SnapshotScope>,
-    /// The sender asked for a snapshot, and the dataset took none.
+    /// The sender asked for a snapshot, but the dataset did not accept one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub snapshot_ignored: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     #[serde(rename = "waivers")]
     pub overrides: Overrides,
-    /// These are the checks that an operator has lifted for this body.
+    /// The checks that an operator has overridden for this body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed: Vec<WarningCode>,
     /// The sender says that the body has this many rows.
@@ -210,7 +224,8 @@ impl Manifest {
     pub fn new(layout: Layout<'_>, description: Description<'_>) -> Result<Self, Refusal> {
         let Description { content_type, content_encoding, usual_charset, params, headers } =
             description;
-        // Gzip itself is known by its first bytes: a gateway may inflate a body and keep the header.
+        // Gzip is recognised by its first bytes and not by this header, because a gateway may
+        // inflate a body and keep the header.
         let known = |encoding: &str| {
             ["", "gzip", "x-gzip", "identity"]
                 .iter()
@@ -223,6 +238,7 @@ impl Manifest {
             )));
         }
         check_size(&params, &headers)?;
+
         let media_type = content_type
             .and_then(|text| text.trim().trim_end_matches(';').parse::<mime::Mime>().ok());
         let charset = media_type.as_ref().and_then(|media| media.get_param(mime::CHARSET));
@@ -232,7 +248,7 @@ impl Manifest {
         Ok(Self { params, headers, ..manifest }.frozen_with(layout))
     }
 
-    /// For a file that comes with nothing but its name.
+    /// Returns the manifest of a file that has a name but no HTTP headers.
     pub fn of_file(
         layout: Layout<'_>,
         format: Option<Format>,
@@ -247,13 +263,18 @@ impl Manifest {
         usual_charset: Option<&'static Encoding>,
     ) -> Self {
         let name = |encoding: &'static Encoding| encoding.name().into();
+        let (charset, table_charset) = match format {
+            Some(Format::Csv) => (charset.or(usual_charset), None),
+            Some(_) => (charset, None),
+            None => (charset, usual_charset),
+        };
         Self {
             v: ManifestVersion::default(),
             parser_version: ParserVersion::default(),
             format: format.unwrap_or(Format::Json),
             unlabelled: format.is_none(),
-            charset: charset.or(usual_charset.filter(|_| format == Some(Format::Csv))).map(name),
-            table_charset: usual_charset.filter(|_| format.is_none()).map(name),
+            charset: charset.map(name),
+            table_charset: table_charset.map(name),
             records: None,
             key_column: None,
             key_aliases: Vec::new(),
@@ -273,29 +294,35 @@ impl Manifest {
         }
     }
 
-    /// For a body whose rows have no positions yet: it is to be read by today's rules and settings.
+    /// Freezes the current parser version and `layout` into the manifest. The body's rows must not
+    /// have been numbered yet.
     pub fn frozen_with(mut self, layout: Layout<'_>) -> Self {
         let is_table = self.format.record_style() == RecordStyle::Cells;
-        // Earlier releases took an inbox file with any other name for JSON.
+        // Before parser version 3, an inbox file with an unknown extension was recorded as JSON.
         self.unlabelled |= self.parser_version() < 3
             && self.format == Format::Json
             && self.source.as_deref().is_some_and(|name| Format::of_name(name).is_none());
         self.v = ManifestVersion::default();
         self.parser_version = ParserVersion::default();
-        self.records = layout.records.filter(|_| self.format == Format::Json).map(Into::into);
-        // What a workbook needs is pinned for any body, since an upload may turn out to be one.
+        self.records =
+            if self.format == Format::Json { layout.records.map(Into::into) } else { None };
+
+        // The settings that a workbook needs are frozen for every body, because an upload may turn
+        // out to be a workbook.
         let mut key_names = layout.key_names.iter().cloned();
-        (self.key_column, self.key_aliases) = (key_names.next(), key_names.collect());
+        self.key_column = key_names.next();
+        self.key_aliases = key_names.collect();
         self.sheet = layout.sheet.map(Into::into);
         let may_be_csv = self.format == Format::Csv || self.unlabelled;
-        self.csv = if may_be_csv { layout.csv.clone() } else { layout.csv.of_rows_only() };
+        self.csv = if may_be_csv { layout.csv.clone() } else { layout.csv.for_workbook() };
         self.takes_null = layout.takes_null && !is_table;
         let has_lines = !is_table && self.records.is_none();
         self.bad_lines = if has_lines { layout.bad_lines } else { BadLines::default() };
         self
     }
 
-    /// Settles the format by the `start` of the body. A workbook is known whatever its label.
+    /// Decides the format from the `start` of the body. A workbook is recognised whatever its
+    /// content type says.
     pub fn recognise(&mut self, start: &[u8]) {
         let is_unlabelled = std::mem::take(&mut self.unlabelled);
         let table_charset = self.table_charset.take();
@@ -312,15 +339,15 @@ impl Manifest {
         }
     }
 
-    /// Gives a table that has no header the names of today's settings. S3's metadata has no room for
-    /// them, and they move no row, so a replay can correct them.
+    /// Takes the column names of a headerless table from the current settings. S3's metadata has no
+    /// space for the names. They do not affect row positions, so a replay can correct them.
     pub fn name_columns(&mut self, layout: Layout<'_>) {
         if self.csv.headerless {
             self.csv.columns.clone_from(&layout.csv.columns);
         }
     }
 
-    pub(super) fn lacks_its_columns(&self) -> bool {
+    pub(super) fn lacks_column_names(&self) -> bool {
         let is_table = self.format.record_style() == RecordStyle::Cells;
         is_table && self.csv.headerless && self.csv.columns.is_empty()
     }
@@ -345,10 +372,11 @@ impl Manifest {
         self.parser_version.into()
     }
 
-    /// Whether the sender said the same of both bodies. The pinned settings are not the sender's.
+    /// Returns whether the sender described both bodies in the same way. The frozen settings are
+    /// not compared, because they do not come from the sender.
     pub fn describes_as(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|manifest| {
-            // Each resend is signed anew.
+            // A sender signs each resend again, with a new timestamp.
             let headers = manifest.headers.iter().filter(|(name, _)| *name != "webhook-timestamp");
             let charset = manifest.charset.as_deref().unwrap_or("UTF-8");
             (manifest.format, charset, &manifest.params, Vec::from_iter(headers), manifest.rows)
@@ -356,7 +384,8 @@ impl Manifest {
         ours == theirs && self.snapshot.is_some() == other.snapshot.is_some()
     }
 
-    /// Base64, because S3 metadata is an HTTP header and parameters are any text.
+    /// Encodes the manifest for S3's metadata. It uses base64, because metadata is an HTTP header
+    /// and parameters may be any text.
     pub fn to_metadata(&self) -> String {
         let mut stored = self.clone();
         stored.csv.columns.clear();
@@ -369,9 +398,10 @@ impl Manifest {
 }
 
 fn check_size(params: &Params, headers: &Params) -> Result<(), Refusal> {
-    let (what, header_bytes) = match headers.is_empty() {
-        true => ("the parameters", 0),
-        false => ("the parameters and the headers that fields read", to_json(headers).len()),
+    let (what, header_bytes) = if headers.is_empty() {
+        ("the parameters", 0)
+    } else {
+        ("the parameters and the headers that fields read", to_json(headers).len())
     };
     let bytes = to_json(params).len() + header_bytes;
     if bytes <= PARAMETER_BYTES {
@@ -382,7 +412,8 @@ fn check_size(params: &Params, headers: &Params) -> Result<(), Refusal> {
     )))
 }
 
-/// Gives `None` for a label that says nothing, such as the one that curl sends by default.
+/// Returns the format that a media type names, or `None` for an uninformative type such as curl's
+/// default.
 fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
     match (media.type_().as_str(), media.subtype().as_str()) {
         // Windows labels every .csv file as Excel's.
@@ -394,7 +425,8 @@ fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
         _ if media.essence_str().ends_with("json") => Ok(Some(Format::Json)),
         ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf" | "zip") => {
             Err(unsupported(format!(
-                "{} is not supported; send the data itself as application/json, application/x-ndjson, text/csv or an XLSX workbook",
+                "{} is not supported; send the data itself as application/json, \
+                 application/x-ndjson, text/csv or an XLSX workbook",
                 quoted(media.essence_str())
             )))
         }
@@ -402,6 +434,7 @@ fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
     }
 }
 
+/// Returns the encoding that a charset's name refers to.
 pub fn encoding_named(label: &str) -> Result<&'static Encoding, Refusal> {
     // The Encoding Standard has these code pages, but not the names that Windows users know.
     let standard = match label.to_ascii_lowercase().as_str() {

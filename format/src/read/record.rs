@@ -5,15 +5,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-/// Around a name and a cell in JSON: four quotes, a colon and a comma.
+/// The JSON punctuation for one cell and its name: four quotes, a colon and a comma.
 const PUNCTUATION_BYTES: usize = 6;
 
-/// It serialises as the JSON that is shown of a row that is set aside.
+/// One JSON value or table row. It serialises as the JSON that is shown for a set-aside row.
 #[derive(Debug, Clone)]
 pub struct Record {
-    /// The line that it starts on, or its row in the sheet, from 1. Release 0.1.0 kept none.
+    /// The record's first line, or its row in the sheet, counted from 1. This is `None` for rows
+    /// that release 0.1.0 stored.
     pub line: Option<u32>,
-    /// In an error file, this is the position of the row that it corrects.
+    /// In a resubmitted error file, this is the position of the row that the record corrects.
     pub original_row: Option<u32>,
     pub content: Content,
 }
@@ -21,32 +22,37 @@ pub struct Record {
 #[derive(Debug, Clone)]
 pub enum Content {
     Json(Box<RawValue>),
-    /// A row that fits its header. It shares the names, which can be a thousand times its size.
+    /// A row that fits its header. All such rows share one list of names, which can be a thousand
+    /// times the size of a row.
     Cells(Cells),
-    /// A row that does not, with all of its cells, and the header's with those that have no name.
+    /// A row that does not fit its header. It keeps all of its cells, and its names include the
+    /// header's empty ones.
     Ragged(Cells),
 }
 
-/// What a spreadsheet knows of a cell besides its text. CSV has only text.
+/// The type that a spreadsheet stores with a cell. Every cell of a CSV file is text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CellKind {
     #[default]
     Text,
-    /// Spelled with a decimal point, whatever the sender's habit.
+    /// The text has a decimal point, whichever decimal separator the sender uses.
     Number,
-    /// Spelled `2026-03-01`, perhaps with ` 10:00:00` and `.250`, whatever the field's `parse`.
+    /// The text has the form `2026-03-01`, optionally followed by ` 10:00:00` and `.250`, whatever
+    /// the field's `parse` says.
     Time,
-    /// Such as `#N/A`.
+    /// The cell shows an error, such as `#N/A`.
     Error,
 }
 
+/// The cells of one row, concatenated in one string.
 #[derive(Debug, Clone)]
 pub struct Cells {
     pub names: Arc<[String]>,
     text: String,
+    /// The offset in `text` at which each cell ends.
     ends: Vec<usize>,
-    /// Empty if all are text.
+    /// The kind of each cell. This is empty if every cell is text.
     pub kinds: Vec<CellKind>,
 }
 
@@ -59,7 +65,7 @@ impl Record {
         matches!(&self.content, Content::Json(json) if json.get() == "null")
     }
 
-    /// About its size in the body.
+    /// Returns the record's approximate size in the body.
     pub fn bytes(&self) -> usize {
         match &self.content {
             Content::Json(json) => json.get().len(),
@@ -67,7 +73,7 @@ impl Record {
         }
     }
 
-    /// What its JSON has on top of that.
+    /// Returns the bytes that the shared column names add to the record when it is written as JSON.
     pub fn shared_bytes(&self) -> usize {
         match &self.content {
             Content::Json(_) | Content::Ragged(_) => 0,
@@ -77,7 +83,7 @@ impl Record {
         }
     }
 
-    /// About the memory that it holds.
+    /// Returns the approximate amount of memory that the record holds.
     pub fn held_bytes(&self) -> usize {
         match &self.content {
             Content::Json(_) => self.bytes(),
@@ -118,7 +124,7 @@ impl Cells {
         starts.zip(&self.ends).map(|(start, &end)| &self.text[start..end])
     }
 
-    /// Each column's name and cell.
+    /// Returns each column's name with its cell.
     pub fn named(&self) -> impl Iterator<Item = (&str, &str)> {
         self.names.iter().map(String::as_str).zip(self.texts())
     }

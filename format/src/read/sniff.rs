@@ -1,4 +1,4 @@
-//! Says what a body is when it has no label, or is not what its label says.
+//! Recognises a body by its content, for when its content type is missing or wrong.
 
 use std::io::Read;
 
@@ -6,26 +6,26 @@ use encoding_rs::Encoding;
 use file_format::{FileFormat, Kind};
 use flate2::bufread::MultiGzDecoder;
 
-use super::text::is_gzip;
 use crate::model::{
     codes::{Refusal, RequestCode},
     remedy::Remedy,
 };
 
-/// How much of a body's start is looked at.
+/// The number of bytes that are examined at the start of a body.
 const HEAD_BYTES: usize = 1024;
 
 const SAVE: &str = "save it as an Excel workbook (.xlsx) or as CSV";
 const EXPORT: &str = "export its data as CSV, XLSX, JSON or JSON lines";
 const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
 
-/// Whether the start of a body has bytes that no text file has, unless it is UTF-16.
+/// Returns whether the start of a body has control bytes that occur in no text but UTF-16.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(HEAD_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=25))
 }
 
-/// Whether a body with no label is a table, which it is unless it starts as JSON does. A form or
-/// XML is no table either, so that the JSON reader refuses it by name.
+/// Returns whether a body with no content type is a table, which it is unless it starts like JSON.
+/// Form data and XML do not count as tables either, so that the JSON parser refuses them with a
+/// message that names them.
 pub fn is_table(start: &[u8], encoding: &'static Encoding) -> bool {
     let source: Box<dyn Read> =
         if is_gzip(start) { Box::new(MultiGzDecoder::new(start)) } else { Box::new(start) };
@@ -44,22 +44,22 @@ pub fn is_zip(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK\x03\x04")
 }
 
-/// The container of XLS, and of any Office file that has a password.
+/// Returns whether the bytes start a compound file, which is the container of XLS and of any Office
+/// file that has a password.
 pub fn is_old_office_file(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
 }
 
 pub fn old_office_file(is_encrypted: bool) -> Refusal {
-    RequestCode::UnsupportedMediaType.because(match is_encrypted {
-        true => "the workbook is encrypted; remove its password, and send it again",
-        false => {
-            "the body is an old Excel workbook (.xls), or another old Office file; save it as an \
+    RequestCode::UnsupportedMediaType.because(if is_encrypted {
+        "the workbook is encrypted; remove its password, and send it again"
+    } else {
+        "the body is an old Excel workbook (.xls), or another old Office file; save it as an \
              Excel workbook (.xlsx) or as CSV"
-        }
     })
 }
 
-/// The refusal of a ZIP archive that holds no XLSX workbook.
+/// Returns the refusal for a ZIP archive that holds no XLSX workbook.
 pub fn other_archive(bytes: &[u8]) -> Refusal {
     let has = |name: &str| memchr::memmem::find(bytes, name.as_bytes()).is_some();
     RequestCode::UnsupportedMediaType.because(if has("workbook.bin") {
@@ -71,19 +71,24 @@ pub fn other_archive(bytes: &[u8]) -> Refusal {
     })
 }
 
-/// The refusal of a body that is labelled or named as a workbook, and does not start as one.
+/// Returns the refusal for a body that is labelled or named as a workbook, but does not start like
+/// one.
 pub fn no_workbook(bytes: &[u8]) -> Refusal {
-    other_file(bytes).filter(|_| is_binary(bytes)).unwrap_or_else(|| {
-        let message = format!(
-            "the body is no XLSX workbook, whatever its name says; if it is CSV, send it with \
+    if is_binary(bytes)
+        && let Some(refusal) = other_file(bytes)
+    {
+        return refusal;
+    }
+    let message = format!(
+        "the body is no XLSX workbook, whatever its name says; if it is CSV, send it with \
              {}, and else open it in a spreadsheet and {SAVE}",
-            Remedy::Csv.in_http()
-        );
-        RequestCode::InvalidWorkbook.because(message).with_remedy(Remedy::Csv)
-    })
+        Remedy::Csv.in_http()
+    );
+    RequestCode::InvalidWorkbook.because(message).with_remedy(Remedy::Csv)
 }
 
-/// The refusal of bytes that are not text, if they start a known kind of file.
+/// Returns the refusal for bytes that are not text, or `None` if they do not start a known kind of
+/// file.
 pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
     let format = FileFormat::from_bytes(bytes);
     let name = || format!("in the format {}", format.name());
@@ -109,7 +114,7 @@ pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
 
 /// Returns a refusal that says what the text is instead, if it is plainly not CSV.
 pub fn other_than_csv(text: &str) -> Option<Refusal> {
-    let mut marks = head(text).chars().filter(|letter| !letter.is_whitespace());
+    let mut marks = head(text).chars().filter(|character| !character.is_whitespace());
     match (marks.next(), marks.next()) {
         (Some('{'), Some('"' | '}')) | (Some('['), Some('{' | ']')) => {
             let message =
@@ -120,7 +125,7 @@ pub fn other_than_csv(text: &str) -> Option<Refusal> {
     }
 }
 
-/// The same, if it is plainly neither format.
+/// Returns advice that says what the text is instead, if it is plainly form data, XML or HTML.
 pub fn neither_json_nor_csv(text: &str) -> Option<&'static str> {
     let head = head(text);
     let is_url_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"%=&+-._~*[]".contains(&byte);
@@ -130,7 +135,8 @@ pub fn neither_json_nor_csv(text: &str) -> Option<&'static str> {
     });
     if has_pairs || head.starts_with("%7B") || head.starts_with("%5B") {
         return Some(
-            "the body is form-encoded; send the records themselves as JSON, and not as the fields of a form",
+            "the body is form-encoded; send the records themselves as JSON, and not as the fields \
+             of a form",
         );
     }
     (head.starts_with('<') && head.lines().next()?.contains('>'))
@@ -140,4 +146,8 @@ pub fn neither_json_nor_csv(text: &str) -> Option<&'static str> {
 fn head(text: &str) -> &str {
     let text = text.trim_start();
     &text[..text.floor_char_boundary(HEAD_BYTES)]
+}
+
+pub fn is_gzip(body: &[u8]) -> bool {
+    body.starts_with(&[0x1f, 0x8b])
 }

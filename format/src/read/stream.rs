@@ -55,7 +55,7 @@ impl RecordStream<InMemory> {
 }
 
 impl<S: ByteSource> RecordStream<S> {
-    /// `reader` must be at the start of the body.
+    /// Creates a stream from a `reader` that is at the start of the body.
     pub fn new(reader: Reader, source: S) -> Self {
         Self { reader, source, row: 0 }
     }
@@ -108,5 +108,73 @@ impl<S: ByteSource> RecordStream<S> {
                 Step::End => return Ok(None),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::{read::tests::manifest, value::json::to_json};
+
+    /// Supplies the rest of a body one byte at a time, and fails at the first pause.
+    struct ByteByByte(Bytes);
+
+    impl ByteSource for ByteByByte {
+        type Error = Refusal;
+
+        async fn next_piece(&mut self) -> Result<Bytes, Refusal> {
+            Ok(self.0.split_to(1))
+        }
+
+        async fn pause(&mut self) -> Result<(), Refusal> {
+            Err(RequestCode::Unavailable.because("the deadline has passed"))
+        }
+    }
+
+    fn stream_of(body: &str) -> RecordStream<ByteByByte> {
+        let mut rest = Bytes::from(body.to_owned());
+        let first = rest.split_to(8);
+        let reader =
+            Reader::new(&manifest("application/json", ""), first, body.len() as u64, u64::MAX);
+        RecordStream::new(reader.unwrap(), ByteByByte(rest))
+    }
+
+    fn run<T>(future: impl Future<Output = T>) -> T {
+        future.now_or_never().expect("these sources never wait")
+    }
+
+    const BODY: &str = r#"[{"id":0},{"id":1},{"id":2}]"#;
+
+    #[test]
+    fn skipped_records_count_towards_positions_and_the_total() {
+        let mut stream = stream_of(BODY);
+        assert_eq!(run(stream.skip()), Ok(true));
+        let (row, record) = run(stream.next()).unwrap().unwrap();
+        assert_eq!((row, to_json(&record).as_str()), (1, r#"{"id":1}"#));
+        assert_eq!(run(stream.summarize()).unwrap().total, 3);
+    }
+
+    #[test]
+    fn for_each_stops_at_the_total_or_at_the_end_of_the_body() {
+        for (total, expected) in [(2, vec![0, 1]), (9, vec![0, 1, 2])] {
+            let mut rows = Vec::new();
+            run(stream_of(BODY).for_each(total, |row, _| rows.push(row))).unwrap();
+            assert_eq!(rows, expected);
+        }
+    }
+
+    #[test]
+    fn an_error_from_a_pause_ends_the_reading() {
+        let refusal = run(stream_of(&"{}\n".repeat(10_000)).summarize()).unwrap_err();
+        assert_eq!(refusal.code, RequestCode::Unavailable);
+    }
+
+    #[test]
+    fn a_body_in_memory_that_is_shorter_than_its_stated_size_is_refused() {
+        let reader = Reader::new(&manifest("application/json", ""), BODY.into(), 99, u64::MAX);
+        let refusal = run(RecordStream::new(reader.unwrap(), InMemory).summarize()).unwrap_err();
+        assert_eq!(refusal.code, RequestCode::EmptyBody);
     }
 }

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::{
-    BodySummary, Checkpoint, Reader, Step, YIELD_BYTES,
-    csv::{CsvSettings, Escape},
+    BodySummary, Checkpoint, CsvSettings, Escape, Reader, Step,
     manifest::{BadLines, Description, Format, Layout, Manifest},
+    parser::YIELD_BYTES,
 };
 use crate::{
     model::{
@@ -16,7 +16,7 @@ use crate::{
     value::json::to_json,
 };
 
-fn manifest(content_type: &str, records: &str) -> Manifest {
+pub(super) fn manifest(content_type: &str, records: &str) -> Manifest {
     let records = Some(records).filter(|pointer| !pointer.is_empty());
     let csv = &CsvSettings::default();
     let key_names = &["id".into()];
@@ -32,7 +32,7 @@ fn manifest(content_type: &str, records: &str) -> Manifest {
     Manifest::new(layout, description).unwrap()
 }
 
-/// The records and the envelope, with the body fed `piece` bytes at a time.
+/// Returns the records and the envelope, feeding the body `piece` bytes at a time.
 fn read(
     manifest: &Manifest,
     body: &[u8],
@@ -66,7 +66,10 @@ fn gzip(body: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-const NESTED: &str = r#"{"a": 1.5e3, "data": [7, {"é\"": "]", "rows": [{"id": 10.25}, 31, {"id": "é"}], "z": null}], "after": true}"#;
+const NESTED: &str = concat!(
+    r#"{"a": 1.5e3, "data": [7, {"é\"": "]", "#,
+    r#""rows": [{"id": 10.25}, 31, {"id": "é"}], "z": null}], "after": true}"#
+);
 
 #[test]
 fn the_envelope_is_everything_before_and_after_the_records() {
@@ -80,7 +83,7 @@ fn the_envelope_is_everything_before_and_after_the_records() {
 }
 
 #[test]
-fn damaged_or_not_a_body_reads_the_same_in_pieces_of_any_size_and_through_gzip() {
+fn any_body_reads_the_same_in_pieces_of_any_size_and_through_gzip() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut escaped = manifest("text/csv", "");
     escaped.csv.escape = Some(Escape::Backslash);
@@ -135,7 +138,7 @@ fn a_csv_header_is_found_below_titles() {
 }
 
 #[test]
-fn a_data_row_that_spells_the_key_column_is_not_the_header() {
+fn a_data_row_that_has_the_key_columns_name_is_not_the_header() {
     let (records, _) =
         read(&manifest("text/csv", ""), b"id,country,\n5,US,\n6,ID,x\n7,FR,\n", 99).unwrap();
     assert_eq!((records.len(), records[0].as_str()), (3, r#"{"id":"5","country":"US"}"#));
@@ -160,7 +163,7 @@ fn a_quote_that_closes_inside_a_cell_is_refused_with_its_lines() {
 }
 
 #[test]
-fn joined_files_may_each_have_a_byte_order_mark() {
+fn concatenated_files_may_each_have_a_byte_order_mark() {
     let body = "\u{feff}id,v\n1,a\n\u{feff}id,v\n2,b\n";
     assert_eq!(read(&manifest("text/csv", ""), body.as_bytes(), 99).unwrap().0.len(), 2);
 }
@@ -175,7 +178,7 @@ fn spaces_after_delimiters_are_dropped_only_if_header_and_rows_both_have_them() 
 }
 
 #[test]
-fn only_a_bare_nan_in_the_place_of_a_value_is_respelled() {
+fn only_a_bare_nan_in_the_place_of_a_value_is_replaced() {
     let json = manifest("application/json", "");
     let records = |body: &str| read(&json, body.as_bytes(), 2).map(|(records, _)| records);
     assert_eq!(
@@ -196,7 +199,7 @@ fn an_array_that_is_too_long_for_a_line_is_still_an_array() {
 }
 
 #[test]
-fn reading_yields_whatever_it_passes_over() {
+fn the_reader_yields_even_while_it_skips_text() {
     for (content_type, start, filler) in [
         ("text/csv", "id,v\n", "\n"),
         ("text/csv", "id,v\n", ",\n"),
@@ -214,8 +217,8 @@ fn reading_yields_whatever_it_passes_over() {
 }
 
 #[test]
-fn a_reader_that_jumps_to_any_bookmark_reads_what_follows_as_it_would_have() {
-    /// Each record with the bookmark after it, and then the summary or the refusal.
+fn a_reader_that_resumes_at_any_checkpoint_reads_the_same_records() {
+    /// Returns each record with the checkpoint after it, and then the summary or the refusal.
     fn rest_of(reader: &mut Reader) -> (Vec<(String, String)>, String) {
         let mut records = Vec::new();
         loop {
@@ -238,13 +241,13 @@ fn a_reader_that_jumps_to_any_bookmark_reads_what_follows_as_it_would_have() {
             "\u{feff}Title\r\nid;né\r\n1;\"a\n2;b\n3;\"\r\n\u{feff}4;c\r\nid;né\r\n5;d\r\nTotal;9",
         ),
     ] {
-        let (body, start) =
-            (Bytes::from(body), |body| Reader::whole(&manifest, body, u64::MAX).unwrap());
+        let body = Bytes::from(body);
+        let start = |body| Reader::whole(&manifest, body, u64::MAX).unwrap();
         let (records, end) = rest_of(&mut start(&body));
         assert!(records.len() >= 3);
         for (index, (_, checkpoint)) in records.iter().enumerate() {
-            let (mut reader, checkpoint): (_, Checkpoint) =
-                (start(&body), serde_json::from_str(checkpoint).unwrap());
+            let mut reader = start(&body);
+            let checkpoint: Checkpoint = serde_json::from_str(checkpoint).unwrap();
             assert!(matches!(reader.next(false), Ok(Step::Record(_))));
             let rest = body.slice(checkpoint.offset as usize..);
             reader.jump_to(checkpoint);

@@ -1,4 +1,4 @@
-//! Turns a body that arrives in pieces into a moving window of text.
+//! Inflates and decodes a body that arrives in pieces, and presents it as a sliding window of text.
 
 use std::{
     collections::VecDeque,
@@ -9,29 +9,37 @@ use bytes::{Buf, Bytes};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
 
-use super::{Manifest, manifest::encoding_named, sniff};
+use super::{
+    Manifest,
+    manifest::encoding_named,
+    sniff::{self, is_gzip},
+};
 use crate::model::{
     codes::{Refusal, RequestCode},
-    limits::UPLOAD_BYTES,
+    limits::{INFLATED_BODY_BYTES, UPLOAD_BYTES},
     remedy::Remedy,
 };
 
+/// The least number of bytes that one call of `grow` tries to read.
 const STEP_BYTES: usize = 64 * 1024;
 
-pub struct Text {
-    source: Source,
+/// The part of a body's text that has been decoded and not yet discarded.
+pub struct TextWindow {
+    source: TextSource,
     decoder: Decoder,
     window: String,
+    /// The number of bytes of `window` that the parser has consumed.
     position: usize,
-    /// Those before `position`.
+    /// The line breaks before `position`.
     lines: Lines,
-    /// Where the window starts in the stored body, if that is plain UTF-8.
+    /// The window's offset in the stored body. This is `None` unless the body is plain UTF-8.
     window_offset: Option<u64>,
     size: u64,
     inflated_bytes: u64,
     max_inflated_bytes: u64,
     ended: bool,
-    /// Most bytes are text in some charset, so another kind of file need not fail to decode.
+    /// The start of the body is checked for binary content even if it decodes. Most bytes are valid
+    /// in some charset, so a binary file does not always fail to decode.
     looks_for_binary: bool,
 }
 
@@ -39,6 +47,7 @@ pub struct Text {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Lines {
     pub breaks: u32,
+    /// The last byte was a carriage return, so a line feed next is part of the same break.
     pub is_after_return: bool,
     /// Some text has come since the last line break.
     pub is_in_line: bool,
@@ -53,23 +62,21 @@ impl Lines {
         for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
             let is_after_return =
                 at.checked_sub(1).map_or(self.is_after_return, |before| bytes[before] == b'\r');
-            self.breaks += u32::from(bytes[at] == b'\r' || !is_after_return);
+            if bytes[at] == b'\r' || !is_after_return {
+                self.breaks += 1;
+            }
         }
         self.is_after_return = bytes.last().map_or(self.is_after_return, |last| *last == b'\r');
     }
 }
 
-enum Source {
+enum TextSource {
     Plain(Pieces),
     Gzip(Box<MultiGzDecoder<Pieces>>),
 }
 
-pub fn is_gzip(body: &[u8]) -> bool {
-    body.starts_with(&[0x1f, 0x8b])
-}
-
-impl Text {
-    /// A byte-order mark overrides the manifest's charset.
+impl TextWindow {
+    /// Starts decoding a body of `size` bytes. A byte-order mark overrides the manifest's charset.
     pub fn new(
         manifest: &Manifest,
         first: Bytes,
@@ -86,9 +93,9 @@ impl Text {
         pieces.push(first);
         Ok(Self {
             source: if gzip {
-                Source::Gzip(Box::new(MultiGzDecoder::new(pieces)))
+                TextSource::Gzip(Box::new(MultiGzDecoder::new(pieces)))
             } else {
-                Source::Plain(pieces)
+                TextSource::Plain(pieces)
             },
             decoder: encoding.new_decoder(),
             window: String::new(),
@@ -105,31 +112,35 @@ impl Text {
 
     pub fn feed(&mut self, piece: Bytes) {
         match &mut self.source {
-            Source::Plain(pieces) => pieces.push(piece),
-            Source::Gzip(decoder) => decoder.get_mut().push(piece),
+            TextSource::Plain(pieces) => pieces.push(piece),
+            TextSource::Gzip(decoder) => decoder.get_mut().push(piece),
         }
     }
 
-    /// Where `rest` starts in the stored body.
+    /// Returns the offset of `rest` in the stored body, or `None` unless the body is plain UTF-8.
     pub fn offset(&self) -> Option<u64> {
         Some(self.window_offset? + self.position as u64)
     }
 
-    /// Forgets what it holds, and goes on from an `offset` that has these `lines` before it.
+    /// Discards the buffered text, and continues from `offset`, which has `lines` before it.
     pub fn jump_to(&mut self, offset: u64, lines: Lines) {
         let bytes_to_come = self.size.saturating_sub(offset);
-        self.source = Source::Plain(Pieces { queue: VecDeque::new(), bytes_to_come });
+        self.source = TextSource::Plain(Pieces { queue: VecDeque::new(), bytes_to_come });
         self.decoder = UTF_8.new_decoder_without_bom_handling();
-        (self.window, self.position, self.ended) = (String::new(), 0, false);
-        (self.window_offset, self.inflated_bytes) = (Some(offset), offset);
+        self.window = String::new();
+        self.position = 0;
+        self.ended = false;
+        self.window_offset = Some(offset);
+        self.inflated_bytes = offset;
         self.lines = lines;
     }
 
+    /// Returns the decoded text that the parser has not consumed.
     pub fn rest(&self) -> &str {
         &self.window[self.position..]
     }
 
-    /// Whether `rest` is all that is left of the body.
+    /// Returns whether `rest` is all that is left of the body.
     pub fn ended(&self) -> bool {
         self.ended
     }
@@ -143,30 +154,31 @@ impl Text {
         self.lines
     }
 
-    /// The line, from 1, that `rest` starts on.
+    /// Returns the line on which `rest` starts, counted from 1.
     pub fn line(&self) -> usize {
         self.lines.breaks as usize + 1
     }
 
-    /// The line that is reached after a start of `rest`.
+    /// Returns the line on which `text` ends. `text` must be a prefix of `rest`.
     fn line_after(&self, text: &str) -> usize {
         let mut lines = self.lines;
         lines.pass(text);
         lines.breaks as usize + 1
     }
 
-    /// Makes `rest` longer or ends the text, and gives the bytes read. Nothing means that the next
-    /// piece must be fed first.
+    /// Extends `rest` or marks the end of the text, and returns the number of bytes read. Returns
+    /// `None` if the next piece must be fed first.
     pub fn grow(&mut self) -> Result<Option<usize>, Refusal> {
         self.window_offset = self.offset();
         self.window.drain(..self.position);
         self.position = 0;
 
-        // Doubling keeps the rescanning of a long record linear.
+        // The parser scans a long record again after each call. Doubling the window keeps the total
+        // work linear.
         let wanted = STEP_BYTES.max(self.window.len());
         let source: &mut dyn Read = match &mut self.source {
-            Source::Plain(pieces) => pieces,
-            Source::Gzip(decoder) => decoder,
+            TextSource::Plain(pieces) => pieces,
+            TextSource::Gzip(decoder) => decoder,
         };
         let mut bytes = Vec::new();
         match source.take(wanted as u64).read_to_end(&mut bytes) {
@@ -183,8 +195,8 @@ impl Text {
             return Err(inflates_past(self.max_inflated_bytes));
         }
 
-        let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len());
-        self.window.reserve(room.unwrap_or_default());
+        let capacity = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        self.window.reserve(capacity.unwrap_or_default());
         let (result, _) =
             self.decoder.decode_to_string_without_replacement(&bytes, &mut self.window, self.ended);
         let is_decoded = result == DecoderResult::InputEmpty;
@@ -202,6 +214,7 @@ impl Text {
         if is_decoded {
             return Ok(Some(bytes.len()));
         }
+
         let remedy = Remedy::Charset { name: "windows-1252".into() };
         let message = format!(
             "line {} is not {} text; save the file as UTF-8, or name its charset, as in {}",
@@ -215,18 +228,20 @@ impl Text {
 
 fn damaged_gzip(cause: &io::Error) -> Refusal {
     RequestCode::InvalidGzip.because(format!(
-        "the gzip data cannot be inflated ({cause}); compress the file again and send its bytes unchanged"
+        "the gzip data cannot be inflated ({cause}); compress the file again and send its bytes \
+         unchanged"
     ))
 }
 
 fn inflates_past(limit: u64) -> Refusal {
     RequestCode::InflatedTooLarge.because(format!(
-        "the body inflates past the limit of {limit} bytes; split it, or use /uploads, which takes {UPLOAD_BYTES} bytes"
+        "the body inflates past the limit of {limit} bytes; split it, or use /uploads, which takes \
+         {UPLOAD_BYTES} bytes"
     ))
 }
 
-/// Refuses a gzip body that is too large, whatever it holds and without keeping any of it.
-pub fn check_inflated_size(body: &[u8], limit: u64) -> Result<(), Refusal> {
+/// Refuses a gzip body that inflates past `limit`, without keeping any of the inflated data.
+fn check_inflated_size(body: &[u8], limit: u64) -> Result<(), Refusal> {
     match io::copy(&mut MultiGzDecoder::new(body).take(limit + 1), &mut io::sink()) {
         Ok(inflated) if inflated > limit => Err(inflates_past(limit)),
         Ok(_) => Ok(()),
@@ -234,7 +249,8 @@ pub fn check_inflated_size(body: &[u8], limit: u64) -> Result<(), Refusal> {
     }
 }
 
-/// The pieces fed so far. It would block, rather than end, while more are to come.
+/// The pieces that have been fed and not yet read. If the queue is empty and more bytes are to
+/// come, a read fails with `WouldBlock` instead of reporting the end.
 struct Pieces {
     queue: VecDeque<Bytes>,
     bytes_to_come: u64,
@@ -270,4 +286,16 @@ impl Read for Pieces {
         self.consume(read);
         Ok(read)
     }
+}
+
+/// Inflates and decodes a whole body, which must not be a workbook.
+pub fn whole_text(manifest: &Manifest, body: &Bytes, max_bytes: u64) -> Result<String, Refusal> {
+    let mut text = TextWindow::new(manifest, body.clone(), body.len() as u64, max_bytes)?;
+    while !text.ended() && text.grow()?.is_some() {}
+    Ok(text.rest().into())
+}
+
+/// Refuses a posted gzip body that inflates past the limit, whatever it holds.
+pub fn check_posted_size(body: &[u8]) -> Result<(), Refusal> {
+    if is_gzip(body) { check_inflated_size(body, INFLATED_BODY_BYTES) } else { Ok(()) }
 }

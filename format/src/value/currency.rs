@@ -1,6 +1,7 @@
 //! Amounts of money as people write them: `$1,299.00`, `-$1.80`, `12,50 €` and `(3.00)`.
 
-/// The number in an amount of this currency. Another currency's sign stays, and so is no number.
+/// Returns the amount without this currency's sign. Another currency's sign is kept, so that the
+/// result does not parse as a number.
 pub fn without_sign(amount: &str, sign: &str) -> String {
     let amount = amount.trim();
     // Accountants put a negative amount in brackets, with the sign inside or outside them.
@@ -19,14 +20,16 @@ fn strip<'a>(amount: &'a str, sign: &str) -> &'a str {
     amount.strip_prefix(sign).or_else(|| amount.strip_suffix(sign)).unwrap_or(amount).trim()
 }
 
-/// The currency sign of text that looks like an amount, such as the `$` of `-$1.80`.
+/// Returns the currency sign of text that looks like an amount, such as the `$` of `-$1.80`.
 pub fn sign_in(text: &str) -> Option<&str> {
-    let is_number = |letter: char| letter.is_ascii_digit() || ".,'-()\u{2212}".contains(letter);
-    let sign = text.trim_matches(|letter: char| is_number(letter) || letter.is_whitespace());
+    let is_number =
+        |character: char| character.is_ascii_digit() || ".,'-()\u{2212}".contains(character);
+    let sign =
+        text.trim_matches(|character: char| is_number(character) || character.is_whitespace());
     let is_symbol =
-        sign.contains(|letter| matches!(letter, '$' | '£' | '¥' | '\u{20a0}'..='\u{20c0}'));
+        sign.contains(|character| matches!(character, '$' | '£' | '¥' | '\u{20a0}'..='\u{20c0}'));
     let is_iso_code = sign.len() == 3 && sign.bytes().all(|byte| byte.is_ascii_uppercase());
-    let has_digit = text.contains(|letter: char| letter.is_ascii_digit());
+    let has_digit = text.contains(|character: char| character.is_ascii_digit());
     (has_digit && sign.chars().count() <= 3 && (is_symbol || (is_iso_code && text.contains(' '))))
         .then_some(sign)
 }

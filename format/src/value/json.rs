@@ -10,9 +10,12 @@ use crate::model::codes::{RowCode, RowError, quoted};
 /// An object's members, sorted by name, each name once.
 pub type Members<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
 
-/// What Python writes for floats that JSON has no number for, and the stand-in that a record holds
-/// for each. A stand-in is valid JSON, so that its row can be kept and shown, but has an escape
-/// that no encoder writes, so that it differs from the string `"NaN"`. Stored rows hold these.
+/// The words that Python writes for non-finite floats, each with the placeholder that a record
+/// holds instead.
+///
+/// A placeholder is valid JSON, so that its row can be kept and shown. It has an escape that no
+/// encoder writes, so that it differs from the string `"NaN"`. Stored rows contain these
+/// placeholders, so they must not change.
 pub const NON_FINITE: [(&str, &str); 3] = [
     ("NaN", r#""Na\u004e""#),
     ("Infinity", r#""Infinit\u0079""#),
@@ -38,19 +41,19 @@ impl<'a> Node<'a> {
             Some(b'f') => Self::Boolean(false),
             Some(b'"') => match non_finite(json) {
                 None if !text.contains('\\') => Self::String(text[1..text.len() - 1].into()),
-                None => Self::String(parse::<Text>(text)?.0),
+                None => Self::String(parse::<JsonString>(text)?.0),
                 Some(word) => return Err(not_finite(word)),
             },
             Some(b'[') => Self::List(parse(text)?),
-            Some(b'{') => Self::Map(distinct(parse::<Object>(text)?.0)?),
+            Some(b'{') => Self::Map(distinct(parse::<JsonObject>(text)?.0)?),
             _ => Self::Number(text),
         })
     }
 }
 
-/// The word that this value stands in for.
+/// Returns the non-finite word for which this value is the placeholder, if it is one.
 pub fn non_finite(json: &RawValue) -> Option<&'static str> {
-    NON_FINITE.iter().find(|(_, stand_in)| *stand_in == json.get()).map(|(word, _)| *word)
+    NON_FINITE.iter().find(|(_, placeholder)| *placeholder == json.get()).map(|(word, _)| *word)
 }
 
 pub fn not_finite(word: &str) -> RowError {
@@ -58,13 +61,13 @@ pub fn not_finite(word: &str) -> RowError {
         .because(format!("{word} is not a number that DynamoDB can hold; send a finite one"))
 }
 
-/// Whether this is a string that starts as an object or a list does.
+/// Returns whether the value is a string whose content starts like an object or a list.
 pub fn holds_json(json: &RawValue) -> bool {
     let inside = json.get().strip_prefix('"').unwrap_or_default();
     inside.starts_with('{') || inside.starts_with('[')
 }
 
-// A `RawValue` has valid syntax, so only an escape that is no character can fail here.
+// A `RawValue` has valid syntax, so parsing can fail only on an escape that is not a character.
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, RowError> {
     serde_json::from_str(text).map_err(|error| {
         RowCode::InvalidText.because(format!(
@@ -74,6 +77,7 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, RowError> {
     })
 }
 
+/// Sorts the members and drops exact repeats. Fails if one name has two different values.
 fn distinct(mut members: Members<'_>) -> Result<Members<'_>, RowError> {
     members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     members.dedup_by(|a, b| a.0 == b.0 && a.1.get() == b.1.get());
@@ -88,13 +92,15 @@ fn distinct(mut members: Members<'_>) -> Result<Members<'_>, RowError> {
     }
 }
 
-/// An object's members as they stand, repeats included. Nothing if it is no object, or has a broken name.
+/// Returns an object's members in their original order, including repeats. Returns `None` if the
+/// value is not an object, or has a name with an invalid escape.
 pub fn members_in_order(json: &RawValue) -> Option<Members<'_>> {
-    serde_json::from_str::<Object>(json.get()).ok().map(|object| object.0)
+    serde_json::from_str::<JsonObject>(json.get()).ok().map(|object| object.0)
 }
 
 pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
-    // Most names differ in length, so among a few this is quicker than comparing their order.
+    // Most names differ in length, so a linear search of a few members is faster than a binary
+    // search.
     if members.len() <= 24 {
         return members.iter().find(|(other, _)| other == name).map(|(_, json)| *json);
     }
@@ -103,17 +109,17 @@ pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
 }
 
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
 
-struct Object<'a>(Members<'a>);
+struct JsonObject<'a>(Members<'a>);
 
-impl<'de> Deserialize<'de> for Object<'de> {
+impl<'de> Deserialize<'de> for JsonObject<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::with_capacity(8)))
+        deserializer.deserialize_map(JsonObject(Vec::with_capacity(8)))
     }
 }
 
-impl<'de> de::Visitor<'de> for Object<'de> {
+impl<'de> de::Visitor<'de> for JsonObject<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -121,14 +127,14 @@ impl<'de> de::Visitor<'de> for Object<'de> {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Text(name), value)) = map.next_entry()? {
+        while let Some((JsonString(name), value)) = map.next_entry()? {
             self.0.push((name, value));
         }
         Ok(self)
     }
 }
 
-/// The steps of a JSON Pointer (RFC 6901), or nothing if the text is not one.
+/// Returns the steps of a JSON Pointer (RFC 6901), or `None` if the text is not a pointer.
 pub fn pointer_steps(pointer: &str) -> Option<Vec<String>> {
     if pointer.is_empty() {
         return Some(Vec::new());
@@ -137,7 +143,7 @@ pub fn pointer_steps(pointer: &str) -> Option<Vec<String>> {
     Some(steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect())
 }
 
-/// Spells steps as a JSON Pointer.
+/// Formats steps as a JSON Pointer.
 pub fn pointer_of<'a>(steps: impl IntoIterator<Item = &'a str>) -> String {
     steps
         .into_iter()
@@ -145,7 +151,8 @@ pub fn pointer_of<'a>(steps: impl IntoIterator<Item = &'a str>) -> String {
         .collect()
 }
 
-/// Follows pointers through one document, reading each container once however many pass through it.
+/// Follows pointers through one document, and parses each container only once, however many
+/// pointers pass through it.
 #[derive(Default)]
 pub struct Paths<'a> {
     opened: Vec<(&'a RawValue, Node<'a>)>,
@@ -172,7 +179,7 @@ impl<'a> Paths<'a> {
         Ok(Some(json))
     }
 
-    /// The members of the object at `steps`, if there is one.
+    /// Returns the members of the object at `steps`, if there is one.
     pub fn members_at(&mut self, json: &'a RawValue, steps: &[String]) -> Option<&Members<'a>> {
         let object = self.follow(json, steps).ok()?.filter(|json| json.get().starts_with('{'))?;
         match self.open(object) {
@@ -182,17 +189,20 @@ impl<'a> Paths<'a> {
     }
 
     fn open(&mut self, json: &'a RawValue) -> Result<&Node<'a>, RowError> {
-        let known = self.opened.iter().position(|(other, _)| std::ptr::eq(*other, json));
-        if known.is_none() {
-            self.opened.push((json, Node::of(json)?));
-        }
-        Ok(&self.opened[known.unwrap_or(self.opened.len() - 1)].1)
+        let index = match self.opened.iter().position(|(other, _)| std::ptr::eq(*other, json)) {
+            Some(index) => index,
+            None => {
+                self.opened.push((json, Node::of(json)?));
+                self.opened.len() - 1
+            }
+        };
+        Ok(&self.opened[index].1)
     }
 }
 
 const SERIALISES: &str = "these types have only string keys, so they serialise";
 
-/// The JSON of one of this crate's own types.
+/// Serialises one of Forebay's own types, which cannot fail.
 pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect(SERIALISES)
 }

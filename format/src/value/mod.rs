@@ -1,5 +1,6 @@
 //! Values as DynamoDB holds them, read from JSON without changing them.
 
+mod absent;
 pub mod currency;
 pub mod json;
 pub mod number;
@@ -12,6 +13,7 @@ use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
 use crate::model::codes::{RowCode, RowError};
+pub use absent::{NO_VALUE, may_mean_absent};
 use json::Node;
 use number::Decimal;
 
@@ -25,7 +27,7 @@ pub enum Value {
     Null,
     Boolean(bool),
     Number(Decimal),
-    /// Short text, like a number, takes no allocation.
+    /// A short string is stored inline, without an allocation, as a number is.
     String(CompactString),
     /// A list or a map. It stays JSON until it is sent, because a tree of SDK values takes
     /// up to 45 times the memory.
@@ -46,7 +48,7 @@ impl Value {
         })
     }
 
-    /// The bytes that DynamoDB counts for this value.
+    /// Returns the number of bytes that DynamoDB counts for this value.
     pub fn stored_bytes(&self) -> usize {
         match self {
             Self::Null | Self::Boolean(_) => 1,
@@ -56,7 +58,8 @@ impl Value {
         }
     }
 
-    /// The value as a template spells it. Only strings, numbers and booleans have a spelling.
+    /// Returns the value as a template writes it, or `None` unless it is a string, a number or a
+    /// boolean.
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::String(text) => Some(text),
@@ -91,31 +94,6 @@ impl Serialize for Value {
     }
 }
 
-/// What tools write where they have no value. `NA` is not here, since it is also Namibia.
-pub const NO_VALUE: &[&str] = &[
-    "NULL",
-    "null",
-    "NaN",
-    "nan",
-    "None",
-    "NaT",
-    "<NA>",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "\\N",
-    "undefined",
-];
-
-/// Whether text that fits no type probably stands for no value. Only then is `null_values` good
-/// advice, since it would lose anything else.
-pub fn may_mean_absent(text: &str) -> bool {
-    let text = text.trim();
-    let words = ["NA", "n.a.", "nil", "unknown", "missing", "tbd"];
-    NO_VALUE.iter().chain(&words).any(|word| word.eq_ignore_ascii_case(text))
-        || !text.contains(|letter: char| letter.is_alphanumeric() && letter != '0')
-}
-
 pub fn check_name(name: &str) -> Result<(), RowError> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Ok(());
@@ -126,7 +104,7 @@ pub fn check_name(name: &str) -> Result<(), RowError> {
     )))
 }
 
-/// Holds a value against DynamoDB's limits and gives its stored size.
+/// Checks a value against DynamoDB's limits, and returns its stored size.
 fn measure(node: Node<'_>, level: usize) -> Result<usize, RowError> {
     if level > MAX_LEVELS {
         return Err(RowCode::ItemTooDeep.because(format!(

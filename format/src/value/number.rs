@@ -10,7 +10,7 @@ const AS_STRING: &str = "declare the field a string";
 const MAX_DIGITS: usize = 38;
 const MAGNITUDES: std::ops::RangeInclusive<i64> = -130..=125;
 
-/// A number within DynamoDB's limits, in its one plain spelling: `1.50E2` is `150`.
+/// A number within DynamoDB's limits, in canonical form: `1.50E2` is held as `150`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Decimal {
     plain: CompactString,
@@ -18,7 +18,8 @@ pub struct Decimal {
     magnitude: i16,
 }
 
-/// The decimal mark of numbers that arrive as text. The other mark may then group thousands.
+/// The decimal separator of numbers that arrive as text. The other character may then group
+/// thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 pub enum DecimalSeparator {
     #[serde(rename = ".")]
@@ -36,28 +37,30 @@ impl DecimalSeparator {
         if self == Self::Comma { Self::Point } else { Self::Comma }
     }
 
-    /// The number that text is under this separator, at less cost than an error's message takes.
+    /// Parses text with this separator. It is cheaper than [`Decimal::from_text`] for text that is
+    /// not a number, because it works out no advice.
     pub fn read(self, text: &str) -> Option<Decimal> {
         Decimal::from_json(&ungrouped(text.trim(), self)?).ok()
     }
 }
 
-/// Whether text has one mark that could as well group thousands as start a fraction, as `1.234` has.
+/// Returns whether the text's only separator could either group thousands or start a fraction, as
+/// in `1.234`.
 pub fn has_two_readings(text: &str) -> bool {
     let Some((whole, fraction)) = split_sign(text.trim()).1.split_once(['.', ',']) else {
         return false;
     };
-    let leads = (1..=3).contains(&whole.len()) && !whole.starts_with('0');
-    leads && fraction.len() == 3 && all_digits(whole) && all_digits(fraction)
+    let has_valid_first_group = (1..=3).contains(&whole.len()) && !whole.starts_with('0');
+    has_valid_first_group && fraction.len() == 3 && all_digits(whole) && all_digits(fraction)
 }
 
 impl Decimal {
-    /// Reads a plain spelling: a sign, digits with at most one point, an exponent.
+    /// Parses an optional sign, digits with at most one point, and an optional exponent.
     pub fn from_json(text: &str) -> Result<Self, RowError> {
         let (negative, unsigned) = split_sign(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let (shrinks, exponent) = split_sign(exponent);
+        let (has_negative_exponent, exponent) = split_sign(exponent);
         let well_formed = [whole, fraction, exponent].into_iter().all(all_digits);
         if !well_formed || exponent.is_empty() || whole.len() + fraction.len() == 0 {
             return Err(not_a_number(text, None));
@@ -81,7 +84,7 @@ impl Decimal {
         }
         let exponent = i64::from(exponent.parse().unwrap_or(u32::MAX));
         let magnitude = from_first.len() as i64 - fraction.len() as i64 - 1
-            + if shrinks { -exponent } else { exponent };
+            + if has_negative_exponent { -exponent } else { exponent };
         if !MAGNITUDES.contains(&magnitude) {
             return Err(RowCode::NumberOutOfRange
                 .because(format!(
@@ -90,7 +93,7 @@ impl Decimal {
                 ))
                 .hint(AS_STRING));
         }
-        Ok(Self::spell(negative, significant, magnitude as i16))
+        Ok(Self::from_digits(negative, significant, magnitude as i16))
     }
 
     /// Reads a number that arrived as text, such as a CSV cell.
@@ -100,7 +103,7 @@ impl Decimal {
             return Self::from_json(text).map_err(|error| {
                 let both = [DecimalSeparator::Comma, DecimalSeparator::Point].into_iter();
                 let fitting = both.filter(|separator| separator.read(text).is_some());
-                let marks = Vec::from_iter(fitting.map(|it| format!("\"{}\"", it.mark())));
+                let marks = Vec::from_iter(fitting.map(|fit| format!("\"{}\"", fit.mark())));
                 if marks.is_empty() {
                     return error;
                 }
@@ -122,7 +125,7 @@ impl Decimal {
         }
     }
 
-    fn spell(negative: bool, significant: &str, magnitude: i16) -> Self {
+    fn from_digits(negative: bool, significant: &str, magnitude: i16) -> Self {
         let mut plain = CompactString::default();
         if negative {
             plain.push('-');
@@ -151,20 +154,22 @@ impl Decimal {
         self.plain.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit)
     }
 
-    /// DynamoDB packs the digits on each side of the point in pairs, and a minus takes a byte.
+    /// Returns the stored size. DynamoDB packs the digits on each side of the point in pairs, and a
+    /// minus sign takes one byte.
     pub fn stored_bytes(&self) -> usize {
         let digits = self.significant_digits().count();
         let whole = usize::try_from(self.magnitude + 1).unwrap_or(0).min(digits);
-        let sign = usize::from(self.plain.starts_with('-'));
+        let sign = if self.plain.starts_with('-') { 1 } else { 0 };
         1 + whole.div_ceil(2) + (digits - whole).div_ceil(2) + sign
     }
 
-    /// Text that sorts as the number does, provided that `#` or `,` follows it.
+    /// Returns text that sorts as the number does, provided that `#` or `,` follows it.
     pub fn sortable(&self) -> String {
         let digits = self.significant_digits();
         match self.plain.as_bytes() {
             b"0" => "o".into(),
-            // The larger a negative number's digits, the earlier it sorts, and `~` puts -1 after -1.5.
+            // The larger a negative number's digits are, the earlier it sorts. The `~` puts -1
+            // after -1.5.
             [b'-', ..] => {
                 let complement: String =
                     digits.map(|digit| char::from(b'9' - digit + b'0')).collect();
@@ -178,12 +183,13 @@ impl Decimal {
         }
     }
 
-    /// The reverse.
+    /// Parses the text that [`Self::sortable`] returns.
     pub fn from_sortable(text: &str) -> Option<Self> {
         if text == "o" {
             return Self::from_json("0").ok();
         }
-        let (power, digits) = (text.get(1..4)?.parse::<i32>().ok()?, text.get(4..)?);
+        let power = text.get(1..4)?.parse::<i32>().ok()?;
+        let digits = text.get(4..)?;
         let plain = match digits.strip_suffix('~') {
             None => format!("0.{digits}e{}", power - 499),
             Some(complement) => {
@@ -203,13 +209,17 @@ impl Decimal {
         !self.plain.contains('.')
     }
 
-    /// The number times 10^`places`, if that is a whole number.
+    /// Returns the number times 10^`places`, or `None` if that is not whole or does not fit.
     pub fn scaled(&self, places: usize) -> Option<i128> {
         let (whole, fraction) = self.plain.split_once('.').unwrap_or((&self.plain, ""));
-        (fraction.len() <= places).then(|| format!("{whole}{fraction:0<places$}").parse().ok())?
+        if fraction.len() > places {
+            return None;
+        }
+        format!("{whole}{fraction:0<places$}").parse().ok()
     }
 }
 
+/// Returns whether the text is negative, and the text without its sign.
 fn split_sign(text: &str) -> (bool, &str) {
     match text.strip_prefix(['-', '\u{2212}']) {
         Some(rest) => (true, rest),
@@ -221,7 +231,8 @@ fn all_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The example and the hint must each work for this sender and this value.
+/// Returns the error for text that is not a number. Its example uses the sender's separator, and
+/// its hint is chosen to work for this value.
 fn not_a_number(text: &str, separator: Option<DecimalSeparator>) -> RowError {
     let mark = separator.map_or('.', DecimalSeparator::mark);
     if separator.is_some_and(|separator| separator.other().read(text).is_some()) {
@@ -244,7 +255,8 @@ fn not_a_number(text: &str, separator: Option<DecimalSeparator>) -> RowError {
         .hint(hint)
 }
 
-/// The plain spelling, if marks that group digits stand only before groups of three.
+/// Removes the separators between groups of digits, and makes the decimal separator a point.
+/// Returns `None` unless the digits are grouped in threes.
 fn ungrouped(text: &str, separator: DecimalSeparator) -> Option<String> {
     let (mark, grouping) = match separator {
         DecimalSeparator::Point => ('.', ','),
@@ -256,9 +268,9 @@ fn ungrouped(text: &str, separator: DecimalSeparator) -> Option<String> {
         && !rest.is_empty()
     {
         let first = split_sign(first).1;
-        let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+        let has_valid_first_group = (1..=3).contains(&first.len()) && !first.starts_with('0');
         let in_threes = rest.iter().all(|group| group.len() == 3 && all_digits(group));
-        if !leads || !all_digits(first) || !in_threes {
+        if !has_valid_first_group || !all_digits(first) || !in_threes {
             return None;
         }
     }
@@ -299,7 +311,36 @@ mod tests {
     }
 
     #[test]
-    fn an_exponent_is_no_group_of_digits() {
+    fn only_three_digits_after_a_short_whole_part_are_ambiguous() {
+        for text in ["1.234", "-12,345", " 999.000 "] {
+            assert!(has_two_readings(text), "{text}");
+        }
+        for text in ["0.123", "1.23", "1234.567", "1,234.5", "1234", ".123"] {
+            assert!(!has_two_readings(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_limits_are_dynamodbs_38_digits_and_its_range_of_exponents() {
+        let error = |text: &str| Decimal::from_json(text).err().map(|error| error.code);
+        assert_eq!(error(&"9".repeat(38)), None);
+        assert_eq!(error(&"9".repeat(39)), Some(RowCode::NumberTooPrecise));
+        assert_eq!(["1e-130", "9.9e125"].map(error), [None, None]);
+        assert_eq!(["9e-131", "1e126"].map(error), [Some(RowCode::NumberOutOfRange); 2]);
+    }
+
+    #[test]
+    fn spaces_and_apostrophes_group_digits_only_in_threes() {
+        for text in ["1 234 567,5", "1\u{a0}234\u{202f}567,5", "1'234'567,5"] {
+            assert_eq!(Comma.read(text).unwrap().as_str(), "1234567.5", "{text}");
+        }
+        for text in ["12 34,5", "1234 567", "01 234"] {
+            assert_eq!(Comma.read(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_exponent_is_not_a_group_of_digits() {
         for (text, separator) in [("1.5e3", Comma), ("1,5e3", Point), ("1e0,002", Point)] {
             let error = Decimal::from_text(text, Some(separator)).unwrap_err();
             assert_eq!(error.code, RowCode::WrongType, "{text}");
@@ -308,7 +349,7 @@ mod tests {
     }
 
     #[test]
-    fn spelling_keeps_the_value_and_sortable_text_keeps_the_order() {
+    fn canonical_form_keeps_the_value_and_sortable_text_keeps_the_order() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut draw = || {
             let (digits, places) = (random.i128(-1200..1200), random.u32(0..12));
@@ -317,7 +358,8 @@ mod tests {
             (digits * 10_i128.pow(places), number)
         };
         for _ in 0..20_000 {
-            let ((a, first), (b, second)) = (draw(), draw());
+            let (a, first) = draw();
+            let (b, second) = draw();
             assert_eq!(first.scaled(6), Some(a));
             assert_eq!(Decimal::from_sortable(&first.sortable()).as_ref(), Some(&first));
             assert_eq!((first.sortable() + "#").cmp(&(second.sortable() + "#")), a.cmp(&b));

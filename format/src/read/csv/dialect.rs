@@ -1,39 +1,6 @@
-//! How a file marks its cells: as the settings state it, and as it is then read.
+//! The dialect of a CSV file: its delimiter, quote and escape.
 
-use std::num::NonZeroU32;
-
-use serde::{Deserialize, Serialize};
-
-/// A dataset's `csv`, as a manifest keeps it. Each part replaces the detection of that part.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CsvSettings {
-    /// One ASCII character.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub delimiter: Option<String>,
-    /// One ASCII character, or none for no quoting.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub quote: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub escape: Option<Escape>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub header_line: Option<NonZeroU32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub skip_last_rows: Option<u32>,
-    /// The table has no header, and `columns` names its columns.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub headerless: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub columns: Vec<String>,
-}
-
-/// How a cell holds a quote.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Escape {
-    Double,
-    Backslash,
-}
+use crate::read::{CsvSettings, Escape};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Dialect {
@@ -44,38 +11,18 @@ pub struct Dialect {
     pub escape: Escape,
 }
 
-impl CsvSettings {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// The parts that hold for a workbook too.
-    pub fn of_rows_only(&self) -> Self {
+impl Dialect {
+    /// Returns the dialect that has this delimiter, and the quote and escape of the settings.
+    pub fn new(settings: &CsvSettings, delimiter: u8) -> Self {
         Self {
-            header_line: self.header_line,
-            skip_last_rows: self.skip_last_rows,
-            headerless: self.headerless,
-            columns: self.columns.clone(),
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn stated_delimiter(&self) -> Option<u8> {
-        self.delimiter.as_ref()?.bytes().next()
-    }
-
-    pub(super) fn dialect(&self, delimiter: u8) -> Dialect {
-        Dialect {
             delimiter,
             spaced: false,
-            quote: self.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()),
-            escape: self.escape.unwrap_or(Escape::Double),
+            quote: settings.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()),
+            escape: settings.escape.unwrap_or(Escape::Double),
         }
     }
-}
 
-impl Dialect {
-    /// What stands between a quote that starts the text and the next one.
+    /// Returns the text between an opening quote at the start of `text` and the next quote.
     pub fn in_quotes(self, text: &str) -> Option<&str> {
         let quote = char::from(self.quote?);
         Some(text.strip_prefix(quote)?.split_once(quote)?.0)
@@ -85,8 +32,8 @@ impl Dialect {
         byte == b'\\' && self.escape == Escape::Backslash
     }
 
-    /// Whether a backslash makes this byte plain text. Before any other it is text itself, so that
-    /// `C:\temp` and `\N` arrive unchanged.
+    /// Returns whether a backslash escapes this byte. Before any other byte a backslash is plain
+    /// text, so that `C:\temp` and `\N` arrive unchanged.
     pub fn can_escape(self, byte: u8) -> bool {
         [self.delimiter, b'\\', b'\n'].contains(&byte) || self.quote == Some(byte)
     }

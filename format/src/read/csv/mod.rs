@@ -1,4 +1,4 @@
-//! Reads CSV as spreadsheets save it, giving each row as cells under the header's names.
+//! Reads CSV as spreadsheets save it, and returns each row as cells under the header's names.
 
 mod detect;
 mod dialect;
@@ -6,32 +6,34 @@ mod quotes;
 mod rows;
 
 use super::{
-    BYTE_ORDER_MARK, Manifest, Parsed, sniff,
+    CsvSettings, Manifest,
+    parser::{BYTE_ORDER_MARK, Parsed},
+    refusals::{invalid_csv, too_large},
+    sniff,
     state::ReadState,
-    table::{Table, titles::SAMPLE_BYTES},
-    text::Text,
-    too_large,
+    table::{TableParser, titles::SAMPLE_BYTES},
+    text::TextWindow,
 };
 use crate::model::{
-    codes::{Refusal, RequestCode, quoted},
+    codes::{Refusal, quoted},
     limits::COLUMN_NAME_BYTES,
     warnings::WarningCode,
 };
-pub use dialect::{CsvSettings, Escape};
-use rows::{MAX_COLUMNS, Rows};
+use rows::{MAX_COLUMNS, RowSplitter};
 
 const QUOTED_NAME_BYTES: usize = COLUMN_NAME_BYTES + 2;
 const QUOTING: &str =
     "or if quotes are plain text in this file, set the dataset's `csv.quote` to \"\"";
 
 pub struct CsvRecords {
-    rows: Option<Rows>,
-    pub table: Table,
+    /// This is `None` until the dialect has been detected.
+    rows: Option<RowSplitter>,
+    pub table: TableParser,
     settings: CsvSettings,
-    /// Lines that are left above the settings' `header_line`.
+    /// The number of lines still to skip above the settings' `header_line`.
     lines_to_skip: u32,
     may_be_error_file: bool,
-    /// Where the row that is being read starts.
+    /// The line on which the current row starts.
     line: u32,
 }
 
@@ -39,7 +41,7 @@ impl CsvRecords {
     pub fn new(manifest: &Manifest) -> Self {
         Self {
             rows: None,
-            table: Table::new(manifest),
+            table: TableParser::new(manifest),
             settings: manifest.csv.clone(),
             lines_to_skip: manifest.csv.header_line.map_or(0, |line| line.get() - 1),
             may_be_error_file: manifest.parser_version() >= 2,
@@ -53,16 +55,18 @@ impl CsvRecords {
 
     pub fn next(
         &mut self,
-        text: &mut Text,
+        text: &mut TextWindow,
         state: &mut ReadState,
-        keep: bool,
+        build: bool,
     ) -> Result<Parsed, Refusal> {
         if self.rows.is_none() {
             self.rows = self.begin(text)?;
         }
-        let (Some(rows), table) = (&mut self.rows, &mut self.table) else {
-            return Ok(Parsed::NeedText);
-        };
+        let Some(rows) = &mut self.rows else { return Ok(Parsed::NeedText) };
+        let table = &mut self.table;
+        let position = state.records;
+        let state = &mut state.table;
+
         loop {
             if !rows.has_begun() {
                 if !skip_to_row(table, text, rows) {
@@ -71,49 +75,56 @@ impl CsvRecords {
                 self.line = text.line() as u32;
             }
             let (complete, read) = rows.read(text.rest()).ok_or_else(|| overlong(text))?;
-            // A title may say what it likes, as long as it swallows no other line.
-            if let Some(stray) = rows.quotes.scan(&text.rest()[..read])
-                && (table.titles_to_skip == 0 || stray.line_breaks > 0)
+            // Broken quoting is allowed in a title, as long as it does not take in another line.
+            if let Some(trailing) = rows.quotes.scan(&text.rest()[..read])
+                && (table.titles_to_skip == 0 || trailing.line_breaks > 0)
             {
-                text.consume(stray.position);
-                return Err(misquoted(text.line().saturating_sub(stray.line_breaks), text.line()));
+                text.consume(trailing.position);
+                return Err(misquoted(
+                    text.line().saturating_sub(trailing.line_breaks),
+                    text.line(),
+                ));
             }
             text.consume(read);
+
             if !complete && !text.ended() {
                 return Ok(Parsed::NeedText);
             }
             if !complete && !rows.finish().ok_or_else(|| overlong(text))? {
-                return match rows.is_inside_row() {
-                    true => {
-                        Err(never_closed(text.line().saturating_sub(rows.quotes.line_breaks())))
-                    }
-                    false => table.end(state),
-                };
+                if rows.is_inside_row() {
+                    return Err(never_closed(
+                        text.line().saturating_sub(rows.quotes.line_breaks()),
+                    ));
+                }
+                return table.end(position, state);
             }
-            let (dialect, row) = (rows.dialect, rows.take(self.line));
-            if let Some(record) = table.take(&row, state, keep)? {
+
+            let dialect = rows.dialect;
+            let row = rows.take(self.line);
+            if let Some(record) = table.take(&row, position, state, build)? {
                 let width = table.header().map_or(0, |header| header.width());
                 if !state.is_error_file
-                    && let Some(column) = quotes::swallowing_cell(&row, dialect, width)
+                    && let Some(column) = quotes::cell_with_quoted_rows(&row, dialect, width)
                 {
                     let name = table.header().map_or("", |header| header.name_at(column));
-                    let message = || swallowed(row.line, name);
-                    state.doubt(WarningCode::QuotedRows, Some(row.line), message);
+                    let message = || quoted_rows_message(row.line, name);
+                    state.fail_check(WarningCode::QuotedRows, position, Some(row.line), message);
                 }
                 return Ok(record);
             }
         }
     }
 
-    /// Finds the dialect and the header. Nothing if that needs more text.
-    fn begin(&mut self, text: &mut Text) -> Result<Option<Rows>, Refusal> {
+    /// Detects the dialect and the header. Returns `None` if that needs more text.
+    fn begin(&mut self, text: &mut TextWindow) -> Result<Option<RowSplitter>, Refusal> {
         if self.may_be_error_file {
             let Some(sample) = sample_of(text) else { return Ok(None) };
-            if let Some(dialect) = detect::correction(sample) {
-                return Ok(Some(Rows::new(dialect)));
+            if let Some(dialect) = detect::error_file_dialect(sample) {
+                return Ok(Some(RowSplitter::new(dialect)));
             }
             self.may_be_error_file = false;
         }
+
         while self.lines_to_skip > 0 {
             let rest = text.rest();
             let end = memchr::memchr2(b'\r', b'\n', rest.as_bytes()).unwrap_or(rest.len());
@@ -129,11 +140,14 @@ impl CsvRecords {
             }
             self.lines_to_skip -= 1;
         }
+
         let Some(sample) = sample_of(text) else { return Ok(None) };
         let key_names = &self.table.key_names;
         let mut found = detect::find_header(sample, key_names, &self.settings, None);
         if self.table.parser_version >= 2 {
-            if let Some(refusal) = sniff::other_than_csv(sample).filter(|_| !found.has_key) {
+            if !found.has_key
+                && let Some(refusal) = sniff::other_than_csv(sample)
+            {
                 return Err(refusal);
             }
             if let Some((delimiter, below)) = detect::sep_line(sample) {
@@ -143,25 +157,27 @@ impl CsvRecords {
         }
         self.table.titles_to_skip = found.titles;
         self.table.usual_cells = found.usual_cells;
-        Ok(Some(Rows::new(found.dialect)))
+        Ok(Some(RowSplitter::new(found.dialect)))
     }
 }
 
-/// Nothing if that needs more text.
-fn sample_of(text: &Text) -> Option<&str> {
+/// Returns the text that detection looks at, or `None` if not enough of it has arrived.
+fn sample_of(text: &TextWindow) -> Option<&str> {
     let rest = text.rest();
     (rest.len() >= SAMPLE_BYTES || text.ended())
         .then(|| &rest[..rest.floor_char_boundary(SAMPLE_BYTES)])
 }
 
-/// Passes empty lines, and the mark at the start of a joined file. False if it needs more text.
-fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows) -> bool {
+/// Skips empty lines, and the byte-order mark at the start of a concatenated file. Returns false if
+/// that needs more text.
+fn skip_to_row(table: &mut TableParser, text: &mut TextWindow, rows: &RowSplitter) -> bool {
     let rest = text.rest();
     let mut row = rest.trim_start_matches(['\r', '\n']);
     let breaks = &rest[..rest.len() - row.len()];
     table.after_gap |= breaks.contains('\r') || (!breaks.is_empty() && !rows.ended_with_return());
     let mut is_ready = true;
-    // Before a header it would hide the quotes. Before data it stays, as a stored key may hold it.
+    // A byte-order mark before a repeated header would hide the opening quote, so it is skipped. A
+    // mark before data is kept, because a stored key may contain it.
     if let (Some(marked), Some(header)) = (row.strip_prefix(BYTE_ORDER_MARK), table.header())
         && table.parser_version >= 2
     {
@@ -175,38 +191,38 @@ fn skip_to_row(table: &mut Table, text: &mut Text, rows: &Rows) -> bool {
     is_ready
 }
 
-fn invalid(message: String) -> Refusal {
-    RequestCode::InvalidCsv.because(message)
-}
-
 fn no_such_line() -> Refusal {
-    invalid("the body ends above the dataset's `csv.header_line`; send the whole file, or correct the setting".into())
+    invalid_csv(
+        "the body ends above the dataset's `csv.header_line`; send the whole file, or \
+        correct the setting"
+            .into(),
+    )
 }
 
-fn swallowed(line: u32, column: &str) -> String {
+fn quoted_rows_message(line: u32, column: &str) -> String {
     format!(
-        "on line {line}, a quote opens in the column {} and holds what look like whole rows; remove \
-         the stray quote, {QUOTING}",
+        "on line {line}, a quote opens in the column {} and holds what look like whole rows; \
+         remove the stray quote, {QUOTING}",
         quoted(column)
     )
 }
 
 fn never_closed(line: usize) -> Refusal {
-    invalid(format!(
+    invalid_csv(format!(
         "the quote that opens on line {line} is never closed; close it and write a quote inside a \
          cell as \"\", {QUOTING}"
     ))
 }
 
 fn misquoted(opens: usize, closes: usize) -> Refusal {
-    invalid(format!(
+    invalid_csv(format!(
         "the quote that opens on line {opens} closes on line {closes} in the middle of a cell; put \
          quotes around the whole cell, and write a quote inside it as \"\", or state the file's \
          quoting in the dataset's `csv.quote` and `csv.escape`"
     ))
 }
 
-fn overlong(text: &Text) -> Refusal {
+fn overlong(text: &TextWindow) -> Refusal {
     too_large(
         &format!("the row, which may have {MAX_COLUMNS} cells and no unclosed quote,"),
         text.line(),

@@ -1,85 +1,97 @@
-//! Finds broken quoting in CSV. `csv_core` reads anything, so it would take a quote that is never
-//! closed, and every row up to the next quote, as one cell.
+//! Finds broken quoting in CSV.
+//!
+//! `csv_core` accepts any input. It would read an unclosed quote, and every row up to the next
+//! quote, as one cell.
 
 use std::cell::LazyCell;
 
 use super::dialect::Dialect;
-use crate::read::table::{Row, is_code};
+use crate::read::table::{TableRow, is_code};
 
-pub struct Quotes {
+/// A state machine that follows the quotes of a body.
+pub struct QuoteScanner {
     dialect: Dialect,
-    place: Place,
-    /// In the latest quoted cell.
+    state: QuoteState,
+    /// The number of line breaks in the latest quoted cell.
     line_breaks: usize,
     after_backslash: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum QuoteState {
     RowStart,
     CellStart,
     Plain,
     Quoted,
-    /// After a quote that either closes the cell or is the first of a pair.
+    /// The scanner is after a quote that either closes the cell or is the first of a pair.
     Closing,
-    /// In spaces after a closed cell.
+    /// The scanner is in the spaces after a closed cell.
     Closed,
 }
 
-/// Text after a cell's closing quote.
-pub struct Stray {
+/// Text that follows a cell's closing quote, which shows that the quoting is broken.
+pub struct TextAfterQuote {
     pub position: usize,
-    /// Between the cell's quotes.
+    /// The number of line breaks between the cell's quotes.
     pub line_breaks: usize,
 }
 
-impl Quotes {
+impl QuoteScanner {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, place: Place::RowStart, line_breaks: 0, after_backslash: false }
+        Self { dialect, state: QuoteState::RowStart, line_breaks: 0, after_backslash: false }
     }
 
-    /// Since the latest quote that opened a cell.
+    /// Returns the number of line breaks in the latest quoted cell.
     pub fn line_breaks(&self) -> usize {
         self.line_breaks
     }
 
-    /// Follows the next piece of the body. Of several strays, it gives the one of most lines.
-    pub fn scan(&mut self, piece: &str) -> Option<Stray> {
-        let (quote, mut worst) = (self.dialect.quote?, None::<Stray>);
-        let is_plain_row = matches!(self.place, Place::RowStart)
+    /// Scans the next piece of the body for text after a closing quote. If several cells have such
+    /// text, this returns the cell that spans the most lines.
+    pub fn scan(&mut self, piece: &str) -> Option<TextAfterQuote> {
+        let quote = self.dialect.quote?;
+        let is_plain_row = matches!(self.state, QuoteState::RowStart)
             && piece.ends_with(['\r', '\n'])
             && memchr::memchr2(quote, b'\\', piece.as_bytes()).is_none();
         if is_plain_row {
             return None;
         }
+
+        let mut worst: Option<TextAfterQuote> = None;
         for (position, byte) in piece.bytes().enumerate() {
-            // The backslash has counted as text, and what it escapes goes with it.
+            // The backslash was scanned as plain text, and so is the byte that it escapes.
             if std::mem::take(&mut self.after_backslash) && self.dialect.can_escape(byte) {
-                self.line_breaks += usize::from(byte == b'\n');
+                if byte == b'\n' {
+                    self.line_breaks += 1;
+                }
                 continue;
             }
             self.after_backslash = self.dialect.is_escape(byte);
-            self.place = match (self.place, byte) {
-                (Place::Quoted, _) if byte == quote => Place::Closing,
-                (Place::Quoted, _) => {
-                    self.line_breaks += usize::from(byte == b'\n');
-                    Place::Quoted
-                }
-                (_, b'\r' | b'\n') => Place::RowStart,
-                _ if byte == self.dialect.delimiter => Place::CellStart,
-                (Place::CellStart, b' ') if self.dialect.spaced => Place::CellStart,
-                (Place::RowStart | Place::CellStart, _) if byte == quote => {
-                    self.line_breaks = 0;
-                    Place::Quoted
-                }
-                (Place::RowStart | Place::CellStart | Place::Plain, _) => Place::Plain,
-                (Place::Closing, _) if byte == quote => Place::Quoted,
-                (Place::Closing | Place::Closed, b' ') => Place::Closed,
-                (Place::Closing | Place::Closed, _) => {
-                    if worst.as_ref().is_none_or(|other| other.line_breaks < self.line_breaks) {
-                        worst = Some(Stray { position, line_breaks: self.line_breaks });
+            self.state = match (self.state, byte) {
+                (QuoteState::Quoted, _) if byte == quote => QuoteState::Closing,
+                (QuoteState::Quoted, _) => {
+                    if byte == b'\n' {
+                        self.line_breaks += 1;
                     }
-                    Place::Plain
+                    QuoteState::Quoted
+                }
+                (_, b'\r' | b'\n') => QuoteState::RowStart,
+                _ if byte == self.dialect.delimiter => QuoteState::CellStart,
+                (QuoteState::CellStart, b' ') if self.dialect.spaced => QuoteState::CellStart,
+                (QuoteState::RowStart | QuoteState::CellStart, _) if byte == quote => {
+                    self.line_breaks = 0;
+                    QuoteState::Quoted
+                }
+                (QuoteState::RowStart | QuoteState::CellStart | QuoteState::Plain, _) => {
+                    QuoteState::Plain
+                }
+                (QuoteState::Closing, _) if byte == quote => QuoteState::Quoted,
+                (QuoteState::Closing | QuoteState::Closed, b' ') => QuoteState::Closed,
+                (QuoteState::Closing | QuoteState::Closed, _) => {
+                    if worst.as_ref().is_none_or(|other| other.line_breaks < self.line_breaks) {
+                        worst = Some(TextAfterQuote { position, line_breaks: self.line_breaks });
+                    }
+                    QuoteState::Plain
                 }
             };
         }
@@ -87,11 +99,11 @@ impl Quotes {
     }
 }
 
-/// The column of a cell whose lines would be rows of a table of `width` columns, were it not for
-/// its quotes.
-pub fn swallowing_cell(row: &Row<'_>, dialect: Dialect, width: usize) -> Option<usize> {
+/// Returns the column of a quoted cell whose lines look like rows of a table of `width` columns.
+/// Such a cell probably comes from a misplaced quote.
+pub fn cell_with_quoted_rows(row: &TableRow<'_>, dialect: Dialect, width: usize) -> Option<usize> {
     let delimiter = char::from(dialect.delimiter);
-    // In prose a space follows the comma.
+    // A delimiter before a space does not count, because it is probably a comma in prose.
     let delimiters = |line: &str| {
         let parts = line.split(delimiter).skip(1);
         parts.filter(|after| dialect.spaced || !after.starts_with(' ')).count()

@@ -1,23 +1,23 @@
-//! Text to rows of cells: `csv_core`, with buffers for one row.
+//! Splits text into rows of cells, using `csv_core` and buffers that hold one row.
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
-use super::{
-    dialect::{Dialect, Escape},
-    quotes::Quotes,
+use super::{dialect::Dialect, quotes::QuoteScanner};
+use crate::{
+    model::limits::RECORD_BYTES,
+    read::{Escape, table::TableRow},
 };
-use crate::{model::limits::RECORD_BYTES, read::table::Row};
 
 pub const MAX_COLUMNS: usize = 16_384;
 
-pub struct Rows {
+pub struct RowSplitter {
     reader: Box<csv_core::Reader>,
     pub dialect: Dialect,
-    pub quotes: Quotes,
+    pub quotes: QuoteScanner,
     has_begun: bool,
     after_delimiter: bool,
     after_backslash: bool,
-    /// What ended the latest row. Nothing if the body did.
+    /// The byte that ended the latest row. This is `None` if the end of the body ended it.
     terminator: Option<u8>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -25,14 +25,14 @@ pub struct Rows {
     ends_used: usize,
 }
 
-impl Rows {
+impl RowSplitter {
     pub fn new(dialect: Dialect) -> Self {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(dialect.delimiter).quoting(dialect.quote.is_some());
         Self {
             reader: Box::new(builder.quote(dialect.quote.unwrap_or(b'"')).build()),
             dialect,
-            quotes: Quotes::new(dialect),
+            quotes: QuoteScanner::new(dialect),
             has_begun: false,
             after_delimiter: false,
             after_backslash: false,
@@ -44,17 +44,24 @@ impl Rows {
         }
     }
 
-    /// Whether a row is complete and how much was read, or nothing if the row is too long.
+    /// Reads up to the end of a row. Returns whether the row is complete and how many bytes were
+    /// read, or `None` if the row is too long.
     pub fn read(&mut self, input: &str) -> Option<(bool, usize)> {
-        let (input, dialect, mut position) = (input.as_bytes(), self.dialect, 0);
+        let input = input.as_bytes();
+        let dialect = self.dialect;
+        let mut position = 0;
         self.has_begun |= !input.is_empty();
         while let Some(&next) = input.get(position) {
             if std::mem::take(&mut self.after_backslash) {
-                let is_escaped = dialect.can_escape(next);
-                self.push_plain(if is_escaped { next } else { b'\\' })?;
-                position += usize::from(is_escaped);
+                if dialect.can_escape(next) {
+                    self.push_plain(next)?;
+                    position += 1;
+                } else {
+                    self.push_plain(b'\\')?;
+                }
             } else if dialect.is_escape(next) {
-                (self.after_backslash, position) = (true, position + 1);
+                self.after_backslash = true;
+                position += 1;
             } else if dialect.spaced && self.after_delimiter && next == b' ' {
                 position += 1;
             } else {
@@ -69,7 +76,8 @@ impl Rows {
         Some((false, input.len()))
     }
 
-    /// Ends the last row of the body. False if there is none, or a quote is still open.
+    /// Ends the last row of the body. Returns `Some(false)` if there is no such row or a quote is
+    /// still open, and `None` if the row is too long.
     pub fn finish(&mut self) -> Option<bool> {
         if std::mem::take(&mut self.after_backslash) {
             self.push_plain(b'\\')?;
@@ -79,21 +87,29 @@ impl Rows {
         Some(complete)
     }
 
-    /// `csv_core` skips no spaces, and knows escapes only inside quotes. So in those dialects it is
-    /// stopped after each delimiter and before each backslash.
+    /// Returns the prefix of `input` that `csv_core` may read in one call.
+    ///
+    /// `csv_core` does not skip spaces, and handles escapes only inside quotes. In dialects that
+    /// need either, it is stopped after each delimiter and before each backslash.
     fn piece<'a>(&self, input: &'a [u8]) -> &'a [u8] {
         let dialect = self.dialect;
         if !dialect.spaced && dialect.escape == Escape::Double {
             return input;
         }
-        let end = input.iter().enumerate().find_map(|(at, &byte)| match byte {
-            _ if dialect.is_escape(byte) => Some(at),
-            _ => [dialect.delimiter, b'\n', b'\r'].contains(&byte).then_some(at + 1),
+        let end = input.iter().enumerate().find_map(|(at, &byte)| {
+            if dialect.is_escape(byte) {
+                Some(at)
+            } else if [dialect.delimiter, b'\n', b'\r'].contains(&byte) {
+                Some(at + 1)
+            } else {
+                None
+            }
         });
         &input[..end.unwrap_or(input.len())]
     }
 
-    /// Adds a byte to the cell, whatever it would mean. No dialect gives a letter a meaning.
+    /// Appends a byte to the cell as plain text. It feeds `csv_core` an `x`, which is special in no
+    /// dialect, and then overwrites the `x` in the buffer.
     fn push_plain(&mut self, byte: u8) -> Option<()> {
         while self.feed(b"x")?.1 == 0 {}
         *self.bytes[..self.bytes_used].last_mut()? = byte;
@@ -101,7 +117,8 @@ impl Rows {
     }
 
     fn feed(&mut self, piece: &[u8]) -> Option<(bool, usize)> {
-        let (output, ends) = (&mut self.bytes[self.bytes_used..], &mut self.ends[self.ends_used..]);
+        let output = &mut self.bytes[self.bytes_used..];
+        let ends = &mut self.ends[self.ends_used..];
         let (result, read, written, cells) = self.reader.read_record(piece, output, ends);
         self.after_delimiter = cells > 0 && result != ReadRecordResult::Record;
         self.bytes_used += written;
@@ -120,7 +137,7 @@ impl Rows {
         Some((false, read))
     }
 
-    /// Whether any text has been read since the last row.
+    /// Returns whether any text has been read since the last row.
     pub fn has_begun(&self) -> bool {
         self.has_begun
     }
@@ -129,22 +146,24 @@ impl Rows {
         self.bytes_used + self.ends_used > 0
     }
 
-    /// If so, the line feed that follows is no empty line.
+    /// Returns whether a carriage return ended the latest row. A line feed after it is then not an
+    /// empty line.
     pub fn ended_with_return(&self) -> bool {
         self.terminator == Some(b'\r')
     }
 
-    /// The complete row, which started on `line`.
-    pub fn take(&mut self, line: u32) -> Row<'_> {
-        (self.bytes_used, self.has_begun) = (0, false);
+    /// Returns the completed row, which started on `line`, and resets the buffers for the next row.
+    pub fn take(&mut self, line: u32) -> TableRow<'_> {
+        self.bytes_used = 0;
+        self.has_begun = false;
         let ends = &self.ends[..std::mem::take(&mut self.ends_used)];
         let starts = [0].into_iter().chain(ends.iter().copied());
-        // Only ASCII marks were taken out of valid text, so each cell is valid.
+        // Only ASCII characters were removed from valid UTF-8, so each cell is still valid.
         let all = std::str::from_utf8(&self.bytes[..ends.last().copied().unwrap_or(0)])
             .unwrap_or_default();
         let cells =
             starts.zip(ends).map(|(start, &end)| all.get(start..end).unwrap_or_default()).collect();
-        let mut row = Row::new(cells, line, self.dialect.delimiter.into());
+        let mut row = TableRow::new(cells, line, self.dialect.delimiter.into());
         row.has_line_ending = self.terminator.is_some();
         row
     }

@@ -1,8 +1,10 @@
 //! Finds the records of a JSON body, holding one at a time.
 //!
-//! `serde_json` checks every value. This file only walks the punctuation between them: down the
-//! `records` pointer, along the array, and out again, keeping what is around it as the envelope.
+//! `serde_json` checks every value. This file only follows the punctuation between the values: down
+//! the `records` pointer, along the array, and out again. It keeps the text around the array as the
+//! envelope.
 
+mod stop;
 mod value;
 
 use std::borrow::Cow;
@@ -11,10 +13,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    BadLines, Format, Manifest, Parsed, Record, sniff,
+    BadLines, Format, Manifest, Record,
+    parser::Parsed,
+    refusals::{empty, too_large},
+    sniff,
     state::{JsonKind, ReadState},
-    text::Text,
-    too_large,
+    text::TextWindow,
 };
 use crate::{
     model::{
@@ -24,6 +28,7 @@ use crate::{
     },
     value::json::{holds_json, pointer_steps, to_raw_json},
 };
+use stop::{ParseStop, invalid, invalid_json};
 use value::{line_at, may_grow, punctuation_at, value_at, whitespace};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -32,43 +37,42 @@ const ENCODED_TWICE: &str = "a string that holds JSON, so it was encoded twice; 
 
 pub struct JsonRecords {
     pointer: String,
+    /// The reference tokens of `pointer`, which is the dataset's `records` setting.
     steps: Vec<String>,
     expect: Expect,
     /// The containers that are open on the way to the records.
     path: Vec<Container>,
+    /// The parser has reached the array of records.
     found: bool,
     envelope: String,
     bad_lines: BadLines,
     takes_null: bool,
 }
 
+/// An open object or array, with its closing bracket and the number of its entries so far.
 struct Container {
     closer: u8,
     entries: usize,
 }
 
+/// What the parser expects next.
 #[derive(Clone, Copy, PartialEq)]
 enum Expect {
-    /// The body, or the value that the pointer's next step leads to.
+    /// The parser expects the body, or the value that the pointer's next step leads to.
     Path,
-    /// In a container of the path: its next entry, or its end.
+    /// The parser is in a container on the path, and expects its next entry or its end.
     Entry,
     RecordOrEnd,
     Record,
     CommaOrEnd,
-    /// A body that is labelled JSON lines, and may be one array all the same.
+    /// The body is labelled as JSON lines, but may still turn out to be one array.
     LinesOrArray,
-    /// A record that stands alone, as in JSON lines.
+    /// The parser expects a top-level record, as in JSON lines.
     Value,
-    /// The same, but each line is one record, so that a broken one harms no other.
+    /// The parser expects a top-level record on exactly one line, so that a broken line does not
+    /// affect the other lines.
     Line,
     Nothing,
-}
-
-/// Why a step cannot be taken.
-enum Stop {
-    NeedText,
-    Refused(Refusal),
 }
 
 impl JsonRecords {
@@ -90,46 +94,54 @@ impl JsonRecords {
         }
     }
 
-    /// Whether the records stand alone, with no array around them.
+    /// Returns whether the records are top-level values, with no array around them.
     pub fn has_lines(&self) -> bool {
         matches!(self.expect, Expect::Value | Expect::Line)
     }
 
-    /// The body with its array of records left empty. It is whole once the body has ended.
+    /// Returns the body with its array of records left empty, or `None` if the pointer has no
+    /// steps. The envelope is complete only after the body has ended.
     pub fn envelope(&self) -> Option<Box<RawValue>> {
-        RawValue::from_string(self.envelope.clone()).ok().filter(|_| !self.steps.is_empty())
+        if self.steps.is_empty() {
+            return None;
+        }
+        RawValue::from_string(self.envelope.clone()).ok()
     }
 
     pub fn next(
         &mut self,
-        text: &mut Text,
+        text: &mut TextWindow,
         state: &mut ReadState,
-        keep: bool,
+        build: bool,
     ) -> Result<Parsed, Refusal> {
         loop {
             text.consume(whitespace(text.rest()));
             let Some(&next) = text.rest().as_bytes().first() else {
                 return if text.ended() { self.end(text, state) } else { Ok(Parsed::NeedText) };
             };
-            match self.step(text, next, state, keep) {
+            match self.step(text, next, state, build) {
                 Ok(Some(record)) => return Ok(record),
                 Ok(None) if self.envelope.len() > RECORD_BYTES => {
                     return Err(too_large("the body around the records", text.line()));
                 }
                 Ok(None) => {}
-                Err(Stop::NeedText) => return Ok(Parsed::NeedText),
-                Err(Stop::Refused(refusal)) => return Err(self.advised(refusal, text, state)),
+                Err(ParseStop::NeedText) => return Ok(Parsed::NeedText),
+                Err(ParseStop::Refused(refusal)) => {
+                    return Err(self.with_advice(refusal, text, state));
+                }
             }
         }
     }
 
+    /// Consumes the token or value that starts with the byte `next`. Returns `None` if that was not
+    /// a record.
     fn step(
         &mut self,
-        text: &mut Text,
+        text: &mut TextWindow,
         next: u8,
         state: &mut ReadState,
-        keep: bool,
-    ) -> Result<Option<Parsed>, Stop> {
+        build: bool,
+    ) -> Result<Option<Parsed>, ParseStop> {
         let rejects_lines = self.bad_lines == BadLines::Reject;
         match (self.expect, next) {
             (Expect::LinesOrArray, b'[') if is_one_array(text)? => self.expect = Expect::Path,
@@ -141,7 +153,8 @@ impl JsonRecords {
                 self.take_into_envelope(text, 1, Expect::RecordOrEnd);
             }
             (Expect::Path, _) if self.steps.is_empty() => {
-                // With no label to say so, a first line that is a whole record shows JSON lines.
+                // The content type does not say JSON lines, but a first line that is a whole record
+                // does.
                 let is_lines = rejects_lines && line_at(text)?.1.is_some();
                 self.expect = if is_lines { Expect::Line } else { Expect::Value };
             }
@@ -153,7 +166,7 @@ impl JsonRecords {
             (Expect::Path, _) if holds_json(&value_at(text, 0)?.0) => {
                 let what =
                     if self.path.is_empty() { "the body" } else { "the value around the records" };
-                return Err(Stop::Refused(
+                return Err(ParseStop::Refused(
                     RequestCode::NotRecords.because(format!("{what} is {ENCODED_TWICE}")),
                 ));
             }
@@ -170,22 +183,22 @@ impl JsonRecords {
             (Expect::Nothing, _) => {
                 return Err(invalid(text.line(), "there is more after the end of the JSON"));
             }
-            // Files that were joined each have their own.
+            // Concatenated files may each start with a byte-order mark.
             (Expect::Value | Expect::Line, _) if text.rest().starts_with(BYTE_ORDER_MARK) => {
                 text.consume(BYTE_ORDER_MARK.len());
             }
             (Expect::Line, _) => {
                 let (line, value) = line_at(text)?;
                 let record = match value {
-                    Some(value) => self.record(value, text, state, keep),
-                    None => broken_line(line, text, state, keep),
+                    Some(value) => self.record(value, text, state, build),
+                    None => invalid_line(line, text, state, build),
                 };
                 text.consume(line.len());
                 return Ok(Some(record));
             }
             (Expect::RecordOrEnd | Expect::Record | Expect::Value, _) => {
                 let (value, length) = value_at(text, 0)?;
-                let record = self.record(value, text, state, keep);
+                let record = self.record(value, text, state, build);
                 text.consume(length);
                 if self.expect != Expect::Value {
                     self.expect = Expect::CommaOrEnd;
@@ -196,7 +209,9 @@ impl JsonRecords {
         Ok(None)
     }
 
-    fn entry(&mut self, text: &mut Text, next: u8) -> Result<(), Stop> {
+    /// Consumes the next entry of the innermost open container, or its closing bracket. For the
+    /// entry that the pointer names, it stops before the value.
+    fn entry(&mut self, text: &mut TextWindow, next: u8) -> Result<(), ParseStop> {
         let depth = self.path.len() - 1;
         let Container { closer, entries } = self.path[depth];
         if next == closer {
@@ -231,7 +246,7 @@ impl JsonRecords {
         Ok(())
     }
 
-    fn close(&mut self, text: &mut Text) {
+    fn close(&mut self, text: &mut TextWindow) {
         if self.expect == Expect::Entry {
             self.path.pop();
         }
@@ -242,32 +257,31 @@ impl JsonRecords {
         );
     }
 
-    fn take_into_envelope(&mut self, text: &mut Text, length: usize, then: Expect) {
+    fn take_into_envelope(&mut self, text: &mut TextWindow, length: usize, then: Expect) {
         self.envelope.push_str(&text.rest()[..length]);
         text.consume(length);
         self.expect = then;
     }
 
-    fn end(&self, text: &Text, state: &ReadState) -> Result<Parsed, Refusal> {
+    fn end(&self, text: &TextWindow, state: &ReadState) -> Result<Parsed, Refusal> {
         if self.envelope.is_empty() && state.records == 0 {
-            return Err(super::empty());
+            return Err(empty());
         }
         if !matches!(self.expect, Expect::Value | Expect::Line | Expect::Nothing) {
             return Err(invalid_json(text.line(), "the body ends before its brackets close"));
         }
-        Err(RequestCode::NotRecords.because(match state.best_json {
-            JsonKind::Nothing | JsonKind::Object => return Ok(Parsed::End),
-            JsonKind::Encoded => format!("where an object belongs, the body has {ENCODED_TWICE}"),
-            JsonKind::Other => {
-                return Err(or_as_csv(RequestCode::NotRecords.because(
-                    "no record is a JSON object; send an array of objects, or one object a line",
-                )));
-            }
-        }))
+        match state.best_json {
+            JsonKind::Nothing | JsonKind::Object => Ok(Parsed::End),
+            JsonKind::Encoded => Err(RequestCode::NotRecords
+                .because(format!("where an object belongs, the body has {ENCODED_TWICE}"))),
+            JsonKind::Other => Err(or_as_csv(RequestCode::NotRecords.because(
+                "no record is a JSON object; send an array of objects, or one object a line",
+            ))),
+        }
     }
 
-    /// Adds to a syntax error what the text before it suggests.
-    fn advised(&self, mut refusal: Refusal, text: &Text, state: &ReadState) -> Refusal {
+    /// Adds advice to a syntax error, based on what the body has held so far.
+    fn with_advice(&self, mut refusal: Refusal, text: &TextWindow, state: &ReadState) -> Refusal {
         if refusal.code != RequestCode::InvalidJson {
             return refusal;
         }
@@ -284,8 +298,8 @@ impl JsonRecords {
         refusal
     }
 
-    fn no_array(&self) -> Stop {
-        Stop::Refused(RequestCode::NotRecords.because(format!(
+    fn no_array(&self) -> ParseStop {
+        ParseStop::Refused(RequestCode::NotRecords.because(format!(
             "the body has no array at {}, the dataset's `records`; put the records there",
             self.pointer
         )))
@@ -294,9 +308,9 @@ impl JsonRecords {
     fn record(
         &self,
         value: Cow<'_, RawValue>,
-        text: &Text,
+        text: &TextWindow,
         state: &mut ReadState,
-        keep: bool,
+        build: bool,
     ) -> Parsed {
         state.best_json = state.best_json.max(match value.get().as_bytes() {
             [b'{', ..] => JsonKind::Object,
@@ -304,42 +318,35 @@ impl JsonRecords {
             _ if holds_json(&value) => JsonKind::Encoded,
             _ => JsonKind::Other,
         });
-        Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), value.into_owned())))
+        Parsed::Record(build.then(|| Record::json(Some(text.line() as u32), value.into_owned())))
     }
 }
 
-/// The line as a string, which mapping rejects and keeps.
-fn broken_line(line: &str, text: &Text, state: &mut ReadState, keep: bool) -> Parsed {
+/// Returns an invalid line as a JSON string, so that mapping rejects the row and keeps its text.
+fn invalid_line(line: &str, text: &TextWindow, state: &mut ReadState, build: bool) -> Parsed {
     state.best_json = state.best_json.max(JsonKind::Other);
-    Parsed::Record(keep.then(|| Record::json(Some(text.line() as u32), to_raw_json(line))))
+    Parsed::Record(build.then(|| Record::json(Some(text.line() as u32), to_raw_json(line))))
 }
 
-/// Whether the array that starts the text is the whole body, rather than the first of its lines.
-fn is_one_array(text: &Text) -> Result<bool, Stop> {
+/// Returns whether the array at the start of the text is the whole body, rather than its first
+/// line.
+fn is_one_array(text: &TextWindow) -> Result<bool, ParseStop> {
     let end = match value_at(text, 0) {
         Ok((_, end)) => end,
-        // It is broken, or too long to be a line.
-        Err(Stop::Refused(_)) => {
+        // The array is invalid, or too long to be one line.
+        Err(ParseStop::Refused(_)) => {
             let has_objects = text.rest()[1..].trim_start().starts_with('{');
             return Ok(has_objects && text.rest().len() > RECORD_BYTES);
         }
         Err(more) => return Err(more),
     };
-    // Only a record's length is looked at, so that the answer is the same however the body arrives.
+    // This looks no further than the longest record, so that the answer does not depend on how the
+    // body is split into pieces.
     match end + whitespace(&text.rest()[end..]) {
         next if next < text.rest().len() => Ok(next > RECORD_BYTES),
-        _ if may_grow(text) => Err(Stop::NeedText),
+        _ if may_grow(text) => Err(ParseStop::NeedText),
         _ => Ok(true),
     }
-}
-
-fn invalid(line: usize, problem: &str) -> Stop {
-    Stop::Refused(invalid_json(line, problem))
-}
-
-fn invalid_json(line: usize, problem: &str) -> Refusal {
-    RequestCode::InvalidJson
-        .because(format!("line {line} is not valid JSON ({problem}); correct it"))
 }
 
 /// Adds the advice for a body that may be CSV with the wrong label.

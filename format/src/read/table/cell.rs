@@ -1,21 +1,22 @@
-//! What the text of a cell looks like. The checks of a table compare rows by this, and not by words.
+//! Classifies the text of a cell. A table's checks compare rows by these classes, and not by their
+//! words.
 
-/// Whether a cell is a number, a date or a time, which no column is usually called.
+/// Returns whether a cell is a number, a date or a time, which is rarely the name of a column.
 pub fn is_value(cell: &str) -> bool {
     let has_word = cell.as_bytes().windows(2).any(|pair| pair.iter().all(u8::is_ascii_alphabetic));
     let digits = cell.trim_start_matches(['-', '+', '.']);
     digits.starts_with(|first: char| first.is_ascii_digit()) && cell.is_ascii() && !has_word
 }
 
-/// Whether a cell is a value, or one word with a digit in it, as `P080` is. A title, a note and a
-/// line of totals do not start with one.
+/// Returns whether a cell is a value, or a single word with a digit in it, such as `P080`. Titles,
+/// notes and lines of totals do not start with such a cell.
 pub fn is_code(cell: &str) -> bool {
     let cell = cell.trim();
     cell.bytes().any(|byte| byte.is_ascii_digit()) && (!cell.contains(' ') || is_value(cell))
 }
 
-/// A cell's number, with either decimal mark and any currency sign. It serves only as evidence, and
-/// is never stored, so a float will do.
+/// Returns a cell's number, allowing either decimal separator and any currency sign. The number is
+/// only evidence for a check and never reaches an item, so a float is exact enough.
 pub fn amount(cell: &str) -> Option<f64> {
     let loosely = || {
         if cell.contains(char::is_alphabetic) {
@@ -23,8 +24,8 @@ pub fn amount(cell: &str) -> Option<f64> {
         }
         let decimal_mark =
             cell.rfind(['.', ',']).filter(|at| cell[*at..].matches(char::is_numeric).count() != 3);
-        let kept = cell.char_indices().filter_map(|(at, letter)| match letter {
-            '0'..='9' | '-' => Some(letter),
+        let kept = cell.char_indices().filter_map(|(at, character)| match character {
+            '0'..='9' | '-' => Some(character),
             _ => (Some(at) == decimal_mark).then_some('.'),
         });
         String::from_iter(kept).parse().ok()

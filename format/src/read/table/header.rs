@@ -5,79 +5,89 @@ use std::{
     sync::Arc,
 };
 
-use super::{Row, cell::is_code, failed_checks, invalid};
+use super::{TableRow, cell::is_code};
 use crate::{
     model::{
         codes::{Refusal, RequestCode, quoted},
         limits::{COLUMN_NAME_BYTES, HEADER_BYTES},
         remedy::Remedy,
     },
-    read::{BYTE_ORDER_MARK, Cells, Content, Record},
+    read::{
+        Cells, Content, Record,
+        parser::BYTE_ORDER_MARK,
+        refusals::{LOST_LINE_BREAKS, invalid_csv},
+    },
 };
 
-/// The form in which column names are compared, which allows for case and stray spaces.
+/// Returns the form in which column names are compared, which ignores case and surrounding spaces.
 pub fn folded(name: &str) -> String {
-    folded_letters(name).collect()
+    folded_characters(name).collect()
 }
 
-fn folded_letters(name: &str) -> impl Iterator<Item = char> {
+fn folded_characters(name: &str) -> impl Iterator<Item = char> {
     name.trim().chars().flat_map(char::to_lowercase)
 }
 
-/// The names of one column, which many cells are compared with.
+/// The accepted names of one column, prepared for comparison with many cells.
 pub struct ColumnName {
-    spelled: Vec<String>,
+    exact: Vec<String>,
     folded: Vec<String>,
 }
 
 impl ColumnName {
     pub fn new(names: &[String]) -> Self {
-        Self { spelled: names.into(), folded: names.iter().map(|name| folded(name)).collect() }
+        Self { exact: names.into(), folded: names.iter().map(|name| folded(name)).collect() }
     }
 
     pub fn matches(&self, cell: &str) -> bool {
-        // Every cell of a table comes here, and its first letter rules out nearly all.
+        // This runs for every cell of a table, and the first character rules out nearly all of
+        // them.
         let first =
-            cell.bytes().next().filter(u8::is_ascii_graphic).map(|it| it.to_ascii_lowercase());
+            cell.bytes().next().filter(u8::is_ascii_graphic).map(|byte| byte.to_ascii_lowercase());
         let mut names =
             self.folded.iter().filter(|name| first.is_none() || name.bytes().next() == first);
-        names.any(|name| match cell.is_ascii() {
-            true => cell.trim().eq_ignore_ascii_case(name),
-            false => folded_letters(cell).eq(name.chars()),
+        names.any(|name| {
+            if cell.is_ascii() {
+                cell.trim().eq_ignore_ascii_case(name)
+            } else {
+                folded_characters(cell).eq(name.chars())
+            }
         })
     }
 }
 
-pub struct Header {
+pub struct TableHeader {
     /// The name above each cell, which may be empty.
     columns: Arc<[String]>,
-    /// Those that are not empty, and where they are. A repeat of `note` is called `note_2` here.
+    /// The names that are not empty. A repeat of `note` is called `note_2` here.
     names: Arc<[String]>,
+    /// The column of each of `names`.
     positions: Vec<usize>,
     folded_names: BTreeSet<String>,
     /// The name that marks a row as a possible header: the key column, or else the first.
     marker: ColumnName,
+    /// The names that occur more than once.
     pub repeated: Vec<String>,
     pub line: u32,
     pub has_key: bool,
     pub has_line_ending: bool,
-    /// For messages.
+    /// The header as it appears in the file, for use in messages.
     pub text: String,
 }
 
-/// How much a row below the header resembles it.
-pub enum Likeness {
+/// How closely a row below the header resembles the header.
+pub enum Similarity {
     Same,
     SameButForCase,
-    /// Most of its cells are the header's names, but they are not the same columns.
+    /// Most of the row's cells are names from the header, but the columns are not the same.
     OtherHeader,
-    /// It names the marker column, which data can do too.
+    /// The row has the marker column's name, which a row of data can have too.
     Unsure,
     Data,
 }
 
-impl Header {
-    pub fn new(row: &Row<'_>, key_names: &[String]) -> Result<Self, Refusal> {
+impl TableHeader {
+    pub fn new(row: &TableRow<'_>, key_names: &[String]) -> Result<Self, Refusal> {
         let columns: Arc<[String]> =
             row.cells.iter().map(|cell| column_name(cell).into()).collect();
         check_names(&columns, row)?;
@@ -121,8 +131,9 @@ impl Header {
         self.folded_names.contains(&folded(name)) || (name.is_empty() && self.index_width() > 0)
     }
 
-    /// A row that does not fit is a record too, which mapping rejects and keeps.
-    pub fn record(&self, row: &Row<'_>, fits: bool, original_row: Option<u32>) -> Record {
+    /// Builds the row's record. A row that does not fit the header is a record too, which mapping
+    /// rejects and keeps.
+    pub fn record(&self, row: &TableRow<'_>, fits: bool, original_row: Option<u32>) -> Record {
         let content = if fits {
             let cells = self.positions.iter().map(|&at| row.cells[at]);
             let kinds = self.positions.iter().map(|&at| row.kind(at));
@@ -134,23 +145,26 @@ impl Header {
         Record { line: Some(row.line), original_row, content }
     }
 
-    /// It has a cell for each name, and no other text but a row index.
-    pub fn fits(&self, row: &Row<'_>) -> bool {
+    /// Returns whether the row has a cell for each name, and no other text except a row index.
+    pub fn fits(&self, row: &TableRow<'_>) -> bool {
         let is_unnamed = |at: usize| self.columns.get(at).is_none_or(String::is_empty);
         let mut cells = row.cells.iter().enumerate().skip(self.index_width());
         self.positions.last().is_none_or(|&last| last < row.cells.len())
             && !cells.any(|(at, cell)| is_unnamed(at) && !cell.trim().is_empty())
     }
 
-    /// Unnamed columns before the first name are a row index, as pandas and R write one.
+    /// Returns the number of unnamed columns before the first name. They are a row index, such as
+    /// pandas and R write.
     fn index_width(&self) -> usize {
         self.positions.first().copied().unwrap_or(0)
     }
 
-    /// The row's cells in those columns, unless they are blank or a named column has the same text.
-    pub fn index_cells<'r>(&self, row: &Row<'r>) -> impl Iterator<Item = &'r str> {
+    /// Returns the row's cells in the index columns, except blank cells and text that a named
+    /// column repeats.
+    pub fn index_cells<'r>(&self, row: &TableRow<'r>) -> impl Iterator<Item = &'r str> {
         let (index, named) = row.cells.split_at(self.index_width().min(row.cells.len()));
-        // An index has a few levels. Comparing thousands with every other cell would take minutes.
+        // A real index has only a few levels, so only the first eight columns are compared.
+        // Comparing thousands of them with every other cell would take minutes.
         let is_copy =
             |at: usize, cell: &str| at < 8 && cell.parse::<u32>().is_err() && named.contains(&cell);
         let own = index
@@ -160,50 +174,54 @@ impl Header {
         own.map(str::trim).filter(|cell| !cell.is_empty())
     }
 
-    pub fn likeness(&self, row: &Row<'_>, is_first: bool) -> Likeness {
+    pub fn similarity(&self, row: &TableRow<'_>, is_first: bool) -> Similarity {
         let cells = || row.cells.iter().copied().map(column_name);
         let Some((column, marked)) =
             cells().enumerate().find(|(_, cell)| self.marker.matches(cell))
         else {
-            return Likeness::Data;
+            return Similarity::Data;
         };
         if cells().eq(self.columns.iter()) {
-            return Likeness::Same;
+            return Similarity::Same;
         }
+
         let known = cells().map(folded).filter(|cell| self.folded_names.contains(cell));
         let known = known.collect::<BTreeSet<_>>().len();
         if known >= 2 && known * 2 > row.filled() {
             let is_in_place = |&at: &usize| {
-                folded_letters(column_name(row.cells[at])).eq(folded_letters(&self.columns[at]))
+                folded_characters(column_name(row.cells[at]))
+                    .eq(folded_characters(&self.columns[at]))
             };
             let is_same = self.fits(row) && self.positions.iter().all(is_in_place);
-            return if is_same { Likeness::SameButForCase } else { Likeness::OtherHeader };
+            return if is_same { Similarity::SameButForCase } else { Similarity::OtherHeader };
         }
+
         // `ID` is more likely Indonesia than a header if it stands under `id`, or far down.
-        let is_exact = self.marker.spelled.iter().any(|name| name == marked);
+        let is_exact = self.marker.exact.iter().any(|name| name == marked);
         // A title such as `Sorted by,ID` has the key's name after other words.
         let is_moved = is_first
             && !self.marker.matches(self.name_at(column))
             && !self.marker.matches(self.name_at(0));
-        // `id,Indonesian` is not written as `id,name` is, and two headers of one source would be.
+        // Two headers from one source would be capitalised alike, which `id,Indonesian` and
+        // `id,name` are not.
         let has_capitals = |name: &str| name.starts_with(char::is_uppercase);
         let is_in_style =
             self.names().iter().any(|name| has_capitals(name)) || !cells().any(has_capitals);
         let is_names = row.filled() > 1 && !cells().any(is_code);
         if is_names && (is_moved || (is_exact && is_in_style)) {
-            Likeness::Unsure
+            Similarity::Unsure
         } else {
-            Likeness::Data
+            Similarity::Data
         }
     }
 }
 
-/// In files that were joined, each header has its own byte-order mark.
+/// Trims a header's cell. In concatenated files, each header may have its own byte-order mark.
 fn column_name(cell: &str) -> &str {
     cell.trim_start_matches(BYTE_ORDER_MARK).trim()
 }
 
-fn check_names(names: &[String], row: &Row<'_>) -> Result<(), Refusal> {
+fn check_names(names: &[String], row: &TableRow<'_>) -> Result<(), Refusal> {
     if names.iter().any(|name| name.contains('\0')) {
         let remedy = Remedy::Charset { name: "utf-16le".into() };
         let message = format!(
@@ -216,23 +234,24 @@ fn check_names(names: &[String], row: &Row<'_>) -> Result<(), Refusal> {
     let lengths = || names.iter().map(String::len);
     if lengths().any(|bytes| bytes > COLUMN_NAME_BYTES) || lengths().sum::<usize>() > HEADER_BYTES {
         let problem = format!(
-            "the header is past the limit of {COLUMN_NAME_BYTES} bytes for a name or {HEADER_BYTES} for all; shorten the names"
+            "the header is past the limit of {COLUMN_NAME_BYTES} bytes for a name or \
+             {HEADER_BYTES} for all; shorten the names"
         );
         return Err(unusable(problem, row));
     }
     Ok(())
 }
 
-fn unusable(problem: String, row: &Row<'_>) -> Refusal {
-    invalid(match row.has_line_ending {
-        true => problem,
-        false => {
-            format!("{problem}. No line break follows it: {}", failed_checks::LOST_LINE_BREAKS)
-        }
-    })
+fn unusable(problem: String, row: &TableRow<'_>) -> Refusal {
+    if row.has_line_ending {
+        invalid_csv(problem)
+    } else {
+        invalid_csv(format!("{problem}. No line break follows it: {LOST_LINE_BREAKS}"))
+    }
 }
 
-/// Numbers each repeat of a name, so that no column is lost. It also gives the repeated names.
+/// Numbers each repeat of a name, so that no column is lost. Returns the distinct names, and the
+/// names that were repeated.
 fn distinct<'n>(names: impl Iterator<Item = &'n str> + Clone) -> (Arc<[String]>, Vec<String>) {
     let sent = BTreeSet::from_iter(names.clone());
     let mut uses = BTreeMap::<&str, usize>::new();

@@ -2,25 +2,25 @@
 
 use crate::read::CellKind;
 
-pub struct Row<'a> {
+pub struct TableRow<'a> {
     pub cells: Vec<&'a str>,
-    /// Empty if all are text.
+    /// The kind of each cell. This is empty if every cell is text.
     pub kinds: Vec<CellKind>,
-    /// The line that it starts on, or its row in the sheet.
+    /// The row's first line, or its number in the sheet.
     pub line: u32,
-    /// False if the body ends in this row, as when its line breaks were lost.
+    /// This is false if the body ends in this row, as happens when its line breaks were lost.
     pub has_line_ending: bool,
     delimiter: char,
     filled: usize,
 }
 
-impl<'a> Row<'a> {
+impl<'a> TableRow<'a> {
     pub fn new(cells: Vec<&'a str>, line: u32, delimiter: char) -> Self {
         let filled = cells.iter().filter(|cell| !cell.chars().all(char::is_whitespace)).count();
         Self { cells, kinds: Vec::new(), line, has_line_ending: true, delimiter, filled }
     }
 
-    /// The cells that are not blank.
+    /// Returns the number of cells that are not blank.
     pub fn filled(&self) -> usize {
         self.filled
     }
@@ -29,14 +29,14 @@ impl<'a> Row<'a> {
         self.kinds.get(column).copied().unwrap_or_default()
     }
 
-    /// The same row with other cells.
+    /// Returns a copy of the row that has other cells.
     pub fn with(&self, cells: impl Iterator<Item = (&'a str, CellKind)>) -> Self {
         let (cells, kinds) = cells.unzip();
         let has_line_ending = self.has_line_ending;
         Self { kinds, has_line_ending, ..Self::new(cells, self.line, self.delimiter) }
     }
 
-    /// For a message: the row as it stands in the file, short of its quotes.
+    /// Returns the row as it appears in the file, without its quotes, for use in a message.
     pub fn text(&self) -> String {
         self.cells.join(self.delimiter.encode_utf8(&mut [0; 4]))
     }

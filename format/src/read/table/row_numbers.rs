@@ -1,20 +1,23 @@
-//! Tells an unnamed first column that only numbers the rows, as pandas and R write one, from data.
+//! Decides whether an unnamed first column holds data, or only the row numbers that pandas and R
+//! write.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::codes::quoted;
 
-/// A filtered table's numbers have gaps, but start low.
+/// The row numbers of a filtered table have gaps, but start no higher than this.
 const HIGHEST_START: u64 = 10;
-/// A strict filter or a sample starts later, by up to so many of its average gaps.
+/// The row numbers of a strict filter or a sample start later, by up to this many average gaps.
 const GAPS_BEFORE_START: u64 = 5;
-/// A page of a longer table starts higher. From here on the numbers could be years or postcodes.
+/// The row numbers of one page of a longer table start below this. Higher numbers could be years or
+/// postcodes.
 const HIGHEST_PAGE_START: u64 = 1000;
 
+/// Statistics of the unnamed column's cells so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RowNumbers {
-    /// This is the line and the quoted text of the first cell, or of the first that is no number.
+    /// The line and quoted text of the first cell that is not a number, or else of the first cell.
     example: Option<(u32, String)>,
     first: Option<u64>,
     previous: Option<u64>,
@@ -29,7 +32,8 @@ pub struct RowNumbers {
 
 impl RowNumbers {
     pub fn note(&mut self, cell: &str, line: u32) {
-        let number = cell.parse::<u64>().ok().filter(|_| cell == "0" || !cell.starts_with('0'));
+        let has_leading_zero = cell != "0" && cell.starts_with('0');
+        let number = if has_leading_zero { None } else { cell.parse::<u64>().ok() };
         if self.example.is_none() || (number.is_none() && !self.has_text) {
             self.example = Some((line, quoted(cell)));
         }
@@ -48,12 +52,12 @@ impl RowNumbers {
         }
     }
 
-    /// A file that was joined to the one before it numbers its rows anew.
+    /// Starts a new sequence, because a concatenated file numbers its rows from the start again.
     pub fn restart(&mut self) {
         self.previous = None;
     }
 
-    /// Gives the message for a column that holds more than the rows' numbers.
+    /// Returns the message of the failed check, if the column holds more than row numbers.
     pub fn problem(&self) -> Option<String> {
         let (line, text) = self.example.as_ref()?;
         let first = self.first.unwrap_or_default();
@@ -68,8 +72,8 @@ impl RowNumbers {
             return None;
         }
         Some(format!(
-            "the first column has no name and would be dropped, but it does not just number the rows: \
-             line {line} has {text}; give the column a name, or remove it"
+            "the first column has no name and would be dropped, but it does not just number the \
+             rows: line {line} has {text}; give the column a name, or remove it"
         ))
     }
 }

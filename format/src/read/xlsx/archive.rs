@@ -1,14 +1,17 @@
 //! Makes a workbook safe to hand to calamine, which inflates and loads whatever it is given.
 //!
-//! The parts that it needs are read once here, within the limits, and copied to an archive of their
-//! own. So it can meet nothing that has not been measured.
+//! This module reads the parts that calamine needs once, checks them against the limits, and copies
+//! them to a new archive. calamine therefore sees nothing that has not been measured.
 
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use quick_xml::events::Event;
 use zip::{ZipArchive, ZipWriter};
 
-use super::{Pace, damaged, inflates_past};
+use super::{
+    refusals::{damaged, inflates_past},
+    yielder::Yielder,
+};
 use crate::{
     model::{
         codes::{Refusal, RequestCode},
@@ -17,18 +20,21 @@ use crate::{
     read::sniff,
 };
 
-/// What starts each file's entry in an archive's directory.
+/// The signature that starts each file's entry in a ZIP archive's directory.
 const ENTRY_MARK: &[u8] = b"PK\x01\x02";
 const MAX_DEPTH: usize = 64;
-/// About what calamine keeps for a shared string besides its text, and for any other element.
+/// The approximate memory that calamine uses for a shared string, besides its text.
 const STRING_OVERHEAD: u64 = 56;
+/// The approximate memory that calamine uses for any other element that it loads.
 const ELEMENT_OVERHEAD: u64 = 768;
 const MERGE_OVERHEAD: u64 = 64;
 
+/// A workbook that is within the limits.
 pub struct Measured {
     pub archive: Vec<u8>,
     pub has_formulas: bool,
-    /// Its writer asks whoever opens it to calculate them, as programs do that cannot.
+    /// The workbook asks to be recalculated when it is opened. Programs that cannot calculate
+    /// formulas set that flag.
     pub is_uncalculated: bool,
     /// Some cell is merged with the one below it.
     pub merges_rows: bool,
@@ -43,7 +49,7 @@ struct Totals {
 }
 
 pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusal> {
-    // Opening the archive already takes memory for each.
+    // Merely opening the archive takes memory for each part, so the parts are counted first.
     if memchr::memmem::find_iter(body, ENTRY_MARK).count() > WORKBOOK_PARTS {
         return Err(too_much(&format!("over {WORKBOOK_PARTS} parts")));
     }
@@ -51,7 +57,10 @@ pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusa
         let has_sheets = memchr::memmem::find(body, b"xl/").is_some();
         if has_sheets { damaged(cause) } else { sniff::other_archive(body) }
     })?;
-    let (mut needed, mut xml_bytes, mut is_workbook) = (Vec::new(), 0_u64, false);
+
+    let mut needed = Vec::new();
+    let mut xml_bytes = 0_u64;
+    let mut is_workbook = false;
     for index in 0..zip.len() {
         let part = zip.by_index_raw(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
@@ -67,7 +76,9 @@ pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusa
     if xml_bytes > max_xml_bytes {
         return Err(inflates_past(max_xml_bytes));
     }
-    let (mut copy, mut totals) = (ZipWriter::new(Cursor::new(Vec::new())), Totals::default());
+
+    let mut copy = ZipWriter::new(Cursor::new(Vec::new()));
+    let mut totals = Totals::default();
     for index in needed {
         let part = zip.by_index(index).map_err(damaged)?;
         let stated_bytes = part.size();
@@ -83,18 +94,22 @@ pub async fn measure(body: &[u8], max_xml_bytes: u64) -> Result<Measured, Refusa
     })
 }
 
-/// Pictures, charts, macros and the like are not.
+/// Returns whether calamine needs this part. It does not need pictures, charts or macros.
 fn is_needed(name: &str) -> bool {
     let has_cells = ["sheet", "workbook", "styles", "sharedstrings"];
     name.ends_with(".rels")
         || (name.ends_with(".xml") && has_cells.iter().any(|word| name.contains(word)))
 }
 
-/// The depth of the outermost open element of some kind.
+/// The depth of the outermost open element of some kind, or `None` outside such elements.
 #[derive(Default)]
-struct Inside(Option<usize>);
+struct OpenElement(Option<usize>);
 
-impl Inside {
+impl OpenElement {
+    fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
     fn enter(&mut self, depth: usize) {
         self.0.get_or_insert(depth);
     }
@@ -110,27 +125,37 @@ impl Totals {
         // In UTF-16, every other byte of `<?xml` is zero.
         if part.fill_buf().map_err(damaged)?.iter().take(4).any(|byte| *byte == 0) {
             return Err(RequestCode::InvalidWorkbook.because(
-                "the workbook's XML is UTF-16, and only UTF-8 is read; open it in a spreadsheet and \
-                 save it again",
+                "the workbook's XML is UTF-16, and only UTF-8 is read; open it in a spreadsheet \
+                 and save it again",
             ));
         }
         let mut xml = quick_xml::Reader::from_reader(part);
         xml.config_mut().expand_empty_elements = true;
-        let (mut buffer, mut pace, mut depth) = (Vec::new(), Pace::default(), 0);
-        let (mut cell, mut held) = (Inside::default(), Inside::default());
-        let (mut styles, mut longest_held_tag) = (0, 0);
+        let mut buffer = Vec::new();
+        let mut yielder = Yielder::default();
+        let mut depth = 0;
+        // `cell` tracks cells and shared strings, and `held` the elements that calamine keeps in
+        // memory.
+        let mut cell = OpenElement::default();
+        let mut held = OpenElement::default();
+        let mut styles = 0;
+        let mut longest_held_tag = 0;
+
         loop {
-            // One allowance for a whole cell or string, and else one for each piece of XML.
-            if cell.0.is_none() {
+            // A whole cell or shared string has one size limit. Elsewhere, the limit applies to
+            // each XML event.
+            if !cell.is_open() {
                 xml.get_mut().get_mut().set_limit(RECORD_BYTES as u64);
             }
             buffer.clear();
-            let (before, event) = (xml.buffer_position(), xml.read_event_into(&mut buffer));
+            let before = xml.buffer_position();
+            let event = xml.read_event_into(&mut buffer);
             if xml.get_ref().get_ref().limit() == 0 {
                 return Err(RequestCode::RecordTooLarge.because(format!(
                     "a cell of the workbook is past the limit of {RECORD_BYTES} bytes; shorten it"
                 )));
             }
+
             let bytes = xml.buffer_position() - before;
             match event.map_err(damaged)? {
                 Event::Start(tag) => {
@@ -141,12 +166,12 @@ impl Totals {
                         "mergeCell" => {
                             self.held_bytes += MERGE_OVERHEAD;
                             let range = tag.try_get_attribute("ref").map_err(damaged)?;
-                            self.merges_rows |= range.is_some_and(|it| spans_rows(&it.value));
+                            self.merges_rows |= range.is_some_and(|range| spans_rows(&range.value));
                         }
                         "calcPr" => {
                             let asked = tag.try_get_attribute("fullCalcOnLoad").map_err(damaged)?;
                             self.is_uncalculated =
-                                asked.is_some_and(|it| ["1", "true"].contains(&&*it.value));
+                                asked.is_some_and(|flag| ["1", "true"].contains(&&*flag.value));
                         }
                         "si" => {
                             self.held_bytes += STRING_OVERHEAD;
@@ -156,12 +181,16 @@ impl Totals {
                         name @ ("xf" | "numFmt" | "font" | "fill" | "border" | "sheet"
                         | "definedName" | "Relationship") => {
                             self.held_bytes += ELEMENT_OVERHEAD + 2 * bytes;
-                            styles += u64::from(name == "xf");
+                            if name == "xf" {
+                                styles += 1;
+                            }
                             held.enter(depth);
                         }
                         _ => {}
                     }
-                    longest_held_tag = longest_held_tag.max(held.0.map_or(0, |_| bytes));
+                    if held.is_open() {
+                        longest_held_tag = longest_held_tag.max(bytes);
+                    }
                 }
                 Event::End(_) => {
                     cell.leave(depth);
@@ -169,8 +198,10 @@ impl Totals {
                     depth = depth.saturating_sub(1);
                 }
                 Event::Eof => return Ok(()),
-                _ => self.held_bytes += held.0.map_or(0, |_| bytes),
+                _ if held.is_open() => self.held_bytes += bytes,
+                _ => {}
             }
+
             // Each style gets its own copy of a number format and of a font's name.
             if self.held_bytes + 2 * styles * longest_held_tag > WORKBOOK_HELD_BYTES {
                 let what = format!("over {WORKBOOK_HELD_BYTES} bytes of distinct texts and styles");
@@ -179,12 +210,12 @@ impl Totals {
             if xml.buffer_position() > stated_bytes || depth > MAX_DEPTH {
                 return Err(damaged("a part is larger than it says, or nested too deeply"));
             }
-            pace.after(bytes as usize / 8).await;
+            yielder.after(bytes as usize / 8).await;
         }
     }
 }
 
-/// Whether a range such as `A1:B2` has more than one row.
+/// Returns whether a range such as `A1:B2` has more than one row.
 fn spans_rows(range: &str) -> bool {
     let row = |cell| str::trim_start_matches(cell, char::is_alphabetic);
     range.split_once(':').is_some_and(|(first, last)| row(first) != row(last))

@@ -5,23 +5,23 @@
 use calamine::DataRef;
 
 use super::{
-    Pace, damaged,
+    refusals::damaged,
     sheet::{MAX_COLUMNS, MAX_ROWS, Workbook},
+    yielder::Yielder,
 };
 use crate::model::codes::{Refusal, RequestCode};
 
-/// The error that such a cell is read as.
-pub const UNSAVED_FORMULA: &str = "#UNSAVED!";
-
-/// Their rows and columns from 0, in order. The workbook is refused if no formula has a value.
+/// Returns the row and column of each formula that has no saved value, counted from 0 and in order.
+/// Refuses the workbook if it has formulas and none of them has a value.
 pub async fn unsaved(
     workbook: &mut Workbook,
     sheet: &str,
     is_uncalculated: bool,
-    pace: &mut Pace,
+    yielder: &mut Yielder,
 ) -> Result<Vec<(u32, u32)>, Refusal> {
     let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let (mut positions, mut has_saved_value) = (Vec::new(), false);
+    let mut positions = Vec::new();
+    let mut has_saved_value = false;
     while let Some(found) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
         if found.formula.is_some() {
             let is_unsaved = match &found.value {
@@ -35,12 +35,13 @@ pub async fn unsaved(
             } else {
                 has_saved_value = true;
             }
-            // This bounds the list, and so many are no slip in a few cells.
+            // This limit bounds the list's memory. So many missing values are not a mistake in a
+            // few cells.
             if positions.len() == MAX_ROWS as usize {
                 return Err(has_no_value(positions[0]));
             }
         }
-        pace.after(16).await;
+        yielder.after(16).await;
     }
     match positions.first() {
         Some(&first) if !has_saved_value => Err(has_no_value(first)),

@@ -1,17 +1,20 @@
-//! Reads one sheet of an XLSX workbook, giving each row as cells under the header's names.
+//! Reads one sheet of an XLSX workbook, and returns each row as cells under the header's names.
 //!
-//! calamine's reader borrows its workbook, so the two live in a future, which is polled by hand. It
-//! waits for nothing, and pauses only to let the caller take rows and look at the time.
+//! calamine's cell reader borrows its workbook, so both live in a future, which this module polls
+//! by hand. The future never waits for I/O. It yields only so that the caller can take rows and
+//! check its deadline.
 
 mod archive;
 mod cell;
 mod choice;
 mod formulas;
+mod refusals;
 mod sheet;
+mod workbook;
+mod yielder;
 
 use std::{
     collections::VecDeque,
-    fmt::Display,
     num::NonZeroU32,
     sync::mpsc::{Receiver, channel},
 };
@@ -21,36 +24,39 @@ use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 
 use super::{
-    Manifest, Parsed, YIELD_BYTES,
+    Manifest,
+    parser::{Parsed, YIELD_BYTES},
     state::ReadState,
     table::{
-        ColumnName, Table, correction,
+        ColumnName, TableParser, resubmitted,
         titles::{SAMPLE_BYTES, SAMPLE_ROWS, Shape, header_among},
     },
 };
 use crate::model::{
-    codes::{Refusal, RequestCode, quoted},
+    codes::{Refusal, RequestCode},
     limits::WORKBOOK_BYTES,
     warnings::WarningCode,
 };
-use choice::Wanted;
+pub use cell::UNSAVED_FORMULA;
+use choice::SheetCriteria;
 pub use choice::visible_sheets;
-pub use formulas::UNSAVED_FORMULA;
 use sheet::SheetRow;
 
 pub struct WorkbookRecords {
-    /// The lock only makes it `Sync`.
+    /// The lock is only there to make the parser `Sync`.
     stage: Mutex<Stage>,
     sheet: Option<String>,
     is_headerless: bool,
     max_inflated_bytes: u64,
     header_line: Option<NonZeroU32>,
-    /// Rows that have been read and not yet taken.
-    ahead: VecDeque<SheetRow>,
-    has_begun: bool,
-    table: Table,
-    /// The width of the header's row, and the line of the latest row.
+    /// The rows that have been read from the sheet and not yet passed to the table.
+    buffered: VecDeque<SheetRow>,
+    /// The header's position has been decided.
+    is_header_located: bool,
+    table: TableParser,
+    /// The number of cells in the header's row.
     width: usize,
+    /// The line of the latest row.
     line: u32,
 }
 
@@ -60,7 +66,8 @@ enum Stage {
         size: usize,
     },
     Reading(BoxFuture<'static, Result<Option<String>, Refusal>>, Receiver<SheetRow>),
-    /// This holds the message of `several_sheets` until the findings have it.
+    /// The sheet has been read. The variant holds the message of the `several_sheets` check until
+    /// that has been recorded.
     Ended(Option<String>),
 }
 
@@ -78,9 +85,9 @@ impl WorkbookRecords {
             is_headerless: manifest.csv.headerless,
             max_inflated_bytes,
             header_line: manifest.csv.header_line,
-            ahead: VecDeque::new(),
-            has_begun: false,
-            table: Table::new(manifest),
+            buffered: VecDeque::new(),
+            is_header_located: false,
+            table: TableParser::new(manifest),
             width: manifest.csv.columns.len(),
             line: 0,
         })
@@ -92,30 +99,38 @@ impl WorkbookRecords {
         }
     }
 
-    /// `NeedText` asks for [`read_on`](Self::read_on).
-    pub fn next(&mut self, state: &mut ReadState, keep: bool) -> Result<Parsed, Refusal> {
+    /// Returns the next record. After `NeedText`, the caller must call
+    /// [`read_more`](Self::read_more).
+    pub fn next(&mut self, state: &mut ReadState, build: bool) -> Result<Parsed, Refusal> {
         let mut has_ended = false;
-        if let Stage::Ended(doubt) = self.stage.get_mut() {
+        if let Stage::Ended(several_sheets) = self.stage.get_mut() {
             has_ended = true;
-            if let Some(message) = doubt.take() {
-                state.doubt(WarningCode::SeveralSheets, None, || message);
+            if let Some(message) = several_sheets.take() {
+                state.table.fail_check(WarningCode::SeveralSheets, state.records, None, || message);
             }
         }
-        self.has_begun = self.has_begun || self.find_header(has_ended);
-        while let Some(next) = self.ahead.pop_front_if(|_| self.has_begun) {
+
+        self.is_header_located = self.is_header_located || self.find_header(has_ended);
+        while self.is_header_located
+            && let Some(next) = self.buffered.pop_front()
+        {
             self.table.after_gap |= next.line > self.line + 1;
             self.line = next.line;
-            let (row, had_header) = (next.as_row(self.width), self.table.header().is_some());
-            if let Some(record) = self.table.take(&row, state, keep)? {
+            let row = next.as_row(self.width);
+            let had_header = self.table.header().is_some();
+            if let Some(record) = self.table.take(&row, state.records, &mut state.table, build)? {
                 return Ok(record);
             }
             if !had_header && self.table.header().is_some() {
                 self.width = row.cells.len();
             }
         }
+
+        if !has_ended {
+            return Ok(Parsed::NeedText);
+        }
         match self.table.header() {
-            _ if !has_ended => Ok(Parsed::NeedText),
-            Some(_) => self.table.end(state),
+            Some(_) => self.table.end(state.records, &mut state.table),
             None => Err(RequestCode::EmptyBody.because(
                 "the workbook's sheet has no header; put the table on the first sheet, or name its \
                  sheet in the dataset's `sheet`",
@@ -123,13 +138,14 @@ impl WorkbookRecords {
         }
     }
 
-    /// Does a turn's work, and gives its size. Nothing means that the next piece must be fed first.
-    pub fn read_on(&mut self) -> Result<Option<usize>, Refusal> {
+    /// Reads the workbook up to its next yield, and returns the amount of work in bytes. Returns
+    /// `None` if the next piece must be fed first.
+    pub fn read_more(&mut self) -> Result<Option<usize>, Refusal> {
         let stage = self.stage.get_mut();
         match stage {
             Stage::Arriving { body, size } if body.len() < *size => return Ok(None),
             Stage::Arriving { body, .. } => {
-                let wanted = Wanted {
+                let criteria = SheetCriteria {
                     sheet: self.sheet.take(),
                     key_names: self.table.key_names.clone(),
                     parser_version: self.table.parser_version,
@@ -137,12 +153,12 @@ impl WorkbookRecords {
                 };
                 let (sender, rows) = channel();
                 let work =
-                    sheet::read(std::mem::take(body), wanted, self.max_inflated_bytes, sender);
+                    workbook::read(std::mem::take(body), criteria, self.max_inflated_bytes, sender);
                 *stage = Stage::Reading(work.boxed(), rows);
             }
             Stage::Reading(work, rows) => {
                 let result = work.now_or_never();
-                self.ahead.extend(rows.try_iter());
+                self.buffered.extend(rows.try_iter());
                 if let Some(result) = result {
                     *stage = Stage::Ended(result?);
                 }
@@ -152,24 +168,27 @@ impl WorkbookRecords {
         Ok(Some(YIELD_BYTES))
     }
 
-    /// Tells the table how many titles there are. False if that needs more rows.
+    /// Tells the table how many titles to skip. Returns false if that needs more rows.
     fn find_header(&mut self, has_ended: bool) -> bool {
-        let is_first_row =
-            |row: &&SheetRow| self.line == 0 && correction::is_header(&row.as_row(0));
-        if self.ahead.front().filter(is_first_row).is_some() {
+        let is_error_file_header = |row: &SheetRow| resubmitted::is_header(&row.as_row(0));
+        if self.line == 0 && self.buffered.front().is_some_and(is_error_file_header) {
             return true;
         }
         if self.is_headerless {
-            return has_ended || !self.ahead.is_empty();
+            return has_ended || !self.buffered.is_empty();
         }
         if let Some(header_line) = self.header_line {
-            while let Some(above) = self.ahead.pop_front_if(|row| row.line < header_line.get()) {
+            while let Some(above) = self.buffered.pop_front_if(|row| row.line < header_line.get()) {
                 self.line = above.line;
             }
-            return has_ended || !self.ahead.is_empty();
+            return has_ended || !self.buffered.is_empty();
         }
-        let (key, mut shapes, mut bytes) = (ColumnName::new(&self.table.key_names), Vec::new(), 0);
-        let (mut rows, mut merges) = (self.ahead.iter(), Vec::new());
+
+        let key = ColumnName::new(&self.table.key_names);
+        let mut rows = self.buffered.iter();
+        let mut shapes = Vec::new();
+        let mut merges = Vec::new();
+        let mut bytes = 0;
         while shapes.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
             let Some(next) = rows.next() else {
                 if has_ended {
@@ -184,38 +203,12 @@ impl WorkbookRecords {
                 merges.push(next.continues_a_merge);
             }
         }
+
         let top = header_among(&shapes).unwrap_or(0);
-        // If cells are merged down from the header, it has several rows, and the last has the names.
+        // If cells are merged down from the header, the header spans several rows, and its last row
+        // has the names.
         let lower_rows = merges.iter().skip(top + 1).take_while(|is_merged| **is_merged).count();
         self.table.titles_to_skip = top + lower_rows;
         true
     }
-}
-
-/// Pauses the future that reads, after each turn's work.
-#[derive(Default)]
-struct Pace(usize);
-
-impl Pace {
-    async fn after(&mut self, bytes: usize) {
-        self.0 += bytes;
-        if self.0 >= YIELD_BYTES {
-            self.0 = 0;
-            futures::pending!();
-        }
-    }
-}
-
-fn damaged(cause: impl Display) -> Refusal {
-    RequestCode::InvalidWorkbook.because(format!(
-        "the workbook is damaged or cut short ({}); save it again, and send its bytes unchanged",
-        quoted(&cause.to_string())
-    ))
-}
-
-fn inflates_past(limit: u64) -> Refusal {
-    RequestCode::InflatedTooLarge.because(format!(
-        "the workbook inflates past the limit of {limit} bytes; split it, or if it was posted, use \
-         /uploads as `forebay send` does"
-    ))
 }

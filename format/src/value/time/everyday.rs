@@ -1,4 +1,4 @@
-//! The spellings of a time that are read with no `parse` setting.
+//! The time formats that are accepted without a `parse` setting.
 
 use jiff::{
     civil::{Date, DateTime},
@@ -6,7 +6,7 @@ use jiff::{
     tz::Offset,
 };
 
-// Only spellings with one reading: the year comes first, or the month is a word.
+// These formats are unambiguous, because the year comes first or the month is a word.
 const DATES: &[&str] = &[
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -48,6 +48,8 @@ pub fn read(text: &str) -> Option<(DateTime, Option<Offset>)> {
     Some((date.to_datetime(time), offset))
 }
 
+/// Parses the start of the text with the first pattern whose result `finish` accepts. Returns that
+/// result and the rest of the text.
 fn prefix<'a, T>(
     patterns: &[&str],
     text: &'a str,

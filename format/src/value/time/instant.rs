@@ -14,7 +14,7 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// After this many years the calendar repeats, weekdays and so daylight saving included.
 const CYCLE_YEARS: i16 = 400;
 
-/// Held as the date and time in UTC.
+/// An instant, which is held as its date and time in UTC.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Instant(DateTime);
 
@@ -33,7 +33,7 @@ impl Instant {
         self.0
     }
 
-    /// The nearest that jiff holds.
+    /// Returns the nearest instant that a `Timestamp` can hold.
     pub fn timestamp(self) -> Timestamp {
         Offset::UTC.to_timestamp(self.0).unwrap_or(if self.0 < EPOCH {
             Timestamp::MIN
@@ -51,12 +51,12 @@ impl Instant {
     }
 
     pub fn truncated(self, unit: Unit, zone: TimeZone) -> Result<Self, Error> {
-        let (zoned, years) = self.stand_in(zone)?;
+        let (zoned, years) = self.zoned_equivalent(zone)?;
         let cut = zoned.round(ZonedRound::new().smallest(unit).mode(RoundMode::Trunc))?;
         Self(Offset::UTC.to_datetime(cut.timestamp())).plus(Span::new().years(years))
     }
 
-    /// The fewest of 3, 6 and 9 decimals that hold it.
+    /// Returns the fewest decimals of a second, out of 3, 6 and 9, that show the instant exactly.
     pub fn decimals(self) -> usize {
         match (self.0.microsecond(), self.0.nanosecond()) {
             (0, 0) => 3,
@@ -65,13 +65,13 @@ impl Instant {
         }
     }
 
-    /// As RFC 3339 in UTC.
+    /// Formats the instant as RFC 3339 in UTC.
     pub fn spelled(self, decimals: usize) -> String {
         format!("{:.decimals$}Z", self.0)
     }
 
     pub fn formatted(self, pattern: &str, zone: TimeZone) -> Result<String, Error> {
-        let (zoned, years) = self.stand_in(zone)?;
+        let (zoned, years) = self.zoned_equivalent(zone)?;
         let mut parts = BrokenDownTime::from(&zoned);
         if years != 0 {
             parts.set_year(Some(zoned.year() + years))?;
@@ -80,8 +80,9 @@ impl Instant {
         parts.to_string(pattern)
     }
 
-    /// A time that jiff can place in a zone, and by how many years it is earlier than this one.
-    fn stand_in(self, zone: TimeZone) -> Result<(Zoned, i16), Error> {
+    /// Returns an equivalent time that jiff can place in a zone, and the number of years by which
+    /// it is earlier than this instant.
+    fn zoned_equivalent(self, zone: TimeZone) -> Result<(Zoned, i16), Error> {
         let years = if self.0.year() == DateTime::MAX.year() { CYCLE_YEARS } else { 0 };
         let earlier = if years == 0 { self } else { self.plus(Span::new().years(-years))? };
         Ok((Offset::UTC.to_timestamp(earlier.0)?.to_zoned(zone), years))

@@ -1,7 +1,8 @@
-//! Reads times and dates without guessing, and spells them for storage.
+//! Reads times and dates without guessing, and formats them for storage.
 
 mod everyday;
 mod instant;
+mod local;
 pub mod patterns;
 #[cfg(test)]
 mod tests;
@@ -11,24 +12,24 @@ use std::borrow::Cow;
 use jiff::{
     SignedDuration, Span, SpanRelativeTo, Timestamp, Unit,
     civil::{DateTime, Time},
-    fmt::strtime::BrokenDownTime,
-    tz::{AmbiguousOffset, Offset, TimeZone},
+    tz::{Offset, TimeZone},
 };
 
 use super::{Value, may_mean_absent, number::Decimal};
 use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
 pub use instant::Instant;
+use local::{Local, by_pattern, offset_in};
 
-/// A spelling of times other than the default, for `parse` and `format`.
+/// A time format that the `parse` or `format` setting names.
 #[derive(Debug, Clone)]
 pub enum TimeFormat {
     Epoch(EpochUnit),
     Pattern(String),
-    /// This is RFC 3339 and whatever else is read with no `parse`, as one entry of a list.
+    /// RFC 3339 and the other formats that are accepted without `parse`, as one entry of a list.
     Usual,
 }
 
-/// What a number counts since 1970.
+/// The unit of a time that is a number counted from 1970.
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum EpochUnit {
@@ -39,13 +40,10 @@ pub enum EpochUnit {
     Nanos,
 }
 
-/// A time by the clock, and its offset if it has one.
-type Local = (DateTime, Option<Offset>);
-
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
 impl EpochUnit {
-    /// Nothing for a part of a day, or of a nanosecond.
+    /// Converts a count to nanoseconds. Returns `None` for a fraction of a day or of a nanosecond.
     fn nanos(self, count: &Decimal) -> Option<i128> {
         match self {
             Self::Days => count.scaled(0)?.checked_mul(DAY_NANOS),
@@ -70,7 +68,7 @@ impl EpochUnit {
 /// How one field's times or dates are read and stored.
 #[derive(Debug, Clone, Default)]
 pub struct TimeRules {
-    /// These are the spellings that are read. With none, the usual ones are.
+    /// The accepted formats. If this is empty, the usual formats are accepted.
     pub parse: Vec<TimeFormat>,
     /// A year of two digits falls in the hundred years from this one.
     pub first_year: Option<i16>,
@@ -81,18 +79,19 @@ pub struct TimeRules {
     pub format_timezone: Option<TimeZone>,
 }
 
-/// One of Forebay's own times, as a stored timestamp is spelled.
+/// Formats one of Forebay's own times in the same way as a stored timestamp.
 pub fn fixed_width(time: Timestamp) -> String {
     format!("{time:.3}")
 }
 
-/// Such as `45d` or `1h 30m`. Months and years have no fixed length.
+/// Parses a duration such as `45d` or `1h 30m`. Returns `None` for months and years, which have no
+/// fixed length.
 pub fn duration(text: &str) -> Option<SignedDuration> {
     text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
 }
 
 impl Instant {
-    /// Since 1970, exactly.
+    /// Returns the exact number of seconds since 1970.
     pub fn seconds(self) -> Result<Decimal, RowError> {
         Decimal::from_json(&format!("{}e-9", self.since_epoch().as_nanos()))
     }
@@ -115,7 +114,7 @@ impl TimeRules {
         Instant::at(local, offset_in(zone, local, text)?).map_err(out_of_range)
     }
 
-    /// A date, as its midnight in UTC. Spreadsheets add `00:00:00`, which changes nothing.
+    /// Reads a date as its midnight in UTC. The `00:00:00` that spreadsheets add is accepted.
     pub fn read_date(&self, text: &str) -> Result<Instant, RowError> {
         match self.read(text.trim())? {
             (local, None | Some(Offset::UTC)) if local.time() == Time::midnight() => {
@@ -127,7 +126,8 @@ impl TimeRules {
         }
     }
 
-    /// The entry of `parse` that reads the text.
+    /// Returns the entry of `parse` that matches the text. A sole entry is returned without being
+    /// tried.
     pub fn format_of(&self, text: &str) -> Option<&TimeFormat> {
         match self.parse.as_slice() {
             [only] => Some(only),
@@ -135,7 +135,7 @@ impl TimeRules {
         }
     }
 
-    /// The time that the text has by the clock, if it is in this format.
+    /// Returns the wall-clock time in the text, or `None` if the text is not in this format.
     pub fn local_time(&self, format: &TimeFormat, text: &str) -> Option<DateTime> {
         Some(self.read_as(format, text.trim())?.ok()?.0)
     }
@@ -183,16 +183,17 @@ impl TimeRules {
         })
     }
 
-    /// The last day of March 2026, as `parse` reads it.
+    /// Returns 31 March 2026 in the first format of `parse`, as an example for a message.
     fn example(&self) -> String {
         let time = Instant::at(jiff::civil::date(2026, 3, 31).at(14, 0, 0, 0), Offset::UTC).ok();
         let spelled = time
             .zip(self.parse.first())
-            .and_then(|(time, parse)| Self::default().spell(time, parse).ok());
+            .and_then(|(time, parse)| Self::default().format_as(time, parse).ok());
         spelled.as_ref().and_then(Value::text).unwrap_or("2026-03-31").into()
     }
 
-    /// For a spreadsheet's date, which has no spelling for `parse` to describe.
+    /// Returns the rules for a spreadsheet's date cell, which has no format for `parse` to
+    /// describe.
     pub fn without_parse(&self) -> Self {
         Self { parse: Vec::new(), ..self.clone() }
     }
@@ -215,14 +216,15 @@ impl TimeRules {
 
     pub fn spell_instant(&self, time: Instant) -> Result<Value, RowError> {
         match &self.format {
-            Some(format) => self.spell(time, format),
+            Some(format) => self.format_as(time, format),
             None => {
                 Ok(Value::String(time.spelled(time.decimals().max(self.usual_decimals())).into()))
             }
         }
     }
 
-    /// Keys sort as text, so every time in one must have the same width.
+    /// Checks that a time has the usual width. Keys sort as text, so all times in a key must be
+    /// equally wide.
     pub fn check_for_key(&self, time: Instant) -> Result<(), RowError> {
         if self.format.is_some() || time.decimals() <= self.usual_decimals() {
             return Ok(());
@@ -240,12 +242,12 @@ impl TimeRules {
 
     pub fn spell_date(&self, midnight: Instant) -> Result<Value, RowError> {
         match &self.format {
-            Some(format) => self.spell(midnight, format),
+            Some(format) => self.format_as(midnight, format),
             None => Ok(Value::String(midnight.utc().date().to_string().into())),
         }
     }
 
-    fn spell(&self, time: Instant, format: &TimeFormat) -> Result<Value, RowError> {
+    fn format_as(&self, time: Instant, format: &TimeFormat) -> Result<Value, RowError> {
         match format {
             TimeFormat::Usual => Ok(Value::String(time.spelled(time.decimals()).into())),
             TimeFormat::Epoch(unit) => {
@@ -261,15 +263,17 @@ impl TimeRules {
     }
 }
 
-/// Locales put spaces that do not break into times, as U+202F before `AM`.
+/// Replaces non-ASCII spaces by plain spaces. Locales put such spaces into times, as U+202F before
+/// `AM`.
 fn plain_spaces(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
-    text.replace(|letter: char| letter.is_whitespace() && !letter.is_ascii(), " ").into()
+    text.replace(|character: char| character.is_whitespace() && !character.is_ascii(), " ").into()
 }
 
-/// Text such as `""`, `NaT` or `0000-00-00` is no time in any spelling, so `parse` would not help.
+/// Returns the error for text such as `""`, `NaT` or `0000-00-00`, which is not a time in any
+/// format, so that `parse` would not help.
 fn placeholder(text: &str) -> Option<RowError> {
     // PostgreSQL writes `infinity` for a time that never comes.
     (may_mean_absent(text) || text.trim_start_matches('-') == "infinity").then(|| {
@@ -279,55 +283,27 @@ fn placeholder(text: &str) -> Option<RowError> {
     })
 }
 
-/// Nothing if the text does not match.
-fn by_pattern(
-    pattern: &str,
-    text: &str,
-    first_year: Option<i16>,
-) -> Option<Result<Local, RowError>> {
-    let mut parts = BrokenDownTime::parse(pattern, text).ok()?;
-    if let Some(first_year) = first_year.filter(|_| pattern.contains("%y")) {
-        parts.set_year(Some(first_year + (parts.year()? - first_year).rem_euclid(100))).ok()?;
-    }
-    // `%Y` also takes "26", which would silently be the year 26.
-    let local = parts.to_datetime().ok().filter(|local| local.year() >= 1000)?;
-    Some(match (parts.offset(), parts.iana_time_zone()) {
-        (None, Some(name)) => {
-            offset_in(&TimeZone::get(name).ok()?, local, text).map(|offset| (local, Some(offset)))
-        }
-        (offset, _) => Ok((local, offset)),
-    })
-}
-
-fn offset_in(zone: &TimeZone, local: DateTime, text: &str) -> Result<Offset, RowError> {
-    match zone.to_ambiguous_timestamp(local).offset() {
-        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
-        _ => Err(RowCode::AmbiguousValue.because(format!(
-            "clocks in {} skip or repeat {}; send it with its UTC offset",
-            zone.iana_name().unwrap_or("its zone"),
-            quoted(text)
-        ))),
-    }
-}
-
 fn out_of_range(cause: impl std::fmt::Display) -> RowError {
     RowCode::InvalidTime
         .because(format!("the time cannot be stored ({cause}); send one in the years 0 to 9999"))
 }
 
+/// Returns the error for text that has none of the usual formats, with advice that fits the text.
 fn unreadable(text: &str) -> RowError {
     let starts_with_day_or_month =
         text.find(['/', '.', '-']).is_some_and(|at| (1..=2).contains(&at));
     let fitting = if starts_with_day_or_month { patterns::fitting(text) } else { Vec::new() };
     let set_parse = || {
         let choices = Vec::from_iter(fitting.iter().map(|pattern| format!("\"{pattern}\"")));
-        match choices.is_empty() {
-            true => "set the field's `parse` to a strftime pattern for it".into(),
-            false => format!("set the field's `parse` to {}", choices.join(" or ")),
+        if choices.is_empty() {
+            "set the field's `parse` to a strftime pattern for it".into()
+        } else {
+            format!("set the field's `parse` to {}", choices.join(" or "))
         }
     };
-    let date = text.split(' ').next().filter(|_| starts_with_day_or_month);
-    let has_two_orders = date.is_some_and(|date| patterns::fitting(date).len() > 1);
+    let has_two_orders = starts_with_day_or_month
+        && text.split(' ').next().is_some_and(|date| patterns::fitting(date).len() > 1);
+
     let (code, problem, hint) = if Decimal::from_json(text).is_ok() {
         (
             RowCode::AmbiguousValue,
@@ -341,7 +317,8 @@ fn unreadable(text: &str) -> RowError {
     } else if fitting.len() > 1 || has_two_orders {
         (
             RowCode::AmbiguousValue,
-            "does not say which part is the day, month or year; put the year first, as in 2026-03-01",
+            "does not say which part is the day, month or year; put the year first, as in \
+             2026-03-01",
             set_parse(),
         )
     } else if fitting.len() == 1 {

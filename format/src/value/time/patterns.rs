@@ -1,6 +1,6 @@
-//! The usual spellings of a date that start with its day or its month, and so need `parse`.
+//! The common date formats that start with the day or the month, and so need a `parse` setting.
 
-use super::by_pattern;
+use super::local::by_pattern;
 
 const DATES: [&str; 13] = [
     "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m/%d/%Y", "%m.%d.%Y",
@@ -12,16 +12,18 @@ pub fn all() -> impl Iterator<Item = String> {
     DATES.into_iter().flat_map(|date| TIMES_OF_DAY.map(|time| format!("{date}{time}")))
 }
 
-/// Those that read this text.
+/// Returns the common patterns that match the text.
 pub fn fitting(text: &str) -> Vec<String> {
     all().filter(|pattern| by_pattern(pattern, text, None).is_some()).collect()
 }
 
-/// The same pattern with the day and the month in each other's places, unless the year comes first.
+/// Returns the pattern with its day and month swapped. Returns `None` if the year comes first, or
+/// if the pattern lacks any of the three.
 pub fn swapped(pattern: &str) -> Option<String> {
-    let place = |marks: &[&str]| marks.iter().filter_map(|mark| pattern.find(mark)).min();
-    let (day, month) = (place(&["%d", "%e", "%-d"])?, place(&["%m", "%-m"])?);
-    if place(&["%Y", "%y"])? < day.min(month) {
+    let position = |marks: &[&str]| marks.iter().filter_map(|mark| pattern.find(mark)).min();
+    let day = position(&["%d", "%e", "%-d"])?;
+    let month = position(&["%m", "%-m"])?;
+    if position(&["%Y", "%y"])? < day.min(month) {
         return None;
     }
     let plain = pattern.replace("%-d", "%d").replace("%e", "%d").replace("%-m", "%m");

@@ -8,7 +8,7 @@ fn in_zone(name: &str) -> TimeRules {
 }
 
 #[test]
-fn everyday_spellings_of_one_instant_are_one_key() {
+fn everyday_formats_of_one_instant_are_one_key() {
     for text in [
         "2026-03-01T10:00:00Z",
         "2026-03-01t10:00:00.000z",
