@@ -1,4 +1,4 @@
-//! Step 4 of the commit: deletes the set-aside objects that their chunks have outgrown.
+//! Step 4 of the commit, which deletes the set-aside objects that have become obsolete.
 
 use std::collections::BTreeSet;
 
@@ -15,42 +15,50 @@ use crate::store::{
 #[derive(Default)]
 pub struct Stale {
     objects: Vec<SetAsideKey>,
-    /// Those of their requests that have several chunks, and may be finished now.
+    /// The objects' requests that have several chunks. These may be finished, and need an expiry.
     large_requests: BTreeSet<RequestRef>,
-    /// Those whose status may have changed.
-    to_announce: BTreeSet<RequestRef>,
+    /// The objects' requests whose status may have changed.
+    to_notify: BTreeSet<RequestRef>,
 }
 
 impl Stale {
-    /// Those of one chunk's `objects` that it has outgrown.
+    /// Returns the obsolete objects among `objects`, which all belong to `chunk`.
     pub fn among(objects: &[SetAsideKey], chunk: &Chunk) -> Self {
         let objects: Vec<_> =
             objects.iter().filter(|key| chunk.is_obsolete(key)).cloned().collect();
-        let large = objects.first().filter(|_| chunks_of(chunk.total) > 1);
+
+        let mut large_requests = BTreeSet::new();
+        if let Some(key) = objects.first()
+            && chunks_of(chunk.total) > 1
+        {
+            large_requests.insert(key.chunk.request.clone());
+        }
+
         // A retry that leaves some of the chunk's rows failed has changed no status.
         let still_fails = chunk.objects.iter().any(|pointer| pointer.key.kind == SetAside::Failed);
         let changed = objects.iter().find(|key| !(key.kind == SetAside::Failed && still_fails));
-        Self {
-            to_announce: changed.map(|key| key.chunk.request.clone()).into_iter().collect(),
-            large_requests: large.map(|key| key.chunk.request.clone()).into_iter().collect(),
-            objects,
+        let mut to_notify = BTreeSet::new();
+        if let Some(key) = changed {
+            to_notify.insert(key.chunk.request.clone());
         }
+        Self { objects, large_requests, to_notify }
     }
 
     pub fn extend(&mut self, other: Self) {
         self.objects.extend(other.objects);
         self.large_requests.extend(other.large_requests);
-        self.to_announce.extend(other.to_announce);
+        self.to_notify.extend(other.to_notify);
     }
 }
 
 impl Ledger<'_> {
-    /// The delete comes last: after a kill, the stale object is what brings a run back here.
+    /// Sets expiries, queues notifications, and deletes the objects. The delete comes last, so that
+    /// after a crash a later run finds the stale objects and repeats all three steps.
     pub async fn delete_stale(&self, stale: Stale) -> Result<(), StoreError> {
         for request in &stale.large_requests {
             self.set_expiry(request).await?;
         }
-        self.enqueue_notifications(&Vec::from_iter(&stale.to_announce)).await?;
+        self.enqueue_notifications(&Vec::from_iter(&stale.to_notify)).await?;
         self.bucket.delete(stale.objects.iter().map(SetAsideKey::to_string).collect()).await
     }
 }
@@ -62,12 +70,14 @@ mod tests {
 
     #[test]
     fn only_a_request_of_several_chunks_is_read_again_for_its_expiry() {
-        let (kind, content) = (SetAside::Failed, SetAsideContent::Rows);
+        let kind = SetAside::Failed;
+        let content = SetAsideContent::Rows;
         let object =
             [SetAsideKey { kind, chunk: key(0), revision: 1, tried: 0, random: 0, content }];
         let counts = [500, 501].map(|total| {
             let mut chunk = Chunk::default();
-            (chunk.revision, chunk.total) = (2, total);
+            chunk.revision = 2;
+            chunk.total = total;
             let stale = Stale::among(&object, &chunk);
             (stale.objects.len(), stale.large_requests.len())
         });

@@ -1,4 +1,4 @@
-//! The commit: stores an [`Edit`], whatever other runs do meanwhile.
+//! The commit, which stores an [`Edit`] correctly whatever other runs do meanwhile.
 //!
 //! 1. Start from the chunk at revision r, and work out the change that it needs.
 //! 2. PUT the rows to set aside under fresh names that include r+1. Nothing is overwritten.
@@ -7,8 +7,8 @@
 //! 4. Delete an object only when the chunk has reached its revision and does not point to it. The
 //!    caller does that with [`Ledger::delete_stale`], so that many commits can share one call.
 //!
-//! So the next copy of a row always exists before the last is deleted, and of two runs that
-//! decide one row, only one is counted.
+//! The next copy of a row therefore always exists before the previous copy is deleted. If two runs
+//! decide the same row, only one decision is counted.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use forebay_format::model::receipt::RowCounts;
 
 use super::{
     Ledger, SetAsideRow, Stale,
-    edit::{Change, Edit, NewObjects},
+    edit::{ChunkChange, Edit, NewObjects},
 };
 use crate::{
     runtime::concurrently::{STORE_CALLS, in_order},
@@ -31,34 +31,35 @@ use crate::{
 const MAX_CONFLICTS: usize = 8;
 
 pub struct Committed {
-    /// The chunk as it was last seen, with or without our edit.
+    /// The chunk as it was last seen, with or without this edit.
     pub chunk: Chunk,
-    /// Zero if another run made the change first.
+    /// The counts of the rows that this commit decided. They are zero if another run was first.
     pub counts: RowCounts,
-    /// Whether the edit changed anything.
+    /// This is true if this commit changed the chunk.
     pub is_ours: bool,
     pub stale: Stale,
 }
 
-/// What came of step 3.
-enum Put {
+/// The result of step 3.
+enum PutResult {
     Ours,
-    /// Another run's commit came first, and this is stored now.
+    /// Another run's commit came first, and has stored this chunk.
     Conflict(Box<Chunk>),
 }
 
 impl Ledger<'_> {
-    /// `chunk` is the stored one as the caller last saw it.
+    /// Commits one edit. `chunk` is the stored chunk as the caller last saw it.
     pub async fn commit(
         &self,
         key: &ChunkKey,
         mut chunk: Chunk,
         edit: Edit<'_>,
     ) -> Result<Committed, StoreError> {
-        // Every object that may turn out to be stale: the old ones, and those of each try.
+        // These objects may turn out to be stale: the chunk's old ones, and those of each attempt.
         let mut objects: Vec<_> = chunk.objects.iter().map(|pointer| pointer.key.clone()).collect();
         for _ in 0..MAX_CONFLICTS {
-            let Some(Change { chunk: mut next, counts, new_objects }) = edit.apply(&chunk) else {
+            let Some(ChunkChange { chunk: mut next, counts, new_objects }) = edit.apply(&chunk)
+            else {
                 return Ok(Committed::new(chunk, None, &objects));
             };
             next.revision = chunk.revision + 1;
@@ -68,26 +69,28 @@ impl Ledger<'_> {
             }
             self.stamp(&mut next);
             match self.put_chunk(key, &next).await? {
-                Put::Ours => return Ok(Committed::new(next, Some(counts), &objects)),
-                Put::Conflict(stored) => chunk = *stored,
+                PutResult::Ours => return Ok(Committed::new(next, Some(counts), &objects)),
+                PutResult::Conflict(stored) => chunk = *stored,
             }
         }
         Err(kept_changing())
     }
 
-    /// Commits several edits. The first commits that set no row aside share one call for step 3.
+    /// Commits several edits. The edits that create a chunk and set no row aside share one call for
+    /// step 3.
     pub async fn commit_together(
         &self,
         edits: Vec<(&ChunkKey, Chunk, Edit<'_>)>,
     ) -> Vec<Result<Committed, StoreError>> {
-        let mut firsts =
-            Vec::from_iter(edits.iter().map(|(_, chunk, edit)| self.first(chunk, edit)));
-        if !(2..=BATCH_ROWS).contains(&firsts.iter().flatten().count()) {
-            firsts.fill_with(|| None);
+        let mut first_commits =
+            Vec::from_iter(edits.iter().map(|(_, chunk, edit)| self.first_commit(chunk, edit)));
+        if !(2..=BATCH_ROWS).contains(&first_commits.iter().flatten().count()) {
+            first_commits.fill_with(|| None);
         }
+
         let together = edits
             .iter()
-            .zip(&firsts)
+            .zip(&first_commits)
             .filter_map(|((key, ..), first)| Some((*key, &first.as_ref()?.0)));
         let together = Vec::from_iter(together);
         let inserted = if together.is_empty() {
@@ -95,43 +98,58 @@ impl Ledger<'_> {
         } else {
             self.state.insert_chunks(&together).await
         };
+
         let mut inserted = inserted.into_iter();
-        let commits = edits.into_iter().zip(firsts).map(|((key, mut chunk, edit), first)| {
-            let is_inserted = first.is_some() && inserted.next() == Some(true);
-            async move {
-                if let Some((next, counts)) = first {
-                    // The same chunk again, by which a lost reply is told from another run's commit.
-                    match if is_inserted { Put::Ours } else { self.put_chunk(key, &next).await? } {
-                        Put::Ours => return Ok(Committed::new(next, Some(counts), &[])),
-                        Put::Conflict(stored) => chunk = *stored,
+        let commits =
+            edits.into_iter().zip(first_commits).map(|((key, mut chunk, edit), first)| {
+                let is_inserted = first.is_some() && inserted.next() == Some(true);
+                async move {
+                    if let Some((next, counts)) = first {
+                        // An unconfirmed insert is repeated with the same commit number, which
+                        // distinguishes a lost reply from another run's commit.
+                        let put = if is_inserted {
+                            PutResult::Ours
+                        } else {
+                            self.put_chunk(key, &next).await?
+                        };
+                        match put {
+                            PutResult::Ours => return Ok(Committed::new(next, Some(counts), &[])),
+                            PutResult::Conflict(stored) => chunk = *stored,
+                        }
                     }
+                    self.commit(key, chunk, edit).await
                 }
-                self.commit(key, chunk, edit).await
-            }
-        });
+            });
         in_order(STORE_CALLS, commits).await
     }
 
-    /// What an edit makes of a chunk that is not stored yet, if it needs no step 2.
-    fn first(&self, chunk: &Chunk, edit: &Edit<'_>) -> Option<(Chunk, RowCounts)> {
-        let change = if chunk.exists() { None } else { edit.apply(chunk) };
-        let Change { chunk: mut next, counts, .. } =
-            change.filter(|change| match &change.new_objects {
-                NewObjects::None => true,
-                NewObjects::Rows(_, rows) => rows.is_empty(),
-                NewObjects::CopyOf { .. } => false,
-            })?;
+    /// Returns the chunk that an edit creates, with its counts. Returns `None` if the chunk already
+    /// exists, if the edit changes nothing, or if the edit needs step 2.
+    fn first_commit(&self, chunk: &Chunk, edit: &Edit<'_>) -> Option<(Chunk, RowCounts)> {
+        if chunk.exists() {
+            return None;
+        }
+        let ChunkChange { chunk: mut next, counts, new_objects } = edit.apply(chunk)?;
+        let needs_objects = match new_objects {
+            NewObjects::None => false,
+            NewObjects::Rows(_, rows) => !rows.is_empty(),
+            NewObjects::CopyOf { .. } => true,
+        };
+        if needs_objects {
+            return None;
+        }
         next.revision = 1;
         self.stamp(&mut next);
         Some((next, counts))
     }
 
     fn stamp(&self, next: &mut Chunk) {
-        (next.commit, next.updated_at) = (self.clock.random(), self.clock.millis());
+        next.commit = self.clock.random();
+        next.updated_at = self.clock.millis();
         next.expires_at = self.expiry_of(next);
     }
 
-    /// Step 2.
+    /// Carries out step 2, and returns the pointers to the new objects.
     async fn put_objects(
         &self,
         key: &ChunkKey,
@@ -173,34 +191,37 @@ impl Ledger<'_> {
         Ok(pointers)
     }
 
-    /// Step 3.
-    async fn put_chunk(&self, key: &ChunkKey, next: &Chunk) -> Result<Put, StoreError> {
+    /// Carries out step 3.
+    async fn put_chunk(&self, key: &ChunkKey, next: &Chunk) -> Result<PutResult, StoreError> {
         let put = self.state.put_chunk(key, next).await;
         if matches!(put, Ok(true)) {
-            return Ok(Put::Ours);
+            return Ok(PutResult::Ours);
         }
         match self.state.chunk(key).await? {
-            // The put landed, and its reply was lost.
-            stored if stored.commit == next.commit => Ok(Put::Ours),
-            // Nobody's put landed.
+            // The put took effect, and its reply was lost.
+            stored if stored.commit == next.commit => Ok(PutResult::Ours),
+            // No run's put took effect.
             stored if stored.revision + 1 == next.revision => {
                 Err(put.err().unwrap_or_else(kept_changing))
             }
-            stored => Ok(Put::Conflict(stored.into())),
+            stored => Ok(PutResult::Conflict(stored.into())),
         }
     }
 }
 
 impl Committed {
     fn new(chunk: Chunk, ours: Option<RowCounts>, objects: &[SetAsideKey]) -> Self {
-        let (counts, is_ours) = (ours.unwrap_or_default(), ours.is_some());
+        let counts = ours.unwrap_or_default();
+        let is_ours = ours.is_some();
         Self { stale: Stale::among(objects, &chunk), chunk, counts, is_ours }
     }
 }
 
 fn pointer_to(key: SetAsideKey, rows: &[&SetAsideRow]) -> Option<Pointer> {
     let mut codes = BTreeMap::new();
-    rows.iter().for_each(|row| *codes.entry(row.error.code).or_default() += 1);
+    for row in rows {
+        *codes.entry(row.error.code).or_default() += 1;
+    }
     Some(Pointer { key, rows: (rows.first()?.row, rows.last()?.row), codes })
 }
 

@@ -1,5 +1,5 @@
-//! Counts what is set aside, from the chunks' pointers. So no object is read, and no stale one is
-//! counted.
+//! Counts the rows and payloads that are set aside. The counts come from the chunks' pointers, so
+//! no object is read and no stale object is counted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,12 +25,12 @@ use crate::{
 /// What a dataset has under `failed/` or under `rejected/`.
 #[derive(Default)]
 pub struct SetAsideCounts {
-    /// By error code.
+    /// The number of rows with each error code.
     pub rows: BTreeMap<&'static str, u64>,
-    /// Those that cannot be read, by error code.
+    /// The number of rejected payloads with each error code.
     pub payloads: BTreeMap<&'static str, u64>,
     pub requests: BTreeSet<RequestRef>,
-    /// Objects whose chunks are damaged or from a later release.
+    /// The number of objects whose chunks are damaged or from a later release.
     pub uncounted: u64,
     /// The count stopped at its limit, so it lacks the newest objects.
     pub has_more: bool,
@@ -59,8 +59,8 @@ impl SetAsideCounts {
 }
 
 impl Ledger<'_> {
-    /// Counts the selected rows and payloads in a dataset's objects of one kind. With `max_objects`,
-    /// only the oldest that many objects are counted.
+    /// Counts the selected rows and payloads in a dataset's objects of one kind. With
+    /// `max_objects`, only the oldest that many objects are counted.
     pub async fn count_set_aside(
         &self,
         kind: SetAside,

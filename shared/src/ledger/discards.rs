@@ -1,4 +1,5 @@
-//! Which of a chunk's rejected rows are still kept. Its letters do not say, and its objects do.
+//! Finds out which of a chunk's rejected rows have been discarded. The row states do not show that,
+//! but a discarded row is in none of the chunk's objects.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,7 @@ use crate::store::{
     state::chunk::{Chunk, positions},
 };
 
-/// Rows by their positions.
+/// The positions of a chunk's rejected rows.
 #[derive(Default)]
 pub struct Rejections {
     pub all: BTreeSet<u32>,
@@ -19,7 +20,8 @@ pub struct Rejections {
 }
 
 impl Ledger<'_> {
-    /// It reads objects only if some rows are kept and others are not.
+    /// Returns a chunk's rejected rows. Objects are read only if some of those rows are kept and
+    /// others are discarded.
     pub async fn rejections(
         &self,
         key: &ChunkKey,
@@ -32,6 +34,7 @@ impl Ledger<'_> {
         if objects().flat_map(|pointer| pointer.codes.values()).sum::<u32>() as usize == all.len() {
             return Ok(Rejections { all, discarded: BTreeSet::new() });
         }
+
         let mut discarded = all.clone();
         for pointer in objects() {
             let gone = || {

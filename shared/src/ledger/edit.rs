@@ -1,7 +1,7 @@
-//! Every change that can be made to a chunk. No I/O.
+//! Every change that can be made to a chunk. No I/O happens here.
 //!
-//! An edit is applied to whatever is stored, again after each conflict. So it must give nothing
-//! when another run has made the change already.
+//! An edit is applied to whatever is stored, and is applied again after each conflict. It must
+//! therefore yield no change when another run has already made that change.
 
 #[cfg(test)]
 mod tests;
@@ -29,9 +29,9 @@ use crate::{
 pub enum Edit<'a> {
     /// Gives waiting rows of a payload their first outcomes.
     Decide { reading: Reading<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
-    /// Notes that a large payload has been read to its end, before any of its rows is written.
+    /// Records that a large payload has been read to its end, before any of its rows is written.
     Begin { reading: Reading<'a>, is_snapshot: bool },
-    /// Ends a snapshot's removals. The warning says why, if it has made none or not all.
+    /// Ends a snapshot's removals. If some or all were left undone, the warning says why.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
     RejectPayload { payload: &'a PayloadKey, size: u64, error: &'a Refusal, origin: &'a Origin },
@@ -44,19 +44,19 @@ pub enum Edit<'a> {
         decisions: &'a [Decision],
         untouched: &'a [SetAsideRow],
     },
-    /// Lets go of a rejected payload, for good.
+    /// Discards a rejected payload permanently.
     DiscardPayload { object: &'a SetAsideKey },
-    /// Changes nothing but the revision, so that an object that was made for that revision by a
-    /// commit that never landed can be deleted.
+    /// Raises only the revision. A failed commit may have left an object behind for that revision,
+    /// and the object can then be deleted.
     Fence { object: &'a SetAsideKey },
 }
 
-/// What reading a payload to its end has fixed.
+/// The facts that reading a payload to its end has established.
 #[derive(Debug, Clone, Copy)]
 pub struct Reading<'a> {
     pub copy_id: CopyId,
     pub total: u32,
-    /// Those of the whole body. Only the first chunk is given them, and the origin.
+    /// The warnings about the whole body. Only the head gets these warnings and the origin.
     pub warnings: &'a [Warning],
     pub origin: Option<&'a Origin>,
 }
@@ -65,24 +65,27 @@ pub struct Reading<'a> {
 pub struct Decision {
     pub row: u32,
     pub state: RowState,
-    /// This is the key that it was tried under.
+    /// The digest of the key under which the row was tried.
     pub key: Option<KeyDigest>,
-    /// The row as it is to be kept, if its state calls for that and it is not discarded.
+    /// The row to set aside. This is `None` if the row's state needs no copy, or if the row is
+    /// discarded.
     pub set_aside: Option<SetAsideRow>,
     pub warnings: Vec<Warning>,
 }
 
-/// A chunk as it should be next, short of the pointers to its new objects.
-pub struct Change<'a> {
+/// The next state of a chunk, still without the pointers to its new objects.
+pub struct ChunkChange<'a> {
     pub chunk: Chunk,
-    /// The rows whose state this change decides.
+    /// The counts of the rows whose state this change decides.
     pub counts: RowCounts,
     pub new_objects: NewObjects<'a>,
 }
 
+/// The set-aside objects that a change needs.
 pub enum NewObjects<'a> {
     None,
-    /// In order of position. Each goes where its state in the changed chunk calls for.
+    /// The rows to set aside, in order of position. Each row's state in the changed chunk decides
+    /// whether it goes under `failed/` or `rejected/`.
     Rows(&'a RequestContext, Vec<&'a SetAsideRow>),
     CopyOf {
         payload: &'a PayloadKey,
@@ -91,7 +94,7 @@ pub enum NewObjects<'a> {
 }
 
 impl Decision {
-    /// Nothing if the row is still waiting. `tried` is in epoch milliseconds.
+    /// Returns `None` if the row is still waiting. `tried` is in epoch milliseconds.
     pub fn new(
         row: u32,
         record: &Record,
@@ -105,8 +108,9 @@ impl Decision {
         let set_aside = match outcome {
             Outcome::Waiting => return None,
             Outcome::NotRecreated => {
-                let message = "the row was written before, and its item has since been deleted, or replaced \
-                               outside Forebay; replay with --recreate to write it all the same";
+                let message = "the row was written before, and its item has since been deleted, \
+                               or replaced outside Forebay; replay with --recreate to write it \
+                               all the same";
                 warnings
                     .push(WarningCode::NotRecreated.because(message.into()).at(row, record.line));
                 None
@@ -131,7 +135,7 @@ impl Decision {
         Some(Self { row, state, key, set_aside, warnings })
     }
 
-    /// Adds what mapping has learned of the row.
+    /// Adds the key and the warnings that mapping the row has produced.
     pub fn mapped(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
         self.key = self.key.or(key);
         self.warnings.extend(warnings);
@@ -140,8 +144,8 @@ impl Decision {
 }
 
 impl<'a> Edit<'a> {
-    /// The change that `stored` needs, or nothing if it needs none.
-    pub fn apply(&self, stored: &Chunk) -> Option<Change<'a>> {
+    /// Returns the change that `stored` needs, or `None` if it needs no change.
+    pub fn apply(&self, stored: &Chunk) -> Option<ChunkChange<'a>> {
         match *self {
             Self::Decide { reading, context, decisions } => {
                 let is_waiting =
@@ -151,74 +155,93 @@ impl<'a> Edit<'a> {
                 if open.is_empty() && (stored.is_read() || reading.total > 0) {
                     return None;
                 }
-                Some(Change::deciding(reading.base(stored)?, context, &open, &[]))
+                Some(ChunkChange::deciding(reading.base(stored)?, context, &open, &[]))
             }
             Self::Begin { reading, is_snapshot } => {
-                let mut chunk = reading.base(stored).filter(|_| !stored.is_read())?;
+                if stored.is_read() {
+                    return None;
+                }
+                let mut chunk = reading.base(stored)?;
                 if is_snapshot {
                     chunk.set_snapshot(SnapshotState::Open);
                 }
-                Some(Change::to(chunk))
+                Some(ChunkChange::to(chunk))
             }
             Self::CloseSnapshot { removed, warning } => {
-                let mut chunk = stored.has_open_snapshot().then(|| stored.clone())?;
+                if !stored.has_open_snapshot() {
+                    return None;
+                }
+                let mut chunk = stored.clone();
                 chunk.set_snapshot(SnapshotState::Closed { removed });
-                warning.inspect(|warning| warning.add_to(&mut chunk.warnings));
-                Some(Change::to(chunk))
+                if let Some(warning) = warning {
+                    warning.add_to(&mut chunk.warnings);
+                }
+                Some(ChunkChange::to(chunk))
             }
             Self::RejectPayload { payload, size, error, origin } => {
                 if PayloadRole::of(payload.copy_id, stored) != PayloadRole::Unread {
                     return None;
                 }
                 let mut chunk = Chunk::default();
-                (chunk.copy_id, chunk.error) = (payload.copy_id, Some(error.clone()));
+                chunk.copy_id = payload.copy_id;
+                chunk.error = Some(error.clone());
                 chunk.set_origin(origin);
-                Some(Change {
+                Some(ChunkChange {
                     new_objects: NewObjects::CopyOf { payload, size },
-                    ..Change::to(chunk)
+                    ..ChunkChange::to(chunk)
                 })
             }
             Self::RejectFile { error, origin } => {
-                let mut chunk = (!stored.exists()).then(Chunk::default)?;
+                if stored.exists() {
+                    return None;
+                }
+                let mut chunk = Chunk::default();
                 chunk.error = Some(error.clone());
                 chunk.set_origin(origin);
-                Some(Change::to(chunk))
+                Some(ChunkChange::to(chunk))
             }
             Self::Revise { object, context, decisions, untouched } => {
-                let chunk = without(stored, object).filter(|_| !decisions.is_empty())?;
-                Some(Change::deciding(chunk, context, &Vec::from_iter(decisions), untouched))
+                if decisions.is_empty() {
+                    return None;
+                }
+                let chunk = without(stored, object)?;
+                Some(ChunkChange::deciding(chunk, context, &Vec::from_iter(decisions), untouched))
             }
-            Self::DiscardPayload { object } => without(stored, object).map(Change::to),
+            Self::DiscardPayload { object } => without(stored, object).map(ChunkChange::to),
             Self::Fence { object } => {
-                // A chunk with rows that are waiting or retrying moves on by itself.
+                // A chunk with waiting or retrying rows will get a new revision anyway.
                 let is_at_rest = stored.is_closed(object.chunk.index)
                     && stored.objects.iter().all(|pointer| pointer.key.kind == SetAside::Rejected);
                 (is_at_rest && stored.revision + 1 == object.revision)
-                    .then(|| Change::to(stored.clone()))
+                    .then(|| ChunkChange::to(stored.clone()))
             }
         }
     }
 }
 
 impl Reading<'_> {
-    /// The chunk to build on. Nothing if the rows were read from another copy of the payload, or
-    /// if another run has held this one.
+    /// Returns the chunk to build on. Returns `None` if the request's rows come from another copy
+    /// of the payload, or if another run has rejected or held this copy.
     fn base(self, stored: &Chunk) -> Option<Chunk> {
         match PayloadRole::of(self.copy_id, stored) {
             PayloadRole::Source => return Some(stored.clone()),
             PayloadRole::Rejected | PayloadRole::Replaced => return None,
             PayloadRole::Unread => {}
         }
-        // This lets go of an earlier copy that could not be read: this one replaces it.
+        // Starting afresh drops the pointer to an earlier, unreadable copy, which this copy
+        // replaces.
         let mut fresh = Chunk::default();
-        (fresh.total, fresh.copy_id) = (self.total, self.copy_id);
+        fresh.total = self.total;
+        fresh.copy_id = self.copy_id;
         fresh.warnings = self.warnings.into();
-        self.origin.inspect(|origin| fresh.set_origin(origin));
+        if let Some(origin) = self.origin {
+            fresh.set_origin(origin);
+        }
         Some(fresh)
     }
 }
 
-impl<'a> Change<'a> {
+impl<'a> ChunkChange<'a> {
     fn to(chunk: Chunk) -> Self {
         Self { chunk, counts: RowCounts::default(), new_objects: NewObjects::None }
     }
@@ -231,8 +254,10 @@ impl<'a> Change<'a> {
     ) -> Self {
         chunk.set_states(decisions.iter().map(|decision| (decision.row, decision.state)));
         chunk.set_keys(decisions.iter().filter_map(|decision| Some((decision.row, decision.key?))));
-        let warnings = decisions.iter().flat_map(|decision| &decision.warnings);
-        warnings.for_each(|warning| warning.add_to(&mut chunk.warnings));
+        for warning in decisions.iter().flat_map(|decision| &decision.warnings) {
+            warning.add_to(&mut chunk.warnings);
+        }
+
         let decided = decisions.iter().filter_map(|decision| decision.set_aside.as_ref());
         let mut rows: Vec<_> = decided.chain(untouched).collect();
         rows.sort_by_key(|row| row.row);
@@ -241,7 +266,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// The chunk without its pointer to `object`. Nothing if it has none.
+/// Returns the chunk without its pointer to `object`, or `None` if it has no such pointer.
 fn without(stored: &Chunk, object: &SetAsideKey) -> Option<Chunk> {
     stored.pointer_to(object)?;
     let mut chunk = stored.clone();

@@ -60,11 +60,11 @@ pub fn json(text: &str) -> Box<RawValue> {
     RawValue::from_string(text.into()).unwrap()
 }
 
-/// A decision for each letter, as a chunk spells them, from position `first` on. Each row's record
-/// is its position, and so is the time at which it was tried.
-pub fn decisions(first: u32, letters: &str) -> Vec<Decision> {
-    let decision = |(row, letter): (u32, char)| {
-        let outcome = match letter {
+/// Returns a decision for each state character, as a chunk stores them, from position `first` on.
+/// Each row's position also serves as its record, and as the time at which it was tried.
+pub fn decisions(first: u32, states: &str) -> Vec<Decision> {
+    let decision = |(row, character): (u32, char)| {
+        let outcome = match character {
             'w' => Outcome::Written,
             's' => Outcome::Superseded,
             'f' => Outcome::Retrying(WriteFailure {
@@ -76,5 +76,5 @@ pub fn decisions(first: u32, letters: &str) -> Vec<Decision> {
         };
         Decision::new(row, &Record::json(None, json(&row.to_string())), outcome, 0, row.into())
     };
-    (first..).zip(letters.chars()).filter_map(decision).collect()
+    (first..).zip(states.chars()).filter_map(decision).collect()
 }

@@ -1,4 +1,5 @@
-//! When a receipt expires: some days after its last change, and never while a row waits or is kept.
+//! Decides when a receipt expires: some days after its last change, and never while a row is
+//! waiting or set aside.
 
 use forebay_format::model::ids::RequestRef;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -14,7 +15,8 @@ use crate::{
 };
 
 impl Ledger<'_> {
-    /// The expiry that a chunk is committed with. A request of one chunk needs no other step.
+    /// Returns the expiry that a chunk is committed with. A request of one chunk needs no other
+    /// step.
     pub(super) fn expiry_of(&self, chunk: &Chunk) -> Option<i64> {
         if chunks_of(chunk.total) == 1 && chunk.is_final(0) {
             return Some(self.expiry_after(chunk.updated_at, chunk.has_rejected_rows()));
@@ -28,36 +30,52 @@ impl Ledger<'_> {
         let key = |index| ChunkKey { request: request.clone(), index };
         let head = self.state.chunk(&key(0)).await?;
         let last = chunks_of(head.total) - 1;
-        // Chunks are worked in order, so the last one usually answers without a full read.
+        // Chunks are processed in order, so the last chunk usually shows that the request is
+        // unfinished, and the other chunks need not be read.
         if head.expires_at.is_some()
             || !head.is_final(0)
             || !self.state.chunk(&key(last)).await?.is_final(last)
         {
             return Ok(());
         }
-        let (mut finals, mut finished_at, mut lacking) = (0, head.updated_at, Vec::new());
+
+        let mut final_chunks = 0;
+        let mut finished_at = head.updated_at;
+        let mut without_expiry = Vec::new();
         let mut has_discards = head.has_rejected_rows();
         let visit = |index, chunk: Chunk| {
             has_discards |= chunk.has_rejected_rows();
-            finals += u32::from(chunk.is_final(index));
+            if chunk.is_final(index) {
+                final_chunks += 1;
+            }
             finished_at = finished_at.max(chunk.updated_at);
-            lacking.extend(chunk.expires_at.is_none().then_some(index));
-            finals == index
+            if chunk.expires_at.is_none() {
+                without_expiry.push(index);
+            }
+            // The query stops at the first chunk that is not final, or that follows a missing one.
+            final_chunks == index
         };
         self.state.later_chunks(request, 1, visit).await?;
-        if finals < last {
+        if final_chunks < last {
             return Ok(());
         }
+
         let time = self.expiry_after(finished_at, has_discards);
         let expire = |index| async move { self.state.expire_chunk(&key(index), time).await };
-        stream::iter(lacking).map(Ok).try_for_each_concurrent(STORE_CALLS, expire).boxed().await?;
-        // Last, because its expiry says that all the others have theirs.
+        stream::iter(without_expiry)
+            .map(Ok)
+            .try_for_each_concurrent(STORE_CALLS, expire)
+            .boxed()
+            .await?;
+        // The head comes last, because its expiry shows that all other chunks have theirs.
         expire(0).await
     }
 
-    /// From epoch milliseconds to the epoch seconds that DynamoDB's TTL reads.
+    /// Returns the expiry in epoch seconds, as DynamoDB's TTL needs it. `finished_at` is in epoch
+    /// milliseconds.
     fn expiry_after(&self, finished_at: i64, has_discards: bool) -> i64 {
-        // Only the receipt keeps a replay from bringing discarded rows back, and S3 expires late.
+        // Only the receipt keeps a replay from bringing discarded rows back, so it must outlast the
+        // archived payload. Two days are added because S3 deletes expired objects late.
         let for_replays = if has_discards && self.archive_days > 0 {
             self.archive_days.saturating_add(2)
         } else {

@@ -1,9 +1,9 @@
 //! The content of an object under `failed/` or `rejected/`: JSON lines with all that is needed to
-//! map a row again. No I/O.
+//! map a row again. No I/O happens here.
 //!
-//! What the whole request shares is on the first line only. Otherwise each line is complete, so that
-//! an operator can read it by itself. If the rows would be dwarfed by what they repeat, the object is
-//! compact instead: a line then leaves out whatever the line before it has said.
+//! What the whole request shares is on the first line only. Otherwise each line is complete, so
+//! that an operator can read it by itself. If the repeated parts would be far larger than the rows,
+//! the object is compact instead: a line then omits each value that equals the previous line's.
 
 #[cfg(test)]
 mod tests;
@@ -39,17 +39,17 @@ pub struct SetAsideRow {
     pub row: u32,
     pub record: Record,
     pub error: RowError,
-    /// Retry runs that have failed to write it.
+    /// The number of retry passes that have failed to write the row.
     pub attempts: u32,
-    /// Epoch milliseconds.
+    /// The time at which the row was last tried, in epoch milliseconds.
     pub tried: i64,
 }
 
-/// Where an object's envelope is.
+/// The place where an object's envelope is stored.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum EnvelopeIn {
     FirstLine,
-    /// One object for the whole request.
+    /// The envelope is in a separate object, which the whole request shares.
     OwnObject,
 }
 
@@ -70,18 +70,20 @@ struct SetAsideLine<'a> {
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     original_row: Option<u32>,
-    // Not the usual `Option`, which would take the record `null` for none.
+    // The default deserializer of `Option` would read the record `null` as `None`.
     #[serde(default, deserialize_with = "any_json", skip_serializing_if = "Option::is_none")]
     record: Option<Cow<'a, RawValue>>,
-    /// In a compact object, a table's row in place of `record`, and the names for this and later rows.
+    /// The cells of a table's row, which a compact object has in place of `record`.
     #[serde(skip_serializing_if = "Option::is_none")]
     cells: Option<Vec<Cow<'a, str>>>,
+    /// The column names for the `cells` of this line and of later lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     columns: Option<Arc<[String]>>,
-    /// What a workbook knows of those cells.
+    /// The type that a workbook gives each cell.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     kinds: Cow<'a, [CellKind]>,
-    /// Every column, for this and later rows that do not fit them. Their `record` is a list.
+    /// All column names, for the ragged rows on this line and on later lines. The `record` of a
+    /// ragged row is a list.
     #[serde(skip_serializing_if = "Option::is_none")]
     header: Option<Arc<[String]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -114,50 +116,64 @@ fn any_json<'de, 'a, D: serde::Deserializer<'de>>(
     Cow::deserialize(json).map(Some)
 }
 
+/// Returns the text of an object that holds these rows.
 pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRow]) -> String {
-    let has_kinds = |row: &&SetAsideRow| matches!(&row.record.content, Content::Cells(cells) if !cells.kinds.is_empty());
+    let has_kinds = |row: &&SetAsideRow| match &row.record.content {
+        Content::Cells(cells) => !cells.kinds.is_empty(),
+        _ => false,
+    };
     let is_compact = envelope == EnvelopeIn::OwnObject
         || context.format == Format::Xlsx
         || rows.iter().any(has_kinds)
         || repeats_too_much(rows);
 
-    let (mut text, mut has_columns, mut has_header) = (String::new(), false, false);
+    let mut text = String::new();
+    let mut has_columns = false;
+    let mut has_header = false;
     for (index, row) in rows.iter().enumerate() {
-        let previous = index.checked_sub(1).filter(|_| is_compact).map(|index| rows[index]);
-        let is_news = |same: fn(&SetAsideRow, &SetAsideRow) -> bool| {
+        let previous = if is_compact && index > 0 { Some(rows[index - 1]) } else { None };
+        let differs = |same: fn(&SetAsideRow, &SetAsideRow) -> bool| {
             previous.is_none_or(|previous| !same(previous, row))
         };
+        let has_new_line_number = differs(|a, b| a.record.line == b.record.line);
         let mut line = SetAsideLine {
             v: SetAsideVersion::default(),
             request_id: previous.is_none().then_some(context.request.id),
             row: row.row,
             original_row: row.record.original_row,
-            line: row.record.line.filter(|_| is_news(|a, b| a.record.line == b.record.line)),
-            error: is_news(|a, b| a.error == b.error).then_some(Cow::Borrowed(&row.error)),
-            attempts: is_news(|a, b| a.attempts == b.attempts).then_some(row.attempts),
-            last_tried_at: is_news(|a, b| a.tried == b.tried)
+            line: if has_new_line_number { row.record.line } else { None },
+            error: differs(|a, b| a.error == b.error).then_some(Cow::Borrowed(&row.error)),
+            attempts: differs(|a, b| a.attempts == b.attempts).then_some(row.attempts),
+            last_tried_at: differs(|a, b| a.tried == b.tried)
                 .then(|| Timestamp::from_millisecond(row.tried).unwrap_or_default()),
             format: previous.is_none().then_some(context.format),
             ..SetAsideLine::default()
         };
+
         match &row.record.content {
             Content::Json(json) => line.record = Some(Cow::Borrowed(json)),
             Content::Cells(cells) if is_compact => {
                 line.cells = Some(cells.texts().map(Into::into).collect());
                 line.kinds = Cow::Borrowed(&cells.kinds);
-                line.columns =
-                    (!std::mem::replace(&mut has_columns, true)).then(|| cells.names.clone());
+                if !has_columns {
+                    line.columns = Some(cells.names.clone());
+                    has_columns = true;
+                }
             }
             Content::Cells(_) => line.record = Some(Cow::Owned(to_raw_json(&row.record))),
             Content::Ragged(cells) => {
                 line.record = Some(Cow::Owned(to_raw_json(&row.record)));
                 line.kinds = Cow::Borrowed(&cells.kinds);
-                line.header =
-                    (!std::mem::replace(&mut has_header, true)).then(|| cells.names.clone());
+                if !has_header {
+                    line.header = Some(cells.names.clone());
+                    has_header = true;
+                }
             }
         }
+
         if index == 0 {
-            (line.params, line.replay_of) = (Cow::Borrowed(&context.params), context.replay_of);
+            line.params = Cow::Borrowed(&context.params);
+            line.replay_of = context.replay_of;
             line.headers = Cow::Borrowed(&context.headers);
             line.recreate = context.recreate;
             line.corrects = context.corrects;
@@ -168,6 +184,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
                 EnvelopeIn::OwnObject => line.shared_envelope = true,
             }
         }
+
         // In JSON a raw line break can only be white space, as in a pretty-printed record.
         text.extend([&to_json(&line).replace(['\n', '\r'], " "), "\n"]);
     }
@@ -195,7 +212,8 @@ pub fn read(request: &RequestRef, body: &[u8]) -> Result<SetAsideLines, StoreErr
         .ok_or_else(|| StoreError::unreadable(READING, "a part of it is missing"))
 }
 
-/// Fills in what each line leaves to those before it.
+/// Builds the rows, and fills in what each line omits from the lines before it. Returns `None` if a
+/// required value is missing.
 fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<SetAsideLines> {
     let first = lines.first_mut()?;
     let envelope =
@@ -213,9 +231,13 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
         envelope: first.envelope.take().map(Cow::into_owned),
         memory: Default::default(),
     };
-    let (mut rows, mut columns, mut header) = (Vec::<SetAsideRow>::new(), None, None);
+
+    let mut rows = Vec::<SetAsideRow>::new();
+    let mut columns = None;
+    let mut header = None;
     for line in lines {
-        (columns, header) = (line.columns.or(columns), line.header.or(header));
+        columns = line.columns.or(columns);
+        header = line.header.or(header);
         let cells_of = |names, cells: &[Cow<'_, str>]| {
             Cells::new(names, cells.iter().map(AsRef::as_ref)).of_kinds(line.kinds.iter().copied())
         };

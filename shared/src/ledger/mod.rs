@@ -75,6 +75,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// Makes the ledger wake `notifier` whenever it queues a notification.
     pub fn waking(self, notifier: &'a Scheduler<Destination>) -> Self {
         Self { notifier: Some(notifier), ..self }
     }

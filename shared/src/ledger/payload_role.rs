@@ -1,15 +1,15 @@
-//! Whether a pending payload is still needed, by its request's first chunk. No I/O.
+//! Decides from a request's head whether a pending payload is still needed. No I/O happens here.
 
 use forebay_format::model::ids::CopyId;
 
 use crate::store::state::chunk::Chunk;
 
-/// What one copy of a payload under `pending/` is to its request.
+/// The role that one copy of a payload under `pending/` has for its request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PayloadRole {
     /// No copy has been read, and this one has not been found unreadable.
     Unread,
-    /// The request's rows come from this copy. It is needed for as long as one of them waits.
+    /// The request's rows come from this copy, which is needed for as long as any row is waiting.
     Source,
     /// This copy cannot be read, and is kept under `rejected/`.
     Rejected,
@@ -29,7 +29,7 @@ impl PayloadRole {
         }
     }
 
-    /// Whether nothing depends on the copy, so that it may be deleted unread.
+    /// Returns whether nothing depends on the copy, so that it may be deleted unread.
     pub fn is_obsolete(self) -> bool {
         matches!(self, Self::Rejected | Self::Replaced)
     }

@@ -1,4 +1,4 @@
-//! A request's receipt: the sum of its chunks.
+//! Builds a request's receipt, which is the sum of its chunks.
 
 use forebay_format::{
     model::{
@@ -19,7 +19,7 @@ use crate::store::{
 };
 
 impl Ledger<'_> {
-    /// Nothing if there is no such request, or its receipt has expired.
+    /// Returns the receipt, or `None` if there is no such request or its receipt has expired.
     pub async fn receipt(&self, request: &RequestRef) -> Result<Option<Receipt>, StoreError> {
         match self.head(request).await? {
             Some(head) => self.receipt_from(request, &head).await.map(Some),
@@ -27,7 +27,8 @@ impl Ledger<'_> {
         }
     }
 
-    /// A known request's first chunk, which is the default one while it is pending.
+    /// Returns a request's head, or `None` if the request is unknown or has expired. A request that
+    /// is still pending gets an empty head with only its origin.
     pub async fn head(&self, request: &RequestRef) -> Result<Option<Chunk>, StoreError> {
         let key = ChunkKey::head(request);
         let mut head = self.state.chunk(&key).await;
@@ -37,28 +38,28 @@ impl Ledger<'_> {
                 unread.set_origin(&manifest.origin());
                 return Ok(Some(unread));
             }
-            // It may have been processed between the two looks.
+            // The request may have been processed between the two reads.
             head = head.and(self.state.chunk(&key).await);
         }
         Ok(Some(head?).filter(|head| head.exists() && !self.has_expired(head)))
     }
 
     async fn pending_manifest(&self, request: &RequestRef) -> Result<Option<Manifest>, StoreError> {
-        let (bucket, settings) = (self.bucket, self.settings);
-        // A vendor's redelivery may be the only copy, and a file from the inbox is never the original.
+        let Self { bucket, settings, .. } = self;
+        // The payload's key cannot be predicted in two cases, which need a listing. A vendor's
+        // redelivery may be the only copy, and a file from the inbox never has the original's key.
         let may_be_a_copy =
             settings.sender(&request.sender).is_some_and(|sender| !sender.signature.is_standard())
                 || settings.datasets.get(&request.dataset).is_some_and(|dataset| dataset.inbox);
-        let key = match may_be_a_copy {
-            true => bucket.find_pending(&request.dataset, request.id).await?,
-            false => {
-                let original =
-                    bucket.manifest(&PayloadKey::original(request.clone()).pending()).await?;
-                if original.is_some() {
-                    return Ok(original);
-                }
-                Some(PayloadKey { request: request.clone(), copy_id: CopyId::REPLAY })
+        let key = if may_be_a_copy {
+            bucket.find_pending(&request.dataset, request.id).await?
+        } else {
+            let original =
+                bucket.manifest(&PayloadKey::original(request.clone()).pending()).await?;
+            if original.is_some() {
+                return Ok(original);
             }
+            Some(PayloadKey { request: request.clone(), copy_id: CopyId::REPLAY })
         };
         match key.filter(|key| key.request == *request) {
             Some(key) => bucket.manifest(&key.pending()).await,
@@ -66,8 +67,8 @@ impl Ledger<'_> {
         }
     }
 
-    /// Says on a receipt whether its request waits out a pause, or is cancelled. It is worth having
-    /// without that, so the state table may fail.
+    /// Marks a receipt if its request is delayed by a pause, or is cancelled. The receipt is useful
+    /// without these marks, so a failure of the state table is ignored.
     pub async fn add_control_flags(&self, receipt: &mut Receipt) {
         let flags = self.state.control_flags(&receipt.dataset).await.unwrap_or_default();
         let waits =
@@ -76,7 +77,8 @@ impl Ledger<'_> {
         receipt.cancelled = flags.cancelled.contains(&receipt.request_id);
     }
 
-    /// For a list, which leaves out a receipt that has expired, or that this release cannot read.
+    /// Returns a receipt for a list. Returns `None` if the receipt has expired, or if this release
+    /// cannot read it.
     pub async fn listed_receipt(
         &self,
         request: &RequestRef,
@@ -89,14 +91,16 @@ impl Ledger<'_> {
         };
         match receipt {
             Err(error) if error.class == Class::Unreadable => {
-                tracing::warn!(dataset = request.dataset.as_str(), requestId = %request.id, "{error}");
+                let dataset = request.dataset.as_str();
+                tracing::warn!(dataset, requestId = %request.id, "{error}");
                 Ok(None)
             }
             receipt => receipt.map(Some),
         }
     }
 
-    // DynamoDB deletes expired items late and one by one, so a part of a receipt can linger.
+    /// Compares the expiry with the clock, because DynamoDB deletes expired items late and one by
+    /// one, so a part of a receipt can linger.
     fn has_expired(&self, head: &Chunk) -> bool {
         head.expires_at.is_some_and(|time| time <= self.clock.now().as_second())
     }
@@ -106,12 +110,15 @@ impl Ledger<'_> {
         request: &RequestRef,
         head: &Chunk,
     ) -> Result<Receipt, StoreError> {
-        let (mut counts, mut updated_at) = (head.counts(0), head.updated_at);
+        let mut counts = head.counts(0);
+        let mut updated_at = head.updated_at;
         let mut warnings = head.warnings.clone();
         if chunks_of(head.total) > 1 {
             let visit = |index, chunk: Chunk| {
                 counts += chunk.counts(index);
-                chunk.warnings.iter().for_each(|warning| warning.add_to(&mut warnings));
+                for warning in &chunk.warnings {
+                    warning.add_to(&mut warnings);
+                }
                 updated_at = updated_at.max(chunk.updated_at);
                 true
             };
@@ -119,15 +126,20 @@ impl Ledger<'_> {
             counts.add(RowState::Waiting, u64::from(head.total).saturating_sub(counts.total));
         }
         if let Some(dataset) = self.settings.datasets.get(&request.dataset) {
-            dataset.own_row_states().for_each(|state| counts.add(state, 0));
+            for state in dataset.own_row_states() {
+                counts.add(state, 0);
+            }
         }
+
         let rows: Option<RowCounts> = head.is_read().then_some(counts);
         let status = match rows {
             _ if head.has_open_snapshot() => Status::Processing,
             Some(rows) => match rows.status() {
-                // Items that its sender has dropped are still in the table.
+                // Items that the snapshot omits are still in the table.
                 Status::Completed
-                    if warnings.iter().any(|it| it.is(WarningCode::SnapshotIncomplete)) =>
+                    if warnings
+                        .iter()
+                        .any(|warning| warning.is(WarningCode::SnapshotIncomplete)) =>
                 {
                     Status::CompletedWithErrors
                 }
@@ -138,6 +150,9 @@ impl Ledger<'_> {
         };
         let is_finished =
             matches!(status, Status::Completed | Status::CompletedWithErrors | Status::Failed);
+        let finished_at =
+            if is_finished { Timestamp::from_millisecond(updated_at).ok() } else { None };
+
         Ok(Receipt {
             request_id: request.id,
             dataset: request.dataset.clone(),
@@ -148,10 +163,7 @@ impl Ledger<'_> {
             paused: false,
             cancelled: false,
             received_at: fixed_width(request.id.received_at()),
-            finished_at: Timestamp::from_millisecond(updated_at)
-                .ok()
-                .filter(|_| is_finished)
-                .map(fixed_width),
+            finished_at: finished_at.map(fixed_width),
             rows,
             snapshot: head.snapshot().map(|state| match state {
                 SnapshotState::Open => SnapshotResult { removed: 0 },

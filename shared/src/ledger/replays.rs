@@ -1,7 +1,8 @@
-//! Which of a replay's rows were written before.
+//! Finds out which of a replay's rows were written before.
 //!
 //! A row that was written before under the same key must not bring back an item that the table's
-//! owner has deleted or replaced since. Any other row may create its item, as after a corrected key.
+//! owner has deleted or replaced since. Any other row may create its item, as after a corrected
+//! key.
 
 use forebay_format::{
     map::{Item, KeyDigest, RequestContext},
@@ -24,12 +25,12 @@ pub struct OriginalChunk {
     recreate: bool,
 }
 
-/// Whether a row was written before under the key that it has now.
+/// Says whether a row was written before under the key that it has in this replay.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WrittenBefore {
     No,
     Yes,
-    /// Its receipt has expired, or is from a release that stored no keys.
+    /// The original's receipt has expired, or is from a release that stored no keys.
     Unknown,
 }
 
@@ -52,14 +53,15 @@ impl OriginalChunk {
         }
     }
 
-    /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked for.
+    /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
+    /// for.
     pub fn restrict(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
         item.needs_tag = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
     }
 }
 
 impl Ledger<'_> {
-    /// Gives `None` unless the request is a replay.
+    /// Returns the original's chunk with this index, or `None` if the request is not a replay.
     pub async fn original_chunk(
         &self,
         context: &RequestContext,
@@ -72,15 +74,16 @@ impl Ledger<'_> {
         Ok(Some(OriginalChunk { key, chunk, by_replays, recreate: context.recreate }))
     }
 
-    /// Tells later replays which rows this one was the first to write. It comes after the writes
-    /// and before the commit, so a kill on either side only repeats it.
+    /// Records for later replays which rows this replay was the first to write. The caller does
+    /// this after the writes and before the commit, so a crash on either side only causes a repeat.
     pub async fn note_replayed(
         &self,
         original: &OriginalChunk,
         decisions: &[Decision],
     ) -> Result<(), StoreError> {
         let written = decisions.iter().filter(|decision| has_reached_the_table(decision.state));
-        let mut rows = Vec::from_iter(written.filter_map(|it| Some((it.row, it.key?))));
+        let mut rows =
+            Vec::from_iter(written.filter_map(|decision| Some((decision.row, decision.key?))));
         rows.retain(|&(row, key)| {
             key != KeyDigest::NOT_TRIED && original.written_before(row, key) == WrittenBefore::No
         });

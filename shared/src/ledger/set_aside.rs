@@ -1,8 +1,8 @@
 //! Puts and gets the objects that hold set-aside rows.
 //!
-//! A request of many chunks can have thousands of them, so a large envelope is kept once, in an
-//! object of its own. That is stored before the first object that needs it, and deleted only when
-//! no commit can point to such an object any more.
+//! A request of many chunks can have thousands of such objects, so a large envelope is kept once,
+//! in an object of its own. The envelope is stored before the first object that needs it, and is
+//! deleted only when no commit can point to such an object any more.
 
 use std::sync::Arc;
 
@@ -25,11 +25,11 @@ use crate::{
     },
 };
 
-/// A smaller one is a small part of a chunk's rows.
+/// An envelope up to this size is repeated in each object, since it is small beside a chunk's rows.
 const REPEATED_ENVELOPE_BYTES: usize = 16 * 1024;
 
 impl Ledger<'_> {
-    /// `total` is the rows of the whole request.
+    /// Stores a set-aside object. `total` is the number of rows in the whole request.
     pub(super) async fn put_rows(
         &self,
         key: &SetAsideKey,
@@ -47,7 +47,8 @@ impl Ledger<'_> {
         self.bucket.put_lines(&key.to_string(), lines::write(context, envelope, rows)).await
     }
 
-    /// Every run stores the same bytes, because the first chunk fixes the copy before any row is read.
+    /// Stores a request's shared envelope. Every run stores the same bytes, because the head fixes
+    /// which copy of the payload is used before any row is read.
     async fn put_envelope(&self, request: &RequestRef, json: &RawValue) -> Result<(), StoreError> {
         let mut stored = self.envelopes.stored.lock().await;
         if !stored.contains(&request.id) {
@@ -59,7 +60,7 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    /// An object's rows with their context. Nothing if it is gone.
+    /// Returns an object's rows with their request's context, or `None` if the object is gone.
     pub async fn rows_to_map(
         &self,
         key: &SetAsideKey,
@@ -100,10 +101,10 @@ impl Ledger<'_> {
     /// Deletes a shared envelope if no row can need it again.
     pub async fn delete_envelope_if_unused(&self, key: &EnvelopeKey) -> Result<(), StoreError> {
         let head = self.state.chunk(&ChunkKey::head(&key.0)).await?;
-        // The first chunk gets its expiry last, when all are final.
+        // The head gets its expiry last, when all chunks are final.
         let mut is_unused = head.expires_at.is_some();
         if !head.exists() {
-            // With no chunk, no row moves between the two folders while they are listed.
+            // Without a chunk, no row can move between the two folders while they are listed.
             let is_empty = async |kind: SetAside| {
                 let page = self.bucket.list(kind.folder(&key.0)).top_level().await?;
                 Ok::<_, StoreError>(selected(&page, &Selection::default()).is_empty())
@@ -112,11 +113,14 @@ impl Ledger<'_> {
                 && is_empty(SetAside::Failed).await?
                 && is_empty(SetAside::Rejected).await?;
         }
-        self.bucket.delete(Vec::from_iter(is_unused.then(|| key.to_string()))).await
+        if is_unused {
+            self.bucket.delete(vec![key.to_string()]).await?;
+        }
+        Ok(())
     }
 }
 
-/// The set-aside objects on a page of a listing that belong to the selected requests.
+/// Returns the set-aside objects on a page of a listing that belong to the selected requests.
 pub fn selected(page: &ListPage, selection: &Selection) -> Vec<SetAsideKey> {
     let keys = page.objects.iter().filter_map(|object| SetAsideKey::parse(&object.key));
     keys.filter(|key| selection.has(&key.chunk.request)).collect()

@@ -1,4 +1,4 @@
-//! DynamoDB's attributes, as both kinds of table read and write them.
+//! Conversions of DynamoDB's attribute values, for both the state table and the data tables.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,7 +25,7 @@ pub fn number_in<T: std::str::FromStr>(item: &Attributes, name: &str) -> Option<
     item.get(name)?.as_n().ok()?.parse().ok()
 }
 
-/// About the size of an item, without DynamoDB's exact rules.
+/// Estimates the size of an item, without following DynamoDB's exact rules.
 pub fn rough_bytes(item: &Attributes) -> usize {
     fn of(value: &AttributeValue) -> usize {
         let total = |texts: &[String]| texts.iter().map(String::len).sum();
@@ -42,7 +42,8 @@ pub fn rough_bytes(item: &Attributes) -> usize {
     item.iter().map(|(name, value)| name.len() + of(value)).sum()
 }
 
-/// For people to read. Numbers keep their digits, sets are lists, and bytes are base64.
+/// Converts a value to JSON for people to read. Numbers keep their digits, sets become lists, and
+/// bytes become base64.
 pub fn plain_json(value: &AttributeValue) -> Box<RawValue> {
     let number = |digits: &String| {
         RawValue::from_string(digits.clone()).unwrap_or_else(|_| to_raw_json(digits))

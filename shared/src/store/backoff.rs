@@ -1,44 +1,47 @@
-//! Every rule for trying a call again, outside the SDK. Each is the series of its waits.
+//! Every rule for retrying a call outside the SDK. Each function returns a series of waits.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-/// Tries of a single write that meets time-outs or server errors, before its row is set aside.
+/// The number of attempts at a single write that meets time-outs or server errors, before its row
+/// is set aside.
 pub const QUICK_TRIES: u32 = 3;
 
-/// A row's write timed out or met a server error.
+/// Returns the waits for a row's write that has timed out or met a server error.
 pub fn failed_write() -> ExponentialBackoff {
     doubling(10, QUICK_TRIES - 1)
 }
 
+/// Returns the waits for a call to a data table that has been throttled.
 pub fn throttled_write() -> ExponentialBackoff {
     doubling(25, 7)
 }
 
-/// A call that asks after the table itself, whose client never retries.
+/// Returns the waits for a call that checks a data table, whose client never retries.
 pub fn table_check() -> ExponentialBackoff {
     doubling(10, QUICK_TRIES)
 }
 
-/// A batch read left some keys unprocessed.
+/// Returns the waits for a batch read that has left some keys unprocessed.
 pub fn unprocessed_keys() -> ExponentialBackoff {
     doubling(40, 5)
 }
 
-/// Another function was changing what we wanted to read or claim.
+/// Returns the waits for a read or a claim of something that another function was changing.
 pub fn lost_race() -> ExponentialBackoff {
     doubling(10, 6)
 }
 
-/// With jitter, which makes each wait up to twice as long, and so at most a second.
+/// Returns waits that double. Jitter makes each wait up to twice as long, so the longest is a
+/// second.
 fn doubling(first_millis: u64, waits: u32) -> ExponentialBackoff {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(first_millis))
         .with_max_delay(Duration::from_millis(500))
         .with_max_times(waits as usize)
         .with_jitter()
-        // From the generator that a simulation seeds.
+        // The seed comes from the generator that a simulation seeds, so simulations repeat.
         .with_jitter_seed(fastrand::u64(..))
         .build()
 }

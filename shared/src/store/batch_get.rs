@@ -6,8 +6,8 @@ use super::{Class, StoreError, attributes::Attributes, backoff, error::in_call};
 
 pub const BATCH_KEYS: usize = 100;
 
-/// Those of up to [`BATCH_KEYS`] distinct keys that have an item, in any order, read consistently.
-/// With `only`, they have just those attributes.
+/// Reads up to [`BATCH_KEYS`] distinct keys consistently, and returns the items that exist, in any
+/// order. If `only` is given, the items have just those attributes.
 pub(super) async fn batch_get(
     client: &Client,
     table: &str,
@@ -23,7 +23,9 @@ pub(super) async fn batch_get(
         }
     }
     let mut request = request.build().ok();
-    let (mut items, mut waits) = (Vec::new(), backoff::unprocessed_keys());
+
+    let mut items = Vec::new();
+    let mut waits = backoff::unprocessed_keys();
     while let Some(keys) = request {
         let call = client.batch_get_item().request_items(table, keys);
         let reply = call.send().await.map_err(in_call("BatchGetItem"))?;

@@ -4,7 +4,7 @@ use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 
 use super::{StoreError, Stores, clients, error::in_call};
 
-/// The most that one call takes.
+/// The largest number of events that one `PutEvents` call accepts.
 pub const EVENTS_A_CALL: usize = 10;
 
 pub struct Bus<'a> {
@@ -13,7 +13,7 @@ pub struct Bus<'a> {
 }
 
 impl Stores {
-    /// Nothing if the deployment has none.
+    /// Returns the event bus, or `None` if the deployment has none.
     pub fn bus(&self) -> Option<Bus<'_>> {
         let name = self.environment.event_bus()?;
         Some(Bus { client: clients::event_bridge(&self.config, &self.environment), name })
@@ -21,7 +21,8 @@ impl Stores {
 }
 
 impl Bus<'_> {
-    /// Puts an event for each detail, and says which were taken: a 200 can hold failures.
+    /// Puts an event for each detail, and returns a result for each, because a reply with status
+    /// 200 can hold failures.
     pub async fn put(
         &self,
         detail_type: &str,
@@ -43,7 +44,8 @@ impl Bus<'_> {
         Ok((0..sent).map(result).collect())
     }
 
-    /// Events for a bus that does not exist can be dropped with no error.
+    /// Checks that the bus exists. EventBridge may drop the events for a missing bus without an
+    /// error.
     pub async fn check_exists(&self) -> Result<(), StoreError> {
         let call = self.client.describe_event_bus().name(self.name);
         call.send().await.map_err(in_call("DescribeEventBus")).map(drop)

@@ -1,6 +1,9 @@
 //! Builds the SDK clients, with every time-out and retry rule stated.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
 
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, retry::RetryConfig,
@@ -22,19 +25,33 @@ const DYNAMODB_OPERATION: Duration = Duration::from_secs(8);
 pub(super) const S3_ATTEMPT: Duration = Duration::from_secs(8);
 const S3_OPERATION: Duration = Duration::from_secs(20);
 
-/// The AWS configuration that Forebay runs with: the usual credential and region look-up, with
-/// keys and a region in `variable` taking precedence. Its `HTTPS_PROXY` and `NO_PROXY` apply.
+/// A client that is built on first use.
+pub(super) type Lazy<Client> = Arc<LazyLock<Client, Box<dyn FnOnce() -> Client + Send>>>;
+
+pub(super) fn lazy<Client: 'static>(
+    config: &SdkConfig,
+    environment: &Environment,
+    build: fn(&SdkConfig, &Environment) -> Client,
+) -> Lazy<Client> {
+    let config = config.clone();
+    let environment = environment.clone();
+    Arc::new(LazyLock::new(Box::new(move || build(&config, &environment))))
+}
+
+/// Loads the AWS configuration that Forebay runs with. Credentials and the region are looked up as
+/// usual, except that access keys and a region from `variable` take precedence. `HTTPS_PROXY` and
+/// `NO_PROXY` are read from `variable` too.
 pub async fn aws_config<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> SdkConfig {
     let connections = Connections::new(&variable);
     aws_config_over(connections, variable).await
 }
 
-/// [`aws_config`], for a caller that keeps hold of the connections.
+/// Loads the same configuration as [`aws_config`], over connections that the caller provides.
 pub async fn aws_config_over<'a>(
     connections: Connections,
     variable: impl Fn(&str) -> Option<&'a str>,
 ) -> SdkConfig {
-    // Pinned, so that an SDK upgrade cannot change retries or time-outs unseen.
+    // The version is fixed, so that an SDK upgrade cannot silently change retries or time-outs.
     let mut loader = aws_config::defaults(BehaviorVersion::v2026_12_14()).http_client(connections);
     if let Some(region) = variable("AWS_REGION") {
         loader = loader.region(Region::new(region.to_owned()));
@@ -54,7 +71,8 @@ pub async fn aws_config_over<'a>(
     loader.load().await
 }
 
-/// The endpoint that replaces a service's own: the environment's, or else the profile's.
+/// Returns the endpoint that overrides a service's default, from the environment or else from the
+/// AWS profile.
 fn endpoint(config: &SdkConfig, environment: &Environment, service: &str) -> Option<String> {
     let configured = |variable| {
         let key = ServiceConfigKey::builder().service_id(service).profile("endpoint_url");
@@ -62,26 +80,27 @@ fn endpoint(config: &SdkConfig, environment: &Environment, service: &str) -> Opt
     };
     let given = environment.endpoint(&service.to_uppercase().replace(' ', "_")).map(String::from);
     given.or_else(|| match configured("AWS_ENDPOINT_URL")? {
-        // The SDK takes an empty variable for an endpoint, and looks no further.
+        // The SDK treats an empty variable as an endpoint, and then ignores the profile. Asking for
+        // a variable that is never set makes the SDK read the profile.
         url if url.is_empty() => configured("FOREBAY_NEVER_SET"),
         url => Some(url),
     })
 }
 
-/// Whose calls a client makes, which decides how it waits and retries.
+/// The purpose of a client, which decides its time-outs and retries.
 #[derive(Clone, Copy)]
-enum Role {
+enum ClientPurpose {
     Bucket,
     Bookkeeping,
-    /// Never retried by the SDK: the pacer must see every throttle.
+    /// The SDK never retries these calls, because the pacer must see every throttle.
     Rows,
 }
 
-fn tuned(config: &SdkConfig, role: Role) -> SdkConfig {
-    let (attempt, operation, attempts) = match role {
-        Role::Bucket => (S3_ATTEMPT, S3_OPERATION, 3),
-        Role::Bookkeeping => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 4),
-        Role::Rows => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 1),
+fn with_timeouts_and_retries(config: &SdkConfig, purpose: ClientPurpose) -> SdkConfig {
+    let (attempt, operation, attempts) = match purpose {
+        ClientPurpose::Bucket => (S3_ATTEMPT, S3_OPERATION, 3),
+        ClientPurpose::Bookkeeping => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 4),
+        ClientPurpose::Rows => (DYNAMODB_ATTEMPT, DYNAMODB_OPERATION, 1),
     };
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(CONNECT)
@@ -99,19 +118,22 @@ fn tuned(config: &SdkConfig, role: Role) -> SdkConfig {
         .build()
 }
 
-/// One client, at its endpoint, with a retry quota that no other client drains.
+/// Returns the configuration builder for one client, with its endpoint and with a retry quota that
+/// no other client drains.
 macro_rules! client {
-    ($sdk:ident, $service:literal, $config:expr, $environment:expr, $role:expr) => {{
-        let config = tuned($config, $role);
+    ($sdk:ident, $service:literal, $config:expr, $environment:expr, $purpose:expr) => {{
+        let config = with_timeouts_and_retries($config, $purpose);
         let mut builder = $sdk::config::Builder::from(&config);
-        // Again, because DynamoDB's client replaces the attempts that it takes from a shared config.
+        // The retry rules are set again, because DynamoDB's client overrides the number of attempts
+        // in a shared configuration.
         builder.set_retry_config(config.retry_config().cloned());
         builder.set_endpoint_url(endpoint($config, $environment, $service));
         builder.retry_partition(RetryPartition::custom($service).build())
     }};
 }
 
-/// S3's rules are run once, and not for each key: every call of a client goes to one bucket.
+/// Resolves S3's endpoint once instead of for each key, because all of a client's calls go to one
+/// bucket.
 #[derive(Debug, Default)]
 struct FirstEndpoint(OnceLock<Endpoint>);
 
@@ -129,7 +151,7 @@ impl ResolveEndpoint for FirstEndpoint {
 }
 
 pub(super) fn s3(config: &SdkConfig, environment: &Environment) -> aws_sdk_s3::Client {
-    let builder = client!(aws_sdk_s3, "S3", config, environment, Role::Bucket)
+    let builder = client!(aws_sdk_s3, "S3", config, environment, ClientPurpose::Bucket)
         .force_path_style(endpoint(config, environment, "S3").is_some())
         .endpoint_resolver(FirstEndpoint::default())
         // The signature already covers the body's SHA-256, which S3 checks.
@@ -143,7 +165,8 @@ pub(super) fn state_table(
     environment: &Environment,
 ) -> aws_sdk_dynamodb::Client {
     aws_sdk_dynamodb::Client::from_conf(
-        client!(aws_sdk_dynamodb, "DynamoDB", config, environment, Role::Bookkeeping).build(),
+        client!(aws_sdk_dynamodb, "DynamoDB", config, environment, ClientPurpose::Bookkeeping)
+            .build(),
     )
 }
 
@@ -152,7 +175,7 @@ pub(super) fn data_tables(
     environment: &Environment,
 ) -> aws_sdk_dynamodb::Client {
     aws_sdk_dynamodb::Client::from_conf(
-        client!(aws_sdk_dynamodb, "DynamoDB", config, environment, Role::Rows).build(),
+        client!(aws_sdk_dynamodb, "DynamoDB", config, environment, ClientPurpose::Rows).build(),
     )
 }
 
@@ -161,14 +184,20 @@ pub(super) fn secrets(
     environment: &Environment,
 ) -> aws_sdk_secretsmanager::Client {
     aws_sdk_secretsmanager::Client::from_conf(
-        client!(aws_sdk_secretsmanager, "Secrets Manager", config, environment, Role::Bookkeeping)
-            .build(),
+        client!(
+            aws_sdk_secretsmanager,
+            "Secrets Manager",
+            config,
+            environment,
+            ClientPurpose::Bookkeeping
+        )
+        .build(),
     )
 }
 
 pub(super) fn lambda(config: &SdkConfig, environment: &Environment) -> aws_sdk_lambda::Client {
     aws_sdk_lambda::Client::from_conf(
-        client!(aws_sdk_lambda, "Lambda", config, environment, Role::Bookkeeping).build(),
+        client!(aws_sdk_lambda, "Lambda", config, environment, ClientPurpose::Bookkeeping).build(),
     )
 }
 
@@ -177,6 +206,13 @@ pub(super) fn event_bridge(
     environment: &Environment,
 ) -> aws_sdk_eventbridge::Client {
     aws_sdk_eventbridge::Client::from_conf(
-        client!(aws_sdk_eventbridge, "EventBridge", config, environment, Role::Bookkeeping).build(),
+        client!(
+            aws_sdk_eventbridge,
+            "EventBridge",
+            config,
+            environment,
+            ClientPurpose::Bookkeeping
+        )
+        .build(),
     )
 }

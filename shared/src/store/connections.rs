@@ -1,4 +1,4 @@
-//! The connections to AWS: by which route they go, and how long they are kept.
+//! The connections to AWS: whether they use TLS and a proxy, and how long they are kept.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use aws_smithy_runtime_api::client::{
 };
 use parking_lot::Mutex;
 
-/// How long an unused connection is trusted. S3 closes one after about 20 seconds.
+/// An unused connection is kept for this long. S3 closes an idle connection after about 20 seconds.
 pub const IDLE: Duration = Duration::from_secs(15);
 
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -25,23 +25,23 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 /// The SDK's HTTP client. Clones share their connections.
 #[derive(Clone)]
 pub struct Connections {
-    route: Route,
+    transport: Transport,
     pools: Arc<Mutex<HashMap<Timeouts, SharedHttpConnector>>>,
 }
 
-/// To connect, and to read. The SDK fixes both for a whole pool.
+/// The connect time-out and the read time-out. The SDK fixes both for a whole pool.
 type Timeouts = [Option<Duration>; 2];
 
 #[derive(Clone)]
-enum Route {
-    /// With local stores there is no TLS: no certificates to load, and no way to reach AWS.
+enum Transport {
+    /// Local stores need no TLS, so no certificates are loaded and AWS cannot be reached.
     Plain,
     Tls(ProxyConfig),
-    /// Nothing is sent, since it would go past the proxy.
+    /// The proxy's URL is invalid. Nothing is sent, because the calls would bypass the proxy.
     BadProxy,
 }
 
-impl Route {
+impl Transport {
     fn read<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
         let plain = |name| variable(name).is_some_and(|url| url.starts_with("http://"));
         if plain("AWS_ENDPOINT_URL_S3") && plain("AWS_ENDPOINT_URL_DYNAMODB") {
@@ -57,7 +57,7 @@ impl Route {
         };
         let scheme = if proxy.contains("://") { "" } else { "http://" };
         let exempt = format!("{LOOPBACK},{}", either_case("NO_PROXY").unwrap_or_default());
-        // For HTTPS only: what speaks plain HTTP is a local store or a source of credentials.
+        // Only HTTPS goes through the proxy. Plain HTTP is for local stores and credential sources.
         ProxyConfig::https(format!("{scheme}{proxy}"))
             .map_or(Self::BadProxy, |proxy| Self::Tls(proxy.no_proxy(exempt)))
     }
@@ -78,23 +78,24 @@ impl Route {
 
 impl Connections {
     pub fn new<'a>(variable: impl Fn(&str) -> Option<&'a str>) -> Self {
-        Self { route: Route::read(variable), pools: Arc::default() }
+        Self { transport: Transport::read(variable), pools: Arc::default() }
     }
 
-    /// Makes later calls open new connections. Calls that are under way finish on theirs.
+    /// Makes later calls open new connections. Calls in flight finish on their old connections.
     pub fn renew(&self) {
         self.pools.lock().clear();
     }
 }
 
-/// Connections of their own to an address that is no store, wherever the stores are.
+/// Returns a separate pool for an address that is not a store. The pool uses TLS if `url` needs it,
+/// even if the stores are local.
 pub(super) fn connector_to<'a>(
     url: &http::Uri,
     variable: impl Fn(&str) -> Option<&'a str>,
 ) -> SharedHttpConnector {
     let is_plain = url.scheme() == Some(&http::uri::Scheme::HTTP);
-    let route = if is_plain { Route::Plain } else { Route::with_tls(variable) };
-    route.pool(&HttpConnectorSettings::default())
+    let transport = if is_plain { Transport::Plain } else { Transport::with_tls(variable) };
+    transport.pool(&HttpConnectorSettings::default())
 }
 
 impl HttpClient for Connections {
@@ -104,18 +105,19 @@ impl HttpClient for Connections {
         _: &RuntimeComponents,
     ) -> SharedHttpConnector {
         let timeouts = [settings.connect_timeout(), settings.read_timeout()];
-        self.pools.lock().entry(timeouts).or_insert_with(|| self.route.pool(settings)).clone()
+        self.pools.lock().entry(timeouts).or_insert_with(|| self.transport.pool(settings)).clone()
     }
 }
 
-/// Without the route, since a proxy's URL can hold a password.
+/// The output omits the transport, because a proxy's URL can hold a password.
 impl std::fmt::Debug for Connections {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Connections").finish_non_exhaustive()
     }
 }
 
-/// Fails every call. The parser's own error is left out, since it may quote the URL.
+/// A connector that fails every call. Its message omits the URL parser's error, which may quote the
+/// URL.
 #[derive(Debug, thiserror::Error)]
 #[error("HTTPS_PROXY must be an http:// or https:// URL; correct it, or unset it")]
 struct BadProxy;

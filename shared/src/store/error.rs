@@ -8,7 +8,8 @@ type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A call to S3, DynamoDB or another AWS service failed.
 ///
-/// Its own text is safe to log. Its `source` is the service's message, which may quote an item.
+/// The error's own text is safe to log. Its `source` is the service's message, which may quote an
+/// item.
 #[derive(Debug, thiserror::Error)]
 #[error("{operation} failed: {code}")]
 pub struct StoreError {
@@ -20,11 +21,12 @@ pub struct StoreError {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Class {
-    /// Nothing was done. Slow down.
+    /// The call had no effect, and the caller should slow down.
     Throttled,
-    /// A time-out or a server error: the call may have taken effect.
+    /// The call timed out or met a server error, so it may have taken effect.
     Transient,
-    /// DynamoDB refused the request. That is one row's fault only if the table takes others.
+    /// DynamoDB refused the call. A row is to blame for that only if the table accepts other
+    /// writes.
     Invalid,
     /// The resource is missing or access is denied, so every such call fails.
     Configuration,
@@ -33,7 +35,7 @@ pub(crate) enum Class {
 }
 
 impl Class {
-    /// By the error's code, including the shorter codes inside a PartiQL batch's reply.
+    /// Classifies an error code. The shorter codes in the reply to a PartiQL batch are covered too.
     fn of(code: &str) -> Self {
         match code.trim_end_matches("Exception") {
             "ProvisionedThroughputExceeded"
@@ -51,7 +53,8 @@ impl Class {
             | "InvalidEndpoint"
             | "ExpiredToken"
             | "NoSuchBucket" => Self::Configuration,
-            // Transaction and replication conflicts and a full item collection can all pass.
+            // Transaction conflicts, replication conflicts and a full item collection can all be
+            // temporary.
             _ => Self::Transient,
         }
     }
@@ -77,7 +80,7 @@ impl StoreError {
         Self { operation, class: Class::of(&code), code, source }
     }
 
-    /// An error that came inside a 200.
+    /// Returns an error that the service reported inside a reply with status 200.
     pub(super) fn from_code(operation: &'static str, code: &str, message: Option<&str>) -> Self {
         Self {
             operation,
@@ -105,8 +108,8 @@ impl StoreError {
         )
     }
 
-    /// Whether the same call is worth making again.
-    pub(crate) fn may_pass(&self) -> bool {
+    /// Returns whether the same call is worth making again.
+    pub(crate) fn is_retryable(&self) -> bool {
         matches!(self.class, Class::Throttled | Class::Transient)
     }
 
@@ -114,13 +117,14 @@ impl StoreError {
         self.code.starts_with("AccessDenied") || self.code == "HTTP 403"
     }
 
-    /// The service's own words.
+    /// Returns the service's own message.
     pub(crate) fn detail(&self) -> String {
         self.source.to_string()
     }
 }
 
-/// The SDK's errors display as "service error", with the message two levels down.
+/// Wraps an SDK error so that it displays the service's message. By itself, an SDK error displays
+/// as "service error", with the message two levels down.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 struct Explained {
@@ -128,7 +132,7 @@ struct Explained {
     source: BoxError,
 }
 
-/// `map_err` for an SDK call.
+/// Returns a function for `map_err` that converts the error of an SDK call.
 pub(super) fn in_call<E>(operation: &'static str) -> impl FnOnce(SdkError<E>) -> StoreError
 where
     E: ProvideErrorMetadata + Error + Send + Sync + 'static,

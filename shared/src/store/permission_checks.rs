@@ -1,5 +1,5 @@
-//! Calls that need a permission and change nothing: reads of keys that are absent, and writes that
-//! cannot succeed. Each passes if it gets as far as failing for that reason.
+//! Checks permissions with calls that change nothing: reads of absent keys, and writes that cannot
+//! succeed. A check passes if its call gets past authorisation and fails only in the expected way.
 
 use aws_sdk_dynamodb::{
     Client,
@@ -15,11 +15,12 @@ use super::{
     bucket::has_status, clients, error::in_call, state::refusals::REFUSALS,
 };
 
-/// The SHA-256 of some other body than an empty one.
+/// A checksum that does not match the empty body, so that S3 refuses the PUT.
 const WRONG_CHECKSUM: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
+/// A condition that no item meets.
 const NEVER: &str = "attribute_exists(#key) AND attribute_not_exists(#key)";
 
-/// Each is named as IAM names it.
+/// An S3 action, under its name in IAM.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ObjectAction {
     GetObject,
@@ -28,6 +29,7 @@ pub enum ObjectAction {
     DeleteObject,
 }
 
+/// A DynamoDB action, under its name in IAM.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ItemAction {
     GetItem,
@@ -47,7 +49,7 @@ impl Stores {
         call.send().await.map_err(in_call("ListObjectsV2")).map(drop)
     }
 
-    /// Nothing may be stored under `key`.
+    /// Checks an action on an object. `key` must be unused, because the delete is a real one.
     pub async fn try_on_object(&self, action: ObjectAction, key: &str) -> Result<(), StoreError> {
         let put = self
             .bucket
@@ -72,7 +74,8 @@ impl Stores {
     }
 
     pub async fn try_on_state(&self, action: ItemAction) -> Result<(), StoreError> {
-        // The two grants that hold for some partitions only.
+        // Two grants cover only some partitions: deleting from the outbox, and writing the counts
+        // of refusals. The key lies in those partitions.
         let partition = if matches!(action, ItemAction::DeleteItem) { "outbox#" } else { REFUSALS };
         let key = [("pk", partition), ("sk", "doctor")]
             .map(|(name, text)| (name.into(), AttributeValue::S(text.into())));
@@ -86,9 +89,9 @@ impl Stores {
     ) -> Result<(), StoreError> {
         let table = self.table(dataset);
         let key = || (table.schema.keys[0].name.as_str(), table.probe_key());
-        // The data tables' client leaves trying again to its caller.
+        // The data tables' client leaves retries to its caller.
         let probe = || try_on_item(table.client, table.name(), key(), action);
-        probe.retry(backoff::throttled_write()).when(StoreError::may_pass).await
+        probe.retry(backoff::throttled_write()).when(StoreError::is_retryable).await
     }
 
     pub async fn try_invoking(&self, function: &str) -> Result<(), StoreError> {
@@ -150,7 +153,7 @@ async fn try_on_item(
                 .condition_expression(NEVER);
             passed("DeleteItem", call.set_expression_attribute_names(names).send().await)
         }
-        // It takes no condition, so it has no key instead.
+        // An `INSERT` takes no condition, so this item lacks its key, which makes it invalid.
         ItemAction::PartiQLInsert => {
             let item = vec![AttributeValue::Bool(true)];
             try_statement(
@@ -172,6 +175,7 @@ async fn try_on_item(
     }
 }
 
+/// Treats a failed condition as success, because the call was authorised.
 fn passed<T, E>(operation: &'static str, reply: Result<T, SdkError<E>>) -> Result<(), StoreError>
 where
     E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
@@ -207,7 +211,9 @@ async fn try_statement(
             None => Ok(()),
         }
     });
-    reply.or_else(
-        |error| if is_insert && error.class == Class::Invalid { Ok(()) } else { Err(error) },
-    )
+    match reply {
+        // The `INSERT` is invalid on purpose, so this error shows that it was authorised.
+        Err(error) if is_insert && error.class == Class::Invalid => Ok(()),
+        reply => reply,
+    }
 }

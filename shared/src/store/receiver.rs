@@ -1,4 +1,4 @@
-//! Posts to a sender's address. Nothing that it answers is trusted, so only the status is read.
+//! Posts notifications to a sender's URL. The reply is not trusted, so only its status is read.
 
 use std::time::Duration;
 
@@ -11,8 +11,8 @@ use tokio::time::timeout;
 
 use super::{Class, StoreError, Stores, connections::connector_to};
 
-/// From the look-up of the host to the end of the reply's headers.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The time allowed from the look-up of the host to the end of the reply's headers.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Receiver<'a> {
     url: &'a Uri,
@@ -20,7 +20,7 @@ pub struct Receiver<'a> {
 }
 
 impl Stores {
-    /// A test may give the connector.
+    /// Returns a client for the receiver at `url`. A test may pass its own connector as `given`.
     pub fn receiver<'a>(&self, url: &'a Uri, given: Option<SharedHttpConnector>) -> Receiver<'a> {
         let own = || connector_to(url, |name| self.environment.variable(name));
         Receiver { url, connector: given.unwrap_or_else(own) }
@@ -28,24 +28,28 @@ impl Stores {
 }
 
 impl Receiver<'_> {
-    /// It succeeds on a 2xx alone. A redirect is not followed.
+    /// Posts the JSON, and succeeds only if the status is 2xx. A redirect is not followed.
     pub async fn post(
         &self,
         headers: [(&'static str, String); 3],
         json: String,
     ) -> Result<(), StoreError> {
-        let request = http::Request::post(self.url)
+        let mut request = http::Request::post(self.url)
             .header("content-type", "application/json")
             .header("user-agent", "forebay");
-        let request = (headers.into_iter())
-            .fold(request, |request, (name, value)| request.header(name, value))
-            .body(json.into())
-            .map_err(|cause| failed("no request can be made", cause))?;
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        let request =
+            request.body(json.into()).map_err(|cause| failed("no request can be made", cause))?;
         let request = HttpRequest::try_from(request)
             .map_err(|cause| failed("no request can be made", cause))?;
-        let reply = timeout(PATIENCE, self.connector.call(request))
+
+        let reply = timeout(REPLY_TIMEOUT, self.connector.call(request))
             .await
-            .map_err(|cause| failed(format!("no answer within {} s", PATIENCE.as_secs()), cause))?
+            .map_err(|cause| {
+                failed(format!("no answer within {} s", REPLY_TIMEOUT.as_secs()), cause)
+            })?
             .map_err(|cause| {
                 failed("no answer: the name, the connection or the certificate failed", cause)
             })?;

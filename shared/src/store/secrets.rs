@@ -1,4 +1,4 @@
-//! The secrets behind signatures.
+//! Reads the secrets with which signatures are made and checked.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -10,15 +10,16 @@ use forebay_format::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use super::Stores;
+use super::{Class, Stores};
 
 const CACHED_FOR: Duration = Duration::from_secs(300);
-/// Strangers can make us look for a secret, so a failure is remembered too.
+/// An unauthenticated caller can cause a look-up of a secret, so a failure is cached too.
 const FAILURE_CACHED_FOR: Duration = Duration::from_secs(5);
 
 type Keys = Vec<Vec<u8>>;
 
-/// Secrets from Secrets Manager, fetched when first needed. The settings let no two forms share one.
+/// A cache of secrets from Secrets Manager, each fetched when it is first needed. The secret's id
+/// is enough as the cache key, because the settings never use one secret in two forms.
 #[derive(Default)]
 pub struct Secrets(Mutex<HashMap<String, (Option<Keys>, Instant)>>);
 
@@ -35,10 +36,15 @@ impl Secrets {
             }
             SecretSource::SecretsManager(id) => self.fetch(id, form, stores).await,
         };
-        keys.ok_or_else(|| RequestCode::Unavailable.because("a signing secret cannot be read, and the function's log says why; send the request again later"))
+        keys.ok_or_else(|| {
+            RequestCode::Unavailable.because(
+                "a signing secret cannot be read, and the function's log says why; \
+                 send the request again later",
+            )
+        })
     }
 
-    /// Why this text is no secret of that form.
+    /// Returns the reason why `text` is not a secret of this form, or `None` if it is one.
     pub fn flaw_in(text: &str, form: SecretForm) -> Option<String> {
         read(text, form).err()
     }
@@ -49,12 +55,16 @@ impl Secrets {
         if *good_until <= Instant::now() {
             match stores.secret(id).await {
                 Ok(text) => {
-                    (*keys, *good_until) = (keys_in(id, &text, form), Instant::now() + CACHED_FOR)
+                    *keys = keys_in(id, &text, form);
+                    *good_until = Instant::now() + CACHED_FOR;
                 }
                 Err(error) => {
-                    // The last known keys stay in use through an outage, but not once access is gone.
+                    // The last known keys stay in use during an outage, but not once the secret is
+                    // missing or access to it is denied.
                     tracing::error!(secret = id, "{error}");
-                    keys.take_if(|_| error.class == crate::store::Class::Configuration);
+                    if error.class == Class::Configuration {
+                        *keys = None;
+                    }
                     *good_until = Instant::now() + FAILURE_CACHED_FOR;
                 }
             }
@@ -64,7 +74,13 @@ impl Secrets {
 }
 
 fn keys_in(name: &str, text: &str, form: SecretForm) -> Option<Keys> {
-    read(text, form).inspect_err(|flaw| tracing::error!(secret = name, "{flaw}")).ok()
+    match read(text, form) {
+        Ok(keys) => Some(keys),
+        Err(problem) => {
+            tracing::error!(secret = name, "{problem}");
+            None
+        }
+    }
 }
 
 fn read(text: &str, form: SecretForm) -> Result<Keys, String> {
@@ -77,15 +93,16 @@ fn read(text: &str, form: SecretForm) -> Result<Keys, String> {
     })
 }
 
-/// It is never split, since each word of a passphrase would then be a key. JSON is what the
-/// Secrets Manager console makes of a key/value pair.
+/// Reads the whole text as one key. Splitting the text would make each word of a passphrase a key.
+/// A JSON object is refused, because that is how the Secrets Manager console stores a key/value
+/// pair.
 fn text_key(text: &str) -> Option<Keys> {
     let text = text.trim();
     let is_json = serde_json::from_str::<serde_json::Map<_, _>>(text).is_ok();
     (!text.is_empty() && !is_json).then(|| vec![text.into()])
 }
 
-/// One or more, apart by white space.
+/// Reads one or more base64 keys that are separated by white space.
 fn base64_keys(text: &str) -> Option<Keys> {
     let decode = |secret: &str| {
         BASE64_STANDARD

@@ -1,5 +1,5 @@
-//! Writes rows as batches of PartiQL statements. A batch only ever settles rows: whatever else
-//! happens to one, it is handed back for a single write.
+//! Writes rows as batches of PartiQL statements. A batch can only settle a row. If anything else
+//! happens to a row, the row is returned to the caller for a single write.
 
 use std::sync::{
     Arc,
@@ -22,9 +22,11 @@ use crate::{
     },
 };
 
-/// Batches that wait at the pacer, which alone decides how many are in flight.
+/// The number of batches that may be queued at once. The limiter alone decides how many of them are
+/// in flight.
 const QUEUED_BATCHES: usize = 16;
-/// Each is billed for nothing, so after this many the remaining rows go singly.
+/// A wrong guess is billed but writes nothing, so after this many the other rows are written
+/// singly.
 const MAX_WRONG_GUESSES: usize = BATCH_ROWS;
 
 pub struct BatchWriter<'a> {
@@ -34,7 +36,7 @@ pub struct BatchWriter<'a> {
     is_refused: AtomicBool,
 }
 
-/// The batches that rest on one guess about their keys.
+/// The shared state of the batches that rely on one guess about whether their keys exist.
 struct BatchGuess<'g> {
     send_deadline: &'g SendDeadline,
     kind: BatchKind,
@@ -47,7 +49,7 @@ impl<'a> BatchWriter<'a> {
         Self { table, limiter, is_refused: AtomicBool::new(false) }
     }
 
-    /// Gives back the rows that no batch settled. The rows' keys must all differ.
+    /// Writes the rows, and returns the rows that no batch has settled. All keys must differ.
     pub async fn write<'r>(
         &self,
         send_deadline: &SendDeadline,
@@ -56,7 +58,8 @@ impl<'a> BatchWriter<'a> {
         streak: &NewKeyStreak,
     ) -> PlannedRows<'r> {
         let guess = &BatchGuess { send_deadline, kind, wrong: AtomicUsize::new(0), streak };
-        // Each batch is cut when it is nearly due, by what the earlier ones met.
+        // Each batch is formed only shortly before it is sent, so that its size reflects the
+        // replies to earlier batches.
         let batches = std::iter::from_fn(|| {
             if guess.wrong.load(Relaxed) >= MAX_WRONG_GUESSES || self.is_refused.load(Relaxed) {
                 return None;
@@ -91,7 +94,9 @@ impl<'a> BatchWriter<'a> {
             Err(error) => {
                 sent.answered([&error].into_iter());
                 self.note_failure(&error);
-                members.iter().for_each(|row| result.count(row.item.write_units(), Some(&error)));
+                for row in &members {
+                    result.count(row.item.write_units(), Some(&error));
+                }
                 left.extend(members);
             }
             Ok(replies) => {
@@ -109,7 +114,7 @@ impl<'a> BatchWriter<'a> {
         left
     }
 
-    /// Nothing if the row needs a single write.
+    /// Returns the row's outcome, or `None` if the row needs a single write.
     fn outcome_of(
         &self,
         row: &PlannedRow<'_>,
@@ -133,6 +138,8 @@ impl<'a> BatchWriter<'a> {
     }
 
     fn note_failure(&self, error: &StoreError) {
-        self.is_refused.fetch_or(error.class == Class::Configuration, Relaxed);
+        if error.class == Class::Configuration {
+            self.is_refused.store(true, Relaxed);
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! `max_writes_per_second`. A run books time slots in the state table and writes only within its
-//! own, so the cap holds across all runs.
+//! Enforces `max_writes_per_second`. A run books rate slots in the state table and writes only
+//! within its own slots, so the cap holds across all runs.
 
 use std::time::Duration;
 
@@ -27,13 +27,14 @@ pub struct Cap {
     clock: Clock,
     deadline: Deadline,
     spacing: Spacing,
-    /// The end of our latest slot, by the run's timer and in epoch milliseconds.
+    /// The end of this run's latest slot, by the monotonic clock.
     slot_end: Instant,
+    /// The end of this run's latest slot, in epoch milliseconds.
     slot_end_millis: i64,
 }
 
 impl Cap {
-    /// Nothing if the dataset has none.
+    /// Returns `None` if the dataset has no cap.
     pub fn of(
         dataset: &Dataset,
         state: &StateTable,
@@ -64,7 +65,8 @@ impl Cap {
             self.book(cost.max(SHORTEST_SLOT)).await?;
         }
         wait_until(self.spacing.reserve(cost)).await;
-        // Else a row that costs more than a permit lasts would make its own next try too late.
+        // The call will not be sent, so its time is given back. Otherwise a row that costs more
+        // time than a send deadline allows would make its own next attempt late too.
         if send_deadline.has_expired() {
             self.spacing.give_back(cost);
         }
@@ -72,18 +74,20 @@ impl Cap {
     }
 
     async fn book(&mut self, length: Duration) -> Result<(), StoreError> {
-        let (now, millis) = (Instant::now(), self.clock.millis());
+        let now = Instant::now();
+        let millis = self.clock.millis();
         let within = millis..millis + self.deadline.time_to_write().as_millis() as i64;
         let length = length.as_millis() as i64;
         let booked = self.state.book_slot(&self.dataset, self.slot_end_millis, within, length);
         // With no slot left for this run, the write waits until the run drops it.
         let Some(slot) = booked.await? else { return std::future::pending().await };
         let instant = |time: i64| now + Duration::from_millis((time - millis).unsigned_abs());
-        // A slot that follows our last one continues it, so no remainder is wasted.
+        // A slot that directly follows this run's last slot continues it, so no time is wasted.
         if slot.start != self.slot_end_millis {
             self.spacing = Spacing::starting(instant(slot.start));
         }
-        (self.slot_end, self.slot_end_millis) = (instant(slot.end), slot.end);
+        self.slot_end = instant(slot.end);
+        self.slot_end_millis = slot.end;
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{
     cap::Cap,
     limiter::Limiter,
     pacer::Pacer,
-    plan::{self, NewKeyStreak, Plan, PlannedRow, PlannedRows, Route, Sample},
+    plan::{self, NewKeyStreak, Plan, PlannedRow, PlannedRows, SampleRows, WritePath},
     send_deadline::SendDeadline,
     single::SingleWriter,
 };
@@ -26,17 +26,18 @@ use crate::{
     },
 };
 
-/// Writes that wait at the pacer, which alone decides how many are in flight.
+/// The number of single writes that may be queued at once. The limiter alone decides how many of
+/// them are in flight.
 const QUEUED_SINGLES: usize = 64;
 
-/// Whether rows may share calls.
+/// Says whether rows may share calls.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Calls {
     Batched,
     OnePerRow,
 }
 
-/// Whether a single write asks for the old item, which shows whether its key was new.
+/// Says whether a single write asks for the old item, which shows whether its key was new.
 #[derive(Clone, Copy, PartialEq)]
 enum OldItem {
     Returned,
@@ -77,14 +78,14 @@ impl<'a> Executor<'a> {
             .get_or_insert_with(|| format!("the table {table} takes nothing: {why}"));
     }
 
-    /// Does the same, and also stops the task's writing.
+    /// Reports that the table cannot be used, and stops the task's writing.
     pub fn stop_for_unusable_table(&self, why: &StoreError) {
         self.report_unusable_table(why);
         self.task.control.stop();
     }
 }
 
-/// Gives each row its outcome. The future may be dropped at any point.
+/// Writes the rows and sets their outcomes. The future may be dropped at any point.
 pub async fn write_all<'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
@@ -108,7 +109,7 @@ pub async fn write_all<'r>(
     .await;
 }
 
-/// Gives back the rows that still need a single write.
+/// Writes the samples and the batches, and returns the rows that still need a single write.
 async fn write_in_batches<'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
@@ -121,25 +122,32 @@ async fn write_in_batches<'r>(
     let (existing, unknown): (PlannedRows, PlannedRows) =
         upserts.iter().partition(|row| row.item.needs_tag);
     let mut groups = plan::sample_groups(&unknown);
-    let (mut inserts, mut updates) = (PlannedRows::new(), PlannedRows::new());
-    // A few may be enough to show that keys are new, and spare the others their single writes.
+    let mut inserts = PlannedRows::new();
+    let mut updates = PlannedRows::new();
+
+    // A few groups are sampled first. If they show that keys are new, the other groups' samples can
+    // share a batch instead of being written singly.
     let first = Vec::from_iter(groups.drain(..streak.still_needed().min(groups.len())));
     let mut sampled = write_samples(executor, send_deadline, &first).await;
     if streak.is_trusted() {
         let samples: PlannedRows = groups.iter().map(|group| group[0]).collect();
         batches.write(send_deadline, BatchKind::Insert, &samples, streak).await;
         let inserted = groups.extract_if(.., |group| group[0].outcome().is_settled());
-        inserted.for_each(|group| inserts.extend(&group[1..]));
+        for group in inserted {
+            inserts.extend(&group[1..]);
+        }
     }
     sampled.extend(write_samples(executor, send_deadline, &groups).await);
     sampled.push((KeyWas::Present, &existing));
+
     for (keys, rest) in sampled {
         match plan::route(keys, executor.task.dataset.write) {
-            Route::Batch(BatchKind::Insert) => inserts.extend(rest),
-            Route::Batch(BatchKind::Update) => updates.extend(rest),
-            Route::Single => singles.extend(rest),
+            WritePath::Batch(BatchKind::Insert) => inserts.extend(rest),
+            WritePath::Batch(BatchKind::Update) => updates.extend(rest),
+            WritePath::Single => singles.extend(rest),
         }
     }
+
     singles.extend(batches.write(send_deadline, BatchKind::Insert, &inserts, streak).await);
     singles.extend(batches.write(send_deadline, BatchKind::Update, &updates, streak).await);
     singles
@@ -157,7 +165,7 @@ async fn write_samples<'g, 'r>(
     .await
 }
 
-/// What a group's keys probably are, and its rows that are left.
+/// Writes a group's sample. Returns what its keys probably are, and the rows that are left.
 async fn write_sample<'g, 'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
@@ -165,9 +173,9 @@ async fn write_sample<'g, 'r>(
 ) -> (KeyWas, &'g [&'r PlannedRow<'r>]) {
     let (sample, rest) = plan::sample(group, &executor.streak);
     let keys = match sample {
-        Sample::None => return (KeyWas::Unknown, rest),
-        Sample::First(row) => write_one(executor, send_deadline, row, OldItem::Returned).await,
-        Sample::Ends(first, last) => {
+        SampleRows::None => return (KeyWas::Unknown, rest),
+        SampleRows::First(row) => write_one(executor, send_deadline, row, OldItem::Returned).await,
+        SampleRows::Ends(first, last) => {
             let (first, last) = futures::join!(
                 write_one(executor, send_deadline, first, OldItem::Returned),
                 write_one(executor, send_deadline, last, OldItem::Returned)
@@ -216,8 +224,8 @@ async fn write_repeats(
         }
         write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
         match higher {
-            // The replayed row took the place of its own copy with a wrongly high version, which
-            // is all that had beaten the higher row.
+            // The replayed row has replaced its own earlier tag, whose version was wrongly high.
+            // Only that tag had superseded the higher row, so the higher row is written again.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
                 write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;

@@ -1,7 +1,7 @@
-//! Decides whose fault a failed write is: the row's, the table's, or chance's.
+//! Decides whether a failed write was caused by the row, by the table, or by chance.
 //!
-//! A row is set aside only when the table is seen to take other writes. The probe that asks has a
-//! fixed key, no row data, and a condition that cannot hold.
+//! A row is set aside only when the table is known to accept other writes. A probe finds that out.
+//! It is a write with a fixed key, no row data, and a condition that cannot hold.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,30 +15,33 @@ use crate::store::{Class, StoreError, backoff, table::DataTable};
 /// A write that keeps failing is tried again at once only until its tries have taken this long.
 pub const QUICK_RETRY_TIME: Duration = Duration::from_secs(4);
 
-pub struct Failures<'a> {
+pub struct FailureClassifier<'a> {
     table: DataTable<'a>,
     limiter: Arc<Limiter>,
-    /// When the last probe that the table answered was sent.
+    /// The time at which the last successful probe was sent.
     probed_at: Mutex<Option<Instant>>,
 }
 
-impl<'a> Failures<'a> {
+impl<'a> FailureClassifier<'a> {
     pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
         Self { table, limiter, probed_at: Mutex::new(None) }
     }
 
-    /// The outcome of a row whose last try met `error`, or why the table takes nothing.
+    /// Returns the outcome of a row whose last attempt met `error`. Returns an error instead if the
+    /// table accepts no writes at all.
     pub async fn classify(&self, error: StoreError) -> Result<Outcome, StoreError> {
-        if error.class == Class::Throttled && !self.limiter.others_pass() {
+        if error.class == Class::Throttled && !self.limiter.has_recent_success() {
             return if self.limiter.is_starved() { Err(error) } else { Ok(Outcome::Waiting) };
         }
+
         match self.probe().await {
-            // A table that is merely full is no reason to stop, nor to blame the row.
-            Err(probe) if probe.class == Class::Throttled && self.limiter.others_pass() => {
+            // A table that is merely at its capacity is no reason to stop, or to blame the row.
+            Err(probe) if probe.class == Class::Throttled && self.limiter.has_recent_success() => {
                 return Ok(Outcome::Waiting);
             }
             probed => probed?,
         }
+
         Ok(match error.class {
             Class::Invalid => Outcome::Rejected(
                 RowCode::RefusedByTable
@@ -59,22 +62,23 @@ impl<'a> Failures<'a> {
         })
     }
 
-    /// Whether the table works now. Rows that failed together share one probe.
+    /// Checks that the table accepts writes now. Rows that failed together share one probe.
     async fn probe(&self) -> Result<(), StoreError> {
         let asked_at = Instant::now();
         let mut probed_at = self.probed_at.lock().await;
         if probed_at.is_some_and(|probed| probed > asked_at) {
             return Ok(());
         }
+
         let started = Instant::now();
         let probe = || async {
             let _slot = self.limiter.admit(&SendDeadline::default(), 1, 1).await?;
             let sent_at = Instant::now();
             self.table.probe().await.map(|()| sent_at)
         };
-        let may_pass =
-            |error: &StoreError| error.may_pass() && started.elapsed() < QUICK_RETRY_TIME;
-        *probed_at = Some(probe.retry(backoff::table_check()).when(may_pass).await?);
+        let is_retryable =
+            |error: &StoreError| error.is_retryable() && started.elapsed() < QUICK_RETRY_TIME;
+        *probed_at = Some(probe.retry(backoff::table_check()).when(is_retryable).await?);
         Ok(())
     }
 }

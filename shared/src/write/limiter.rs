@@ -19,11 +19,12 @@ use crate::store::{
 };
 
 const FIRST_WINDOW: usize = 8;
-/// A call takes one more place in the window for each of these write units. That bounds the rows that
-/// a first throttle catches in flight, and the memory that large items take.
-const UNITS_PER_PLACE: usize = 6;
-/// A reply can carry the whole stored item, however small the row is. If stored items are larger than
-/// this, calls are weighed by the size of their replies.
+/// A call's weight in the window is one, plus one for each time that it uses this many write units.
+/// That bounds the rows that a first throttle catches in flight, and the memory that large items
+/// take.
+const UNITS_PER_WEIGHT: usize = 6;
+/// A reply can carry the whole stored item, however small the row is. If stored items are larger
+/// than this, calls are weighed by the size of their replies.
 const LARGE_ITEM_BYTES: usize = BATCH_BYTES / BATCH_ROWS;
 /// The limiter judges whether the dataset's writes get through by a period of this length.
 const RECENT: Duration = Duration::from_secs(10);
@@ -57,10 +58,10 @@ pub struct WriteTotals {
     pub throttled: u64,
 }
 
-/// The right to send one call. It holds its places in the window until it is dropped.
+/// The right to send one call. Its weight counts against the window until it is dropped.
 pub struct RateSlot<'l> {
     limiter: &'l Limiter,
-    places: usize,
+    weight: usize,
     sent_at: Instant,
 }
 
@@ -104,10 +105,10 @@ impl Limiter {
         }
     }
 
-    pub fn limit_window(&self, places: usize) {
+    pub fn limit_window(&self, limit: usize) {
         let mut state = self.state.lock();
-        state.max_window = state.max_window.min(places);
-        state.window = state.window.min(places);
+        state.max_window = state.max_window.min(limit);
+        state.window = state.window.min(limit);
     }
 
     /// Returns the write units per second that the dataset may use now.
@@ -130,9 +131,9 @@ impl Limiter {
         units: u32,
     ) -> Result<RateSlot<'_>, StoreError> {
         let mut cap = self.cap.lock().await;
-        let places = loop {
-            if let Some(places) = self.free_places_for(rows, units) {
-                break places;
+        let weight = loop {
+            if let Some(weight) = self.weight_if_it_fits(rows, units) {
+                break weight;
             }
             self.freed.notified().await;
         };
@@ -140,21 +141,21 @@ impl Limiter {
         if let Some(cap) = cap.as_mut() {
             cap.admit(send_deadline, units).await?;
         }
-        self.state.lock().in_flight += places;
-        Ok(RateSlot { limiter: self, places, sent_at: Instant::now() })
+        self.state.lock().in_flight += weight;
+        Ok(RateSlot { limiter: self, weight, sent_at: Instant::now() })
     }
 
-    /// Returns the places in the window that a call takes, if that many are free.
-    fn free_places_for(&self, rows: usize, units: u32) -> Option<usize> {
+    /// Returns the weight of a call, or `None` if the window has no room for the call.
+    fn weight_if_it_fits(&self, rows: usize, units: u32) -> Option<usize> {
         let state = self.state.lock();
         let replied_units =
             if state.old_bytes > LARGE_ITEM_BYTES { rows * state.old_bytes / 1024 } else { 0 };
-        let places = 1 + replied_units.max(units as usize) / UNITS_PER_PLACE;
-        (state.in_flight == 0 || state.in_flight + places <= state.window).then_some(places)
+        let weight = 1 + replied_units.max(units as usize) / UNITS_PER_WEIGHT;
+        (state.in_flight == 0 || state.in_flight + weight <= state.window).then_some(weight)
     }
 
     /// Returns whether the table has recently accepted any of the dataset's rows.
-    pub fn others_pass(&self) -> bool {
+    pub fn has_recent_success(&self) -> bool {
         self.state.lock().last_accepted.is_some_and(|time| time.elapsed() < RECENT)
     }
 
@@ -169,7 +170,8 @@ impl Limiter {
 }
 
 impl RateSlot<'_> {
-    /// Adjusts the window and the table's rate by the call's result, and frees the call's places.
+    /// Adjusts the window and the table's rate by the call's result, and takes the call out of the
+    /// window.
     pub fn finish(self, result: CallResult) {
         let Limiter { pacer, state, .. } = self.limiter;
         let now = Instant::now();
@@ -182,18 +184,20 @@ impl RateSlot<'_> {
             state.last_accepted = Some(now);
             state.throttled_since = None;
         }
+
         if result.throttled_rows == 0 {
             if result.units_taken > 0 {
-                state.window = (state.window + self.places).min(state.max_window);
+                state.window = (state.window + self.weight).min(state.max_window);
             }
             return;
         }
+
         state.throttled_since.get_or_insert(now);
         if result.is_repeat {
             return;
         }
-        // If the table accepts other datasets' rows and none of this one's, then this dataset's keys
-        // are the cause, and the others must not be slowed down for it.
+        // If the table accepts other datasets' rows and none of this one's, then this dataset's
+        // keys are the cause, and the others must not be slowed down for it.
         let is_shut_out =
             pacer.is_accepting() && state.last_accepted.is_none_or(|time| time.elapsed() >= RECENT);
         if is_shut_out || pacer.slow_down(self.sent_at) {
@@ -204,7 +208,7 @@ impl RateSlot<'_> {
 
 impl Drop for RateSlot<'_> {
     fn drop(&mut self) {
-        self.limiter.state.lock().in_flight -= self.places;
+        self.limiter.state.lock().in_flight -= self.weight;
         self.limiter.freed.notify_one();
     }
 }

@@ -1,8 +1,9 @@
 //! Writes items to a dataset's table, and gives each row an [`Outcome`].
 //!
-//! [`RowWriter`] is the way in. In a dataset with deletes or snapshots, rows first pass the checks in
-//! `ordering`. `plan` decides which rows go together, and `execute` carries that out through `batch`
-//! and `single`. Every call first waits at the dataset's `limiter`, which obeys the table's `pacer`.
+//! [`RowWriter`] is the entry point. In a dataset with deletes or snapshots, rows first pass the
+//! checks in `ordering`. `plan` decides which rows go together, and `execute` carries that out
+//! through `batch` and `single`. Every call first waits at the dataset's `limiter`, which obeys the
+//! table's `pacer`.
 
 mod batch;
 mod cap;

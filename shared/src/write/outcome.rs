@@ -1,4 +1,4 @@
-//! What became of a row.
+//! The outcomes that a row can have.
 
 use forebay_format::{
     map::NoItem,
@@ -8,10 +8,10 @@ use forebay_format::{
     },
 };
 
-/// Losing to a newer row is an outcome, not an error.
+/// The result of processing one row. Losing to a newer row is an outcome, not an error.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Outcome {
-    /// Not tried, or tried to no conclusion. The row stays where it is.
+    /// The row was not tried, or its attempt had no definite result. The row stays where it is.
     #[default]
     Waiting,
     Written,
@@ -21,13 +21,13 @@ pub enum Outcome {
     Deleted,
     Unchanged,
     Skipped,
-    /// A replayed row has found its item gone, or without a tag, and has left it so.
+    /// A replayed row found that its item was gone or had no tag, and changed nothing.
     NotRecreated,
     Retrying(WriteFailure),
     Rejected(RowError),
 }
 
-/// Why a write has failed in a way that a later try may not.
+/// The cause of a failed write that may succeed in a later attempt.
 #[derive(Debug, Clone, PartialEq)]
 pub struct WriteFailure {
     pub code: RowCode,
@@ -61,6 +61,7 @@ impl Outcome {
         };
         items.min_by_key(progress).unwrap_or(Self::Skipped)
     }
+
     pub fn state(&self) -> RowState {
         match self {
             Self::Waiting => RowState::Waiting,
@@ -74,7 +75,7 @@ impl Outcome {
         }
     }
 
-    /// Whether the table has this row, or a higher one.
+    /// Returns whether the table reflects this row or a row of higher rank.
     pub fn is_settled(&self) -> bool {
         match self {
             Self::Written | Self::Deleted | Self::Unchanged => true,

@@ -77,8 +77,9 @@ impl Pacer {
         self.state.lock().units_in_the_last_second() > 0.0
     }
 
-    /// Lowers the rate, because a call that was sent at `sent_at` was throttled. Returns false if that
-    /// call was already in flight at the last cut, since it then reports the same overload again.
+    /// Lowers the rate, because a call that was sent at `sent_at` was throttled. Returns false if
+    /// that call was already in flight at the last cut, since it then reports the same overload
+    /// again.
     pub fn slow_down(&self, sent_at: Instant) -> bool {
         let mut state = self.state.lock();
         if state.limit.is_some_and(|limit| sent_at <= limit.set_at) {
@@ -87,7 +88,8 @@ impl Pacer {
         let accepted = state.units_in_the_last_second();
         let rate = match state.limit.map(|limit| limit.rate()) {
             None => 0.85 * accepted,
-            // The last second is misleading after a burst or a slow start, so the old rate bounds it.
+            // The last second is misleading after a burst or a slow start, so the old rate bounds
+            // it.
             Some(old) => (0.85 * accepted).clamp(0.7 * old, 0.9 * old).min(4.0 * accepted),
         };
         // Throttles that do not depend on Forebay's rate must not drive that rate to zero.
@@ -166,7 +168,7 @@ impl Spacing {
         due
     }
 
-    /// Returns the time of the last call, because that call is not made after all.
+    /// Cancels the last reservation, because its call is not made after all.
     pub fn give_back(&mut self, cost: Duration) {
         self.next -= cost;
     }

@@ -1,4 +1,4 @@
-//! Decides which rows are written together, in what order, and by which call. No I/O.
+//! Decides which rows are written together, in what order, and by which call. No I/O happens here.
 //!
 //! `BatchWriteItem` takes no conditions, so a batch is 25 PartiQL statements: `INSERT`s for keys
 //! that are probably new, and for a merge, conditional `UPDATE`s for keys that probably exist. A
@@ -21,23 +21,25 @@ use crate::store::table::{BatchKind, KeyWas};
 
 /// Chunks with fewer rows than this are sampled together.
 const OWN_SAMPLE_ROWS: usize = 8;
-/// A smaller group would have nothing left to batch.
+/// A group with fewer rows than this is not sampled, because too few would be left to batch.
 const SAMPLED_ROWS: usize = 4;
+/// After this many consecutive groups with new keys, the next keys are assumed to be new too.
 const TRUSTED_STREAK: u32 = 8;
 pub const BATCH_BYTES: usize = 256 * 1024;
 
-/// A row on its way to the table. It keeps its own outcome, which so outlives a dropped write.
+/// A row on its way to the table. The row holds its own outcome, so the outcome survives if the
+/// future that writes the row is dropped.
 #[derive(Debug)]
 pub struct PlannedRow<'d> {
     pub item: Item<'d>,
     request: usize,
     chunk: usize,
-    /// Its position among the rows that the writer was given.
+    /// The row's position among the rows that the writer was given.
     pub index: usize,
     outcome: Mutex<Outcome>,
 }
 
-/// Rows that are written by one rule.
+/// A selection of a plan's rows that are written in the same way.
 pub type PlannedRows<'r> = Vec<&'r PlannedRow<'r>>;
 
 impl<'d> PlannedRow<'d> {
@@ -58,8 +60,8 @@ impl<'d> PlannedRow<'d> {
 pub struct Plan<'r> {
     /// One row of each key, in the order given. These go first.
     pub first_rows: PlannedRows<'r>,
-    /// For each key with several rows, all of them, starting with the one in `first_rows`:
-    /// requests in order of arrival, and within a request the highest ranked first.
+    /// All rows of each key that has several, starting with the row that is in `first_rows`.
+    /// Requests are in order of arrival, and within a request the highest rank comes first.
     pub same_key_rows: Vec<PlannedRows<'r>>,
 }
 
@@ -75,8 +77,8 @@ impl<'r> Plan<'r> {
     }
 }
 
-/// Groups whose keys are likely to be all new or all present: each chunk's rows, with those of
-/// small chunks pooled in the last.
+/// Splits rows into groups whose keys are probably all new or all present. Each chunk is a group,
+/// except that all small chunks are pooled in the last group.
 pub fn sample_groups<'r>(rows: &[&'r PlannedRow<'r>]) -> Vec<PlannedRows<'r>> {
     let (own, small): (Vec<_>, Vec<_>) =
         rows.chunk_by(|a, b| a.chunk == b.chunk).partition(|rows| rows.len() >= OWN_SAMPLE_ROWS);
@@ -86,47 +88,52 @@ pub fn sample_groups<'r>(rows: &[&'r PlannedRow<'r>]) -> Vec<PlannedRows<'r>> {
 
 /// The rows of a group that are written first, to learn about the others.
 #[derive(Debug, PartialEq)]
-pub enum Sample<T> {
+pub enum SampleRows<T> {
     /// The group is too small to gain from a batch.
     None,
     First(T),
-    /// A sender that repeats a sliding window has old keys at one end and new at the other.
+    /// Both ends are sampled, because a sender that repeats a sliding window has old keys at one
+    /// end and new keys at the other.
     Ends(T, T),
 }
 
-/// The sample, and the rest of the group.
-pub fn sample<'g, T: Copy>(group: &'g [T], streak: &NewKeyStreak) -> (Sample<T>, &'g [T]) {
+/// Splits a group into its sample and its other rows.
+pub fn sample<'g, T: Copy>(group: &'g [T], streak: &NewKeyStreak) -> (SampleRows<T>, &'g [T]) {
     match group {
-        [first, rest @ .., last] if group.len() >= SAMPLED_ROWS => match streak.is_trusted() {
-            true => (Sample::First(*first), &group[1..]),
-            false => (Sample::Ends(*first, *last), rest),
-        },
-        _ => (Sample::None, group),
+        [first, rest @ .., last] if group.len() >= SAMPLED_ROWS => {
+            if streak.is_trusted() {
+                (SampleRows::First(*first), &group[1..])
+            } else {
+                (SampleRows::Ends(*first, *last), rest)
+            }
+        }
+        _ => (SampleRows::None, group),
     }
 }
 
-/// What two sample rows say of the rows between them.
+/// Returns what two sample rows suggest about the keys of the rows between them.
 pub fn agreed(first: KeyWas, last: KeyWas) -> KeyWas {
     if first == last { first } else { KeyWas::Unknown }
 }
 
 /// How the rest of a group is written.
 #[derive(Debug, PartialEq)]
-pub enum Route {
+pub enum WritePath {
     Batch(BatchKind),
     Single,
 }
 
-pub fn route(sampled: KeyWas, mode: WriteMode) -> Route {
+pub fn route(sampled: KeyWas, mode: WriteMode) -> WritePath {
     match (sampled, mode) {
-        (KeyWas::New, _) => Route::Batch(BatchKind::Insert),
-        (KeyWas::Present, WriteMode::Merge) => Route::Batch(BatchKind::Update),
+        (KeyWas::New, _) => WritePath::Batch(BatchKind::Insert),
+        (KeyWas::Present, WriteMode::Merge) => WritePath::Batch(BatchKind::Update),
         // No statement replaces a whole item under a condition.
-        (KeyWas::Present, WriteMode::Replace) | (KeyWas::Unknown, _) => Route::Single,
+        (KeyWas::Present, WriteMode::Replace) | (KeyWas::Unknown, _) => WritePath::Single,
     }
 }
 
-/// How many of these rows the next batch takes. Nothing if a single write would do as well.
+/// Returns how many of these rows the next batch takes, or `None` if fewer than two are left, since
+/// a single write then does as well.
 pub fn batch_length(rows: &[&PlannedRow<'_>], max_rows: usize) -> Option<usize> {
     let mut bytes = 0;
     let fitting = rows.iter().take(max_rows).take_while(|row| {
@@ -136,18 +143,19 @@ pub fn batch_length(rows: &[&PlannedRow<'_>], max_rows: usize) -> Option<usize> 
     (rows.len() > 1).then(|| fitting.count().max(1))
 }
 
-/// The sample groups in a row whose keys were all new.
+/// The number of consecutive sample groups whose keys were all new.
 #[derive(Default)]
 pub struct NewKeyStreak(AtomicU32);
 
 impl NewKeyStreak {
-    /// After a long streak one sample row a group is enough, and the samples share a batch of
-    /// `INSERT`s. A request that is resent then costs one unit more.
+    /// Returns whether the streak is long enough to assume that keys are new. One sample row for
+    /// each group is then enough, and the samples share a batch of `INSERT`s. A request that is
+    /// resent then costs one write unit more.
     pub fn is_trusted(&self) -> bool {
         self.still_needed() == 0
     }
 
-    /// The groups whose keys must yet be new for that.
+    /// Returns how many more groups must have new keys before the streak is trusted.
     pub fn still_needed(&self) -> usize {
         TRUSTED_STREAK.saturating_sub(self.0.load(Relaxed)) as usize
     }

@@ -1,4 +1,4 @@
-//! Whether a run may write at all: the dataset's switches, and its table's keys.
+//! Decides whether a run may write at all, from the dataset's control flags and its table's keys.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -20,31 +20,34 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_secs(10);
-/// A note for `forebay status` is not worth waiting out an outage.
-const NOTE_TIME: Duration = Duration::from_secs(2);
+/// The time allowed for recording that the table is blocked. The record only serves `forebay
+/// status`, so it is not worth waiting through an outage.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl RowWriter<'_> {
     /// Runs `work`, which may write, if the dataset is not paused and its table has the right keys.
     /// A pause or a cancel that comes later stops the writing. The report says why.
     pub fn if_allowed(&self, work: impl Future<Output = Work>) -> impl Future<Output = Work> {
-        // This is a dataset's whole job, which is too large for its caller's future.
+        // The work is a dataset's whole job, which is too large to inline in the caller's future.
         self.until_blocked(Box::pin(work))
     }
 
     async fn until_blocked(&self, work: impl Future<Output = Work>) -> Work {
-        let work = match self.may_write().await {
-            false => Work::Remains,
-            true => tokio::select! {
+        let work = if self.may_write().await {
+            tokio::select! {
                 biased;
                 work = work => work,
                 never = self.watch_control_flags() => match never {},
-            },
+            }
+        } else {
+            Work::Remains
         };
-        self.note_whether_blocked().await;
+        self.record_whether_blocked().await;
         work
     }
 
-    /// For work that must know what is cancelled, and goes on during a pause.
+    /// Reads and keeps the control flags, and returns whether the dataset is paused. Work that
+    /// continues during a pause calls this directly, to learn which requests are cancelled.
     pub async fn read_control_flags(&self) -> Result<bool, StoreError> {
         let flags = self.task.state.control_flags(&self.task.dataset.name).await?;
         Ok(self.flags.lock().insert(flags).paused)
@@ -54,8 +57,8 @@ impl RowWriter<'_> {
         self.flags.lock().as_ref().is_some_and(|flags| flags.cancelled.contains(&id))
     }
 
-    /// Returns the error for which all of a request's rows are rejected: the request is cancelled, or
-    /// older than tombstones are kept. An operator can override either.
+    /// Returns the error for which all of a request's rows are rejected: the request is cancelled,
+    /// or older than tombstones are kept. An operator can override either.
     pub fn block_on(&self, context: &RequestContext, overrides: Overrides) -> Option<RowError> {
         let original = context.original_request();
         // An operator who replays a cancelled request by name can still cancel the replay itself.
@@ -81,12 +84,13 @@ impl RowWriter<'_> {
     async fn watch_control_flags(&self) -> Infallible {
         loop {
             sleep(POLL).await;
-            let Ok(now) = self.task.state.control_flags(&self.task.dataset.name).await else {
+            let Ok(flags) = self.task.state.control_flags(&self.task.dataset.name).await else {
                 continue;
             };
-            self.task.reporter.update(|report| report.paused |= now.paused);
-            // The next run knows of the cancel from its start.
-            if now.paused || now.cancelled.iter().any(|id| !self.is_cancelled(*id)) {
+            self.task.reporter.update(|report| report.paused |= flags.paused);
+            // Stopping is enough for a new cancellation, because the next run reads it at its
+            // start.
+            if flags.paused || flags.cancelled.iter().any(|id| !self.is_cancelled(*id)) {
                 self.task.control.stop();
             }
         }
@@ -111,15 +115,15 @@ impl RowWriter<'_> {
         check.retry(backoff::table_check()).when(|error| error.class != Class::Configuration).await
     }
 
-    /// It makes a call only when that has changed.
-    async fn note_whether_blocked(&self) {
+    /// Records in the control flags whether the table is blocked, if that has changed.
+    async fn record_whether_blocked(&self) {
         let Some(noted) = self.flags.lock().as_ref().map(|flags| flags.blocked.clone()) else {
             return;
         };
         let found = self.executor.blocked.lock().clone();
         if found != noted && (found.is_some() || self.totals().sent > 0) {
             let note = tokio::time::timeout(
-                NOTE_TIME,
+                RECORD_TIMEOUT,
                 self.task.state.set_blocked(&self.task.dataset.name, found),
             );
             self.task.control.until_commits_end(note).await;

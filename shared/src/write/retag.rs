@@ -1,4 +1,4 @@
-//! Lowers items' tags, for an operator's repairs. It changes nothing else of an item.
+//! Lowers items' tags for an operator's repairs, and leaves their other attributes unchanged.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +17,8 @@ use crate::{
 };
 
 impl RowWriter<'_> {
-    /// Each is an item's keys, its tag as it was seen, and the new one. An item that has another
-    /// tag by now is left as it is.
+    /// Replaces tags. Each change holds an item's keys, the tag that was read, and the new tag. An
+    /// item whose tag has changed since it was read is left as it is.
     pub async fn retag(&self, changes: Vec<(Vec<Value>, Tag, Tag)>) -> Result<Work, StoreError> {
         let writes = changes.into_iter().map(|(keys, stored, lower)| async move {
             let item = Item::removal(keys, lower);
@@ -29,20 +29,22 @@ impl RowWriter<'_> {
         any_order(STORE_CALLS, writes).await.into_iter().collect()
     }
 
-    /// For replayed rows: lowers whatever each left itself at too high a version, be that its
-    /// item's tag or a remembered delete.
+    /// Lowers the tags and tombstones that these replayed rows left behind earlier, when a wrong
+    /// setting gave them too high a version.
     pub async fn correct_ranks(&self, items: &[Item<'_>]) -> Result<Work, StoreError> {
         if let Some(tombstones) =
             self.ordering.as_ref().and_then(|ordering| ordering.tombstones.as_ref())
         {
             tombstones.correct(items).await?;
         }
+
         let distinct =
             BTreeMap::from_iter(items.iter().map(|item| (key_text(&item.keys), item.keys.clone())));
         let mut stored = BTreeMap::new();
         for keys in Vec::from_iter(distinct.into_values()).chunks(BATCH_KEYS) {
             stored.extend(self.task.table.tags(keys).await?);
         }
+
         let changes = items.iter().filter_map(|item| {
             let too_high =
                 stored.get(&key_text(&item.keys)).filter(|tag| item.tag.corrects(tag))?;

@@ -1,7 +1,8 @@
-//! The one bound on time that deletes and snapshots rest on.
+//! The send deadline, which is the only bound on time that deletes and snapshots rely on.
 //!
-//! A write is sent soon after the reads that allowed it, or not at all. So after [`LANDED`], no
-//! writer is left that has missed a delete or a floor.
+//! A write is sent soon after the reads that allowed it, or not at all. Once [`APPLIED_WITHIN`] has
+//! passed since a tombstone or a watermark was stored, no writer that missed it can still change
+//! the table.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -13,14 +14,19 @@ use tokio::time::Instant;
 
 use crate::store::{Class, StoreError};
 
-const SENT: Duration = Duration::from_secs(30);
-/// What this leaves after [`SENT`] is for the call itself, and for the difference between two clocks.
-pub const LANDED: Duration = Duration::from_secs(300);
+/// A write must be sent within this time of the start of the reads that allowed it.
+const SENT_WITHIN: Duration = Duration::from_secs(30);
+/// A write is assumed to take effect within this time of the start of those reads, or never. The
+/// margin over [`SENT_WITHIN`] covers the call itself, and the difference between two functions'
+/// clocks.
+pub const APPLIED_WITHIN: Duration = Duration::from_secs(300);
 
-/// Lets one lot of rows be sent. The default is for a dataset with no gate, and never lapses.
+/// The deadline for sending one batch of rows. The default never expires, and is for writes that
+/// need no ordering check.
 #[derive(Default)]
 pub struct SendDeadline {
-    /// By both clocks, because the monotonic one stands still while a laptop sleeps.
+    /// The start time by both the monotonic clock and the wall clock, because the monotonic clock
+    /// stands still while a laptop sleeps.
     began: Option<(Instant, Clock, i64)>,
     unanswered_calls: AtomicUsize,
 }
@@ -30,32 +36,36 @@ pub struct SendDeadline {
 pub struct CallInFlight<'p>(&'p SendDeadline);
 
 impl SendDeadline {
-    /// Made just before the reads.
+    /// Starts the deadline. The caller does this just before the reads of the ordering check.
     pub fn new(clock: Clock) -> Self {
         Self { began: Some((Instant::now(), clock, clock.millis())), ..Self::default() }
     }
 
     pub fn has_expired(&self) -> bool {
         self.began.is_some_and(|(instant, clock, millis)| {
-            instant.elapsed() > SENT || clock.millis() - millis > SENT.as_millis() as i64
+            instant.elapsed() > SENT_WITHIN
+                || clock.millis() - millis > SENT_WITHIN.as_millis() as i64
         })
     }
 
-    /// Nothing if it is too late for a call.
+    /// Records that a call is about to be sent. Returns `None` if the deadline has expired.
     pub fn send(&self) -> Option<CallInFlight<'_>> {
-        (!self.has_expired()).then(|| {
-            self.unanswered_calls.fetch_add(1, Relaxed);
-            CallInFlight(self)
-        })
+        if self.has_expired() {
+            return None;
+        }
+        self.unanswered_calls.fetch_add(1, Relaxed);
+        Some(CallInFlight(self))
     }
 
-    pub fn may_still_land(&self) -> bool {
+    /// Returns whether any call lacks a definite answer, and so may still take effect.
+    pub fn has_unanswered_calls(&self) -> bool {
         self.unanswered_calls.load(Relaxed) > 0
     }
 }
 
 impl CallInFlight<'_> {
-    /// `errors` are those of the call, and of its statements.
+    /// Records the reply, given the errors of the call and of its statements. After a time-out or a
+    /// server error, the call still counts as unanswered.
     pub fn answered<'e>(self, mut errors: impl Iterator<Item = &'e StoreError>) {
         if errors.all(|error| error.class != Class::Transient) {
             self.0.unanswered_calls.fetch_sub(1, Relaxed);

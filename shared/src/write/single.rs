@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Outcome,
-    failure::{Failures, QUICK_RETRY_TIME},
+    failure::{FailureClassifier, QUICK_RETRY_TIME},
     limiter::{CallResult, Limiter},
     send_deadline::SendDeadline,
 };
@@ -16,32 +16,37 @@ use crate::store::{
     table::{DataTable, KeyWas, Write, WriteReply},
 };
 
+/// The result for a row whose send deadline has expired.
 const TOO_LATE: (Outcome, KeyWas) = (Outcome::Waiting, KeyWas::Unknown);
 
 pub struct SingleWriter<'a> {
     table: DataTable<'a>,
     limiter: Arc<Limiter>,
-    failures: Failures<'a>,
+    failures: FailureClassifier<'a>,
 }
 
 impl<'a> SingleWriter<'a> {
     pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
-        Self { table, failures: Failures::new(table, limiter.clone()), limiter }
+        Self { table, failures: FailureClassifier::new(table, limiter.clone()), limiter }
     }
 
-    /// The row's outcome, and what the reply showed of its key. An error is not the row's: it
-    /// means that nothing can be written now.
+    /// Returns the row's outcome, and whether the reply showed that its key existed. An error is
+    /// not the row's fault. It means that nothing can be written at present.
     pub async fn write(
         &self,
         send_deadline: &SendDeadline,
         write: Write<'_>,
     ) -> Result<(Outcome, KeyWas), StoreError> {
         let item = write.item;
-        let (mut throttled, mut failed) = (backoff::throttled_write(), backoff::failed_write());
-        let (mut was_throttled, mut time_failing) = (false, Duration::ZERO);
+        let mut throttle_waits = backoff::throttled_write();
+        let mut failure_waits = backoff::failed_write();
+        let mut was_throttled = false;
+        let mut time_failing = Duration::ZERO;
         let mut outdated_tag: Option<String> = None;
+
         let error = loop {
-            // Before the pacer too, so that a write that cannot go takes none of its time.
+            // The deadline is also checked before the limiter, so that an expired write uses none
+            // of the rate.
             if send_deadline.has_expired() {
                 return Ok(TOO_LATE);
             }
@@ -73,7 +78,7 @@ impl<'a> SingleWriter<'a> {
                         }
                     }
                 }
-                // The outdated copy changed before it could be replaced, so start again.
+                // The outdated tag changed before it could be replaced, so the write starts again.
                 _ if outdated_tag.take().is_some() => continue,
                 _ if item.needs_tag => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
                 _ => StoreError::new(
@@ -83,14 +88,15 @@ impl<'a> SingleWriter<'a> {
                     "the stored item's tag is not a string; remove that attribute",
                 ),
             };
+
             let wait = match error.class {
                 Class::Throttled => {
                     was_throttled = true;
-                    throttled.next().filter(|_| !self.limiter.is_starved())
+                    if self.limiter.is_starved() { None } else { throttle_waits.next() }
                 }
                 Class::Transient => {
                     time_failing += sent_at.elapsed();
-                    failed.next().filter(|_| time_failing < QUICK_RETRY_TIME)
+                    if time_failing < QUICK_RETRY_TIME { failure_waits.next() } else { None }
                 }
                 _ => None,
             };

@@ -25,8 +25,8 @@ const PLAN_BYTES: usize = 2 << 20;
 
 /// What the mapping has made of one record.
 pub struct MappedRow<'d> {
-    /// The items that the row writes, or the outcome that it has without a write. The mapping gives
-    /// each row one item, which this list holds without an allocation.
+    /// The items that the row writes, or the outcome that it has without a write. The mapping
+    /// produces one item for each row, which this list holds without an allocation.
     pub items: Result<SmallVec<[Item<'d>; 1]>, Outcome>,
     /// The rows of one request share this number, and later requests have higher numbers.
     pub request: usize,
@@ -56,10 +56,11 @@ impl<'a> RowWriter<'a> {
         Self { task, executor, ordering: OrderingCheck::of(task), flags: Mutex::default() }
     }
 
-    /// Returns an outcome for each row, in order. A row that the end of the run cuts off is waiting.
+    /// Returns an outcome for each row, in order. A row that the end of the run cuts off is
+    /// waiting.
     ///
-    /// The writer takes a few megabytes from `mapped` at a time, because items can be far larger than
-    /// their records: each item has its own copy of the fields that come from the envelope.
+    /// The writer takes a few megabytes from `mapped` at a time, because items can be far larger
+    /// than their records: each item has its own copy of the fields that come from the envelope.
     pub async fn write(
         &self,
         mapped: Box<dyn Iterator<Item = MappedRow<'a>> + Send + '_>,
@@ -84,6 +85,7 @@ impl<'a> RowWriter<'a> {
                     }
                 }
             }
+
             self.write_planned(&planned, calls).await;
             for of_one_row in planned.chunk_by(|a, b| a.index == b.index) {
                 outcomes[of_one_row[0].index] =
@@ -112,12 +114,12 @@ impl<'a> RowWriter<'a> {
     }
 
     /// Allows at most this many small calls in flight from now on.
-    pub fn limit_window(&self, places: usize) {
-        self.executor.limiter.limit_window(places);
+    pub fn limit_window(&self, limit: usize) {
+        self.executor.limiter.limit_window(limit);
     }
 
-    /// Runs `work` at the rate that the lease's last holder had learned, and then stores the current
-    /// rate in the lease for the next holder.
+    /// Runs `work` at the rate that the lease's last holder had learned, and then stores the
+    /// current rate in the lease for the next holder.
     pub async fn at_the_learned_rate<T>(
         &self,
         lease: &Lease<'_>,

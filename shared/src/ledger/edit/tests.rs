@@ -1,6 +1,8 @@
+//! Tests of the change that each edit makes to a stored chunk.
+
 use forebay_format::model::{ids::CopyId, warnings::WarningCode};
 
-use super::{Change, Edit, NewObjects, Reading};
+use super::{ChunkChange, Edit, NewObjects, Reading};
 use crate::{
     ledger::{examples::*, payload_role::PayloadRole},
     store::{
@@ -9,18 +11,19 @@ use crate::{
     },
 };
 
-/// A chunk at revision 1 of a request that was read from copy 0.
-fn stored(letters: &str, objects: &[&SetAsideKey]) -> Chunk {
+/// Returns a chunk at revision 1 of a request that was read from copy 0.
+fn stored(states: &str, objects: &[&SetAsideKey]) -> Chunk {
     let mut chunk = Chunk::default();
-    (chunk.revision, chunk.total) = (1, letters.len() as u32);
-    chunk.set_states(decisions(0, letters).iter().map(|decision| (decision.row, decision.state)));
+    chunk.revision = 1;
+    chunk.total = states.len() as u32;
+    chunk.set_states(decisions(0, states).iter().map(|decision| (decision.row, decision.state)));
     let pointer =
         |key: &&SetAsideKey| Pointer { key: (*key).clone(), rows: (0, 0), codes: [].into() };
     chunk.objects = objects.iter().map(pointer).collect();
     chunk
 }
 
-/// The same of a request whose copy 0 could not be read.
+/// Returns a chunk at revision 1 of a request whose copy 0 could not be read.
 fn unreadable() -> Chunk {
     let mut chunk = stored("", &[&object(SetAside::Rejected, 1)]);
     chunk.error = Some(refusal());
@@ -38,26 +41,27 @@ fn object(kind: SetAside, revision: u64) -> SetAsideKey {
     }
 }
 
-fn letters(change: &Change<'_>) -> String {
+fn states(change: &ChunkChange<'_>) -> String {
     serde_json::to_value(&change.chunk).unwrap()["rows"].as_str().unwrap().into()
 }
 
-fn rows_to_keep(change: &Change<'_>) -> Vec<u32> {
+fn rows_to_keep(change: &ChunkChange<'_>) -> Vec<u32> {
     let NewObjects::Rows(_, rows) = &change.new_objects else { panic!("it keeps no rows") };
     rows.iter().map(|row| row.row).collect()
 }
 
 #[test]
 fn only_rows_that_are_still_waiting_are_recorded_counted_and_kept() {
-    let (context, decisions) = (&context(), &decisions(0, "rfr.s"));
+    let context = &context();
+    let decisions = &decisions(0, "rfr.s");
     let record = Edit::Decide { reading: reading(0, 5), context, decisions };
 
     let first = record.apply(&Chunk::default()).unwrap();
-    assert_eq!((letters(&first), first.chunk.total), ("rfr.s".into(), 5));
+    assert_eq!((states(&first), first.chunk.total), ("rfr.s".into(), 5));
     assert_eq!((first.counts.total, rows_to_keep(&first)), (4, vec![0, 1, 2]));
 
     let late = record.apply(&stored("ww...", &[])).unwrap();
-    assert_eq!(letters(&late), "wwr.s");
+    assert_eq!(states(&late), "wwr.s");
     assert_eq!(
         (late.counts.to_string(), rows_to_keep(&late)),
         ("1 superseded, 1 rejected".into(), vec![2])
@@ -69,10 +73,11 @@ fn only_rows_that_are_still_waiting_are_recorded_counted_and_kept() {
 #[test]
 fn a_warning_is_counted_by_the_change_that_decides_its_row_or_makes_the_chunk() {
     let warning = |code: WarningCode, row: u32| code.because(row.to_string()).at(row, None);
-    let (context, mut decisions) = (&context(), decisions(0, "www"));
-    decisions
-        .iter_mut()
-        .for_each(|it| it.warnings.push(warning(WarningCode::SuspiciousKey, it.row)));
+    let context = &context();
+    let mut decisions = decisions(0, "www");
+    for decision in &mut decisions {
+        decision.warnings.push(warning(WarningCode::SuspiciousKey, decision.row));
+    }
     let warnings = &[warning(WarningCode::PossibleFooter, 2)];
     let record = |decisions| Edit::Decide {
         reading: Reading { warnings, ..reading(0, 3) },
@@ -98,25 +103,27 @@ fn with_nothing_decided_only_an_empty_request_gets_a_chunk_and_only_once() {
 
 #[test]
 fn rows_of_two_copies_never_mix() {
-    let (context, decisions) = (&context(), &decisions(0, ".w"));
+    let context = &context();
+    let decisions = &decisions(0, ".w");
     let record = Edit::Decide { reading: reading(7, 2), context, decisions };
     assert!(record.apply(&stored("w.", &[])).is_none());
 
-    let Change { chunk, .. } = record.apply(&unreadable()).unwrap();
+    let ChunkChange { chunk, .. } = record.apply(&unreadable()).unwrap();
     assert_eq!((chunk.copy_id, chunk.error, chunk.objects.len()), (CopyId(7), None, 0));
 }
 
 #[test]
 fn a_large_payload_is_begun_once() {
     let begin = Edit::Begin { reading: reading(0, 900), is_snapshot: false };
-    let Change { chunk, counts, .. } = begin.apply(&Chunk::default()).unwrap();
+    let ChunkChange { chunk, counts, .. } = begin.apply(&Chunk::default()).unwrap();
     assert_eq!((chunk.total, counts.total), (900, 0));
     assert!(begin.apply(&stored("..", &[])).is_none());
 }
 
 #[test]
 fn a_payload_is_rejected_only_while_no_copy_has_been_read() {
-    let (error, [original, redriven]) = (&refusal(), &[payload(0), payload(7)]);
+    let error = &refusal();
+    let [original, redriven] = &[payload(0), payload(7)];
     let reject = |payload| Edit::RejectPayload { origin: &NO_ORIGIN, payload, size: 1, error };
     assert!(reject(original).apply(&Chunk::default()).is_some());
     assert!(reject(original).apply(&unreadable()).is_none(), "it is rejected already");
@@ -124,7 +131,7 @@ fn a_payload_is_rejected_only_while_no_copy_has_been_read() {
         [original, redriven].iter().all(|copy| reject(copy).apply(&stored(".", &[])).is_none())
     );
 
-    let Change { chunk, new_objects, .. } = reject(redriven).apply(&unreadable()).unwrap();
+    let ChunkChange { chunk, new_objects, .. } = reject(redriven).apply(&unreadable()).unwrap();
     assert_eq!(
         (chunk.copy_id, chunk.error.as_ref(), chunk.objects.len()),
         (CopyId(7), Some(error), 0)
@@ -148,11 +155,12 @@ fn a_copy_is_obsolete_once_it_is_rejected_or_another_is_read() {
 fn a_revision_replaces_its_own_object_and_carries_untouched_rows_along_in_order() {
     let [failed, other] = [SetAside::Failed, SetAside::Rejected].map(|kind| object(kind, 1));
     let untouched = &[decisions(1, "f").remove(0).set_aside.unwrap()];
-    let (context, decisions) = (&context(), &decisions(0, "r.fw"));
+    let context = &context();
+    let decisions = &decisions(0, "r.fw");
     let revise = |decisions| Edit::Revise { object: &failed, context, decisions, untouched };
 
     let change = revise(decisions).apply(&stored("ffffr", &[&failed, &other])).unwrap();
-    assert_eq!((letters(&change), change.counts.total), ("rffwr".into(), 3));
+    assert_eq!((states(&change), change.counts.total), ("rffwr".into(), 3));
     assert_eq!(rows_to_keep(&change), [0, 1, 2]);
     assert_eq!(
         change.chunk.objects.iter().map(|pointer| &pointer.key).collect::<Vec<_>>(),
@@ -169,7 +177,7 @@ fn a_revision_replaces_its_own_object_and_carries_untouched_rows_along_in_order(
 #[test]
 fn a_discarded_payload_keeps_its_error() {
     let discard = Edit::DiscardPayload { object: &object(SetAside::Rejected, 1) };
-    let Change { chunk, .. } = discard.apply(&unreadable()).unwrap();
+    let ChunkChange { chunk, .. } = discard.apply(&unreadable()).unwrap();
     assert_eq!((chunk.error.is_some(), chunk.objects.len()), (true, 0));
     assert!(discard.apply(&chunk).is_none());
 }
@@ -180,7 +188,7 @@ fn only_a_chunk_at_rest_one_revision_behind_the_object_is_fenced() {
     let fence = |revision, chunk: Chunk| {
         Edit::Fence { object: &object(SetAside::Failed, revision) }
             .apply(&chunk)
-            .map(|change| letters(&change))
+            .map(|change| states(&change))
     };
     assert_eq!(fence(2, stored("wr", &[&rejected])), Some("wr".into()));
     assert_eq!([1, 3].map(|revision| fence(revision, stored("w", &[]))), [None, None]);

@@ -1,3 +1,5 @@
+//! Tests of writing and reading the lines of set-aside objects.
+
 use std::sync::Arc;
 
 use forebay_format::{
@@ -9,11 +11,11 @@ use forebay_format::{
 use super::{EnvelopeIn, SetAsideRow, read, write};
 use crate::ledger::examples::*;
 
-fn rows(letters: &str) -> Vec<SetAsideRow> {
-    decisions(0, letters).into_iter().filter_map(|decision| decision.set_aside).collect()
+fn rows(states: &str) -> Vec<SetAsideRow> {
+    decisions(0, states).into_iter().filter_map(|decision| decision.set_aside).collect()
 }
 
-/// The text, having checked that it reads back as what was written.
+/// Writes the rows, checks that they read back unchanged, and returns the text.
 fn round_trip(context: &RequestContext, envelope: EnvelopeIn, rows: &[SetAsideRow]) -> String {
     let text = write(context, envelope, &Vec::from_iter(rows));
     let lines = read(&request(), text.as_bytes()).unwrap();
@@ -33,10 +35,10 @@ fn round_trip(context: &RequestContext, envelope: EnvelopeIn, rows: &[SetAsideRo
 #[test]
 fn what_the_request_shares_is_on_the_first_line_only() {
     let mut rows = rows("rrr");
-    (rows[0].record, rows[1].record) =
-        (Record::json(None, json("{\r\n}")), Record::json(None, json("null")));
-    let (envelope, params) =
-        (Some(json(r#"{"a":"shared"}"#)), [("b".into(), "shared".into())].into());
+    rows[0].record = Record::json(None, json("{\r\n}"));
+    rows[1].record = Record::json(None, json("null"));
+    let envelope = Some(json(r#"{"a":"shared"}"#));
+    let params = [("b".into(), "shared".into())].into();
     let context = RequestContext { envelope, params, ..context() };
 
     let text = round_trip(&context, EnvelopeIn::FirstLine, &rows);
@@ -49,11 +51,13 @@ fn what_the_request_shares_is_on_the_first_line_only() {
 }
 
 #[test]
-fn rows_that_what_they_repeat_would_dwarf_say_each_thing_once() {
+fn small_rows_get_compact_lines_that_omit_repeated_values() {
     let mut rows = rows(&("r".repeat(400) + &"f".repeat(100)));
-    rows.iter_mut()
-        .for_each(|row| (row.tried, row.attempts) = (i64::from(row.row / 250), row.row / 100));
-    rows.iter_mut().for_each(|row| row.record.line = Some(1 + row.row / 50));
+    for row in &mut rows {
+        row.tried = i64::from(row.row / 250);
+        row.attempts = row.row / 100;
+        row.record.line = Some(1 + row.row / 50);
+    }
     let text = round_trip(&context(), EnvelopeIn::FirstLine, &rows);
     let parts = [r#""v":3"#, "requestId", "error", "attempts", "lastTriedAt", "line"];
     assert_eq!(parts.map(|part| text.matches(part).count()), [500, 1, 2, 5, 2, 10]);
@@ -62,7 +66,7 @@ fn rows_that_what_they_repeat_would_dwarf_say_each_thing_once() {
 #[test]
 fn a_header_is_repeated_only_while_it_is_small_beside_the_rows() {
     for (name_bytes, times) in [(8, 100), (1000, 1)] {
-        let names: Arc<[String]> = ["a", "b"].map(|letter| letter.repeat(name_bytes)).into();
+        let names: Arc<[String]> = ["a", "b"].map(|character| character.repeat(name_bytes)).into();
         let mut rows = rows(&"r".repeat(101));
         for row in &mut rows[1..] {
             row.record.content =

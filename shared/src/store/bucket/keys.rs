@@ -1,4 +1,5 @@
-//! Every S3 key that Forebay makes, and how to read it back. No sender's text is in any of them.
+//! Builds and parses the S3 keys that Forebay makes, apart from those of timers. No key contains
+//! text that a sender has chosen.
 
 use std::fmt;
 
@@ -10,10 +11,10 @@ use forebay_format::model::{
 
 pub const PENDING: &str = "pending/";
 pub const ARCHIVE: &str = "archive/";
-/// The one prefix whose keys others choose.
+/// This is the only prefix under which senders choose the keys.
 pub const INBOX: &str = "inbox/";
 
-/// `pending/<dataset>/<request id>.<sender>`, which sorts by arrival.
+/// The key of a payload: `pending/<dataset>/<request id>.<sender>`. These keys sort by arrival.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PayloadKey {
     pub request: RequestRef,
@@ -29,7 +30,8 @@ impl PayloadKey {
     pub fn parse(key: &str) -> Option<Self> {
         let [_, dataset, name] = split(key, '/')?;
         let mut parts = name.splitn(3, '.');
-        let (id, sender) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        let id = parts.next()?.parse().ok()?;
+        let sender = parts.next()?.parse().ok()?;
         let copy_id =
             parts.next().map_or(Some(CopyId::ORIGINAL), |id| id.parse().ok().map(CopyId))?;
         Some(Self { request: RequestRef { dataset: dataset.parse().ok()?, sender, id }, copy_id })
@@ -61,13 +63,15 @@ pub fn archive_prefix(dataset: &DatasetName) -> String {
     format!("{ARCHIVE}{dataset}/")
 }
 
-/// `archive/<dataset>/<last id>.<first id>.<members>.v1.zip`: several small payloads. It sorts by its last
-/// request, so a listing that starts at any of them comes to it.
+/// The key of an archive of several small payloads: `archive/<dataset>/<last id>.<first
+/// id>.<members>.v1.zip`. The key sorts by its last request, so a listing that starts at the id of
+/// any member reaches it.
 pub struct GroupKey {
     pub dataset: DatasetName,
     pub first: RequestId,
     pub last: RequestId,
-    /// A hash of all its requests' ids, so that no group with the same ends takes its place.
+    /// A hash of all the members' ids, so that another group with the same first and last request
+    /// cannot overwrite this group.
     pub members: u64,
 }
 
@@ -75,10 +79,11 @@ impl GroupKey {
     pub fn parse(key: &str) -> Option<Self> {
         let [_, dataset, name] = split(key, '/')?;
         let [last, first, members, _, _] = split(name, '.')?;
-        let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+        let first = first.parse().ok()?;
+        let last = last.parse().ok()?;
         let members = u64::from_str_radix(members, 16).ok()?;
         Some(Self { dataset: dataset.parse().ok()?, first, last, members })
-            .filter(|it| it.to_string() == key)
+            .filter(|parsed| parsed.to_string() == key)
     }
 }
 
@@ -93,22 +98,23 @@ pub fn idempotency(request: &RequestRef, key_hash: &str) -> String {
     format!("idempotency/{}/{}/{key_hash}", request.dataset, request.sender)
 }
 
-/// Where the survey of one copy of a snapshot is kept between runs.
+/// Returns the folder that keeps the scope scan of one copy of a snapshot between runs.
 pub fn scope_scan_folder(payload: &PayloadKey) -> String {
     format!("surveys/{}/{}.{}/", payload.request.dataset, payload.request.id, payload.copy_id.0)
 }
 
-/// Where the first pass over a large payload keeps what it has found.
+/// Returns the key under which the first pass over a large payload keeps its results.
 pub fn inspection(payload: &PayloadKey) -> String {
     format!("{}.inspection", scope_scan_folder(payload).trim_end_matches('/'))
 }
 
-/// Where the names of one sender's files of one second are kept, which give those files their order.
+/// Returns the key of the list of the files that one sender dropped within one second. That list
+/// gives the files their order.
 pub fn inbox_order(dataset: &DatasetName, sender: &SenderName, second: i64) -> String {
     format!("inbox-order/{dataset}/{sender}/{second}.{INBOX_ORDER}")
 }
 
-/// One 500-row chunk of a request.
+/// Identifies one 500-row chunk of a request.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ChunkKey {
     pub request: RequestRef,
@@ -116,18 +122,18 @@ pub struct ChunkKey {
 }
 
 impl ChunkKey {
-    /// The first chunk, which also speaks for the request as a whole.
+    /// Returns the key of the first chunk, which also holds the state of the request as a whole.
     pub fn head(request: &RequestRef) -> Self {
         Self { request: request.clone(), index: 0 }
     }
 }
 
-/// Why rows are set aside, which decides their prefix.
+/// The reason why rows are set aside, which decides the prefix of their objects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SetAside {
-    /// Their write failed, and they wait for a retry.
+    /// The rows' writes failed, and the rows wait for a retry.
     Failed,
-    /// They wait for an operator.
+    /// The rows were rejected, and wait for an operator.
     Rejected,
 }
 
@@ -143,18 +149,18 @@ impl SetAside {
         format!("{}{dataset}/", self.root())
     }
 
-    /// Where one request's objects are.
+    /// Returns the folder of one request's objects.
     pub fn folder(self, request: &RequestRef) -> String {
         let RequestRef { dataset, sender, id } = request;
         format!("{}{}/{sender}/{id}/", self.prefix(dataset), id.received_at().strftime("%F"))
     }
 
-    /// What the keys of one chunk's objects start with.
+    /// Returns the prefix of the keys of one chunk's objects.
     pub fn stem(self, chunk: &ChunkKey) -> String {
         format!("{}{:07}-", self.folder(&chunk.request), chunk.index)
     }
 
-    /// Where a row in this state is kept, if it is kept at all.
+    /// Returns where a row in this state is kept, or `None` if such a row is not kept.
     pub fn of(state: RowState) -> Option<Self> {
         [Self::Failed, Self::Rejected].into_iter().find(|kind| kind.row_state() == state)
     }
@@ -175,15 +181,17 @@ pub enum SetAsideContent {
     Payload,
 }
 
-/// `<failed or rejected>/<dataset>/<date>/<sender>/<request id>/<chunk>-<revision>-<tried>-<random>.jsonl`,
-/// or `.payload` for a body that cannot be read.
+/// The key of a set-aside object.
+///
+/// Its folder is `<failed or rejected>/<dataset>/<date>/<sender>/<request id>/`. Its name is
+/// `<chunk>-<revision>-<tried>-<random>.jsonl`, or ends in `.payload` for an unreadable body.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SetAsideKey {
     pub kind: SetAside,
     pub chunk: ChunkKey,
     /// The revision of the chunk that this object was made for.
     pub revision: u64,
-    /// When the row that has waited longest was last tried, in epoch milliseconds.
+    /// The earliest time at which any of the rows was last tried, in epoch milliseconds.
     pub tried: i64,
     pub random: u64,
     pub content: SetAsideContent,
@@ -209,7 +217,7 @@ impl SetAsideKey {
                 SetAsideContent::Rows
             },
         };
-        // A copy that someone made under a similar name is not ours to delete.
+        // A copy that someone has made under a similar name is not Forebay's to delete.
         (parsed.to_string() == key).then_some(parsed)
     }
 }
@@ -225,7 +233,8 @@ impl fmt::Display for SetAsideKey {
     }
 }
 
-/// A large envelope that all of a request's set-aside rows share, whichever prefix they are under.
+/// The key of a large envelope that all of a request's set-aside rows share, whichever prefix the
+/// rows are under.
 pub struct EnvelopeKey(pub RequestRef);
 
 impl EnvelopeKey {
@@ -240,7 +249,7 @@ impl fmt::Display for EnvelopeKey {
     }
 }
 
-/// The request that a set-aside key belongs to, and the name within its folder.
+/// Returns the request that a set-aside key belongs to, and the name within its folder.
 fn in_folder(key: &str) -> Option<(RequestRef, &str)> {
     let [_, dataset, _, sender, id, name] = split(key, '/')?;
     Some((

@@ -17,10 +17,11 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::store::{Class, StoreError, error::in_call};
 
+/// One object's entry in a listing.
 pub struct Listed {
     pub key: String,
     pub size: u64,
-    /// To the second.
+    /// The time of the object's last write, which S3 gives to the second.
     pub modified: Timestamp,
     pub etag: String,
 }
@@ -32,13 +33,14 @@ pub struct ListPage {
     pub has_next: bool,
 }
 
-/// A listing that has not started. None is kept between runs: a slow PUT lands behind it.
-pub struct Listing {
+/// A listing that has not started. No position in a listing is kept between runs, because a slow
+/// PUT could create an object behind that position.
+pub struct ListingRequest {
     call: ListObjectsV2FluentBuilder,
     prefix: String,
 }
 
-impl Listing {
+impl ListingRequest {
     pub(super) fn new(call: ListObjectsV2FluentBuilder, prefix: String) -> Self {
         Self { call: call.prefix(&prefix), prefix }
     }
@@ -53,12 +55,13 @@ impl Listing {
         Self { call: self.call.set_start_after(key), ..self }
     }
 
-    /// For keys that others have chosen, some of which XML cannot carry as they are.
+    /// Asks S3 to URL-encode the keys. Senders may choose keys that XML cannot carry as they are.
     pub fn of_any_names(self) -> Self {
         Self { call: self.call.encoding_type(EncodingType::Url), ..self }
     }
 
-    /// In order of key. A page may be short and still not the last, and an error ends them.
+    /// Returns the pages in order of key. A short page need not be the last, and an error ends the
+    /// stream.
     pub fn pages(self) -> BoxStream<'static, Result<ListPage, StoreError>> {
         let mut replies = self.call.into_paginator().send();
         let replies = stream::poll_fn(move |context| replies.poll_next(context));
@@ -76,22 +79,22 @@ impl Listing {
         }
     }
 
-    /// Up to `objects`, in one call.
+    /// Returns at most this many objects, from one call.
     pub async fn first(self, objects: u16) -> Result<ListPage, StoreError> {
         page_of(self.call.max_keys(objects.into()).send().await, &self.prefix)
     }
 
-    /// [`top_level`](Self::top_level), for a run that must end at `deadline`.
+    /// Returns what [`top_level`](Self::top_level) does, or fails at `deadline`.
     pub async fn top_level_by(self, deadline: Instant) -> Result<ListPage, StoreError> {
         timeout_at(deadline, self.top_level()).await.map_err(|cause| {
             StoreError::new(Class::Transient, "ListObjectsV2", "the run's time was up", cause)
         })?
     }
 
-    /// The objects and folders directly under the prefix.
+    /// Returns all objects and folders that are directly under the prefix.
     pub async fn top_level(self) -> Result<ListPage, StoreError> {
-        let (mut pages, mut all) =
-            (Self { call: self.call.delimiter("/"), ..self }.pages(), ListPage::default());
+        let mut pages = Self { call: self.call.delimiter("/"), ..self }.pages();
+        let mut all = ListPage::default();
         while let Some(page) = pages.try_next().await? {
             all.objects.extend(page.objects);
             all.folders.extend(page.folders);
@@ -106,10 +109,14 @@ fn page_of(
 ) -> Result<ListPage, StoreError> {
     let reply = reply.map_err(in_call("ListObjectsV2"))?;
     let is_encoded = reply.encoding_type == Some(EncodingType::Url);
-    let decoded = |text: String| match is_encoded {
-        true => percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned(),
-        false => text,
+    let decoded = |text: String| {
+        if is_encoded {
+            percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
+        } else {
+            text
+        }
     };
+
     let objects = reply.contents.unwrap_or_default().into_iter().filter_map(|object| {
         let modified = Timestamp::from_second(object.last_modified?.secs()).ok()?;
         Some(Listed {

@@ -1,4 +1,4 @@
-//! The S3 calls.
+//! Reads, writes and deletes the objects in the deployment's S3 bucket.
 
 pub mod keys;
 pub mod listing;
@@ -20,9 +20,14 @@ use forebay_format::{
     read::{Layout, Manifest},
 };
 
-use super::{Class, Lazy, StoreError, clients::S3_ATTEMPT, error::in_call};
-use listing::{Listed, Listing};
+use super::{
+    Class, StoreError,
+    clients::{Lazy, S3_ATTEMPT},
+    error::in_call,
+};
+use listing::{Listed, ListingRequest};
 
+/// The name of the metadata entry that holds a payload's manifest.
 const MANIFEST: &str = "forebay";
 
 pub struct Bucket {
@@ -39,7 +44,8 @@ pub struct Object {
 }
 
 impl Object {
-    /// For a payload that was read from its start.
+    /// Returns the manifest, completed by what the body's first bytes and `layout` show. The
+    /// payload must have been read from its start.
     pub fn manifest(&self, layout: Layout<'_>) -> Result<Manifest, StoreError> {
         let mut manifest = self.stored_manifest()?;
         manifest.recognise(&self.body);
@@ -47,7 +53,7 @@ impl Object {
         Ok(manifest)
     }
 
-    /// With the format that the label gave.
+    /// Returns the manifest as it is stored, with the format that the sender declared.
     pub fn stored_manifest(&self) -> Result<Manifest, StoreError> {
         read_manifest(self.metadata.as_deref())
     }
@@ -91,8 +97,8 @@ impl Bucket {
         call.body(body.into()).send().await.map_err(in_call("PutObject")).map(drop)
     }
 
-    /// Writes only if the object has `etag`, or with none, if it is absent. False is a lost race,
-    /// perhaps against this call's own first attempt.
+    /// Writes the object only if it has `etag`, or if it is absent when `etag` is `None`. Returns
+    /// false if another write came first, which may have been this call's own first attempt.
     pub async fn put_if(
         &self,
         key: &str,
@@ -116,7 +122,8 @@ impl Bucket {
         }
     }
 
-    /// A URL and headers that store exactly one body, signed with its length and hash.
+    /// Returns a URL and headers that can store exactly one body, because the signature covers the
+    /// body's length and hash.
     pub async fn presign_payload(
         &self,
         key: &str,
@@ -148,7 +155,8 @@ impl Bucket {
         ))
     }
 
-    /// The object, or a range of it. Only "no such key" means absent: a 403 does not.
+    /// Returns the object or a range of it, or `None` if S3 says that there is no such key. A 403
+    /// is an error, because it does not show that the object is absent.
     pub async fn get(
         &self,
         key: &str,
@@ -170,7 +178,8 @@ impl Bucket {
             }
             Err(error) => return Err(StoreError::from_sdk("GetObject", error)),
         };
-        // The SDK's time-outs end with the headers.
+
+        // The SDK's time-outs end when the headers arrive, so the body needs its own.
         let body = tokio::time::timeout(S3_ATTEMPT, reply.body.collect()).await;
         let body = body
             .map_err(|cause| StoreError::new(Class::Transient, "GetObject", "timed out", cause))?;
@@ -185,7 +194,7 @@ impl Bucket {
         }))
     }
 
-    /// A payload's manifest, if the payload is there.
+    /// Returns a payload's manifest, or `None` if the payload does not exist.
     pub async fn manifest(&self, key: &str) -> Result<Option<Manifest>, StoreError> {
         match self.client.head_object().bucket(&self.name).key(key).send().await {
             Ok(reply) => read_manifest(
@@ -223,12 +232,12 @@ impl Bucket {
         Ok(())
     }
 
-    /// Whether any copy of the request's payload is pending.
+    /// Returns whether any copy of the request's payload is pending.
     pub async fn has_pending(&self, request: &RequestRef) -> Result<bool, StoreError> {
         Ok(self.find_pending(&request.dataset, request.id).await?.is_some())
     }
 
-    /// A pending payload of the request with this id in this dataset, whoever sent it.
+    /// Returns the key of a pending payload with this request id in this dataset, from any sender.
     pub async fn find_pending(
         &self,
         dataset: &DatasetName,
@@ -237,7 +246,7 @@ impl Bucket {
         Ok(self.find_pending_object(dataset, id).await?.map(|(key, _)| key))
     }
 
-    /// The same, with the object.
+    /// Returns the key that [`find_pending`](Self::find_pending) finds, with its listing entry.
     pub async fn find_pending_object(
         &self,
         dataset: &DatasetName,
@@ -250,7 +259,7 @@ impl Bucket {
             .find_map(|object| Some((keys::PayloadKey::parse(&object.key)?, object))))
     }
 
-    pub fn list(&self, prefix: impl Into<String>) -> Listing {
-        Listing::new(self.client.list_objects_v2().bucket(&self.name), prefix.into())
+    pub fn list(&self, prefix: impl Into<String>) -> ListingRequest {
+        ListingRequest::new(self.client.list_objects_v2().bucket(&self.name), prefix.into())
     }
 }

@@ -1,4 +1,4 @@
-//! Copies objects, and takes away those that someone else may overwrite at any moment.
+//! Copies objects, and safely deletes objects that a sender may overwrite at any moment.
 
 use std::time::Duration;
 
@@ -13,14 +13,16 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{Bucket, MANIFEST, has_status, listing::Listed};
 use crate::store::StoreError;
 
-/// S3 copies a gigabyte within one call, which takes longer than any other.
+/// The time-out for copying a large object. S3 copies a gigabyte within one call, which therefore
+/// takes longer than any other call.
 const LARGE_COPY: Duration = Duration::from_secs(120);
+/// The characters that are percent-encoded in the source key of a copy.
 const NOT_IN_SOURCE: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 impl Bucket {
-    /// Copies an object of `size` bytes, with a new manifest if one is given. False means that
-    /// the source is gone.
+    /// Copies an object of `size` bytes, with a new manifest if one is given. Returns false if the
+    /// source is gone.
     pub async fn copy(
         &self,
         from: &str,
@@ -31,7 +33,8 @@ impl Bucket {
         self.copy_if((from, None), to, size, manifest).await
     }
 
-    /// The same, and false also if the source has other bytes than when it was listed.
+    /// Copies a listed object with a new manifest. Returns false if the source is gone, or if its
+    /// bytes have changed since it was listed.
     pub async fn copy_unchanged(
         &self,
         from: &Listed,
@@ -41,7 +44,7 @@ impl Bucket {
         self.copy_if((&from.key, Some(&from.etag)), to, from.size, Some(manifest)).await
     }
 
-    /// Leaves an object that has been put again since it was listed.
+    /// Deletes a listed object, unless it has been put again since it was listed.
     pub async fn delete_unchanged(&self, object: &Listed) -> Result<(), StoreError> {
         // The delete's own condition cannot tell when the same bytes were put a second time.
         match self.client.head_object().bucket(&self.name).key(&object.key).send().await {
@@ -77,8 +80,8 @@ impl Bucket {
             .key(to)
             .copy_source(format!("{}/{}", self.name, utf8_percent_encode(from, NOT_IN_SOURCE)))
             .set_copy_source_if_match(etag.map(Into::into))
-            // A malware scanner, say, may have marked the source. S3 would copy those marks, and
-            // deny the whole copy to a role that may not read them.
+            // A tool such as a malware scanner may have tagged or annotated the source. S3 would
+            // copy those marks, and would deny the whole copy to a role that may not read them.
             .tagging_directive(TaggingDirective::Replace)
             .annotation_directive(AnnotationDirective::Exclude);
         if let Some(manifest) = manifest {
@@ -86,6 +89,7 @@ impl Bucket {
                 .metadata_directive(MetadataDirective::Replace)
                 .metadata(MANIFEST, manifest.to_metadata());
         }
+
         let mut call = call.customize();
         if size > BODY_BYTES {
             let timeouts = TimeoutConfig::builder()
@@ -94,6 +98,7 @@ impl Bucket {
             call = call
                 .config_override(aws_sdk_s3::Config::builder().timeout_config(timeouts.build()));
         }
+
         match call.send().await {
             Ok(_) => Ok(true),
             Err(error) if matches!(error.code(), Some("NoSuchKey" | "PreconditionFailed")) => {

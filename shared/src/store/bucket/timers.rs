@@ -115,8 +115,8 @@ impl Timer {
         }
     }
 
-    /// A retry pass has already begun when its timer is stored, so it is due whatever the clock of
-    /// another function says.
+    /// Returns whether the work is due. A retry pass has already begun when its timer is stored, so
+    /// it is due whatever the clock of another function says.
     pub fn is_due(&self, now_millis: i64) -> bool {
         self.kind() == TimerKind::RetryPass || self.due <= now_millis
     }

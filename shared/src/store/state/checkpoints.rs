@@ -1,18 +1,28 @@
-//! Where the writing of a large payload can be taken up. Losing one costs only reading.
+//! The checkpoints from which the writing of a large payload resumes. If a checkpoint is lost, the
+//! payload only has to be read again.
 
-use aws_sdk_dynamodb::types::AttributeValue;
 use forebay_format::{model::versions::CHECKPOINT_ITEM, read::Checkpoint, value::json::to_json};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{StateTable, key_of};
-use crate::store::{
-    StoreError,
-    attributes::{Attributes, number, text_in},
-    bucket::keys::PayloadKey,
-    error::in_call,
+use super::{
+    StateTable,
+    item::{from_item, key_of, to_item},
 };
+use crate::store::{StoreError, attributes::Attributes, bucket::keys::PayloadKey};
 
 const KEPT_SECONDS: i64 = 7 * 86_400;
+
+/// The attributes of a checkpoint's item, apart from its key.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CheckpointItem {
+    /// The [`Checkpoint`] as JSON.
+    #[serde(rename = "bookmark")]
+    checkpoint: String,
+    #[serde(skip_deserializing)]
+    expires_at: i64,
+}
 
 fn checkpoint_key(payload: &PayloadKey) -> Attributes {
     let partition = format!("bookmarks#{}", payload.request.id);
@@ -20,9 +30,11 @@ fn checkpoint_key(payload: &PayloadKey) -> Attributes {
 }
 
 impl StateTable {
+    /// Returns the payload's checkpoint, or `None` if it is absent or cannot be read.
     pub async fn checkpoint(&self, payload: &PayloadKey) -> Result<Option<Checkpoint>, StoreError> {
         let item = self.item(checkpoint_key(payload)).await?;
-        Ok(item.and_then(|item| serde_json::from_str(text_in(&item, "bookmark")?).ok()))
+        let item = item.and_then(|item| from_item::<CheckpointItem>(item).ok());
+        Ok(item.and_then(|item| serde_json::from_str(&item.checkpoint).ok()))
     }
 
     pub async fn put_checkpoint(
@@ -31,10 +43,8 @@ impl StateTable {
         checkpoint: &Checkpoint,
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        let mut item = checkpoint_key(payload);
-        item.insert("bookmark".into(), AttributeValue::S(to_json(checkpoint)));
-        item.insert("expiresAt".into(), number(now.as_second() + KEPT_SECONDS));
-        let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
-        call.send().await.map_err(in_call("PutItem")).map(drop)
+        let expires_at = now.as_second() + KEPT_SECONDS;
+        let fields = CheckpointItem { checkpoint: to_json(checkpoint), expires_at };
+        self.put(to_item(checkpoint_key(payload), fields)).await
     }
 }

@@ -1,7 +1,8 @@
 //! Reads and writes chunks.
 //!
-//! A request's first chunk is under `requests#<dataset>#<sender>` and its id, which lists a
-//! sender's requests with no index to pay for. The others are under `chunks#<request id>`.
+//! A request's first chunk, its head, has the partition key `requests#<dataset>#<sender>` and the
+//! request id as its sort key. A query can therefore list a sender's requests without a secondary
+//! index to pay for. The other chunks have the partition key `chunks#<request id>`.
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -14,19 +15,38 @@ use forebay_format::{
     value::json::to_json,
 };
 
-use super::{StateTable, chunk::Chunk, key_of};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    StateTable,
+    chunk::Chunk,
+    item::{READING, from_item, key_of, or_default, to_item},
+};
 use crate::store::{
     StoreError,
-    attributes::{Attributes, number, number_in, text_in},
+    attributes::{Attributes, number, text_in},
     bucket::keys::ChunkKey,
     error::in_call,
 };
+
+/// The attributes of a chunk's item, apart from its key.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ChunkItem {
+    revision: u64,
+    /// The [`Chunk`] as JSON, without the two values that conditions and the TTL need as
+    /// attributes.
+    chunk: String,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    expires_at: Option<i64>,
+}
 
 fn heads_partition(dataset: &DatasetName, sender: &SenderName) -> String {
     format!("requests#{dataset}#{sender}")
 }
 
-/// The reverse, for a partition key of any kind.
+/// Returns the dataset and the sender that a partition key names, or `None` if the partition does
+/// not hold heads.
 pub(super) fn sender_of(partition: &str) -> Option<(DatasetName, SenderName)> {
     let (dataset, sender) = partition.strip_prefix("requests#")?.split_once('#')?;
     Some((dataset.parse().ok()?, sender.parse().ok()?))
@@ -46,42 +66,37 @@ fn chunk_key(key: &ChunkKey) -> Attributes {
 }
 
 fn item_of(key: &ChunkKey, chunk: &Chunk) -> Attributes {
-    let mut item = chunk_key(key);
-    item.insert("revision".into(), number(chunk.revision));
-    item.insert("chunk".into(), AttributeValue::S(to_json(chunk)));
-    item.extend(chunk.expires_at.map(|time| ("expiresAt".into(), number(time))));
-    item
+    let fields =
+        ChunkItem { revision: chunk.revision, chunk: to_json(chunk), expires_at: chunk.expires_at };
+    to_item(chunk_key(key), fields)
 }
 
-fn chunk_from(item: &Attributes) -> Result<Chunk, StoreError> {
-    let unreadable = |cause: Box<_>| StoreError::unreadable("Reading a state item", cause);
-    let mut chunk: Chunk = serde_json::from_str(text_in(item, "chunk").unwrap_or_default())
-        .map_err(|cause| unreadable(cause.into()))?;
-    chunk.revision = number_in(item, "revision").ok_or_else(|| {
-        unreadable(Box::<dyn std::error::Error + Send + Sync>::from("it has no revision"))
-    })?;
-    chunk.expires_at = number_in(item, "expiresAt");
+fn chunk_from(item: Attributes) -> Result<Chunk, StoreError> {
+    let item: ChunkItem = from_item(item)?;
+    let mut chunk: Chunk = serde_json::from_str(&item.chunk)
+        .map_err(|cause| StoreError::unreadable(READING, cause))?;
+    chunk.revision = item.revision;
+    chunk.expires_at = item.expires_at;
     Ok(chunk)
 }
 
 impl StateTable {
+    /// Returns the stored chunk, or the default chunk if none is stored.
     pub async fn chunk(&self, key: &ChunkKey) -> Result<Chunk, StoreError> {
-        self.item(chunk_key(key)).await?.as_ref().map_or(Ok(Chunk::default()), chunk_from)
+        self.item(chunk_key(key)).await?.map_or(Ok(Chunk::default()), chunk_from)
     }
 
-    /// The chunks in the order of `keys`. One that is unreadable does not spoil the others.
+    /// Returns the chunks in the order of `keys`. An unreadable chunk does not fail the others.
     pub async fn chunks(
         &self,
         keys: &[ChunkKey],
     ) -> Result<Vec<Result<Chunk, StoreError>>, StoreError> {
         let items = self.items(&Vec::from_iter(keys.iter().map(key_text))).await?;
-        Ok(items
-            .iter()
-            .map(|item| item.as_ref().map_or(Ok(Chunk::default()), chunk_from))
-            .collect())
+        Ok(items.into_iter().map(|item| item.map_or(Ok(Chunk::default()), chunk_from)).collect())
     }
 
-    /// Stores the chunk if the stored one is exactly one revision behind it.
+    /// Stores the chunk if the stored chunk is exactly one revision behind, and returns whether
+    /// that was so.
     pub async fn put_chunk(&self, key: &ChunkKey, chunk: &Chunk) -> Result<bool, StoreError> {
         let item = item_of(key, chunk);
         let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
@@ -104,8 +119,9 @@ impl StateTable {
         }
     }
 
-    /// Stores up to 25 chunks of revision 1 in one call, each only if there is none, and says which it
-    /// is sure of. The reason for any other is left for [`put_chunk`](Self::put_chunk) to find.
+    /// Inserts up to 25 chunks of revision 1 in one call, each only if it does not exist yet.
+    /// Returns for each chunk whether it was certainly stored. For any other chunk, the caller
+    /// finds out what happened through [`put_chunk`](Self::put_chunk).
     pub async fn insert_chunks(&self, chunks: &[(&ChunkKey, &Chunk)]) -> Vec<bool> {
         let statements = chunks.iter().filter_map(|(key, chunk)| {
             let (names, values): (Vec<_>, _) = BTreeMap::from_iter(item_of(key, chunk))
@@ -128,7 +144,7 @@ impl StateTable {
         }
     }
 
-    /// Visits the stored chunks after the first, from index `from` on, until `visit` says no.
+    /// Visits the stored chunks after the head, from index `from` on, until `visit` returns false.
     pub async fn later_chunks(
         &self,
         request: &RequestRef,
@@ -141,14 +157,15 @@ impl StateTable {
         let mut items = call.into_paginator().items().send();
         while let Some(item) = items.try_next().await.map_err(in_call("Query"))? {
             let index = text_in(&item, "sk").and_then(|index| index.parse().ok());
-            if !visit(index.unwrap_or_default(), chunk_from(&item)?) {
+            if !visit(index.unwrap_or_default(), chunk_from(item)?) {
                 break;
             }
         }
         Ok(())
     }
 
-    /// The first chunks of a sender's newest requests among `ids`: `limit` of them, or all.
+    /// Returns the heads of a sender's requests among `ids`, newest first and at most `limit` of
+    /// them.
     pub async fn heads(
         &self,
         (dataset, sender): (&DatasetName, &SenderName),
@@ -168,12 +185,13 @@ impl StateTable {
             let id = text_in(&item, "sk")
                 .unwrap_or_default()
                 .parse()
-                .map_err(|cause| StoreError::unreadable("Reading a state item", cause))?;
-            heads.push((id, chunk_from(&item)));
+                .map_err(|cause| StoreError::unreadable(READING, cause))?;
+            heads.push((id, chunk_from(item)));
         }
         Ok(heads)
     }
 
+    /// Prepares a consistent query for the sort keys from `first` to `last`, both included.
     pub(super) fn query(
         &self,
         partition: String,
@@ -205,6 +223,46 @@ impl StateTable {
                 Err(StoreError::from_sdk("UpdateItem", error))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_dynamodb::types::AttributeValue::{N, S};
+
+    use super::*;
+
+    fn stored(expires_at: Option<i64>) -> Attributes {
+        let id = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47".parse().unwrap();
+        let request =
+            RequestRef { dataset: "d".parse().unwrap(), sender: "s".parse().unwrap(), id };
+        let mut chunk = Chunk::default();
+        chunk.revision = 3;
+        chunk.expires_at = expires_at;
+        item_of(&ChunkKey::head(&request), &chunk)
+    }
+
+    #[test]
+    fn an_item_has_an_expiry_attribute_only_if_its_chunk_expires() {
+        let expiring = stored(Some(60));
+        assert_eq!(expiring["pk"], S("requests#d#s".into()));
+        assert_eq!(expiring["revision"], N("3".into()));
+        assert_eq!(expiring["expiresAt"], N("60".into()));
+        assert_eq!(chunk_from(expiring).unwrap().expires_at, Some(60));
+
+        let mut names = Vec::from_iter(stored(None).into_keys());
+        names.sort();
+        assert_eq!(names, ["chunk", "pk", "revision", "sk"]);
+        assert_eq!(chunk_from(stored(None)).unwrap().revision, 3);
+    }
+
+    #[test]
+    fn an_item_without_its_revision_or_its_chunk_is_unreadable() {
+        for name in ["revision", "chunk"] {
+            let mut item = stored(None);
+            item.remove(name);
+            assert_eq!(chunk_from(item).unwrap_err().class, crate::store::Class::Unreadable);
         }
     }
 }

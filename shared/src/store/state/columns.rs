@@ -1,4 +1,5 @@
-//! The optional columns that each sender's last table had.
+//! The state items that record which optional columns each sender's last table had. A table here is
+//! a CSV file or a worksheet.
 
 use std::collections::BTreeMap;
 
@@ -22,17 +23,19 @@ use crate::store::{
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LastColumns {
-    /// This is the request that stored them. Later ones with the same columns store nothing.
+    /// The request that stored these columns. A later request with the same columns stores nothing.
     stored_by: RequestId,
-    /// This gives each column the request that brought it.
+    /// The request in which each column first appeared.
     since: BTreeMap<String, RequestId>,
-    /// A table that lacks some was stopped. If it is allowed, that must not undo a later table, so
-    /// the next one stores its id although nothing has changed.
+    /// A table was stopped because it lacked some of these columns. If an operator then allows that
+    /// table, it must not undo what a later table has shown. The next table therefore stores its
+    /// request id even if its columns are unchanged.
     has_stopped: bool,
 }
 
 impl LastColumns {
-    /// A file that is processed late may well lack a column that only came after it.
+    /// Returns the columns that a request should have. A file that is processed late may lack a
+    /// column that first appeared in a later request.
     pub fn expected_of(&self, request: RequestId) -> ColumnSet {
         self.since
             .iter()
@@ -41,7 +44,7 @@ impl LastColumns {
             .collect()
     }
 
-    /// Gives what to store, if anything, for a table that is written.
+    /// Returns what to store for a table that is written, or `None` if there is nothing to store.
     pub fn after(last: Option<&Self>, request: RequestId, columns: ColumnSet) -> Option<Self> {
         let is_current = |last: &Self| !last.has_stopped && last.since.keys().eq(&columns);
         if last.is_some_and(|last| last.stored_by > request || is_current(last)) {
@@ -55,7 +58,8 @@ impl LastColumns {
         Some(Self { stored_by: request, since, has_stopped: false })
     }
 
-    /// Gives what to store, if anything, for a table that is stopped or held.
+    /// Returns what to store for a table that is stopped or held, or `None` if there is nothing to
+    /// store.
     pub fn after_stopping(&self, columns: &ColumnSet) -> Option<Self> {
         let lacks_some = self.since.keys().any(|name| !columns.contains(name));
         (lacks_some && !self.has_stopped).then(|| Self { has_stopped: true, ..self.clone() })
@@ -67,7 +71,7 @@ fn columns_key(RequestRef { dataset, sender, .. }: &RequestRef) -> Attributes {
 }
 
 impl StateTable {
-    /// Those of the request's sender in its dataset.
+    /// Returns the last columns of the request's sender in the request's dataset.
     pub async fn last_columns(
         &self,
         request: &RequestRef,
@@ -76,7 +80,7 @@ impl StateTable {
         Ok(self.item(columns_key(request)).await?.and_then(read))
     }
 
-    /// Does nothing if a later request has stored its own.
+    /// Stores the columns, unless a later request has stored its own.
     pub async fn put_last_columns(
         &self,
         request: &RequestRef,

@@ -1,4 +1,4 @@
-//! One item for each dataset, which every run reads before it writes and every few seconds after.
+//! Each dataset's control flags, which a run reads before it writes and every few seconds after.
 
 use std::collections::BTreeSet;
 
@@ -8,55 +8,74 @@ use forebay_format::model::{
     versions::CONTROL_FLAGS_ITEM,
 };
 
-use super::{StateTable, key_of};
+use serde::Deserialize;
+
+use super::{
+    StateTable,
+    item::{from_item, key_of, or_default},
+};
 use crate::store::{
     StoreError,
-    attributes::{Attributes, number, number_in, text_in},
+    attributes::{Attributes, number},
 };
 
 #[derive(Debug, Clone, Default)]
 pub struct ControlFlags {
     pub paused: bool,
-    /// Kept for good, since the archive can outlast any receipt.
+    /// The cancelled requests. They are kept for ever, because the archive can outlast any receipt.
     pub cancelled: BTreeSet<RequestId>,
-    /// Why the table took nothing from the last run that tried it.
+    /// The reason why the table accepted no write from the last run that tried it.
     pub blocked: Option<String>,
-    /// When a run first looked out for the dataset's silence, in epoch milliseconds.
+    /// The time at which a run first checked whether the dataset is silent, in epoch milliseconds.
     pub watched_since: Option<i64>,
+}
+
+/// The attributes of a dataset's item of control flags.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ControlFlagsItem {
+    #[serde(deserialize_with = "or_default")]
+    paused: bool,
+    #[serde(deserialize_with = "or_default")]
+    cancelled: Vec<String>,
+    /// This is empty if the table is not blocked.
+    #[serde(deserialize_with = "or_default")]
+    blocked: String,
+    #[serde(deserialize_with = "or_default")]
+    watched_since: Option<i64>,
 }
 
 fn key_text(dataset: &DatasetName) -> (String, String) {
     (format!("pause#{dataset}"), CONTROL_FLAGS_ITEM.into())
 }
 
-fn item_of(dataset: &DatasetName) -> Attributes {
+fn flags_key(dataset: &DatasetName) -> Attributes {
     let (partition, sort) = key_text(dataset);
     key_of(partition, sort)
 }
 
-fn flags_in(item: Option<Attributes>) -> ControlFlags {
-    let item = item.unwrap_or_default();
-    let cancelled = item.get("cancelled").and_then(|set| set.as_ss().ok()).into_iter().flatten();
-    ControlFlags {
-        paused: item.get("paused") == Some(&Bool(true)),
-        cancelled: cancelled.filter_map(|id| id.parse().ok()).collect(),
-        blocked: text_in(&item, "blocked").filter(|why| !why.is_empty()).map(Into::into),
-        watched_since: number_in(&item, "watchedSince"),
-    }
+fn flags_in(item: Option<Attributes>) -> Result<ControlFlags, StoreError> {
+    let item: ControlFlagsItem = from_item(item.unwrap_or_default())?;
+    Ok(ControlFlags {
+        paused: item.paused,
+        cancelled: item.cancelled.iter().filter_map(|id| id.parse().ok()).collect(),
+        blocked: Some(item.blocked).filter(|why| !why.is_empty()),
+        watched_since: item.watched_since,
+    })
 }
 
 impl StateTable {
     pub async fn control_flags(&self, dataset: &DatasetName) -> Result<ControlFlags, StoreError> {
-        self.item(item_of(dataset)).await.map(flags_in)
+        flags_in(self.item(flags_key(dataset)).await?)
     }
 
-    /// In their order, a hundred to a call.
+    /// Returns the flags in the order of `datasets`. Each call reads up to a hundred items.
     pub async fn control_flags_of(
         &self,
         datasets: &[DatasetName],
     ) -> Result<Vec<ControlFlags>, StoreError> {
         let items = self.items(&Vec::from_iter(datasets.iter().map(key_text))).await?;
-        Ok(items.into_iter().map(flags_in).collect())
+        items.into_iter().map(flags_in).collect()
     }
 
     pub async fn set_paused(&self, dataset: &DatasetName, paused: bool) -> Result<(), StoreError> {
@@ -85,7 +104,7 @@ impl StateTable {
         update: &str,
         value: AttributeValue,
     ) -> Result<(), StoreError> {
-        let call = self.update(item_of(dataset)).update_expression(update);
+        let call = self.update(flags_key(dataset)).update_expression(update);
         Self::send(call.expression_attribute_values(":value", value)).await.map(drop)
     }
 }

@@ -1,5 +1,5 @@
-//! The state items through which runs keep out of each other's way: leases, and
-//! the shared write cap. Losing any of them loses no row.
+//! The state items that keep runs from interfering with each other: leases, and the bookings of the
+//! shared write cap. Losing any of these items loses no row.
 
 use std::{fmt, ops::Range};
 
@@ -15,7 +15,7 @@ use crate::store::{
     attributes::{Attributes, number, number_in, text_in},
 };
 
-/// What a lease is for.
+/// Identifies a lease by the work that it covers.
 #[derive(Debug, Clone)]
 pub enum LeaseKey {
     Process(DatasetName),
@@ -37,8 +37,9 @@ impl LeaseKey {
         }
     }
 
-    /// Its item's partition key and sort key. The format version of these items is their sort key.
-    fn texts(&self) -> (String, String) {
+    /// Returns the partition key and the sort key of the lease's item. The sort key is the item's
+    /// format version.
+    fn key_text(&self) -> (String, String) {
         (format!("lease#{self}"), LEASE_ITEM.into())
     }
 }
@@ -59,23 +60,24 @@ impl fmt::Display for LeaseKey {
 /// What the last holder of a lease left behind.
 #[derive(Default)]
 pub struct Handover {
-    /// It never released the lease.
+    /// The last holder never released the lease.
     pub died: bool,
+    /// The lease state that the last holder saved, as JSON.
     pub notes: Option<String>,
 }
 
-fn lease_item(key: &LeaseKey) -> Attributes {
-    let (partition, sort) = key.texts();
+fn lease_key(key: &LeaseKey) -> Attributes {
+    let (partition, sort) = key.key_text();
     key_of(partition, sort)
 }
 
-fn rate_item(dataset: &DatasetName) -> Attributes {
+fn rate_key(dataset: &DatasetName) -> Attributes {
     key_of(format!("rate#{dataset}"), RATE_ITEM.into())
 }
 
 impl StateTable {
-    /// Takes an item for the epoch milliseconds in `term`, unless another's hold lasts into them.
-    /// The condition compares times because DynamoDB deletes expired items days late.
+    /// Takes an item for `term`, which is in epoch milliseconds, unless another holder's term lasts
+    /// into it. The condition compares times, because DynamoDB deletes expired items days late.
     pub(super) async fn hold(
         &self,
         item: Attributes,
@@ -98,20 +100,20 @@ impl StateTable {
         Self::send(self.update(item).update_expression("REMOVE holder, heldUntil")).await.map(drop)
     }
 
-    /// Nothing if another holds it.
+    /// Takes a lease. Returns `None` if another run holds it.
     pub async fn take_lease(
         &self,
         key: &LeaseKey,
         holder: u64,
         term: Range<i64>,
     ) -> Result<Option<Handover>, StoreError> {
-        let (old, taken) = self.hold(lease_item(key), holder, term).await?;
+        let (old, taken) = self.hold(lease_key(key), holder, term).await?;
         let died = number_in::<u64>(&old, "holder").is_some_and(|last| last != holder);
         Ok(taken.then(|| Handover { died, notes: text_in(&old, "notes").map(Into::into) }))
     }
 
-    /// Saves notes for the next holder, and keeps the lease until `until` or, with none, lets it
-    /// go. False means that it has passed to another.
+    /// Saves the lease state for the next holder. Renews the lease until `until`, or releases the
+    /// lease if `until` is `None`. Returns false if the lease has passed to another run.
     pub async fn update_lease(
         &self,
         key: &LeaseKey,
@@ -120,7 +122,7 @@ impl StateTable {
         notes: String,
     ) -> Result<bool, StoreError> {
         let call = self
-            .update(lease_item(key))
+            .update(lease_key(key))
             .condition_expression("holder = :holder")
             .expression_attribute_values(":holder", number(holder))
             .expression_attribute_values(":notes", AttributeValue::S(notes));
@@ -133,20 +135,23 @@ impl StateTable {
         Ok(Self::send(call).await?.1)
     }
 
-    /// Ends a lease whoever holds it.
+    /// Ends a lease, whichever run holds it.
     pub async fn break_lease(&self, key: &LeaseKey) -> Result<(), StoreError> {
-        self.end_hold(lease_item(key)).await
+        self.end_hold(lease_key(key)).await
     }
 
-    /// What each lease's holders pass on, read without taking it.
+    /// Returns the saved state of each lease, without taking any lease.
     pub async fn lease_states(&self, keys: &[LeaseKey]) -> Result<Vec<Option<String>>, StoreError> {
-        let items = self.items(&Vec::from_iter(keys.iter().map(LeaseKey::texts))).await?;
+        let items = self.items(&Vec::from_iter(keys.iter().map(LeaseKey::key_text))).await?;
         Ok(items.iter().map(|item| text_in(item.as_ref()?, "notes").map(Into::into)).collect())
     }
 
-    /// Books the next `length` milliseconds that no other run has, in which to write at the
-    /// dataset's full cap. `free_at` is where the bookings are believed to end. A slot must start
-    /// `within` the run's time, or bookings that nobody uses would run ahead of the clock.
+    /// Books a rate slot: the next `length` milliseconds that no other run has booked, in which
+    /// this run may write at the dataset's full cap. `free_at` is the time at which the caller
+    /// believes the bookings to end.
+    ///
+    /// Returns `None` unless the slot can start `within` the run's time. Otherwise bookings that
+    /// nobody uses would run ahead of the clock.
     pub async fn book_slot(
         &self,
         dataset: &DatasetName,
@@ -160,7 +165,7 @@ impl StateTable {
                 return Ok(None);
             }
             let call = self
-                .update(rate_item(dataset))
+                .update(rate_key(dataset))
                 .update_expression("SET freeAt = :end")
                 .condition_expression("attribute_not_exists(freeAt) OR freeAt <= :start")
                 .expression_attribute_values(":start", number(start))

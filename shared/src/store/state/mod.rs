@@ -5,6 +5,7 @@ pub mod chunk;
 mod chunks;
 pub mod columns;
 pub mod control_flags;
+mod item;
 pub mod leases;
 pub mod outbox;
 pub mod refusals;
@@ -19,17 +20,19 @@ use std::collections::{BTreeSet, HashMap};
 use aws_sdk_dynamodb::{
     Client,
     operation::update_item::{UpdateItemError, builders::UpdateItemFluentBuilder},
-    types::{AttributeValue, ReturnValue, ReturnValuesOnConditionCheckFailure},
+    types::{ReturnValue, ReturnValuesOnConditionCheckFailure},
 };
 
 use super::{
-    Lazy, StoreError,
+    StoreError,
     attributes::{Attributes, text_in},
     batch_get::{BATCH_KEYS, batch_get},
+    clients::Lazy,
     error::in_call,
 };
+use item::key_of;
 
-/// The item before the update, and whether the update's condition held.
+/// The item as it was before an update, and whether the update's condition held.
 type Updated = (Attributes, bool);
 
 #[derive(Clone)]
@@ -38,23 +41,19 @@ pub struct StateTable {
     pub(super) name: String,
 }
 
-fn key_of(partition: String, sort: String) -> Attributes {
-    [("pk".into(), AttributeValue::S(partition)), ("sk".into(), AttributeValue::S(sort))].into()
-}
-
 impl StateTable {
     pub(super) fn new(client: Lazy<Client>, name: &str) -> Self {
         Self { client, name: name.into() }
     }
 
-    /// Every read of this table is consistent.
+    /// Returns the item with this key. Like every read of this table, the read is consistent.
     async fn item(&self, key: Attributes) -> Result<Option<Attributes>, StoreError> {
         let call =
             self.client.get_item().table_name(&self.name).set_key(Some(key)).consistent_read(true);
         Ok(call.send().await.map_err(in_call("GetItem"))?.item)
     }
 
-    /// The items in the order of `keys`, each of which is a partition key and a sort key.
+    /// Returns the items in the order of `keys`. Each key is a partition key and a sort key.
     async fn items(
         &self,
         keys: &[(String, String)],
@@ -72,10 +71,17 @@ impl StateTable {
         Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
     }
 
+    /// Stores an item without a condition.
+    async fn put(&self, item: Attributes) -> Result<(), StoreError> {
+        let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
+        call.send().await.map_err(in_call("PutItem")).map(drop)
+    }
+
     fn update(&self, key: Attributes) -> UpdateItemFluentBuilder {
         self.client.update_item().table_name(&self.name).set_key(Some(key))
     }
 
+    /// Sends an update. A failed condition is reported in the result, and is not an error.
     async fn send(call: UpdateItemFluentBuilder) -> Result<Updated, StoreError> {
         let call = call.return_values(ReturnValue::AllOld);
         match call

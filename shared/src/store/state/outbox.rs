@@ -1,11 +1,12 @@
-//! The notices that are owed: a partition for each destination, in the order in which they are due.
+//! The outbox, which holds the queued notifications. Each destination has a partition, which is
+//! sorted by the time at which its entries are due.
 //!
-//! An entry is never changed. One that must wait is put again under a later key and then deleted, so
-//! no write needs a condition, and a kill can only double an entry.
+//! An entry is never changed. To postpone an entry, the notifier puts a copy under a later key and
+//! then deletes the original. No write therefore needs a condition, and a crash can only duplicate
+//! an entry.
 
 use std::fmt;
 
-use aws_sdk_dynamodb::types::AttributeValue;
 use forebay_format::{
     model::{
         ids::{DatasetName, RequestId, RequestRef, SenderName},
@@ -15,14 +16,13 @@ use forebay_format::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{StateTable, key_of};
-use crate::store::{
-    StoreError,
-    attributes::{number, text_in},
-    error::in_call,
+use super::{
+    StateTable,
+    item::{key_of, to_item},
 };
+use crate::store::{StoreError, attributes::text_in, error::in_call};
 
-/// Who is told.
+/// The recipient of a notification.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
     Bus,
@@ -47,17 +47,17 @@ impl fmt::Display for Destination {
     }
 }
 
-/// Requests whose status may have changed. What it has become is read when the notice is sent.
+/// Requests whose status may have changed. Each status is read when its notification is sent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct QueuedNotifications {
     pub dataset: DatasetName,
     pub requests: Vec<(RequestId, SenderName)>,
-    /// Epoch milliseconds.
+    /// The time at which the notifications were first queued, in epoch milliseconds.
     pub since: i64,
-    /// Those that have failed.
+    /// The number of attempts that have failed.
     pub tries: u32,
-    /// Why the last one did, in words that are safe to log.
+    /// The reason why the last attempt failed, in words that are safe to log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
@@ -72,17 +72,27 @@ impl QueuedNotifications {
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum OutboxQueue {
-    /// By when the next try is due.
+    /// These entries are sorted by the time at which their next attempt is due.
     Waiting,
-    /// By when they were given up.
+    /// These entries are sorted by the time at which the notifier gave up on them.
     GivenUp,
 }
 
 /// An entry as it is stored.
 pub struct OutboxEntry {
     sort_key: String,
-    /// Nothing if it is damaged.
+    /// This is `None` if the entry is damaged.
     pub queued: Option<QueuedNotifications>,
+}
+
+/// The attributes of an entry's item, apart from its key.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OutboxItem {
+    /// The [`QueuedNotifications`] as JSON.
+    #[serde(rename = "owed")]
+    queued: String,
+    expires_at: i64,
 }
 
 fn partition(destination: &Destination) -> String {
@@ -94,7 +104,7 @@ fn position(queue: OutboxQueue, millis: i64) -> String {
 }
 
 impl StateTable {
-    /// `at` is in epoch milliseconds, and `expires_at` in epoch seconds.
+    /// Stores a new entry. `at` is in epoch milliseconds, and `expires_at` is in epoch seconds.
     pub async fn put_in_outbox(
         &self,
         destination: &Destination,
@@ -102,15 +112,12 @@ impl StateTable {
         queued: &QueuedNotifications,
         expires_at: i64,
     ) -> Result<(), StoreError> {
-        let mut item =
-            key_of(partition(destination), format!("{}#{random:x}", position(queue, at)));
-        item.insert("owed".into(), AttributeValue::S(to_json(queued)));
-        item.insert("expiresAt".into(), number(expires_at));
-        let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
-        call.send().await.map_err(in_call("PutItem")).map(drop)
+        let key = key_of(partition(destination), format!("{}#{random:x}", position(queue, at)));
+        self.put(to_item(key, OutboxItem { queued: to_json(queued), expires_at })).await
     }
 
-    /// The first of a tray's entries between two epoch milliseconds, and whether there may be more.
+    /// Returns up to `limit` of a queue's earliest entries between two times in epoch milliseconds,
+    /// and whether there may be more.
     pub async fn outbox(
         &self,
         destination: &Destination,
@@ -118,9 +125,11 @@ impl StateTable {
         [first, last]: [i64; 2],
         limit: u16,
     ) -> Result<(Vec<OutboxEntry>, bool), StoreError> {
-        let (first, after) = (position(queue, first), position(queue, last + 1));
+        let first = position(queue, first);
+        let after = position(queue, last + 1);
         let call = self.query(partition(destination), first, after).limit(limit.into());
         let page = call.send().await.map_err(in_call("Query"))?;
+        // The attributes are read separately, because a damaged entry is deleted by its sort key.
         let entries = page.items().iter().map(|item| OutboxEntry {
             sort_key: text_in(item, "sk").unwrap_or_default().into(),
             queued: text_in(item, "owed").and_then(|json| serde_json::from_str(json).ok()),

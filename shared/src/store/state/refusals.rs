@@ -1,6 +1,6 @@
-//! What each instance of `receive` has refused, an item for each hour. It is all that `receive` may write here.
+//! Counts of refused requests, in one item for each instance of `receive` and each hour. These are
+//! the only items that `receive` may write to the state table.
 
-use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_format::{
     model::{
         ids::{DatasetName, SenderName},
@@ -10,28 +10,27 @@ use forebay_format::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{StateTable, key_of};
-use crate::store::{
-    StoreError,
-    attributes::{number, text_in},
-    error::in_call,
+use super::{
+    StateTable,
+    item::{from_item, key_of, to_item},
 };
+use crate::store::{StoreError, error::in_call};
 
 pub const REFUSALS: &str = "refusals";
 const KEPT_HOURS: i64 = 48;
-/// One read takes the newest of them, up to a megabyte.
+/// A read returns at most this many of the newest items, and at most a megabyte.
 const ITEMS_READ: i32 = 1000;
 
 /// Requests that were refused for one reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Refusals {
-    /// Nothing if the URL named none of the settings'.
+    /// This is `None` if the URL named no dataset that is in the settings.
     pub dataset: Option<DatasetName>,
-    /// Nothing if the request did not prove one.
+    /// This is `None` if the request did not prove who its sender was.
     pub sender: Option<SenderName>,
     pub code: String,
-    /// At least so many.
+    /// A lower bound on the number of refused requests.
     pub count: u64,
     pub last_at: String,
 }
@@ -44,12 +43,22 @@ impl Refusals {
     pub(crate) fn add_to(self, all: &mut Vec<Self>) {
         match all.iter_mut().find(|other| other.is_like(&self)) {
             Some(sum) => {
-                (sum.count, sum.last_at) =
-                    (sum.count + self.count, self.last_at.max(sum.last_at.clone()))
+                sum.count += self.count;
+                sum.last_at = self.last_at.max(sum.last_at.clone());
             }
             None => all.push(self),
         }
     }
+}
+
+/// The attributes of one instance's item for one hour, apart from its key.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RefusalsItem {
+    /// A list of [`Refusals`] as JSON.
+    tally: String,
+    #[serde(skip_deserializing)]
+    expires_at: i64,
 }
 
 fn sort_key(hour: i64) -> String {
@@ -57,21 +66,20 @@ fn sort_key(hour: i64) -> String {
 }
 
 impl StateTable {
-    /// `hour` counts from 1970. The item replaces this instance's earlier one.
+    /// Stores an instance's counts for an hour, in place of its earlier counts for that hour.
+    /// `hour` is counted from 1970.
     pub async fn put_refusals(
         &self,
         hour: i64,
         instance: u64,
         tally: &[Refusals],
     ) -> Result<(), StoreError> {
-        let mut item = key_of(REFUSALS.into(), format!("{}{instance:x}", sort_key(hour)));
-        item.insert("tally".into(), S(to_json(&tally)));
-        item.insert("expiresAt".into(), number((hour + KEPT_HOURS) * 3600));
-        let call = self.client.put_item().table_name(&self.name).set_item(Some(item));
-        call.send().await.map_err(in_call("PutItem")).map(drop)
+        let key = key_of(REFUSALS.into(), format!("{}{instance:x}", sort_key(hour)));
+        let expires_at = (hour + KEPT_HOURS) * 3600;
+        self.put(to_item(key, RefusalsItem { tally: to_json(&tally), expires_at })).await
     }
 
-    /// The sums from this hour on, in one call.
+    /// Returns the sums of all instances' counts from this hour on. It makes one call.
     pub async fn refusals(&self, hour: i64) -> Result<Vec<Refusals>, StoreError> {
         let call = self.query(REFUSALS.into(), sort_key(hour), format!("{REFUSALS_ITEM}#~"));
         let reply = call
@@ -80,12 +88,15 @@ impl StateTable {
             .send()
             .await
             .map_err(in_call("Query"))?;
-        let tallies = reply
-            .items()
-            .iter()
-            .filter_map(|item| serde_json::from_str::<Vec<Refusals>>(text_in(item, "tally")?).ok());
+
         let mut all = Vec::new();
-        tallies.flatten().for_each(|refusals| refusals.add_to(&mut all));
+        for item in reply.items.unwrap_or_default() {
+            // A damaged item is left out of the sums.
+            let Ok(RefusalsItem { tally, .. }) = from_item(item) else { continue };
+            for refusals in serde_json::from_str::<Vec<Refusals>>(&tally).unwrap_or_default() {
+                refusals.add_to(&mut all);
+            }
+        }
         Ok(all)
     }
 }

@@ -1,4 +1,4 @@
-//! The keys that replays have written a request's rows under, where the request itself had not.
+//! The state items that record which rows a replay was the first to write, and under which keys.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::store::{
     bucket::keys::ChunkKey,
 };
 
-/// These are those of one chunk.
+/// The rows of one chunk that replays have written, each with the digest of its key.
 #[derive(Default)]
 pub struct ReplayedKeys(BTreeSet<String>);
 
@@ -41,7 +41,8 @@ impl StateTable {
         Ok(ReplayedKeys(entries.into_iter().flatten().cloned().collect()))
     }
 
-    /// `rows` must not be empty.
+    /// Adds rows to the chunk's set, and keeps the set until `until`. `rows` must not be empty,
+    /// because DynamoDB refuses an empty set.
     pub async fn add_replayed_keys(
         &self,
         original: &ChunkKey,

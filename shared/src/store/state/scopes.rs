@@ -1,4 +1,4 @@
-//! One item for each scope that snapshots can cover: its floor, and who is writing to it.
+//! The state item of each scope that snapshots can cover: its watermark and its registered writers.
 
 use aws_sdk_dynamodb::types::AttributeValue::{S, Ss};
 use forebay_format::{
@@ -10,20 +10,24 @@ use forebay_format::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{StateTable, key_of};
+use super::{
+    StateTable,
+    item::{from_item, key_of, or_default},
+};
 use crate::store::{
     StoreError,
-    attributes::{Attributes, number, number_in, text_in},
+    attributes::{Attributes, number},
 };
 
 /// A scope's recent peak is its size before the snapshots of this many days.
 pub const PEAK_DAYS: i64 = 7;
 
-/// The hash of a partition key, or nothing for the whole dataset.
+/// Identifies a scope by the hash of its partition key, or by `None` for the whole dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ScopeId(pub Option<KeyHash>);
 
-/// Says that its holder's writes may land until it lapses: `<epoch milliseconds>#<random>`.
+/// Announces that a writer's calls may take effect until the registration expires. The text is
+/// `<expiry in epoch milliseconds>#<random>`.
 #[derive(Debug, Clone)]
 pub struct WriterRegistration(String);
 
@@ -32,15 +36,17 @@ pub struct ScopeState {
     /// The rank of the highest snapshot.
     pub watermark: Option<Tag>,
     pub writers: Vec<WriterRegistration>,
-    /// Those of them that were taken before the floor was raised.
+    /// The writers that registered before the watermark was raised.
     pub earlier_writers: Vec<WriterRegistration>,
-    /// The tickets ever taken, and that count when the floor was raised.
+    /// The number of registrations that have ever been made.
     pub writer_count: u64,
+    /// The value that `writer_count` had when the watermark was raised.
     pub writer_count_at_watermark: u64,
     pub losses: Losses,
 }
 
-/// How many items snapshots have shrunk a scope by and not made up for, by the day since 1970.
+/// The number of items by which snapshots have shrunk a scope on each day, less what later
+/// snapshots have added back. Days are counted from 1970.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Losses(Vec<(i64, u64)>);
 
@@ -49,20 +55,23 @@ impl Losses {
         self.0.iter().copied().filter(move |(day, _)| day_of(now) - day <= PEAK_DAYS)
     }
 
-    /// How far the scope is below its recent peak.
+    /// Returns the number of items by which the scope is below its recent peak.
     pub fn total(&self, now: Timestamp) -> u64 {
         self.recent(now).map(|(_, items)| items).sum()
     }
 
-    /// The losses after a snapshot that removes and adds so many items.
+    /// Returns the losses after a snapshot that removes and adds these numbers of items.
     pub fn after(&self, removed: u64, added: u64, now: Timestamp) -> Self {
-        let (mut days, mut gained) =
-            (Vec::from_iter(self.recent(now)), added.saturating_sub(removed));
+        let mut days = Vec::from_iter(self.recent(now));
+
+        // A net gain makes up for the most recent losses first.
+        let mut gained = added.saturating_sub(removed);
         for (_, items) in days.iter_mut().rev() {
             let made_up = gained.min(*items);
             *items -= made_up;
             gained -= made_up;
         }
+
         let lost = removed.saturating_sub(added);
         match days.last_mut() {
             Some((day, items)) if *day >= day_of(now) => *items += lost,
@@ -78,7 +87,7 @@ fn day_of(time: Timestamp) -> i64 {
 }
 
 impl ScopeId {
-    /// The scope that these keys are in. Only the first is looked at.
+    /// Returns the scope that contains the item with these keys. Only the partition key matters.
     pub fn around(keys: &[Value], scope: SnapshotScope) -> Self {
         Self((scope == SnapshotScope::Partition).then(|| KeyHash::of(&keys[..1])))
     }
@@ -95,26 +104,38 @@ impl WriterRegistration {
     }
 }
 
-impl From<Attributes> for ScopeState {
-    fn from(item: Attributes) -> Self {
-        let registrations = |name| {
-            let set = item.get(name).and_then(|set| set.as_ss().ok());
-            set.into_iter().flatten().cloned().map(WriterRegistration).collect()
-        };
-        Self {
-            watermark: text_in(&item, "floorTag").map(Tag::stored),
-            writers: registrations("writers"),
-            earlier_writers: registrations("stragglers"),
-            writer_count: number_in(&item, "visits").unwrap_or(0),
-            writer_count_at_watermark: number_in(&item, "visitsAtFloor").unwrap_or(0),
-            losses: text_in(&item, "losses")
-                .and_then(|json| serde_json::from_str(json).ok())
-                .unwrap_or_default(),
-        }
-    }
+/// The attributes of a scope's item, under their stored names. [`ScopeState`] says what they mean.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ScopeItem {
+    #[serde(rename = "floorTag", deserialize_with = "or_default")]
+    watermark: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    writers: Vec<String>,
+    #[serde(rename = "stragglers", deserialize_with = "or_default")]
+    earlier_writers: Vec<String>,
+    #[serde(rename = "visits", deserialize_with = "or_default")]
+    writer_count: u64,
+    #[serde(rename = "visitsAtFloor", deserialize_with = "or_default")]
+    writer_count_at_watermark: u64,
+    /// The [`Losses`] as JSON.
+    #[serde(deserialize_with = "or_default")]
+    losses: String,
 }
 
-fn scope_item(dataset: &DatasetName, scope: ScopeId) -> Attributes {
+fn state_in(item: Attributes) -> Result<ScopeState, StoreError> {
+    let item: ScopeItem = from_item(item)?;
+    Ok(ScopeState {
+        watermark: item.watermark.as_deref().map(Tag::stored),
+        writers: item.writers.into_iter().map(WriterRegistration).collect(),
+        earlier_writers: item.earlier_writers.into_iter().map(WriterRegistration).collect(),
+        writer_count: item.writer_count,
+        writer_count_at_watermark: item.writer_count_at_watermark,
+        losses: serde_json::from_str(&item.losses).unwrap_or_default(),
+    })
+}
+
+fn scope_key(dataset: &DatasetName, scope: ScopeId) -> Attributes {
     let name = scope.0.map_or("all".into(), |hash| hex::encode(hash.0));
     key_of(format!("scopes#{dataset}"), format!("{SCOPE_ITEM}#{name}"))
 }
@@ -125,10 +146,11 @@ impl StateTable {
         dataset: &DatasetName,
         scope: ScopeId,
     ) -> Result<ScopeState, StoreError> {
-        Ok(self.item(scope_item(dataset, scope)).await?.unwrap_or_default().into())
+        state_in(self.item(scope_key(dataset, scope)).await?.unwrap_or_default())
     }
 
-    /// Gives the state just before. So a writer either sees a floor, or is among its stragglers.
+    /// Registers a writer, and returns the scope's state from just before. One update does both, so
+    /// a writer either sees a new watermark or is among that watermark's earlier writers.
     pub async fn register_writer(
         &self,
         dataset: &DatasetName,
@@ -136,14 +158,16 @@ impl StateTable {
         registration: &WriterRegistration,
     ) -> Result<ScopeState, StoreError> {
         let call = self
-            .update(scope_item(dataset, scope))
+            .update(scope_key(dataset, scope))
             .update_expression("ADD writers :ticket, visits :one")
             .expression_attribute_values(":ticket", Ss(vec![registration.0.clone()]))
             .expression_attribute_values(":one", number(1));
-        Ok(Self::send(call).await?.0.into())
+        let (old, _) = Self::send(call).await?;
+        state_in(old)
     }
 
-    /// `tickets` must not be empty.
+    /// Removes registrations. `registrations` must not be empty, because DynamoDB refuses an empty
+    /// set.
     pub async fn deregister_writers(
         &self,
         dataset: &DatasetName,
@@ -153,7 +177,7 @@ impl StateTable {
         let registrations =
             Ss(registrations.into_iter().map(|registration| registration.0).collect());
         let call = self
-            .update(scope_item(dataset, scope))
+            .update(scope_key(dataset, scope))
             .update_expression("DELETE writers :tickets, stragglers :tickets")
             .expression_attribute_values(":tickets", registrations);
         Self::send(call).await.map(drop)
@@ -165,13 +189,14 @@ impl StateTable {
         scope: ScopeId,
     ) -> Result<(), StoreError> {
         Self::send(
-            self.update(scope_item(dataset, scope)).update_expression("REMOVE floorTag, losses"),
+            self.update(scope_key(dataset, scope)).update_expression("REMOVE floorTag, losses"),
         )
         .await
         .map(drop)
     }
 
-    /// Does nothing if the floor is no longer `from`.
+    /// Sets the watermark to `to`, and records the registered writers as its earlier writers. Does
+    /// nothing if the watermark is no longer `from`.
     pub async fn move_watermark(
         &self,
         dataset: &DatasetName,
@@ -181,14 +206,15 @@ impl StateTable {
         losses: &Losses,
     ) -> Result<(), StoreError> {
         let call = self
-            .update(scope_item(dataset, scope))
+            .update(scope_key(dataset, scope))
             .update_expression(
-                "SET floorTag = :to, losses = :losses, stragglers = if_not_exists(writers, :nobody), \
+                "SET floorTag = :to, losses = :losses, \
+                 stragglers = if_not_exists(writers, :nobody), \
                  visitsAtFloor = if_not_exists(visits, :zero)",
             )
             .expression_attribute_values(":to", S(to.as_str().into()))
             .expression_attribute_values(":losses", S(to_json(losses)))
-            // A set cannot be empty, so this holds a ticket that has lapsed.
+            // A set cannot be empty, so an expired registration stands for no writers.
             .expression_attribute_values(":nobody", Ss(vec![WriterRegistration::new(0, 0).0]))
             .expression_attribute_values(":zero", number(0));
         let call = match from {
@@ -198,5 +224,32 @@ impl StateTable {
                 .expression_attribute_values(":from", S(from.as_str().into())),
         };
         Self::send(call).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scope_is_read_from_its_stored_names_despite_a_damaged_attribute() {
+        let attributes = [
+            ("floorTag", S("tag".into())),
+            ("writers", Ss(vec!["1#a".into(), "2#b".into()])),
+            ("stragglers", Ss(vec!["1#a".into()])),
+            ("visits", number(5)),
+            ("visitsAtFloor", number(4)),
+            ("losses", number(0)),
+        ];
+        let state = state_in(attributes.map(|(name, value)| (name.into(), value)).into()).unwrap();
+        assert_eq!(state.watermark.unwrap().as_str(), "tag");
+        assert_eq!((state.writers.len(), state.earlier_writers.len()), (2, 1));
+        assert_eq!((state.writer_count, state.writer_count_at_watermark), (5, 4));
+        assert!(state.losses.0.is_empty());
+    }
+
+    #[test]
+    fn a_scope_without_an_item_has_no_watermark() {
+        assert!(state_in(Attributes::new()).unwrap().watermark.is_none());
     }
 }

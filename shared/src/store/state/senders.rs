@@ -1,4 +1,4 @@
-//! Finds out who has receipts in which dataset, whatever the settings say now.
+//! Finds out which senders have receipts in which datasets, whatever the current settings say.
 
 use std::collections::BTreeSet;
 
@@ -7,15 +7,18 @@ use forebay_format::model::ids::{DatasetName, SenderName};
 use super::{StateTable, chunks::sender_of, key_of};
 use crate::store::{StoreError, attributes::text_in, error::in_call};
 
-/// The most that is read of one partition key before the scan jumps past the rest.
+/// The number of items in one page of the scan. After each page, the scan skips the rest of the
+/// partition that it has reached.
 const PAGE_ITEMS: i32 = 200;
-/// Sorts after every sort key of this table.
+/// This text sorts after every sort key of the table.
 const LAST_SORT_KEY: &str = "~";
 
 impl StateTable {
-    /// The work follows the number of partition keys, not of items.
+    /// Returns each dataset and sender that has a receipt. The cost grows with the number of
+    /// partition keys, not with the number of items.
     pub async fn senders(&self) -> Result<BTreeSet<(DatasetName, SenderName)>, StoreError> {
-        let (mut found, mut start) = (BTreeSet::new(), None);
+        let mut found = BTreeSet::new();
+        let mut start = None;
         loop {
             let call = self.client.scan().table_name(&self.name).projection_expression("pk");
             let call = call.consistent_read(true).limit(PAGE_ITEMS).set_exclusive_start_key(start);

@@ -1,4 +1,4 @@
-//! The rank of each key's highest delete, which outlives the item and its tag.
+//! Tombstones. Each holds the rank of a key's highest delete, which outlives the item and its tag.
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_format::{
@@ -15,14 +15,16 @@ use crate::store::{
     error::in_call,
 };
 
-/// Sixteen partitions take a dataset's deletes as fast as a table takes its rows.
+/// Returns a tombstone's partition key and sort key. A dataset's tombstones are spread over sixteen
+/// partitions, so that they can be written as fast as a table accepts rows.
 fn key_text(dataset: &DatasetName, key: KeyHash) -> (String, String) {
     let hash = hex::encode(key.0);
     (format!("deletes#{dataset}#{}", &hash[..1]), format!("{TOMBSTONE_ITEM}#{hash}"))
 }
 
 impl StateTable {
-    /// In the order of `keys`. One that has expired and still lingers is as true as it was.
+    /// Returns the tombstones in the order of `keys`. A tombstone that has expired, but that
+    /// DynamoDB has not deleted yet, is still correct and is returned too.
     pub async fn tombstones(
         &self,
         dataset: &DatasetName,
@@ -33,7 +35,8 @@ impl StateTable {
         Ok(items.iter().map(|item| text_in(item.as_ref()?, "tag").map(Tag::stored)).collect())
     }
 
-    /// Stores the tag unless a higher one than `replacing` is there, and gives what is there now.
+    /// Stores `tag` as the key's tombstone, unless the stored tag is higher and is not `replacing`.
+    /// Returns the tag that is stored afterwards.
     pub async fn put_tombstone(
         &self,
         (dataset, keys): (&DatasetName, &[Value]),
@@ -59,7 +62,8 @@ impl StateTable {
         }
     }
 
-    /// The item stays until it expires, so that an operator needs no right to delete here.
+    /// Removes a tombstone's tag. The item stays until it expires, so that an operator needs no
+    /// permission to delete from this table.
     pub async fn clear_tombstone(
         &self,
         dataset: &DatasetName,
@@ -75,13 +79,15 @@ impl StateTable {
         .map(drop)
     }
 
-    /// The keys whose deletes are remembered. It reads those of the whole dataset.
+    /// Returns the keys in the scope that have tombstones. This reads all of the dataset's
+    /// tombstones, however small the scope is.
     pub async fn tombstones_in(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
     ) -> Result<Vec<KeyHash>, StoreError> {
-        let (partition, mut keys) = (scope.0.map(|hash| hex::encode(hash.0)), Vec::new());
+        let partition = scope.0.map(|hash| hex::encode(hash.0));
+        let mut keys = Vec::new();
         for digit in 0..16 {
             let call = self.query(
                 key_text(dataset, KeyHash([digit << 4; 16])).0,
@@ -94,7 +100,12 @@ impl StateTable {
                     partition.is_none() || text_in(&item, "partitionHash") == partition.as_deref();
                 let hash = text_in(&item, "sk")
                     .and_then(|key| hex::decode(key.split_once('#')?.1).ok()?.try_into().ok());
-                keys.extend(hash.filter(|_| is_in_scope && item.contains_key("tag")).map(KeyHash));
+                if let Some(hash) = hash
+                    && is_in_scope
+                    && item.contains_key("tag")
+                {
+                    keys.push(KeyHash(hash));
+                }
             }
         }
         Ok(keys)

@@ -16,8 +16,8 @@ use crate::store::error::{Class, StoreError, in_call};
 
 pub const BATCH_ROWS: usize = 25;
 
-/// Writes that are to share a call. Their values are copied only when the call is made, because most
-/// batches spend their time waiting for the pacer.
+/// Writes that are to share a call. Their values are copied only when the call is made, because
+/// most batches spend their time waiting for the pacer.
 pub struct Batch<'a> {
     table: DataTable<'a>,
     kind: BatchKind,
@@ -30,8 +30,8 @@ impl<'a> Batch<'a> {
         Self { table, kind, members: Vec::new() }
     }
 
-    /// Adds an item, whose key must differ from the others'. Returns false if no statement can write
-    /// the item.
+    /// Adds an item, whose key must differ from the keys already in the batch. Returns false if no
+    /// statement can write the item.
     pub fn add(&mut self, item: &'a Item<'a>) -> bool {
         let builder =
             ExpressionBuilder { schema: self.table.schema, write: self.table.write_of(item) };

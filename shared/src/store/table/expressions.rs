@@ -76,7 +76,8 @@ impl<'a> ExpressionBuilder<'a> {
                 let remove = remove_clause(self.absent_fields(), &mut names);
                 Some(format!("{set} {remove}").trim_end().into())
             }
-            // Without the tag, the rest of the item belongs to other writers, and no snapshot sees it.
+            // Without the tag, the rest of the item belongs to other writers, and no snapshot sees
+            // it.
             Operation::RemoveFields => {
                 Some(remove_clause(self.absent_fields().chain([tag_name.as_str()]), &mut names))
             }
@@ -208,5 +209,7 @@ fn remove_clause<'n>(
 }
 
 fn quotable(name: &str) -> Option<&str> {
-    name.chars().all(|letter| letter.is_alphanumeric() || "_- ".contains(letter)).then_some(name)
+    name.chars()
+        .all(|character| character.is_alphanumeric() || "_- ".contains(character))
+        .then_some(name)
 }

@@ -11,12 +11,13 @@ use forebay_format::{map::Item, value::number::Decimal};
 
 use crate::store::attributes::attribute;
 
-/// Its key is random, so no sender can make two values collide. By chance they do once in 2^64.
+/// A hasher with a random key, so that no sender can make two values collide. Two values collide by
+/// chance once in 2^64.
 #[derive(Default)]
 pub struct Fingerprints(RandomState);
 
-/// Those of the values that a request's rows share, by their attribute's name. Such a value can be
-/// far larger than a row, and is the same wherever a row borrows it.
+/// The fingerprints of the values that a request's rows share, by attribute name. Such a value can
+/// be far larger than a row, and is the same for every row that borrows it, so it is hashed once.
 #[derive(Default)]
 pub struct SharedValues(HashMap<String, u64>);
 
@@ -36,7 +37,7 @@ impl Fingerprints {
         hashes.fold(0, u64::wrapping_add)
     }
 
-    /// A sum, since their order means nothing.
+    /// Returns the sum of the members' hashes, because the order of members has no meaning.
     pub(super) fn of_members<'a>(
         &self,
         members: impl Iterator<Item = (&'a String, &'a AttributeValue)>,
@@ -52,7 +53,7 @@ impl Fingerprints {
         let hasher = &self.0;
         let content = match value {
             AttributeValue::S(text) => hasher.hash_one(text),
-            // DynamoDB may spell a number otherwise than it was sent.
+            // DynamoDB may return a number in a different format from the one that was sent.
             AttributeValue::N(text) => hasher
                 .hash_one(Decimal::from_json(text).as_ref().map_or(text.as_str(), Decimal::as_str)),
             AttributeValue::Bool(value) => u64::from(*value),
@@ -60,7 +61,8 @@ impl Fingerprints {
                 list.iter().fold(0, |hash, value| hasher.hash_one((hash, self.of_value(value))))
             }
             AttributeValue::M(map) => self.of_members(map.iter()),
-            // No row has a set or binary, so their kind alone tells them apart.
+            // No row has a set or a binary value, so the type alone tells such a value from a
+            // row's.
             _ => 0,
         };
         hasher.hash_one((std::mem::discriminant(value), content))

@@ -7,8 +7,9 @@ use super::DataTable;
 use crate::store::{Class, StoreError, error::in_call};
 
 impl DataTable<'_> {
-    /// Compares the table's keys with the dataset's. Writes alone would not show every mismatch:
-    /// a table with no sort key takes ours as an attribute, and folds many rows into one item.
+    /// Compares the table's keys with the dataset's. Writes alone would not show every mismatch: a
+    /// table with no sort key stores the dataset's sort key as an ordinary attribute, so many rows
+    /// would overwrite one item.
     pub async fn check_keys(&self) -> Result<(), StoreError> {
         let table = self
             .client
@@ -18,6 +19,7 @@ impl DataTable<'_> {
             .await
             .map_err(in_call("DescribeTable"))?
             .table;
+
         let mut schema =
             table.as_ref().map(|table| table.key_schema().to_vec()).unwrap_or_default();
         schema.sort_by_key(|key| key.key_type == aws_sdk_dynamodb::types::KeyType::Range);
@@ -37,11 +39,13 @@ impl DataTable<'_> {
             .iter()
             .map(|key| (key.attribute_name(), kind_of(key.attribute_name())))
             .collect();
+
         let expected: Vec<_> =
             self.schema.keys.iter().map(|key| (key.name.as_str(), Some(key.kind))).collect();
         if actual == expected {
             return Ok(());
         }
+
         let problem = format!(
             "the table {} has the keys {}, and the settings say {}",
             self.name,

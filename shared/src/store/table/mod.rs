@@ -18,8 +18,8 @@ use forebay_format::{
 };
 
 use super::{
-    Lazy,
     attributes::{Attributes, attribute},
+    clients::Lazy,
 };
 pub use batch::{BATCH_ROWS, Batch};
 pub use expressions::BatchKind;

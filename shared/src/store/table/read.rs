@@ -28,12 +28,12 @@ pub struct StoredItem {
 
 pub struct ScopePage {
     pub items: Vec<StoredItem>,
-    /// Where the next page starts, unless this is the last.
+    /// The key after which the next page starts. This is `None` on the last page.
     pub next: Option<KeyText>,
 }
 
 impl DataTable<'_> {
-    /// Up to a megabyte of one partition, or with none, of the table.
+    /// Reads up to a megabyte of one partition, or of the whole table if `partition` is `None`.
     pub async fn read_scope(
         &self,
         partition: Option<&Value>,
@@ -47,7 +47,7 @@ impl DataTable<'_> {
         let start = start.transpose()?.map(|keys| self.key_attributes(&keys));
         let read = || self.page(partition, start.clone(), None);
         let (items, last) =
-            read.retry(backoff::throttled_write()).when(StoreError::may_pass).await?;
+            read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await?;
         let items = items.iter().filter_map(|item| {
             let owned = item.iter().filter(|(name, _)| self.is_replaced_by_a_row(name));
             Some(StoredItem {
@@ -59,7 +59,8 @@ impl DataTable<'_> {
         Ok(ScopePage { items: items.collect(), next: last.map(|key| self.key_in(&key)) })
     }
 
-    /// The dataset's items among the next `limit` of a partition or the table, each with its key, and where those end.
+    /// Reads the next `limit` items of a partition or of the table. Returns those that belong to
+    /// the dataset, each with its key, and the key after which the next page starts.
     pub async fn browse(
         &self,
         partition: Option<&Value>,
@@ -76,13 +77,15 @@ impl DataTable<'_> {
         Ok((items.into_iter().map(plain).collect(), last.map(|key| self.key_in(&key))))
     }
 
-    /// The tags that up to a batch of distinct keys have.
+    /// Returns the tags of those items that exist and have a tag. The keys must be distinct, and
+    /// must fit one `BatchGetItem` call.
     pub async fn tags(&self, keys: &[Vec<Value>]) -> Result<Vec<(KeyText, Tag)>, StoreError> {
         let items = self.tags_of_items(keys).await?.into_iter();
         Ok(items.filter_map(|(key, tag)| Some((key, tag?))).collect())
     }
 
-    /// The same, with each item that exists and has no tag.
+    /// Returns the key of each item that exists, with its tag if it has one. The keys must be
+    /// distinct, and must fit one `BatchGetItem` call.
     pub async fn tags_of_items(
         &self,
         keys: &[Vec<Value>],
@@ -93,11 +96,11 @@ impl DataTable<'_> {
             let keys = keys.iter().map(|keys| self.key_attributes(keys)).collect();
             batch_get(self.client, self.name, keys, Some(&names))
         };
-        let items = read.retry(backoff::throttled_write()).when(StoreError::may_pass).await?;
+        let items = read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await?;
         Ok(items.iter().map(|item| (self.key_in(item), self.tag_in(item))).collect())
     }
 
-    /// One item as plain JSON, and apart from that the dataset's tag.
+    /// Returns one item as plain JSON without the dataset's tag, and that tag separately.
     pub async fn item(
         &self,
         keys: &[Value],
@@ -148,7 +151,7 @@ impl DataTable<'_> {
         }
     }
 
-    /// Spelled as a row's key is.
+    /// Returns an item's key, formatted in the same way as a row's key.
     fn key_in(&self, item: &Attributes) -> KeyText {
         let texts = self.schema.keys.iter().map(|key| match item.get(&key.name) {
             Some(AttributeValue::N(text)) => Decimal::from_json(text)

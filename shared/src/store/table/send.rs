@@ -54,7 +54,7 @@ impl DataTable<'_> {
         self.call(write).await.map(drop)
     }
 
-    pub(in crate::store) fn probe_key(&self) -> Attributes {
+    pub(crate) fn probe_key(&self) -> Attributes {
         self.key_attributes(&self.probe_keys())
     }
 

@@ -1,3 +1,5 @@
+//! Tests of the limiter and its pacer, on a paused clock.
+
 use std::{
     sync::{Arc, LazyLock},
     time::Duration,
@@ -11,7 +13,7 @@ use crate::{store::table::BATCH_ROWS, write::send_deadline::SendDeadline};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-static LASTING: LazyLock<SendDeadline> = LazyLock::new(SendDeadline::default);
+static NO_DEADLINE: LazyLock<SendDeadline> = LazyLock::new(SendDeadline::default);
 
 fn taken(units: u32) -> CallResult {
     CallResult { rows: units, units_taken: units, ..CallResult::default() }
@@ -22,17 +24,17 @@ fn throttled() -> CallResult {
 }
 
 async fn call(limiter: &Limiter, result: CallResult) {
-    let slot = limiter.admit(&LASTING, 1, 1).await.unwrap();
+    let slot = limiter.admit(&NO_DEADLINE, 1, 1).await.unwrap();
     sleep(Duration::from_millis(1)).await;
     slot.finish(result);
 }
 
-/// As many calls of this size as may be in flight now.
+/// Admits as many calls of this size as may be in flight at once.
 fn fill(limiter: &Limiter, units: u32) -> Vec<RateSlot<'_>> {
-    std::iter::from_fn(|| limiter.admit(&LASTING, 1, units).now_or_never()?.ok()).collect()
+    std::iter::from_fn(|| limiter.admit(&NO_DEADLINE, 1, units).now_or_never()?.ok()).collect()
 }
 
-/// A limiter whose table took 200 units in a second, and then throttled.
+/// Returns a limiter whose table accepted 200 units in a second, and then throttled.
 async fn throttled_at_200() -> Limiter {
     let limiter = Limiter::new(Arc::default(), 64, None);
     call(&limiter, taken(200)).await;
@@ -46,14 +48,16 @@ async fn the_window_grows_with_each_success_up_to_its_limit() {
     for expected in [8, 16, 20, 20] {
         let slots = fill(&limiter, 1);
         assert_eq!(slots.len(), expected);
-        slots.into_iter().for_each(|slot| slot.finish(taken(1)));
+        for slot in slots {
+            slot.finish(taken(1));
+        }
     }
     limiter.limit_window(3);
     assert_eq!(fill(&limiter, 1).len(), 3);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_large_call_takes_more_places_and_even_the_largest_goes_alone() {
+async fn a_large_call_weighs_more_and_even_the_largest_is_sent_by_itself() {
     let limiter = Limiter::new(Arc::default(), 64, None);
     assert_eq!([6, 18, 400].map(|units| fill(&limiter, units).len()), [4, 2, 1]);
 }
@@ -61,8 +65,8 @@ async fn a_large_call_takes_more_places_and_even_the_largest_goes_alone() {
 #[tokio::test(start_paused = true)]
 async fn a_dropped_slot_lets_the_next_call_go() {
     let limiter = Limiter::new(Arc::default(), 1, None);
-    let first = limiter.admit(&LASTING, 1, 1).await.unwrap();
-    let mut second = Box::pin(limiter.admit(&LASTING, 1, 1));
+    let first = limiter.admit(&NO_DEADLINE, 1, 1).await.unwrap();
+    let mut second = Box::pin(limiter.admit(&NO_DEADLINE, 1, 1));
     assert!(second.as_mut().now_or_never().is_none());
     drop(first);
     assert!(second.now_or_never().is_some());
@@ -77,8 +81,8 @@ async fn the_first_throttle_sets_a_rate_just_below_what_the_table_took() {
     assert_eq!(limiter.totals(), WriteTotals { sent: 201, throttled: 1 });
 
     let began = Instant::now();
-    drop(limiter.admit(&LASTING, 1, 170).await);
-    drop(limiter.admit(&LASTING, 1, 1).await);
+    drop(limiter.admit(&NO_DEADLINE, 1, 170).await);
+    drop(limiter.admit(&NO_DEADLINE, 1, 1).await);
     assert!((950..=1000).contains(&began.elapsed().as_millis()), "{:?}", began.elapsed());
 }
 
@@ -103,7 +107,9 @@ async fn the_rate_climbs_until_the_next_throttle_cuts_it() {
 async fn one_overload_cuts_the_rate_once() {
     let limiter = Limiter::new(Arc::default(), 64, None);
     call(&limiter, taken(200)).await;
-    fill(&limiter, 1).into_iter().for_each(|slot| slot.finish(throttled()));
+    for slot in fill(&limiter, 1) {
+        slot.finish(throttled());
+    }
     assert_eq!(limiter.pacer.learned_rate(), Some(170.0), "those calls were in flight together");
 
     sleep(Duration::from_millis(1)).await;
@@ -115,13 +121,13 @@ async fn one_overload_cuts_the_rate_once() {
 async fn a_table_is_starved_after_ten_seconds_of_nothing_but_throttles() {
     let limiter = throttled_at_200().await;
     sleep(SECOND * 9).await;
-    assert!(limiter.others_pass() && !limiter.is_starved());
+    assert!(limiter.has_recent_success() && !limiter.is_starved());
     sleep(SECOND * 2).await;
     call(&limiter, throttled()).await;
-    assert!(!limiter.others_pass() && limiter.is_starved());
+    assert!(!limiter.has_recent_success() && limiter.is_starved());
     assert_eq!(limiter.pacer.learned_rate(), Some(5.0), "the rate never falls to nothing");
     call(&limiter, taken(1)).await;
-    assert!(limiter.others_pass() && !limiter.is_starved());
+    assert!(limiter.has_recent_success() && !limiter.is_starved());
 }
 
 #[tokio::test(start_paused = true)]
@@ -142,8 +148,8 @@ async fn datasets_of_one_table_share_its_learned_rate() {
     let first = throttled_at_200().await;
     let second = Limiter::new(first.pacer.clone(), 64, None);
     let began = Instant::now();
-    drop(first.admit(&LASTING, 1, 170).await);
-    drop(second.admit(&LASTING, 1, 1).await);
+    drop(first.admit(&NO_DEADLINE, 1, 170).await);
+    drop(second.admit(&NO_DEADLINE, 1, 1).await);
     assert!(began.elapsed().as_millis() >= 950, "{:?}", began.elapsed());
 }
 

@@ -1,5 +1,5 @@
-//! Keeps a run's lots from racing for one key, where an upsert would bring back what a delete has
-//! just removed. Between runs, the second look mends that.
+//! Keeps a run's batches from racing for one key, where an upsert could recreate an item that a
+//! delete has just removed. The delete recheck repairs the same race between different runs.
 
 use std::{collections::HashSet, pin::pin};
 
@@ -15,19 +15,20 @@ pub struct KeyLocks {
     freed: Notify,
 }
 
-pub struct Held<'l> {
+/// Holds the locks on a batch's keys until it is dropped.
+pub struct KeyLockGuard<'l> {
     locks: &'l KeyLocks,
     keys: HashSet<KeyHash>,
 }
 
 impl KeyLocks {
-    /// Takes all keys at once, so that no two lots wait for each other.
-    pub async fn hold(&self, rows: &[&PlannedRow<'_>]) -> Held<'_> {
+    /// Locks all of the rows' keys at once, so that two batches cannot deadlock.
+    pub async fn hold(&self, rows: &[&PlannedRow<'_>]) -> KeyLockGuard<'_> {
         let keys: HashSet<_> = rows.iter().map(|row| KeyHash::of(&row.item.keys)).collect();
         loop {
             let freed = pin!(self.freed.notified());
             if self.try_hold(&keys) {
-                return Held { locks: self, keys };
+                return KeyLockGuard { locks: self, keys };
             }
             freed.await;
         }
@@ -36,12 +37,14 @@ impl KeyLocks {
     fn try_hold(&self, keys: &HashSet<KeyHash>) -> bool {
         let mut held = self.held.lock();
         let are_free = held.is_disjoint(keys);
-        held.extend(keys.iter().filter(|_| are_free));
+        if are_free {
+            held.extend(keys);
+        }
         are_free
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for KeyLockGuard<'_> {
     fn drop(&mut self) {
         self.locks.held.lock().retain(|key| !self.keys.contains(key));
         self.locks.freed.notify_waiters();

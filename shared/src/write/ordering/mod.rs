@@ -1,5 +1,6 @@
-//! What the rows of a dataset with deletes or snapshots pass before they are written. An item's
-//! tag cannot speak for a delete or an unchanged row, so the state table does.
+//! The ordering check, which the rows of a dataset with deletes or snapshots pass before they are
+//! written. A delete removes an item's tag and an unchanged row leaves an old tag, so their ranks
+//! are kept in the state table instead.
 //!
 //! `docs/internals/deletes-and-snapshots.md` has the reasoning.
 
@@ -23,7 +24,8 @@ use key_locks::KeyLocks;
 use tombstones::Tombstones;
 use watermarks::Watermarks;
 
-/// A lot is what the pacer sends in this time, so that few are read for twice.
+/// A batch holds the rows that the limiter can send in this time. Few rows therefore miss their
+/// send deadline and need their state read again.
 const BATCH_TIME: Duration = Duration::from_secs(3);
 
 pub struct OrderingCheck<'a> {
@@ -34,7 +36,7 @@ pub struct OrderingCheck<'a> {
 }
 
 impl<'a> OrderingCheck<'a> {
-    /// Nothing if the dataset needs none.
+    /// Returns `None` if the dataset has neither deletes nor snapshots.
     pub fn of(task: &'a DatasetTask<'a>) -> Option<Self> {
         let watermarks = Watermarks::of(task);
         let tombstones = Tombstones::of(task);
@@ -44,7 +46,8 @@ impl<'a> OrderingCheck<'a> {
         Some(Self { clock: task.clock, watermarks, tombstones, locks: KeyLocks::default() })
     }
 
-    /// Gives the rows their outcomes. It ends by itself when the run is over, and must not be dropped.
+    /// Checks and writes the rows, and sets their outcomes. The future ends by itself when the run
+    /// is over. It must not be dropped, because it still has to schedule the delete recheck.
     pub async fn write<'r>(
         &self,
         executor: &Executor<'_>,
@@ -60,19 +63,23 @@ impl<'a> OrderingCheck<'a> {
             });
             let batch: PlannedRows = left.drain(..fitting.count().max(1)).collect();
             match self.write_batch(executor, &batch, calls).await {
-                Ok(too_late) => drop(left.splice(..0, too_late)),
+                Ok(too_late) => {
+                    left.splice(..0, too_late);
+                }
                 Err(error) => {
                     executor.task.reporter.problem(None, error);
                     break;
                 }
             }
         }
+
         if let Some(tombstones) = &self.tombstones {
             tombstones.schedule_recheck(rows).await;
         }
     }
 
-    /// Gives back the rows whose permit lapsed before their turn.
+    /// Checks and writes one batch. Returns the rows that were still waiting when its send deadline
+    /// expired.
     async fn write_batch<'r>(
         &self,
         executor: &Executor<'_>,
@@ -83,6 +90,7 @@ impl<'a> OrderingCheck<'a> {
         let Some(_held) = executor.task.control.until_over(self.locks.hold(locked)).await else {
             return Ok(PlannedRows::new());
         };
+
         let send_deadline = SendDeadline::new(self.clock);
         let mut registrations =
             self.watermarks.as_ref().map(|watermarks| watermarks.registrations_for(batch));
@@ -99,11 +107,15 @@ impl<'a> OrderingCheck<'a> {
             Ok(())
         });
         let written = written.await.unwrap_or(Ok(()));
-        if let Some(registrations) = registrations.filter(|_| !send_deadline.may_still_land()) {
+
+        // While a call may still take effect, the registrations must stay until they expire.
+        if let Some(registrations) = registrations
+            && !send_deadline.has_unanswered_calls()
+        {
             executor.task.control.until_commits_end(registrations.deregister_writers()).await;
         }
-        written
-            .map(|()| if send_deadline.has_expired() { waiting(batch) } else { PlannedRows::new() })
+        written?;
+        Ok(if send_deadline.has_expired() { waiting(batch) } else { PlannedRows::new() })
     }
 }
 

@@ -1,5 +1,7 @@
-//! The gate's part for replays. A wrong setting can have given a row too high a tag. If the gate
-//! supersedes that row's replay, no write would replace the tag, and it would beat all later rows.
+//! The part of the ordering check that handles replays.
+//!
+//! A wrong setting may have given a row too high a tag. If the check supersedes that row's replay,
+//! no write would replace the tag, and the item would outrank all later rows.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +18,8 @@ use crate::{
     },
 };
 
-/// Gives such items the tag that they should have had, and changes nothing else. A row is waiting
-/// again until that is done.
+/// Finds the superseded replayed rows whose items have too high a tag from the same row, and lowers
+/// only that tag. Each superseded replayed row counts as waiting until this is done.
 pub async fn lower_tags<'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
@@ -30,15 +32,16 @@ pub async fn lower_tags<'r>(
             by_key.entry(key_text(&row.item.keys)).or_default().push(row);
         }
     }
+
     let keys: Vec<_> = by_key.values().map(|rows| rows[0].item.keys.clone()).collect();
     let mut stored = BTreeMap::new();
     for keys in keys.chunks(BATCH_KEYS) {
         stored.extend(executor.task.table.tags(keys).await?);
     }
+
     let rows = by_key.iter().flat_map(|(key, rows)| rows.iter().map(move |row| (key, *row)));
     let lowered = Vec::from_iter(rows).into_iter().map(|(key, row)| {
-        let (tag, stored) = (&row.item.tag, stored.get(key));
-        let too_high = stored.filter(|stored| tag.corrects(stored));
+        let too_high = stored.get(key).filter(|stored| row.item.tag.corrects(stored));
         lower(executor, send_deadline, row, too_high.map(|stored| stored.as_str()))
     });
     any_order(STORE_CALLS, lowered).await.into_iter().collect()

@@ -1,5 +1,5 @@
-//! The gate's part for deletes: it remembers them, holds other rows against them, and has their
-//! keys looked at again.
+//! The part of the ordering check that handles deletes. It stores tombstones, supersedes the rows
+//! that rank below them, and schedules the delete recheck.
 
 use std::{
     cmp::Reverse,
@@ -25,7 +25,7 @@ use crate::{
     write::{
         Outcome,
         plan::{PlannedRow, PlannedRows},
-        send_deadline::LANDED,
+        send_deadline::APPLIED_WITHIN,
     },
 };
 
@@ -38,33 +38,38 @@ pub struct Tombstones<'a> {
 impl<'a> Tombstones<'a> {
     pub fn of(task: &'a DatasetTask<'a>) -> Option<Self> {
         let dataset = task.dataset;
-        // A row that arrives at the end of that time may wait for as long again.
+        // A row may arrive at the end of `remember_deletes`, and then wait for as long again.
         let kept_for = dataset.remember_deletes? * 2 + SignedDuration::from_hours(24);
         Some(Self { task, dataset: &dataset.name, kept_for })
     }
 
+    /// Stores a tombstone for each delete, and supersedes each row that ranks below its key's
+    /// tombstone.
     pub async fn store_and_supersede<'r>(
         &self,
         rows: &[&'r PlannedRow<'r>],
     ) -> Result<(), StoreError> {
         let mut by_key = BTreeMap::<KeyHash, PlannedRows>::new();
-        // A removal creates nothing, and a floor or a delete remembers it already.
+        // A removal creates no item, and a watermark or a tombstone already holds its rank.
         for row in rows.iter().filter(|row| row.item.action != Action::Remove) {
             by_key.entry(KeyHash::of(&row.item.keys)).or_default().push(row);
         }
+
         let keys: Vec<_> = by_key.keys().copied().collect();
         let reads =
             keys.chunks(BATCH_KEYS).map(|keys| self.task.state.tombstones(self.dataset, keys));
-        let tombstone =
+        let tombstones =
             in_order(STORE_CALLS, reads).await.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let keys = by_key.into_iter().zip(tombstone.concat());
+
+        let keys = by_key.into_iter().zip(tombstones.concat());
         let settled = keys.map(|((_, rows), tombstone)| self.rank_one_key(rows, tombstone));
         any_order(STORE_CALLS, settled).await.into_iter().collect()
     }
 
-    /// Lowers the remembered deletes that these replayed rows left themselves, at too high a version.
+    /// Lowers the tombstones that these replayed rows left behind earlier with too high a version.
     pub async fn correct(&self, items: &[Item<'_>]) -> Result<(), StoreError> {
-        let (state, until) = (self.task.state, self.task.clock.now() + self.kept_for);
+        let state = self.task.state;
+        let until = self.task.clock.now() + self.kept_for;
         let keys = Vec::from_iter(items.iter().map(|item| KeyHash::of(&item.keys)));
         for (item, tombstone) in items.iter().zip(state.tombstones(self.dataset, &keys).await?) {
             if let Some(too_high) = tombstone.filter(|tag| item.tag.corrects(tag)) {
@@ -76,6 +81,7 @@ impl<'a> Tombstones<'a> {
         Ok(())
     }
 
+    /// Compares one key's rows with its tombstone, highest row first, and updates the tombstone.
     async fn rank_one_key(
         &self,
         mut rows: PlannedRows<'_>,
@@ -87,29 +93,33 @@ impl<'a> Tombstones<'a> {
             let higher = tombstone.as_ref().filter(|tombstone| *tombstone >= tag);
             let replacing = match higher.map(|higher| tag.against(higher.as_str())) {
                 None if row.item.action == Action::Delete => Some(tag),
-                // Also for a row that is no delete any more: what it beats stays beaten.
+                // This also applies if the row is no longer a delete, because the rows that it
+                // outranks must stay superseded.
                 Some(TagConflict::OutdatedCopy) => higher,
                 _ => None,
             };
             if let Some(replacing) = replacing {
-                let (state, until) = (self.task.state, self.task.clock.now() + self.kept_for);
+                let state = self.task.state;
+                let until = self.task.clock.now() + self.kept_for;
                 tombstone = Some(
                     state
                         .put_tombstone((self.dataset, &row.item.keys), tag, replacing, until)
                         .await?,
                 );
             }
-            let beats =
+
+            let outranks =
                 |other: &Tag| other > tag && tag.against(other.as_str()) != TagConflict::Ours;
-            if tombstone.as_ref().is_some_and(beats) {
+            if tombstone.as_ref().is_some_and(outranks) {
                 row.set_outcome(Outcome::SupersededByRemoval);
             }
         }
         Ok(())
     }
 
-    /// Covers a delete that has failed too, since it is remembered, and beats older rows already.
-    /// If the look cannot be stored, the deletes stay waiting.
+    /// Schedules a recheck of the deleted keys. A delete whose write failed is included, because
+    /// its tombstone is stored and already supersedes older rows. If the timer cannot be stored,
+    /// the deletes go back to waiting.
     pub async fn schedule_recheck(&self, rows: &[PlannedRow<'_>]) {
         let is_tried = |row: &&PlannedRow<'_>| {
             row.item.action == Action::Delete
@@ -123,7 +133,8 @@ impl<'a> Tombstones<'a> {
         if keys.is_empty() {
             return;
         }
-        let due = self.task.clock.millis() + LANDED.as_millis() as i64;
+
+        let due = self.task.clock.millis() + APPLIED_WITHIN.as_millis() as i64;
         let job = TimerJob::Recheck { random: self.task.clock.random() };
         let put = TimerQueue::set(self.task, due, job, to_json(&keys));
         match self.task.control.until_commits_end(put).await {
@@ -131,6 +142,8 @@ impl<'a> Tombstones<'a> {
             Some(Err(error)) => self.task.reporter.problem(None, error),
             None => {}
         }
-        rows.iter().filter(is_tried).for_each(|row| row.set_outcome(Outcome::Waiting));
+        for row in rows.iter().filter(is_tried) {
+            row.set_outcome(Outcome::Waiting);
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! The gate's part for snapshots: a ticket for each scope, and the floor that comes with it.
+//! The part of the ordering check that handles snapshots. A writer registers in each scope, which
+//! also returns that scope's watermark.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +20,7 @@ use crate::{
             scopes::{ScopeId, WriterRegistration},
         },
     },
-    write::{Outcome, plan::PlannedRow, send_deadline::LANDED},
+    write::{Outcome, plan::PlannedRow, send_deadline::APPLIED_WITHIN},
 };
 
 pub struct Watermarks<'a> {
@@ -29,11 +30,11 @@ pub struct Watermarks<'a> {
     scope: SnapshotScope,
 }
 
-/// One lot's.
+/// The writer registrations of one batch.
 pub struct Registrations<'f> {
     watermarks: &'f Watermarks<'f>,
     own: WriterRegistration,
-    /// Each scope, with the lapsed tickets that were found there.
+    /// The batch's scopes, each with the expired registrations that were found there.
     scopes: BTreeMap<ScopeId, Vec<WriterRegistration>>,
 }
 
@@ -43,10 +44,10 @@ impl<'a> Watermarks<'a> {
         Some(Self { state: task.state, clock: task.clock, dataset: &task.dataset.name, scope })
     }
 
-    /// They are not taken yet.
+    /// Prepares a registration for each scope that the rows are in. Nothing is stored yet.
     pub fn registrations_for(&self, rows: &[&PlannedRow<'_>]) -> Registrations<'_> {
         let own = WriterRegistration::new(
-            self.clock.millis() + LANDED.as_millis() as i64,
+            self.clock.millis() + APPLIED_WITHIN.as_millis() as i64,
             self.clock.random(),
         );
         let scopes = rows.iter().map(|row| (self.scope_of(row), Vec::new())).collect();
@@ -59,12 +60,15 @@ impl<'a> Watermarks<'a> {
 }
 
 impl Registrations<'_> {
+    /// Registers in each scope, and supersedes the rows that rank below their scope's watermark,
+    /// unless they come from the snapshot that set it.
     pub async fn register_and_supersede(
         &mut self,
         rows: &[&PlannedRow<'_>],
     ) -> Result<(), StoreError> {
-        let (Watermarks { state, clock, dataset, .. }, own) = (self.watermarks, &self.own);
-        let takes = self.scopes.iter_mut().map(|(scope, expired)| async move {
+        let Watermarks { state, clock, dataset, .. } = self.watermarks;
+        let own = &self.own;
+        let calls = self.scopes.iter_mut().map(|(scope, expired)| async move {
             let found = state.register_writer(dataset, *scope, own).await?;
             expired.extend(
                 found
@@ -74,10 +78,12 @@ impl Registrations<'_> {
             );
             Ok((*scope, found.watermark))
         });
-        let watermarks = any_order(STORE_CALLS, takes).await;
+        let watermarks = any_order(STORE_CALLS, calls).await;
         let watermarks = watermarks.into_iter().collect::<Result<BTreeMap<_, _>, StoreError>>()?;
+
         for row in rows {
-            let (tag, watermark) = (&row.item.tag, &watermarks[&self.watermarks.scope_of(row)]);
+            let tag = &row.item.tag;
+            let watermark = &watermarks[&self.watermarks.scope_of(row)];
             if watermark
                 .as_ref()
                 .is_some_and(|watermark| tag < watermark && !tag.shares_origin(watermark))
@@ -88,9 +94,11 @@ impl Registrations<'_> {
         Ok(())
     }
 
-    /// One that stays only makes the next snapshot wait until it lapses, so a failure is let go.
+    /// Removes the batch's registrations, and the expired ones that it found. A failure is ignored,
+    /// because a leftover registration only makes the next snapshot wait until it expires.
     pub async fn deregister_writers(self) {
-        let (Watermarks { state, dataset, .. }, own) = (self.watermarks, self.own);
+        let Watermarks { state, dataset, .. } = self.watermarks;
+        let own = self.own;
         let calls = self.scopes.into_iter().map(move |(scope, mut registrations)| {
             registrations.push(own.clone());
             state.deregister_writers(dataset, scope, registrations)

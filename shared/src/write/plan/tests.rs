@@ -1,3 +1,5 @@
+//! Tests of the order, the samples and the batch sizes that a plan chooses.
+
 use forebay_format::{
     map::{Item, tag::Tag},
     settings::WriteMode,
@@ -5,7 +7,7 @@ use forebay_format::{
 };
 
 use super::{
-    NewKeyStreak, Plan, PlannedRow, Route, Sample, agreed, batch_length, route, sample,
+    NewKeyStreak, Plan, PlannedRow, SampleRows, WritePath, agreed, batch_length, route, sample,
     sample_groups,
 };
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
     write::outcome::Outcome,
 };
 
-/// Rows from their key, request, chunk and bytes. Each ranks above those before it.
+/// Builds rows from their key, request, chunk and size. Each row ranks above the rows before it.
 fn rows(
     described: impl IntoIterator<Item = (String, usize, usize, usize)>,
 ) -> Vec<PlannedRow<'static>> {
@@ -39,7 +41,9 @@ fn indexes(rows: &[&PlannedRow<'_>]) -> Vec<usize> {
 
 fn streak_of(length: u32) -> NewKeyStreak {
     let streak = NewKeyStreak::default();
-    (0..length).for_each(|_| streak.note(KeyWas::New));
+    for _ in 0..length {
+        streak.note(KeyWas::New);
+    }
     streak
 }
 
@@ -77,19 +81,21 @@ fn small_chunks_are_sampled_together_and_no_group_is_empty() {
 
 #[test]
 fn both_ends_are_sampled_until_keys_have_long_been_new() {
-    assert_eq!(sample(&[1, 2, 3, 4], &streak_of(7)), (Sample::Ends(1, 4), &[2, 3][..]));
-    assert_eq!(sample(&[1, 2, 3, 4], &streak_of(8)), (Sample::First(1), &[2, 3, 4][..]));
+    assert_eq!(sample(&[1, 2, 3, 4], &streak_of(7)), (SampleRows::Ends(1, 4), &[2, 3][..]));
+    assert_eq!(sample(&[1, 2, 3, 4], &streak_of(8)), (SampleRows::First(1), &[2, 3, 4][..]));
     for streak in [0, 8] {
-        assert_eq!(sample(&[1, 2, 3], &streak_of(streak)), (Sample::None, &[1, 2, 3][..]));
+        assert_eq!(sample(&[1, 2, 3], &streak_of(streak)), (SampleRows::None, &[1, 2, 3][..]));
     }
 }
 
 #[test]
-fn one_doubtful_sample_ends_a_streak() {
-    for doubtful in [KeyWas::Present, KeyWas::Unknown] {
+fn one_sample_that_is_not_new_ends_a_streak() {
+    for not_new in [KeyWas::Present, KeyWas::Unknown] {
         let streak = streak_of(20);
-        streak.note(doubtful);
-        (0..7).for_each(|_| streak.note(KeyWas::New));
+        streak.note(not_new);
+        for _ in 0..7 {
+            streak.note(KeyWas::New);
+        }
         assert!(!streak.is_trusted());
     }
 }
@@ -102,11 +108,11 @@ fn only_samples_that_agree_lead_to_a_batch() {
     };
     assert_eq!(
         routes(New, New),
-        [Route::Batch(BatchKind::Insert), Route::Batch(BatchKind::Insert)]
+        [WritePath::Batch(BatchKind::Insert), WritePath::Batch(BatchKind::Insert)]
     );
-    assert_eq!(routes(Present, Present), [Route::Single, Route::Batch(BatchKind::Update)]);
+    assert_eq!(routes(Present, Present), [WritePath::Single, WritePath::Batch(BatchKind::Update)]);
     for (first, last) in [(Present, New), (New, Present), (New, Unknown), (Unknown, Unknown)] {
-        assert_eq!(routes(first, last), [Route::Single, Route::Single]);
+        assert_eq!(routes(first, last), [WritePath::Single, WritePath::Single]);
     }
 }
 

@@ -1,3 +1,5 @@
+//! Tests of the expressions and statements that writes become.
+
 use std::borrow::Cow;
 
 use forebay_format::{
