@@ -1,7 +1,7 @@
 //! The library's interface. Each method hands over to the module that does the work.
 //!
-//! The methods return boxed futures. A caller's crate then does not compile the jobs again, which would
-//! take minutes and pass the compiler's depth limit.
+//! The methods return boxed futures. A caller's crate then does not compile the jobs again, which
+//! would take minutes and pass the compiler's depth limit.
 
 use std::{sync::Arc, time::Duration};
 
@@ -98,21 +98,22 @@ impl Forebay {
         Queries::new(&self.deployment, CallBudget::UNLIMITED)
     }
 
-    /// Does the work of the scheduled run. It takes the files in the inbox, writes the pending payloads,
-    /// fires the timers that are due and sends notifications.
+    /// Does the work of the scheduled run. It takes the files in the inbox, writes the pending
+    /// payloads, fires the timers that are due and sends notifications.
     ///
     /// It fails only if the bucket cannot be listed. Other problems are in the report.
     pub fn process<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
         tick::tick(&self.deployment, &self.secrets, options).boxed()
     }
 
-    /// Does the same as [`process`](Self::process), but waits for a dataset that another run holds.
+    /// Does the work of the scheduled run, as [`process`](Self::process) does, but waits for a
+    /// dataset that another run holds.
     pub fn process_waiting<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
         tick::tick_until_done(&self.deployment, &self.secrets, options).boxed()
     }
 
-    /// Processes the objects with these keys, which have just arrived, and all that arrive meanwhile. If
-    /// another run is already doing so, this tells that run and returns.
+    /// Processes the objects with these keys, which have just arrived, and all that arrive
+    /// meanwhile. If another run is already doing so, this tells that run and returns.
     pub fn process_arrivals<'a>(
         &'a self,
         keys: &'a [String],
@@ -137,8 +138,8 @@ impl Forebay {
         async { retry::retry(&Run::begin(&self.deployment, options)).await }.boxed()
     }
 
-    /// Maps rejected rows again with the current settings, writes them and updates their receipts. A
-    /// payload that could not be read, was stopped or is held goes back to `pending/`.
+    /// Maps rejected rows again with the current settings, writes them and updates their receipts.
+    /// A payload that could not be read, was stopped or is held goes back to `pending/`.
     pub fn redrive<'a>(&'a self, options: &'a RunOptions) -> BoxFuture<'a, RunReport> {
         async { redrive::redrive(&Run::begin(&self.deployment, options)).await }.boxed()
     }
@@ -148,14 +149,15 @@ impl Forebay {
         async { redrive::discard(&Run::begin(&self.deployment, options)).await }.boxed()
     }
 
-    /// Puts archived payloads back under `pending/`, each as a new request whose rows keep their original
-    /// rank.
+    /// Puts archived payloads back under `pending/`, each as a new request whose rows keep their
+    /// original rank.
     pub fn replay<'a>(&'a self, options: &'a RunOptions) -> BoxFuture<'a, RunReport> {
         async { replay::replay(&Run::begin(&self.deployment, options)).await }.boxed()
     }
 
-    /// Rejects a request's unwritten rows, and leaves the request out of later redrives and replays that
-    /// do not name it. Returns `None` if no such request is stored. A dry run only finds that out.
+    /// Rejects a request's unwritten rows, and leaves the request out of later redrives and replays
+    /// that do not name it. Returns `None` if no such request is stored. A dry run only finds that
+    /// out.
     pub fn cancel<'a>(
         &'a self,
         id: RequestId,
@@ -171,14 +173,14 @@ impl Forebay {
         cancelling.boxed()
     }
 
-    /// Removes a request's payload from the archive for good, and returns the keys of the objects that
-    /// held it. A dry run only finds them.
+    /// Removes a request's payload from the archive for good, and returns the keys of the objects
+    /// that held it. A dry run only finds them.
     pub fn erase(&self, id: RequestId, options: &RunOptions) -> StoreResult<'_, Vec<String>> {
         erase::erase(self.deployment.stores.bucket(), id, options.dry_run).boxed()
     }
 
-    /// Lowers one key's tag and clears its tombstone, so that the next row wins. `fields` are the names
-    /// and values from which the key is built.
+    /// Lowers one key's tag and clears its tombstone, so that the next row wins. `fields` are the
+    /// names and values from which the key is built.
     pub fn reset<'a>(
         &'a self,
         dataset: &'a DatasetName,
@@ -218,8 +220,8 @@ impl Forebay {
         resetting.boxed()
     }
 
-    /// Pauses or resumes a dataset's writes. Requests are accepted either way, and a run that is under
-    /// way stops within about ten seconds.
+    /// Pauses or resumes a dataset's writes. Requests are accepted either way, and a run that is
+    /// under way stops within about ten seconds.
     pub fn set_paused<'a>(&'a self, dataset: &'a DatasetName, paused: bool) -> StoreResult<'a, ()> {
         self.deployment.stores.state().set_paused(dataset, paused).boxed()
     }
@@ -229,7 +231,8 @@ impl Forebay {
         doctor::examine(&self.deployment, role).boxed()
     }
 
-    /// Ends the leases of runs that are known to be dead, as they are when `forebay dev` starts again.
+    /// Ends the leases of runs that are known to be dead, as they are when `forebay dev` starts
+    /// again.
     pub fn break_leases(&self) -> StoreResult<'_, ()> {
         tick::break_leases(&self.deployment).boxed()
     }

@@ -1,4 +1,4 @@
-//! The ways into the library. Only this module knows every job.
+//! The library's entry points. Only this module knows every job.
 
 mod arrival;
 pub mod forebay;

@@ -1,7 +1,7 @@
 //! An operator's repair as one value, which the command and the console both preview and run.
 //!
-//! A preview is a dry run of the same code as the repair. It returns a repair that is limited to what
-//! the preview has seen, so that confirming a preview cannot do something else.
+//! A preview is a dry run of the same code as the repair. It returns a repair that is limited to
+//! what the preview has seen, so that confirming a preview cannot do something else.
 
 use std::time::Duration;
 
@@ -75,7 +75,7 @@ impl Effect {
 
 pub struct Preview {
     pub effect: Effect,
-    /// Running this confirms the preview.
+    /// Running this repair confirms the preview.
     pub repair: Repair,
 }
 
@@ -86,11 +86,13 @@ pub enum RepairError {
     #[error("there is no request {0}; its receipt may have expired")]
     UnknownRequest(RequestId),
     #[error(
-        "{0} is still {1}, and `discard` deletes only rejected rows; `forebay cancel --request {0}` stops it"
+        "{0} is still {1}, and `discard` deletes only rejected rows; `forebay cancel --request \
+         {0}` stops it"
     )]
     NotYetRejected(RequestId, Status),
     #[error(
-        "the archive has no payload of {0}: it is erased, expired or not yet processed, or the id is wrong"
+        "the archive has no payload of {0}: it is erased, expired or not yet processed, or the id \
+         is wrong"
     )]
     NotArchived(RequestId),
     #[error("The settings have changed since the preview, so nothing was done.")]
@@ -125,7 +127,8 @@ impl Repair {
         let selects_by_time =
             matches!(self.kind, RepairKind::Redrive | RepairKind::Replay | RepairKind::Discard);
         if selects_by_time && selection.request.is_none() {
-            // The preview cannot show requests that arrive after it, so the repair leaves those out.
+            // The preview cannot show requests that arrive after it, so the repair leaves those
+            // out.
             let now = forebay.deployment.clock.now();
             selection.until = Some(selection.until.map_or(now, |until| until.min(now)));
         }
@@ -182,7 +185,7 @@ impl Repair {
             }
             RepairKind::Pause | RepairKind::Resume => {
                 let names = Vec::from_iter(
-                    forebay.deployment.selected(selection).map(|it| it.name.clone()),
+                    forebay.deployment.selected(selection).map(|dataset| dataset.name.clone()),
                 );
                 if !options.dry_run {
                     for name in &names {
@@ -197,7 +200,7 @@ impl Repair {
     /// Fails if the selection names a request that the repair cannot work on.
     async fn check_named_request(&self, forebay: &Forebay) -> Result<(), RepairError> {
         let Some(id) = self.options.selection.request else { return Ok(()) };
-        // These two look for the request themselves.
+        // Cancelling and erasing look for the request themselves.
         if matches!(self.kind, RepairKind::Cancel | RepairKind::Erase) {
             return Ok(());
         }

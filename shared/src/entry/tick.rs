@@ -1,8 +1,8 @@
 //! The scheduled run, which EventBridge starts each minute.
 //!
-//! It lists the top level of `pending/` once, and starts a task for each dataset that has payloads or
-//! files in its inbox, and for each queue of timers. It also checks for silent datasets, and sends the
-//! notifications that are due.
+//! It lists the top level of `pending/` once, and starts a task for each dataset that has payloads
+//! or files in its inbox, and for each queue of timers. It also checks for silent datasets, and
+//! sends the notifications that are due.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -35,6 +35,7 @@ use crate::{
 /// A command that finds a dataset held by another run tries again this often.
 const BUSY_POLL: Duration = Duration::from_millis(500);
 
+/// Does one scheduled run, and sends notifications alongside its other jobs.
 pub async fn tick(
     deployment: &Deployment,
     secrets: &Secrets,
@@ -97,7 +98,8 @@ async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
         }
     }
 
-    // This check comes before the tasks, while the requests that have just arrived are still pending.
+    // This check comes before the tasks, while the requests that have just arrived are still
+    // pending.
     let silences = silence::silences(deployment, options, &control.for_a_moment()).await;
     let mut report = run.run_tasks(tasks).await;
     for (name, silence) in silences {
@@ -155,7 +157,9 @@ fn report_inbox(run: &Run<'_>, inbox: Result<InboxFolders, StoreError>, report: 
         Ok(folders) if folders.misplaced.backlog > 0 => report.add(INBOX, folders.misplaced),
         Ok(_) => {}
         Err(error) => {
-            for dataset in run.deployment.selected(&run.options.selection).filter(|it| it.inbox) {
+            for dataset in
+                run.deployment.selected(&run.options.selection).filter(|dataset| dataset.inbox)
+            {
                 let own = report.datasets.entry(dataset.name.to_string()).or_default();
                 own.problem(
                     dataset.name.as_str(),

@@ -44,8 +44,8 @@ impl CallBudget {
         ..Self::UNLIMITED
     };
 
-    /// The console reloads its pages every few seconds, so their calls must not grow with the number of
-    /// stored requests.
+    /// The console reloads its pages every few seconds, so their calls must not grow with the
+    /// number of stored requests.
     pub const CONSOLE: Self = Self {
         pending_objects: Some(1000),
         set_aside_objects: Some(300),
@@ -56,15 +56,15 @@ impl CallBudget {
     };
 }
 
-/// The reads of one deployment, within one budget. Its public methods return boxed futures, so that a
-/// caller's crate does not compile them again.
+/// The reads of one deployment, within one budget. Its public methods return boxed futures, so that
+/// a caller's crate does not compile them again.
 #[derive(Clone, Copy)]
 pub struct Queries<'a> {
     pub(super) deployment: &'a Deployment,
     pub(super) budget: CallBudget,
 }
 
-pub(super) type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub(super) type QueryFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Why a key cannot be looked up or reset.
 #[derive(Debug, thiserror::Error)]

@@ -22,8 +22,8 @@ impl Cell {
     }
 }
 
-/// Returns a cell for each member of an object, or a single cell for any other value. Numbers keep the
-/// digits that they were written with.
+/// Returns a cell for each member of an object, or a single cell for any other value. Numbers keep
+/// the digits that they were written with.
 pub fn cells_of(json: &RawValue) -> Vec<Cell> {
     let cell = |name: &str, json: &RawValue| match Node::of(json) {
         Ok(Node::String(text)) => Cell::new(name, text),
@@ -36,7 +36,8 @@ pub fn cells_of(json: &RawValue) -> Vec<Cell> {
 }
 
 impl Queries<'_> {
-    /// Returns a row's record under the sender's own column names. A row that is not set aside has none.
+    /// Returns a row's record under the sender's own column names. A row that is not set aside has
+    /// none.
     pub fn cells(self, dataset: &DatasetName, row: &RowView) -> Vec<Cell> {
         let mut cells = match row.record.as_ref().map(|record| &record.content) {
             None => Vec::new(),

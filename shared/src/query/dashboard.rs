@@ -1,4 +1,5 @@
-//! One page of the console's overview: the datasets that most need attention, and their recent rows.
+//! One page of the console's overview: the datasets that most need attention, and their recent
+//! rows.
 
 use forebay_format::model::{
     ids::{DatasetName, RequestId},
@@ -8,7 +9,7 @@ use futures::{FutureExt, future::try_join_all};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    budget::{Answer, Queries},
+    budget::{Queries, QueryFuture},
     overview::DatasetOverview,
     request_index::{IndexedRequest, RequestIndex},
     undelivered::Undelivered,
@@ -27,7 +28,8 @@ const TIMELINE_LENGTH: SignedDuration = SignedDuration::from_hours(24);
 /// A timeline covers at most this many senders, and this many requests of each.
 const TIMELINE_SENDERS: usize = 60;
 const TIMELINE_REQUESTS: u16 = 199;
-/// The receipt of a request with several chunks takes a call of its own, so a timeline has few of them.
+/// The receipt of a request with several chunks takes a call of its own, so a timeline has few of
+/// them.
 const TIMELINE_LARGE_REQUESTS: usize = 20;
 
 pub struct Dashboard {
@@ -49,22 +51,23 @@ pub struct Timeline {
     pub since: Timestamp,
     pub until: Timestamp,
     pub requests: Vec<(Timestamp, RowCounts)>,
+    /// This is false if the datasets have too many senders for the timeline to cover them all.
     pub has_all_senders: bool,
 }
 
 impl<'a> Queries<'a> {
     /// Returns one page of all datasets, or of the given dataset alone. `page` counts from 0.
-    pub fn dashboard(self, only: Option<&DatasetName>, page: usize) -> Answer<'a, Dashboard> {
+    pub fn dashboard(self, only: Option<&DatasetName>, page: usize) -> QueryFuture<'a, Dashboard> {
         let selection = Selection { dataset: only.cloned(), ..Selection::default() };
         let reading = async move {
             let selection = &selection;
             let mut all = self.health(selection).await?;
-            all.sort_by_key(|it| {
-                (!it.is_stopped, !(it.is_stopped || it.has_set_aside), !it.has_pending)
+            all.sort_by_key(|health| {
+                (!health.is_stopped, !health.needs_attention(), !health.has_pending)
             });
             let total = all.len();
-            let needing_attention =
-                all.iter().filter(|it| it.is_stopped || it.has_set_aside).count();
+            let needing_attention = all.iter().filter(|health| health.needs_attention()).count();
+
             let first = page.saturating_mul(DATASETS_PER_PAGE);
             let shown = Vec::from_iter(all.into_iter().skip(first).take(DATASETS_PER_PAGE));
             let names = Vec::from_iter(shown.iter().map(|health| health.dataset.clone()));
@@ -90,7 +93,8 @@ impl<'a> Queries<'a> {
         reading.boxed()
     }
 
-    /// The timeline goes back a day, or only as far as one call for each sender shows every request.
+    /// The timeline goes back a day, or only as far as one call for each sender shows every
+    /// request.
     async fn timeline(self, datasets: &[DatasetName]) -> Result<Timeline, StoreError> {
         let until = self.deployment.clock.now();
         let start = RequestId::before(until - TIMELINE_LENGTH);

@@ -1,4 +1,4 @@
-//! What a body would change if it were sent as a snapshot now.
+//! Works out what a body would change if it were sent as a snapshot at this moment.
 
 use std::collections::BTreeMap;
 
@@ -29,20 +29,20 @@ use crate::{
     store::StoreError,
 };
 
-/// A body that has not been sent, with what its request would say.
+/// A body that has not been sent, with the details that its request would have.
 #[derive(Debug, Clone)]
 pub struct Draft {
     pub dataset: DatasetName,
     pub sender: SenderName,
     pub content_type: String,
     pub params: BTreeMap<String, String>,
-    /// Their names are in lower case.
+    /// The headers' names must be in lower case.
     pub headers: BTreeMap<String, String>,
     pub body: Bytes,
 }
 
 impl Draft {
-    /// With no parameters and no headers.
+    /// Returns a draft that has no parameters and no headers.
     pub fn new(
         dataset: DatasetName,
         sender: SenderName,
@@ -67,26 +67,28 @@ pub struct Diff {
     pub changed: DiffKeys,
     pub removed: DiffKeys,
     pub unchanged: u64,
-    /// Items that stay as they are, because they are newer or their rows would be rejected or skipped.
+    /// The number of items that stay as they are, because they are newer or their rows would be
+    /// rejected or skipped.
     pub kept: u64,
-    /// Rows that would be rejected.
+    /// The number of rows that would be rejected.
     pub rejected: u64,
     /// Why the snapshot would be held.
     pub held: Option<String>,
 }
 
-/// How many keys there are of a kind, and the first of them.
+/// The number of keys that have one kind of change, and the first few of those keys.
 #[derive(Debug, Default, Serialize)]
 pub struct DiffKeys {
     pub count: u64,
-    /// Each is a partition key, and a sort key if the table has one.
+    /// Each entry holds a partition key, and a sort key if the table has one.
     pub keys: Vec<Vec<String>>,
 }
 
 /// Why there is no [`Diff`].
 #[derive(Debug, thiserror::Error)]
 pub enum DiffError {
-    /// The body would be refused, or would not be applied as a snapshot. The message may quote the body.
+    /// The body would be refused, or would not be applied as a snapshot. The message may quote the
+    /// body.
     #[error("{0}")]
     NoSnapshot(String, Option<Remedy>),
     #[error(transparent)]
@@ -102,13 +104,15 @@ impl From<Refusal> for DiffError {
 impl DiffKeys {
     fn add(&mut self, key: KeyText, limit: usize) {
         self.count += 1;
-        self.keys.extend((self.keys.len() < limit).then_some(key));
+        if self.keys.len() < limit {
+            self.keys.push(key);
+        }
     }
 }
 
 impl<'a> Queries<'a> {
-    /// Returns what a body would add, change and remove as a snapshot, with up to `limit` keys of each
-    /// kind. This reads the whole scope.
+    /// Returns what a body would add, change and remove as a snapshot, with up to `limit` keys of
+    /// each kind. This reads the whole scope.
     pub fn diff(self, draft: Draft, limit: usize) -> BoxFuture<'a, Result<Diff, DiffError>> {
         diff(self.deployment, draft, limit).boxed()
     }
@@ -130,6 +134,8 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
             "`{sender}` may not send a snapshot; name one of `snapshot.senders`"
         ));
     }
+
+    // The body is read and checked as a real request would be.
     let description = Description {
         content_type: Some(&content_type),
         content_encoding: None,
@@ -142,13 +148,15 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
     manifest.make_snapshot(rules.scope);
     let records = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES);
     let summary = records()?.summarize().await?;
-    let (schema, total) = (&dataset.schema, summary.total);
+    let schema = &dataset.schema;
+    let total = summary.total;
     if summary.is_error_file {
         return refuse(
             "this is an error file, which is never a snapshot; give the whole file".into(),
         );
     }
     snapshot::check_rows(total)?;
+
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
     let mut context = RequestContext::new(request, &manifest, &summary);
     let mut inspection = Inspection::new(schema, &manifest, body.len() as u64, is_gzip(&body));
@@ -162,6 +170,7 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
         return Err(refusal.into());
     }
     context.other_rows = conclusion.other_rows;
+
     let target = SnapshotTarget::of(dataset, rules.scope, &context).map_err(|warning| {
         let Warning { message, remedy, .. } = warning;
         DiffError::NoSnapshot(message, remedy)
@@ -183,9 +192,12 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
     let recent_losses = scope.losses.total(deployment.clock.now());
     let guard = RemovalGuard { dataset, manifest: &manifest, total, recent_losses };
     diff.held = guard.check(&counts, Some(&index.evidence)).err().map(|refusal| refusal.message);
-    if let Some(warning) = index.evidence.unreadable_key.as_ref().filter(|_| diff.held.is_none()) {
+    if diff.held.is_none()
+        && let Some(warning) = &index.evidence.unreadable_key
+    {
         return refuse(format!("line {}: {}", warning.line.unwrap_or_default(), warning.message));
     }
+
     let count_row = |row, record: &Record| match Mapper::new(schema, &context).map(row, record) {
         Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
         Ok(_) | Err(NoItem::Skipped) => {}
@@ -195,7 +207,8 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
     Ok(diff)
 }
 
-/// Also gives the rows that met no item.
+/// Compares every item in the scope with the body's rows. Returns the diff of those items, their
+/// counts, and the rows that match no item and so would be added.
 async fn compare(
     deployment: &Deployment,
     dataset: &Dataset,
@@ -203,9 +216,11 @@ async fn compare(
     index: &Index,
     limit: usize,
 ) -> Result<(Diff, ScopeCounts, RowSet), StoreError> {
-    let (mut diff, mut counts, mut met) =
-        (Diff::default(), ScopeCounts::default(), RowSet::default());
-    let (table, mut after) = (deployment.stores.table(dataset), None);
+    let table = deployment.stores.table(dataset);
+    let mut diff = Diff::default();
+    let mut counts = ScopeCounts::default();
+    let mut matched = RowSet::default();
+    let mut after = None;
     loop {
         let page = table
             .read_scope(target.partition.as_ref(), after.as_ref(), &index.fingerprints)
@@ -213,7 +228,9 @@ async fn compare(
         for item in page.items {
             let comparison = index.compare(&item, &target.rank);
             counts.count(&item, &comparison, &index.evidence);
-            comparison.row().inspect(|row| met.insert(*row));
+            if let Some(row) = comparison.row() {
+                matched.insert(row);
+            }
             match comparison {
                 Comparison::Absent | Comparison::Deleted => diff.removed.add(item.key, limit),
                 Comparison::Changed(_) => diff.changed.add(item.key, limit),
@@ -224,7 +241,9 @@ async fn compare(
         after = page.next;
         if after.is_none() {
             let mut added = RowSet::default();
-            index.upserts().filter(|row| !met.has(*row)).for_each(|row| added.insert(row));
+            for row in index.upserts().filter(|row| !matched.has(*row)) {
+                added.insert(row);
+            }
             return Ok((diff, counts, added));
         }
     }

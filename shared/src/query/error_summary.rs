@@ -9,7 +9,7 @@ use forebay_format::model::{
 };
 use futures::FutureExt;
 
-use super::budget::{Answer, Queries};
+use super::budget::{Queries, QueryFuture};
 use crate::runtime::Selection;
 
 /// The sample has this many of the newest requests, and this many rows of each.
@@ -25,7 +25,7 @@ pub struct ErrorSummary {
 
 impl<'a> Queries<'a> {
     /// Returns the groups of errors, the largest first.
-    pub fn error_summary(self, dataset: &'a DatasetName) -> Answer<'a, Vec<ErrorSummary>> {
+    pub fn error_summary(self, dataset: &'a DatasetName) -> QueryFuture<'a, Vec<ErrorSummary>> {
         let sampling = async move {
             let (failed, rejected) = self.set_aside_counts(dataset, &Selection::default()).await?;
             let mut requests = Vec::from_iter(failed.requests.union(&rejected.requests));

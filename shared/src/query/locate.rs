@@ -11,7 +11,7 @@ use forebay_format::model::{
 };
 use futures::FutureExt;
 
-use super::budget::{Answer, Queries};
+use super::budget::{Queries, QueryFuture};
 use crate::{
     payloads::archive,
     store::{
@@ -21,24 +21,26 @@ use crate::{
     },
 };
 
-/// One call can ask for this many first chunks, which is cheaper than finding out which of them exist.
-const GUESSES: usize = 100;
+/// One call can ask for this many first chunks, which is cheaper than finding out which of them
+/// exist.
+const MAX_GUESSED_PARTITIONS: usize = 100;
 
 /// The datasets and senders under which receipts may be stored.
 pub type Partitions = BTreeSet<(DatasetName, SenderName)>;
 
 impl<'a> Queries<'a> {
     /// Returns a request's receipt, whichever dataset and sender the request has.
-    pub fn find(self, id: RequestId) -> Answer<'a, Option<Receipt>> {
+    pub fn find(self, id: RequestId) -> QueryFuture<'a, Option<Receipt>> {
         self.find_in(None, id)
     }
 
-    /// Returns a request's receipt, if the request is in the given dataset. `None` searches them all.
+    /// Returns a request's receipt, if the request is in the given dataset. `None` searches them
+    /// all.
     pub fn find_in(
         self,
         dataset: Option<&'a DatasetName>,
         id: RequestId,
-    ) -> Answer<'a, Option<Receipt>> {
+    ) -> QueryFuture<'a, Option<Receipt>> {
         let finding = async move {
             let Some(request) = self.locate_receipt(dataset, id).await? else { return Ok(None) };
             let ledger = self.deployment.ledger();
@@ -51,8 +53,9 @@ impl<'a> Queries<'a> {
         finding.boxed()
     }
 
-    /// Returns whether a request has a receipt, or after that has expired, a payload in the archive.
-    pub fn has_request(self, id: RequestId) -> Answer<'a, bool> {
+    /// Returns whether a request has a receipt, or after that has expired, a payload in the
+    /// archive.
+    pub fn has_request(self, id: RequestId) -> QueryFuture<'a, bool> {
         async move { Ok(self.locate(id).await?.is_some()) }.boxed()
     }
 
@@ -71,13 +74,13 @@ impl<'a> Queries<'a> {
         id: RequestId,
     ) -> Result<Option<RequestRef>, StoreError> {
         let likely = self.partitions_in_settings(dataset);
-        if likely.len() <= GUESSES
+        if likely.len() <= MAX_GUESSED_PARTITIONS
             && let Some(request) = self.locate_among(likely, id).await?
         {
             return Ok(Some(request));
         }
-        // The bucket is searched before the whole table, so that a request that is processed meanwhile is
-        // found in the table.
+        // The bucket is searched before the whole table, so that a request that is processed
+        // meanwhile is found in the table.
         for name in self.pending_datasets(dataset).await? {
             if let Some(key) = self.bucket().find_pending(&name, id).await? {
                 return Ok(Some(key.request));
@@ -87,7 +90,8 @@ impl<'a> Queries<'a> {
         if found.is_some() || self.budget.may_scan {
             return Ok(found);
         }
-        // Without a scan, only the archive can name a sender that has been removed from the settings.
+        // Without a scan, only the archive can name a sender that has been removed from the
+        // settings.
         self.locate_in_archive(dataset, id).await
     }
 
@@ -135,8 +139,8 @@ impl<'a> Queries<'a> {
         Ok(folders.iter().filter_map(|folder| folder.parse().ok()).collect())
     }
 
-    /// Returns the partitions that hold receipts. If the budget or the caller's role does not allow a scan
-    /// of the state table, these are only the partitions that the settings allow.
+    /// Returns the partitions that hold receipts. If the budget or the caller's role does not allow
+    /// a scan of the state table, these are only the partitions that the settings allow.
     pub(super) async fn partitions(
         self,
         dataset: Option<&DatasetName>,
@@ -156,6 +160,7 @@ impl<'a> Queries<'a> {
         }
     }
 
+    /// Returns the partitions of the configured senders and of the two built-in senders.
     pub(super) fn partitions_in_settings(self, dataset: Option<&DatasetName>) -> Partitions {
         let settings = &self.deployment.settings;
         let mut partitions = Partitions::new();

@@ -31,7 +31,7 @@ pub use error_summary::ErrorSummary;
 pub use explain::{Candidate, Explanation, Provenance};
 pub use items::{DatasetForm, ItemPage};
 pub use overview::{Blocked, DatasetOverview};
-pub use parts::{Part, PartAnswer, validate_in_parts};
+pub use parts::{BodyPart, PartReply, validate_in_parts};
 pub use requests::{RequestFilter, RequestPage};
 pub use rows::{RowPage, RowView};
 pub use undelivered::Undelivered;

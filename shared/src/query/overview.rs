@@ -14,7 +14,7 @@ use futures::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::budget::{Answer, Queries};
+use super::budget::{Queries, QueryFuture};
 use crate::{
     jobs::{
         inbox::{self, InboxOverview},
@@ -58,8 +58,8 @@ pub struct DatasetOverview {
     pub failed_requests: u64,
     /// The set-aside rows and payloads, counted by error code.
     pub codes: BTreeMap<&'static str, u64>,
-    /// These set-aside objects are in none of the counts, because their state items are damaged or were
-    /// written by a later release.
+    /// The number of set-aside objects that are in none of the counts, because their state items
+    /// are damaged or were written by a later release.
     pub uncounted_objects: u64,
     /// The count of pending requests stopped at the budget.
     #[serde(skip)]
@@ -89,9 +89,16 @@ pub(super) struct DatasetHealth {
     pub is_stopped: bool,
 }
 
+impl DatasetHealth {
+    pub fn needs_attention(&self) -> bool {
+        self.is_stopped || self.has_set_aside
+    }
+}
+
 impl<'a> Queries<'a> {
-    /// Returns the selected datasets by name: those in the settings, and any other that still has objects.
-    pub fn overview(self, selection: &'a Selection) -> Answer<'a, Vec<DatasetOverview>> {
+    /// Returns the selected datasets by name: those in the settings, and any other that still has
+    /// objects.
+    pub fn overview(self, selection: &'a Selection) -> QueryFuture<'a, Vec<DatasetOverview>> {
         let counting = async move {
             let mut overviews = Vec::new();
             for health in self.health(selection).await? {
@@ -103,18 +110,19 @@ impl<'a> Queries<'a> {
     }
 
     /// Returns the files in the inbox, of one dataset if one is selected.
-    pub fn inbox(self, selection: &'a Selection) -> Answer<'a, InboxOverview> {
+    pub fn inbox(self, selection: &'a Selection) -> QueryFuture<'a, InboxOverview> {
         inbox::overview(self.deployment, selection, self.budget.pending_objects).boxed()
     }
 
-    /// Returns the posts that were refused in this hour and the 23 before it, the latest first. Those that
-    /// named no known dataset are always included, because they may have been meant for the selected one.
-    pub fn refusals(self, selection: &'a Selection) -> Answer<'a, Vec<Refusals>> {
+    /// Returns the posts that were refused in this hour and the 23 before it, the latest first.
+    /// Posts that named no known dataset are always included, because they may have been meant for
+    /// the selected one.
+    pub fn refusals(self, selection: &'a Selection) -> QueryFuture<'a, Vec<Refusals>> {
         let reading = async move {
             let first_hour = self.deployment.clock.now().as_second() / 3600 - 23;
             let mut all = self.state().refusals(first_hour).await?;
-            all.retain(|it| {
-                it.dataset.as_ref().is_none_or(|name| selection.has_dataset(name.as_str()))
+            all.retain(|refusals| {
+                refusals.dataset.as_ref().is_none_or(|name| selection.has_dataset(name.as_str()))
             });
             all.sort_by(|a, b| b.last_at.cmp(&a.last_at));
             Ok(all)
@@ -122,7 +130,7 @@ impl<'a> Queries<'a> {
         reading.boxed()
     }
 
-    pub fn is_paused(self, dataset: &'a DatasetName) -> Answer<'a, bool> {
+    pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         async move { Ok(self.state().control_flags(dataset).await?.paused) }.boxed()
     }
 
@@ -139,6 +147,7 @@ impl<'a> Queries<'a> {
         checking.boxed()
     }
 
+    /// Returns the health of each selected dataset, without listing any dataset's objects.
     pub(super) async fn health(
         self,
         selection: &Selection,
@@ -185,6 +194,7 @@ impl<'a> Queries<'a> {
         Ok(all)
     }
 
+    /// Completes a dataset's overview by counting its pending and set-aside objects.
     pub(super) async fn count(
         self,
         health: DatasetHealth,
@@ -247,6 +257,7 @@ impl<'a> Queries<'a> {
         futures::try_join!(count(SetAside::Failed), count(SetAside::Rejected))
     }
 
+    /// Returns why a dataset's rows are not being written, or `None` if no reason is known.
     async fn blocked(
         self,
         dataset: Option<&Dataset>,
@@ -276,7 +287,7 @@ impl<'a> Queries<'a> {
         }
     }
 
-    /// Release 0.1.0 did not store the last arrival in the lease, but its receipts show it.
+    /// Finds the last arrival among the receipts, for a lease that release 0.1.0 wrote without it.
     async fn last_arrival_in_receipts(
         self,
         dataset: &DatasetName,

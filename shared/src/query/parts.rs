@@ -1,8 +1,8 @@
 //! Checks a body that is too large for `/validate`, for a sender who does not have the settings.
 //!
-//! The API says how it would read the body. The sender's side reads it that way, and sends the
-//! records a part at a time, twice: to be inspected, and then to be mapped in the light of what all
-//! the parts have shown. The messages are between this library's two ends, and may change.
+//! The API says how it would read the body. The client reads it in that way, and sends the records
+//! one part at a time, in two passes. The first pass inspects them, and the second maps them with
+//! the combined inspection of all parts. Both ends are in this library, so the messages may change.
 
 use std::sync::Arc;
 
@@ -19,30 +19,33 @@ use forebay_format::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Validation;
+use super::validation::Validation;
 use crate::jobs::snapshot;
 
-/// Of records as JSON. One more may follow, and the envelope, within the limit of a post.
+/// A part is full once its records have this many bytes as JSON. That leaves room within the size
+/// limit of a post for the record that crosses this limit, and for the envelope.
 const PART_BYTES: usize = 1_000_000;
 const PART_ROWS: usize = 10_000;
 const START_BYTES: usize = 4096;
 
-/// Some records of a body. One with none asks how the body is read.
+/// Some records of a body. A part that has no records asks the API how to read the body.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Part {
+pub struct BodyPart {
     pub content_type: String,
-    /// The body's first bytes, by which its format is known.
+    /// The body's first bytes, from which the API recognises its format.
     pub start: Vec<u8>,
     pub first_row: u32,
-    /// This is of the whole body.
+    /// The summary of the whole body.
     pub summary: BodySummary,
-    /// This is of the whole body too, but has only this part's keys. Without it, the part is inspected.
+    /// The inspection of the whole body, but with only this part's keys. If this is `None`, the API
+    /// inspects the part instead of mapping it.
     pub inspection: Option<Inspection>,
     columns: Arc<[String]>,
     rows: Vec<PartRow>,
 }
 
+/// A record's line in the file, and its content.
 #[derive(Serialize, Deserialize)]
 struct PartRow(Option<u32>, PartContent);
 
@@ -56,15 +59,16 @@ enum PartContent {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct PartAnswer {
+pub struct PartReply {
     pub manifest: Manifest,
     pub inspection: Inspection,
     pub validation: Validation,
 }
 
-impl Part {
-    /// Nothing unless it is a part, and no more work than the other end puts into one.
-    pub fn read(json: &[u8]) -> Option<Self> {
+impl BodyPart {
+    /// Returns `None` if the JSON is not a part, or if it has more rows or a longer header than
+    /// [`validate_in_parts`] would send.
+    pub fn parse(json: &[u8]) -> Option<Self> {
         let part: Self = serde_json::from_slice(json).ok()?;
         let header_bytes = part.columns.iter().map(String::len).sum::<usize>();
         (part.rows.len() <= PART_ROWS && header_bytes <= HEADER_BYTES).then_some(part)
@@ -87,14 +91,15 @@ impl Part {
         })
     }
 
-    /// The position of the row after its last.
+    /// Returns the position of the row that follows this part.
     fn end(&self) -> u32 {
         self.first_row + self.rows.len() as u32
     }
 
-    /// Becomes the body's next part.
+    /// Replaces this part's rows with the next rows of the body.
     async fn advance(&mut self, records: &mut RecordStream<InMemory>) -> Result<(), Refusal> {
-        (self.first_row, self.rows) = (self.end(), Vec::new());
+        self.first_row = self.end();
+        self.rows = Vec::new();
         let mut bytes = 0;
         while self.end() < self.summary.total && bytes < PART_BYTES && self.rows.len() < PART_ROWS {
             let Some((_, record)) = records.next().await? else {
@@ -105,7 +110,7 @@ impl Part {
         Ok(())
     }
 
-    /// Gives the bytes that it adds.
+    /// Adds a record, and returns its size as JSON.
     fn push(&mut self, Record { line, content, .. }: Record) -> usize {
         let texts = |cells: &Cells| cells.texts().map(String::from).collect();
         let row = PartRow(
@@ -125,19 +130,21 @@ impl Part {
     }
 }
 
-/// Gives what `/validate` would, as JSON. `post` sends a part to `/validate/parts`, and is told how
-/// far the work is, in rows.
+/// Returns the JSON that `/validate` would return for the whole body.
+///
+/// `post` sends one part to `/validate/parts`. Its second argument is the progress, as the number
+/// of rows done and the total. Each of the two passes counts for half of the rows.
 pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
     content_type: &str,
     body: Bytes,
     mut post: impl AsyncFnMut(String, (u32, u32)) -> Result<Bytes, E>,
 ) -> Result<String, E> {
     let refused = |refusal| E::from(RefusedBody::from(refusal));
-    let mut ask = async |part: &Part, progress| -> Result<PartAnswer, E> {
+    let mut ask = async |part: &BodyPart, progress| -> Result<PartReply, E> {
         Ok(serde_json::from_slice(&post(to_json(part), progress).await?)?)
     };
     let start = body.iter().take(START_BYTES).copied().collect();
-    let mut part = Part { content_type: content_type.into(), start, ..Part::default() };
+    let mut part = BodyPart { content_type: content_type.into(), start, ..BodyPart::default() };
     let manifest = ask(&part, (0, 0)).await?.manifest;
 
     let read = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES).map_err(refused);
@@ -147,7 +154,10 @@ pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
         snapshot::check_rows(total).map_err(refused)?;
     }
 
-    let (mut records, mut whole, mut keys_by_part) = (read()?, None::<Inspection>, Vec::new());
+    // The first pass inspects each part, and combines the inspections.
+    let mut records = read()?;
+    let mut whole: Option<Inspection> = None;
+    let mut keys_by_part = Vec::new();
     while keys_by_part.is_empty() || part.end() < total {
         part.advance(&mut records).await.map_err(refused)?;
         let inspection = ask(&part, (part.end() / 2, total)).await?.inspection;
@@ -159,10 +169,13 @@ pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
         }
     }
 
-    let (mut records, mut whole, mut all) =
-        (read()?, whole.unwrap_or_default(), Validation::default());
+    // The second pass maps each part.
+    let mut records = read()?;
+    let mut whole = whole.unwrap_or_default();
+    let mut all = Validation::default();
     let last_rows = whole.last_rows.take();
-    (part.first_row, part.rows) = (0, Vec::new());
+    part.first_row = 0;
+    part.rows = Vec::new();
     for keys in keys_by_part {
         part.advance(&mut records).await.map_err(refused)?;
         whole.last_rows =

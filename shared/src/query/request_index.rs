@@ -1,7 +1,7 @@
 //! Yields requests newest first, by merging the pending payloads with each sender's receipts.
 //!
-//! Each source is read a batch at a time. A request is yielded only when no source can still hold a newer
-//! one, and a source is read further only when it is the one that holds the merge up.
+//! Each source is read a batch at a time. A request is yielded only when no source can still hold a
+//! newer one, and a source is read further only when the merge is waiting for it.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -32,8 +32,8 @@ pub struct IndexedRequest {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum IndexSource {
-    /// The payloads of one dataset under `pending/`. This sorts first, so that it is read first, and a
-    /// request that is processed meanwhile is then found among the receipts.
+    /// The payloads of one dataset under `pending/`. This sorts first, so that it is read first,
+    /// and a request that is processed meanwhile is then found among the receipts.
     Pending(DatasetName),
     Receipts(DatasetName, SenderName),
 }
@@ -43,7 +43,7 @@ pub struct RequestIndex<'a> {
     ids: Range<RequestId>,
     sender: Option<&'a SenderName>,
     found: BTreeMap<RequestId, IndexedRequest>,
-    /// Each source that may hold more, with the oldest request that has been read from it.
+    /// Each source that may hold more requests, with the oldest request that has been read from it.
     unfinished: BTreeMap<IndexSource, RequestId>,
     /// The listing of pending payloads stopped at the budget, so the newest of them are missing.
     pub lacks_some: bool,
@@ -94,7 +94,8 @@ impl<'a> RequestIndex<'a> {
         }
     }
 
-    /// Returns the oldest id from which on no request is missing, or `None` if none is missing at all.
+    /// Returns the id at and above which every request has been read, or `None` if every source has
+    /// been read to its end.
     pub fn complete_from(&self) -> Option<RequestId> {
         self.unfinished.values().max().copied()
     }
@@ -116,7 +117,8 @@ impl<'a> RequestIndex<'a> {
             else {
                 return Ok(None);
             };
-            let (source, end) = (source.clone(), *end);
+            let source = source.clone();
+            let end = *end;
             self.unfinished.remove(&source);
             match source {
                 IndexSource::Pending(dataset) => self.read_pending(&dataset, end).await?,
@@ -127,7 +129,8 @@ impl<'a> RequestIndex<'a> {
         }
     }
 
-    /// Reads the newest pending payloads before `end`. S3 lists the oldest first, so this lists them all.
+    /// Reads the newest pending payloads before `end`. S3 lists the oldest first, so this lists
+    /// them all.
     async fn read_pending(
         &mut self,
         dataset: &DatasetName,
@@ -162,11 +165,15 @@ impl<'a> RequestIndex<'a> {
         if has_older && let Some(oldest) = newest.keys().next() {
             self.unfinished.insert(IndexSource::Pending(dataset.clone()), *oldest);
         }
-        // These payloads were listed after the receipts had been read, so their receipts are read anew.
-        let is_late = end != self.ids.end;
-        let head_keys = Vec::from_iter(
-            newest.values().filter(|_| is_late).map(|key| ChunkKey::head(&key.request)),
-        );
+
+        // A later batch of payloads is listed after the receipts have been read, so the receipts of
+        // that batch are read again.
+        let is_later_batch = end != self.ids.end;
+        let head_keys = if is_later_batch {
+            Vec::from_iter(newest.values().map(|key| ChunkKey::head(&key.request)))
+        } else {
+            Vec::new()
+        };
         let mut heads = self.queries.state().chunks(&head_keys).await?.into_iter();
         for (id, key) in newest {
             let head = heads.next().unwrap_or_else(|| Ok(Chunk::default()));
@@ -184,7 +191,7 @@ impl<'a> RequestIndex<'a> {
         end: RequestId,
         batch: u16,
     ) -> Result<(), StoreError> {
-        // The query's range includes `end`, so it reads one more.
+        // The query's range includes `end`, so the query reads one request more than the batch.
         let limit = batch.saturating_add(1);
         let state = self.queries.state();
         let mut calls = Vec::new();

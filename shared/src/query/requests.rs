@@ -10,7 +10,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::{
-    budget::{Answer, Queries},
+    budget::{Queries, QueryFuture},
     reply_size::ReplySize,
     request_index::{IndexedRequest, RequestIndex},
 };
@@ -60,7 +60,7 @@ impl RequestFilter {
 
 impl<'a> Queries<'a> {
     /// Returns up to `limit` receipts, which also say whether their requests are cancelled.
-    pub fn requests(self, filter: &'a RequestFilter, limit: usize) -> Answer<'a, RequestPage> {
+    pub fn requests(self, filter: &'a RequestFilter, limit: usize) -> QueryFuture<'a, RequestPage> {
         let listing = async move {
             let mut page = self.receipts(filter, limit).await?;
             let names =
@@ -103,6 +103,7 @@ impl<'a> Queries<'a> {
         self.fill_page(index, filter, limit).await
     }
 
+    /// Indexes the pending payloads and the receipts in the filter's range of time.
     async fn index_by_time(
         self,
         filter: &'a RequestFilter,
@@ -115,7 +116,8 @@ impl<'a> Queries<'a> {
                 index.add_pending(&name).await?;
             }
         }
-        // A payload stays pending while its rows are written, so its receipt must be read in any case.
+        // A payload stays pending while its rows are written, so its receipt must be read in any
+        // case.
         let mut partitions = index.partitions_found();
         match (dataset, sender) {
             _ if filter.status == Some(Status::Pending) => {}
@@ -155,6 +157,7 @@ impl<'a> Queries<'a> {
         Ok(index)
     }
 
+    /// Takes matching receipts from the index until the page is full or the budget is used up.
     async fn fill_page(
         self,
         mut index: RequestIndex<'_>,
@@ -174,14 +177,18 @@ impl<'a> Queries<'a> {
             {
                 return Ok(page);
             }
+
             examined += 1;
             match (&mut head, pending) {
-                (Ok(head), _) if head.exists() => calls += usize::from(chunks_of(head.total) > 1),
+                // A receipt with several chunks needs a call for the later chunks.
+                (Ok(head), _) if head.exists() && chunks_of(head.total) > 1 => calls += 1,
+                (Ok(head), _) if head.exists() => {}
                 (Ok(_), Some(key)) if key.copy_id == CopyId::REPLAY && filter.hides_replays => {
                     page.next = Some(request.id);
                     continue;
                 }
-                // Only the manifest says which request a pending copy replays, or which file it came from.
+                // Only the manifest says which request a pending copy replays, or which file it
+                // came from.
                 (Ok(unread), Some(key)) if key.copy_id != CopyId::ORIGINAL => {
                     calls += 1;
                     if let Ok(Some(manifest)) = self.bucket().manifest(&key.pending()).await {
@@ -190,6 +197,7 @@ impl<'a> Queries<'a> {
                 }
                 _ => {}
             }
+
             if let Some(receipt) = ledger.listed_receipt(&request, head).await?
                 && filter.has(&receipt)
             {

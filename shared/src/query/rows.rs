@@ -20,7 +20,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    budget::{Answer, Queries},
+    budget::{Queries, QueryFuture},
     keys::{KeyJson, key_of},
     reply_size::ReplySize,
 };
@@ -44,14 +44,16 @@ pub struct RowView {
     /// The record's position in the request, from 0.
     pub row: u32,
     pub state: RowState,
-    /// Where the record starts in the file, or its row in the sheet, from 1. This and the rest are
-    /// null or empty unless the row is kept for a retry or as rejected.
+    /// Where the record starts in the file, or its row in the sheet, from 1. This field and the
+    /// following ones are null or empty unless the row is kept for a retry or as rejected.
     #[schema(required, example = 3)]
     pub line: Option<u32>,
     /// The item's key attributes, if they can be read.
-    #[schema(required, value_type = Option<Object>, example = json!({"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}))]
+    #[schema(required, value_type = Option<Object>, example = json!(
+        {"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}
+    ))]
     pub(crate) key: Option<KeyJson>,
-    /// With the next four, the first of `errors`.
+    /// `code`, `field`, `column`, `message` and `hint` repeat the first entry of `errors`.
     #[schema(required)]
     pub(crate) code: Option<RowCode>,
     #[schema(required, example = "score")]
@@ -62,7 +64,7 @@ pub struct RowView {
     pub(crate) message: Option<String>,
     #[schema(required)]
     pub(crate) hint: Option<String>,
-    /// The error that the row was set aside with, and those of its other fields.
+    /// The error that the row was set aside with, and the errors of its other fields.
     pub errors: Vec<RowError>,
     /// The record as it was sent. A row of a table is an object of strings.
     #[schema(required, value_type = Value)]
@@ -73,7 +75,7 @@ pub struct RowView {
     record_too_large: bool,
     #[serde(skip)]
     pub(crate) format: Option<Format>,
-    /// This is the request whose arrival ranks the row, and the row's position there.
+    /// The request whose arrival ranks the row, and the row's position there.
     #[serde(skip)]
     pub(crate) ranked_as: Option<(RequestId, Option<u32>)>,
 }
@@ -96,22 +98,22 @@ pub struct RowPage {
     pub next: Option<u32>,
 }
 
-/// Takes rows until it is full.
-pub trait Sink {
-    /// False if the row must go on the next page.
+/// A page or a file that accepts rows until it is full.
+pub trait RowSink {
+    /// Adds a row and returns true, or returns false if the row must go on the next page.
     fn push(&mut self, row: RowView) -> bool;
 }
 
 impl<'a> Queries<'a> {
-    /// Returns up to `limit` of a request's rows that are in one of `states`, from position `from` on.
-    /// Returns `None` if there is no such request.
+    /// Returns up to `limit` of a request's rows that are in one of `states`, from position `from`
+    /// on. Returns `None` if there is no such request.
     pub fn rows(
         self,
         id: RequestId,
         states: &'a [RowState],
         from: u32,
         limit: u16,
-    ) -> Answer<'a, Option<RowPage>> {
+    ) -> QueryFuture<'a, Option<RowPage>> {
         let reading = async move {
             let Some(request) = self.locate_receipt(None, id).await? else { return Ok(None) };
             self.rows_of(&request, states, from, limit).await
@@ -119,14 +121,15 @@ impl<'a> Queries<'a> {
         reading.boxed()
     }
 
-    /// Does the same for a request whose receipt is at hand, which needs no search.
+    /// Returns a page of rows as [`rows`](Self::rows) does, but needs no search for the request,
+    /// because the receipt names its dataset and sender.
     pub fn rows_on(
         self,
         receipt: &Receipt,
         states: &'a [RowState],
         from: u32,
         limit: u16,
-    ) -> Answer<'a, RowPage> {
+    ) -> QueryFuture<'a, RowPage> {
         let request = RequestRef {
             dataset: receipt.dataset.clone(),
             sender: receipt.sender.clone(),
@@ -150,17 +153,18 @@ impl<'a> Queries<'a> {
     }
 }
 
-/// The position to go on from. Nothing at the request's end.
+/// The position at which reading continues. It is `None` at the end of the request.
 pub struct NextRow(pub Option<u32>);
 
-/// Gives `sink` up to `limit` rows. Nothing if there is no such request.
+/// Passes `sink` up to `limit` rows that are in one of `states`, from position `from` on. Returns
+/// `None` if there is no such request.
 pub async fn read(
     deployment: &Deployment,
     request: &RequestRef,
     states: &[RowState],
     mut from: u32,
     mut limit: usize,
-    sink: &mut (dyn Sink + Send),
+    sink: &mut (dyn RowSink + Send),
 ) -> Result<Option<NextRow>, StoreError> {
     let ledger = deployment.ledger();
     // A retry may replace an object between the read of its chunk and the read of the object.
@@ -168,9 +172,9 @@ pub async fn read(
         let Some(head) = ledger.head(request).await? else { return Ok(None) };
         let (chunks, next) = chunks_with(deployment, request, head, states, from, limit).await?;
         for (chunk, rows) in &chunks {
-            let mut loaded = Loaded::default();
+            let mut loaded = LoadedObjects::default();
             for &row in rows {
-                if limit > 0 && !load(&ledger, chunk, row, &mut loaded).await? {
+                if limit > 0 && !load_objects_of(&ledger, chunk, row, &mut loaded).await? {
                     tokio::time::sleep(wait).await;
                     continue 'again;
                 }
@@ -179,7 +183,8 @@ pub async fn read(
                 {
                     return Ok(Some(NextRow(Some(row))));
                 }
-                (from, limit) = (row + 1, limit - 1);
+                from = row + 1;
+                limit -= 1;
             }
         }
         return Ok(Some(NextRow(next)));
@@ -192,7 +197,13 @@ pub async fn read(
     ))
 }
 
-fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) -> RowView {
+/// Builds the view of a row. Only a row that is set aside has more than a position and a state.
+fn view(
+    deployment: &Deployment,
+    row: u32,
+    state: RowState,
+    set_aside: Option<RowWithContext>,
+) -> RowView {
     let mut view = RowView {
         row,
         state,
@@ -209,7 +220,8 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
         format: None,
         ranked_as: None,
     };
-    let Some((context, SetAsideRow { record, error, .. })) = kept else { return view };
+    let Some((context, SetAsideRow { record, error, .. })) = set_aside else { return view };
+
     let errors = match deployment.settings.datasets.get(&context.request.dataset) {
         Some(dataset) => {
             let mapper = Mapper::new(&dataset.schema, &context);
@@ -235,8 +247,10 @@ fn view(deployment: &Deployment, row: u32, state: RowState, kept: Option<Kept>) 
     }
 }
 
-/// Chunks with their matching rows, until there are more than `limit` of those or the scan
-/// is long enough. Then also the position at which the scan stopped.
+/// Returns the chunks that have rows in one of `states`, each with the positions of those rows.
+///
+/// The scan stops once it has more than `limit` rows, or has covered [`CHUNKS_PER_PAGE`] chunks. If
+/// it stops before the end of the request, the position at which it stopped is returned too.
 async fn chunks_with(
     deployment: &Deployment,
     request: &RequestRef,
@@ -245,10 +259,15 @@ async fn chunks_with(
     from: u32,
     limit: usize,
 ) -> Result<(Vec<(Chunk, Vec<u32>)>, Option<u32>), StoreError> {
-    let (total, first) = (head.total, from / CHUNK_ROWS);
+    let total = head.total;
+    let first = from / CHUNK_ROWS;
     let end = chunks_of(total).min(first.saturating_add(CHUNKS_PER_PAGE.into()));
-    let (mut found, mut rows, mut index) = (Vec::new(), 0, first);
-    // Takes the chunks up to `at`. Those that are not stored have only waiting rows.
+    let mut found = Vec::new();
+    let mut rows = 0;
+    let mut index = first;
+
+    // This closure takes the chunks up to the stored chunk `at`, and returns whether the scan goes
+    // on. A chunk that is not stored has only waiting rows.
     let mut take = |at: u32, stored: Chunk| {
         while index <= at && index < end && rows <= limit {
             let chunk = if index == at { stored.clone() } else { Chunk::default() };
@@ -256,7 +275,9 @@ async fn chunks_with(
                 .filter(|&row| row >= from && states.contains(&chunk.state(row)))
                 .collect();
             rows += matching.len();
-            found.extend((!matching.is_empty()).then_some((chunk, matching)));
+            if !matching.is_empty() {
+                found.push((chunk, matching));
+            }
             index += 1;
         }
         index < end && rows <= limit
@@ -268,12 +289,12 @@ async fn chunks_with(
     Ok((found, (index < chunks_of(total)).then(|| index * CHUNK_ROWS)))
 }
 
-/// Reads the objects that may hold `row`. False means that one of them is gone.
-async fn load(
+/// Reads the objects that may hold `row`. Returns false if one of them no longer exists.
+async fn load_objects_of(
     ledger: &Ledger<'_>,
     chunk: &Chunk,
     row: u32,
-    loaded: &mut Loaded,
+    loaded: &mut LoadedObjects,
 ) -> Result<bool, StoreError> {
     let Some(kind) = SetAside::of(chunk.state(row)) else { return Ok(true) };
     for (number, pointer) in chunk.objects.iter().enumerate() {
@@ -282,19 +303,22 @@ async fn load(
             let Some((context, rows)) = ledger.rows_to_map(&pointer.key).await? else {
                 return Ok(false);
             };
-            loaded.rows.extend(rows.into_iter().map(|kept| (kept.row, (context.clone(), kept))));
+            loaded.rows.extend(
+                rows.into_iter().map(|set_aside| (set_aside.row, (context.clone(), set_aside))),
+            );
         }
     }
     Ok(true)
 }
 
-type Kept = (Arc<RequestContext>, SetAsideRow);
+type RowWithContext = (Arc<RequestContext>, SetAsideRow);
 
 /// The rows of the objects of one chunk that have been read so far.
 #[derive(Default)]
-struct Loaded {
+struct LoadedObjects {
+    /// The positions of those objects in the chunk's list.
     objects: BTreeSet<usize>,
-    rows: BTreeMap<u32, Kept>,
+    rows: BTreeMap<u32, RowWithContext>,
 }
 
 #[derive(Default)]
@@ -303,13 +327,15 @@ struct RowCollector {
     size: ReplySize,
 }
 
-impl Sink for RowCollector {
+impl RowSink for RowCollector {
     fn push(&mut self, mut view: RowView) -> bool {
         if !self.size.try_add(&view) {
             if !self.rows.is_empty() {
                 return false;
             }
-            (view.record, view.record_too_large) = (None, true);
+            // The row would not fit on any page, so it is returned without its record.
+            view.record = None;
+            view.record_too_large = true;
         }
         self.rows.push(view);
         true

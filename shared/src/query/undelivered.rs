@@ -1,4 +1,4 @@
-//! The notices that have not reached their destinations, for whoever is on call.
+//! Finds the notifications that have not reached their destinations, for whoever is on call.
 
 use forebay_format::{
     model::ids::{RequestId, SenderName},
@@ -8,7 +8,7 @@ use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::budget::{Answer, Queries};
+use super::budget::{Queries, QueryFuture};
 use crate::{
     deployment::Deployment,
     ledger::GIVEN_UP_KEPT,
@@ -22,34 +22,35 @@ use crate::{
     },
 };
 
-/// A notice that has not been tried by then has missed several minute runs.
+/// A notification that has not been tried after this long has missed several scheduled runs.
 const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(5);
 const ENTRIES_READ: u16 = 400;
 const REQUESTS_NAMED: usize = 10;
 
-/// One destination's notices that are overdue, or were given up in the last week.
+/// One destination's notifications that are overdue, or were given up in the last week.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Undelivered {
-    /// Nothing for the event bus.
+    /// This is `None` if the destination is the event bus.
     pub sender: Option<SenderName>,
-    /// Those that have failed, or have waited five minutes, and will be tried again.
+    /// The number of notifications that have failed or have waited five minutes, and that will
+    /// still be tried.
     pub overdue: u64,
     pub given_up: u64,
-    /// There are too many to count them all.
+    /// The outbox has more entries than were read, so the counts may be too low.
     pub has_more: bool,
-    /// Since when the oldest has been owed.
+    /// The time at which the oldest notification was queued.
     pub since: String,
-    /// Why the newest that was tried has failed.
+    /// The reason for the failure of the newest notification that has been tried.
     pub problem: Option<String>,
-    /// The oldest few.
+    /// The requests of the oldest few notifications.
     pub requests: Vec<RequestId>,
 }
 
 impl<'a> Queries<'a> {
-    /// Returns the notifications that are overdue, or were given up in the last week. This makes two calls
-    /// for each destination.
-    pub fn undelivered(self, selection: &'a Selection) -> Answer<'a, Vec<Undelivered>> {
+    /// Returns the notifications that are overdue, or were given up in the last week. This makes
+    /// two calls for each destination.
+    pub fn undelivered(self, selection: &'a Selection) -> QueryFuture<'a, Vec<Undelivered>> {
         let deployment = self.deployment;
         let all = deployment.destinations().map(|to| undelivered_to(deployment, to, selection));
         let reading = in_order(STORE_CALLS, all);
@@ -64,7 +65,8 @@ async fn undelivered_to(
 ) -> Result<Option<Undelivered>, StoreError> {
     let ago = |time: SignedDuration| deployment.clock.millis() - time.as_millis() as i64;
     let read = async |queue, first| {
-        let (state, times) = (deployment.stores.state(), [first, Timestamp::MAX.as_millisecond()]);
+        let state = deployment.stores.state();
+        let times = [first, Timestamp::MAX.as_millisecond()];
         let (entries, has_more) = state.outbox(&destination, queue, times, ENTRIES_READ).await?;
         let queued = entries.into_iter().filter_map(|entry| entry.queued);
         let selected = queued.filter(|queued| selection.has_dataset(queued.dataset.as_str()));
@@ -75,6 +77,7 @@ async fn undelivered_to(
         read(OutboxQueue::GivenUp, ago(GIVEN_UP_KEPT))
     )?;
     overdue.retain(|queued| queued.tries > 0 || queued.since < ago(OVERDUE_AFTER));
+
     let mut all = Vec::from_iter(overdue.iter().chain(&given_up));
     all.sort_by_key(|queued| queued.since);
     let count = |entries: &[QueuedNotifications]| {

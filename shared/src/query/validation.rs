@@ -1,4 +1,4 @@
-//! What a body would give, row by row. No I/O.
+//! Collects the items and errors that a body would produce, row by row. This does no I/O.
 
 use std::collections::BTreeMap;
 
@@ -20,20 +20,23 @@ use utoipa::ToSchema;
 use super::keys::{KeyJson, key_of};
 use crate::jobs::snapshot;
 
-/// Of items, and again of errors, so that a reply fits Lambda's 6 MB after escaping.
+/// A validation holds this many bytes of items, and as many of errors, so that the reply fits
+/// Lambda's limit of 6 MB after escaping.
 const VALIDATION_BYTES: usize = 1_000_000;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Validation {
-    /// The records in the body.
+    /// The number of records in the body.
     total: u32,
-    /// The records that would be rejected.
+    /// The number of records that would be rejected.
     rejected: u32,
-    /// The records that meet `skip_when`. Only in a dataset with that setting.
+    /// The number of records that meet `skip_when`. Absent unless the dataset has that setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     skipped: Option<u32>,
     /// The items as plain JSON, without their tags.
-    #[schema(value_type = Vec<Object>, example = json!([{"pk": "DEVICE#a1", "sk": "2026-03-01T10:00:00.000Z", "score": 0.75}]))]
+    #[schema(value_type = Vec<Object>, example = json!([
+        {"pk": "DEVICE#a1", "sk": "2026-03-01T10:00:00.000Z", "score": 0.75}
+    ]))]
     items: Vec<Box<RawValue>>,
     /// The keys of the rows that meet `delete_when`. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -42,7 +45,7 @@ pub struct Validation {
     errors: Vec<RowProblem>,
     /// `items`, `deletes` or `errors` was cut short at a megabyte. The counts are still whole.
     truncated: bool,
-    /// As the receipt would have them. Absent if empty.
+    /// The warnings that the receipt would have. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<Warning>,
     /// Why the request would be stopped before any row is written. Absent if it would not be.
@@ -53,7 +56,7 @@ pub struct Validation {
     item_bytes: usize,
     #[serde(skip)]
     error_bytes: usize,
-    /// It is to be a snapshot, and each row so far has a key.
+    /// The body would be a snapshot, and every row so far has a readable key.
     #[serde(skip)]
     is_whole_snapshot: bool,
 }
@@ -92,8 +95,8 @@ struct RowProblem {
 }
 
 impl Validation {
-    /// Begins with what holds for the whole body, and leaves the rest of the `conclusion` in the
-    /// `context`, for its rows.
+    /// Starts a validation with the warnings and the error of the whole body. The part of
+    /// `conclusion` that concerns single rows is moved into `context`, where the mapper uses it.
     pub fn begin(
         schema: &Schema,
         (manifest, summary): (&Manifest, &BodySummary),
@@ -111,11 +114,12 @@ impl Validation {
         }
     }
 
-    /// No row of a request that is stopped gives anything.
+    /// Returns whether a check would stop the request, in which case no row needs to be added.
     pub fn is_stopped(&self) -> bool {
         self.error.is_some()
     }
 
+    /// Maps one row, and adds its item or its errors.
     pub fn add_row(
         &mut self,
         schema: &Schema,
@@ -130,15 +134,21 @@ impl Validation {
             && let Err(error) = mapper.keys_of(record)
         {
             let warning = snapshot::unreadable_key(row, record.line, &error);
-            warnings.extend(Some(warning).filter(|it| schema.allowing(&[]).shows(it)));
+            if schema.allowing(&[]).shows(&warning) {
+                warnings.push(warning);
+            }
             self.is_whole_snapshot = false;
         }
-        warnings.iter().for_each(|warning| warning.add_to(&mut self.warnings));
+        for warning in &warnings {
+            warning.add_to(&mut self.warnings);
+        }
+
         self.total += 1;
         match item {
             Ok(item) if self.item_bytes <= VALIDATION_BYTES => {
-                let json = RawValue::from_string(plain_json(schema, &item)).ok();
-                json.into_iter().for_each(|json| self.add_item(item.action, json));
+                if let Ok(json) = RawValue::from_string(plain_json(schema, &item)) {
+                    self.add_item(item.action, json);
+                }
             }
             Ok(_) => {}
             Err(NoItem::Skipped) => *self.skipped.get_or_insert(0) += 1,
@@ -163,29 +173,45 @@ impl Validation {
         }
     }
 
-    /// Adds what the body's next rows gave.
+    /// Appends the validation of the body's next part.
     pub fn extend(&mut self, later: Self) {
-        (self.total, self.rejected) = (self.total + later.total, self.rejected + later.rejected);
+        self.total += later.total;
+        self.rejected += later.rejected;
         self.skipped = later.skipped.map(|rows| rows + self.skipped.unwrap_or(0));
-        later.items.into_iter().for_each(|json| self.add_item(Action::Upsert, json));
-        later.deletes.into_iter().for_each(|json| self.add_item(Action::Delete, json));
-        later.errors.into_iter().for_each(|problem| self.add_problem(problem));
-        later.warnings.iter().for_each(|warning| warning.add_to(&mut self.warnings));
+        for json in later.items {
+            self.add_item(Action::Upsert, json);
+        }
+        for json in later.deletes {
+            self.add_item(Action::Delete, json);
+        }
+        for problem in later.errors {
+            self.add_problem(problem);
+        }
+        for warning in &later.warnings {
+            warning.add_to(&mut self.warnings);
+        }
         self.truncated |= later.truncated;
         self.error = later.error;
     }
 
     fn add_item(&mut self, action: Action, json: Box<RawValue>) {
         self.item_bytes += json.get().len();
-        let list = if action == Action::Upsert { &mut self.items } else { &mut self.deletes };
-        list.extend((self.item_bytes <= VALIDATION_BYTES).then_some(json));
-        self.truncated |= self.item_bytes > VALIDATION_BYTES;
+        if self.item_bytes > VALIDATION_BYTES {
+            self.truncated = true;
+        } else if action == Action::Upsert {
+            self.items.push(json);
+        } else {
+            self.deletes.push(json);
+        }
     }
 
     fn add_problem(&mut self, problem: RowProblem) {
         self.error_bytes += to_json(&problem).len();
-        self.errors.extend((self.error_bytes <= VALIDATION_BYTES).then_some(problem));
-        self.truncated |= self.error_bytes > VALIDATION_BYTES;
+        if self.error_bytes > VALIDATION_BYTES {
+            self.truncated = true;
+        } else {
+            self.errors.push(problem);
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! The run that starts when a payload or a file arrives in the bucket. The scheduled run processes
 //! whatever this run misses.
 //!
-//! Every S3 event raises a count on the wake-up item in the state table. An invocation that finds the
-//! item free takes it, and does the work of every invocation that comes after it. A burst therefore has
-//! one run, one pacer for each table, and full batches.
+//! Every S3 event raises a count on the wake-up item in the state table. An invocation that finds
+//! the item free takes it, and does the work of every invocation that comes after it. A burst
+//! therefore has one run, one pacer for each table, and full batches.
 
 mod reason;
 mod watcher;
@@ -21,7 +21,8 @@ use crate::{
 use reason::WakeUpReason;
 use watcher::WakeUpWatcher;
 
-/// `keys` are the keys of the objects that have arrived.
+/// Processes new objects, or signals the run that is already doing so. `keys` are the keys of the
+/// objects that have arrived.
 pub async fn process_arrivals(
     deployment: &Deployment,
     secrets: &Secrets,
@@ -43,8 +44,8 @@ pub async fn process_arrivals(
         let queue = &*queue;
         let take_files = move |budget: Budget| async move {
             let report = inbox::take_files(deployment, dataset, options, &budget.control).await;
-            // This is needed even if no file was left, because the run that took the files may have found
-            // the dataset busy.
+            // This is needed even if no file was left, because the run that took the files may have
+            // found the dataset busy.
             queue.wake(payload_task);
             report
         };

@@ -15,8 +15,8 @@ pub enum WakeUpReason {
 }
 
 impl WakeUpReason {
-    /// Returns `None` for Forebay's own timers, so that no run starts the next one. The key in an event
-    /// is URL-encoded, but that does not change the parts that are read here.
+    /// Returns `None` for Forebay's own timers, so that no run starts the next one. The key in an
+    /// event is URL-encoded, but that does not change the parts that are read here.
     pub fn of(key: &str, settings: &Settings) -> Option<Self> {
         if let Some(path) = key.strip_prefix(INBOX) {
             let dataset = settings.datasets.get(&path.split_once('/')?.0.parse().ok()?)?;

@@ -1,8 +1,9 @@
-//! Holds the wake-up item, and wakes a task of the scheduler whenever one of the item's counts rises.
+//! Holds the wake-up item, and wakes a task of the scheduler whenever one of the item's counts
+//! rises.
 //!
-//! No wake-up is lost between two runs. The holder sees one that comes while it holds the item, because
-//! it either cannot release the item until it has seen every count, or reads the counts as it releases.
-//! A wake-up that comes later finds the item free.
+//! No wake-up is lost between two runs. The holder sees one that comes while it holds the item,
+//! because it either cannot release the item until it has seen every count, or reads the counts as
+//! it releases. A wake-up that comes later finds the item free.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,8 +25,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(50);
-/// A hold lasts this long unless it is renewed. After a kill, the wake-ups of this period wait for the
-/// next event or the scheduled run.
+/// A hold lasts this long unless it is renewed. After a kill, the wake-ups of this period wait for
+/// the next event or the scheduled run.
 const TERM: Duration = Duration::from_secs(10);
 /// The holder releases the item this long before its writing ends, so that it has time for the last
 /// wake-ups that it has seen.
@@ -42,8 +43,8 @@ pub struct WakeUpWatcher<'a> {
 }
 
 impl<'a> WakeUpWatcher<'a> {
-    /// Raises the counts of the `arrived` reasons, and takes the item. Returns `None` if another run
-    /// holds the item, and so will do the work.
+    /// Raises the counts of the `arrived` reasons, and takes the item. Returns `None` if another
+    /// run holds the item, and so will do the work.
     ///
     /// `reasons` has the reason of each of the scheduler's tasks.
     pub async fn start(
@@ -67,7 +68,8 @@ impl<'a> WakeUpWatcher<'a> {
         Ok(Some(watcher))
     }
 
-    /// Watches the item until all work is done or the run is near its end, and then closes the scheduler.
+    /// Watches the item until all work is done or the run is near its end, and then closes the
+    /// scheduler.
     pub async fn watch(&self) {
         let control = &self.run.control;
         let time = control.deadline.time_to_write();
@@ -90,8 +92,8 @@ impl<'a> WakeUpWatcher<'a> {
         let mut held_at = Instant::now();
         while Instant::now() < last_poll {
             sleep(POLL).await;
-            // The run keeps the item while it sends notifications too. Otherwise a slow destination would
-            // keep an invocation busy that no event can reach.
+            // The run keeps the item while it sends notifications too. Otherwise a slow destination
+            // would keep an invocation busy that no event can reach.
             let is_idle = self.scheduler.is_idle() && self.run.notifications.is_idle();
             if is_idle && woken_at.elapsed() >= QUIET_TIME {
                 let total = self.seen.lock().total;
@@ -107,7 +109,8 @@ impl<'a> WakeUpWatcher<'a> {
                     }
                 }
                 Ok(None) => return true,
-                // Giving up while there is work would also keep an invocation busy that no event can reach.
+                // Giving up while there is work would also keep an invocation busy that no event
+                // can reach.
                 Err(_) if held_at.elapsed() < TERM => sleep(POLL * 10).await,
                 Err(error) => {
                     tracing::warn!("the wake-up item cannot be read: {error}");
@@ -126,8 +129,8 @@ impl<'a> WakeUpWatcher<'a> {
     /// Wakes the task of each count that has risen, and returns whether any has.
     fn wake_tasks(&self, counts: WakeUpCounts) -> bool {
         let mut seen = self.seen.lock();
-        // The item has been cleared meanwhile, perhaps by a call whose reply was lost, so its counts have
-        // started again from 0.
+        // The item has been cleared meanwhile, perhaps by a call whose reply was lost, so its
+        // counts have started again from 0.
         if counts.holder != Some(self.holder) {
             *seen = WakeUpCounts::default();
         }

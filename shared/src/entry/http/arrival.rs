@@ -1,4 +1,5 @@
-//! What a call says of its body: how to read it, and which request it is.
+//! Builds an [`Arrival`] from a call's headers and query, which say how to read the body and
+//! whether the call repeats an earlier request.
 
 use forebay_format::{
     model::{
@@ -12,33 +13,35 @@ use forebay_format::{
 
 use super::{
     auth::Proof,
-    call::{Call, invalid},
-    posted::Posted,
+    call::{DatasetCall, invalid},
+    posted::PostedBody,
 };
 use crate::jobs::{
     accept::{Arrival, Idempotency},
     snapshot,
 };
 
-impl Call {
-    /// This call as the arrival of its own body, which is checked from end to end.
-    pub async fn posted_records(&self) -> Result<(Arrival<'_>, Posted), Refusal> {
+impl DatasetCall {
+    /// Returns the arrival of this call's own body, after checking that the whole body parses.
+    pub async fn posted_records(&self) -> Result<(Arrival<'_>, PostedBody), Refusal> {
         let mut arrival =
             self.arrival(self.header("content-type"), self.header("content-encoding"))?;
-        let posted = Posted::check(&mut arrival.manifest, self.body.clone()).await?;
+        let posted = PostedBody::check(&mut arrival.manifest, self.body.clone()).await?;
         if arrival.manifest.snapshot().is_some() && !posted.summary.is_error_file {
             snapshot::check_rows(posted.summary.total)?;
         }
         Ok((arrival, posted))
     }
 
-    /// This call as the arrival of a body of the given type.
+    /// Returns the arrival of a body that has the given type and encoding. The body may be sent
+    /// separately, as an upload is.
     pub fn arrival(
         &self,
         content_type: Option<&str>,
         content_encoding: Option<&str>,
     ) -> Result<Arrival<'_>, Refusal> {
-        let (params, idempotency) = (self.params()?, self.idempotency()?);
+        let params = self.params()?;
+        let idempotency = self.idempotency()?;
         let description = Description {
             content_type,
             content_encoding,
@@ -48,11 +51,16 @@ impl Call {
         };
         let mut manifest = Manifest::new(self.dataset().layout(), description)?;
         manifest.rows = self.parameter("rows", "the number of rows in the body")?;
-        self.note_snapshot(&mut manifest)?;
-        let (dataset, sender) = (&self.dataset().name, &self.caller.sender);
-        Ok(Arrival { dataset, sender, manifest, idempotency })
+        self.decide_snapshot(&mut manifest)?;
+        Ok(Arrival {
+            dataset: &self.dataset().name,
+            sender: &self.caller.sender,
+            manifest,
+            idempotency,
+        })
     }
 
+    /// Returns the query's `param.NAME` values by name.
     fn params(&self) -> Result<Params, Refusal> {
         let mut params = Params::new();
         let named = self
@@ -70,7 +78,8 @@ impl Call {
         Ok(params)
     }
 
-    /// A header that is sent twice is joined, as API Gateway does it.
+    /// Returns the headers that the dataset's fields read. The values of a repeated header are
+    /// joined with commas, as API Gateway joins them.
     fn declared_headers(&self) -> Result<Params, Refusal> {
         let sent = self.dataset().schema.headers().filter(|name| self.headers.contains_key(*name));
         let read = |name: &str| {
@@ -98,8 +107,9 @@ impl Call {
         }
     }
 
-    /// Fixes whether the body is a snapshot.
-    fn note_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
+    /// Marks the manifest as a snapshot if the query or the settings ask for that. Fails if the
+    /// query asks for a snapshot that is not allowed.
+    fn decide_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
         let asked = self.parameter::<bool>("snapshot", "true or false");
         let Some(rules) = &self.dataset().snapshot else {
             let ignored = &self.dataset().schema.ignored_warnings;
@@ -107,16 +117,16 @@ impl Call {
                 return Ok(());
             }
             let message = format!(
-                "the dataset takes no snapshots, so this one would remove nothing; leave out {}, or ask \
-                 the dataset's owner to set `snapshot`",
+                "the dataset takes no snapshots, so this one would remove nothing; leave out {}, \
+                 or ask the dataset's owner to set `snapshot`",
                 Remedy::Snapshot.in_http()
             );
             return Err(RequestCode::SnapshotForbidden
                 .because(message)
                 .with_remedy(Remedy::Snapshot));
         };
-        let (sender, forbid) =
-            (&self.caller.sender, |why: String| Err(RequestCode::SnapshotForbidden.because(why)));
+
+        let sender = &self.caller.sender;
         match (asked?, rules.allows(sender)) {
             (Some(true), false) => {
                 let message = format!(
@@ -129,7 +139,10 @@ impl Call {
                     .with_remedy(Remedy::Snapshot));
             }
             (Some(true), true) if self.caller.proof != Proof::Token && !rules.always => {
-                return forbid("a signature does not cover the URL, so it cannot ask for a snapshot; use a token, or set the dataset's `snapshot.always`".into());
+                return Err(RequestCode::SnapshotForbidden.because(
+                    "a signature does not cover the URL, so it cannot ask for a snapshot; use a \
+                     token, or set the dataset's `snapshot.always`",
+                ));
             }
             (asked, true) if asked.unwrap_or(rules.always) => manifest.make_snapshot(rules.scope),
             _ => {}

@@ -1,6 +1,10 @@
-//! What every dataset route starts with: the body, the sender, the dataset and the query.
+//! The extractor that every dataset route starts with. It reads the body, authenticates the sender,
+//! finds the dataset and parses the query.
 
-use std::{str::FromStr, sync::Arc};
+use std::{
+    str::FromStr,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{
     body::Body,
@@ -20,22 +24,28 @@ use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 
 use super::{
-    Api,
-    auth::{Attempt, Caller, Proof},
+    api::Api,
+    auth::{AuthAttempt, Caller, Proof},
     problem::Problem,
-    refusals::KnownSender,
 };
 
-/// What stands before `/v1` in the caller's URL: a stage, or a custom domain's base path.
+/// A request extension that holds what precedes `/v1` in the caller's URL: a stage, or a custom
+/// domain's base path.
 #[derive(Clone, Default)]
 pub struct BasePath(pub String);
 
-/// In a request that an operator's own process makes in a sender's name. Nothing from a network can have it.
+/// A request extension with which an operator's own process makes a request in a sender's name,
+/// without credentials. A request from the network cannot have an extension.
 #[derive(Clone)]
 pub struct SentFor(pub SenderName);
 
+/// A request extension in which [`DatasetCall`] records the authenticated sender, so that a later
+/// refusal can be counted under the sender's name.
+#[derive(Clone, Default)]
+pub struct KnownSender(pub Arc<OnceLock<SenderName>>);
+
 /// An authenticated request to a dataset that its sender may use.
-pub struct Call {
+pub struct DatasetCall {
     pub api: Arc<Api>,
     pub caller: Caller,
     pub body: Bytes,
@@ -46,7 +56,7 @@ pub struct Call {
     base_path: BasePath,
 }
 
-impl FromRequest<Arc<Api>> for Call {
+impl FromRequest<Arc<Api>> for DatasetCall {
     type Rejection = Problem;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Problem> {
@@ -61,18 +71,21 @@ impl FromRequest<Arc<Api>> for Call {
             .ok()
             .filter(|name| api.deployment.settings.datasets.contains_key(name));
 
-        let attempt = Attempt {
+        let attempt = AuthAttempt {
             headers: &parts.headers,
             body: &body,
             dataset: dataset.as_ref(),
             posts_records: parts.method == Method::POST && parts.uri.path().ends_with("/requests"),
         };
-        // Only a known sender learns which datasets exist.
+        // Authentication comes first, so that only a known sender learns which datasets exist.
         let caller = match parts.extensions.get::<SentFor>() {
             Some(SentFor(sender)) => Caller { sender: sender.clone(), proof: Proof::Token },
             None => api.authenticate(attempt).await?,
         };
-        parts.extensions.get::<KnownSender>().map(|known| known.0.set(caller.sender.clone()));
+        if let Some(KnownSender(known)) = parts.extensions.get() {
+            let _ = known.set(caller.sender.clone());
+        }
+
         let Some(dataset) = dataset else {
             return Err(RequestCode::UnknownDataset
                 .because(format!(
@@ -89,6 +102,7 @@ impl FromRequest<Arc<Api>> for Call {
             );
             return Err(RequestCode::DatasetForbidden.because(message).into());
         }
+
         Ok(Self {
             api: api.clone(),
             caller,
@@ -103,27 +117,40 @@ impl FromRequest<Arc<Api>> for Call {
 }
 
 async fn read_body(mut body: Body) -> Result<Bytes, Refusal> {
-    // A client that is cut off in mid-send sees a reset instead of the refusal.
+    // A body that is too large is still read up to this size. A client that is cut off while it
+    // sends would see a connection reset instead of the refusal.
     const READ_BEFORE_REFUSING: u64 = 16 * BODY_BYTES;
-    let (mut pieces, mut size) = (Vec::new(), 0);
-    while let Some(frame) = body.frame().await.filter(|_| size <= READ_BEFORE_REFUSING) {
+
+    let mut pieces = Vec::new();
+    let mut size = 0;
+    while let Some(frame) = body.frame().await {
+        if size > READ_BEFORE_REFUSING {
+            break;
+        }
         let frame = frame.map_err(|error| {
             invalid(format!("the body did not arrive whole ({error}); send it again"))
         })?;
         let piece = frame.into_data().unwrap_or_default();
         size += piece.len() as u64;
-        pieces.extend((size <= BODY_BYTES).then_some(piece));
+        if size <= BODY_BYTES {
+            pieces.push(piece);
+        }
+    }
+
+    if size > BODY_BYTES {
+        return Err(RequestCode::BodyTooLarge.because(format!(
+            "the body is past the limit of {BODY_BYTES} bytes; gzip it, split it, or use /uploads \
+             as `forebay send` does"
+        )));
     }
     match pieces.as_slice() {
-        _ if size > BODY_BYTES => Err(RequestCode::BodyTooLarge.because(format!(
-            "the body is past the limit of {BODY_BYTES} bytes; gzip it, split it, or use /uploads as `forebay send` does"
-        ))),
         [whole] => Ok(whole.clone()),
         _ => Ok(pieces.concat().into()),
     }
 }
 
-/// Unlike the usual form decoding, this refuses bytes that are not UTF-8: they may end up in a key.
+/// Decodes a query string. The usual form decoding replaces bytes that are not UTF-8, but this
+/// function refuses them, because a parameter may become part of a key.
 fn parse_query(query: &str) -> Result<Vec<(String, String)>, Refusal> {
     let decode = |text: &str| match percent_decode_str(&text.replace('+', " ")).decode_utf8() {
         Ok(decoded) => Ok(decoded.into_owned()),
@@ -142,12 +169,12 @@ pub fn invalid(message: String) -> Refusal {
     RequestCode::InvalidParameter.because(message)
 }
 
-impl Call {
+impl DatasetCall {
     pub fn dataset(&self) -> &Dataset {
         &self.api.deployment.settings.datasets[&self.dataset]
     }
 
-    /// Nothing for one that is built in.
+    /// Returns the sender's settings, or `None` for the built-in default and anonymous senders.
     pub fn sender(&self) -> Option<&Sender> {
         self.api.deployment.settings.sender(&self.caller.sender)
     }
@@ -156,7 +183,7 @@ impl Call {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// Every value of a query parameter that is not empty.
+    /// Returns the values of a query parameter, except those that are empty.
     pub fn values(&self, wanted: &str) -> impl Iterator<Item = &str> {
         self.query
             .iter()
@@ -164,7 +191,8 @@ impl Call {
             .map(|(_, value)| value.as_str())
     }
 
-    /// A query parameter, which must be `expected` if it is there.
+    /// Parses the last value of a query parameter. `expected` describes a valid value, for the
+    /// error message.
     pub fn parameter<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>, Refusal> {
         let parse = |text: &str| {
             text.parse()
@@ -173,12 +201,13 @@ impl Call {
         self.values(name).last().map(parse).transpose()
     }
 
-    /// The request that the path names.
+    /// Returns the request that the path names.
     pub fn request(&self) -> Result<RequestRef, Refusal> {
         let id = self.request_id.ok_or_else(unknown_request)?;
         Ok(RequestRef { dataset: self.dataset.clone(), sender: self.caller.sender.clone(), id })
     }
 
+    /// Returns the path of a request's receipt, for the `Location` header.
     pub fn location(&self, id: RequestId) -> String {
         format!("{}/v1/datasets/{}/requests/{id}", self.base_path.0, self.dataset)
     }
@@ -186,7 +215,7 @@ impl Call {
 
 pub fn unknown_request() -> Refusal {
     RequestCode::UnknownRequest.because(
-        "this sender has no such request in this dataset; check the id. A receipt expires some days \
-         after its request is finished, and an upload has none until its PUT is done",
+        "this sender has no such request in this dataset; check the id. A receipt expires some \
+         days after its request is finished, and an upload has none until its PUT is done",
     )
 }

@@ -8,20 +8,19 @@ use forebay_format::{
         codes::{Refusal, RequestCode},
         limits::{CHECK_SECONDS, INFLATED_BODY_BYTES},
     },
-    read::Reader,
-    read::{BodySummary, ByteSource, Manifest, Record, RecordStream, check_posted_size},
+    read::{BodySummary, ByteSource, Manifest, Reader, Record, RecordStream, check_posted_size},
 };
 use tokio::time::Instant;
 
 /// A body that is known to parse from its start to its end.
-pub struct Posted {
+pub struct PostedBody {
     body: Bytes,
     time_limit: TimeLimit,
     pub summary: BodySummary,
 }
 
-/// Refuses a body that takes too long to read. A time-out would look like a temporary failure, and the
-/// sender would send the same body again for ever.
+/// Refuses a body that takes too long to read. A time-out would look like a temporary failure, and
+/// the sender would send the same body again for ever.
 #[derive(Clone, Copy)]
 struct TimeLimit {
     deadline: Instant,
@@ -36,14 +35,15 @@ impl ByteSource for TimeLimit {
             return Ok(());
         }
         Err(RequestCode::BodyTooLarge.because(format!(
-            "the body has more rows than can be checked in {CHECK_SECONDS} seconds; validate a part of \
-             it, and split it or upload it to send it"
+            "the body has more rows than can be checked in {CHECK_SECONDS} seconds; validate a \
+             part of it, and split it or upload it to send it"
         )))
     }
 }
 
-impl Posted {
-    /// Parses the whole body. If the body's label left its format open, this also sets the manifest's.
+impl PostedBody {
+    /// Parses the whole body. If the content type left the format open, this also recognises the
+    /// format and sets it in the manifest.
     pub async fn check(manifest: &mut Manifest, body: Bytes) -> Result<Self, Refusal> {
         let time_limit =
             TimeLimit { deadline: Instant::now() + Duration::from_secs(CHECK_SECONDS) };

@@ -1,9 +1,12 @@
 //! Errors as `application/problem+json` (RFC 9457).
 
+use std::fmt;
+
 use axum::response::{IntoResponse, Response};
 use forebay_format::{
     model::{
         codes::{Code, Refusal, RequestCode},
+        ids::{DatasetName, SenderName},
         remedy::Remedy,
     },
     value::json::to_json,
@@ -11,7 +14,6 @@ use forebay_format::{
 use http::{HeaderValue, StatusCode, header};
 use serde::Serialize;
 
-use super::Refused;
 use crate::{jobs::accept::NotAccepted, store::StoreError};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
@@ -32,6 +34,28 @@ pub struct Problem {
     remedy: Option<Remedy>,
 }
 
+/// A response extension that marks the response as a refusal, for logs and metrics. It holds no
+/// text that the sender has chosen.
+#[derive(Clone)]
+pub struct Refused {
+    pub(crate) code: RequestCode,
+    pub(crate) dataset: Option<DatasetName>,
+    pub(crate) sender: Option<SenderName>,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.code.status(), self.code.as_str())?;
+        if let Some(name) = &self.dataset {
+            write!(f, ", to {name}")?;
+        }
+        if let Some(name) = &self.sender {
+            write!(f, ", from {name}")?;
+        }
+        Ok(())
+    }
+}
+
 impl From<Refusal> for Problem {
     fn from(Refusal { code, message, remedy }: Refusal) -> Self {
         Self {
@@ -48,7 +72,9 @@ impl From<Refusal> for Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         tracing::error!("{error}");
-        RequestCode::Unavailable.because("a store did not answer; send the request again, with the same Idempotency-Key if it had one").into()
+        let message = "a store did not answer; send the request again, with the same \
+                       Idempotency-Key if it had one";
+        RequestCode::Unavailable.because(message).into()
     }
 }
 
@@ -66,7 +92,7 @@ impl IntoResponse for Problem {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
         let mut response =
             (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], to_json(&self)).into_response();
-        let advice: &[_] = match status {
+        let extra_headers: &[_] = match status {
             // Some clients send a password only once they are asked for it.
             StatusCode::UNAUTHORIZED => &[
                 (header::WWW_AUTHENTICATE, "Bearer"),
@@ -75,7 +101,7 @@ impl IntoResponse for Problem {
             StatusCode::SERVICE_UNAVAILABLE => &[(header::RETRY_AFTER, "1")],
             _ => &[],
         };
-        for (name, value) in advice {
+        for (name, value) in extra_headers {
             response.headers_mut().append(name, HeaderValue::from_static(value));
         }
         response.extensions_mut().insert(Refused { code: self.code, dataset: None, sender: None });

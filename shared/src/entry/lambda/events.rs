@@ -1,4 +1,4 @@
-//! What each function can be invoked for. Only API Gateway's events come from senders.
+//! The events with which each function can be invoked. Only API Gateway's events come from senders.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -10,20 +10,19 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
-use super::gateway::Reply;
+use super::gateway::{GatewayReply, NOT_AN_EVENT};
 use crate::jobs::process::Assignment;
 
 const DOCTOR: &str = "forebayDoctor";
-pub const NOT_AN_EVENT: &str =
-    "`receive` takes events of API Gateway's HTTP APIs and REST APIs only";
 
-/// The number in `{"forebayDoctor": 7}`, by which `forebay doctor` has a function try its calls.
-pub fn doctors_mark(event: &Value) -> Option<u64> {
+/// Returns the number in `{"forebayDoctor": 7}`. With this event, `forebay doctor` asks a function
+/// to try each kind of call that it needs.
+pub fn doctor_check_id(event: &Value) -> Option<u64> {
     event.get(DOCTOR)?.as_u64()
 }
 
 pub enum ReceiveEvent {
-    /// The event without its body, and that.
+    /// The fields are API Gateway's event without its body, and the body.
     Gateway(Box<LambdaRequest>, Option<String>),
     Doctor(u64),
 }
@@ -31,22 +30,22 @@ pub enum ReceiveEvent {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum ReceiveReply {
-    Gateway(Reply),
+    Gateway(GatewayReply),
     Doctor(Value),
 }
 
 impl<'de> Deserialize<'de> for ReceiveEvent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // An error of the parser's could quote the event, and would be logged.
-        deserializer.deserialize_map(Members).map_err(|_| D::Error::custom(NOT_AN_EVENT))
+        // The parser's own error is replaced, because it could quote the event and would be logged.
+        deserializer.deserialize_map(EventVisitor).map_err(|_| D::Error::custom(NOT_AN_EVENT))
     }
 }
 
-/// Takes the body out first. `lambda_http` tries each kind of event in turn, and would pass over it
-/// five times.
-struct Members;
+/// Takes the body out of an event before `lambda_http` parses the rest. That crate tries each kind
+/// of event in turn, and would scan the body five times.
+struct EventVisitor;
 
-impl<'de> Visitor<'de> for Members {
+impl<'de> Visitor<'de> for EventVisitor {
     type Value = ReceiveEvent;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,15 +53,18 @@ impl<'de> Visitor<'de> for Members {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ReceiveEvent, A::Error> {
-        let (mut body, mut rest) = (None, BTreeMap::<String, &RawValue>::new());
+        let mut body = None;
+        let mut rest = BTreeMap::<String, &RawValue>::new();
         while let Some(name) = map.next_key::<String>()? {
-            match name.as_str() {
-                "body" => body = map.next_value()?,
-                _ => drop(rest.insert(name, map.next_value()?)),
+            if name == "body" {
+                body = map.next_value()?;
+            } else {
+                rest.insert(name, map.next_value()?);
             }
         }
-        if let Some(mark) = rest.get(DOCTOR).and_then(|mark| mark.get().parse().ok()) {
-            return Ok(ReceiveEvent::Doctor(mark));
+
+        if let Some(check_id) = rest.get(DOCTOR).and_then(|json| json.get().parse().ok()) {
+            return Ok(ReceiveEvent::Doctor(check_id));
         }
         let request = serde_json::from_str(&to_json(&rest)).map_err(A::Error::custom)?;
         Ok(ReceiveEvent::Gateway(request, body))
@@ -70,32 +72,34 @@ impl<'de> Visitor<'de> for Members {
 }
 
 pub enum ProcessEvent {
-    /// Any event but those below, whatever schedule or person it is from.
+    /// Any event that is none of the other kinds starts the scheduled run, whoever sent it.
     Tick,
     Worker(Assignment),
     Arrivals(Arrivals),
-    /// The command line asks, so that it maps rows exactly as the deployment does.
+    /// The command asks for the settings, so that it maps rows exactly as the deployment does.
     Settings,
     Doctor(u64),
 }
 
-/// A batch from the queue that S3 tells of each object that lands.
+/// A batch from the SQS queue to which S3 sends an event for each new object.
 pub struct Arrivals {
     pub keys: Vec<String>,
-    /// The queue may hold more.
+    /// The batch has the largest possible size, so the queue may hold more messages.
     pub is_full: bool,
 }
 
 impl Arrivals {
-    /// The template's `BatchSize`.
+    /// This must equal the `BatchSize` in the template.
     const FULL: usize = 10;
 
-    /// Nothing unless every message is S3's, since other queues' have always counted as ticks.
+    /// Returns `None` unless every message is from S3. A batch from any other queue starts the
+    /// scheduled run, as every unknown event does.
     fn read(event: &Value) -> Option<Self> {
-        let (messages, mut keys) = (event.get("Records")?.as_array()?, Vec::new());
+        let messages = event.get("Records")?.as_array()?;
+        let mut keys = Vec::new();
         for message in messages {
             let body: Value = serde_json::from_str(message.get("body")?.as_str()?).ok()?;
-            // S3 sends one when the notification is set up.
+            // S3 sends a test event when the bucket's notification is set up.
             if body.get("Event").is_some_and(|name| name == "s3:TestEvent") {
                 continue;
             }
@@ -115,7 +119,7 @@ impl ProcessEvent {
         Ok(match (event.get("forebaySettings"), event.get("forebayWorker")) {
             (Some(_), _) => Self::Settings,
             (None, Some(assignment)) => Self::Worker(Assignment::deserialize(assignment)?),
-            (None, None) => doctors_mark(event).map_or(Self::Tick, Self::Doctor),
+            (None, None) => doctor_check_id(event).map_or(Self::Tick, Self::Doctor),
         })
     }
 }

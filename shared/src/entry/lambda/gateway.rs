@@ -1,8 +1,8 @@
-//! API Gateway's events as requests for the router, and its responses as API Gateway's replies.
+//! Turns API Gateway's events into requests for the router, and responses into replies.
 //!
-//! `lambda_http` reads the event, and the request is built here. Its own conversion panics on a
-//! query or a `Host` that is not a valid URI, which a sender controls, and it adds the stage to
-//! the path.
+//! `lambda_http` parses the event, but the request is built here. That crate's own conversion adds
+//! the stage to the path. It also panics on a query or a `Host` that is not a valid URI, and a
+//! sender controls both.
 
 use std::collections::BTreeMap;
 
@@ -17,26 +17,30 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use tower::ServiceExt;
 
-use super::{events::NOT_AN_EVENT, metrics::Metrics, text_body};
+use super::{metrics::Metrics, text_body};
 use crate::entry::http::{BasePath, Problem, Refused, route_start};
+
+pub const NOT_AN_EVENT: &str =
+    "`receive` takes events of API Gateway's HTTP APIs and REST APIs only";
 
 const NOT_IN_QUERY: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`');
 const NOT_IN_PATH: &AsciiSet = &NOT_IN_QUERY.add(b'?');
 
-/// The reply that both kinds of API take.
+/// A reply in the form that both HTTP APIs and REST APIs accept.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Reply {
+pub struct GatewayReply {
     status_code: u16,
     headers: BTreeMap<String, String>,
     body: String,
     is_base64_encoded: bool,
 }
 
-struct Event {
+/// The parts of an event that both kinds of API have.
+struct GatewayEvent {
     method: Method,
-    /// As the caller sees it, with the stage or base path.
+    /// The path as the caller sees it, which includes the stage or base path.
     path: String,
     query: String,
     headers: HeaderMap,
@@ -44,13 +48,14 @@ struct Event {
     is_base64: bool,
 }
 
-pub async fn answer(
+/// Passes an event to the router, and returns the response as a reply for API Gateway.
+pub async fn handle(
     router: Router,
     metrics: Metrics,
     event: LambdaRequest,
     body: Option<String>,
-) -> Result<Reply, Error> {
-    let response = match Event::read(event, body)?.into_request() {
+) -> Result<GatewayReply, Error> {
+    let response = match GatewayEvent::read(event, body)?.into_request() {
         Ok(request) => router.oneshot(request).await?,
         Err(refusal) => Problem::from(refusal).into_response(),
     };
@@ -58,16 +63,17 @@ pub async fn answer(
     if let Some(refused) = parts.extensions.get::<Refused>() {
         metrics.refused(refused);
     }
-    Ok(Reply::new(&parts, body.collect().await?.to_bytes().into()))
+    Ok(GatewayReply::new(&parts, body.collect().await?.to_bytes().into()))
 }
 
-impl Reply {
+impl GatewayReply {
     fn new(head: &response::Parts, body: Vec<u8>) -> Self {
         let headers = head.headers.keys().map(|name| {
             let values = head.headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
             (name.to_string(), values.collect::<Vec<_>>().join(", "))
         });
-        // Escaping could make a file longer than a reply may be, which base64 cannot.
+        // A file is always sent as base64, whose size is predictable. JSON escaping could make the
+        // file longer than a reply may be.
         let is_file = head.headers.contains_key(http::header::CONTENT_DISPOSITION);
         let text = if is_file {
             Err(body)
@@ -83,7 +89,7 @@ impl Reply {
     }
 }
 
-impl Event {
+impl GatewayEvent {
     fn read(event: LambdaRequest, body: Option<String>) -> Result<Self, Error> {
         Ok(match event {
             LambdaRequest::ApiGatewayV2(event) => Self {
@@ -97,18 +103,21 @@ impl Event {
                 is_base64: event.is_base64_encoded,
             },
             LambdaRequest::ApiGatewayV1(event) => {
-                let (mut headers, context, path) = (
-                    event.multi_value_headers,
-                    event.request_context,
-                    event.path.unwrap_or_default(),
-                );
-                // The single-valued map has only a header's last value.
+                let mut headers = event.multi_value_headers;
+                // The single-valued map has only a header's last value, so it is used only where
+                // the multi-valued map lacks that value.
                 for (name, value) in &event.headers {
                     if !headers.get_all(name).iter().any(|known| known == value) {
                         headers.insert(name, value.clone());
                     }
                 }
-                let many = event.multi_value_query_string_parameters;
+                let mut parameters = event.multi_value_query_string_parameters;
+                if parameters.is_empty() {
+                    parameters = event.query_string_parameters;
+                }
+
+                let context = event.request_context;
+                let path = event.path.unwrap_or_default();
                 let stage = context
                     .stage
                     .filter(|stage| stage != "$default")
@@ -120,11 +129,7 @@ impl Event {
                         .path
                         .filter(|full| full.ends_with(&path))
                         .unwrap_or(stage + &path),
-                    query: encode(if many.is_empty() {
-                        &event.query_string_parameters
-                    } else {
-                        &many
-                    }),
+                    query: encode(&parameters),
                     headers,
                     body,
                     is_base64: event.is_base64_encoded,
@@ -143,6 +148,7 @@ impl Event {
             route.trim_start_matches('/'),
             utf8_percent_encode(&self.query, NOT_IN_QUERY)
         );
+
         let body = self.body.unwrap_or_default();
         let mut damage = None;
         let body = if self.is_base64 {
@@ -150,9 +156,10 @@ impl Event {
                 invalid("the event's body is not base64; encode it, or unset `isBase64Encoded`")
             })?
         } else {
-            damage = text_body::admit(&body, &mut self.headers).err();
+            damage = text_body::check(&body, &mut self.headers).err();
             body.into_bytes()
         };
+
         let mut request = Request::builder()
             .method(self.method)
             .uri(uri)
@@ -162,7 +169,10 @@ impl Event {
                 invalid("the URL is too long or malformed; put long values in the body")
             })?;
         *request.headers_mut() = self.headers;
-        damage.map(|refusal| request.extensions_mut().insert(refusal));
+        // The router sends this refusal, so that it is counted under the request's dataset.
+        if let Some(refusal) = damage {
+            request.extensions_mut().insert(refusal);
+        }
         Ok(request)
     }
 }
@@ -178,7 +188,8 @@ mod tests {
     #[test]
     fn a_reply_is_in_base64_only_if_it_is_not_text() {
         let (head, ()) = http::Response::new(()).into_parts();
-        let [text, binary] = ["é".as_bytes(), b"PK\xff"].map(|body| Reply::new(&head, body.into()));
+        let [text, binary] =
+            ["é".as_bytes(), b"PK\xff"].map(|body| GatewayReply::new(&head, body.into()));
         assert_eq!((text.body.as_str(), text.is_base64_encoded), ("é", false));
         assert_eq!((binary.body.as_str(), binary.is_base64_encoded), ("UEv/", true));
     }

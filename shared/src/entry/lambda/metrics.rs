@@ -31,12 +31,18 @@ impl Metrics {
 
     pub fn refused(&self, Refused { code, dataset, sender }: &Refused) {
         self.emit(
-            json!({"message": "refused", "code": code, "status": code.status(), "dataset": dataset, "sender": sender}),
+            json!({
+                "message": "refused",
+                "code": code,
+                "status": code.status(),
+                "dataset": dataset,
+                "sender": sender,
+            }),
             &[("RequestsRefused", 1)],
         );
     }
 
-    /// The zeros let alarms recover when there is no backlog to report.
+    /// Counts a scheduled run. The zeros let alarms recover when no dataset reports a backlog.
     pub fn process_ran(&self) {
         self.emit(
             json!({"message": "process ran"}),
@@ -65,7 +71,7 @@ impl Metrics {
                 ("Backlog", dataset.backlog),
                 ("OldestPendingSeconds", dataset.oldest_pending_seconds),
             ];
-            // Each metric is billed, so a stack that uses none of these sends none.
+            // Each metric is billed, so these are sent only by a stack that uses their features.
             let optional = [
                 ("RowsDeleted", dataset.rows.deleted),
                 ("RowsUnchanged", dataset.rows.unchanged),
@@ -76,7 +82,13 @@ impl Metrics {
                 ("DatasetsSilent", dataset.silent.then_some(1)),
             ];
             values.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));
-            self.emit(json!({"message": "dataset report", "dataset": name, "paused": dataset.paused, "unfinished": dataset.unfinished}), &values);
+            let line = json!({
+                "message": "dataset report",
+                "dataset": name,
+                "paused": dataset.paused,
+                "unfinished": dataset.unfinished,
+            });
+            self.emit(line, &values);
         }
     }
 
@@ -86,10 +98,15 @@ impl Metrics {
             values.iter().map(|(name, _)| json!({"Name": name, "Unit": unit(name)})).collect();
         line["_aws"] = json!({
             "Timestamp": self.clock.millis(),
-            "CloudWatchMetrics": [{"Namespace": "Forebay", "Dimensions": [["Stack"]], "Metrics": metrics}],
+            "CloudWatchMetrics": [
+                {"Namespace": "Forebay", "Dimensions": [["Stack"]], "Metrics": metrics},
+            ],
         });
         line["Stack"] = self.stack.as_str().into();
-        values.iter().for_each(|(name, value)| line[name] = (*value).into());
+        for (name, value) in values {
+            line[name] = (*value).into();
+        }
+
         // A metric that cannot be logged is no reason to fail a request.
         let _ = Escaping::json(std::io::stdout()).write_all(format!("{line}\n").as_bytes());
     }

@@ -1,10 +1,10 @@
-//! The three functions. Each builds its clients once and then serves Lambda's events.
+//! The three Lambda functions. Each builds its clients once and then serves Lambda's events.
 
+mod connection_age;
 mod events;
 mod gateway;
 mod metrics;
 mod text_body;
-mod thaw;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -24,29 +24,32 @@ use crate::{
     runtime::RunOptions,
     store::{Connections, StoreError, aws_config_over},
 };
-use events::{Arrivals, ProcessEvent, ReceiveEvent, ReceiveReply, doctors_mark};
+use connection_age::ConnectionAge;
+use events::{Arrivals, ProcessEvent, ReceiveEvent, ReceiveReply, doctor_check_id};
 use metrics::Metrics;
-use thaw::Thaw;
 
-/// An invocation that only rings lasts this long, so that the next is handed a batch, not one event.
-const QUEUE_FILLS: Duration = Duration::from_millis(50);
+/// An invocation that only signals another run still lasts this long, unless its batch was full.
+/// The queue fills meanwhile, so that the next invocation receives a batch instead of one event.
+const QUEUE_FILL_TIME: Duration = Duration::from_millis(50);
 
 /// Accepts requests from API Gateway, by an HTTP API or a REST API.
 pub async fn receive() -> ExitCode {
     serve(|forebay, metrics, connections| {
         let router = Api::new(forebay.clone()).into_router();
-        let mut thaw = Thaw::new(connections);
+        let mut connection_age = ConnectionAge::new(connections);
         let handle = move |event: LambdaEvent<ReceiveEvent>| {
-            thaw.begin(&event.context);
-            let (forebay, router, metrics) = (forebay.clone(), router.clone(), metrics.clone());
+            connection_age.renew_if_old(&event.context);
+            let forebay = forebay.clone();
+            let router = router.clone();
+            let metrics = metrics.clone();
             async move {
                 Ok::<_, Error>(match event.payload {
                     ReceiveEvent::Gateway(request, body) => ReceiveReply::Gateway(
-                        gateway::answer(router, metrics, *request, body).await?,
+                        gateway::handle(router, metrics, *request, body).await?,
                     ),
-                    ReceiveEvent::Doctor(mark) => {
-                        ReceiveReply::Doctor(examined(&forebay, Role::Receive, mark).await)
-                    }
+                    ReceiveEvent::Doctor(check_id) => ReceiveReply::Doctor(
+                        run_doctor_checks(&forebay, Role::Receive, check_id).await,
+                    ),
                 })
             }
         };
@@ -55,20 +58,18 @@ pub async fn receive() -> ExitCode {
     .await
 }
 
-/// Writes pending payloads, on any scheduled event, or as they land.
+/// Writes pending payloads, on any scheduled event or as they arrive.
 pub async fn process() -> ExitCode {
     serve(|forebay, metrics, connections| {
         let environment = &forebay.deployment.stores.environment;
-        // `sam local` has no Lambda to invoke.
-        let own_name = environment
-            .variable("AWS_LAMBDA_FUNCTION_NAME")
-            .filter(|_| !environment.is_sam_local());
-        let forebay = match own_name.map(String::from) {
-            Some(name) => forebay.with_workers(&name),
-            None => forebay,
+        let forebay = match environment.variable("AWS_LAMBDA_FUNCTION_NAME").map(String::from) {
+            // Under `sam local` there is no Lambda service through which to invoke workers.
+            Some(name) if !environment.is_sam_local() => forebay.with_workers(&name),
+            _ => forebay,
         };
         let handle = move |event| {
-            // However short the freeze was: a write on a dead connection counts against the table.
+            // The connections are renewed however briefly Lambda froze the function, because a
+            // write that fails on a dead connection would be blamed on the table.
             connections.renew();
             on_process(forebay.clone(), metrics.clone(), event)
         };
@@ -97,17 +98,22 @@ async fn on_process(
     let time = time_left(&forebay, &event.context);
     let report = match ProcessEvent::read(&event.payload)? {
         ProcessEvent::Tick => {
-            let report = forebay.process(&RunOptions::within(time)).await.map_err(logged)?;
+            let report =
+                forebay.process(&RunOptions::within(time)).await.map_err(without_causes)?;
             metrics.process_ran();
             report
         }
         ProcessEvent::Worker(assignment) => forebay.work(&assignment, time).await,
         ProcessEvent::Arrivals(Arrivals { keys, is_full }) => {
-            let (run, wait) = (RunOptions::within(time), QUEUE_FILLS * u32::from(!is_full));
-            let (ran, ()) = futures::join!(forebay.process_arrivals(&keys, &run), sleep(wait));
-            ran.map_err(logged)?
+            let options = RunOptions::within(time);
+            let wait = if is_full { Duration::ZERO } else { QUEUE_FILL_TIME };
+            let (result, ()) =
+                futures::join!(forebay.process_arrivals(&keys, &options), sleep(wait));
+            result.map_err(without_causes)?
         }
-        ProcessEvent::Doctor(mark) => return Ok(examined(&forebay, Role::Process, mark).await),
+        ProcessEvent::Doctor(check_id) => {
+            return Ok(run_doctor_checks(&forebay, Role::Process, check_id).await);
+        }
         ProcessEvent::Settings => return Ok(json!({"settings": forebay.settings().text()})),
     };
     metrics.report(&report);
@@ -119,25 +125,27 @@ async fn on_retry(
     metrics: Metrics,
     event: LambdaEvent<Value>,
 ) -> Result<Value, Error> {
-    if let Some(mark) = doctors_mark(&event.payload) {
-        return Ok(examined(&forebay, Role::Retry, mark).await);
+    if let Some(check_id) = doctor_check_id(&event.payload) {
+        return Ok(run_doctor_checks(&forebay, Role::Retry, check_id).await);
     }
     let report = forebay
         .retry(&RunOptions::within(time_left(&forebay, &event.context)))
         .await
-        .map_err(logged)?;
+        .map_err(without_causes)?;
     metrics.retry_ran(&report);
     metrics.report(&report);
     Ok(json!(report))
 }
 
-/// The command looks for its mark in the log, which shows that the function can write there.
-async fn examined(forebay: &Forebay, role: Role, mark: u64) -> Value {
-    tracing::info!("examined for doctor {mark}");
+/// Runs the checks of `forebay doctor`. The command then looks for `check_id` in the log, which
+/// shows that the function can write there.
+async fn run_doctor_checks(forebay: &Forebay, role: Role, check_id: u64) -> Value {
+    tracing::info!("examined for doctor {check_id}");
     json!({"checks": forebay.examine(role).await})
 }
 
-/// The event loop is boxed, or each binary's compiler would have to lay out the pipeline's future.
+/// The event loop is boxed, so that the compiler need not lay out the pipeline's future again for
+/// each binary.
 type EventLoop = BoxFuture<'static, Result<(), Error>>;
 
 async fn serve(start: fn(Forebay, Metrics, Connections) -> EventLoop) -> ExitCode {
@@ -156,7 +164,8 @@ async fn serve(start: fn(Forebay, Metrics, Connections) -> EventLoop) -> ExitCod
     ExitCode::FAILURE
 }
 
-/// One JSON object a line. The SDK's own events stay off: they can hold items and headers.
+/// Logs one JSON object per line. The SDK's own events are not logged, because they can contain
+/// items and headers.
 fn start_logging() {
     use tracing_subscriber::{filter::Targets, fmt, prelude::*};
     let lines = fmt::layer()
@@ -172,8 +181,9 @@ fn start_logging() {
     tracing_subscriber::registry().with(ours).with(lines).init();
 }
 
-/// The error's safe text. The runtime would otherwise log its causes too.
-fn logged(error: StoreError) -> Error {
+/// Keeps only the error's own message, which is safe to log. The Lambda runtime would otherwise log
+/// the error's causes too.
+fn without_causes(error: StoreError) -> Error {
     error.to_string().into()
 }
 

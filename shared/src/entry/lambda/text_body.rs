@@ -1,7 +1,8 @@
-//! Bodies that API Gateway passed on as text rather than as base64.
+//! Checks bodies that API Gateway passed on as text rather than as base64.
 //!
-//! The gateway has decoded such a body already, and has replaced each byte that it could not
-//! decode with U+FFFD. Those marks are valid text in most charsets, so nothing later would notice.
+//! The gateway has decoded such a body already, and has replaced each byte that it could not decode
+//! with U+FFFD. The bytes of that character are valid text in most charsets, so no later step would
+//! notice the damage.
 
 use encoding_rs::{Encoding, UTF_8};
 use forebay_format::model::codes::{Refusal, RequestCode};
@@ -11,9 +12,10 @@ use mime::Mime;
 const REMEDY: &str = "send it as application/csv or application/x-ndjson (a JSON array as \
     application/octet-stream), which the gateway leaves alone, or use /uploads";
 
-/// Refuses a body that the gateway has damaged, and keeps a sound one from being decoded twice.
-pub fn admit(body: &str, headers: &mut HeaderMap) -> Result<(), Refusal> {
-    // The one byte of gzip's mark that survives. No JSON or CSV starts with it.
+/// Refuses a body that the gateway has damaged. If the body is intact, this corrects the charset in
+/// `headers`, so that the body is not decoded twice.
+pub fn check(body: &str, headers: &mut HeaderMap) -> Result<(), Refusal> {
+    // Only the first byte of gzip's magic number survives decoding. No JSON or CSV starts with it.
     if body.starts_with('\x1f') {
         return Err(RequestCode::InvalidGzip.because(format!(
             "API Gateway took this gzip body for text and damaged it; {REMEDY}"
@@ -25,6 +27,7 @@ pub fn admit(body: &str, headers: &mut HeaderMap) -> Result<(), Refusal> {
              application/octet-stream, which the gateway leaves alone, or use /uploads",
         ));
     }
+
     let media: Option<Mime> = headers
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok()?.trim().trim_end_matches(';').parse().ok());
@@ -43,10 +46,15 @@ pub fn admit(body: &str, headers: &mut HeaderMap) -> Result<(), Refusal> {
             "API Gateway took this body for UTF-8 and damaged it; name its charset and {REMEDY}"
         )));
     }
-    // UTF-16 and ISO-2022-JP can pass for ASCII, and then they are still to be decoded.
+
+    // UTF-16 and ISO-2022-JP can consist of ASCII bytes alone. The gateway leaves such a body
+    // unchanged, so it must still be decoded with its declared charset.
     let is_still_encoded = body.is_ascii() && body.contains(['\0', '\x1b']);
     let decoded = HeaderValue::from_str(&format!("{}; charset=utf-8", media.essence_str()));
-    if let (Some(_), false, Ok(decoded)) = (charset, is_still_encoded, decoded) {
+    if charset.is_some()
+        && !is_still_encoded
+        && let Ok(decoded) = decoded
+    {
         headers.insert(CONTENT_TYPE, decoded);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Every stored row of one key, and why it won or lost.
+//! Finds every stored row of one key, and says why each won or lost.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Inquiry, Provenance};
+use super::provenance::{KeyLookup, Provenance};
 use crate::{
     payloads::{StoredBody, archive},
     runtime::{
@@ -35,35 +35,41 @@ use crate::{
     },
 };
 
-/// One stored row of a key, as today's settings rank it.
+/// One stored row of a key, as the current settings rank it.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Candidate {
     #[serde(flatten)]
     pub from: Provenance,
-    /// `won`, `lost`, `ahead` (it ranks higher than what is stored), `rejected` or `skipped`.
+    /// One of `won`, `lost`, `ahead` (it ranks higher than what is stored), `rejected` or
+    /// `skipped`.
     pub verdict: &'static str,
     pub why: String,
-    /// On its receipt, unless that has expired.
+    /// The row's state on its receipt. This is `None` if there is no receipt, for example because
+    /// it has expired.
     pub state: Option<RowState>,
     pub record: Box<RawValue>,
-    /// The keys in the bucket that hold it.
+    /// The keys of the S3 objects that hold the row.
     pub objects: Vec<String>,
     #[serde(skip)]
     tag: Option<Tag>,
 }
 
-impl Inquiry<'_> {
-    /// Also gives the objects that cannot be read.
+impl KeyLookup<'_> {
+    /// Returns the key's stored rows, the highest ranked first, and the keys of the objects that
+    /// cannot be read.
     pub(super) async fn history(
         &self,
         selection: &Selection,
     ) -> Result<(Vec<Candidate>, Vec<String>), StoreError> {
-        let (name, mut rows, mut unread) =
-            (&self.dataset.name, BTreeMap::<_, Candidate>::new(), Vec::new());
+        let name = &self.dataset.name;
+        let mut rows = BTreeMap::<_, Candidate>::new();
+        let mut unread = Vec::new();
         let bucket = self.deployment.stores.bucket();
         let all_under = |folder| bucket.list(folder).pages().map_ok(|page| page.objects).boxed();
-        // In the order in which rows move, so that none slips past.
+
+        // The folders are read in the order in which rows move through them, so that a row that
+        // moves meanwhile is not missed.
         for mut pages in [
             all_under(pending_prefix(name)),
             archive::objects(bucket, name, selection),
@@ -87,29 +93,35 @@ impl Inquiry<'_> {
                 }
             }
         }
+
         let mut rows = Vec::from_iter(rows.into_values().rev());
         rows.sort_by(|a, b| b.tag.cmp(&a.tag));
         Ok((rows, unread))
     }
 
+    /// Returns the key's rows in one object, which is a payload, an archived group of payloads or a
+    /// set-aside object.
     async fn rows_in(
         &self,
         object: &Listed,
         selection: &Selection,
     ) -> Result<Vec<Candidate>, StoreError> {
-        let (bucket, mut found) = (self.deployment.stores.bucket(), Vec::new());
-        let (kept, layout) = (SetAsideKey::parse(&object.key), self.dataset.layout());
-        // A snapshot that is held is kept whole.
-        let payload = match &kept {
+        let bucket = self.deployment.stores.bucket();
+        let layout = self.dataset.layout();
+        let set_aside = SetAsideKey::parse(&object.key);
+        let mut found = Vec::new();
+
+        // A set-aside object can be a whole payload, as a held snapshot is.
+        let payload = match &set_aside {
             Some(key) => object.key.ends_with(".payload").then(|| key.chunk.request.clone()),
             None => PayloadKey::parse(&object.key).map(|key| key.request),
         };
-        if let Some(key) = kept.filter(|key| key.content == SetAsideContent::Rows) {
+        if let Some(key) = set_aside.filter(|key| key.content == SetAsideContent::Rows) {
             if selection.has(&key.chunk.request)
                 && let Some((context, rows)) = self.deployment.ledger().rows_to_map(&key).await?
             {
-                for kept in rows {
-                    found.extend(self.candidate(&context, kept.row, &kept.record).await?);
+                for row in rows {
+                    found.extend(self.candidate(&context, row.row, &row.record).await?);
                 }
             }
         } else if GroupKey::parse(&object.key).is_some() {
@@ -127,21 +139,23 @@ impl Inquiry<'_> {
         Ok(found)
     }
 
+    /// Returns the key's rows in an opened payload.
     async fn rows_of(
         &self,
         payload: Option<(StoredBody<'_>, RequestContext)>,
     ) -> Result<Vec<Candidate>, StoreError> {
-        let (Some((mut body, context)), mut found) = (payload, Vec::new()) else {
-            return Ok(Vec::new());
-        };
+        let Some((mut body, context)) = payload else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
         while let Some((row, record)) = body.next().await? {
             found.extend(self.candidate(&context, row, &record).await?);
         }
-        found.iter_mut().for_each(|row| row.from.source.clone_from(&body.manifest.source));
+        for row in &mut found {
+            row.from.source.clone_from(&body.manifest.source);
+        }
         Ok(found)
     }
 
-    /// Nothing if the row has another key.
+    /// Maps and ranks one row. Returns `None` if the row has another key.
     async fn candidate(
         &self,
         context: &RequestContext,
@@ -153,11 +167,12 @@ impl Inquiry<'_> {
         if !unchecked.keys_of(record).is_ok_and(|keys| key_text(&keys) == key_text(self.keys)) {
             return Ok(None);
         }
+
         let request = RequestRef { id: context.original_request(), ..context.request.clone() };
         let key = ChunkKey { request, index: row / CHUNK_ROWS };
         let chunk = self.deployment.stores.state().chunk(&key).await?;
         let state = chunk.exists().then(|| chunk.state(row));
-        // An operator may have let the row past a check since its payload was stored.
+        // An operator may have overridden a check for this row since its payload was stored.
         let has_passed =
             state.is_some_and(|state| !matches!(state, RowState::Waiting | RowState::Rejected));
         let mapper = if has_passed { unchecked } else { checking };
@@ -169,10 +184,11 @@ impl Inquiry<'_> {
                 None,
             ),
             Ok(item) => {
-                let (verdict, why) = self.judge(&item.tag, item.action);
+                let (verdict, why) = self.verdict_of(&item.tag, item.action);
                 (verdict, why, Some(item.tag))
             }
         };
+
         let from = Provenance {
             sender: Some(key.request.sender),
             row: Some(row),
@@ -191,13 +207,14 @@ impl Inquiry<'_> {
         }))
     }
 
-    fn judge(&self, tag: &Tag, action: Action) -> (&'static str, String) {
+    /// Compares a row's tag with the highest stored tag, and returns the verdict and its reason.
+    fn verdict_of(&self, tag: &Tag, action: Action) -> (&'static str, String) {
         let Some(ours) = tag.parts() else { return ("ahead", String::new()) };
-        let standing = &self.standing;
+        let ranks = &self.ranks;
         let holders = [
-            ("the item's row", &standing.item),
-            ("a delete", &standing.delete),
-            ("a snapshot", &standing.watermark),
+            ("the item's row", &ranks.item),
+            ("a delete", &ranks.delete),
+            ("a snapshot", &ranks.watermark),
         ];
         let holders = holders.into_iter().filter_map(|(name, tag)| Some((name, tag.as_ref()?)));
         let Some((holder, highest, theirs)) = holders
@@ -206,6 +223,7 @@ impl Inquiry<'_> {
         else {
             return ("ahead", "nothing that is stored ranks against it".into());
         };
+
         let is_same_request = ours.origin == theirs.origin;
         match (is_same_request && ours.row == theirs.row, tag < highest) {
             (true, _) if action == Action::Delete => ("won", "it deleted the item".into()),

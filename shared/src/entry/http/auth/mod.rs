@@ -1,4 +1,7 @@
-//! Who is calling: by a bearer token, or else a signature, or else a token in another place.
+//! Authenticates a request.
+//!
+//! A bearer token is tried first, then a webhook signature, and then a token that was sent as a
+//! Basic password or an API key.
 
 mod tokens;
 
@@ -16,13 +19,14 @@ use http::{
     header::{AUTHORIZATION, ORIGIN},
 };
 
-use super::Api;
+use super::api::Api;
 
 pub struct Caller {
     pub sender: SenderName,
     pub proof: Proof,
 }
 
+/// The kind of credentials by which a sender was identified.
 #[derive(PartialEq)]
 pub enum Proof {
     Token,
@@ -30,16 +34,17 @@ pub enum Proof {
     VendorSignature { delivery_id: Option<String>, challenge: Option<String> },
 }
 
-/// What a request offers, and asks for.
-pub struct Attempt<'a> {
+/// The parts of a request that authentication depends on.
+pub struct AuthAttempt<'a> {
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
     pub dataset: Option<&'a DatasetName>,
-    /// Only this route takes a vendor's signature. One captured delivery would otherwise open all.
+    /// The request is a POST to `/requests`, which is the only route that accepts a vendor's
+    /// signature. Otherwise one captured delivery would give access to every route.
     pub posts_records: bool,
 }
 
-impl Attempt<'_> {
+impl AuthAttempt<'_> {
     fn is_for(&self, sender: &Sender) -> bool {
         self.dataset.is_some_and(|name| sender.datasets.contains(name))
     }
@@ -50,7 +55,7 @@ impl Attempt<'_> {
 }
 
 impl Api {
-    pub(super) async fn authenticate(&self, attempt: Attempt<'_>) -> Result<Caller, Refusal> {
+    pub(super) async fn authenticate(&self, attempt: AuthAttempt<'_>) -> Result<Caller, Refusal> {
         if self.takes_anonymous {
             return Ok(Caller { sender: SenderName::anonymous(), proof: Proof::Token });
         }
@@ -64,15 +69,21 @@ impl Api {
             return by_token(token);
         }
 
-        // A signature names no sender, so each is tried, the dataset's own first.
+        // A signature does not name its sender, so every sender that signs in this way is tried,
+        // starting with those that may use the dataset.
         let signers = self.deployment.settings.senders.iter().filter(|sender| {
             !sender.webhook_secrets.is_empty() && attempt.is_signed_as(&sender.signature)
         });
         let (own, others): (Vec<_>, Vec<_>) = signers.partition(|sender| attempt.is_for(sender));
-        let token = tokens::basic_password(attempt.headers)
-            .or_else(|| tokens::api_key(attempt.headers).map(Into::into));
-        // Some senders sign whether or not anyone checks. But no token excuses a signature that is due.
-        let token = token.filter(|_| own.is_empty());
+        // Some services sign every request, whether or not anyone checks, so a token may come with
+        // a signature. But if a sender of this dataset signs in this way, the signature must be
+        // valid, and no token can replace it.
+        let token = if own.is_empty() {
+            tokens::basic_password(attempt.headers)
+                .or_else(|| tokens::api_key(attempt.headers).map(Into::into))
+        } else {
+            None
+        };
         match (self.by_signature(&attempt, own.into_iter().chain(others)).await, token) {
             (Some(Ok(caller)), _) => Ok(caller),
             (_, Some(token)) => by_token(&token),
@@ -81,17 +92,19 @@ impl Api {
         }
     }
 
-    /// Nothing if there is no sender to try.
+    /// Finds the one sender whose secret made the signature. Returns `None` if `senders` is empty.
     async fn by_signature(
         &self,
-        attempt: &Attempt<'_>,
+        attempt: &AuthAttempt<'_>,
         senders: impl Iterator<Item = &Sender>,
     ) -> Option<Result<Caller, Refusal>> {
-        let (mut caller, mut refusals) = (None::<Caller>, Vec::new());
+        let mut caller: Option<Caller> = None;
+        let mut refusals = Vec::new();
         for sender in senders {
             match (self.verify(attempt, sender).await, &caller) {
                 (Ok(_), Some(first)) => {
-                    let (first, second) = (first.sender.as_str(), sender.name.as_str());
+                    let first = first.sender.as_str();
+                    let second = sender.name.as_str();
                     tracing::warn!(first, second, "two senders have one secret; give each its own");
                     return Some(Err(RequestCode::InvalidSignature.because(
                         "the signature fits two senders, so it shows neither; ask the dataset's \
@@ -102,43 +115,49 @@ impl Api {
                 (Err(refusal), _) => refusals.push(refusal),
             }
         }
-        // A secret that cannot be read might have matched, and the sender must then try again.
+
+        // A secret that could not be read might have matched. That refusal is therefore preferred,
+        // because it tells the sender to try again.
         let first =
             refusals.into_iter().min_by_key(|refusal| refusal.code != RequestCode::Unavailable);
         caller.map(Ok).or(first.map(Err))
     }
 
-    async fn verify(&self, attempt: &Attempt<'_>, sender: &Sender) -> Result<Proof, Refusal> {
-        let (scheme, now) = (&sender.signature, self.deployment.clock.now());
+    /// Checks the request's signature against each of one sender's secrets.
+    async fn verify(&self, attempt: &AuthAttempt<'_>, sender: &Sender) -> Result<Proof, Refusal> {
+        let scheme = &sender.signature;
+        let now = self.deployment.clock.now();
         let delivery = Delivery::read(scheme, attempt.headers, attempt.body, now)?;
         let mut unavailable = None;
         for source in &sender.webhook_secrets {
             match self.secrets.keys(source, scheme.secret, &self.deployment.stores).await {
                 Ok(keys) if keys.iter().any(|key| delivery.is_by(key)) => {
                     delivery.check_time_in_body(now)?;
-                    return Ok(match scheme.is_standard() {
-                        true => Proof::StandardSignature,
-                        false => Proof::VendorSignature {
-                            delivery_id: delivery.id(),
-                            challenge: delivery.challenge(),
-                        },
+                    if scheme.is_standard() {
+                        return Ok(Proof::StandardSignature);
+                    }
+                    return Ok(Proof::VendorSignature {
+                        delivery_id: delivery.id(),
+                        challenge: delivery.challenge(),
                     });
                 }
-                Ok(_) => {}
-                Err(refusal) => unavailable = Some(refusal).filter(|_| attempt.is_for(sender)),
+                Err(refusal) if attempt.is_for(sender) => unavailable = Some(refusal),
+                Ok(_) | Err(_) => {}
             }
         }
         Err(unavailable.unwrap_or_else(|| delivery.mismatch()))
     }
 }
 
-fn no_credentials(attempt: &Attempt<'_>, senders: &[Sender]) -> Refusal {
+/// Returns the refusal of a request that has no usable credentials, with the likeliest cause.
+fn no_credentials(attempt: &AuthAttempt<'_>, senders: &[Sender]) -> Refusal {
     if let Some((name, scheme)) = PRESETS.iter().find(|(_, scheme)| attempt.is_signed_as(scheme)) {
         return RequestCode::InvalidSignature.because(format!(
             "no sender signs in `{}`; give one `signature = \"{name}\"` and its `webhook_secrets`",
             scheme.header
         ));
     }
+
     let has = |header: &http::HeaderName| attempt.headers.contains_key(header);
     let mut schemes = PRESETS.values().chain(senders.iter().map(|sender| &sender.signature));
     let cause = if schemes.any(|scheme| has(&scheme.header)) && !attempt.posts_records {

@@ -1,54 +1,62 @@
-//! `/rows` as an error file.
+//! Serves `/rows` as an error file, if the `Accept` header asks for CSV or a workbook.
 
 use axum::response::{IntoResponse, Response};
-use forebay_format::model::{codes::RequestCode, ids::RequestRef, receipt::RowState};
+use forebay_format::{
+    model::{codes::RequestCode, ids::RequestRef, receipt::RowState},
+    read::XLSX_TYPE,
+};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 
 use crate::{
     entry::http::{
-        Problem,
-        call::{Call, unknown_request},
+        call::{DatasetCall, unknown_request},
+        problem::Problem,
     },
     query::{self, FileKind},
 };
 
-/// Lambda's reply has 6 MB, and a workbook goes in it as base64. So does CSV that has many quotes.
+/// The largest file that is served. A Lambda function's reply may have 6 MB, and a file goes into
+/// the reply as base64.
 const FILE_BYTES: usize = 4_400_000;
-/// The text that a workbook of that size is first tried with.
+/// A workbook is compressed, so the first attempt at one holds this much text.
 const WORKBOOK_TEXT_BYTES: usize = 12_000_000;
 
-/// The first type in `Accept` that this route has, unless that is JSON.
-pub fn asked_for(call: &Call) -> Option<FileKind> {
-    let types =
-        call.header("accept")?.split(',').filter_map(|text| text.trim().parse::<mime::Mime>().ok());
-    let mut types =
-        types.filter(|media| media.get_param("q").is_none_or(|q| q.as_str().parse() != Ok(0.0)));
-    let kind = types.find_map(|media| match media.essence_str() {
-        "application/json" => Some(None),
-        "application/csv" => Some(Some(FileKind::Csv)),
-        other => [FileKind::Csv, FileKind::Xlsx]
-            .into_iter()
-            .find(|kind| kind.media_type() == other)
-            .map(Some),
-    });
-    kind.flatten()
+/// Returns the kind of file that an `Accept` header asks for, or `None` if the reply is to be JSON.
+/// The first listed type that this route can serve wins, unless it has `q=0`.
+///
+/// The `headers-accept` crate would change the result. It orders the types by specificity and `q`,
+/// and it rejects the whole header if one entry is malformed.
+pub fn accepted_kind(accept: &str) -> Option<FileKind> {
+    for entry in accept.split(',') {
+        let Ok(media) = entry.trim().parse::<mime::Mime>() else { continue };
+        if media.get_param("q").is_some_and(|q| q.as_str().parse() == Ok(0.0)) {
+            continue;
+        }
+        match media.essence_str() {
+            "application/json" => return None,
+            "text/csv" | "application/csv" => return Some(FileKind::Csv),
+            XLSX_TYPE => return Some(FileKind::Xlsx),
+            _ => {}
+        }
+    }
+    None
 }
 
-/// The whole file, or with a `cursor`, the part that starts there.
-pub async fn answer(
-    call: &Call,
+/// Responds with the whole file, or if there is a `cursor`, with the part that starts at that row.
+pub async fn respond(
+    call: &DatasetCall,
     request: &RequestRef,
     states: &[RowState],
     cursor: Option<u32>,
     kind: FileKind,
 ) -> Result<Response, Problem> {
     let too_large = |message: &str| Err(RequestCode::FileTooLarge.because(message).into());
-    let sizes = if kind == FileKind::Xlsx {
-        [WORKBOOK_TEXT_BYTES, FILE_BYTES / 2].as_slice()
-    } else {
-        &[FILE_BYTES]
+    // A workbook's size is known only once it is written. If it is too large, less text is tried.
+    let text_limits: &[usize] = match kind {
+        FileKind::Xlsx => &[WORKBOOK_TEXT_BYTES, FILE_BYTES / 2],
+        FileKind::Csv => &[FILE_BYTES],
     };
-    for &text_bytes in sizes {
+    for &text_bytes in text_limits {
         let file = query::error_file(
             &call.api.deployment,
             request,
@@ -57,7 +65,7 @@ pub async fn answer(
             text_bytes,
         );
         let (file, next) = file.await?.ok_or_else(unknown_request)?;
-        // A part must never pass for the whole.
+        // A client that has not asked for parts would mistake the first part for the whole file.
         if next.is_some() && cursor.is_none() {
             return too_large(
                 "the kept rows do not fit one reply; ask for them in parts, from `?cursor=0` on by \
@@ -67,6 +75,7 @@ pub async fn answer(
         let Some(bytes) = file.to_bytes(kind).ok().filter(|bytes| bytes.len() <= FILE_BYTES) else {
             continue;
         };
+
         let charset = if kind == FileKind::Csv { "; charset=utf-8" } else { "" };
         let name = format!("attachment; filename=\"{}-errors.{}\"", request.id, kind.extension());
         let headers = [
@@ -79,4 +88,21 @@ pub async fn answer(
         );
     }
     too_large("a row is too large for such a file; read the rows as JSON")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_listed_type_wins_unless_its_weight_is_zero() {
+        assert_eq!(accepted_kind("text/csv;q=0.1, application/json"), Some(FileKind::Csv));
+        assert_eq!(accepted_kind("application/json, text/csv"), None);
+        assert_eq!(accepted_kind(&format!("text/csv;q=0, {XLSX_TYPE}")), Some(FileKind::Xlsx));
+    }
+
+    #[test]
+    fn malformed_and_unknown_types_are_skipped() {
+        assert_eq!(accepted_kind("nonsense, */*, application/csv"), Some(FileKind::Csv));
+    }
 }

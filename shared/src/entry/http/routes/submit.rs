@@ -8,6 +8,7 @@ use axum::{
 };
 use forebay_format::{
     model::{codes::RequestCode, ids::RequestId, limits::UPLOAD_BYTES, receipt::Status},
+    read::XLSX_TYPE,
     settings::parse_hash,
     value::time::fixed_width,
 };
@@ -18,17 +19,23 @@ use utoipa::ToSchema;
 
 use crate::{
     entry::http::{
-        Problem,
         auth::Proof,
-        call::{Call, invalid},
+        call::{DatasetCall, invalid},
+        openapi::{BodyQuery, DatasetPath, IdempotencyHeader, PostErrors, records},
+        problem::Problem,
     },
     jobs::accept,
 };
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Accepted {
-    #[schema(value_type = String, format = "uuid", example = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47")]
+#[schema(as = Accepted)]
+pub struct AcceptedBody {
+    #[schema(
+        value_type = String,
+        format = "uuid",
+        example = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47"
+    )]
     request_id: RequestId,
     #[schema(example = "pending")]
     status: Status,
@@ -37,7 +44,7 @@ pub struct Accepted {
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UploadRequest {
-    /// Of the body as it will be sent, in hex.
+    /// The SHA-256 of the body as it will be sent, in hex.
     #[schema(
         pattern = "^[0-9a-fA-F]{64}$",
         example = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
@@ -58,7 +65,7 @@ pub struct UploadOffer {
     request_id: RequestId,
     /// PUT the body here.
     url: String,
-    /// Send exactly these with it.
+    /// Send exactly these headers with the PUT.
     headers: BTreeMap<String, String>,
     #[schema(format = DateTime)]
     expires_at: String,
@@ -68,20 +75,53 @@ pub struct UploadOffer {
 ///
 /// The body is stored, and its rows are written within about a minute. Add `?param.NAME=VALUE`
 /// for the fields that the dataset takes from parameters.
-#[utoipa::path(post, path = "/v1/datasets/{dataset}/requests", responses(
-    (status = 202, description = "The body is stored", body = Accepted, headers(("Location" = String, description = "The receipt"))),
-    (status = 200, description = "The same, for a sender with `accepted_status = 200`. Slack's signed challenge gets only its `challenge` back", body = Accepted),
-))]
-pub async fn post_request(call: Call) -> Result<Response, Problem> {
+#[utoipa::path(
+    post,
+    path = "/v1/datasets/{dataset}/requests",
+    tag = "forebay",
+    params(DatasetPath, IdempotencyHeader, BodyQuery),
+    request_body(description = records::description(), content(
+        (
+            inline(records::JsonBody) = "application/json",
+            example = json!([records::example_record()])
+        ),
+        (String = "application/x-ndjson", example = json!(records::ndjson_example())),
+        (String = "text/csv", example = json!(records::CSV_EXAMPLE)),
+        (inline(records::WorkbookBody) = XLSX_TYPE),
+    )),
+    responses(
+        (
+            status = 202, description = "The body is stored", body = AcceptedBody,
+            headers(("Location" = String, description = "The receipt"))
+        ),
+        (
+            status = 200, body = AcceptedBody,
+            description = "The body is stored, and the sender has `accepted_status = 200`. \
+                           Slack's signed challenge gets only its `challenge` back"
+        ),
+        PostErrors,
+    )
+)]
+pub async fn post_request(call: DatasetCall) -> Result<Response, Problem> {
     if let Proof::VendorSignature { challenge: Some(challenge), .. } = &call.caller.proof {
         return Ok(Json(json!({"challenge": challenge})).into_response());
     }
+
     let (arrival, posted) = call.posted_records().await?;
-    let (dataset, sender) = (arrival.dataset.as_str(), arrival.sender.as_str());
+    let dataset = arrival.dataset.as_str();
+    let sender = arrival.sender.as_str();
     let request_id = accept::store_body(&call.api.deployment, arrival, call.body.clone()).await?;
-    tracing::info!(dataset, sender, requestId = %request_id, rows = posted.summary.total, bytes = call.body.len(), "accepted");
+    tracing::info!(
+        dataset,
+        sender,
+        requestId = %request_id,
+        rows = posted.summary.total,
+        bytes = call.body.len(),
+        "accepted"
+    );
+
     let status = call.sender().map_or(StatusCode::ACCEPTED, |sender| sender.accepted_status);
-    let accepted = Accepted { request_id, status: Status::Pending };
+    let accepted = AcceptedBody { request_id, status: Status::Pending };
     Ok((status, [(LOCATION, call.location(request_id))], Json(accepted)).into_response())
 }
 
@@ -89,12 +129,27 @@ pub async fn post_request(call: Call) -> Result<Response, Problem> {
 ///
 /// PUT exactly the described body to `url`, with `headers`. The request exists once that PUT has
 /// succeeded, and ranks by the time of this call.
-#[utoipa::path(post, path = "/v1/datasets/{dataset}/uploads", request_body = UploadRequest, responses(
-    (status = 201, description = "Where to PUT the body", body = UploadOffer, headers(("Location" = String, description = "The receipt"))),
-))]
-pub async fn start_upload(call: Call) -> Result<impl IntoResponse, Problem> {
+#[utoipa::path(
+    post,
+    path = "/v1/datasets/{dataset}/uploads",
+    tag = "forebay",
+    params(DatasetPath, IdempotencyHeader, BodyQuery),
+    request_body = UploadRequest,
+    responses(
+        (
+            status = 201, description = "Where to PUT the body", body = UploadOffer,
+            headers(("Location" = String, description = "The receipt"))
+        ),
+        PostErrors,
+    )
+)]
+pub async fn start_upload(call: DatasetCall) -> Result<impl IntoResponse, Problem> {
     let request: UploadRequest = serde_json::from_slice(&call.body).map_err(|error| {
-        invalid(format!("the body does not describe an upload ({:.200}); send JSON with `sha256`, `bytes` and `contentType`", error.to_string()))
+        invalid(format!(
+            "the body does not describe an upload ({:.200}); send JSON with `sha256`, `bytes` and \
+             `contentType`",
+            error.to_string()
+        ))
     })?;
     let sha256 = parse_hash(&request.sha256)
         .ok_or_else(|| invalid("`sha256` must be the body's SHA-256 as 64 hex digits".into()))?;
@@ -108,10 +163,19 @@ pub async fn start_upload(call: Call) -> Result<impl IntoResponse, Problem> {
             .because(format!("an upload has at most {UPLOAD_BYTES} bytes; split the file"))
             .into());
     }
+
     let arrival = call.arrival(Some(&request.content_type), request.content_encoding.as_deref())?;
-    let (dataset, sender) = (arrival.dataset.as_str(), arrival.sender.as_str());
+    let dataset = arrival.dataset.as_str();
+    let sender = arrival.sender.as_str();
     let upload = accept::offer_upload(&call.api.deployment, arrival, request.bytes, sha256).await?;
-    tracing::info!(dataset, sender, requestId = %upload.id, bytes = request.bytes, "upload offered");
+    tracing::info!(
+        dataset,
+        sender,
+        requestId = %upload.id,
+        bytes = request.bytes,
+        "upload offered"
+    );
+
     let offer = UploadOffer {
         request_id: upload.id,
         url: upload.url,

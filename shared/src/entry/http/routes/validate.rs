@@ -1,71 +1,104 @@
-//! The routes that show what a body would give.
+//! The routes that show which items and errors a body would produce, without storing the body.
 
 use axum::Json;
 use forebay_format::{
     map::{Mapper, RequestContext, inspection::Inspection},
     model::ids::{RequestId, RequestRef},
-    read::{BodySummary, Manifest, is_gzip},
+    read::{BodySummary, Manifest, XLSX_TYPE, is_gzip},
 };
 
 use crate::{
     entry::http::{
-        Problem,
-        call::{Call, invalid},
+        call::{DatasetCall, invalid},
+        openapi::{BodyQuery, DatasetPath, PostErrors, records},
+        problem::Problem,
     },
     jobs::accept::Arrival,
     payloads::BodyChecks,
-    query::{Part, PartAnswer, Validation},
+    query::{BodyPart, PartReply, Validation},
 };
 
 /// Try a body without storing it
-#[utoipa::path(post, path = "/v1/datasets/{dataset}/validate", responses(
-    (status = 200, description = "The items, errors and warnings that the body would give", body = Validation),
-))]
-pub async fn validate(call: Call) -> Result<Json<Validation>, Problem> {
+#[utoipa::path(
+    post,
+    path = "/v1/datasets/{dataset}/validate",
+    tag = "forebay",
+    params(DatasetPath, BodyQuery),
+    request_body(description = records::description(), content(
+        (
+            inline(records::JsonBody) = "application/json",
+            example = json!([records::example_record()])
+        ),
+        (String = "application/x-ndjson", example = json!(records::ndjson_example())),
+        (String = "text/csv", example = json!(records::CSV_EXAMPLE)),
+        (inline(records::WorkbookBody) = XLSX_TYPE),
+    )),
+    responses(
+        (
+            status = 200, body = Validation,
+            description = "The items, errors and warnings that the body would give"
+        ),
+        PostErrors,
+    )
+)]
+pub async fn validate(call: DatasetCall) -> Result<Json<Validation>, Problem> {
     let (arrival, posted) = call.posted_records().await?;
-    let (schema, manifest) = (&call.dataset().schema, &arrival.manifest);
-    let mut context = context(&call, &arrival, &posted.summary);
+    let schema = &call.dataset().schema;
+    let manifest = &arrival.manifest;
+    let mut context = request_context(&call, &arrival, &posted.summary);
+
     let mut inspection =
         Inspection::new(schema, manifest, call.body.len() as u64, is_gzip(&call.body));
     let inspect = |row, record: &_| inspection.add(Mapper::new(schema, &context), row, record);
     posted.visit(manifest, inspect).await?;
-    let mut result = begin(&call, (manifest, &posted.summary), inspection, &mut context).await?;
+
+    let mut result =
+        begin_validation(&call, (manifest, &posted.summary), inspection, &mut context).await?;
     if !result.is_stopped() {
         posted.visit(manifest, |row, record| result.add_row(schema, &context, row, record)).await?;
     }
     Ok(Json(result))
 }
 
-/// For `forebay send --dry-run`, and no public contract.
-pub async fn validate_part(call: Call) -> Result<Json<PartAnswer>, Problem> {
-    let mut part = Part::read(&call.body).ok_or_else(|| {
-        invalid("this route is for `forebay send --dry-run` of the same release; upgrade that, or post the body to /validate".into())
+/// Inspects or maps one part of a large body, for `forebay send --dry-run`. This route is not a
+/// public contract, so the OpenAPI document leaves it out.
+pub async fn validate_part(call: DatasetCall) -> Result<Json<PartReply>, Problem> {
+    let mut part = BodyPart::parse(&call.body).ok_or_else(|| {
+        invalid(
+            "this route is for `forebay send --dry-run` of the same release; upgrade that, or post \
+             the body to /validate"
+                .into(),
+        )
     })?;
     let mut arrival = call.arrival(Some(&part.content_type), None)?;
     arrival.manifest.recognise(&part.start);
-    let (schema, manifest) = (&call.dataset().schema, &arrival.manifest);
-    let mut context = context(&call, &arrival, &part.summary);
-    let (mut inspection, mut validation) =
-        (Inspection::of_a_part(schema, manifest), Validation::default());
-    let whole = part.inspection.take();
+    let schema = &call.dataset().schema;
+    let manifest = &arrival.manifest;
+    let mut context = request_context(&call, &arrival, &part.summary);
+
+    let mut inspection = Inspection::of_a_part(schema, manifest);
+    let mut validation = Validation::default();
+    let whole_inspection = part.inspection.take();
     let rows = Vec::from_iter((part.first_row..u32::MAX).zip(part.records()));
-    match whole {
-        None => rows
-            .iter()
-            .for_each(|(row, record)| inspection.add(Mapper::new(schema, &context), *row, record)),
-        Some(whole) => {
-            validation = begin(&call, (manifest, &part.summary), whole, &mut context).await?;
-            if !validation.is_stopped() {
-                rows.iter()
-                    .for_each(|(row, record)| validation.add_row(schema, &context, *row, record));
+    if let Some(whole) = whole_inspection {
+        validation =
+            begin_validation(&call, (manifest, &part.summary), whole, &mut context).await?;
+        if !validation.is_stopped() {
+            for (row, record) in &rows {
+                validation.add_row(schema, &context, *row, record);
             }
         }
+    } else {
+        for (row, record) in &rows {
+            inspection.add(Mapper::new(schema, &context), *row, record);
+        }
     }
-    Ok(Json(PartAnswer { manifest: arrival.manifest, inspection, validation }))
+    Ok(Json(PartReply { manifest: arrival.manifest, inspection, validation }))
 }
 
-async fn begin(
-    call: &Call,
+/// Runs the checks of the whole body, and returns a validation that has their result and no rows.
+async fn begin_validation(
+    call: &DatasetCall,
     body: (&Manifest, &BodySummary),
     inspection: Inspection,
     context: &mut RequestContext,
@@ -75,7 +108,12 @@ async fn begin(
     Ok(Validation::begin(&call.dataset().schema, body, conclusion, context))
 }
 
-fn context(call: &Call, arrival: &Arrival<'_>, summary: &BodySummary) -> RequestContext {
+/// Returns the context that the body's rows would have if the body were accepted at this moment.
+fn request_context(
+    call: &DatasetCall,
+    arrival: &Arrival<'_>,
+    summary: &BodySummary,
+) -> RequestContext {
     let id = RequestId::new(&call.api.deployment.clock);
     let request =
         RequestRef { dataset: arrival.dataset.clone(), sender: arrival.sender.clone(), id };
