@@ -1,4 +1,4 @@
-//! `forebay console`: the web console, with the operator's own credentials.
+//! `forebay console`, which serves the web console with the operator's own credentials.
 
 use anyhow::Result;
 use forebay_console::{Console, Subject};
@@ -6,21 +6,21 @@ use forebay_core::Selection;
 use serde_json::json;
 
 use crate::{
-    args::Target,
-    deployment::Deployment,
+    args::TargetArgs,
+    deployment::TargetDeployment,
     dev::listen,
-    output::{Ending, Output},
+    output::{CommandOutcome, Output},
 };
 
 const DEFAULT_PORT: u16 = 8788;
 
 pub async fn run(
-    target: &Target,
+    target: &TargetArgs,
     port: Option<u16>,
     read_only: bool,
     output: Output,
-) -> Result<Ending> {
-    let forebay = Deployment::open(target, &Selection::default()).await?;
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(target, &Selection::default()).await?;
     let listener = listen(port, DEFAULT_PORT).await?;
     let address = listener.local_addr()?;
     let name = target.stack.as_deref().unwrap_or("this machine's deployment");
@@ -35,5 +35,5 @@ pub async fn run(
         stopped = axum::serve(listener, console.into_router()).into_future() => stopped?,
         interrupted = tokio::signal::ctrl_c() => interrupted?,
     }
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }

@@ -1,7 +1,8 @@
-//! A command's AWS credentials, which are fetched apart from its calls.
+//! Fetches and renews a command's AWS credentials separately from its calls.
 //!
-//! Signing in can take longer than a call may: it can ask for a code or a touch of a key. Left to
-//! the SDK it would run inside each attempt, and be cut off and begun again with it.
+//! Signing in can take longer than a call's timeout, because it can ask for a code or for a touch
+//! of a security key. The SDK would sign in inside each attempt of a call, so the sign-in would be
+//! cut off and started again with every attempt.
 
 use std::time::{Duration, SystemTime};
 
@@ -15,10 +16,10 @@ use aws_credential_types::{
 use tokio::{sync::watch, time::sleep};
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const AFTER_FAILURE: Duration = Duration::from_secs(15);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(15);
 
-/// Signs in, and gives a configuration whose clients never wait for credentials.
+/// Signs in, and returns a configuration whose clients never wait for credentials.
 pub async fn signed_in(config: SdkConfig) -> Result<SdkConfig> {
     let Some(provider) = config.credentials_provider() else { return Ok(config) };
     let first = provider.provide_credentials().await.context(
@@ -26,27 +27,29 @@ pub async fn signed_in(config: SdkConfig) -> Result<SdkConfig> {
     )?;
     let (renewed, current) = watch::channel(first);
     tokio::spawn(keep_fresh(provider, renewed));
-    let at_hand = provide_credentials_fn(move || std::future::ready(Ok(current.borrow().clone())));
+    let cached = provide_credentials_fn(move || std::future::ready(Ok(current.borrow().clone())));
     let config = config.into_builder().identity_cache(IdentityCache::no_cache());
-    Ok(config.credentials_provider(SharedCredentialsProvider::new(at_hand)).build())
+    Ok(config.credentials_provider(SharedCredentialsProvider::new(cached)).build())
 }
 
+/// Renews the credentials shortly before each expiry, and publishes them through `current`.
 async fn keep_fresh(provider: SharedCredentialsProvider, current: watch::Sender<Credentials>) {
     loop {
         let Some(expiry) = current.borrow().expiry() else { return };
         let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
         let due = expiry - RENEW_AHEAD.min(left / 2);
-        // By the wall clock, since one long sleep would stand still while a laptop does.
+        // The loop polls the wall clock, because one long sleep would not count the time for which
+        // a laptop is suspended.
         loop {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
             if SystemTime::now() >= due {
                 break;
             }
         }
         match provider.provide_credentials().await {
             Ok(renewed) => drop(current.send_replace(renewed)),
-            // The old ones serve until they expire, and from then on each call says so.
-            Err(_) => sleep(AFTER_FAILURE).await,
+            // The old credentials work until they expire. After that, each call reports the expiry.
+            Err(_) => sleep(WAIT_AFTER_FAILURE).await,
         }
     }
 }
@@ -74,8 +77,8 @@ mod tests {
             SdkConfig::builder().credentials_provider(SharedCredentialsProvider::new(slow));
 
         answer.send(expiring("old")).unwrap();
-        let at_hand = signed_in(config.build()).await.unwrap().credentials_provider().unwrap();
-        let key = async || at_hand.provide_credentials().await.unwrap().access_key_id().to_owned();
+        let cached = signed_in(config.build()).await.unwrap().credentials_provider().unwrap();
+        let key = async || cached.provide_credentials().await.unwrap().access_key_id().to_owned();
         for _ in ["signing in", "renewing"] {
             questions.recv().await.unwrap();
         }

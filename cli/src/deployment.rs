@@ -1,6 +1,6 @@
 //! Finds the deployment that a command is meant for.
 
-use std::{collections::HashMap, fs::File, path::Path};
+use std::{collections::HashMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use aws_config::SdkConfig;
@@ -12,16 +12,13 @@ use forebay_core::{DatasetName, Environment, Forebay, Selection, Settings};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::{args::Target, credentials::signed_in};
+use crate::{
+    args::TargetArgs,
+    credentials::signed_in,
+    env_file::{DEV_FOLDER, DEV_PROCESS, dev_variables},
+};
 
-/// The files in the data folder by which `forebay dev` is found.
-pub const ENV_FILE: &str = "env";
-pub const LOCK_FILE: &str = "lock";
-/// The variables that say which `forebay dev` has written them.
-pub const DEV_FOLDER: &str = "FOREBAY_DEV_FOLDER";
-pub const DEV_PROCESS: &str = "FOREBAY_DEV_PROCESS";
-
-/// The template's outputs, and the variables that they stand for.
+/// Each entry pairs one of the template's outputs with the variable that it sets.
 const OUTPUTS: [(&str, &str); 7] = [
     ("ApiUrl", "FOREBAY_URL"),
     ("BucketName", "FOREBAY_BUCKET"),
@@ -34,67 +31,70 @@ const OUTPUTS: [(&str, &str); 7] = [
 const PROCESS_FUNCTION: &str = "FOREBAY_PROCESS_FUNCTION";
 pub const EVENT_BUS: &str = "FOREBAY_EVENT_BUS";
 
-pub struct Deployment {
+/// The variables that lead to a deployment, and its CloudFormation stack if one was named.
+pub struct TargetDeployment {
     variables: HashMap<String, String>,
     pub stack: Option<Stack>,
-    /// Made on first need, since `send` may have none, and shared by all of a command's clients.
+    /// The AWS configuration, which all of a command's clients share. It is loaded on first use,
+    /// because `send` may not need AWS credentials.
     aws: OnceCell<SdkConfig>,
 }
 
-/// This process's variables that are set and are text.
+/// Returns this process's environment variables, except those that are empty or not Unicode.
 pub fn process_variables() -> HashMap<String, String> {
     let text = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     text.filter(|(_, value)| !value.is_empty()).collect()
 }
 
-impl Deployment {
-    /// `needed` is the variable without which the process's own variables are not enough.
-    pub async fn find(target: &Target, needed: &str) -> Result<Self> {
+impl TargetDeployment {
+    /// Finds the deployment by `--stack`, by the process's variables or by a running `forebay dev`.
+    /// The process's variables are enough only if the variable `needed` is among them.
+    pub async fn find(target: &TargetArgs, needed: &str) -> Result<Self> {
         let mut deployment =
             Self { variables: process_variables(), stack: None, aws: OnceCell::new() };
         if let Some(name) = &target.stack {
             let stack = deployment.describe(name).await?;
             for (key, variable) in OUTPUTS {
-                let value = output(&stack, key).with_context(|| {
+                let value = stack_output(&stack, key).with_context(|| {
                     format!(
                         "the stack {name} has no output {key}; name a stack of Forebay's template"
                     )
                 })?;
                 deployment.variables.insert(variable.into(), value.into());
             }
-            // A stack without a bus has no such output, and the shell's must not stand in.
+            // A stack without a bus has no such output, and the shell's value must not be used
+            // instead.
             deployment.variables.remove(EVENT_BUS);
-            let bus = output(&stack, "EventBusName");
-            deployment.variables.extend(bus.map(|name| (EVENT_BUS.into(), name.into())));
+            if let Some(bus) = stack_output(&stack, "EventBusName") {
+                deployment.variables.insert(EVENT_BUS.into(), bus.into());
+            }
             deployment.stack = Some(stack);
         } else if target.data.is_some() || !deployment.variables.contains_key(needed) {
-            deployment
-                .variables
-                .extend(dev_variables(target.data.as_deref().unwrap_or(Path::new(".forebay")))?);
+            let folder = target.data.as_deref().unwrap_or(Path::new(".forebay"));
+            deployment.variables.extend(dev_variables(folder)?);
         } else if let Some(folder) = deployment.variable(DEV_FOLDER) {
-            // The shell has sourced them, and a server that was started since has other ports.
-            let now =
+            // The shell has sourced the `env` file. If `forebay dev` has restarted since then, it
+            // listens on other ports.
+            let latest =
                 HashMap::<_, _>::from_iter(dev_variables(folder.as_ref()).unwrap_or_default());
-            if now
-                .get(DEV_PROCESS)
-                .is_some_and(|id| Some(&**id) != deployment.variable(DEV_PROCESS))
-            {
+            let sourced_id = deployment.variable(DEV_PROCESS);
+            let has_restarted =
+                latest.get(DEV_PROCESS).is_some_and(|id| Some(id.as_str()) != sourced_id);
+            if has_restarted {
                 deployment.variables.remove(EVENT_BUS);
-                deployment.variables.extend(now);
+                deployment.variables.extend(latest);
             }
         }
         Ok(deployment)
     }
 
-    /// The deployment, for a command whose selection must name a dataset that it has.
-    pub async fn open(target: &Target, selection: &Selection) -> Result<Forebay> {
+    /// Connects to the deployment. Fails if `selection` names a dataset that it does not have.
+    pub async fn open(target: &TargetArgs, selection: &Selection) -> Result<Forebay> {
         let deployment = Self::find(target, "FOREBAY_BUCKET").await?;
         let settings = deployment.settings().await?;
-        if let Some(name) = selection
-            .dataset
-            .as_ref()
-            .filter(|name| !settings.dataset_names().any(|known| known == *name))
+        if let Some(name) = &selection.dataset
+            && !settings.dataset_names().any(|known| known == name)
         {
             bail!("there is no dataset `{name}`; the settings have {}", dataset_list(&settings));
         }
@@ -110,7 +110,7 @@ impl Deployment {
         Ok(Forebay::new(settings, environment, self.aws().await?.clone()))
     }
 
-    /// A stack's settings are those that it runs with, not those of the local file.
+    /// Loads the settings. For a stack, these are the deployed settings and not the local file.
     pub async fn settings(&self) -> Result<Settings> {
         let Some(function) = self.variable(PROCESS_FUNCTION) else {
             return Ok(Settings::load(Path::new(
@@ -126,7 +126,7 @@ impl Deployment {
         Ok(Settings::parse("the deployed settings", text)?)
     }
 
-    /// A function's answer, or Lambda's account of its failure.
+    /// Invokes a function, and returns its answer or Lambda's description of its failure.
     pub async fn invoke(&self, function: &str, event: Value) -> Result<Value> {
         let call = aws_sdk_lambda::Client::new(self.aws().await?).invoke().function_name(function);
         let reply =
@@ -134,13 +134,12 @@ impl Deployment {
         Ok(serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default())
     }
 
-    /// The deployment and the dataset that is named, or its only one.
+    /// Connects to the deployment, and also returns the named dataset, or else its only dataset.
     pub async fn open_dataset(
-        target: &Target,
+        target: &TargetArgs,
         name: Option<&DatasetName>,
     ) -> Result<(Forebay, DatasetName)> {
-        let mut selection = Selection::default();
-        selection.dataset = name.cloned();
+        let selection = Selection { dataset: name.cloned(), ..Selection::default() };
         let forebay = Self::open(target, &selection).await?;
         let names = Vec::from_iter(forebay.settings().dataset_names().cloned());
         match (selection.dataset, names.as_slice()) {
@@ -175,7 +174,7 @@ impl Deployment {
     }
 }
 
-pub fn output<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
+pub fn stack_output<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
     stack.outputs().iter().find(|output| output.output_key() == Some(key))?.output_value()
 }
 
@@ -185,39 +184,4 @@ pub fn dataset_list(settings: &Settings) -> String {
 
 pub fn aws_error(error: impl ProvideErrorMetadata + std::error::Error) -> anyhow::Error {
     anyhow!(error.message().map_or_else(|| DisplayErrorContext(&error).to_string(), Into::into))
-}
-
-fn dev_variables(folder: &Path) -> Result<Vec<(String, String)>> {
-    // The file outlives a killed server, and its ports may be another program's by now.
-    let is_running =
-        File::open(folder.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock_shared().is_err());
-    let text = std::fs::read_to_string(folder.join(ENV_FILE))
-        .ok()
-        .filter(|_| is_running)
-        .with_context(|| {
-            format!(
-                "no `forebay dev` is running on {}; start one, or give --data DIR or --stack NAME",
-                folder.display()
-            )
-        })?;
-    let pairs = text.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
-    Ok(pairs.map(|(name, value)| (name.into(), unquote(value))).collect())
-}
-
-/// Variables as lines for a shell to source.
-pub fn export_lines(variables: &[(String, String)]) -> String {
-    variables.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect()
-}
-
-pub fn quote(value: &str) -> String {
-    let is_plain =
-        value.chars().all(|letter| letter.is_alphanumeric() || "/:._-,".contains(letter));
-    if is_plain { value.into() } else { format!("'{}'", value.replace('\'', r"'\''")) }
-}
-
-fn unquote(value: &str) -> String {
-    value
-        .strip_prefix('\'')
-        .and_then(|rest| rest.strip_suffix('\''))
-        .map_or(value.into(), |inside| inside.replace(r"'\''", "'"))
 }

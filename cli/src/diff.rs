@@ -1,4 +1,4 @@
-//! `forebay diff`: what a file would change as a snapshot.
+//! `forebay diff`, which shows what a file would change if it were sent as a snapshot.
 
 use anyhow::{Result, anyhow, bail};
 use forebay_core::{
@@ -7,22 +7,22 @@ use forebay_core::{
 
 use crate::{
     args,
-    deployment::Deployment,
-    output::{Ending, Output, progress_bar},
+    deployment::TargetDeployment,
+    input_file::InputFile,
+    output::{CommandOutcome, Output, progress_bar},
     send::{flags::in_flags, only_dataset_in},
-    source::Source,
 };
 
-pub async fn run(args: args::Diff, output: Output) -> Result<Ending> {
+pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome> {
     let mut selection = Selection::default();
     selection.dataset.clone_from(&args.body.dataset);
-    let (source, forebay) =
-        (Source::open(&args.body)?, Deployment::open(&args.target, &selection).await?);
+    let input = InputFile::open(&args.body)?;
+    let forebay = TargetDeployment::open(&args.target, &selection).await?;
     let dataset = args.body.dataset.map_or_else(|| only_dataset_in(forebay.settings()), Ok)?;
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
-    let mut draft = Draft::new(dataset, sender, source.content_type.clone(), source.whole()?);
+    let mut draft = Draft::new(dataset, sender, input.content_type.clone(), input.whole()?);
     draft.params.extend(args.body.params);
     draft
         .headers
@@ -35,9 +35,10 @@ pub async fn run(args: args::Diff, output: Output) -> Result<Ending> {
     })?;
     drop(bar);
     output.show(&diff, describe(&diff));
-    Ok(Ending::done_if(diff.held.is_none()))
+    Ok(CommandOutcome::done_if(diff.held.is_none()))
 }
 
+/// Returns the sender to assume if `--sender` is not given. Fails if several may send snapshots.
 fn only_sender(forebay: &Forebay, dataset: &DatasetName, is_dev: bool) -> Result<SenderName> {
     match forebay.settings().snapshot_senders(dataset).as_slice() {
         [] if is_dev && Api::new(forebay.clone()).for_development().takes_anonymous() => {
@@ -58,14 +59,23 @@ fn describe(diff: &Diff) -> String {
         "{} added, {} changed, {} removed, {unchanged} unchanged",
         added.count, changed.count, removed.count
     );
-    text.extend((*kept > 0).then(|| format!(", {kept} kept as they are")));
-    text.extend((*rejected > 0).then(|| format!("; {rejected} rows would be rejected")));
+    if *kept > 0 {
+        text += &format!(", {kept} kept as they are");
+    }
+    if *rejected > 0 {
+        text += &format!("; {rejected} rows would be rejected");
+    }
+
     for (mark, DiffKeys { count, keys, .. }) in [('+', added), ('~', changed), ('-', removed)] {
-        // Quoted, since a key can hold a line break.
+        // Each key is quoted as JSON, because it can hold a line break.
         text.extend(keys.iter().map(|key| format!("\n{mark} {}", serde_json::json!(key))));
         let more = count - keys.len() as u64;
-        text.extend((more > 0).then(|| format!("\n{mark} and {more} more")));
+        if more > 0 {
+            text += &format!("\n{mark} and {more} more");
+        }
     }
-    text.extend(held.iter().map(|why| format!("\nheld: {why}")));
+    if let Some(why) = held {
+        text += &format!("\nheld: {why}");
+    }
     text
 }

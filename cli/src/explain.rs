@@ -1,21 +1,20 @@
-//! `forebay explain`: why a key has its item.
+//! `forebay explain`, which shows a key's item and the row that wrote it.
 
 use anyhow::Result;
 use forebay_core::{Candidate, Explanation, Provenance, RequestId, Selection};
 use serde_json::json;
 
 use crate::{
-    args::Explain,
-    deployment::Deployment,
-    output::{Ending, Output, progress_bar},
+    args::ExplainArgs,
+    deployment::TargetDeployment,
+    output::{CommandOutcome, Output, progress_bar},
     rows::one_line,
 };
 
-pub async fn run(args: &Explain, output: Output) -> Result<Ending> {
+pub async fn run(args: &ExplainArgs, output: Output) -> Result<CommandOutcome> {
     let (forebay, dataset) =
-        Deployment::open_dataset(&args.target, args.key.dataset.as_ref()).await?;
-    let mut selection = Selection::default();
-    selection.since = args.since;
+        TargetDeployment::open_dataset(&args.target, args.key.dataset.as_ref()).await?;
+    let selection = Selection { since: args.since, ..Selection::default() };
     let bar = progress_bar("{spinner} reading, for {elapsed}", 0);
     let found = forebay
         .queries()
@@ -23,7 +22,7 @@ pub async fn run(args: &Explain, output: Output) -> Result<Ending> {
         .await?;
     drop(bar);
     output.show(&found, describe(&found));
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }
 
 fn describe(found: &Explanation) -> String {
@@ -38,16 +37,18 @@ fn describe(found: &Explanation) -> String {
         ("snapshot", &found.snapshot),
     ];
     for (label, from) in parts {
-        text.extend(from.as_ref().map(|from| format!("\n{label:10}{}", origin(from))));
+        if let Some(from) = from {
+            text += &format!("\n{label:10}{}", origin(from));
+        }
     }
+
     match found.history.as_deref() {
         None => {}
         Some([]) => text += "\n\nNo stored row has this key.",
-        Some(rows) => text.extend(
-            ["\n\nIts rows, the highest first:".into()]
-                .into_iter()
-                .chain(rows.iter().map(candidate)),
-        ),
+        Some(rows) => {
+            text += "\n\nIts rows, the highest first:";
+            text.extend(rows.iter().map(candidate));
+        }
     }
     text.extend(found.unread.iter().map(|key| format!("\nCould not read {key}")));
     text
@@ -56,28 +57,42 @@ fn describe(found: &Explanation) -> String {
 fn candidate(row: &Candidate) -> String {
     let state = row.state.map(|state| format!("; its receipt says {state}")).unwrap_or_default();
     let objects = String::from_iter(row.objects.iter().map(|key| {
-        // It takes the replay's own id to cancel or discard what a replay holds.
+        // The replay's id is shown, because cancelling or discarding a replay's rows needs that id.
         let holder = key.split(['/', '.']).find_map(|part| part.parse::<RequestId>().ok());
         let replay = holder.filter(|id| *id != row.from.request_id && !key.starts_with("archive/"));
         let of = replay.map(|id| format!(", of the replay {id}")).unwrap_or_default();
         format!("\n          in {key}{of}")
     }));
-    let (from, record) = (origin(&row.from), one_line(&row.record));
+    let from = origin(&row.from);
+    let record = one_line(&row.record);
     format!("\n{:10}{from}\n          {}{state}\n          {record}{objects}", row.verdict, row.why)
 }
 
 fn origin(from: &Provenance) -> String {
     let mut text = format!("request {}", from.request_id);
-    text.extend(from.sender.as_ref().map(|sender| format!(" from {sender}")));
-    text += &format!(" at {}", from.received_at);
-    text.extend(from.source.as_ref().map(|name| format!(", file {}", json!(name))));
-    match (from.line, from.row) {
-        (Some(line), _) => text += &format!(", line {line}"),
-        (None, row) => text.extend(row.map(|row| format!(", row {row}"))),
+    if let Some(sender) = &from.sender {
+        text += &format!(" from {sender}");
     }
-    text.extend((!from.version.is_empty()).then(|| format!(", version {}", json!(from.version))));
-    text.extend(from.replay.map(|id| format!(", through the replay {id}")));
-    text.extend(from.cancelled.then_some("; cancelled"));
-    text.extend(from.reset.then_some("; reset, so any row beats it"));
+    text += &format!(" at {}", from.received_at);
+    if let Some(name) = &from.source {
+        text += &format!(", file {}", json!(name));
+    }
+    if let Some(line) = from.line {
+        text += &format!(", line {line}");
+    } else if let Some(row) = from.row {
+        text += &format!(", row {row}");
+    }
+    if !from.version.is_empty() {
+        text += &format!(", version {}", json!(from.version));
+    }
+    if let Some(id) = from.replay {
+        text += &format!(", through the replay {id}");
+    }
+    if from.cancelled {
+        text += "; cancelled";
+    }
+    if from.reset {
+        text += "; reset, so any row beats it";
+    }
     text
 }

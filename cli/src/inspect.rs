@@ -1,4 +1,4 @@
-//! The commands that only look: `status` and `requests`.
+//! `forebay status` and `forebay requests`, which read a deployment and change nothing.
 
 use std::cmp::Reverse;
 
@@ -11,20 +11,20 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::{
-    args::Target,
-    deployment::Deployment,
-    output::{Ending, Output, progress_bar, receipt_line, table},
+    args::TargetArgs,
+    deployment::TargetDeployment,
+    output::{CommandOutcome, Output, progress_bar, receipt_line, table},
 };
 
 const CODES_SHOWN: usize = 3;
 
 pub async fn status(
-    target: &Target,
+    target: &TargetArgs,
     request: Option<RequestId>,
     mut selection: Selection,
     output: Output,
-) -> Result<Ending> {
-    let forebay = Deployment::open(target, &selection).await?;
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(target, &selection).await?;
     selection.request = request.or(selection.request);
     let Some(id) = selection.request else { return overview(&forebay, &selection, output).await };
 
@@ -35,19 +35,18 @@ pub async fn status(
         receipt.sender,
         receipt.received_at
     );
-    text.extend(receipt.finished_at.as_ref().map(|time| format!(", finished at {time}")));
+    if let Some(time) = &receipt.finished_at {
+        text += &format!(", finished at {time}");
+    }
     if !output.json && receipt.rows.is_some_and(|rows| rows.rejected + rows.retrying > 0) {
         selection.dataset = Some(receipt.dataset.clone());
         let overviews = forebay.queries().overview(&selection).await?;
-        text.extend(
-            overviews
-                .iter()
-                .filter(|overview| !overview.codes.is_empty())
-                .map(|overview| format!("\nerrors: {}", commonest_codes(overview))),
-        );
+        for overview in overviews.iter().filter(|overview| !overview.codes.is_empty()) {
+            text += &format!("\nerrors: {}", commonest_codes(overview));
+        }
     }
     output.show(&receipt, text);
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }
 
 async fn find(forebay: &Forebay, id: RequestId) -> Result<Receipt> {
@@ -58,15 +57,20 @@ pub fn no_such_request(id: RequestId) -> anyhow::Error {
     RepairError::UnknownRequest(id).into()
 }
 
-async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> Result<Ending> {
+async fn overview(
+    forebay: &Forebay,
+    selection: &Selection,
+    output: Output,
+) -> Result<CommandOutcome> {
     let bar = progress_bar("{spinner} counting", 0);
-    let (datasets, inbox, refusals, notices) = futures::try_join!(
+    let (datasets, inbox, refusals, notifications) = futures::try_join!(
         forebay.queries().overview(selection),
         forebay.queries().inbox(selection),
         forebay.queries().refusals(selection),
         forebay.queries().undelivered(selection)
     )?;
     drop(bar);
+
     let mut rows = vec![
         [
             "DATASET",
@@ -106,28 +110,38 @@ async fn overview(forebay: &Forebay, selection: &Selection, output: Output) -> R
             commonest_codes(dataset),
         ]
     }));
+
     let mut text = table(&rows);
     for DatasetOverview { dataset, blocked, silent, .. } in &datasets {
-        text.extend(blocked.as_ref().map(|why| format!("\n{dataset}: {}", why.message)));
-        text.extend(silent.then(|| {
-            format!("\n{dataset}: nothing has arrived for longer than its `expect_every`")
-        }));
+        if let Some(why) = blocked {
+            text += &format!("\n{dataset}: {}", why.message);
+        }
+        if *silent {
+            text += &format!("\n{dataset}: nothing has arrived for longer than its `expect_every`");
+        }
     }
     for dataset in datasets.iter().filter(|dataset| dataset.uncounted_objects > 0) {
         text += &format!(
-            "\n{}: {} set-aside objects are not counted, because their receipts are damaged or from a later release; upgrade `forebay`",
+            "\n{}: {} set-aside objects are not counted, because their receipts are damaged or \
+             from a later release; upgrade `forebay`",
             dataset.dataset, dataset.uncounted_objects
         );
     }
     text += &inbox_lines(&inbox);
-    text.extend(notices.iter().map(notice_lines));
+    text.extend(notifications.iter().map(notification_lines));
     text += &refusal_lines(&refusals);
-    let all =
-        json!({"datasets": datasets, "inbox": inbox, "refusals": refusals, "notices": notices});
+
+    let all = json!({
+        "datasets": datasets,
+        "inbox": inbox,
+        "refusals": refusals,
+        "notices": notifications,
+    });
     output.show(&all, text);
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }
 
+/// Formats the time since `time`. From ten minutes on, it leaves out the seconds.
 fn ago(time: &str) -> String {
     let Ok(time) = time.parse::<Timestamp>() else { return time.into() };
     let seconds = Timestamp::now().duration_since(time).as_secs().max(0);
@@ -135,15 +149,17 @@ fn ago(time: &str) -> String {
     format!("{:#} ago", SignedDuration::from_secs(shown))
 }
 
-fn notice_lines(notices: &Undelivered) -> String {
-    let Undelivered { sender, overdue, given_up, has_more, since, problem, requests, .. } = notices;
+fn notification_lines(notifications: &Undelivered) -> String {
+    let Undelivered { sender, overdue, given_up, has_more, since, problem, requests, .. } =
+        notifications;
     let to = sender.as_ref().map_or("the event bus".into(), ToString::to_string);
     let at_least = if *has_more { "at least " } else { "" };
     let untried = || "No run has tried them; `forebay doctor` can tell why".into();
     let why = problem.as_ref().map_or_else(untried, |problem| format!("The latest: {problem}"));
     let requests = Vec::from_iter(requests.iter().map(ToString::to_string)).join("\n  ");
     format!(
-        "\n\nNotices to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from {}\n  {why}\n  {requests}",
+        "\n\nNotices to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from \
+         {}\n  {why}\n  {requests}",
         ago(since)
     )
 }
@@ -173,7 +189,7 @@ fn inbox_lines(inbox: &InboxOverview) -> String {
     let mut text = String::from_iter(waiting);
     for IgnoredFiles { message, count, keys, .. } in &inbox.ignored {
         text += &format!("\ninbox: {count} files are not taken: {message}");
-        // Quoted, since a name can hold a line break.
+        // Each name is quoted as JSON, because it can hold a line break.
         text.extend(keys.iter().map(|key| format!("\n  {}", json!(key))));
     }
     text
@@ -191,13 +207,13 @@ fn commonest_codes(dataset: &DatasetOverview) -> String {
 }
 
 pub async fn requests(
-    target: &Target,
+    target: &TargetArgs,
     selection: Selection,
     status: Option<Status>,
     limit: usize,
     output: Output,
-) -> Result<Ending> {
-    let forebay = Deployment::open(target, &selection).await?;
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(target, &selection).await?;
     let bar = progress_bar("{spinner} listing", 0);
     let filter = RequestFilter { selection, status, ..RequestFilter::default() };
     let receipts = forebay.queries().requests(&filter, limit).await?.receipts;
@@ -210,5 +226,5 @@ pub async fn requests(
         &json!({"requests": receipts}),
         if lines.is_empty() { "No requests.".into() } else { lines.join("\n") },
     );
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }

@@ -7,8 +7,10 @@ mod deployment;
 mod dev;
 mod diff;
 mod doctor;
+mod env_file;
 mod explain;
 mod init;
+mod input_file;
 mod inspect;
 mod output;
 mod repair;
@@ -16,22 +18,22 @@ mod row_errors;
 mod rows;
 mod send;
 mod setup;
-mod source;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use forebay_core::{KeyError, RepairError, RepairKind};
 
-use args::{Allowance, Cli, Command};
-use output::{Ending, Output};
+use args::{Cli, Command, Override};
+use output::{CommandOutcome, Output};
 use repair::repair_of;
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let Cli { command, json } = match Cli::try_parse() {
         Ok(cli) => cli,
-        // It quotes the arguments, which a script may have from a sender.
+        // The message quotes the arguments, which a script may have taken from a sender, so it is
+        // printed with control characters escaped.
         Err(usage) if usage.use_stderr() => {
             output::warn(usage.to_string().trim_end());
             return ExitCode::from(2);
@@ -40,8 +42,8 @@ async fn main() -> ExitCode {
     };
     let output = Output { json };
     match run(command, output).await {
-        Ok(Ending::Done) => ExitCode::SUCCESS,
-        Ok(Ending::NeedsAttention) => ExitCode::from(3),
+        Ok(CommandOutcome::Done) => ExitCode::SUCCESS,
+        Ok(CommandOutcome::NeedsAttention) => ExitCode::from(3),
         Err(error) => {
             output.error(&error);
             let is_usage = matches!(error.downcast_ref(), Some(KeyError::Wrong(_)))
@@ -51,7 +53,7 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
+async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome> {
     match command {
         Command::Dev(args) => dev::run(args, output).await,
         Command::Init(args) => init::run(&args, output),
@@ -71,10 +73,14 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
         }
         Command::Rows(args) => rows::run(&args, output).await,
         Command::Explain(args) => explain::run(&args, output).await,
-        Command::Erase { request, consent } => repair::erase(request, &consent, output).await,
-        Command::Cancel { request, consent } => repair::cancel(request, &consent, output).await,
-        Command::Reset { key, scope, consent } => {
-            repair::reset(&key, scope, &consent, output).await
+        Command::Erase { request, confirmation } => {
+            repair::erase(request, &confirmation, output).await
+        }
+        Command::Cancel { request, confirmation } => {
+            repair::cancel(request, &confirmation, output).await
+        }
+        Command::Reset { key, scope, confirmation } => {
+            repair::reset(&key, scope, &confirmation, output).await
         }
         Command::Process(change) => {
             repair::run(repair_of(RepairKind::Process, &change), &change, false, output).await
@@ -88,8 +94,8 @@ async fn run(command: Command, output: Output) -> anyhow::Result<Ending> {
             redrive.options.allow_deletes = allow_deletes;
             for allowed in allow {
                 match allowed {
-                    Allowance::Check(check) => redrive.options.allowed.push(check),
-                    Allowance::Deletes => redrive.options.allow_deletes = true,
+                    Override::Check(check) => redrive.options.allowed.push(check),
+                    Override::Deletes => redrive.options.allow_deletes = true,
                 }
             }
             repair::run(redrive, &change, false, output).await

@@ -1,4 +1,4 @@
-//! What the commands print.
+//! Prints the commands' results, warnings, questions and progress bars.
 
 use std::{
     io::{IsTerminal, Write, stderr, stdin, stdout},
@@ -9,14 +9,14 @@ use forebay_core::{Escaping, Receipt, Warning};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-/// How a command that ran has ended.
+/// The outcome of a command that did not fail. It decides the exit status.
 #[derive(PartialEq)]
-pub enum Ending {
+pub enum CommandOutcome {
     Done,
     NeedsAttention,
 }
 
-impl Ending {
+impl CommandOutcome {
     pub fn done_if(all_is_well: bool) -> Self {
         if all_is_well { Self::Done } else { Self::NeedsAttention }
     }
@@ -51,7 +51,8 @@ pub fn warn(text: &str) {
     print_line(Escaping::text(stderr()), text);
 }
 
-/// Fails with `declined` unless the answer is yes.
+/// Prints `plan` and asks whether to go on. Fails with the message `declined` unless the answer is
+/// yes.
 pub fn confirm(plan: &str, declined: &str) -> anyhow::Result<()> {
     warn(&format!("{plan} Go on? [y/N]"));
     let mut answer = String::new();
@@ -64,11 +65,12 @@ pub fn confirm(plan: &str, declined: &str) -> anyhow::Result<()> {
 }
 
 fn print_line(mut stream: impl Write, line: &str) {
-    // A reader that has gone, such as `head`, is no error of ours.
+    // A failed write is ignored, because a reader such as `head` may close the pipe early.
     let _ = stream.write_all(format!("{line}\n").as_bytes());
 }
 
-/// Drawn on standard error, if that is a terminal. It escapes nothing: give it only our own words.
+/// Returns a progress bar that is drawn on standard error, if that is a terminal. The bar escapes
+/// nothing, so it must never be given a sender's text.
 pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
     let style =
         ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -78,22 +80,28 @@ pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
 }
 
 pub fn receipt_line(receipt: &Receipt) -> String {
-    let detail = match (&receipt.rows, &receipt.error) {
+    let mut detail = match (&receipt.rows, &receipt.error) {
         (Some(rows), _) => format!(": {rows}"),
         (_, Some(error)) => format!(": {}: {}", error.code, error.message),
         _ => String::new(),
     };
-    let removed = receipt.snapshot.map(|snapshot| format!("; {} items removed", snapshot.removed));
-    let mut detail = detail + &removed.unwrap_or_default();
-    detail
-        .extend(receipt.source.as_ref().map(|name| format!("  from {}", serde_json::json!(name))));
-    detail.extend(receipt.replay_of.map(|original| format!("  a replay of {original}")));
-    detail.extend(receipt.cancelled.then_some("  cancelled"));
+    if let Some(snapshot) = receipt.snapshot {
+        detail += &format!("; {} items removed", snapshot.removed);
+    }
+    if let Some(name) = &receipt.source {
+        detail += &format!("  from {}", serde_json::json!(name));
+    }
+    if let Some(original) = receipt.replay_of {
+        detail += &format!("  a replay of {original}");
+    }
+    if receipt.cancelled {
+        detail += "  cancelled";
+    }
     let warnings = warning_lines(&receipt.warnings);
     format!("{}  {}  {}{detail}{warnings}", receipt.request_id, receipt.dataset, receipt.status)
 }
 
-/// Each starts with a line break, to follow other text.
+/// Formats warnings as lines. Each line starts with a line break, so that it can follow other text.
 pub fn warning_lines(warnings: &[Warning]) -> String {
     let line = |Warning { code, count, line, message, .. }: &Warning| {
         let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
@@ -103,7 +111,7 @@ pub fn warning_lines(warnings: &[Warning]) -> String {
     warnings.iter().map(line).collect()
 }
 
-/// Rows of cells as aligned columns.
+/// Formats rows of cells as aligned columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));

@@ -10,8 +10,8 @@ pub struct ErrorLines {
 }
 
 impl ErrorLines {
-    /// Returns the lines for one row's errors. Each starts with a line break, so that it can follow other
-    /// text.
+    /// Returns the lines for one row's errors. Each starts with a line break, so that it can follow
+    /// other text.
     pub fn of_row(
         &mut self,
         row: u32,
@@ -20,7 +20,7 @@ impl ErrorLines {
     ) -> String {
         let mut text = String::new();
         for error in errors {
-            text += &format!("\n  {}", place_of(row, line));
+            text += &format!("\n  {}", row_position(row, line));
             if let Some(name) = error.place() {
                 // The name is quoted as JSON, because it can hold a line break.
                 text += &format!(", field {}", Value::from(name));
@@ -39,7 +39,7 @@ impl ErrorLines {
 }
 
 /// Names a row as its sender would find it. A row that release 0.1.0 set aside has no line number.
-pub fn place_of(row: u32, line: Option<u32>) -> String {
+pub fn row_position(row: u32, line: Option<u32>) -> String {
     match line {
         // Several JSON records can share a line.
         Some(line) if line <= row => format!("line {line}, record {}", row + 1),

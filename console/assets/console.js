@@ -1,21 +1,22 @@
-// Keeps a page current while someone is looking, and reads the file that is to be tried.
+// Refreshes the page while the user is active, and reads the file that the user wants to try.
 
-/** After this long without a key or a pointer, nobody is looking. */
+/** Refreshing stops after this long without input from the keyboard or a pointer. */
 const IDLE_MILLIS = 5 * 60_000;
 const BODY_BYTES = 4_500_000;
 
-let lastSeen = Date.now();
+let lastActive = Date.now();
 let lastFetched = Date.now();
 let isFetching = false;
 
-/** @param {string} words */
-function say(words) {
+/** @param {string} message */
+function showStatus(message) {
   const status = document.getElementById("status");
-  if (status && status.textContent !== words) status.textContent = words;
+  if (status && status.textContent !== message) status.textContent = message;
 }
 
 /**
- * Makes a node like a fresh one, and keeps what it can, so that focus, scrolling and a selection last.
+ * Updates `old` to match `fresh`. Nodes are reused where possible, so that the focus, the scroll
+ * position and the selection are kept.
  * @param {Node} old
  * @param {Node} fresh
  */
@@ -24,9 +25,11 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  // What the reader is choosing or typing is theirs.
+  // A control that the user is choosing from or typing in is left alone.
   if (old.isEqualNode(fresh) || (old.matches("input, select, textarea") && isInUse(old))) return;
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name } of [...old.attributes]) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
   for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
 
   const wanted = new Set([...fresh.children].map((child) => child.id));
@@ -41,9 +44,9 @@ function morph(old, fresh) {
     }
   }
   while (next) {
-    const spare = next;
+    const leftover = next;
     next = next.nextSibling;
-    spare.remove();
+    leftover.remove();
   }
 }
 
@@ -54,14 +57,15 @@ function idOf(node) {
 
 /** @param {Element} control */
 function isInUse(control) {
-  return control === document.activeElement || (control instanceof HTMLSelectElement && control.value !== "");
+  const hasChoice = control instanceof HTMLSelectElement && control.value !== "";
+  return control === document.activeElement || hasChoice;
 }
 
 async function refresh() {
   const main = document.getElementById("main");
   const seconds = Number(main?.dataset.refresh);
   if (!main || !seconds || isFetching || document.hidden) return;
-  if (Date.now() - lastSeen > IDLE_MILLIS) return say("Not updating while you are away");
+  if (Date.now() - lastActive > IDLE_MILLIS) return showStatus("Not updating while you are away");
   if (Date.now() - lastFetched < seconds * 1000) return;
   isFetching = true;
   try {
@@ -70,9 +74,10 @@ async function refresh() {
     const page = new DOMParser().parseFromString(text, "text/html");
     const fresh = page.getElementById("main");
     if (reply.ok && fresh) morph(main, fresh);
-    say(reply.ok ? "" : `Not current: ${page.getElementById("failure")?.textContent ?? text}`);
+    const reason = page.getElementById("failure")?.textContent ?? text;
+    showStatus(reply.ok ? "" : `Not current: ${reason}`);
   } catch {
-    say("Not current: the console does not answer. Is it still running?");
+    showStatus("Not current: the console does not answer. Is it still running?");
   } finally {
     isFetching = false;
     lastFetched = Date.now();
@@ -80,32 +85,34 @@ async function refresh() {
 }
 
 /** @param {HTMLFormElement} form */
-function takeFiles(form) {
+function acceptFiles(form) {
   /** @type {(name: string) => HTMLInputElement} */
   const field = (name) => /** @type {HTMLInputElement} */ (form.querySelector(`[name="${name}"]`));
-  /** @type {(base64: string, name: string, words: string) => void} */
-  const use = (base64, name, words) => {
+  /** @type {(base64: string, name: string, message: string) => void} */
+  const setFile = (base64, name, message) => {
     field("file").value = base64;
     field("name").value = name;
-    document.getElementById("chosen")?.replaceChildren(words);
-    // Only what has been tried can be sent.
+    document.getElementById("chosen")?.replaceChildren(message);
+    // The button is removed, because the new input must be tried before it can be sent.
     document.getElementById("send")?.remove();
   };
   /** @param {File | undefined} file */
   const read = (file) => {
     if (!file) return;
-    if (file.size > BODY_BYTES) return use("", "", "That file is over 4.5 MB. Try it with forebay send --dry-run.");
+    if (file.size > BODY_BYTES) {
+      return setFile("", "", "That file is over 4.5 MB. Try it with forebay send --dry-run.");
+    }
     const reader = new FileReader();
-    reader.onerror = () => use("", "", "That file cannot be read. Choose it again.");
+    reader.onerror = () => setFile("", "", "That file cannot be read. Choose it again.");
     reader.onload = () => {
       field("text").value = "";
-      use(String(reader.result).replace(/^.*,/, ""), file.name, `Using the file ${file.name}`);
+      setFile(String(reader.result).replace(/^.*,/, ""), file.name, `Using the file ${file.name}`);
     };
     reader.readAsDataURL(file);
   };
   form.addEventListener("input", ({ target }) => {
     if (target instanceof HTMLInputElement && target.files) read(target.files[0]);
-    else if (target === field("text")) use("", "", "");
+    else if (target === field("text")) setFile("", "", "");
     else document.getElementById("send")?.remove();
   });
   document.addEventListener("dragover", (event) => event.preventDefault());
@@ -117,7 +124,7 @@ function takeFiles(form) {
 }
 
 for (const name of ["pointermove", "pointerdown", "keydown", "wheel", "visibilitychange"]) {
-  document.addEventListener(name, () => (lastSeen = Date.now()), { passive: true });
+  document.addEventListener(name, () => (lastActive = Date.now()), { passive: true });
 }
 setInterval(refresh, 250);
 
@@ -126,12 +133,12 @@ document.addEventListener("submit", (event) => {
   // A second click would send the same records twice.
   if (isSubmitted && event.submitter?.id === "send") event.preventDefault();
   isSubmitted = true;
-  say("Working…");
+  showStatus("Working…");
 });
 addEventListener("pageshow", () => {
   isSubmitted = false;
-  say("");
+  showStatus("");
 });
 
-const trial = document.getElementById("trial");
-if (trial instanceof HTMLFormElement) takeFiles(trial);
+const tryForm = document.getElementById("trial");
+if (tryForm instanceof HTMLFormElement) acceptFiles(tryForm);

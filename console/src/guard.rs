@@ -1,30 +1,21 @@
-//! Who gets in, and what a page may do once it is in a browser.
+//! The middleware that decides which requests are admitted, and sets the security headers.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
     middleware::Next,
-    response::{IntoResponse, Redirect, Response},
+    response::Response,
 };
-use http::{
-    HeaderValue, Method, StatusCode,
-    header::{COOKIE, SET_COOKIE},
-    uri::Authority,
-};
-use subtle::ConstantTimeEq;
-use uuid::Uuid;
+use http::{HeaderValue, Method, uri::Authority};
 
-use crate::{Console, HOME};
+use crate::{browser_lock::forbidden, state::Console};
 
 const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     ),
     ("x-frame-options", "DENY"),
     ("x-content-type-options", "nosniff"),
@@ -34,54 +25,16 @@ const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-/// A key that works once, and the cookie that it is traded for.
-pub struct Lock {
-    query: String,
-    is_used: AtomicBool,
-    /// A host's ports share their cookies, so its name has the port.
-    cookie: String,
-}
-
-impl Lock {
-    pub fn new(port: u16) -> Self {
-        let secret = || Uuid::new_v4().simple();
-        Self {
-            query: format!("key={}", secret()),
-            is_used: false.into(),
-            cookie: format!("forebay-{port}={}", secret()),
-        }
-    }
-
-    pub fn entrance(&self) -> String {
-        format!("{HOME}?{}", self.query)
-    }
-
-    /// The answer for a browser that is not yet in.
-    fn stop(&self, request: &Request) -> Option<Response> {
-        let is = |secret: &str, given: &str| {
-            bool::from(secret.as_bytes().ct_eq(given.trim().as_bytes()))
-        };
-        let cookies =
-            request.headers().get_all(COOKIE).iter().filter_map(|value| value.to_str().ok());
-        if cookies.flat_map(|all| all.split(';')).any(|cookie| is(&self.cookie, cookie)) {
-            return None;
-        }
-        let has_key = is(&self.query, request.uri().query().unwrap_or_default());
-        Some(if has_key && !self.is_used.swap(true, Ordering::SeqCst) {
-            let cookie = format!("{}; Path={HOME}; HttpOnly; SameSite=Lax", self.cookie);
-            ([(SET_COOKIE, cookie)], Redirect::to(HOME)).into_response()
-        } else {
-            forbidden(
-                "Open the address that `forebay console` printed. It works once, so for another browser, start the command again.",
-            )
-        })
-    }
-}
-
 pub async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
-    let is_open = request.uri().path() == "/";
-    let lock = console.lock.as_ref().filter(|_| !is_open);
-    let mut response = match foreign(&request).map(forbidden).or_else(|| lock?.stop(&request)) {
+    let early_response = if let Some(reason) = cross_site_reason(&request) {
+        Some(forbidden(reason))
+    } else if request.uri().path() == "/" {
+        // The root only redirects to the console, so it needs no cookie.
+        None
+    } else {
+        console.lock.as_ref().and_then(|lock| lock.intercept(&request))
+    };
+    let mut response = match early_response {
         Some(response) => response,
         None => next.run(request).await,
     };
@@ -91,28 +44,29 @@ pub async fn admit(State(console): State<Arc<Console>>, request: Request, next: 
     response
 }
 
-/// Stricter than the API of `forebay dev`: no other name will do, nor a page on another port.
-fn foreign(request: &Request) -> Option<&'static str> {
+/// Returns the reason to refuse a request that may come from another site, if there is one. This is
+/// stricter than the API of `forebay dev`: it accepts only loopback names, and no page from another
+/// port.
+fn cross_site_reason(request: &Request) -> Option<&'static str> {
     let header =
         |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = header("host").unwrap_or_default();
     let is_ours = host
         .parse::<Authority>()
-        .is_ok_and(|it| forebay_local::is_loopback(&it.host().to_ascii_lowercase()));
+        .is_ok_and(|authority| forebay_local::is_loopback(&authority.host().to_ascii_lowercase()));
     let is_own_page = match header("origin") {
         Some(origin) => origin.strip_prefix("http://") == Some(host),
         None => [Method::GET, Method::HEAD].contains(request.method()),
     };
-    // Another site may link here, but not load a page unseen, which would cost store calls.
+    // Another site may link to the console, but may not load a page in the background, which would
+    // cost calls to S3 and DynamoDB.
     let is_embedded = matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"))
         && header("sec-fetch-dest") != Some("document");
-    match is_ours {
-        false => Some("The console answers only at localhost or a loopback address."),
-        true => (!is_own_page || is_embedded)
-            .then_some("The console takes requests only from its own pages."),
+    if !is_ours {
+        Some("The console answers only at localhost or a loopback address.")
+    } else if !is_own_page || is_embedded {
+        Some("The console takes requests only from its own pages.")
+    } else {
+        None
     }
-}
-
-fn forbidden(why: &'static str) -> Response {
-    (StatusCode::FORBIDDEN, why).into_response()
 }

@@ -1,7 +1,8 @@
 //! The DynamoDB of `forebay dev`, over HTTP.
 //!
-//! dynoxide's own server invites every web page in, and cannot be wrapped. Behind a proxy its port
-//! would still be open, so this one hands the calls to dynoxide's engine itself.
+//! dynoxide's own server accepts calls from any web page, and cannot be wrapped in middleware.
+//! Behind a proxy its port would still be open, so this server passes the calls to dynoxide's
+//! engine itself.
 
 use std::sync::Arc;
 
@@ -16,22 +17,22 @@ use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::{failing::Failing, hosts::Hosts, trouble::Trouble};
+use super::{error_reporter::ErrorReporter, hosts::TrustedHosts, write_faults::WriteFaults};
 
 const REQUEST_BYTES: usize = 16 << 20;
 
 pub struct LocalDynamoDb {
     pub database: Database,
-    pub hosts: Hosts,
-    pub failing: Option<Failing>,
-    pub trouble: Trouble,
+    pub hosts: TrustedHosts,
+    pub failing: Option<WriteFaults>,
+    pub reporter: ErrorReporter,
 }
 
 pub async fn serve(listener: TcpListener, store: LocalDynamoDb) {
     let store = Arc::new(store);
     let router = Router::new().fallback(answer).layer(DefaultBodyLimit::max(REQUEST_BYTES));
     if let Err(error) = axum::serve(listener, router.with_state(store.clone())).await {
-        store.trouble.report(&error);
+        store.reporter.report(&error);
     }
 }
 
@@ -40,8 +41,8 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    if let Err(foreign) = store.hosts.check(&headers) {
-        return refusal(StatusCode::FORBIDDEN, "AccessDeniedException", foreign.detail());
+    if let Err(untrusted) = store.hosts.check(&headers) {
+        return refusal(StatusCode::FORBIDDEN, "AccessDeniedException", untrusted.detail());
     }
     if store.failing.as_ref().is_some_and(|failing| failing.fails(&body)) {
         return refusal(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", "--fail-writes");
@@ -57,14 +58,14 @@ async fn answer(
         Err(error) => {
             let status = error.status_code().try_into().unwrap_or(StatusCode::BAD_REQUEST);
             if status.is_server_error() {
-                store.trouble.report(&error);
+                store.reporter.report(&error);
             }
             reply(status, error.to_json())
         }
     }
 }
 
-/// The reply's JSON, or nothing if there is no such operation.
+/// Runs an operation, and returns the reply's JSON, or `None` if there is no such operation.
 fn call(
     database: &Database,
     operation: &str,

@@ -1,7 +1,8 @@
 //! Keeps other sites' pages away from servers on this machine.
 //!
-//! A browser lets any page send to loopback, and names that page's site in `Origin`. A site can
-//! also point its own name at loopback, after which it may read the replies; that shows in `Host`.
+//! A browser lets any page send requests to a loopback address, and names that page's site in
+//! `Origin`. A site can also point its own name at a loopback address (DNS rebinding), after which
+//! it may read the replies. The `Host` header reveals that.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -9,16 +10,16 @@ use http::{HeaderMap, HeaderValue, Uri, header};
 
 /// The names that are trusted besides this machine's own.
 #[derive(Clone, Default)]
-pub struct Hosts(Arc<[String]>);
+pub struct TrustedHosts(Arc<[String]>);
 
-/// Why a request is refused.
+/// The header because of which a request is refused.
 #[derive(Debug, Clone, Copy)]
-pub enum Foreign {
+pub enum UntrustedHeader {
     Origin,
     Host,
 }
 
-impl Foreign {
+impl UntrustedHeader {
     pub fn code(self) -> &'static str {
         match self {
             Self::Origin => "foreign_origin",
@@ -40,26 +41,28 @@ impl Foreign {
     }
 }
 
-impl Hosts {
+impl TrustedHosts {
     pub fn new(names: impl IntoIterator<Item = String>) -> Self {
         Self(names.into_iter().collect())
     }
 
-    pub fn check_origin(&self, headers: &HeaderMap) -> Result<(), Foreign> {
+    pub fn check_origin(&self, headers: &HeaderMap) -> Result<(), UntrustedHeader> {
         let mut origins = headers.get_all(header::ORIGIN).iter();
         let is_ours = origins.all(|origin| host_in(origin).is_some_and(|host| self.has(&host)));
-        is_ours.then_some(()).ok_or(Foreign::Origin)
+        if is_ours { Ok(()) } else { Err(UntrustedHeader::Origin) }
     }
 
-    /// Any address will do, such as that of Docker's bridge: only a name can be pointed here.
-    pub fn check_host(&self, headers: &HeaderMap) -> Result<(), Foreign> {
+    /// Checks the `Host` header. Any IP address is accepted, such as that of Docker's bridge,
+    /// because DNS rebinding needs a name.
+    pub fn check_host(&self, headers: &HeaderMap) -> Result<(), UntrustedHeader> {
         let is_ours = |host: String| address(&host).is_some() || self.has(&host);
         let mut hosts = headers.get_all(header::HOST).iter();
-        hosts.all(|host| host_in(host).is_some_and(is_ours)).then_some(()).ok_or(Foreign::Host)
+        let are_all_ours = hosts.all(|host| host_in(host).is_some_and(is_ours));
+        if are_all_ours { Ok(()) } else { Err(UntrustedHeader::Host) }
     }
 
-    /// Both checks, for a server whose credentials are no secret.
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), Foreign> {
+    /// Checks both `Origin` and `Host`, as a server must whose credentials are not secret.
+    pub fn check(&self, headers: &HeaderMap) -> Result<(), UntrustedHeader> {
         self.check_origin(headers).and_then(|()| self.check_host(headers))
     }
 
@@ -68,7 +71,7 @@ impl Hosts {
     }
 }
 
-/// Whether a URL's host, in lower case, can only mean this machine.
+/// Returns whether a URL's host, which must be in lower case, can only mean this machine.
 pub fn is_loopback(host: &str) -> bool {
     match address(host) {
         Some(address) => address.is_loopback(),

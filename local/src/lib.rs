@@ -3,13 +3,13 @@
 //! `forebay dev` and the tests use them. This crate is not a public API.
 
 mod dynamodb;
-mod failing;
+mod error_reporter;
 mod hosts;
 mod listing;
 mod objects;
 mod s3;
-mod trouble;
 mod uploads;
+mod write_faults;
 
 use std::{net::IpAddr, path::Path};
 
@@ -19,32 +19,32 @@ use serde_json::json;
 use tokio::{net::TcpListener, sync::mpsc::UnboundedSender, task::JoinSet};
 
 use dynamodb::LocalDynamoDb;
-pub use failing::Failing;
-pub use hosts::{Foreign, Hosts, is_loopback};
-use objects::Objects;
+use error_reporter::ErrorReporter;
+pub use hosts::{TrustedHosts, UntrustedHeader, is_loopback};
+use objects::ObjectStore;
+use s3::BUCKET;
 use s3::LocalS3;
-pub use s3::STORED_AT;
-use trouble::Trouble;
+pub use s3::{ACCESS_KEY, SECRET_KEY, STORED_AT};
+pub use write_faults::WriteFaults;
 
-pub const ACCESS_KEY: &str = "forebaylocal";
-pub const SECRET_KEY: &str = "forebaylocalsecret";
-const BUCKET: &str = "forebay";
 const STATE_TABLE: &str = "forebay-state";
-/// How a container of Docker Desktop names this machine. No site can have a name under `.internal`.
+/// The name by which a Docker Desktop container reaches this machine. It can be trusted, because no
+/// public site can have a name under `.internal`.
 const DOCKER_HOST: &str = "host.docker.internal";
 
-/// A name, and its keys with whether they are numbers.
-type Table = (String, Vec<(String, bool)>);
+/// A table's name and its key attributes. Each key has a flag that says whether it is a number.
+type TableDefinition = (String, Vec<(String, bool)>);
 
-/// What stores need that keep a user's data.
+/// The options for stores that keep a user's data on disk.
 pub struct Kept<'a> {
     pub folder: &'a Path,
-    /// Names by which they may be reached, besides this machine's and Docker's.
+    /// The host names by which the stores may be reached, besides this machine's and Docker's.
     pub allowed_hosts: &'a [String],
-    pub failing: Option<Failing>,
-    /// Takes the key of each object that is stored, as S3's events would tell of it.
+    pub failing: Option<WriteFaults>,
+    /// This channel receives the key of each object that is stored, in place of S3's event
+    /// notifications.
     pub landed: Option<UnboundedSender<String>>,
-    /// Takes a line for the user, such as that the disk is full.
+    /// This function prints a message for the user, such as that the disk is full.
     pub tell: fn(&str),
 }
 
@@ -57,10 +57,11 @@ pub struct LocalStores {
 }
 
 impl LocalStores {
-    /// Stores that are not `kept` are a test's, in memory.
+    /// Starts both servers on `address`. If `kept` is `None`, as in tests, the data is held in
+    /// memory.
     pub async fn start(kept: Option<Kept<'_>>, address: IpAddr) -> Result<Self> {
         let folder = kept.as_ref().map(|kept| kept.folder);
-        let objects = Objects::open(folder.map(|folder| folder.join("s3.sqlite")).as_deref())
+        let objects = ObjectStore::open(folder.map(|folder| folder.join("s3.sqlite")).as_deref())
             .context("cannot open the local S3's data")?;
         let database = match folder {
             Some(folder) => Database::new(&folder.join("dynamodb.sqlite").to_string_lossy()),
@@ -72,21 +73,32 @@ impl LocalStores {
 
         let mut servers = JoinSet::new();
         if let Some(Kept { folder, allowed_hosts, failing, landed, tell }) = kept {
-            let hosts = Hosts::new(allowed_hosts.iter().cloned().chain([DOCKER_HOST.into()]));
-            let trouble = Some(Trouble::new("S3", folder, tell));
-            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, trouble, landed), hosts.clone()));
-            let trouble = Trouble::new("DynamoDB", folder, tell);
-            let store = LocalDynamoDb { database: database.clone(), hosts, failing, trouble };
+            let hosts =
+                TrustedHosts::new(allowed_hosts.iter().cloned().chain([DOCKER_HOST.into()]));
+            let reporter = Some(ErrorReporter::new("S3", folder, tell));
+            servers.spawn(s3::serve(
+                for_s3,
+                LocalS3::new(objects, reporter, landed),
+                hosts.clone(),
+            ));
+            let reporter = ErrorReporter::new("DynamoDB", folder, tell);
+            let store = LocalDynamoDb { database: database.clone(), hosts, failing, reporter };
             servers.spawn(dynamodb::serve(for_dynamodb, store));
         } else {
-            servers.spawn(s3::serve(for_s3, LocalS3::new(objects, None, None), Hosts::default()));
-            // Its own server words each refusal of a malformed call as DynamoDB does.
+            servers.spawn(s3::serve(
+                for_s3,
+                LocalS3::new(objects, None, None),
+                TrustedHosts::default(),
+            ));
+            // Tests use dynoxide's own server, which refuses a malformed call in the same words as
+            // DynamoDB.
             servers.spawn(dynoxide::server::serve_on(for_dynamodb, database.clone()));
         }
         Ok(Self { s3_url, dynamodb_url, database, _servers: servers })
     }
 
-    /// The variables that lead Forebay, the AWS CLI and any SDK to these stores, and nowhere else.
+    /// Returns the variables that point Forebay, the AWS CLI and any SDK at these stores, and at
+    /// nothing else.
     pub fn variables(&self) -> Vec<(String, String)> {
         let variables = [
             ("FOREBAY_BUCKET", BUCKET),
@@ -104,15 +116,21 @@ impl LocalStores {
         variables.map(|(name, value)| (name.into(), value.into())).into()
     }
 
-    /// Creates those that do not exist, and returns them.
-    pub fn create_tables<'t>(&self, tables: &'t [Table]) -> Result<Vec<&'t Table>> {
+    /// Creates the tables that do not exist yet, and returns the tables that it created.
+    pub fn create_tables<'t>(
+        &self,
+        tables: &'t [TableDefinition],
+    ) -> Result<Vec<&'t TableDefinition>> {
         let mut created = Vec::new();
         for table @ (name, keys) in tables {
             let schema = keys
                 .iter()
                 .zip(["HASH", "RANGE"])
                 .map(|((key, _), role)| json!({"AttributeName": key, "KeyType": role}));
-            let types = keys.iter().map(|(key, is_number)| json!({"AttributeName": key, "AttributeType": if *is_number { "N" } else { "S" }}));
+            let types = keys.iter().map(|(key, is_number)| {
+                let key_type = if *is_number { "N" } else { "S" };
+                json!({"AttributeName": key, "AttributeType": key_type})
+            });
             let request = json!({
                 "TableName": name,
                 "BillingMode": "PAY_PER_REQUEST",

@@ -1,4 +1,5 @@
-//! The local S3's data, in SQLite: every call is one transaction, so it is atomic and survives a kill.
+//! Stores the local S3's objects in SQLite. Every change is one transaction, so it is atomic and
+//! survives a kill.
 
 use std::{
     ops::Range,
@@ -8,7 +9,8 @@ use std::{
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 
-/// Bodies are kept in parts, because SQLite holds no blob of a gigabyte and reads blobs whole.
+/// Bodies are stored in parts of this size, because SQLite cannot hold a blob of a gigabyte, and
+/// reads each blob whole.
 const PART_BYTES: u64 = 1 << 20;
 
 const SCHEMA: &str = "
@@ -16,46 +18,49 @@ const SCHEMA: &str = "
     PRAGMA synchronous = NORMAL;
     PRAGMA user_version = 1;
     CREATE TABLE IF NOT EXISTS objects (
-        key TEXT PRIMARY KEY, size INTEGER, etag TEXT, modified_millis INTEGER, content_type TEXT, metadata TEXT
+        key TEXT PRIMARY KEY, size INTEGER, etag TEXT, modified_millis INTEGER,
+        content_type TEXT, metadata TEXT
     ) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS parts (key TEXT, number INTEGER, bytes BLOB, PRIMARY KEY (key, number));
+    CREATE TABLE IF NOT EXISTS parts (
+        key TEXT, number INTEGER, bytes BLOB, PRIMARY KEY (key, number)
+    );
 ";
 
-pub struct Objects(Mutex<Connection>);
+pub struct ObjectStore(Mutex<Connection>);
 
 /// Everything about an object but its body.
-pub struct Head {
+pub struct ObjectHead {
     pub key: String,
     pub size: u64,
     pub etag: String,
     pub modified_millis: i64,
     pub content_type: Option<String>,
-    /// A JSON object.
+    /// The user-defined metadata, as a JSON object.
     pub metadata: String,
 }
 
-pub enum Content<'a> {
+pub enum ObjectContent<'a> {
     Bytes(&'a [u8]),
     CopyOf(&'a str),
 }
 
-/// The objects, for as long as no other call can change them.
-pub struct Locked<'a>(MutexGuard<'a, Connection>);
+/// Exclusive access to the objects. No other call can change them until this is dropped.
+pub struct LockedObjects<'a>(MutexGuard<'a, Connection>);
 
-impl Objects {
+impl ObjectStore {
     pub fn open(path: Option<&Path>) -> Result<Self> {
         let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
         connection.execute_batch(SCHEMA)?;
         Ok(Self(Mutex::new(connection)))
     }
 
-    pub fn lock(&self) -> Locked<'_> {
-        Locked(self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    pub fn lock(&self) -> LockedObjects<'_> {
+        LockedObjects(self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-fn head_from(row: &Row<'_>) -> Result<Head> {
-    Ok(Head {
+fn head_from(row: &Row<'_>) -> Result<ObjectHead> {
+    Ok(ObjectHead {
         key: row.get(0)?,
         size: row.get(1)?,
         etag: row.get(2)?,
@@ -65,16 +70,16 @@ fn head_from(row: &Row<'_>) -> Result<Head> {
     })
 }
 
-impl Locked<'_> {
-    pub fn head(&self, key: &str) -> Result<Option<Head>> {
+impl LockedObjects<'_> {
+    pub fn head(&self, key: &str) -> Result<Option<ObjectHead>> {
         self.0
             .prepare_cached("SELECT * FROM objects WHERE key = ?")?
             .query_row([key], head_from)
             .optional()
     }
 
-    /// The first object whose key sorts at `from` or later.
-    pub fn first_from(&self, from: &str) -> Result<Option<Head>> {
+    /// Returns the first object whose key sorts at `from` or later.
+    pub fn first_from(&self, from: &str) -> Result<Option<ObjectHead>> {
         self.0
             .prepare_cached("SELECT * FROM objects WHERE key >= ? ORDER BY key LIMIT 1")?
             .query_row([from], head_from)
@@ -95,20 +100,22 @@ impl Locked<'_> {
         Ok(bytes.split_off((range.start - first * PART_BYTES) as usize))
     }
 
-    pub fn put(&mut self, head: &Head, content: Content<'_>) -> Result<()> {
+    pub fn put(&mut self, head: &ObjectHead, content: ObjectContent<'_>) -> Result<()> {
         let transaction = self.0.transaction()?;
-        let Head { key, size, etag, modified_millis, content_type, metadata } = head;
+        let ObjectHead { key, size, etag, modified_millis, content_type, metadata } = head;
         transaction
             .prepare_cached("REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?)")?
             .execute(params![key, size, etag, modified_millis, content_type, metadata])?;
-        if !matches!(content, Content::CopyOf(source) if source == key) {
+        if !matches!(content, ObjectContent::CopyOf(source) if source == key) {
             transaction.prepare_cached("DELETE FROM parts WHERE key = ?")?.execute([key])?;
         }
         match content {
-            Content::CopyOf(source) => {
-                transaction.prepare_cached("INSERT OR IGNORE INTO parts SELECT ?, number, bytes FROM parts WHERE key = ?")?.execute([key, source])?;
+            ObjectContent::CopyOf(source) => {
+                let copy =
+                    "INSERT OR IGNORE INTO parts SELECT ?, number, bytes FROM parts WHERE key = ?";
+                transaction.prepare_cached(copy)?.execute([key, source])?;
             }
-            Content::Bytes(bytes) => {
+            ObjectContent::Bytes(bytes) => {
                 for (number, part) in bytes.chunks(PART_BYTES as usize).enumerate() {
                     transaction
                         .prepare_cached("INSERT INTO parts VALUES (?, ?, ?)")?

@@ -1,4 +1,5 @@
-//! One bucket, with the S3 calls that Forebay and `aws s3 ls`, `cp` and `rm` make.
+//! The local S3, which has one bucket and serves the calls that Forebay and `aws s3 ls`, `cp` and
+//! `rm` make.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -21,34 +22,39 @@ use sha2::Sha256;
 use tokio::{net::TcpListener, sync::mpsc::UnboundedSender};
 
 use super::{
-    ACCESS_KEY, BUCKET, SECRET_KEY,
-    hosts::Hosts,
+    error_reporter::ErrorReporter,
+    hosts::TrustedHosts,
     listing,
-    objects::{Content, Head, Locked, Objects},
-    trouble::Trouble,
+    objects::{LockedObjects, ObjectContent, ObjectHead, ObjectStore},
     uploads::Uploads,
 };
 
-type Reply<T> = S3Result<S3Response<T>>;
+pub const ACCESS_KEY: &str = "forebaylocal";
+pub const SECRET_KEY: &str = "forebaylocalsecret";
+pub const BUCKET: &str = "forebay";
+
+type S3Reply<T> = S3Result<S3Response<T>>;
 
 pub struct LocalS3 {
-    objects: Objects,
+    objects: ObjectStore,
     uploads: Uploads,
-    trouble: Option<Trouble>,
-    landed: Option<UnboundedSender<String>>,
+    reporter: Option<ErrorReporter>,
+    stored_keys: Option<UnboundedSender<String>>,
 }
 
-/// A header by which a test on a simulated clock dates a PUT, in epoch milliseconds.
+/// A test on a simulated clock sets this header on a PUT to give the object's time, in epoch
+/// milliseconds.
 pub const STORED_AT: &str = "forebay-test-stored-at";
 
-pub async fn serve(listener: TcpListener, store: LocalS3, hosts: Hosts) {
+pub async fn serve(listener: TcpListener, store: LocalS3, hosts: TrustedHosts) {
     let mut builder = S3ServiceBuilder::new(store);
     builder.set_access(hosts);
     builder.set_auth(SimpleAuth::from_single(ACCESS_KEY, SECRET_KEY));
     let service = builder.build();
     loop {
         let Ok((socket, _)) = listener.accept().await else { continue };
-        // Without it, a reply in two writes waits 40 ms. A socket that refuses is only slower.
+        // Without `TCP_NODELAY`, a reply that takes two writes waits 40 ms. An error is ignored,
+        // because the socket is then only slower.
         let _ = socket.set_nodelay(true);
         let connection = auto::Builder::new(TokioExecutor::new())
             .serve_connection(TokioIo::new(socket), service.clone())
@@ -59,46 +65,54 @@ pub async fn serve(listener: TcpListener, store: LocalS3, hosts: Hosts) {
 
 impl LocalS3 {
     pub fn new(
-        objects: Objects,
-        trouble: Option<Trouble>,
-        landed: Option<UnboundedSender<String>>,
+        objects: ObjectStore,
+        reporter: Option<ErrorReporter>,
+        stored_keys: Option<UnboundedSender<String>>,
     ) -> Self {
-        Self { objects, uploads: Uploads::default(), trouble, landed }
+        Self { objects, uploads: Uploads::default(), reporter, stored_keys }
     }
 
-    fn put(&self, objects: &mut Locked<'_>, head: &Head, content: Content<'_>) -> S3Result<()> {
-        self.stored(objects.put(head, content))?;
-        // Whoever listened may have stopped.
-        let _ = self.landed.as_ref().map(|landed| landed.send(head.key.clone()));
+    fn put(
+        &self,
+        objects: &mut LockedObjects<'_>,
+        head: &ObjectHead,
+        content: ObjectContent<'_>,
+    ) -> S3Result<()> {
+        self.report_error(objects.put(head, content))?;
+        if let Some(stored_keys) = &self.stored_keys {
+            // The receiver may have stopped, which does not make the PUT fail.
+            let _ = stored_keys.send(head.key.clone());
+        }
         Ok(())
     }
 
-    fn open(&self, bucket: &str) -> S3Result<Locked<'_>> {
+    fn open(&self, bucket: &str) -> S3Result<LockedObjects<'_>> {
         if bucket == BUCKET { Ok(self.objects.lock()) } else { Err(s3_error!(NoSuchBucket)) }
     }
 
-    fn stored<T>(&self, result: rusqlite::Result<T>) -> S3Result<T> {
-        if let (Err(error), Some(trouble)) = (&result, &self.trouble) {
-            trouble.report(error);
+    /// Converts a SQLite error into an S3 error, and also reports it to the user.
+    fn report_error<T>(&self, result: rusqlite::Result<T>) -> S3Result<T> {
+        if let (Err(error), Some(reporter)) = (&result, &self.reporter) {
+            reporter.report(error);
         }
         result.map_err(S3Error::internal_error)
     }
 
-    fn existing(&self, objects: &Locked<'_>, key: &str) -> S3Result<Head> {
-        self.stored(objects.head(key))?.ok_or_else(|| s3_error!(NoSuchKey))
+    fn existing(&self, objects: &LockedObjects<'_>, key: &str) -> S3Result<ObjectHead> {
+        self.report_error(objects.head(key))?.ok_or_else(|| s3_error!(NoSuchKey))
     }
 }
 
 #[async_trait::async_trait]
-impl S3Access for Hosts {
+impl S3Access for TrustedHosts {
     async fn check(&self, call: &mut S3AccessContext<'_>) -> S3Result<()> {
-        Hosts::check(self, call.headers())
-            .map_err(|foreign| s3_error!(AccessDenied, "{}", foreign.detail()))?;
+        TrustedHosts::check(self, call.headers())
+            .map_err(|untrusted| s3_error!(AccessDenied, "{}", untrusted.detail()))?;
         call.credentials().map(drop).ok_or_else(|| s3_error!(AccessDenied, "Signature is required"))
     }
 }
 
-impl Head {
+impl ObjectHead {
     pub fn e_tag(&self) -> Option<ETag> {
         Some(ETag::Strong(self.etag.clone()))
     }
@@ -141,7 +155,7 @@ fn metadata_json(metadata: Option<Metadata>) -> String {
 
 #[async_trait::async_trait]
 impl S3 for LocalS3 {
-    async fn list_buckets(&self, _: S3Request<ListBucketsInput>) -> Reply<ListBucketsOutput> {
+    async fn list_buckets(&self, _: S3Request<ListBucketsInput>) -> S3Reply<ListBucketsOutput> {
         let bucket = Bucket {
             name: Some(BUCKET.into()),
             creation_date: Some(UNIX_EPOCH.into()),
@@ -150,11 +164,11 @@ impl S3 for LocalS3 {
         Ok(S3Response::new(ListBucketsOutput { buckets: Some(vec![bucket]), ..Default::default() }))
     }
 
-    async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> Reply<HeadBucketOutput> {
+    async fn head_bucket(&self, request: S3Request<HeadBucketInput>) -> S3Reply<HeadBucketOutput> {
         self.open(&request.input.bucket).map(|_| S3Response::new(HeadBucketOutput::default()))
     }
 
-    async fn put_object(&self, request: S3Request<PutObjectInput>) -> Reply<PutObjectOutput> {
+    async fn put_object(&self, request: S3Request<PutObjectInput>) -> S3Reply<PutObjectOutput> {
         let stored_at =
             request.headers.get(STORED_AT).and_then(|time| time.to_str().ok()?.parse().ok());
         let input = request.input;
@@ -165,7 +179,7 @@ impl S3 for LocalS3 {
         {
             return Err(s3_error!(BadDigest, "The body does not have the SHA-256 that was given."));
         }
-        let head = Head {
+        let head = ObjectHead {
             key: input.key,
             size: bytes.len() as u64,
             etag: hex::encode(Md5::digest(&bytes)),
@@ -173,31 +187,31 @@ impl S3 for LocalS3 {
             content_type: input.content_type,
             metadata: metadata_json(input.metadata),
         };
+
         let mut objects = self.open(&input.bucket)?;
-        if input.if_none_match.is_some() && self.stored(objects.head(&head.key))?.is_some() {
+        if input.if_none_match.is_some() && self.report_error(objects.head(&head.key))?.is_some() {
             return Err(s3_error!(PreconditionFailed));
         }
         if input.if_match.is_some() {
             self.existing(&objects, &head.key)?.check(input.if_match)?;
         }
-        self.put(&mut objects, &head, Content::Bytes(&bytes))?;
+        self.put(&mut objects, &head, ObjectContent::Bytes(&bytes))?;
         Ok(S3Response::new(PutObjectOutput { e_tag: head.e_tag(), ..Default::default() }))
     }
 
     async fn create_multipart_upload(
         &self,
         request: S3Request<CreateMultipartUploadInput>,
-    ) -> Reply<CreateMultipartUploadOutput> {
+    ) -> S3Reply<CreateMultipartUploadOutput> {
         let CreateMultipartUploadInput { bucket, key, content_type, metadata, .. } = request.input;
         drop(self.open(&bucket)?);
-        let (etag, metadata) = (String::new(), metadata_json(metadata));
-        let head = Head {
+        let head = ObjectHead {
             key: key.clone(),
             size: 0,
-            etag,
+            etag: String::new(),
             modified_millis: now_millis(),
             content_type,
-            metadata,
+            metadata: metadata_json(metadata),
         };
         let upload_id = Some(self.uploads.begin(head));
         Ok(S3Response::new(CreateMultipartUploadOutput {
@@ -208,7 +222,7 @@ impl S3 for LocalS3 {
         }))
     }
 
-    async fn upload_part(&self, request: S3Request<UploadPartInput>) -> Reply<UploadPartOutput> {
+    async fn upload_part(&self, request: S3Request<UploadPartInput>) -> S3Reply<UploadPartOutput> {
         let input = request.input;
         let etag =
             self.uploads.add(&input.upload_id, input.part_number, collect(input.body).await?)?;
@@ -221,12 +235,12 @@ impl S3 for LocalS3 {
     async fn complete_multipart_upload(
         &self,
         request: S3Request<CompleteMultipartUploadInput>,
-    ) -> Reply<CompleteMultipartUploadOutput> {
+    ) -> S3Reply<CompleteMultipartUploadOutput> {
         let input = request.input;
         let parts = input.multipart_upload.and_then(|upload| upload.parts).unwrap_or_default();
         let numbers = Vec::from_iter(parts.iter().filter_map(|part| part.part_number));
         let (head, bytes) = self.uploads.complete(&input.upload_id, &numbers)?;
-        self.put(&mut self.open(&input.bucket)?, &head, Content::Bytes(&bytes))?;
+        self.put(&mut self.open(&input.bucket)?, &head, ObjectContent::Bytes(&bytes))?;
         Ok(S3Response::new(CompleteMultipartUploadOutput {
             e_tag: head.e_tag(),
             ..Default::default()
@@ -236,17 +250,18 @@ impl S3 for LocalS3 {
     async fn abort_multipart_upload(
         &self,
         request: S3Request<AbortMultipartUploadInput>,
-    ) -> Reply<AbortMultipartUploadOutput> {
+    ) -> S3Reply<AbortMultipartUploadOutput> {
         self.uploads.abort(&request.input.upload_id);
         Ok(S3Response::new(AbortMultipartUploadOutput::default()))
     }
 
-    async fn get_object(&self, request: S3Request<GetObjectInput>) -> Reply<GetObjectOutput> {
+    async fn get_object(&self, request: S3Request<GetObjectInput>) -> S3Reply<GetObjectOutput> {
         let input = request.input;
         let objects = self.open(&input.bucket)?;
         let head = self.existing(&objects, &input.key)?;
         let range = input.range.map(|range| range.check(head.size)).transpose()?;
-        let bytes = self.stored(objects.read(&head.key, range.clone().unwrap_or(0..head.size)))?;
+        let bytes =
+            self.report_error(objects.read(&head.key, range.clone().unwrap_or(0..head.size)))?;
         Ok(S3Response::new(GetObjectOutput {
             content_length: Some(bytes.len() as i64),
             content_range: range
@@ -260,7 +275,7 @@ impl S3 for LocalS3 {
         }))
     }
 
-    async fn head_object(&self, request: S3Request<HeadObjectInput>) -> Reply<HeadObjectOutput> {
+    async fn head_object(&self, request: S3Request<HeadObjectInput>) -> S3Reply<HeadObjectOutput> {
         let head = self.existing(&self.open(&request.input.bucket)?, &request.input.key)?;
         Ok(S3Response::new(HeadObjectOutput {
             content_length: Some(head.size.cast_signed()),
@@ -272,13 +287,13 @@ impl S3 for LocalS3 {
         }))
     }
 
-    async fn copy_object(&self, request: S3Request<CopyObjectInput>) -> Reply<CopyObjectOutput> {
+    async fn copy_object(&self, request: S3Request<CopyObjectInput>) -> S3Reply<CopyObjectOutput> {
         let input = request.input;
         let CopySource::Bucket { key: source, .. } = &input.copy_source else {
             return Err(s3_error!(NotImplemented));
         };
         let mut objects = self.open(&input.bucket)?;
-        let mut head = Head {
+        let mut head = ObjectHead {
             key: input.key,
             modified_millis: now_millis(),
             ..self.existing(&objects, source)?
@@ -288,10 +303,10 @@ impl S3 for LocalS3 {
             .metadata_directive
             .is_some_and(|directive| directive.as_str() == MetadataDirective::REPLACE)
         {
-            (head.content_type, head.metadata) =
-                (input.content_type, metadata_json(input.metadata));
+            head.content_type = input.content_type;
+            head.metadata = metadata_json(input.metadata);
         }
-        self.put(&mut objects, &head, Content::CopyOf(source))?;
+        self.put(&mut objects, &head, ObjectContent::CopyOf(source))?;
         let result = CopyObjectResult {
             e_tag: head.e_tag(),
             last_modified: head.last_modified(),
@@ -306,22 +321,22 @@ impl S3 for LocalS3 {
     async fn delete_object(
         &self,
         request: S3Request<DeleteObjectInput>,
-    ) -> Reply<DeleteObjectOutput> {
+    ) -> S3Reply<DeleteObjectOutput> {
         let DeleteObjectInput { bucket, key, if_match, .. } = request.input;
         let mut objects = self.open(&bucket)?;
         if if_match.is_some() {
             self.existing(&objects, &key)?.check(if_match)?;
         }
-        self.stored(objects.delete([key.as_str()]))?;
+        self.report_error(objects.delete([key.as_str()]))?;
         Ok(S3Response::new(DeleteObjectOutput::default()))
     }
 
     async fn delete_objects(
         &self,
         request: S3Request<DeleteObjectsInput>,
-    ) -> Reply<DeleteObjectsOutput> {
+    ) -> S3Reply<DeleteObjectsOutput> {
         let Delete { objects, quiet } = request.input.delete;
-        self.stored(
+        self.report_error(
             self.open(&request.input.bucket)?
                 .delete(objects.iter().map(|object| object.key.as_str())),
         )?;
@@ -337,9 +352,9 @@ impl S3 for LocalS3 {
     async fn list_objects_v2(
         &self,
         request: S3Request<ListObjectsV2Input>,
-    ) -> Reply<ListObjectsV2Output> {
+    ) -> S3Reply<ListObjectsV2Output> {
         let input = request.input;
         let objects = self.open(&input.bucket)?;
-        self.stored(listing::page(&objects, input)).map(S3Response::new)
+        self.report_error(listing::page(&objects, input)).map(S3Response::new)
     }
 }

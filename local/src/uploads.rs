@@ -1,5 +1,5 @@
-//! Multipart uploads, which `aws s3 cp` makes of a file of 8 MB or more. Those that are unfinished
-//! are lost with the process.
+//! Multipart uploads, which `aws s3 cp` uses for a file of 8 MB or more. Unfinished uploads are
+//! held in memory, and are lost when the process ends.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,24 +9,24 @@ use std::{
 use md5::{Digest, Md5};
 use s3s::{S3Result, s3_error};
 
-use crate::objects::Head;
+use crate::objects::ObjectHead;
 
 #[derive(Default)]
-pub struct Uploads(Mutex<Open>);
+pub struct Uploads(Mutex<OpenUploads>);
 
 #[derive(Default)]
-struct Open {
+struct OpenUploads {
     begun: u64,
-    uploads: HashMap<String, (Head, BTreeMap<i32, Vec<u8>>)>,
+    uploads: HashMap<String, (ObjectHead, BTreeMap<i32, Vec<u8>>)>,
 }
 
 impl Uploads {
-    fn lock(&self) -> MutexGuard<'_, Open> {
+    fn lock(&self) -> MutexGuard<'_, OpenUploads> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives its id. As in S3, the object is dated by this call.
-    pub fn begin(&self, head: Head) -> String {
+    /// Starts an upload, and returns its id. As in S3, the object gets the time of this call.
+    pub fn begin(&self, head: ObjectHead) -> String {
         let mut open = self.lock();
         open.begun += 1;
         let id = format!("{}-{}", head.modified_millis, open.begun);
@@ -34,15 +34,12 @@ impl Uploads {
         id
     }
 
-    /// Gives the part's ETag.
+    /// Stores a part, and returns its ETag.
     pub fn add(&self, id: &str, number: i32, bytes: Vec<u8>) -> S3Result<String> {
         let etag = hex::encode(Md5::digest(&bytes));
-        self.lock()
-            .uploads
-            .get_mut(id)
-            .ok_or_else(|| s3_error!(NoSuchUpload))?
-            .1
-            .insert(number, bytes);
+        let mut open = self.lock();
+        let (_, parts) = open.uploads.get_mut(id).ok_or_else(|| s3_error!(NoSuchUpload))?;
+        parts.insert(number, bytes);
         Ok(etag)
     }
 
@@ -50,11 +47,12 @@ impl Uploads {
         self.lock().uploads.remove(id);
     }
 
-    /// The object of the parts with these numbers.
-    pub fn complete(&self, id: &str, numbers: &[i32]) -> S3Result<(Head, Vec<u8>)> {
+    /// Ends an upload, and returns the object that consists of the parts with these numbers.
+    pub fn complete(&self, id: &str, numbers: &[i32]) -> S3Result<(ObjectHead, Vec<u8>)> {
         let (mut head, mut parts) =
             self.lock().uploads.remove(id).ok_or_else(|| s3_error!(NoSuchUpload))?;
-        let (mut bytes, mut digests) = (Vec::new(), Md5::new());
+        let mut bytes = Vec::new();
+        let mut digests = Md5::new();
         for number in numbers {
             let part = parts.remove(number).ok_or_else(|| s3_error!(InvalidPart))?;
             digests.update(Md5::digest(&part));

@@ -1,4 +1,4 @@
-//! The command line.
+//! The commands and their flags. Clap shows the doc comments in this folder as help.
 
 mod select;
 mod values;
@@ -10,8 +10,8 @@ use forebay_core::{DatasetName, FileKind, RequestId, RowState, SenderName, Statu
 use jiff::Timestamp;
 
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
-pub use values::Allowance;
-use values::{allowance, error_file, header, host_name, moment, name_and_value};
+pub use values::Override;
+use values::{error_file, header, host_name, name_and_value, override_code, point_in_time};
 
 pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 
@@ -21,7 +21,8 @@ pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
     name = "forebay",
     version,
     after_help = "\
-Commands find their deployment by --stack, else by FOREBAY_* variables, else a running `forebay dev`.
+Commands find their deployment by --stack, else by FOREBAY_* variables, else a running \
+`forebay dev`.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or
 for send, retry and redrive, left rows set aside, or for doctor, found a fault."
@@ -38,10 +39,10 @@ pub struct Cli {
 pub enum Command {
     /// Run everything on this machine, with an embedded S3 and DynamoDB
     #[command(after_help = "Example: forebay dev --fail-writes 20")]
-    Dev(Dev),
+    Dev(DevArgs),
     /// Write a settings file to start from, or one that fits a sample of your data
     #[command(after_help = "Example: forebay init --from products.xlsx")]
-    Init(Init),
+    Init(InitArgs),
     /// Check the settings, and with --stack, compare them with the real tables' keys
     #[command(after_help = "Example: forebay check --stack forebay")]
     Check {
@@ -59,7 +60,7 @@ pub enum Command {
         #[arg(long, env = "FOREBAY_TOKEN", hide_env_values = true)]
         token: Option<String>,
         #[command(flatten)]
-        target: Target,
+        target: TargetArgs,
     },
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
@@ -68,17 +69,18 @@ pub enum Command {
     #[command(
         after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
     )]
-    Send(Send),
+    Send(SendArgs),
     /// Show what a file would add, change and remove if it were sent as a snapshot
     #[command(after_help = "Example: forebay diff prices.csv --dataset products --sender acme")]
-    Diff(Diff),
-    /// Show each dataset's state, backlog and set-aside rows and the recent refusals, or one request's receipt
+    Diff(DiffArgs),
+    /// Show each dataset's state, backlog and set-aside rows and the recent refusals, or one
+    /// request's receipt
     #[command(after_help = "Example: forebay status --stack forebay")]
     Status {
         /// Show this request's receipt
         request_id: Option<RequestId>,
         #[command(flatten)]
-        target: Target,
+        target: TargetArgs,
         #[command(flatten)]
         select: SelectRows,
     },
@@ -86,7 +88,7 @@ pub enum Command {
     #[command(after_help = "Example: forebay console --stack forebay --read-only")]
     Console {
         #[command(flatten)]
-        target: Target,
+        target: TargetArgs,
         /// Its port, or 0 for any [default: 8788 if it is free]
         #[arg(long, value_name = "N")]
         port: Option<u16>,
@@ -98,7 +100,7 @@ pub enum Command {
     #[command(after_help = "Example: forebay requests --since 2h --status completed_with_errors")]
     Requests {
         #[command(flatten)]
-        target: Target,
+        target: TargetArgs,
         #[command(flatten)]
         select: SelectRows,
         /// pending, processing, retrying, completed, completed_with_errors or failed
@@ -110,37 +112,43 @@ pub enum Command {
     },
     /// Show a request's rows with their errors, whichever sender it is from
     #[command(after_help = "Example: forebay rows REQUEST_ID --output errors.xlsx")]
-    Rows(Rows),
+    Rows(RowsArgs),
     /// Show one key's item, and the request, sender and line that made it
     #[command(after_help = "Example: forebay explain --dataset prices sku=A1 --history")]
-    Explain(Explain),
+    Explain(ExplainArgs),
     /// Write pending requests now, as the minute run does
     #[command(after_help = "Example: forebay process --dataset readings")]
-    Process(Change<Select>),
+    Process(ChangeArgs<Select>),
     /// Try failed rows again now, as the daily run does
     #[command(after_help = "Example: forebay retry --code throttled")]
-    Retry(Change<SelectRows>),
+    Retry(ChangeArgs<SelectRows>),
     /// Map rejected rows again with the current settings, and update their receipts
     #[command(
         after_help = "Example: forebay redrive --dataset readings --code wrong_type --dry-run"
     )]
     Redrive {
         #[command(flatten)]
-        change: Change<SelectRows>,
+        change: ChangeArgs<SelectRows>,
         /// Lift a check for this request, such as missing_column. It can be given several times
-        #[arg(long, value_name = "CODE", requires = "request", value_delimiter = ',', value_parser = allowance)]
-        allow: Vec<Allowance>,
+        #[arg(
+            long,
+            value_name = "CODE",
+            requires = "request",
+            value_delimiter = ',',
+            value_parser = override_code
+        )]
+        allow: Vec<Override>,
         /// Let this held snapshot through, however many items it removes
         #[arg(long, requires = "request")]
         allow_deletes: bool,
         #[command(flatten)]
-        age: Age,
+        age: AgeArgs,
     },
     /// Delete rejected rows for good, after asking
     #[command(after_help = "Example: forebay discard --dataset readings --code missing_field")]
     Discard {
         #[command(flatten)]
-        change: Change<SelectRows>,
+        change: ChangeArgs<SelectRows>,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
@@ -149,12 +157,12 @@ pub enum Command {
     #[command(after_help = "Example: forebay replay --dataset readings --since 2026-03-01")]
     Replay {
         #[command(flatten)]
-        change: Change<Select>,
+        change: ChangeArgs<Select>,
         /// Also write items that the table's owner has deleted or replaced since
         #[arg(long)]
         recreate: bool,
         #[command(flatten)]
-        age: Age,
+        age: AgeArgs,
     },
     /// Stop a request, and leave it out of redrives and replays, after asking
     #[command(after_help = "Example: forebay cancel --request REQUEST_ID")]
@@ -163,7 +171,7 @@ pub enum Command {
         #[arg(long, value_name = "REQUEST_ID")]
         request: RequestId,
         #[command(flatten)]
-        consent: Consent,
+        confirmation: ConfirmArgs,
     },
     /// Take a request's payload out of the archive for good, after asking
     #[command(after_help = "Example: forebay erase --request REQUEST_ID")]
@@ -172,7 +180,7 @@ pub enum Command {
         #[arg(long, value_name = "REQUEST_ID")]
         request: RequestId,
         #[command(flatten)]
-        consent: Consent,
+        confirmation: ConfirmArgs,
     },
     /// Let the next row of a key win whatever its version, after asking
     #[command(after_help = "Example: forebay reset --dataset prices sku=A1")]
@@ -183,18 +191,18 @@ pub enum Command {
         #[arg(long)]
         scope: bool,
         #[command(flatten)]
-        consent: Consent,
+        confirmation: ConfirmArgs,
     },
     /// Hold writes. Requests are still accepted
     #[command(after_help = "Example: forebay pause --dataset readings")]
-    Pause(Change<SelectDataset>),
+    Pause(ChangeArgs<SelectDataset>),
     /// Let writes go on after a pause
     #[command(after_help = "Example: forebay resume --dataset readings")]
-    Resume(Change<SelectDataset>),
+    Resume(ChangeArgs<SelectDataset>),
 }
 
 #[derive(Args)]
-pub struct Dev {
+pub struct DevArgs {
     /// The settings [default: config/forebay.toml, or else a built-in example]
     #[arg(long, value_name = "FILE", env = "FOREBAY_CONFIG")]
     pub config: Option<PathBuf>,
@@ -208,7 +216,12 @@ pub struct Dev {
     #[arg(long)]
     pub no_schedule: bool,
     /// Seconds between process runs
-    #[arg(long, value_name = "SECONDS", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 2,
+        value_parser = clap::value_parser!(u64).range(1..=86_400)
+    )]
     pub interval: u64,
     /// Also write each request as it lands, as the template's ProcessOnArrival does
     #[arg(long, conflicts_with = "no_schedule")]
@@ -217,7 +230,12 @@ pub struct Dev {
     #[arg(long, value_name = "NAME")]
     pub event_bus: Option<String>,
     /// Fail this share of rows' writes, to rehearse a bad day. 100 is an outage
-    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=100))]
+    #[arg(
+        long,
+        value_name = "PERCENT",
+        default_value_t = 0,
+        value_parser = clap::value_parser!(u8).range(0..=100)
+    )]
     pub fail_writes: u8,
     /// Where the two stores listen, such as Docker's bridge. Whoever reaches it can change them
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
@@ -228,7 +246,7 @@ pub struct Dev {
 }
 
 #[derive(Args)]
-pub struct Init {
+pub struct InitArgs {
     /// Where to write it
     #[arg(long, value_name = "FILE", default_value = DEFAULT_SETTINGS)]
     pub config: PathBuf,
@@ -243,7 +261,7 @@ pub struct Init {
     pub dataset: Option<DatasetName>,
     /// [default: by the sample's name, or else by its content]
     #[arg(long, requires = "from")]
-    pub format: Option<Format>,
+    pub format: Option<FormatArg>,
     /// Such as cp949 or windows-1252 [default: utf-8]
     #[arg(long, requires = "from")]
     pub charset: Option<String>,
@@ -261,9 +279,9 @@ pub struct Init {
     pub records: Option<String>,
 }
 
-/// A file, and what its request says of it.
+/// The file to send, and the parameters, headers and format of its request.
 #[derive(Args)]
-pub struct Body {
+pub struct BodyArgs {
     /// The file, or - for standard input
     pub file: PathBuf,
     /// Needed if there are several
@@ -277,16 +295,16 @@ pub struct Body {
     pub headers: Vec<(http::HeaderName, String)>,
     /// [default: by the file's name, or else by its content]
     #[arg(long)]
-    pub format: Option<Format>,
+    pub format: Option<FormatArg>,
     /// Such as cp949 or windows-1252 [default: the sender's setting, or else utf-8]
     #[arg(long)]
     pub charset: Option<String>,
 }
 
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffArgs {
     #[command(flatten)]
-    pub body: Body,
+    pub body: BodyArgs,
     /// Who would send it [default: the only one who may]
     #[arg(long)]
     pub sender: Option<SenderName>,
@@ -294,20 +312,21 @@ pub struct Diff {
     #[arg(long, value_name = "N", default_value_t = 20)]
     pub limit: usize,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
 #[derive(Args)]
-pub struct Age {
-    /// Also take rows that are older than deletes are remembered, which can bring deleted items back
+pub struct AgeArgs {
+    /// Also take rows that are older than deletes are remembered, which can bring deleted items
+    /// back
     #[arg(long)]
     pub force: bool,
 }
 
 #[derive(Args)]
-pub struct Send {
+pub struct SendArgs {
     #[command(flatten)]
-    pub body: Body,
+    pub body: BodyArgs,
     /// The API's URL. With it, no AWS credentials are needed
     #[arg(long, conflicts_with = "stack")]
     pub url: Option<String>,
@@ -315,7 +334,13 @@ pub struct Send {
     #[arg(long, env = "FOREBAY_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
     /// The file is all that its scope holds: remove the items that it lacks
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true"
+    )]
     pub snapshot: Option<bool>,
     /// The number of rows in the file, without its header. With any other, it is stopped
     #[arg(long, value_name = "N")]
@@ -333,11 +358,11 @@ pub struct Send {
     #[arg(long, conflicts_with_all = ["wait", "errors"])]
     pub dry_run: bool,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum FormatArg {
     Json,
     Jsonl,
     Csv,
@@ -345,7 +370,7 @@ pub enum Format {
 }
 
 #[derive(Args)]
-pub struct Target {
+pub struct TargetArgs {
     /// A deployed CloudFormation stack
     #[arg(long, value_name = "NAME")]
     pub stack: Option<String>,
@@ -354,11 +379,11 @@ pub struct Target {
     pub data: Option<PathBuf>,
 }
 
-/// A command that changes things.
+/// The flags of a command that changes things.
 #[derive(Args)]
-pub struct Change<S: Args> {
+pub struct ChangeArgs<S: Args> {
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
     #[command(flatten)]
     pub select: S,
     /// Count what would be done, and change nothing
@@ -367,38 +392,44 @@ pub struct Change<S: Args> {
 }
 
 #[derive(Args)]
-pub struct Rows {
+pub struct RowsArgs {
     pub request_id: RequestId,
     /// Such as written or superseded, with commas between
     #[arg(long, value_delimiter = ',', default_value = "rejected,retrying")]
     pub state: Vec<RowState>,
     /// The most rows to show
-    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "output")]
+    #[arg(
+        long,
+        default_value_t = 100,
+        value_parser = clap::value_parser!(u32).range(1..),
+        conflicts_with = "output"
+    )]
     pub limit: u32,
     /// Write all that are kept to this .csv or .xlsx file instead, as the sender's error file
     #[arg(long, value_name = "FILE", value_parser = error_file)]
     pub output: Option<(PathBuf, FileKind)>,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
 #[derive(Args)]
-pub struct Explain {
+pub struct ExplainArgs {
     #[command(flatten)]
     pub key: SelectKey,
-    /// Also every stored row with that key, and why it won or lost. It reads the dataset's whole archive
+    /// Also every stored row with that key, and why it won or lost. It reads the dataset's whole
+    /// archive
     #[arg(long)]
     pub history: bool,
     /// Read only requests since a time, a date in UTC, or a while ago, such as 2h or 7d
-    #[arg(long, value_name = "WHEN", value_parser = moment, requires = "history")]
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time, requires = "history")]
     pub since: Option<Timestamp>,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }
 
-/// For a command that asks first.
+/// The flags of a command that asks for confirmation.
 #[derive(Args)]
-pub struct Consent {
+pub struct ConfirmArgs {
     /// Do not ask
     #[arg(long, short)]
     pub yes: bool,
@@ -406,5 +437,5 @@ pub struct Consent {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub target: Target,
+    pub target: TargetArgs,
 }

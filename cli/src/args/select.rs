@@ -1,10 +1,10 @@
-//! The flags that narrow a command.
+//! The flags that restrict a command to some datasets, requests, rows or keys.
 
 use clap::Args;
 use forebay_core::{DatasetName, RequestId, Selection, SenderName};
 use jiff::Timestamp;
 
-use super::values::{moment, name_and_value};
+use super::values::{name_and_value, point_in_time};
 
 #[derive(Args)]
 pub struct SelectDataset {
@@ -21,10 +21,10 @@ pub struct Select {
     #[arg(long, value_name = "REQUEST_ID")]
     request: Option<RequestId>,
     /// Only requests since a time, a date in UTC, or a while ago, such as 2h or 7d
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
     since: Option<Timestamp>,
     /// Only requests before such a time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
     until: Option<Timestamp>,
     /// Only this sender's requests
     #[arg(long)]
@@ -36,11 +36,15 @@ pub struct SelectRows {
     #[command(flatten)]
     requests: Select,
     /// Only rows that were set aside with this error code
-    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(Selection::codes()), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_parser = clap::builder::PossibleValuesParser::new(Selection::codes()),
+        hide_possible_values = true
+    )]
     code: Option<String>,
 }
 
-/// One key of a dataset.
+/// The flags that name one key of a dataset.
 #[derive(Args)]
 pub struct SelectKey {
     /// Needed if there are several
@@ -62,8 +66,10 @@ impl From<&SelectDataset> for Selection {
 impl From<&Select> for Selection {
     fn from(select: &Select) -> Self {
         let mut selection = Self::from(&select.dataset);
-        (selection.request, selection.since) = (select.request, select.since);
-        (selection.until, selection.sender) = (select.until, select.sender.clone());
+        selection.request = select.request;
+        selection.since = select.since;
+        selection.until = select.until;
+        selection.sender.clone_from(&select.sender);
         selection
     }
 }

@@ -1,10 +1,11 @@
-//! Reads the values of flags.
+//! Parsers for the values of flags.
 
 use std::path::PathBuf;
 
 use forebay_core::FileKind;
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
+/// Parses the path of an error file, whose extension decides its format.
 pub fn error_file(text: &str) -> Result<(PathBuf, FileKind), &'static str> {
     let is_named =
         |kind: &FileKind| text.to_lowercase().ends_with(&format!(".{}", kind.extension()));
@@ -25,16 +26,23 @@ pub fn header(text: &str) -> Result<(http::HeaderName, String), &'static str> {
         .ok_or("write it as 'NAME: VALUE'")
 }
 
-/// Without its port, if it has one.
+/// Parses a host name, and drops its port if it has one.
 pub fn host_name(text: &str) -> Result<String, &'static str> {
-    let authority = text.parse::<http::uri::Authority>().ok().filter(|_| !text.contains('*'));
-    let host = authority.map(|authority| authority.host().into());
-    host.ok_or("give a host's name alone, such as dev.example.com")
+    match text.parse::<http::uri::Authority>() {
+        Ok(authority) if !text.contains('*') => Ok(authority.host().into()),
+        _ => Err("give a host's name alone, such as dev.example.com"),
+    }
 }
 
-pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let date =
-        || text.parse::<Date>().ok().filter(|_| text.len() <= 10)?.to_zoned(TimeZone::UTC).ok();
+/// Parses a timestamp, a date in UTC, or a duration that is counted back from now.
+pub fn point_in_time(text: &str) -> Result<Timestamp, &'static str> {
+    let date = || {
+        // Parsing a `Date` would accept a time of day after the date, and ignore it.
+        if text.len() > "2026-03-01".len() {
+            return None;
+        }
+        text.parse::<Date>().ok()?.to_zoned(TimeZone::UTC).ok()
+    };
     let ago = || {
         Timestamp::now().to_zoned(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
     };
@@ -42,19 +50,20 @@ pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
     time.ok_or("write it like 2026-03-01T10:00:00Z, 2026-03-01 or 2h")
 }
 
-/// What `redrive --allow` lifts.
+/// A check or a limit that `redrive --allow` overrides.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Allowance {
+pub enum Override {
     Check(forebay_core::WarningCode),
     Deletes,
 }
 
-/// Takes each code that a receipt can give for a request that an operator may let through.
-pub fn allowance(code: &str) -> Result<Allowance, String> {
+/// Parses a value of `--allow`. It accepts every code with which a receipt reports a stopped or
+/// held request that an operator may let through.
+pub fn override_code(code: &str) -> Result<Override, String> {
     const HELD: &str = "too_many_deletes";
     match code.parse() {
-        Ok(check) => Ok(Allowance::Check(check)),
-        Err(_) if code == HELD => Ok(Allowance::Deletes),
+        Ok(check) => Ok(Override::Check(check)),
+        Err(_) if code == HELD => Ok(Override::Deletes),
         Err(_) => {
             let codes = Vec::from_iter(forebay_core::WarningCode::names().chain([HELD]));
             Err(format!("that cannot be allowed; name one of {}", codes.join(", ")))

@@ -1,8 +1,8 @@
-//! `forebay dev`: the API, both schedules and both stores in one process.
+//! `forebay dev`, which runs the API, both schedules and both stores in one process.
 
 mod bus;
-mod gate;
-mod live;
+mod host_check;
+mod reload;
 mod schedule;
 
 use std::{
@@ -17,40 +17,39 @@ use anyhow::{Context, Result};
 use axum::extract::Request;
 use forebay_console::{Console, Subject};
 use forebay_core::{Environment, Escaping, Forebay, QUICK_TRIES, Settings};
-use forebay_local::{Failing, Hosts, Kept, LocalStores};
+use forebay_local::{Kept, LocalStores, TrustedHosts, WriteFaults};
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::{
-    args::{DEFAULT_SETTINGS, Dev},
-    deployment::{
-        DEV_FOLDER, DEV_PROCESS, ENV_FILE, EVENT_BUS, LOCK_FILE, dataset_list, export_lines,
-        process_variables, quote,
-    },
+    args::{DEFAULT_SETTINGS, DevArgs},
+    deployment::{EVENT_BUS, dataset_list, process_variables},
+    env_file::{DEV_FOLDER, DEV_PROCESS, ENV_FILE, LOCK_FILE, export_lines, quote},
     init::EXAMPLE,
-    output::{Ending, Output, warn},
+    output::{CommandOutcome, Output, warn},
 };
-use live::{Current, Live};
+use reload::{LoadedDeployment, ReloadingDeployment};
 
 const DEFAULT_PORT: u16 = 8787;
 
-pub async fn run(args: Dev, output: Output) -> Result<Ending> {
-    let _lock = claim_folder(&args.data)?;
+pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
+    let _lock = lock_folder(&args.data)?;
     let path = settings_path(&args)?;
     let settings = Settings::load(&path)?;
     let listener = listen(args.port, DEFAULT_PORT).await?;
     let url = format!("http://{}", listener.local_addr()?);
     log_errors();
 
-    let (landed, arrivals) = tokio::sync::mpsc::unbounded_channel();
+    let (stored_keys, arrivals) = tokio::sync::mpsc::unbounded_channel();
     let kept = Kept {
-        landed: args.on_arrival.then_some(landed),
+        landed: args.on_arrival.then_some(stored_keys),
         folder: &args.data,
         allowed_hosts: &args.allow_host,
-        failing: (args.fail_writes > 0).then(|| Failing::new(args.fail_writes, QUICK_TRIES)),
+        failing: (args.fail_writes > 0).then(|| WriteFaults::new(args.fail_writes, QUICK_TRIES)),
         tell: warn,
     };
     let stores = LocalStores::start(Some(kept), args.bind).await?;
+
     let mut exported = vec![
         ("FOREBAY_URL".into(), url.clone()),
         ("FOREBAY_CONFIG".into(), std::path::absolute(&path)?.display().to_string()),
@@ -66,38 +65,45 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
     let environment = Environment::from_variables(variables.into_iter().chain(exported.clone()))?;
     let aws = forebay_core::aws_config(|name| environment.variable(name)).await;
 
-    let (tell, settled) = tokio::sync::mpsc::unbounded_channel();
+    let (settled_sender, settled) = tokio::sync::mpsc::unbounded_channel();
     let forebay = Forebay::new(settings, environment, aws).with_observer(move |step| {
-        step.done.then(|| tell.send(step.request_id));
+        if step.done {
+            // Sending fails only if the receiver is gone, and then nothing is left to print the
+            // line.
+            let _ = settled_sender.send(step.request_id);
+        }
     });
-    let live = Arc::new(Live::new(path.clone(), forebay, stores)?);
-    live.current().forebay.break_leases().await?;
+    let deployment = Arc::new(ReloadingDeployment::new(path.clone(), forebay, stores)?);
+    deployment.current().forebay.break_leases().await?;
 
-    let (env_file, staged) = (args.data.join(ENV_FILE), args.data.join("env.new"));
+    let env_file = args.data.join(ENV_FILE);
+    let staged = args.data.join("env.new");
     fs::write(&staged, export_lines(&exported))
         .and_then(|()| fs::rename(&staged, &env_file))
         .context("cannot write the variables")?;
     output.show(
         &json!({"url": url, "console": format!("{url}/console"), "env": env_file, "config": path}),
-        welcome(&args, &url, &path, &live.current()),
+        welcome(&args, &url, &path, &deployment.current()),
     );
 
-    let (served, hosts) = (live.clone(), Hosts::new(args.allow_host.iter().cloned()));
-    let shown = live.clone();
+    let for_api = deployment.clone();
+    let hosts = TrustedHosts::new(args.allow_host.iter().cloned());
+    let for_console = deployment.clone();
     let console = Console::new("forebay dev", move || {
-        let Current { forebay, mistake, .. } = shown.current();
+        let LoadedDeployment { forebay, mistake, .. } = for_console.current();
         Subject { forebay, mistake }
     });
     let router = console.into_router().fallback(async move |request: Request| {
-        gate::answer(served.current(), &hosts, request).await
+        host_check::answer(for_api.current(), &hosts, request).await
     });
+
     let schedules = async {
         let every = Duration::from_secs(args.interval);
         futures::join!(
-            schedule::process(&live, every),
-            schedule::on_arrival(&live, arrivals),
-            schedule::retry(&live),
-            schedule::announce(&live, settled, output)
+            schedule::process(&deployment, every),
+            schedule::on_arrival(&deployment, arrivals),
+            schedule::retry(&deployment),
+            schedule::print_settled(&deployment, settled, output)
         );
     };
     tokio::select! {
@@ -105,11 +111,11 @@ pub async fn run(args: Dev, output: Output) -> Result<Ending> {
         () = schedules, if !args.no_schedule => {}
         interrupted = tokio::signal::ctrl_c() => interrupted?,
     }
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }
 
-/// The lock lasts as long as this process, however that ends.
-fn claim_folder(folder: &Path) -> Result<File> {
+/// Locks the data folder. The operating system releases the lock however this process ends.
+fn lock_folder(folder: &Path) -> Result<File> {
     let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK_FILE)));
     let lock = lock.with_context(|| {
         format!("cannot use {}; name another folder with --data", folder.display())
@@ -125,11 +131,12 @@ fn claim_folder(folder: &Path) -> Result<File> {
     Ok(lock)
 }
 
-fn settings_path(args: &Dev) -> Result<PathBuf> {
-    if let Some(path) =
-        args.config.clone().or(Some(DEFAULT_SETTINGS.into()).filter(|path: &PathBuf| path.exists()))
-    {
-        return Ok(path);
+fn settings_path(args: &DevArgs) -> Result<PathBuf> {
+    if let Some(path) = &args.config {
+        return Ok(path.clone());
+    }
+    if Path::new(DEFAULT_SETTINGS).exists() {
+        return Ok(DEFAULT_SETTINGS.into());
     }
     // The Lambda binaries and the other commands need the example as a file.
     let path = args.data.join("example.toml");
@@ -139,9 +146,11 @@ fn settings_path(args: &Dev) -> Result<PathBuf> {
     Ok(path)
 }
 
-pub async fn listen(port: Option<u16>, usual: u16) -> Result<TcpListener> {
+/// Listens on `port` of the loopback address. Without a `port`, it listens on `usual`, or on any
+/// free port if that fails.
+pub async fn listen(port: Option<u16>, default_port: u16) -> Result<TcpListener> {
     let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-    match (bind(port.unwrap_or(usual)).await, port) {
+    match (bind(port.unwrap_or(default_port)).await, port) {
         (Err(_), None) => Ok(bind(0).await?),
         (bound, _) => bound.context("cannot listen on that port; choose another with --port"),
     }
@@ -156,7 +165,7 @@ fn log_errors() {
         .init();
 }
 
-fn welcome(args: &Dev, url: &str, path: &Path, current: &Current) -> String {
+fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -> String {
     let settings = current.forebay.settings();
     let dataset = settings.dataset_names().next().map(ToString::to_string).unwrap_or_default();
     let token =
@@ -179,7 +188,9 @@ fn welcome(args: &Dev, url: &str, path: &Path, current: &Current) -> String {
         String::new()
     };
     format!(
-        "Forebay is running at {url}\n  console   {url}/console\n  settings  {} ({})\n  schedule  {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl {url}/v1/datasets/{dataset}/requests{token} {body}\n",
+        "Forebay is running at {url}\n  console   {url}/console\n  settings  {} ({})\n  schedule  \
+         {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl \
+         {url}/v1/datasets/{dataset}/requests{token} {body}\n",
         path.display(),
         dataset_list(settings),
         quote(&args.data.join(ENV_FILE).display().to_string()),

@@ -1,4 +1,4 @@
-//! The two schedules, the runs on arrival, and the line for each request that they settle.
+//! Starts the scheduled runs and the runs on arrival, and prints each request that they finish.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -9,56 +9,65 @@ use tokio::{
     time::{MissedTickBehavior, interval, sleep},
 };
 
-use super::live::Live;
+use super::reload::ReloadingDeployment;
 use crate::output::{Output, receipt_line, warn};
 
-/// The template's time-outs and default hour, in UTC.
-const PROCESS_TIME: Duration = Duration::from_secs(180);
-const RETRY_TIME: Duration = Duration::from_secs(900);
+/// The timeout of the `process` function in the template.
+const PROCESS_TIMEOUT: Duration = Duration::from_secs(180);
+/// The timeout of the `retry` function in the template.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(900);
+/// The hour, in UTC, at which the template runs `retry` by default.
 const RETRY_HOUR: i64 = 16;
-/// Ticks overlap as they do on AWS, so that one busy dataset holds up no other.
+/// Scheduled runs overlap as they do on AWS, so that a busy dataset does not delay the others.
 const OVERLAPPING_RUNS: usize = 3;
 
-pub async fn process(live: &Live, every: Duration) {
+pub async fn process(deployment: &ReloadingDeployment, every: Duration) {
     let mut ticks = interval(every);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let last_problems = RefCell::default();
     let tick = async |_| {
-        let current = live.current();
-        complain(current.forebay.process(&current.run_within(PROCESS_TIME)).await, &last_problems)
+        let current = deployment.current();
+        print_new_problems(
+            current.forebay.process(&current.run_within(PROCESS_TIMEOUT)).await,
+            &last_problems,
+        )
     };
     stream::poll_fn(|context| ticks.poll_tick(context).map(Some))
         .for_each_concurrent(OVERLAPPING_RUNS, &tick)
         .await;
 }
 
-/// As the template's queue does: two invocations at most, each with the keys that have gathered.
-pub async fn on_arrival(live: &Live, mut landed: UnboundedReceiver<String>) {
+/// Processes objects as they are stored. Like the template's queue, it allows at most two
+/// invocations at once, and gives each the keys that have accumulated.
+pub async fn on_arrival(deployment: &ReloadingDeployment, mut arrivals: UnboundedReceiver<String>) {
     let last_problems = RefCell::default();
-    let tell = async |keys: Vec<String>| {
-        let current = live.current();
-        let run = current.run_within(PROCESS_TIME);
+    let invoke = async |keys: Vec<String>| {
+        let current = deployment.current();
+        let run = current.run_within(PROCESS_TIMEOUT);
         match current.forebay.process_arrivals(&keys, &run).await {
             Ok(report) if report.datasets.is_empty() => {}
-            ran => complain(ran, &last_problems),
+            ran => print_new_problems(ran, &last_problems),
         }
     };
-    let keys = stream::poll_fn(|context| landed.poll_recv(context));
-    keys.ready_chunks(100).for_each_concurrent(2, &tell).await;
+    let keys = stream::poll_fn(|context| arrivals.poll_recv(context));
+    keys.ready_chunks(100).for_each_concurrent(2, &invoke).await;
 }
 
-pub async fn retry(live: &Live) {
+pub async fn retry(deployment: &ReloadingDeployment) {
     loop {
         let wait =
             86_400 - (jiff::Timestamp::now().as_second() - RETRY_HOUR * 3600).rem_euclid(86_400);
         sleep(Duration::from_secs(wait.unsigned_abs())).await;
-        let current = live.current();
-        complain(current.forebay.retry(&current.run_within(RETRY_TIME)).await, &RefCell::default());
+        let current = deployment.current();
+        print_new_problems(
+            current.forebay.retry(&current.run_within(RETRY_TIMEOUT)).await,
+            &RefCell::default(),
+        );
     }
 }
 
-/// Prints a run's problems, unless the run before had the same.
-fn complain(result: Result<RunReport, StoreError>, last: &RefCell<Vec<String>>) {
+/// Prints a run's problems, unless the previous run had the same problems.
+fn print_new_problems(result: Result<RunReport, StoreError>, last: &RefCell<Vec<String>>) {
     let problems: Vec<_> = match result {
         Ok(report) => report
             .datasets
@@ -70,13 +79,20 @@ fn complain(result: Result<RunReport, StoreError>, last: &RefCell<Vec<String>>) 
         Err(error) => vec![error.to_string()],
     };
     if last.replace(problems.clone()) != problems {
-        problems.iter().for_each(|problem| warn(problem));
+        for problem in &problems {
+            warn(problem);
+        }
     }
 }
 
-pub async fn announce(live: &Live, mut settled: UnboundedReceiver<RequestId>, output: Output) {
+/// Prints the receipt of each request whose id arrives on `settled`.
+pub async fn print_settled(
+    deployment: &ReloadingDeployment,
+    mut settled: UnboundedReceiver<RequestId>,
+    output: Output,
+) {
     while let Some(id) = settled.recv().await {
-        if let Ok(Some(receipt)) = live.current().forebay.queries().find(id).await {
+        if let Ok(Some(receipt)) = deployment.current().forebay.queries().find(id).await {
             output.show(&receipt, receipt_line(&receipt));
         }
     }

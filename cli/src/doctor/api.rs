@@ -8,91 +8,107 @@ use forebay_core::DatasetName;
 use reqwest::{Method, header::CONTENT_TYPE};
 use serde_json::Value;
 
-use super::{Finding, Verdict};
+use super::result::{CheckResult, CheckStatus};
 use crate::{
-    deployment::Deployment,
-    send::client::{Client, Refusal, fetch},
+    deployment::TargetDeployment,
+    send::client::{ApiClient, ApiRefusal, fetch},
 };
 
-/// It has letters that a gateway would damage if it took the body for UTF-8.
+/// This record has characters that a gateway would damage if it treated the encoded body as UTF-8.
 const RECORD: &str = "{\"doctor\":\"é가\"}\n";
-const DAMAGED: &str = "the body does not arrive as it was sent; a proxy or a REST API in front must pass it on as binary";
+const DAMAGED: &str = "the body does not arrive as it was sent; \
+                       a proxy or a REST API in front must pass it on as binary";
 
 pub async fn examine(
-    deployment: &Deployment,
+    deployment: &TargetDeployment,
     datasets: &[DatasetName],
     token: Option<String>,
-) -> Vec<Finding> {
-    let finding = |name, verdict: Result<Verdict>| Finding::new("api", name, verdict.into());
+) -> Vec<CheckResult> {
+    let result = |name, status: Result<CheckStatus>| CheckResult::new("api", name, status.into());
     let Some(url) = deployment.variable("FOREBAY_URL").map(|url| url.trim_end_matches('/')) else {
-        return vec![finding("it answers", Ok(Verdict::Skipped("FOREBAY_URL is not set".into())))];
+        return vec![result(
+            "it answers",
+            Ok(CheckStatus::Skipped("FOREBAY_URL is not set".into())),
+        )];
     };
-    let mut findings = vec![finding("it answers", health(url).await)];
-    let Some(first) = datasets.first().filter(|_| !findings[0].has_failed()) else {
-        return findings;
-    };
-    let strangers = refuses_strangers(url, first, deployment.stack.is_some()).await;
-    let needs_token = token.is_none() && !matches!(strangers, Ok(Verdict::Skipped(_)));
-    findings.push(finding("it refuses a wrong token", strangers));
+    let mut results = vec![result("it answers", health(url).await)];
+    if results[0].has_failed() {
+        return results;
+    }
+    let Some(first) = datasets.first() else { return results };
+
+    let wrong_token = refuses_wrong_token(url, first, deployment.stack.is_some()).await;
+    let needs_token = token.is_none() && !matches!(wrong_token, Ok(CheckStatus::Skipped(_)));
+    results.push(result("it refuses a wrong token", wrong_token));
     if needs_token {
         let why = "set FOREBAY_TOKEN to a sender's token";
-        findings.push(finding("bodies arrive whole", Ok(Verdict::Skipped(why.into()))));
-        return findings;
+        results.push(result("bodies arrive whole", Ok(CheckStatus::Skipped(why.into()))));
+        return results;
     }
-    match admitted(url, datasets, token).await {
-        Err(error) => findings.push(finding("it takes your token, and lists receipts", Err(error))),
+
+    match authorized_client(url, datasets, token).await {
+        Err(error) => results.push(result("it takes your token, and lists receipts", Err(error))),
         Ok(client) => {
             let utf16 = Vec::from_iter(RECORD.encode_utf16().flat_map(u16::to_le_bytes));
-            findings.extend([
-                finding("it takes your token, and lists receipts", Ok(Verdict::Passed)),
-                finding(
+            results.extend([
+                result("it takes your token, and lists receipts", Ok(CheckStatus::Passed)),
+                result(
                     "a gzip body arrives whole",
-                    async { arrives(&client, "", gzip()?).await }.await,
+                    async { arrives_intact(&client, "", gzip()?).await }.await,
                 ),
-                finding(
+                result(
                     "a body that is not UTF-8 arrives whole",
-                    arrives(&client, "; charset=utf-16le", utf16).await,
+                    arrives_intact(&client, "; charset=utf-16le", utf16).await,
                 ),
             ]);
         }
     }
-    findings
+    results
 }
 
-async fn health(url: &str) -> Result<Verdict> {
-    let client = Client::new(url.into(), None)?;
+async fn health(url: &str) -> Result<CheckStatus> {
+    let client = ApiClient::new(url.into(), None)?;
     let answer = fetch::<Value>(|| client.request(Method::GET, "health")).await;
     answer.with_context(|| {
         format!("{url} is not well; the receive log and the API's access log say why")
     })?;
-    Ok(Verdict::Passed)
+    Ok(CheckStatus::Passed)
 }
 
-async fn list(url: &str, dataset: &DatasetName, token: Option<String>) -> Result<Client> {
-    let client = Client::new(format!("{url}/v1/datasets/{dataset}"), token)?;
+/// Lists one of the dataset's requests with `token`, and returns the client if that succeeds.
+async fn list(url: &str, dataset: &DatasetName, token: Option<String>) -> Result<ApiClient> {
+    let client = ApiClient::new(format!("{url}/v1/datasets/{dataset}"), token)?;
     fetch::<Value>(|| client.request(Method::GET, "requests?limit=1")).await?;
     Ok(client)
 }
 
 fn has_status(error: &anyhow::Error, status: u16) -> bool {
-    error.downcast_ref().is_some_and(|refusal: &Refusal| refusal.status == status)
+    error.downcast_ref().is_some_and(|refusal: &ApiRefusal| refusal.status == status)
 }
 
-async fn refuses_strangers(url: &str, dataset: &DatasetName, is_stack: bool) -> Result<Verdict> {
+async fn refuses_wrong_token(
+    url: &str,
+    dataset: &DatasetName,
+    is_stack: bool,
+) -> Result<CheckStatus> {
     match list(url, dataset, Some(uuid::Uuid::new_v4().to_string())).await {
-        Err(error) if has_status(&error, 401) => Ok(Verdict::Passed),
+        Err(error) if has_status(&error, 401) => Ok(CheckStatus::Passed),
         Err(error) => Err(error),
         Ok(_) if is_stack => {
             bail!("it took a made-up token; check that the stack's `ApiUrl` leads to receive")
         }
-        Ok(_) => Ok(Verdict::Skipped(
+        Ok(_) => Ok(CheckStatus::Skipped(
             "with no sender in the settings, `forebay dev` takes anyone".into(),
         )),
     }
 }
 
-/// A client for the first dataset that the token may use.
-async fn admitted(url: &str, datasets: &[DatasetName], token: Option<String>) -> Result<Client> {
+/// Returns a client for the first dataset that the token may use.
+async fn authorized_client(
+    url: &str,
+    datasets: &[DatasetName],
+    token: Option<String>,
+) -> Result<ApiClient> {
     for dataset in datasets {
         match list(url, dataset, token.clone()).await {
             Err(error) if has_status(&error, 403) => {}
@@ -108,7 +124,8 @@ fn gzip() -> Result<Vec<u8>> {
     Ok(encoder.finish()?)
 }
 
-async fn arrives(client: &Client, charset: &str, body: Vec<u8>) -> Result<Verdict> {
+/// Has the API validate `body`, and checks that it finds exactly one record there.
+async fn arrives_intact(client: &ApiClient, charset: &str, body: Vec<u8>) -> Result<CheckStatus> {
     let media_type = format!("application/x-ndjson{charset}");
     let post = || {
         client
@@ -118,18 +135,19 @@ async fn arrives(client: &Client, charset: &str, body: Vec<u8>) -> Result<Verdic
     };
     match fetch::<Value>(post).await {
         Ok(answer) => ensure!(answer["total"] == 1, DAMAGED),
-        Err(error) => return judge(error),
+        Err(error) => return status_after_error(error),
     }
-    Ok(Verdict::Passed)
+    Ok(CheckStatus::Passed)
 }
 
-/// The dataset may want more of a request than any body can give.
-fn judge(error: anyhow::Error) -> Result<Verdict> {
-    let Some(refusal) = error.downcast_ref::<Refusal>() else { return Err(error) };
+/// Decides whether a refusal shows that the body was damaged. Any other refusal skips the check,
+/// because the dataset may require something that a made-up request lacks.
+fn status_after_error(error: anyhow::Error) -> Result<CheckStatus> {
+    let Some(refusal) = error.downcast_ref::<ApiRefusal>() else { return Err(error) };
     match refusal.code.as_str() {
         "invalid_encoding" | "invalid_gzip" | "invalid_json" => Err(error.context(DAMAGED)),
-        _ => {
-            Ok(Verdict::Skipped(format!("the dataset does not take a made-up request: {refusal}")))
-        }
+        _ => Ok(CheckStatus::Skipped(format!(
+            "the dataset does not take a made-up request: {refusal}"
+        ))),
     }
 }

@@ -1,4 +1,4 @@
-//! The checks that only a stack has: its functions' roles, their logs and schedules, and its alarms' topic.
+//! The checks that need a stack: its functions' roles, logs and schedules, and its alarm topic.
 
 use std::time::Duration;
 
@@ -9,70 +9,82 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Finding, ROLES, Verdict};
-use crate::deployment::{Deployment, aws_error, output};
+use super::result::{CheckResult, CheckStatus, ROLES};
+use crate::deployment::{TargetDeployment, aws_error, stack_output};
 
-const MINUTE: i64 = 60_000;
-/// A line takes some seconds to become searchable.
-const LOG_LOOKS: u32 = 12;
-const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const MINUTE_MILLIS: i64 = 60_000;
+/// The log is searched up to this many times, because a line takes some seconds to become
+/// searchable.
+const LOG_SEARCHES: u32 = 12;
+const SEARCH_INTERVAL: Duration = Duration::from_secs(2);
 
-struct Examination<'a> {
-    deployment: &'a Deployment,
+struct StackChecker<'a> {
+    deployment: &'a TargetDeployment,
     stack: &'a Stack,
     logs: aws_sdk_cloudwatchlogs::Client,
-    /// In epoch milliseconds. It also marks this examination in the logs.
+    /// The time at which the checks began, in epoch milliseconds. It also identifies them in the
+    /// logs.
     began: i64,
 }
 
-pub async fn examine(deployment: &Deployment, stack: &Stack) -> Result<Vec<Finding>> {
+pub async fn examine(deployment: &TargetDeployment, stack: &Stack) -> Result<Vec<CheckResult>> {
     let logs = aws_sdk_cloudwatchlogs::Client::new(deployment.aws().await?);
-    let this = Examination { deployment, stack, logs, began: Timestamp::now().as_millisecond() };
-    let mut findings =
-        Vec::from_iter(join_all(ROLES.map(|role| this.function(role))).await.into_iter().flatten());
-    findings.push(Finding::new("alarms", "someone gets them", this.subscribers().await.into()));
-    Ok(findings)
+    let checker =
+        StackChecker { deployment, stack, logs, began: Timestamp::now().as_millisecond() };
+    let mut results = Vec::from_iter(
+        join_all(ROLES.map(|role| checker.function(role))).await.into_iter().flatten(),
+    );
+    results.push(CheckResult::new(
+        "alarms",
+        "someone gets them",
+        checker.subscribers().await.into(),
+    ));
+    Ok(results)
 }
 
-impl Examination<'_> {
-    async fn function(&self, role: Role) -> Vec<Finding> {
-        let mut findings = match self.calls(role).await {
+impl StackChecker<'_> {
+    async fn function(&self, role: Role) -> Vec<CheckResult> {
+        let mut results = match self.calls(role).await {
             Ok(checks) => {
-                let logged = Finding::new(
+                let logged = CheckResult::new(
                     role,
                     "logs:CreateLogStream and logs:PutLogEvents",
                     self.has_logged(role).await.into(),
                 );
                 checks
                     .into_iter()
-                    .map(|check| Finding::of_call(role, check))
+                    .map(|check| CheckResult::of_call(role, check))
                     .chain([logged])
                     .collect()
             }
-            Err(error) => vec![Finding::new(role, "it tries its calls", Err(error).into())],
+            Err(error) => vec![CheckResult::new(role, "it tries its calls", Err(error).into())],
         };
+
         let minutes = match role {
             Role::Process => self.parameter("ProcessAlarmMinutes").unwrap_or(10),
             Role::Retry => self.parameter("RetryAlarmHours").unwrap_or(26) * 60,
-            _ => return findings,
+            _ => return results,
         };
-        findings.push(Finding::new(
+        results.push(CheckResult::new(
             role,
             "its schedule runs",
             self.has_run(role, minutes).await.into(),
         ));
-        findings
+        results
     }
 
     fn parameter(&self, key: &str) -> Option<i64> {
-        let parameter = self.stack.parameters().iter().find(|it| it.parameter_key() == Some(key));
+        let parameter =
+            self.stack.parameters().iter().find(|parameter| parameter.parameter_key() == Some(key));
         parameter?.parameter_value()?.parse().ok()
     }
 
+    /// Invokes a function, which tries each of its AWS calls and returns the results.
     async fn calls(&self, role: Role) -> Result<Vec<Check>> {
-        // An earlier release's functions would take the event for a tick.
-        let function = output(self.stack, "ReceiveFunctionName")
-            .and(output(self.stack, &format!("{role:?}FunctionName")));
+        // An earlier release's functions would mistake the event for a scheduled one, so only a
+        // stack that has the output `ReceiveFunctionName` is invoked.
+        let function = stack_output(self.stack, "ReceiveFunctionName")
+            .and(stack_output(self.stack, &format!("{role:?}FunctionName")));
         let function = function.context("the stack is from an earlier release; deploy this one")?;
         let answer = self.deployment.invoke(function, json!({"forebayDoctor": self.began})).await;
         let mut answer =
@@ -83,28 +95,29 @@ impl Examination<'_> {
         })
     }
 
-    async fn has_logged(&self, role: Role) -> Result<Verdict> {
-        for _ in 0..LOG_LOOKS {
+    async fn has_logged(&self, role: Role) -> Result<CheckStatus> {
+        for _ in 0..LOG_SEARCHES {
             if self.log_has(role, &format!("examined for doctor {}", self.began), 10).await? {
-                return Ok(Verdict::Passed);
+                return Ok(CheckStatus::Passed);
             }
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(SEARCH_INTERVAL).await;
         }
-        Ok(Verdict::Failed(format!(
-            "what it logged has not appeared, and without logs there are no metrics; try again, and if it stays so, grant both to the {role} role as template.yaml does"
+        Ok(CheckStatus::Failed(format!(
+            "what it logged has not appeared, and without logs there are no metrics; try again, \
+             and if it stays so, grant both to the {role} role as template.yaml does"
         )))
     }
 
-    async fn has_run(&self, role: Role, minutes: i64) -> Result<Verdict> {
+    async fn has_run(&self, role: Role, minutes: i64) -> Result<CheckStatus> {
         let created = self.stack.creation_time().and_then(|time| time.to_millis().ok());
         Ok(if self.log_has(role, &format!("{role} ran"), minutes).await? {
-            Verdict::Passed
-        } else if created.is_some_and(|created| self.began - created < minutes * MINUTE) {
-            Verdict::Skipped(
+            CheckStatus::Passed
+        } else if created.is_some_and(|created| self.began - created < minutes * MINUTE_MILLIS) {
+            CheckStatus::Skipped(
                 "the stack is new, and no run may have been due yet; try again later".into(),
             )
         } else {
-            Verdict::Failed(format!(
+            CheckStatus::Failed(format!(
                 "no run has finished in {minutes} minutes; follow the runbook `{role}-stopped`"
             ))
         })
@@ -119,7 +132,7 @@ impl Examination<'_> {
             .filter_pattern(format!("\"{words}\""));
         // A page can be empty while the search goes on.
         let mut pages =
-            call.start_time(self.began - minutes * MINUTE).limit(1).into_paginator().send();
+            call.start_time(self.began - minutes * MINUTE_MILLIS).limit(1).into_paginator().send();
         let context = || format!("{group} cannot be searched, which needs logs:FilterLogEvents");
         while let Some(page) = pages.try_next().await.map_err(aws_error).with_context(context)? {
             if !page.events().is_empty() {
@@ -129,9 +142,9 @@ impl Examination<'_> {
         Ok(false)
     }
 
-    async fn subscribers(&self) -> Result<Verdict> {
-        let topic =
-            output(self.stack, "AlarmTopicArn").context("the stack has no output AlarmTopicArn")?;
+    async fn subscribers(&self) -> Result<CheckStatus> {
+        let topic = stack_output(self.stack, "AlarmTopicArn")
+            .context("the stack has no output AlarmTopicArn")?;
         let call =
             aws_sdk_sns::Client::new(self.deployment.aws().await?).list_subscriptions_by_topic();
         let reply = call.topic_arn(topic).send().await.map_err(aws_error);
@@ -142,13 +155,14 @@ impl Examination<'_> {
             !all.is_empty(),
             "nobody is subscribed; set `AlarmEmail`, or subscribe a pager to {topic}"
         );
-        // One that is pending or deleted has a word in place of its ARN.
-        let is_confirmed =
-            all.iter().any(|it| it.subscription_arn().is_some_and(|arn| arn.starts_with("arn:")));
+        // A subscription that is pending or deleted has a word in place of its ARN.
+        let is_confirmed = all.iter().any(|subscription| {
+            subscription.subscription_arn().is_some_and(|arn| arn.starts_with("arn:"))
+        });
         ensure!(
             is_confirmed,
             "no subscription is confirmed; open the link in the e-mail from AWS Notifications"
         );
-        Ok(Verdict::Passed)
+        Ok(CheckStatus::Passed)
     }
 }

@@ -6,9 +6,9 @@ use indicatif::ProgressBar;
 
 use crate::output::{confirm, progress_bar};
 
-/// Whether a command shows a preview, and whether it then runs.
+/// Says whether a command previews its repair, and whether it then runs the repair.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum ConfirmMode {
     /// The command only previews, for `--dry-run`.
     Preview,
     /// The command previews, asks, and runs if the answer is yes.
@@ -16,7 +16,7 @@ pub enum Mode {
     Run,
 }
 
-impl Mode {
+impl ConfirmMode {
     pub fn of(is_dry_run: bool, must_ask: bool) -> Self {
         match (is_dry_run, must_ask) {
             (true, _) => Self::Preview,
@@ -26,21 +26,21 @@ impl Mode {
     }
 }
 
-/// Returns the repair's effect, which is that of its preview in [`Mode::Preview`].
+/// Returns the repair's effect, which is that of its preview in [`ConfirmMode::Preview`].
 ///
 /// `plan` describes a preview for the question, and `declined` is the error if the answer is no.
-pub async fn carry_out(
+pub async fn confirm_and_run(
     forebay: &Forebay,
     mut repair: Repair,
-    mode: Mode,
+    mode: ConfirmMode,
     plan: impl FnOnce(&Effect) -> String,
     declined: &str,
 ) -> Result<Effect> {
     let counts_requests = repair.kind == RepairKind::Replay;
-    if mode != Mode::Run {
+    if mode != ConfirmMode::Run {
         let (watched, bar) = with_progress_bar(forebay, counts_requests);
         let preview = repair.preview(&watched).await?;
-        if mode == Mode::Preview {
+        if mode == ConfirmMode::Preview {
             return Ok(preview.effect);
         }
         drop(bar);
@@ -51,7 +51,8 @@ pub async fn carry_out(
     Ok(repair.run(&watched).await?)
 }
 
-/// The bar is drawn until it is dropped.
+/// Returns a copy of `forebay` that advances a progress bar, and the bar, which is drawn until it
+/// is dropped.
 fn with_progress_bar(forebay: &Forebay, counts_requests: bool) -> (Forebay, ProgressBar) {
     let unit = if counts_requests { "requests" } else { "rows" };
     let bar = progress_bar(&format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"), 0);

@@ -1,5 +1,5 @@
-//! The commands that change things. Each builds a [`Repair`], which runs the functions' own code on this
-//! machine.
+//! The commands that change things. Each builds a `Repair`, which runs the functions' own code on
+//! this machine.
 
 mod confirm;
 mod requests;

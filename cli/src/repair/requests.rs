@@ -1,42 +1,53 @@
-//! `cancel`, `erase` and `reset`, which take back what a request has done. Each asks first.
+//! `cancel`, `erase` and `reset`, which undo part of what a request has done. Each command asks for
+//! confirmation first.
 
 use anyhow::{Result, bail};
 use forebay_core::{Effect, Repair, RepairKind, RequestId, Reset, Selection};
 use serde_json::json;
 
-use super::confirm::{Mode, carry_out};
+use super::confirm::{ConfirmMode, confirm_and_run};
 use crate::{
-    args::{Consent, SelectKey},
-    deployment::Deployment,
-    output::{Ending, Output, receipt_line},
+    args::{ConfirmArgs, SelectKey},
+    deployment::TargetDeployment,
+    output::{CommandOutcome, Output, receipt_line},
 };
 
 const WHAT_STAYS: &str = "Rows that it has written stay: `forebay reset` lets others replace them.";
 
-fn mode_of(consent: &Consent) -> Mode {
-    Mode::of(consent.dry_run, !consent.yes)
+fn mode_of(confirmation: &ConfirmArgs) -> ConfirmMode {
+    ConfirmMode::of(confirmation.dry_run, !confirmation.yes)
 }
 
 fn repair_of_request(kind: RepairKind, id: RequestId) -> Repair {
     Repair::new(kind, Selection { request: Some(id), ..Selection::default() })
 }
 
-pub async fn cancel(id: RequestId, consent: &Consent, output: Output) -> Result<Ending> {
-    let forebay = Deployment::open(&consent.target, &Selection::default()).await?;
+pub async fn cancel(
+    id: RequestId,
+    confirmation: &ConfirmArgs,
+    output: Output,
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
     let before = match forebay.queries().find(id).await? {
         Some(receipt) => receipt_line(&receipt),
         None => format!("{id} is in the archive only"),
     };
     let plan = format!(
-        "{before}\nCancelling rejects its unwritten rows, and leaves it out of redrives and replays."
+        "{before}\nCancelling rejects its unwritten rows, and leaves it out of redrives and \
+         replays."
     );
     let repair = repair_of_request(RepairKind::Cancel, id);
-    let effect =
-        carry_out(&forebay, repair, mode_of(consent), |_| plan.clone(), "nothing was cancelled")
-            .await?;
-    if consent.dry_run {
+    let effect = confirm_and_run(
+        &forebay,
+        repair,
+        mode_of(confirmation),
+        |_| plan.clone(),
+        "nothing was cancelled",
+    )
+    .await?;
+    if confirmation.dry_run {
         output.show(&json!({"dryRun": true, "requestId": id}), plan);
-        return Ok(Ending::Done);
+        return Ok(CommandOutcome::Done);
     }
 
     let report = effect.into_report();
@@ -55,40 +66,50 @@ pub async fn cancel(id: RequestId, consent: &Consent, output: Output) -> Result<
     let result =
         json!({"dryRun": false, "requestId": id, "receipt": receipt, "datasets": report.datasets});
     output.show(&result, format!("{text}\n{WHAT_STAYS}"));
-    Ok(Ending::done_if(is_done))
+    Ok(CommandOutcome::done_if(is_done))
 }
 
-pub async fn erase(id: RequestId, consent: &Consent, output: Output) -> Result<Ending> {
-    let forebay = Deployment::open(&consent.target, &Selection::default()).await?;
+pub async fn erase(
+    id: RequestId,
+    confirmation: &ConfirmArgs,
+    output: Output,
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
     let objects_of = |effect: &Effect| match effect {
         Effect::Erased(objects) => objects.clone(),
         _ => Vec::new(),
     };
     let plan = |effect: &Effect| {
         format!(
-            "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows and receipt stay.",
+            "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows \
+             and receipt stay.",
             objects_of(effect).join("\n  ")
         )
     };
     let repair = repair_of_request(RepairKind::Erase, id);
-    let effect = carry_out(&forebay, repair, mode_of(consent), plan, "nothing was erased").await?;
-    let text =
-        if consent.dry_run { plan(&effect) } else { format!("{id} is no longer in the archive.") };
+    let effect =
+        confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was erased")
+            .await?;
+    let text = if confirmation.dry_run {
+        plan(&effect)
+    } else {
+        format!("{id} is no longer in the archive.")
+    };
     output.show(
-        &json!({"dryRun": consent.dry_run, "requestId": id, "objects": objects_of(&effect)}),
+        &json!({"dryRun": confirmation.dry_run, "requestId": id, "objects": objects_of(&effect)}),
         text,
     );
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }
 
 pub async fn reset(
     key: &SelectKey,
     scope: bool,
-    consent: &Consent,
+    confirmation: &ConfirmArgs,
     output: Output,
-) -> Result<Ending> {
+) -> Result<CommandOutcome> {
     let (forebay, dataset) =
-        Deployment::open_dataset(&consent.target, key.dataset.as_ref()).await?;
+        TargetDeployment::open_dataset(&confirmation.target, key.dataset.as_ref()).await?;
     let fields = key.fields.clone();
     let kind = if scope { RepairKind::ResetScope(fields) } else { RepairKind::ResetKey(fields) };
     let repair =
@@ -99,10 +120,11 @@ pub async fn reset(
         }
         _ => String::new(),
     };
-    let effect = carry_out(&forebay, repair, mode_of(consent), plan, "nothing was reset").await?;
+    let effect =
+        confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was reset").await?;
     let Effect::Reset(reset) = effect else { bail!("the repair has not reset anything") };
 
-    let mut text = if consent.dry_run {
+    let mut text = if confirmation.dry_run {
         format!("{dataset}: would reset {}", counts(&reset))
     } else if reset.items + reset.deletes == 0 && !reset.watermark {
         format!("{dataset}: nothing was left to reset there; check the key with `forebay explain`")
@@ -116,8 +138,8 @@ pub async fn reset(
         text +=
             "\nA snapshot's watermark still beats rows that rank below it; --scope clears that.";
     }
-    output.show(&json!({"dryRun": consent.dry_run, "dataset": dataset, "reset": reset}), text);
-    Ok(Ending::Done)
+    output.show(&json!({"dryRun": confirmation.dry_run, "dataset": dataset, "reset": reset}), text);
+    Ok(CommandOutcome::Done)
 }
 
 fn counts(reset: &Reset) -> String {

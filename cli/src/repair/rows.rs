@@ -1,34 +1,36 @@
-//! `process`, `retry`, `redrive`, `discard`, `replay`, `pause` and `resume`.
+//! The commands `process`, `retry`, `redrive`, `discard`, `replay`, `pause` and `resume`.
 
 use anyhow::{Result, bail};
 use forebay_core::{DatasetReport, Effect, Repair, RepairKind, RunReport, Selection};
 use serde_json::json;
 
-use super::confirm::{Mode, carry_out};
+use super::confirm::{ConfirmMode, confirm_and_run};
 use crate::{
-    args::{Change, SelectDataset},
-    deployment::Deployment,
-    output::{Ending, Output},
+    args::{ChangeArgs, SelectDataset},
+    deployment::TargetDeployment,
+    output::{CommandOutcome, Output},
 };
 
-pub fn repair_of<S: clap::Args>(kind: RepairKind, change: &Change<S>) -> Repair
+pub fn repair_of<S: clap::Args>(kind: RepairKind, change: &ChangeArgs<S>) -> Repair
 where
     for<'s> &'s S: Into<Selection>,
 {
     Repair::new(kind, (&change.select).into())
 }
 
-/// Only a discard asks first, so `must_ask` is false for the others.
+/// Runs a repair and prints its report. Only a discard asks first, so `must_ask` is false for the
+/// other repairs.
 pub async fn run<S: clap::Args>(
     repair: Repair,
-    change: &Change<S>,
+    change: &ChangeArgs<S>,
     must_ask: bool,
     output: Output,
-) -> Result<Ending> {
-    let forebay = Deployment::open(&change.target, &repair.options.selection).await?;
+) -> Result<CommandOutcome> {
+    let forebay = TargetDeployment::open(&change.target, &repair.options.selection).await?;
     let kind = &repair.kind.clone();
-    let mode = Mode::of(change.dry_run, must_ask);
-    let effect = carry_out(&forebay, repair, mode, discard_plan, "nothing was discarded").await?;
+    let mode = ConfirmMode::of(change.dry_run, must_ask);
+    let effect =
+        confirm_and_run(&forebay, repair, mode, discard_plan, "nothing was discarded").await?;
     let report = effect.into_report();
 
     let lines: Vec<_> = report
@@ -40,7 +42,7 @@ pub async fn run<S: clap::Args>(
         &json!({"dryRun": change.dry_run, "datasets": report.datasets}),
         if lines.is_empty() { "Nothing to do.".into() } else { lines.join("\n") },
     );
-    Ok(Ending::done_if(is_all_well(kind, change.dry_run, &report)))
+    Ok(CommandOutcome::done_if(is_all_well(kind, change.dry_run, &report)))
 }
 
 fn is_all_well(kind: &RepairKind, dry_run: bool, report: &RunReport) -> bool {
@@ -48,7 +50,8 @@ fn is_all_well(kind: &RepairKind, dry_run: bool, report: &RunReport) -> bool {
     let repairs_left = matches!(kind, RepairKind::Retry | RepairKind::Redrive)
         && !dry_run
         && rows.retrying + rows.rejected > 0;
-    // Holding writes is what a pause is for, but a redrive that it stops has not done as asked.
+    // Work that a pause has left undone is expected, except in a redrive, which has then not done
+    // what was asked.
     let is_redrive = matches!(kind, RepairKind::Redrive);
     let is_stuck = |dataset: &DatasetReport| dataset.unfinished && (is_redrive || !dataset.paused);
     !repairs_left
@@ -95,23 +98,29 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
             format!("{requests} requests are pending again under new ids, for the next process run")
         }
     };
-    text.extend((report.removed > 0).then(|| format!("; {} items removed", report.removed)));
+
+    if report.removed > 0 {
+        text += &format!("; {} items removed", report.removed);
+    }
     if report.not_recreated > 0 {
         text += &format!(
-            "\n  {} rows are left out, because their items have been deleted or replaced in the table; --recreate writes them",
+            "\n  {} rows are left out, because their items have been deleted or replaced in the \
+             table; --recreate writes them",
             report.not_recreated
         );
     }
     if report.not_recreated_unsure > 0 {
         text += &format!(
-            "\n  {} rows are left out, and it is unknown whether their items were deleted or their keys have changed; if the keys have, replay with --recreate",
+            "\n  {} rows are left out, and it is unknown whether their items were deleted or their \
+             keys have changed; if the keys have, replay with --recreate",
             report.not_recreated_unsure
         );
     }
     if report.failed_requests > 0 {
         let count = report.failed_requests;
         text += &format!(
-            "; {count} requests are stopped, held or unreadable: see `forebay requests --status failed`"
+            "; {count} requests are stopped, held or unreadable: see `forebay requests --status \
+             failed`"
         );
     }
     if report.paused {
@@ -122,13 +131,13 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
             _ => " (the table is throttling, so some work is left for a later run)",
         };
     }
-    text.extend(
-        report
-            .left_out
-            .iter()
-            .map(|id| format!("\n  {id} is cancelled, and left out unless --request names it")),
-    );
-    text.extend(report.problems.iter().map(|problem| format!("\n  {problem}")));
+
+    for id in &report.left_out {
+        text += &format!("\n  {id} is cancelled, and left out unless --request names it");
+    }
+    for problem in &report.problems {
+        text += &format!("\n  {problem}");
+    }
     format!("{name}: {text}")
 }
 
@@ -137,19 +146,26 @@ fn discard_plan(preview: &Effect) -> String {
     let rows = report.rows().total;
     let payloads = report.datasets.values().map(|dataset| dataset.requests).sum::<u64>();
     format!(
-        "This deletes {rows} rejected rows and {payloads} stopped, held or unreadable payloads for good."
+        "This deletes {rows} rejected rows and {payloads} stopped, held or unreadable payloads for \
+         good."
     )
 }
 
 pub async fn set_paused(
     paused: bool,
-    change: &Change<SelectDataset>,
+    change: &ChangeArgs<SelectDataset>,
     output: Output,
-) -> Result<Ending> {
+) -> Result<CommandOutcome> {
     let repair = repair_of(if paused { RepairKind::Pause } else { RepairKind::Resume }, change);
-    let forebay = Deployment::open(&change.target, &repair.options.selection).await?;
-    let effect =
-        carry_out(&forebay, repair, Mode::of(change.dry_run, false), |_| String::new(), "").await?;
+    let forebay = TargetDeployment::open(&change.target, &repair.options.selection).await?;
+    let effect = confirm_and_run(
+        &forebay,
+        repair,
+        ConfirmMode::of(change.dry_run, false),
+        |_| String::new(),
+        "",
+    )
+    .await?;
     let Effect::Switched(names) = effect else { bail!("the repair has not switched any dataset") };
     let state = match (paused, change.dry_run) {
         (true, false) => {
@@ -164,5 +180,5 @@ pub async fn set_paused(
         &json!({"dryRun": change.dry_run, "paused": paused, "datasets": names}),
         lines.join("\n"),
     );
-    Ok(Ending::Done)
+    Ok(CommandOutcome::Done)
 }

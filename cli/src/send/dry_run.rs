@@ -1,4 +1,4 @@
-//! `send --dry-run`: what the file would give.
+//! `send --dry-run`, which shows the items and errors that a file would produce.
 
 use anyhow::{Result, anyhow};
 use forebay_core::{PayloadError, RefusedBody, ValidationReply, validate_in_parts};
@@ -6,18 +6,20 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
 
 use super::{
-    Sending,
-    client::{self, Refusal, fetch},
+    client::{self, ApiRefusal, fetch},
     flags::{ROWS_SHOWN, in_flags, refusal_in_flags, row_errors_in_flags, warnings_in_flags},
+    submission::Submission,
 };
-use crate::output::{Ending, Output, progress_bar, warning_lines};
+use crate::output::{CommandOutcome, Output, progress_bar, warning_lines};
 
-impl Sending<'_> {
-    pub async fn validate(&self, output: Output) -> Result<Ending> {
-        // Kept as text, since a `Value` would round its numbers.
-        let answer: Box<RawValue> = match self.source.postable() {
+impl Submission<'_> {
+    pub async fn validate(&self, output: Output) -> Result<CommandOutcome> {
+        // The answer is kept as text, because a `Value` would round its numbers.
+        let answer: Box<RawValue> = match self.input.postable() {
             Some(body) => match fetch(|| self.post_body("validate", body)).await {
-                Err(error) if error.downcast_ref().is_some_and(Refusal::is_too_large_to_post) => {
+                Err(error)
+                    if error.downcast_ref().is_some_and(ApiRefusal::is_too_large_to_post) =>
+                {
                     self.in_parts().await?
                 }
                 answer => answer?,
@@ -31,8 +33,9 @@ impl Sending<'_> {
                 &answer,
                 format!("It would be stopped: {code}: {}", in_flags(&message, remedy.as_ref())),
             );
-            return Ok(Ending::NeedsAttention);
+            return Ok(CommandOutcome::NeedsAttention);
         }
+
         let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
         let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
         let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
@@ -44,9 +47,10 @@ impl Sending<'_> {
                 row_errors_in_flags(errors) + &warning_lines(&warnings_in_flags(&warnings))
             ),
         );
-        Ok(Ending::done_if(rejected == 0))
+        Ok(CommandOutcome::done_if(rejected == 0))
     }
 
+    /// Validates a file that is too large for one post, by posting its records in parts.
     async fn in_parts(&self) -> Result<Box<RawValue>> {
         let bar = progress_bar("{spinner} checking {wide_bar} {human_pos}/{human_len} rows", 0);
         let post = async |part: String, (row, total): (u32, u32)| {
@@ -61,7 +65,7 @@ impl Sending<'_> {
             bar.set_position(row.into());
             Ok::<_, anyhow::Error>(answer)
         };
-        match validate_in_parts(&self.source.content_type, self.source.whole()?, post).await {
+        match validate_in_parts(&self.input.content_type, self.input.whole()?, post).await {
             Ok(answer) => Ok(RawValue::from_string(answer)?),
             Err(error) => match error.downcast_ref::<RefusedBody>() {
                 Some(refused) => Err(anyhow!(refusal_in_flags(refused))),

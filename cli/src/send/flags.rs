@@ -2,7 +2,7 @@
 
 use forebay_core::{Receipt, RefusedBody, Remedy, RowErrors, Warning};
 
-use crate::row_errors::{ErrorLines, place_of};
+use crate::row_errors::{ErrorLines, row_position};
 
 /// The terminal shows the errors of this many rows.
 pub const ROWS_SHOWN: usize = 5;
@@ -55,7 +55,7 @@ pub fn row_errors_in_flags(rows: Vec<RowErrors>) -> String {
             error.hint = error.hint.as_ref().map(|hint| in_flags(hint, remedy));
         }
         if errors.is_empty() {
-            text += &format!("\n  {}: discarded", place_of(row, line));
+            text += &format!("\n  {}: discarded", row_position(row, line));
         }
         text += &lines.of_row(row, line, &errors);
     }

@@ -1,4 +1,4 @@
-//! `send --wait`: follows the receipt, and fetches the error file.
+//! `send --wait`, which polls the receipt and then downloads the error file.
 
 use std::{path::Path, time::Duration};
 
@@ -8,14 +8,14 @@ use reqwest::{Method, header::ACCEPT};
 use serde::Deserialize;
 
 use super::{
-    Sending,
-    client::{self, Refusal, fetch},
+    client::{self, ApiRefusal, fetch},
     flags::{ROWS_SHOWN, receipt_in_flags, row_errors_in_flags},
+    submission::Submission,
 };
-use crate::output::{Ending, Output, progress_bar, receipt_line, warn};
+use crate::output::{CommandOutcome, Output, progress_bar, receipt_line, warn};
 
-impl Sending<'_> {
-    pub async fn wait(&self, id: RequestId, output: Output) -> Result<Ending> {
+impl Submission<'_> {
+    pub async fn wait(&self, id: RequestId, output: Output) -> Result<CommandOutcome> {
         #[derive(Deserialize)]
         struct RowsReply {
             rows: Vec<RowErrors>,
@@ -33,27 +33,28 @@ impl Sending<'_> {
             Some((path, kind)) if kept > 0 => {
                 self.write_errors(id, path, *kind).await?;
                 let path = path.display();
-                text += &match self.source.content_type.contains("json") {
-                    // Sent back as cells, its numbers and lists would be text.
-                    true => {
-                        format!("\n{path} lists the rows. Correct them in the JSON, and send that.")
-                    }
-                    false => format!("\nCorrect the rows in {path}, and send that file."),
+                text += &if self.input.content_type.contains("json") {
+                    // If the error file were sent back, the JSON's numbers and lists would arrive
+                    // as text.
+                    format!("\n{path} lists the rows. Correct them in the JSON, and send that.")
+                } else {
+                    format!("\nCorrect the rows in {path}, and send that file.")
                 };
             }
-            // One from an earlier run would pass for this one's.
+            // The user could mistake an earlier run's error file for this run's.
             Some((path, _)) if path.exists() => {
                 warn(&format!("{} is from an earlier run: no row is set aside now", path.display()))
             }
             _ => {}
         }
         output.show(&receipt, text);
-        Ok(Ending::done_if(receipt.status == Status::Completed))
+        Ok(CommandOutcome::done_if(receipt.status == Status::Completed))
     }
 
     async fn final_receipt(&self, id: RequestId) -> Result<Receipt> {
         let bar = progress_bar("{spinner} {msg} {wide_bar} {human_pos}/{human_len} rows", 0);
-        let (mut pause, mut was_paused) = (Duration::from_millis(100), false);
+        let mut poll_interval = Duration::from_millis(100);
+        let mut was_paused = false;
         loop {
             let route = format!("requests/{id}?include=paused");
             let receipt: Receipt = fetch(|| self.client.request(Method::GET, &route)).await?;
@@ -62,18 +63,24 @@ impl Sending<'_> {
             }
             if receipt.paused && !was_paused {
                 let dataset = &receipt.dataset;
-                bar.suspend(|| warn(&format!("the dataset {dataset} is paused; the request is safe, and is written once its owner runs `forebay resume`")));
+                let message = format!(
+                    "the dataset {dataset} is paused; the request is safe, and is written once its \
+                     owner runs `forebay resume`"
+                );
+                bar.suspend(|| warn(&message));
             }
             was_paused = receipt.paused;
             let rows = receipt.rows.unwrap_or_default();
             bar.set_message(if was_paused { "paused".into() } else { receipt.status.to_string() });
             bar.set_length(rows.total);
             bar.set_position(rows.total - rows.waiting);
-            tokio::time::sleep(pause).await;
-            pause = pause.mul_f32(1.2).min(Duration::from_secs(2));
+
+            tokio::time::sleep(poll_interval).await;
+            poll_interval = poll_interval.mul_f32(1.2).min(Duration::from_secs(2));
         }
     }
 
+    /// Downloads the error file to `path`, in parts if it is too large for one reply.
     async fn write_errors(&self, id: RequestId, path: &Path, kind: FileKind) -> Result<()> {
         let get = async |kind: FileKind, query: String| {
             let route = format!("requests/{id}/rows{query}");
@@ -82,10 +89,11 @@ impl Sending<'_> {
             })
             .await
         };
-        let is_in_parts = |refusal: &Refusal| refusal.code == "file_too_large";
+        let is_in_parts = |refusal: &ApiRefusal| refusal.code == "file_too_large";
         let bytes = match get(kind, String::new()).await {
             Err(error) if error.downcast_ref().is_some_and(is_in_parts) => {
-                let (mut file, mut cursor) = (ErrorFile::default(), Some("0".to_owned()));
+                let mut file = ErrorFile::default();
+                let mut cursor = Some("0".to_owned());
                 while let Some(from) = cursor {
                     let (headers, part) = get(FileKind::Csv, format!("?cursor={from}")).await?;
                     file.add_part(str::from_utf8(&part)?)

@@ -1,24 +1,26 @@
-//! The request that the form for trying records describes.
+//! Builds an API request from the form for trying records.
 
 use axum::body::{Body, Bytes};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_core::{Draft, Format, SentFor};
 use http::{Request, header::CONTENT_TYPE};
 
-use crate::visit::{Failure, Visit};
+use crate::{context::PageContext, error::PageError};
 
-fn invalid(message: &str) -> Failure {
-    Failure::invalid(message.into())
+fn invalid(message: &str) -> PageError {
+    PageError::invalid(message.into())
 }
 
-pub fn draft(visit: &Visit) -> Result<Draft, Failure> {
-    let (values, senders) = (&visit.values, visit.shape()?.senders);
+/// Reads the body, its content type, the sender, and the parameters and headers from the form.
+pub fn draft(context: &PageContext) -> Result<Draft, PageError> {
+    let values = &context.values;
+    let senders = context.dataset_form()?.senders;
     let (body, charset) = match values.get("file").map(|file| BASE64_STANDARD.decode(file)) {
         Some(file) => (
             file.map_err(|_| invalid("The file arrived damaged. Choose it again."))?,
             values.get("charset"),
         ),
-        // A browser sends each line break of a text as two characters.
+        // A browser sends each line break of a text area as CRLF.
         None => {
             (values.get("text").unwrap_or_default().replace("\r\n", "\n").into(), Some("utf-8"))
         }
@@ -27,12 +29,14 @@ pub fn draft(visit: &Visit) -> Result<Draft, Failure> {
         (Some(chosen), _) => Format::of_name(&format!(".{chosen}")),
         (None, name) => Format::of_name(name.unwrap_or_default()),
     };
-    let content_type = charset.iter().fold(Format::media_type(format).to_owned(), |media, name| {
-        format!("{media}; charset={name}")
-    });
+    let mut content_type = Format::media_type(format).to_owned();
+    if let Some(name) = charset {
+        content_type += &format!("; charset={name}");
+    }
+
     let sender = values.parsed("sender")?.filter(|sender| senders.contains(sender));
     let sender = sender.ok_or_else(|| invalid("Choose one of the dataset's senders."))?;
-    let mut draft = Draft::new(visit.dataset()?.clone(), sender, content_type, Bytes::from(body));
+    let mut draft = Draft::new(context.dataset()?.clone(), sender, content_type, Bytes::from(body));
     for line in
         values.get("extras").unwrap_or_default().lines().filter(|line| !line.trim().is_empty())
     {
@@ -52,18 +56,23 @@ pub fn draft(visit: &Visit) -> Result<Draft, Failure> {
     Ok(draft)
 }
 
-pub fn request(draft: &Draft, route: &str, is_snapshot: bool) -> Result<Request<Body>, Failure> {
+pub fn request(draft: &Draft, route: &str, is_snapshot: bool) -> Result<Request<Body>, PageError> {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(draft.params.iter().map(|(name, value)| (format!("param.{name}"), value)));
-    // Without it, `snapshot.always` would make a snapshot of a few pasted rows.
+    // The parameter is always sent. Otherwise `snapshot.always` would turn a few pasted rows into a
+    // snapshot.
     query.append_pair("snapshot", &is_snapshot.to_string());
     let request =
         Request::post(format!("/v1/datasets/{}/{route}?{}", draft.dataset, query.finish()));
-    let request =
+    let mut request =
         request.header(CONTENT_TYPE, &draft.content_type).extension(SentFor(draft.sender.clone()));
-    let request = draft
-        .headers
-        .iter()
-        .fold(request, |request, (name, value)| request.header(name, value.as_bytes()));
-    request.body(draft.body.clone().into()).map_err(|_| invalid("A header or the charset has characters that HTTP does not allow. Go back and correct it."))
+    for (name, value) in &draft.headers {
+        request = request.header(name, value.as_bytes());
+    }
+    request.body(draft.body.clone().into()).map_err(|_| {
+        invalid(
+            "A header or the charset has characters that HTTP does not allow. \
+         Go back and correct it.",
+        )
+    })
 }

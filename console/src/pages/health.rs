@@ -1,4 +1,4 @@
-//! How datasets are doing, as the overview and a dataset's own page both show it.
+//! The sections about datasets' health, which the overview and each dataset's page share.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,41 +7,40 @@ use maud::{Markup, html};
 
 use crate::{
     chart,
-    parts::{ago, badge, counted, empty, note, number, prose, table, text},
-    visit::url,
+    urls::url,
+    widgets::{ago, badge, counted, empty, formatted, note, number, table, text},
 };
 
 const CODES_SHOWN: usize = 6;
 
-/// A badge, and the reason for it.
+/// Returns a badge for the dataset's state, and the reason if the dataset needs attention.
 pub fn state(overview: &DatasetOverview) -> (Markup, Option<Markup>) {
-    let it = overview;
-    let (tone, label, why) = match &it.blocked {
-        Some(blocked) if it.paused && it.in_settings => {
+    let (tone, label, why) = match &overview.blocked {
+        Some(blocked) if overview.paused && overview.in_settings => {
             ("warn", blocked.code, "Requests are accepted, and wait until it is resumed.".into())
         }
         Some(blocked) => ("bad", "blocked", blocked.message.clone()),
-        None if it.silent => {
+        None if overview.silent => {
             ("warn", "silent", "Nothing has arrived for longer than its `expect_every`.".into())
         }
-        None if it.failed_requests > 0 => (
+        None if overview.failed_requests > 0 => (
             "bad",
             "needs repair",
-            format!("{} unreadable or held.", counted(it.failed_requests, "request")),
+            format!("{} unreadable or held.", counted(overview.failed_requests, "request")),
         ),
-        None if it.rejected > 0 => {
+        None if overview.rejected > 0 => {
             ("warn", "needs repair", "Rejected rows wait for a redrive or a discard.".into())
         }
-        None if it.retrying > 0 => {
+        None if overview.retrying > 0 => {
             ("warn", "retrying", "Failed rows wait for the next retry.".into())
         }
-        None if it.backlog > 0 => return (badge("busy", "working"), None),
+        None if overview.backlog > 0 => return (badge("busy", "working"), None),
         None => return (badge("good", "healthy"), None),
     };
-    (badge(tone, label), Some(prose(&why)))
+    (badge(tone, label), Some(formatted(&why)))
 }
 
-/// A count that may have stopped short.
+/// Renders a count, with a `+` if counting stopped at a limit.
 pub fn at_least(count: u64, has_more: bool) -> Markup {
     html! { span.quiet[count == 0] { (number(count)) @if has_more && count > 0 { "+" } } }
 }
@@ -58,11 +57,20 @@ pub fn chart_and_errors(dashboard: &Dashboard) -> Markup {
             section.card { h2 { "Rows by outcome" } (chart::timeline(&dashboard.timeline)) }
             section.card {
                 h2 { "Commonest errors" }
-                @if codes.is_empty() { (empty("Nothing is set aside", html! { "Rejected and retrying rows would show here." })) }
+                @if codes.is_empty() {
+                    (empty(
+                        "Nothing is set aside",
+                        html! { "Rejected and retrying rows would show here." },
+                    ))
+                }
                 ul.ranking {
-                    @for ((Reverse(count), code, dataset), has_more) in codes.into_iter().take(CODES_SHOWN) {
+                    @for ((Reverse(count), code, dataset), has_more) in
+                        codes.into_iter().take(CODES_SHOWN) {
                         li {
-                            span { a.mono href=(url(dataset, "", &[("code", code)])) { (code) } @if dashboard.total > 1 { span.quiet { " in " (dataset) } } }
+                            span {
+                                a.mono href=(url(dataset, "", &[("code", code)])) { (code) }
+                                @if dashboard.total > 1 { span.quiet { " in " (dataset) } }
+                            }
                             (at_least(count, has_more))
                         }
                     }
@@ -75,13 +83,13 @@ pub fn chart_and_errors(dashboard: &Dashboard) -> Markup {
 pub fn refusals(refusals: &[Refusals]) -> Markup {
     let unknown = html! { span.quiet { "unknown" } };
     let rows = html! {
-        @for it in refusals {
+        @for refusal in refusals {
             tr {
-                td { code { (it.code) } }
-                td { @if let Some(name) = &it.dataset { (name) } @else { (unknown) } }
-                td { @if let Some(name) = &it.sender { (name) } @else { (unknown) } }
-                td.number { (number(it.count)) }
-                td.whole { (ago(&it.last_at)) }
+                td { code { (refusal.code) } }
+                td { @if let Some(name) = &refusal.dataset { (name) } @else { (unknown) } }
+                td { @if let Some(name) = &refusal.sender { (name) } @else { (unknown) } }
+                td.number { (number(refusal.count)) }
+                td.whole { (ago(&refusal.last_at)) }
             }
         }
     };
@@ -91,25 +99,43 @@ pub fn refusals(refusals: &[Refusals]) -> Markup {
             @if refusals.is_empty() {
                 p.pad.quiet { "No post has been refused." }
             } @else {
-                (table("Refusals", html! { th { "Code" } th { "Dataset" } th { "Sender" } th.number { "At least" } th { "Last" } }, rows))
+                (table(
+                    "Refusals",
+                    html! {
+                        th { "Code" }
+                        th { "Dataset" }
+                        th { "Sender" }
+                        th.number { "At least" }
+                        th { "Last" }
+                    },
+                    rows,
+                ))
             }
         }
     }
 }
 
-/// Nothing while every notice gets through.
-pub fn notices(undelivered: &[Undelivered]) -> Markup {
+/// Renders the undelivered notifications. The markup is empty if there are none.
+pub fn notifications(undelivered: &[Undelivered]) -> Markup {
     let head = html! {
-        th { "To" } th.number { "Overdue" } th.number { "Given up" } th { "Oldest" } th { "Last problem" }
+        th { "To" }
+        th.number { "Overdue" }
+        th.number { "Given up" }
+        th { "Oldest" }
+        th { "Last problem" }
     };
     let rows = html! {
-        @for it in undelivered {
+        @for destination in undelivered {
             tr {
-                th scope="row" { @if let Some(name) = &it.sender { (name) } @else { "the event bus" } }
-                td.number { (at_least(it.overdue, it.has_more)) }
-                td.number { (number(it.given_up)) }
-                td.whole { (ago(&it.since)) }
-                td.wide { (prose(it.problem.as_deref().unwrap_or("No run has tried them."))) }
+                th scope="row" {
+                    @if let Some(name) = &destination.sender { (name) } @else { "the event bus" }
+                }
+                td.number { (at_least(destination.overdue, destination.has_more)) }
+                td.number { (number(destination.given_up)) }
+                td.whole { (ago(&destination.since)) }
+                td.wide {
+                    (formatted(destination.problem.as_deref().unwrap_or("No run has tried them.")))
+                }
             }
         }
     };
@@ -125,7 +151,8 @@ pub fn ignored(inbox: &InboxOverview) -> Markup {
         div {
             @for ignored in &inbox.ignored {
                 (note("warn", html! {
-                    strong { (counted(ignored.count, "file")) " in the inbox will not be taken: " } (prose(ignored.message))
+                    strong { (counted(ignored.count, "file")) " in the inbox will not be taken: " }
+                    (formatted(ignored.message))
                     @for key in &ignored.keys { p.mono { (text(key)) } }
                 }))
             }

@@ -1,39 +1,57 @@
-//! One key, as `forebay explain` shows it.
+//! The page that explains one key, as `forebay explain` does.
 
 use forebay_core::{Candidate, DatasetName, Explanation, KeyError, Provenance, cells_of};
 use maud::{Markup, html};
 
 use crate::{
+    context::PageContext,
+    error::PageResult,
+    form_fields::{checkbox, input},
+    jobs::RepairAction,
     layout::{HtmlPage, Tab},
-    parts::{
-        Columns, badge, checkbox, empty, input, moment, note, prose, request_link, table, text,
-    },
-    repairs::{Kind, button},
-    visit::{Answer, Visit},
+    repairs::button,
+    widgets::{TableColumns, badge, empty, formatted, note, request_link, table, text, utc_time},
 };
 
-pub async fn show(visit: Visit) -> Answer {
-    let (dataset, shape, values) = (visit.dataset()?, visit.shape()?, &visit.values);
-    let (fields, selection) = (values.key_fields(), values.selection(dataset)?);
+pub async fn show(context: PageContext) -> PageResult {
+    let dataset = context.dataset()?;
+    let dataset_form = context.dataset_form()?;
+    let values = &context.values;
+    let fields = values.key_fields();
+    let selection = values.selection(dataset)?;
     let history = values.get("history").map(|_| &selection);
-    let found = match fields.is_empty() && !shape.key_fields.is_empty() {
-        true => None,
-        false => Some(visit.forebay.queries().explain(dataset, &fields, history).await),
+    let found = if fields.is_empty() && !dataset_form.key_fields.is_empty() {
+        None
+    } else {
+        Some(context.forebay.queries().explain(dataset, &fields, history).await)
     };
-    // A link from an item names the key's attributes, and the form then keeps to those.
-    let is_by_attributes = fields.iter().any(|(name, _)| !shape.key_fields.contains(name));
+
+    // A link from an item names the key's attributes, and the form then asks for those attributes
+    // instead of the key's fields.
+    let is_by_attributes = fields.iter().any(|(name, _)| !dataset_form.key_fields.contains(name));
+    let field_names = if is_by_attributes { &dataset_form.keys } else { &dataset_form.key_fields };
     let result = match found {
         None => {
-            html! { section.card { (empty("Why does an item have its value?", html! { "Give its key, to see the request, the sender and the line that made it." })) } }
+            html! {
+                section.card {
+                    (empty(
+                        "Why does an item have its value?",
+                        html! {
+                            "Give its key, to see the request, the sender and the line that made \
+                             it."
+                        },
+                    ))
+                }
+            }
         }
-        Some(Err(KeyError::Wrong(wrong))) => note("bad", prose(&wrong.to_string())),
-        Some(found) => explanation(&visit, dataset, &fields, &found?),
+        Some(Err(KeyError::Wrong(wrong))) => note("bad", formatted(&wrong.to_string())),
+        Some(found) => explanation(&context, dataset, &fields, &found?),
     };
     let content = html! {
         section.card {
             h2 { "Look up a key" }
-            form.fields.pad action=(visit.url("/key", &[])) {
-                @for name in if is_by_attributes { &shape.keys } else { &shape.key_fields } { (input(values, name, &format!("f.{name}"), "text")) }
+            form.fields.pad action=(context.url("/key", &[])) {
+                @for name in field_names { (input(values, name, &format!("f.{name}"), "text")) }
                 (checkbox(values, "With its history, which reads the archive", "history"))
                 (input(values, "History since (UTC)", "since", "datetime-local"))
                 button.primary { "Look up" }
@@ -41,12 +59,12 @@ pub async fn show(visit: Visit) -> Answer {
         }
         (result)
     };
-    // It may read a whole payload, or the archive, so it is never fetched again unasked.
-    Ok(HtmlPage { title: "Look up", tab: Some(Tab::Key), refresh: None }.around(&visit, content))
+    // The page never reloads itself, because a lookup may read a whole payload or the archive.
+    Ok(HtmlPage { title: "Look up", tab: Some(Tab::Key), refresh: None }.render(&context, content))
 }
 
 fn explanation(
-    visit: &Visit,
+    context: &PageContext,
     dataset: &DatasetName,
     fields: &[(String, String)],
     found: &Explanation,
@@ -63,17 +81,36 @@ fn explanation(
     let is_ranked = found.written_by.is_some() || found.deleted_by.is_some();
     html! {
         section.card #item {
-            div.title { h2.mono { (text(found.key.get())) } div.actions { @if is_ranked { (button(visit, Kind::Reset, &key)) } } }
+            div.title {
+                h2.mono { (text(found.key.get())) }
+                div.actions { @if is_ranked { (button(context, RepairAction::Reset, &key)) } }
+            }
             dl.pairs {
-                @for (label, from) in origins { @if let Some(from) = from { div { dt { (label) } dd { (origin(dataset, from)) } } } }
-                @if found.item.is_some() && found.written_by.is_none() { div { dt { "Written by" } dd { "another writer, so any row beats it" } } }
+                @for (label, from) in origins {
+                    @if let Some(from) = from {
+                        div { dt { (label) } dd { (origin(dataset, from)) } }
+                    }
+                }
+                @if found.item.is_some() && found.written_by.is_none() {
+                    div { dt { "Written by" } dd { "another writer, so any row beats it" } }
+                }
             }
             @if let Some(item) = &found.item {
                 (table("Item", html! { th { "Attribute" } th { "Value" } }, html! {
-                    @for cell in cells_of(item) { tr { th.own scope="row" { (text(&cell.name)) } td.value.wide { (text(&cell.text)) } } }
+                    @for cell in cells_of(item) {
+                        tr {
+                            th.own scope="row" { (text(&cell.name)) }
+                            td.value.wide { (text(&cell.text)) }
+                        }
+                    }
                 }))
             } @else {
-                (empty("There is no item with this key", html! { "Its history shows whether a row for it was rejected, or still waits." }))
+                (empty(
+                    "There is no item with this key",
+                    html! {
+                        "Its history shows whether a row for it was rejected, or still waits."
+                    },
+                ))
             }
         }
         @if let Some(rows) = &found.history { (history(dataset, rows)) }
@@ -83,7 +120,7 @@ fn explanation(
 
 fn history(dataset: &DatasetName, rows: &[Candidate]) -> Markup {
     let records = Vec::from_iter(rows.iter().map(|row| cells_of(&row.record)));
-    let columns = Columns::of(records.iter().flatten().map(|cell| &cell.name));
+    let columns = TableColumns::of(records.iter().flatten().map(|cell| &cell.name));
     let tone = |verdict| match verdict {
         "won" => "good",
         "rejected" => "bad",
@@ -94,7 +131,7 @@ fn history(dataset: &DatasetName, rows: &[Candidate]) -> Markup {
         @for (row, cells) in rows.iter().zip(&records) {
             tr {
                 td { (badge(tone(row.verdict), row.verdict)) }
-                td.wide { p { (prose(&row.why)) } p.quiet { (origin(dataset, &row.from)) } }
+                td.wide { p { (formatted(&row.why)) } p.quiet { (origin(dataset, &row.from)) } }
                 (columns.cells(cells))
             }
         }
@@ -103,7 +140,9 @@ fn history(dataset: &DatasetName, rows: &[Candidate]) -> Markup {
         section.card #history {
             h2 { "Its rows, the highest first" }
             @if rows.is_empty() { p.pad.quiet { "No stored row has this key." } }
-            @else { (table("History", html! { th { "Verdict" } th { "Why" } (columns.head()) }, body)) }
+            @else {
+                (table("History", html! { th { "Verdict" } th { "Why" } (columns.head()) }, body))
+            }
         }
     }
 }
@@ -112,9 +151,13 @@ fn origin(dataset: &DatasetName, from: &Provenance) -> Markup {
     html! {
         (request_link(dataset, from.request_id))
         @if let Some(sender) = &from.sender { " from " (sender) }
-        " at " (moment(&from.received_at))
+        " at " (utc_time(&from.received_at))
         @if let Some(name) = &from.source { ", file " (text(name)) }
-        @if let Some(line) = from.line { ", line " (line) } @else if let Some(row) = from.row { ", record " (row + 1) }
+        @if let Some(line) = from.line {
+            ", line " (line)
+        } @else if let Some(row) = from.row {
+            ", record " (row + 1)
+        }
         @if !from.version.is_empty() { ", version " code { (text(&from.version.join(", "))) } }
         @if from.cancelled { " " (badge("plain", "cancelled")) }
         @if from.reset { " " (badge("warn", "reset")) }

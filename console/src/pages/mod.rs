@@ -1,4 +1,4 @@
-//! The pages that only look, and the one for trying a body.
+//! The pages that only read, and the page for trying and sending records.
 
 mod draft;
 pub mod errors;
@@ -8,10 +8,10 @@ pub mod key;
 pub mod overview;
 pub mod request;
 pub mod requests;
-pub mod trial;
+pub mod try_records;
 
-use crate::visit::Failure;
+use crate::error::PageError;
 
-pub async fn not_found() -> Failure {
-    Failure::missing("The console has no such page.")
+pub async fn not_found() -> PageError {
+    PageError::missing("The console has no such page.")
 }

@@ -1,4 +1,4 @@
-//! One dataset's state, and its requests.
+//! The page that shows one dataset's state and lists its requests.
 
 use axum::response::{IntoResponse, Redirect};
 use forebay_core::{DatasetOverview, Receipt, RequestFilter, RequestPage, Selection};
@@ -6,21 +6,25 @@ use maud::{Markup, html};
 
 use super::health::{self, at_least};
 use crate::{
+    context::PageContext,
+    error::{PageError, PageResult},
+    form_fields::{input, select},
+    jobs::RepairAction,
     layout::{HtmlPage, Tab},
-    parts::{
-        ago, empty, input, note, pager, prose, request_link, row_counts, select, span, status,
-        table, text,
+    repairs::button,
+    widgets::{
+        ago, duration, empty, formatted, note, pager, request_link, row_counts, status, table, text,
     },
-    repairs::{Kind, button},
-    visit::{Answer, Failure, Visit},
 };
 
 const REQUESTS_PER_PAGE: usize = 50;
 const STATUSES: [&str; 6] =
     ["pending", "processing", "retrying", "completed", "completed_with_errors", "failed"];
 
-pub async fn show(visit: Visit) -> Answer {
-    let (dataset, values, queries) = (visit.dataset()?, &visit.values, visit.queries());
+pub async fn show(context: PageContext) -> PageResult {
+    let dataset = context.dataset()?;
+    let values = &context.values;
+    let queries = context.queries();
     let filter = RequestFilter {
         selection: values.selection(dataset)?,
         status: values.parsed("status")?,
@@ -28,22 +32,24 @@ pub async fn show(visit: Visit) -> Answer {
         hides_replays: false,
     };
     if let Some(id) = filter.selection.request {
-        return Ok(Redirect::to(&visit.url(&format!("/requests/{id}"), &[])).into_response());
+        return Ok(Redirect::to(&context.url(&format!("/requests/{id}"), &[])).into_response());
     }
+
     let (dashboard, page) = tokio::try_join!(
         queries.dashboard(Some(dataset), 0),
         queries.requests(&filter, REQUESTS_PER_PAGE)
     )?;
-    let overview = dashboard.datasets.first().ok_or_else(Failure::no_dataset)?;
-    let is_narrowed = values.0.iter().any(|(_, value)| !value.is_empty());
-    let senders = queries.form(dataset).map(|shape| shape.senders).unwrap_or_default();
+    let overview = dashboard.datasets.first().ok_or_else(PageError::no_dataset)?;
+    let is_filtered = values.0.iter().any(|(_, value)| !value.is_empty());
+    let senders =
+        queries.form(dataset).map(|dataset_form| dataset_form.senders).unwrap_or_default();
     let content = html! {
-        (figures(&visit, overview))
+        (figures(&context, overview))
         (health::ignored(&dashboard.inbox))
-        @if !is_narrowed { (health::chart_and_errors(&dashboard)) }
+        @if !is_filtered { (health::chart_and_errors(&dashboard)) }
         section.card #requests {
             h2 { "Requests" }
-            form.fields.pad action=(visit.url("", &[])) {
+            form.fields.pad action=(context.url("", &[])) {
                 (select(values, "Status", "status", Some("any"), STATUSES))
                 (select(values, "Sender", "sender", Some("any"), senders))
                 (select(values, "Error", "code", Some("any"), codes(overview, &filter.selection)))
@@ -51,19 +57,23 @@ pub async fn show(visit: Visit) -> Answer {
                 (input(values, "Until (UTC)", "until", "datetime-local"))
                 (input(values, "Request id", "request", "text"))
                 button { "Filter" }
-                @if is_narrowed { a.button href=(visit.url("", &[])) { "Clear" } }
+                @if is_filtered { a.button href=(context.url("", &[])) { "Clear" } }
             }
-            (list(&visit, &page, is_narrowed))
-            (pager(filter.before.map(|_| visit.url_with("", "before", &[""; 0])), page.next.map(|id| visit.url_with("", "before", &[id.to_string()]))))
+            (list(&context, &page, is_filtered))
+            (pager(
+                filter.before.map(|_| context.url_with("", "before", &[""; 0])),
+                page.next.map(|id| context.url_with("", "before", &[id.to_string()])),
+            ))
         }
-        (health::notices(&dashboard.undelivered))
+        (health::notifications(&dashboard.undelivered))
         @if !dashboard.refusals.is_empty() { (health::refusals(&dashboard.refusals)) }
     };
     Ok(HtmlPage { title: "Requests", tab: Some(Tab::Requests), refresh: Some(5) }
-        .around(&visit, content))
+        .render(&context, content))
 }
 
-/// Those in use, and the one that is asked for.
+/// Returns the error codes that the filter offers: the codes of the dataset's set-aside rows, and
+/// the code that is selected.
 fn codes<'a>(
     overview: &'a DatasetOverview,
     selection: &'a Selection,
@@ -73,43 +83,90 @@ fn codes<'a>(
     std::collections::BTreeSet::from_iter(Selection::codes().filter(is_offered)).into_iter()
 }
 
-fn figures(visit: &Visit, overview: &DatasetOverview) -> Markup {
-    let (it, (badge, why)) = (overview, health::state(overview));
+fn figures(context: &PageContext, overview: &DatasetOverview) -> Markup {
+    let (badge, why) = health::state(overview);
     html! {
         section.card aria-label="State" {
             dl.figures {
                 div { dt { "State" } dd { (badge) } }
-                div { dt { "Last arrival" } dd { @if let Some(time) = &it.last_arrival { (ago(time)) } @else { span.quiet { "none seen" } } } }
-                div { dt { "Backlog" } dd { (at_least(it.backlog, overview.has_more_pending)) @if it.backlog > 0 { small { " oldest " (span(it.oldest_pending_seconds)) } } } }
-                div { dt { "Retrying rows" } dd { (at_least(it.retrying, overview.has_more_set_aside)) } }
-                div { dt { "Rejected rows" } dd { (at_least(it.rejected, overview.has_more_set_aside)) } }
+                div {
+                    dt { "Last arrival" }
+                    dd {
+                        @if let Some(time) = &overview.last_arrival {
+                            (ago(time))
+                        } @else {
+                            span.quiet { "none seen" }
+                        }
+                    }
+                }
+                div {
+                    dt { "Backlog" }
+                    dd {
+                        (at_least(overview.backlog, overview.has_more_pending))
+                        @if overview.backlog > 0 {
+                            small { " oldest " (duration(overview.oldest_pending_seconds)) }
+                        }
+                    }
+                }
+                div {
+                    dt { "Retrying rows" }
+                    dd { (at_least(overview.retrying, overview.has_more_set_aside)) }
+                }
+                div {
+                    dt { "Rejected rows" }
+                    dd { (at_least(overview.rejected, overview.has_more_set_aside)) }
+                }
             }
             @if let Some(why) = why {
                 div.reason {
                     span { (why) }
-                    @if it.paused { (button(visit, Kind::Resume, &[])) }
-                    @else if !it.codes.is_empty() { a.button href=(visit.url("/errors", &[])) { "See the errors" } }
+                    @if overview.paused { (button(context, RepairAction::Resume, &[])) }
+                    @else if !overview.codes.is_empty() {
+                        a.button href=(context.url("/errors", &[])) { "See the errors" }
+                    }
                 }
             }
         }
     }
 }
 
-fn list(visit: &Visit, page: &RequestPage, is_narrowed: bool) -> Markup {
+fn list(context: &PageContext, page: &RequestPage, is_filtered: bool) -> Markup {
     let head =
         html! { th { "Request" } th { "Status" } th { "Rows" } th { "Sender" } th { "Arrived" } };
     html! {
         div {
-            @if page.lacks_some { (note("plain", prose("There are too many to read them all, so newer ones are missing. Set a later start, or use `forebay requests`."))) }
+            @if page.lacks_some {
+                (note(
+                    "plain",
+                    formatted(
+                        "There are too many to read them all, so newer ones are missing. Set a \
+                         later start, or use `forebay requests`."
+                    ),
+                ))
+            }
         }
         @if !page.receipts.is_empty() {
             (table("Requests", head, html! { @for receipt in &page.receipts { (row(receipt)) } }))
         } @else if page.next.is_some() {
-            (empty("None in this stretch", html! { "Older requests may match: go on to the next page." }))
-        } @else if is_narrowed {
+            (empty(
+                "None in this stretch",
+                html! { "Older requests may match: go on to the next page." },
+            ))
+        } @else if is_filtered {
             (empty("No request matches", html! { "Widen the filter, or clear it." }))
         } @else {
-            (empty("No requests yet", html! { "Post to " code { "/v1/datasets/" @if let Some(name) = &visit.dataset { (name) } "/requests" } ", or " a href=(visit.url("/try", &[])) { "try a file here" } "." }))
+            (empty(
+                "No requests yet",
+                html! {
+                    "Post to "
+                    code {
+                        "/v1/datasets/" @if let Some(name) = &context.dataset { (name) } "/requests"
+                    }
+                    ", or "
+                    a href=(context.url("/try", &[])) { "try a file here" }
+                    "."
+                },
+            ))
         }
     }
 }
@@ -123,7 +180,10 @@ fn row(receipt: &Receipt) -> Markup {
                 @if let Some(rows) = &receipt.rows { (row_counts(rows)) }
                 @if let Some(error) = &receipt.error { code { (error.code) } }
             }
-            td { (receipt.sender) @if let Some(name) = &receipt.source { " " span.quiet { (text(name)) } } }
+            td {
+                (receipt.sender)
+                @if let Some(name) = &receipt.source { " " span.quiet { (text(name)) } }
+            }
             td.whole { (ago(&receipt.received_at)) }
         }
     }

@@ -1,4 +1,5 @@
-//! One repair: what it would touch, the question, its progress and its result.
+//! The page of one repair, which shows its preview, asks for confirmation, and then shows its
+//! progress and its result.
 
 use std::sync::Arc;
 
@@ -6,74 +7,80 @@ use axum::response::{IntoResponse, Redirect, Response};
 use forebay_core::{DatasetReport, Effect, Receipt, RequestId};
 use maud::{Markup, html};
 
-use super::{
-    Kind, button,
-    job::{Job, State},
-};
+use super::buttons::button;
 use crate::{
+    context::PageContext,
+    error::{PageError, PageResult},
+    jobs::{JobState, RepairAction, RepairJob},
     layout::{HtmlPage, Tab},
-    parts::{badge, counted, is_held, note, prose, request_link, row_counts, span, status, text},
-    visit::{Answer, Failure, Visit},
+    widgets::{
+        badge, counted, duration, formatted, is_held, note, request_link, row_counts, status, text,
+    },
 };
 
 const IDS_SHOWN: usize = 10;
 
-pub async fn preview(visit: Visit) -> Answer {
-    visit.check_may_change()?;
-    visit.shape()?;
-    let kind = visit
+pub async fn preview(context: PageContext) -> PageResult {
+    context.check_may_change()?;
+    context.dataset_form()?;
+    let kind = context
         .values
         .get("repair")
-        .and_then(Kind::named)
-        .ok_or_else(|| Failure::missing("There is no such repair."))?;
-    let request = visit.values.selection(visit.dataset()?)?.request;
-    let receipt = receipt_of(&visit, request).await?;
+        .and_then(RepairAction::named)
+        .ok_or_else(|| PageError::missing("There is no such repair."))?;
+    let request = context.values.selection(context.dataset()?)?.request;
+    let receipt = receipt_of(&context, request).await?;
     if request.is_some() && receipt.is_none() {
-        return Err(Failure::missing(
+        return Err(PageError::missing(
             "This dataset has no such request. Check the id, and the dataset.",
         ));
-    } else if kind == Kind::Release && !receipt.as_ref().is_some_and(is_held) {
-        return Err(Failure::invalid(
+    } else if kind == RepairAction::Release && !receipt.as_ref().is_some_and(is_held) {
+        return Err(PageError::invalid(
             "That is no held snapshot. The status `failed` lists those.".into(),
         ));
     }
-    let job = visit
+
+    let job = context
         .console
         .jobs
-        .preview(visit.forebay.clone(), kind, visit.dataset()?.clone(), visit.values.clone())
+        .preview(context.forebay.clone(), kind, context.dataset()?.clone(), context.values.clone())
         .await?;
-    Ok(to_page_of(&visit, &job))
+    Ok(redirect_to_job(&context, &job))
 }
 
-pub async fn confirm(visit: Visit) -> Answer {
-    let job = find(&visit)?;
-    job.clone().confirm(visit.forebay.clone()).await;
-    Ok(to_page_of(&visit, &job))
+pub async fn confirm(context: PageContext) -> PageResult {
+    let job = find(&context)?;
+    job.clone().confirm(context.forebay.clone()).await;
+    Ok(redirect_to_job(&context, &job))
 }
 
-async fn receipt_of(visit: &Visit, id: Option<RequestId>) -> Result<Option<Receipt>, Failure> {
+async fn receipt_of(
+    context: &PageContext,
+    id: Option<RequestId>,
+) -> Result<Option<Receipt>, PageError> {
     let Some(id) = id else { return Ok(None) };
-    Ok(visit.queries().find_in(Some(visit.dataset()?), id).await?)
+    Ok(context.queries().find_in(Some(context.dataset()?), id).await?)
 }
 
-fn to_page_of(visit: &Visit, job: &Job) -> Response {
-    Redirect::to(&visit.url(&format!("/repairs/{}", job.id), &[])).into_response()
+fn redirect_to_job(context: &PageContext, job: &RepairJob) -> Response {
+    Redirect::to(&context.url(&format!("/repairs/{}", job.id), &[])).into_response()
 }
 
-fn find(visit: &Visit) -> Result<Arc<Job>, Failure> {
-    visit.check_may_change()?;
-    let job = visit.console.jobs.of(visit.dataset()?).into_iter().find(|job| job.id == visit.id);
+fn find(context: &PageContext) -> Result<Arc<RepairJob>, PageError> {
+    context.check_may_change()?;
+    let job =
+        context.console.jobs.of(context.dataset()?).into_iter().find(|job| job.id == context.id);
     job.ok_or_else(|| {
-        Failure::missing(
+        PageError::missing(
             "The console has been started again since this repair. Repeating one is safe.",
         )
     })
 }
 
-pub async fn show(visit: Visit) -> Answer {
-    let job = find(&visit)?;
-    let receipt = receipt_of(&visit, job.values.parsed("request")?).await?;
-    let is_paused = visit.queries().is_paused(&job.dataset).await?;
+pub async fn show(context: PageContext) -> PageResult {
+    let job = find(&context)?;
+    let receipt = receipt_of(&context, job.values.parsed("request")?).await?;
+    let is_paused = context.queries().is_paused(&job.dataset).await?;
     let given = Vec::from_iter(
         job.values.0.iter().filter(|(name, value)| name != "repair" && !value.is_empty()),
     );
@@ -83,30 +90,54 @@ pub async fn show(visit: Visit) -> Answer {
             div.title { h2 { (job.kind.name()) } span #stage role="status" { (stage(&state)) } }
             p.pad { (job.kind.purpose()) }
             dl.pairs {
-                div { dt { "dataset" } dd { (job.dataset) @if is_paused { " " (badge("warn", "paused")) " Nothing is written until it is resumed." } } }
-                @for (name, value) in &given { div { dt { (text(name.strip_prefix("f.").unwrap_or(name))) } dd.mono { (text(value)) } } }
+                div {
+                    dt { "dataset" }
+                    dd {
+                        (job.dataset)
+                        @if is_paused {
+                            " " (badge("warn", "paused")) " Nothing is written until it is resumed."
+                        }
+                    }
+                }
+                @for (name, value) in &given {
+                    div {
+                        dt { (text(name.strip_prefix("f.").unwrap_or(name))) }
+                        dd.mono { (text(value)) }
+                    }
+                }
                 @if let Some(receipt) = &receipt { (about(receipt)) }
             }
             div.pad #effect {
                 @match &state.result {
                     None => {
                         progress aria-label="Working" {}
-                        p { (counted(state.requests, "request")) " and " (counted(state.rows.total, "row")) " in " (span(state.since.elapsed().as_secs())) ". It goes on if you leave this page." }
+                        p {
+                            (counted(state.requests, "request")) " and "
+                            (counted(state.rows.total, "row")) " in "
+                            (duration(state.since.elapsed().as_secs()))
+                            ". It goes on if you leave this page."
+                        }
                     }
-                    Some(Err(message)) => { (note("bad", prose(message))) }
+                    Some(Err(message)) => { (note("bad", formatted(message))) }
                     Some(Ok(result)) => { (effect(&job, result, state.is_confirmed)) }
                 }
             }
             div.pager {
                 @if state.may_be_confirmed() {
-                    a.button href=(visit.url("", &[])) { "Not now" }
-                    form method="post" { button #confirm .primary.danger[job.kind.is_final()] { (job.kind.name()) @if job.kind == Kind::Cancel { " the request" } } }
+                    a.button href=(context.url("", &[])) { "Not now" }
+                    form method="post" {
+                        button #confirm .primary.danger[job.kind.is_irreversible()] {
+                            (job.kind.name())
+                            @if job.kind == RepairAction::Cancel { " the request" }
+                        }
+                    }
                 } @else {
                     @if !state.is_confirmed && state.result.is_some() {
                         span.quiet { "Preview it afresh:" }
-                        (button(&visit, job.kind, &Vec::from_iter(given.iter().map(|(name, value)| (name.as_str(), value.as_str())))))
+                        @let pairs = given.iter().map(|(name, value)| (&**name, &**value));
+                        (button(&context, job.kind, &Vec::from_iter(pairs)))
                     }
-                    a.button href=(visit.url("", &[])) { "Go to the dataset" }
+                    a.button href=(context.url("", &[])) { "Go to the dataset" }
                 }
             }
         }
@@ -116,17 +147,21 @@ pub async fn show(visit: Visit) -> Answer {
         tab: Some(Tab::Repairs),
         refresh: state.result.is_none().then_some(1),
     }
-    .around(&visit, content))
+    .render(&context, content))
 }
 
-pub fn stage(state: &State) -> Markup {
+/// Renders a badge that says how far a job has got.
+pub fn stage(state: &JobState) -> Markup {
     match (&state.result, state.is_confirmed) {
         (None, false) => badge("busy", "counting"),
         (None, true) => badge("busy", "running"),
         (Some(Err(_)), _) => badge("bad", "failed"),
         (Some(Ok(_)), false) => badge("plain", "preview"),
         (Some(Ok(Effect::Report(report))), true)
-            if report.datasets.values().any(|it| it.unfinished || !it.problems.is_empty()) =>
+            if report
+                .datasets
+                .values()
+                .any(|dataset| dataset.unfinished || !dataset.problems.is_empty()) =>
         {
             badge("warn", "partly done")
         }
@@ -139,31 +174,55 @@ fn about(receipt: &Receipt) -> Markup {
         div {
             dt { "its receipt" }
             dd {
-                p { (request_link(&receipt.dataset, receipt.request_id)) " from " (receipt.sender) " " (status(receipt)) }
+                p {
+                    (request_link(&receipt.dataset, receipt.request_id)) " from " (receipt.sender)
+                    " " (status(receipt))
+                }
                 @if let Some(rows) = &receipt.rows { (row_counts(rows)) }
-                @if let Some(error) = &receipt.error { p { (prose(&error.message)) } }
+                @if let Some(error) = &receipt.error { p { (formatted(&error.message)) } }
             }
         }
     }
 }
 
-fn effect(job: &Job, effect: &Effect, is_done: bool) -> Markup {
+fn effect(job: &RepairJob, effect: &Effect, is_done: bool) -> Markup {
     let verb = if is_done { "It has touched " } else { "It would touch " };
     html! {
         @match effect {
             Effect::Erased(objects) => {
                 p.lead { (verb) (counted(objects.len() as u64, "archived object")) "." }
             }
-            Effect::Switched(_) => { p.lead { "The dataset " @if is_done { "is " } @else { "would be " } (job.kind.name().to_lowercase()) "d." } }
+            Effect::Switched(_) => {
+                p.lead {
+                    "The dataset "
+                    @if is_done { "is " } @else { "would be " }
+                    (job.kind.name().to_lowercase()) "d."
+                }
+            }
             Effect::Reset(reset) => {
-                p.lead { (verb) (counted(reset.items, "item")) " and " (counted(reset.deletes, "tombstone")) @if reset.watermark { ", and a snapshot's watermark" } "." }
-                @if reset.watermark_remains { (note("warn", html! { "A snapshot's watermark still beats rows that rank below it. Resetting the scope clears that." })) }
+                p.lead {
+                    (verb) (counted(reset.items, "item")) " and "
+                    (counted(reset.deletes, "tombstone"))
+                    @if reset.watermark { ", and a snapshot's watermark" }
+                    "."
+                }
+                @if reset.watermark_remains {
+                    (note(
+                        "warn",
+                        html! {
+                            "A snapshot's watermark still beats rows that rank below it. Resetting \
+                             the scope clears that."
+                        },
+                    ))
+                }
             }
             Effect::Report(all) => {
                 @let empty = DatasetReport::default();
                 @let report = all.datasets.get(job.dataset.as_str()).unwrap_or(&empty);
-                @if job.kind == Kind::Cancel {
-                    p.lead { "The request " @if is_done { "is" } @else { "would be" } " cancelled." }
+                @if job.kind == RepairAction::Cancel {
+                    p.lead {
+                        "The request " @if is_done { "is" } @else { "would be" } " cancelled."
+                    }
                 } @else {
                     p.lead { (verb) (amounts(report)) "." }
                 }
@@ -185,28 +244,42 @@ fn amounts(report: &DatasetReport) -> String {
     if some.is_empty() { "nothing".into() } else { some.join(" and ") }
 }
 
-fn details(job: &Job, report: &DatasetReport, is_done: bool) -> Markup {
+fn details(job: &RepairJob, report: &DatasetReport, is_done: bool) -> Markup {
     html! {
-        @if job.kind != Kind::Discard { (row_counts(&report.rows)) }
+        @if job.kind != RepairAction::Discard { (row_counts(&report.rows)) }
         @if !report.replays.is_empty() {
-            p { "The next run writes them: " @for id in report.replays.values().take(IDS_SHOWN) { (request_link(&job.dataset, *id)) " " } }
+            p {
+                "The next run writes them: "
+                @for id in report.replays.values().take(IDS_SHOWN) {
+                    (request_link(&job.dataset, *id)) " "
+                }
+            }
         }
         @let not_recreated = report.not_recreated + report.not_recreated_unsure;
         @if not_recreated > 0 {
             (note("warn", html! {
-                "It leaves out " (counted(not_recreated, "row")) " whose items have been deleted or replaced in the table. "
+                "It leaves out " (counted(not_recreated, "row"))
+                " whose items have been deleted or replaced in the table. "
                 @if report.not_recreated_unsure > 0 { "Some may have had other keys instead. " }
                 "To write them, replay from the Repairs page with that box ticked."
             }))
         }
         @if !report.left_out.is_empty() {
-            p { "Left out as cancelled: " @for id in report.left_out.iter().take(IDS_SHOWN) { (request_link(&job.dataset, *id)) " " } }
+            p {
+                "Left out as cancelled: "
+                @for id in report.left_out.iter().take(IDS_SHOWN) {
+                    (request_link(&job.dataset, *id)) " "
+                }
+            }
         }
-        @if report.paused && job.kind != Kind::Cancel {
-            (note("warn", html! { "The dataset is paused, so nothing is written until it is resumed." }))
+        @if report.paused && job.kind != RepairAction::Cancel {
+            (note(
+                "warn",
+                html! { "The dataset is paused, so nothing is written until it is resumed." },
+            ))
         } @else if report.unfinished && is_done {
             (note("warn", html! { "Some work is left. Run it again once the table is well." }))
         }
-        @for problem in &report.problems { (note("bad", prose(problem))) }
+        @for problem in &report.problems { (note("bad", formatted(problem))) }
     }
 }

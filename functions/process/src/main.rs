@@ -1,6 +1,7 @@
-//! Each minute: writes pending payloads to DynamoDB.
+//! The `process` function, which runs each minute and writes pending payloads to DynamoDB.
 
-// A batch is thousands of small allocations. `receive` gains nothing from this, and grows by 5 MB.
+// mimalloc is used because a batch makes thousands of small allocations. `receive` does not use it,
+// because that function would gain nothing and grow by 5 MB.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,4 +1,4 @@
-//! Daily: tries failed rows again, one write a call.
+//! The `retry` function, which runs daily and tries failed rows again, with one write in each call.
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::process::ExitCode {

@@ -2,10 +2,10 @@
 
 use forebay_core::{DatasetName, Repair, RepairKind};
 
-use crate::visit::{Failure, Values};
+use crate::{error::PageError, form_values::FormValues};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum RepairAction {
     Process,
     Retry,
     Redrive,
@@ -19,49 +19,52 @@ pub enum Kind {
     Resume,
 }
 
-const ALL: [(Kind, &str, &str); 11] = [
-    (Kind::Process, "Process", "Writes pending requests now, as the minute run does."),
-    (Kind::Retry, "Retry", "Tries failed rows again now, as the daily run does."),
+/// Each entry holds an action, its name and its purpose. The order must match the enum's.
+const ALL: [(RepairAction, &str, &str); 11] = [
+    (RepairAction::Process, "Process", "Writes pending requests now, as the minute run does."),
+    (RepairAction::Retry, "Retry", "Tries failed rows again now, as the daily run does."),
     (
-        Kind::Redrive,
+        RepairAction::Redrive,
         "Redrive",
         "Maps rejected rows again with the current settings, and writes those that now pass.",
     ),
     (
-        Kind::Release,
+        RepairAction::Release,
         "Let through",
         "Puts a held snapshot back to be applied, however many items it removes.",
     ),
     (
-        Kind::Replay,
+        RepairAction::Replay,
         "Replay",
         "Sends archived requests through again, to correct values without touching newer rows.",
     ),
     (
-        Kind::Discard,
+        RepairAction::Discard,
         "Discard",
         "Deletes rejected rows and stopped, held or unreadable requests for good.",
     ),
     (
-        Kind::Cancel,
+        RepairAction::Cancel,
         "Cancel",
-        "Rejects a request's unwritten rows, and leaves it out of redrives and replays for good. What it has written stays.",
+        "Rejects a request's unwritten rows, and leaves it out of redrives and replays for good. \
+         What it has written stays.",
     ),
     (
-        Kind::Reset,
+        RepairAction::Reset,
         "Reset",
-        "Lets a key's next row win, even an old one. No value changes until the right row is replayed or sent.",
+        "Lets a key's next row win, even an old one. No value changes until the right row is \
+         replayed or sent.",
     ),
     (
-        Kind::ResetScope,
+        RepairAction::ResetScope,
         "Reset scope",
         "Resets every key of a snapshot's scope, and clears its watermark.",
     ),
-    (Kind::Pause, "Pause", "Holds the dataset's writes. Requests are still accepted."),
-    (Kind::Resume, "Resume", "Lets the dataset's writes go on."),
+    (RepairAction::Pause, "Pause", "Holds the dataset's writes. Requests are still accepted."),
+    (RepairAction::Resume, "Resume", "Lets the dataset's writes go on."),
 ];
 
-impl Kind {
+impl RepairAction {
     pub fn named(name: &str) -> Option<Self> {
         ALL.iter().find(|(_, other, _)| *other == name).map(|(kind, ..)| *kind)
     }
@@ -74,7 +77,9 @@ impl Kind {
         ALL[self as usize].2
     }
 
-    pub fn is_final(self) -> bool {
+    /// Returns whether the action cannot be undone, in which case its button is styled as
+    /// dangerous.
+    pub fn is_irreversible(self) -> bool {
         matches!(
             self,
             Self::Release | Self::Discard | Self::Cancel | Self::Reset | Self::ResetScope
@@ -82,7 +87,7 @@ impl Kind {
     }
 
     /// Builds the repair from the values of its form.
-    pub fn repair(self, dataset: &DatasetName, values: &Values) -> Result<Repair, Failure> {
+    pub fn repair(self, dataset: &DatasetName, values: &FormValues) -> Result<Repair, PageError> {
         let kind = match self {
             Self::Process => RepairKind::Process,
             Self::Retry => RepairKind::Retry,

@@ -1,4 +1,4 @@
-//! The deployment under `forebay dev`, which follows its settings file as that is saved.
+//! The deployment of `forebay dev`, which is reloaded whenever its settings file is saved.
 
 use std::{
     path::PathBuf,
@@ -14,27 +14,30 @@ use tokio_util::sync::CancellationToken;
 
 use crate::output::warn;
 
-pub struct Live {
+pub struct ReloadingDeployment {
     path: PathBuf,
     stores: LocalStores,
-    current: Mutex<Current>,
+    current: Mutex<LoadedDeployment>,
 }
 
+/// The deployment and its API, as built from one version of the settings.
 #[derive(Clone)]
-pub struct Current {
+pub struct LoadedDeployment {
     pub forebay: Forebay,
     pub router: Router,
     pub takes_anonymous: bool,
-    /// Why the saved file is not the one in use.
+    /// The error in the saved settings file. This is `None` if the saved file is in use.
     pub mistake: Option<String>,
-    /// The file as it was last seen, which may not have been valid.
-    seen: String,
+    /// The text of the file when it was last read, which may not have been valid.
+    last_text: String,
+    /// This token is cancelled when newer settings replace these.
     replaced: CancellationToken,
 }
 
-impl Current {
+impl LoadedDeployment {
     fn new(forebay: Forebay, stores: &LocalStores) -> Result<Self> {
-        // On AWS nothing creates a dataset's own table, so a slip in its name should show here.
+        // On AWS nothing creates a dataset's own table. Each new table is therefore announced, so
+        // that a misspelled name is noticed here.
         for (name, keys) in stores.create_tables(&forebay.tables())? {
             let keys: Vec<_> = keys.iter().map(|(key, _)| key.as_str()).collect();
             warn(&format!("Created the local table {name} ({}).", keys.join(", ")));
@@ -44,33 +47,35 @@ impl Current {
             takes_anonymous: api.takes_anonymous(),
             router: api.into_router(),
             mistake: None,
-            seen: forebay.settings().text().into(),
+            last_text: forebay.settings().text().into(),
             replaced: CancellationToken::new(),
             forebay,
         })
     }
 
-    /// A run that ends with these settings, or it would apply them to requests sent after a save.
+    /// Returns the options for a run that stops when these settings are replaced. Otherwise the run
+    /// would apply the old settings to requests that were sent after a save.
     pub fn run_within(&self, time: Duration) -> RunOptions {
         RunOptions::within(time).stopped_by(self.replaced.clone())
     }
 }
 
-impl Live {
+impl ReloadingDeployment {
     pub fn new(path: PathBuf, forebay: Forebay, stores: LocalStores) -> Result<Self> {
-        Ok(Self { path, current: Mutex::new(Current::new(forebay, &stores)?), stores })
+        Ok(Self { path, current: Mutex::new(LoadedDeployment::new(forebay, &stores)?), stores })
     }
 
-    /// Reads the file each time, so that what follows a save never meets the old settings.
-    pub fn current(&self) -> Current {
+    /// Returns the deployment with the latest valid settings. The file is read on every call, so
+    /// that nothing that follows a save uses the old settings.
+    pub fn current(&self) -> LoadedDeployment {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(text) =
-            std::fs::read_to_string(&self.path).ok().filter(|text| *text != current.seen)
+        if let Ok(text) = std::fs::read_to_string(&self.path)
+            && text != current.last_text
         {
             let settings = Settings::parse(&self.path.display().to_string(), &text)
                 .map_err(anyhow::Error::from);
             match settings.and_then(|settings| {
-                Current::new(current.forebay.clone().with_settings(settings), &self.stores)
+                LoadedDeployment::new(current.forebay.clone().with_settings(settings), &self.stores)
             }) {
                 Ok(reloaded) => {
                     warn("The settings are reloaded.");
@@ -79,7 +84,8 @@ impl Live {
                 }
                 Err(error) => {
                     warn(&format!("The last valid settings stay in use: {error:#}"));
-                    (current.seen, current.mistake) = (text, Some(format!("{error:#}")));
+                    current.last_text = text;
+                    current.mistake = Some(format!("{error:#}"));
                 }
             }
         }

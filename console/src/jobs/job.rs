@@ -1,4 +1,5 @@
-//! Repairs that have been asked for. They go on when their page is closed, and end with the console.
+//! The repairs that users have started. A job continues when its page is closed, and ends when the
+//! console stops.
 
 use std::{
     collections::VecDeque,
@@ -10,38 +11,42 @@ use forebay_core::{DatasetName, Effect, Forebay, Repair, RepairError, RowCounts}
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::kind::Kind;
-use crate::visit::{Failure, Values};
+use super::action::RepairAction;
+use crate::{error::PageError, form_values::FormValues};
 
 const JOBS_KEPT: usize = 200;
-/// After this, what a preview has shown says too little of what the repair would meet.
-const PREVIEW_LIFE: Duration = Duration::from_secs(600);
-/// Most end within this, and their first page then has the result.
-const MOMENT: Duration = Duration::from_millis(400);
+/// A preview can be confirmed for this long. An older preview says too little about what the repair
+/// would do.
+const PREVIEW_LIFETIME: Duration = Duration::from_secs(600);
+/// A handler waits this long for a job. Most jobs end sooner, so their first page shows the result.
+const RESULT_WAIT: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
-pub struct Jobs(Mutex<VecDeque<Arc<Job>>>);
+pub struct RepairJobs(Mutex<VecDeque<Arc<RepairJob>>>);
 
-pub struct Job {
+pub struct RepairJob {
     pub id: String,
-    pub kind: Kind,
+    pub kind: RepairAction,
     pub dataset: DatasetName,
-    pub values: Values,
-    pub state: Mutex<State>,
+    pub values: FormValues,
+    pub state: Mutex<JobState>,
 }
 
-pub struct State {
+pub struct JobState {
     pub is_confirmed: bool,
+    /// The time at which the preview or the repair started, or at which it ended once it has a
+    /// result.
     pub since: Instant,
     pub rows: RowCounts,
     pub requests: u64,
-    /// Of the preview, or once it is confirmed, of the repair. Nothing while that runs.
+    /// The result of the preview, or of the repair once it is confirmed. This is `None` while
+    /// either is running.
     pub result: Option<Result<Effect, String>>,
     /// The repair that a finished preview has shown, until it is confirmed.
     previewed: Option<Repair>,
 }
 
-impl State {
+impl JobState {
     fn new(is_confirmed: bool) -> Self {
         Self {
             is_confirmed,
@@ -54,25 +59,25 @@ impl State {
     }
 
     pub fn may_be_confirmed(&self) -> bool {
-        self.previewed.is_some() && self.since.elapsed() < PREVIEW_LIFE
+        self.previewed.is_some() && self.since.elapsed() < PREVIEW_LIFETIME
     }
 }
 
-impl Jobs {
+impl RepairJobs {
     pub async fn preview(
         &self,
         forebay: Forebay,
-        kind: Kind,
+        kind: RepairAction,
         dataset: DatasetName,
-        values: Values,
-    ) -> Result<Arc<Job>, Failure> {
+        values: FormValues,
+    ) -> Result<Arc<RepairJob>, PageError> {
         let repair = kind.repair(&dataset, &values)?;
-        let job = Arc::new(Job {
+        let job = Arc::new(RepairJob {
             id: Uuid::new_v4().simple().to_string(),
             kind,
             dataset,
             values,
-            state: Mutex::new(State::new(false)),
+            state: Mutex::new(JobState::new(false)),
         });
         {
             let mut jobs = self.0.lock();
@@ -83,21 +88,21 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Newest first.
-    pub fn of(&self, dataset: &DatasetName) -> Vec<Arc<Job>> {
+    /// Returns the dataset's jobs, newest first.
+    pub fn of(&self, dataset: &DatasetName) -> Vec<Arc<RepairJob>> {
         self.0.lock().iter().filter(|job| job.dataset == *dataset).cloned().collect()
     }
 }
 
-impl Job {
-    /// A second click does nothing.
+impl RepairJob {
+    /// Starts the repair that was previewed. A second call, as from a double click, does nothing.
     pub async fn confirm(self: Arc<Self>, forebay: Forebay) {
         let previewed = {
             let mut state = self.state.lock();
             if !state.may_be_confirmed() {
                 return;
             }
-            std::mem::replace(&mut *state, State::new(true)).previewed
+            std::mem::replace(&mut *state, JobState::new(true)).previewed
         };
         if let Some(repair) = previewed {
             self.start(forebay, repair, false).await;
@@ -109,7 +114,9 @@ impl Job {
         let forebay = forebay.with_observer(move |step| {
             let mut state = watched.state.lock();
             state.rows += step.rows;
-            state.requests += u64::from(step.done);
+            if step.done {
+                state.requests += 1;
+            }
         });
         let work = tokio::spawn(async move {
             let result = if is_preview {
@@ -125,12 +132,15 @@ impl Job {
                     state.previewed = previewed;
                 }
                 Err(error) => {
-                    // A repair that was refused for changed settings has not run, so it may be previewed again.
-                    state.is_confirmed &= !matches!(error, RepairError::SettingsChanged);
-                    state.result = Some(Err(Failure::from(error).message));
+                    // A repair that was refused for changed settings has not run, so it may be
+                    // previewed again.
+                    if matches!(error, RepairError::SettingsChanged) {
+                        state.is_confirmed = false;
+                    }
+                    state.result = Some(Err(PageError::from(error).message));
                 }
             }
         });
-        let _ = tokio::time::timeout(MOMENT, work).await;
+        let _ = tokio::time::timeout(RESULT_WAIT, work).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The file to send: its size, its hash and its type.
+//! Reads the file that a command is given, and works out its size, hash and content type.
 
 use std::{
     io::Read,
@@ -13,30 +13,30 @@ use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 use tokio_util::io::ReaderStream;
 
-use crate::args::{self, Body};
+use crate::args::{self, BodyArgs};
 
-const PIECE_BYTES: usize = 256 * 1024;
+const BUFFER_BYTES: usize = 256 * 1024;
 
-pub struct Source {
+pub struct InputFile {
     pub size: u64,
     pub content_type: String,
-    content: Content,
+    content: FileContent,
 }
 
-enum Content {
-    /// Small, or from a pipe, which cannot be read twice.
+enum FileContent {
+    /// The file is small, or comes from a pipe, which cannot be read twice.
     InMemory(Bytes),
     OnDisk(PathBuf),
 }
 
-impl Source {
-    pub fn open(args: &Body) -> Result<Self> {
+impl InputFile {
+    pub fn open(args: &BodyArgs) -> Result<Self> {
         Self::of_file(&args.file, args.format, args.charset.as_deref())
     }
 
     pub fn of_file(
         path: &Path,
-        format: Option<args::Format>,
+        format: Option<args::FormatArg>,
         charset: Option<&str>,
     ) -> Result<Self> {
         let (content, size) =
@@ -44,49 +44,52 @@ impl Source {
         if size > UPLOAD_BYTES {
             bail!("{} is past the limit of {UPLOAD_BYTES} bytes; split it", path.display());
         }
+
         let format = match format {
             None => Format::of_name(&path.to_string_lossy()),
-            Some(args::Format::Json) => Some(Format::Json),
-            Some(args::Format::Jsonl) => Some(Format::Jsonl),
-            Some(args::Format::Csv) => Some(Format::Csv),
-            Some(args::Format::Xlsx) => Some(Format::Xlsx),
+            Some(args::FormatArg::Json) => Some(Format::Json),
+            Some(args::FormatArg::Jsonl) => Some(Format::Jsonl),
+            Some(args::FormatArg::Csv) => Some(Format::Csv),
+            Some(args::FormatArg::Xlsx) => Some(Format::Xlsx),
         };
         // API Gateway passes JSON on as UTF-8 text, which would damage gzip and other charsets.
         let is_text = charset.is_none()
-            && matches!(&content, Content::InMemory(bytes) if std::str::from_utf8(bytes).is_ok());
+            && matches!(&content, FileContent::InMemory(bytes) if str::from_utf8(bytes).is_ok());
         let mut content_type = String::from(match format {
             Some(Format::Json) if is_text => "application/json",
             other => Format::media_type(other),
         });
-        content_type.extend(charset.map(|charset| format!("; charset={charset}")));
+        if let Some(charset) = charset {
+            content_type += &format!("; charset={charset}");
+        }
         Ok(Self { size, content_type, content })
     }
 
-    /// The whole body, if it is small enough to post.
+    /// Returns the whole body, or `None` if it is too large to post.
     pub fn postable(&self) -> Option<&Bytes> {
         match &self.content {
-            Content::InMemory(bytes) if self.size <= BODY_BYTES => Some(bytes),
+            FileContent::InMemory(bytes) if self.size <= BODY_BYTES => Some(bytes),
             _ => None,
         }
     }
 
     pub fn whole(&self) -> std::io::Result<Bytes> {
         match &self.content {
-            Content::InMemory(bytes) => Ok(bytes.clone()),
-            Content::OnDisk(path) => std::fs::read(path).map(Into::into),
+            FileContent::InMemory(bytes) => Ok(bytes.clone()),
+            FileContent::OnDisk(path) => std::fs::read(path).map(Into::into),
         }
     }
 
-    /// The body from its start, moving `bar` as it is read.
+    /// Streams the body from its start, and advances `bar` as it is read.
     pub fn pieces(&self, bar: ProgressBar) -> stream::BoxStream<'static, std::io::Result<Bytes>> {
         let pieces = match &self.content {
-            Content::InMemory(bytes) => {
-                ReaderStream::with_capacity(std::io::Cursor::new(bytes.clone()), PIECE_BYTES)
+            FileContent::InMemory(bytes) => {
+                ReaderStream::with_capacity(std::io::Cursor::new(bytes.clone()), BUFFER_BYTES)
                     .boxed()
             }
-            Content::OnDisk(path) => {
+            FileContent::OnDisk(path) => {
                 let file = stream::once(tokio::fs::File::open(path.clone()));
-                file.map_ok(|file| ReaderStream::with_capacity(file, PIECE_BYTES))
+                file.map_ok(|file| ReaderStream::with_capacity(file, BUFFER_BYTES))
                     .try_flatten()
                     .boxed()
             }
@@ -103,17 +106,18 @@ impl Source {
     }
 }
 
-fn read(path: &Path) -> std::io::Result<(Content, u64)> {
+fn read(path: &Path) -> std::io::Result<(FileContent, u64)> {
     let reader: Box<dyn Read> = if path == "-" {
         Box::new(std::io::stdin())
     } else {
         let file = std::fs::File::open(path)?;
-        match file.metadata()?.len() {
-            size if size > BODY_BYTES => return Ok((Content::OnDisk(path.into()), size)),
-            _ => Box::new(file),
+        let size = file.metadata()?.len();
+        if size > BODY_BYTES {
+            return Ok((FileContent::OnDisk(path.into()), size));
         }
+        Box::new(file)
     };
     let mut bytes = Vec::new();
     let size = reader.take(UPLOAD_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok((Content::InMemory(bytes.into()), size as u64))
+    Ok((FileContent::InMemory(bytes.into()), size as u64))
 }

@@ -1,0 +1,46 @@
+//! The fields of the console's forms.
+
+use maud::{Markup, html};
+
+use crate::{form_values::FormValues, widgets::text};
+
+/// Renders an input field, which keeps the value that the form was submitted with.
+pub fn input(values: &FormValues, label: &str, name: &str, kind: &str) -> Markup {
+    html! {
+        label {
+            span { (text(label)) }
+            input type=(kind) name=(name) value=[values.get(name)] autocomplete="off"
+                spellcheck="false";
+        }
+    }
+}
+
+pub fn checkbox(values: &FormValues, label: &str, name: &str) -> Markup {
+    html! {
+        label.check {
+            input type="checkbox" name=(name) checked[values.get(name).is_some()]; (label)
+        }
+    }
+}
+
+/// Renders a drop-down list. If `none` is given, it is the label of an empty first choice.
+pub fn select(
+    values: &FormValues,
+    label: &str,
+    name: &str,
+    none: Option<&str>,
+    choices: impl IntoIterator<Item = impl ToString>,
+) -> Markup {
+    html! {
+        label {
+            span { (label) }
+            select name=(name) {
+                @if let Some(none) = none { option value="" { (none) } }
+                @for choice in choices {
+                    @let choice = choice.to_string();
+                    option selected[values.get(name) == Some(&choice)] { (choice) }
+                }
+            }
+        }
+    }
+}
