@@ -1,8 +1,12 @@
-//! A listing of what the releases offer, one fact a line, all of which must still be true.
+//! Compares today's public interface with a listing of what earlier releases offered.
+//!
+//! A listing has one fact on each line, and every one of those facts must still be true.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-/// New facts pass. They join the listing when a release is recorded.
+/// Asserts that every fact in the file `listing` is among today's facts.
+///
+/// New facts are allowed. They are added to the listing when a release is recorded.
 #[track_caller]
 pub fn assert_nothing_removed(listing: &Path, today: Vec<String>) {
     let today = BTreeSet::from_iter(today);
@@ -19,6 +23,6 @@ pub fn assert_nothing_removed(listing: &Path, today: Vec<String>) {
     if std::env::var_os("FOREBAY_RELEASE").is_some() {
         fs::write(listing, today.into_iter().map(|fact| fact + "\n").collect::<String>()).unwrap();
     } else {
-        assert!(!released.is_empty(), "{} guards nothing", listing.display());
+        assert!(!released.is_empty(), "{} is empty, so it checks nothing", listing.display());
     }
 }

@@ -1,10 +1,11 @@
-//! Finds what the releases left in `tests/released/`.
+//! Finds the fixtures that earlier releases recorded in `tests/released/`.
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-/// The file or folder at `path` under each release that has one. There is always at least one.
+/// Returns the file or folder at `path` under each release that has it, and panics if no release
+/// does.
 pub fn of_each_release(path: &str) -> Vec<PathBuf> {
     let releases = forebay_tests::repository("tests/released").read_dir().unwrap();
     let candidates = releases.map(|release| release.unwrap().path().join(path));
@@ -14,7 +15,8 @@ pub fn of_each_release(path: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Today's receipt may have more fields than the release's, but no other values.
+/// Asserts that today's receipt has every field of the released receipt, with the same value.
+/// Today's receipt may have more fields.
 #[track_caller]
 pub fn assert_says_the_same(today: &Value, released: &Value) {
     assert!(includes(today, released), "the release said {released}, and today's code {today}");

@@ -1,4 +1,4 @@
-//! What a POST stores, and what a refused one does not.
+//! Tests of what an accepted POST stores, and that a refused POST stores nothing.
 
 use forebay_tests::{
     App, DATASET,
@@ -12,11 +12,12 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn accepting_is_one_s3_call_that_stores_the_body_as_sent() {
     let app = App::start(DATASET).await;
-    let body = gzip(ONE.as_bytes());
+    let body = gzip(ONE_ROW.as_bytes());
     let reply = app.post("d/requests", &[], body.clone()).await;
     let (id, calls) = (reply.accepted(), app.faults.take_calls());
-    let made: Vec<_> = calls.iter().map(|call| (call.store, call.operation.as_str())).collect();
-    assert_eq!(made, [(Store::Bucket, "PutObject")]);
+    let operations: Vec<_> =
+        calls.iter().map(|call| (call.store, call.operation.as_str())).collect();
+    assert_eq!(operations, [(Store::Bucket, "PutObject")]);
     assert_eq!(app.stores.keys("pending/d/").await, calls[0].keys);
     assert_eq!(app.stores.object(&calls[0].keys[0]).await, body);
     assert_eq!(reply.json, json!({"requestId": id, "status": "pending"}));
@@ -28,15 +29,15 @@ async fn a_request_is_accepted_and_shown_as_pending_while_dynamodb_is_down() {
     let app = App::start(DATASET).await;
     app.faults
         .set(|call| if call.store == Store::Bucket { Fault::None } else { Fault::ServerError });
-    let id = app.post("d/requests", &[("idempotency-key", "k")], ONE).await.accepted();
+    let id = app.post("d/requests", &[("idempotency-key", "k")], ONE_ROW).await.accepted();
     assert_eq!(app.summary(&id).await, "pending");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_body_that_s3_did_not_take_is_not_accepted() {
+async fn a_body_that_s3_fails_to_store_is_not_accepted() {
     let app = App::start(DATASET).await;
     app.faults.set(|_| Fault::ServerError);
-    let reply = app.post("d/requests", &[], ONE).await;
+    let reply = app.post("d/requests", &[], ONE_ROW).await;
     assert_refused(&reply, 503, "unavailable", "again");
     assert!(reply.headers.contains_key("retry-after"));
 }
@@ -44,7 +45,7 @@ async fn a_body_that_s3_did_not_take_is_not_accepted() {
 #[tokio::test(start_paused = true)]
 async fn each_bad_body_has_its_own_code_and_stores_nothing() {
     let app = App::start(DATASET).await;
-    let cut_short = &gzip(ONE.as_bytes())[..20];
+    let cut_short = &gzip(ONE_ROW.as_bytes())[..20];
     let cases: [(&str, &[u8], u16, &str, &str); 15] = [
         ("application/json", b"", 400, "empty_body", "empty"),
         ("text/csv", b"\r\n,,\r\n", 400, "empty_body", "empty"),
@@ -86,7 +87,7 @@ async fn each_bad_call_has_its_own_code_and_stores_nothing() {
     }
     let brotli = app.post("d/requests", &[("content-encoding", "br")], body).await;
     assert_refused(&brotli, 415, "unsupported_media_type", "gzip");
-    for body in [ONE, "[]", r#"{"rows":{}}"#] {
+    for body in [ONE_ROW, "[]", r#"{"rows":{}}"#] {
         assert_refused(&app.post("d/requests", &[], body).await, 422, "not_records", "/rows");
     }
     assert_nothing_stored(&app).await;
@@ -97,7 +98,7 @@ async fn validate_shows_what_processing_then_stores_and_calls_no_store() {
     let fields = "n = { type = 'number' }\nsite = { type = 'string', param = 'site' }";
     let app = App::start(&dataset("", fields)).await;
     let body = r#"[{"id":"a","ts":1,"n":"2.0"},{"id":"b","ts":1,"n":"x"}]"#;
-    let shown = app.post("d/validate?param.site=s", &[], body).await.json;
+    let validation = app.post("d/validate?param.site=s", &[], body).await.json;
     assert_eq!(app.faults.take_calls().len(), 0);
 
     let id = app.post("d/requests?param.site=s", &[], body).await.accepted();
@@ -113,14 +114,17 @@ async fn validate_shows_what_processing_then_stores_and_calls_no_store() {
         "items": [app.stores.items().await["a/1"]],
         "errors": [rejected],
     });
-    assert_eq!(shown, expected);
+    assert_eq!(validation, expected);
 }
 
 #[tokio::test(start_paused = true)]
-async fn validate_cuts_its_lists_and_not_its_counts() {
+async fn validate_truncates_its_lists_but_not_its_counts() {
     let app = App::start(DATASET).await;
     let row = json!({"id": "a", "ts": 1, "text": "x".repeat(400_000)});
-    let shown = app.post("d/validate", &[], json!([row, row, row, {}]).to_string()).await.json;
-    assert_eq!(shown["items"].as_array().unwrap().len(), 2);
-    assert_eq!(json!([shown["total"], shown["rejected"], shown["truncated"]]), json!([4, 1, true]));
+    let validation = app.post("d/validate", &[], json!([row, row, row, {}]).to_string()).await.json;
+    assert_eq!(validation["items"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        json!([validation["total"], validation["rejected"], validation["truncated"]]),
+        json!([4, 1, true])
+    );
 }

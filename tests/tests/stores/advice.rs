@@ -1,15 +1,17 @@
-//! A refusal or a rejection names what was really sent, and the setting that would take it.
+//! Tests that a refusal or a rejection names what was really sent, and the setting that would
+//! accept it.
 
 use forebay_tests::{App, gzip};
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
 type Headers = &'static [(&'static str, &'static str)];
 
 #[tokio::test(start_paused = true)]
-async fn a_record_of_another_shape_is_told_its_names_and_the_setting() {
-    let fields = "at = { type = 'timestamp' }\nday = { type = 'date' }\non = { type = 'date', parse = '%d.%m.%Y' }";
-    let app = App::start(&by_id("ignore_warnings = ['missing_column']", fields)).await;
+async fn a_record_of_the_wrong_shape_is_rejected_with_its_member_names_and_the_setting_to_use() {
+    let fields = "at = { type = 'timestamp' }\nday = { type = 'date' }\n\
+        on = { type = 'date', parse = '%d.%m.%Y' }";
+    let app = App::start(&keyed_by_id("ignore_warnings = ['missing_column']", fields)).await;
     let cases: [(Headers, &str, &[&str], &str); 12] = [
         (&[], r#"{"data":[{"id":"a"}]}"#, &["\"data\"", "`records` to \"/data\""], "`from`"),
         (
@@ -21,7 +23,7 @@ async fn a_record_of_another_shape_is_told_its_names_and_the_setting() {
         (&[], r#"{"sku":"a","tags":[1]}"#, &["\"sku\", \"tags\"", "`from`"], "`records`"),
         (CSV, "sku,name\na,bolt", &["\"sku\", \"name\"", "`from`"], "`records`"),
         (&[], r#"{"id":null,"v":1}"#, &["give the record a value"], "`from`"),
-        // pandas' default `to_json()`.
+        // This is what pandas' `to_json()` writes by default.
         (
             &[],
             r#"{"id":{"0":"a","1":"b"},"v":{"0":1.5,"1":null}}"#,
@@ -41,18 +43,18 @@ async fn a_record_of_another_shape_is_told_its_names_and_the_setting() {
         (&[], r#"["{\"id\":\"a\"}",{"id":"b"}]"#, &["encoded twice"], "`from`"),
     ];
     for (headers, body, words, misleading) in cases {
-        let id = run(&app, headers, body).await;
+        let id = post_and_process(&app, headers, body).await;
         let row = app.rows(&id, "rejected").await.remove(0);
-        let both = ["message", "hint"].map(|part| row[part].as_str().unwrap_or_default());
-        let message = &both.join(" ").into();
+        let texts = ["message", "hint"].map(|part| row[part].as_str().unwrap_or_default());
+        let message = &texts.join(" ").into();
         assert_says(message, words);
         assert!(!message.as_str().unwrap().contains(misleading), "{message}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_kind_of_file_is_named_under_any_label() {
-    let app = App::start(&by_id("", "")).await;
+async fn an_unsupported_file_type_is_named_whatever_its_content_type_says() {
+    let app = App::start(&keyed_by_id("", "")).await;
     let zip = b"PK\x03\x04\x14\0\0\0\x08\0\xa5\x8b[Content_Types].xml";
     let files: [(&[u8], &str); 8] = [
         (zip, "ZIP"),
@@ -65,23 +67,30 @@ async fn another_kind_of_file_is_named_under_any_label() {
         (b"\x28\xb5\x2f\xfd\x04\x58\x39\0\0", "Zstandard"),
     ];
     for (file, name) in files {
-        for label in ["application/octet-stream", "application/csv", "text/csv; charset=latin1"] {
-            let reply = app.post("d/requests", &[("content-type", label)], file.to_vec()).await;
+        for content_type in
+            ["application/octet-stream", "application/csv", "text/csv; charset=latin1"]
+        {
+            let reply =
+                app.post("d/requests", &[("content-type", content_type)], file.to_vec()).await;
             assert_refused(&reply, 415, "unsupported_media_type", name);
             assert!(!reply.text.contains("charset="), "{}", reply.text);
         }
     }
     assert_nothing_stored(&app).await;
-    let text =
-        run(&app, &[("content-type", "text/csv; charset=latin1")], &b"PAR1,id\n\xe9,a"[..]).await;
+    let text = post_and_process(
+        &app,
+        &[("content-type", "text/csv; charset=latin1")],
+        &b"PAR1,id\n\xe9,a"[..],
+    )
+    .await;
     assert_eq!(app.summary(&text).await, "completed: 1 written");
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_kind_of_text_is_named() {
+async fn a_text_body_in_the_wrong_format_is_refused_with_the_name_of_its_real_format() {
     const ENCODED: &str = r#""[{\"id\":\"a\"}]""#;
-    let plain = App::start(&by_id("", "")).await;
-    let wrapped = App::start(&by_id("records = '/rows'", "")).await;
+    let plain = App::start(&keyed_by_id("", "")).await;
+    let wrapped = App::start(&keyed_by_id("records = '/rows'", "")).await;
     let cases: [(&App, Headers, &str, &str, &str); 11] = [
         (&plain, &[], "id=a&name=hex+bolt", "invalid_json", "form-encoded"),
         (&wrapped, &[], "payload=%7B%22id%22%3A1%7D", "invalid_json", "form-encoded"),

@@ -1,4 +1,4 @@
-//! Small payloads are archived together, and each can still be found by itself.
+//! Tests that small payloads are archived in groups, and that each payload can still be found.
 
 use forebay_tests::{
     App, DATASET,
@@ -8,10 +8,12 @@ use forebay_tests::{
 
 use crate::support::*;
 
-fn count(calls: &[Call], operation: &str) -> usize {
+/// Returns the number of calls of this S3 operation.
+fn count_s3_calls(calls: &[Call], operation: &str) -> usize {
     calls.iter().filter(|call| call.store == Store::Bucket && call.operation == operation).count()
 }
 
+/// Sends each row as a separate request, and returns the requests' ids.
 async fn send_each(app: &App, rows: std::ops::Range<usize>) -> Vec<String> {
     let mut ids = Vec::new();
     for row in rows {
@@ -21,7 +23,7 @@ async fn send_each(app: &App, rows: std::ops::Range<usize>) -> Vec<String> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_takes_one_put_and_one_call_for_its_receipts_and_spans_a_minute_at_most() {
+async fn a_group_costs_one_put_and_one_call_for_its_receipts_and_spans_at_most_a_minute() {
     let app = App::start(DATASET).await;
     let mut ids = send_each(&app, 0..30).await;
     wait(61).await;
@@ -31,10 +33,13 @@ async fn a_group_takes_one_put_and_one_call_for_its_receipts_and_spans_a_minute_
     app.process().await;
 
     let calls = app.faults.take_calls();
-    assert_eq!(["ListObjectsV2", "PutObject", "CopyObject"].map(|it| count(&calls, it)), [2, 2, 1]);
-    let commits = calls
-        .iter()
-        .filter(|it| it.store == Store::StateTable && it.json.to_string().contains("revision"));
+    assert_eq!(
+        ["ListObjectsV2", "PutObject", "CopyObject"].map(|name| count_s3_calls(&calls, name)),
+        [2, 2, 1]
+    );
+    let commits = calls.iter().filter(|call| {
+        call.store == Store::StateTable && call.json.to_string().contains("revision")
+    });
     assert_eq!(Vec::from_iter(commits.map(|call| &call.operation)), ["BatchExecuteStatement"; 2]);
     let keys = app.stores.keys("archive/").await;
     for (key, (last, first)) in keys.iter().zip([(24, 0), (29, 25)]) {
@@ -54,17 +59,17 @@ async fn one_request_of_a_group_is_replayed_explained_and_cancelled_without_read
     send_each(&app, 60..120).await;
     app.process().await;
     app.change_settings(&dataset("", "n = { type = 'integer' }"));
-    // Its receipt is gone by now.
+    // The request's receipt expires during this wait.
     wait(40 * 86_400).await;
-    let few_reads = || {
+    let assert_one_archive_read = || {
         let calls = app.faults.take_calls();
         let gets = calls.iter().filter(|call| call.operation == "GetObject");
         assert_eq!(gets.filter(|call| call.keys[0].starts_with("archive/")).count(), 1);
     };
     app.faults.take_calls();
 
-    assert_eq!(app.operator.replay(&only(&id)).await.datasets["d"].requests, 1);
-    few_reads();
+    assert_eq!(app.operator.replay(&only_request(&id)).await.datasets["d"].requests, 1);
+    assert_one_archive_read();
     app.process().await;
     assert_eq!(app.stores.items().await["x/1"]["n"], 5);
 
@@ -72,10 +77,10 @@ async fn one_request_of_a_group_is_replayed_explained_and_cancelled_without_read
     let explained =
         app.operator.queries().explain(&"d".parse().unwrap(), &key, None).await.unwrap();
     assert_eq!(explained.written_by.unwrap().line, Some(2));
-    few_reads();
+    assert_one_archive_read();
 
-    assert!(app.operator.cancel(id.parse().unwrap(), &everything()).await.unwrap().is_some());
-    assert_eq!(app.operator.replay(&everything()).await.datasets["d"].requests, 120);
+    assert!(app.operator.cancel(id.parse().unwrap(), &all_requests()).await.unwrap().is_some());
+    assert_eq!(app.operator.replay(&all_requests()).await.datasets["d"].requests, 120);
 }
 
 #[tokio::test(start_paused = true)]
@@ -88,22 +93,20 @@ async fn a_request_in_two_groups_is_replayed_once_and_erased_from_both() {
     app.faults.clear();
     ids.extend(send_each(&app, 3..4).await);
     app.process().await;
-    let (erase, mut dry) = (
-        async |index: usize, run| {
-            app.operator.erase(ids[index].parse().unwrap(), &run).await.unwrap().len()
-        },
-        everything(),
-    );
-    dry.dry_run = true;
-    assert_eq!(app.operator.replay(&dry).await.datasets["d"].requests, 4);
-    assert_eq!((erase(1, dry).await, app.stores.archived().await.len()), (2, 4));
+    let erase = async |index: usize, run| {
+        app.operator.erase(ids[index].parse().unwrap(), &run).await.unwrap().len()
+    };
+    let mut dry_run = all_requests();
+    dry_run.dry_run = true;
+    assert_eq!(app.operator.replay(&dry_run).await.datasets["d"].requests, 4);
+    assert_eq!((erase(1, dry_run).await, app.stores.archived().await.len()), (2, 4));
 
-    assert_eq!(futures::join!(erase(1, everything()), erase(2, everything())), (2, 2));
+    assert_eq!(futures::join!(erase(1, all_requests()), erase(2, all_requests())), (2, 2));
 
     assert_eq!(Vec::from_iter(app.stores.archived().await.keys()), [&ids[0], &ids[3]]);
-    assert_eq!((erase(1, everything()).await, erase(0, everything()).await), (0, 2));
+    assert_eq!((erase(1, all_requests()).await, erase(0, all_requests()).await), (0, 2));
     assert_eq!(app.stores.keys("archive/").await.len(), 1);
-    assert_eq!(app.operator.replay(&everything()).await.datasets["d"].requests, 1);
+    assert_eq!(app.operator.replay(&all_requests()).await.datasets["d"].requests, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -115,13 +118,13 @@ async fn a_damaged_group_is_named_and_stops_no_other_replay() {
     let put = app.stores.s3.put_object().bucket(app.stores.bucket()).key(&key);
     put.body(b"PK".to_vec().into()).send().await.unwrap();
 
-    let report = &app.operator.replay(&everything()).await.datasets["d"];
+    let report = &app.operator.replay(&all_requests()).await.datasets["d"];
 
     assert!(report.requests == 2 && report.problems[0].starts_with(&key), "{report:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn receipts_are_stored_and_counted_once_whatever_becomes_of_their_shared_call() {
+async fn receipts_are_stored_and_counted_once_however_their_shared_call_fails() {
     for fault in [Fault::Denied, Fault::LostReply, Fault::Inside200(Vec::new())] {
         let app = App::start(DATASET).await;
         let ids = send_each(&app, 0..3).await;
@@ -140,7 +143,7 @@ async fn receipts_are_stored_and_counted_once_whatever_becomes_of_their_shared_c
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resent_first_and_last_request_do_not_take_the_place_of_their_group() {
+async fn resending_the_first_and_last_requests_of_a_group_does_not_overwrite_the_group() {
     let app = App::start(DATASET).await;
     for rows in [&[0, 1, 2][..], &[0, 2]] {
         for &row in rows {

@@ -1,4 +1,5 @@
-//! Writing, filing, retrying and repairing, with what each leaves in the stores.
+//! Tests of writing, setting aside, retrying and repairing rows, and of what each of those steps
+//! leaves in the stores.
 
 use std::time::Duration;
 
@@ -16,22 +17,24 @@ fn versioned() -> String {
 
 fn merging() -> String {
     format!(
-        "{DATASET}write = 'merge'\nunknown_fields = 'drop'\nfields.n = {{ type = 'number' }}\nfields.note = {{ type = 'string' }}"
+        "{DATASET}write = 'merge'\nunknown_fields = 'drop'\nfields.n = {{ type = 'number' }}\n\
+         fields.note = {{ type = 'string' }}"
     )
 }
 
-fn run() -> RunOptions {
+fn all_requests_for_a_minute() -> RunOptions {
     RunOptions::within(Duration::from_secs(60))
 }
 
-/// Rows sent, which is what DynamoDB bills, and the calls that carried them.
+/// Returns the number of rows sent, which is what DynamoDB bills, and the number of calls that
+/// carried them.
 fn writes(calls: &[Call]) -> (usize, usize) {
     let writes = calls.iter().filter(|call| !call.rows.is_empty());
     (writes.clone().map(|call| call.rows.len()).sum(), writes.count())
 }
 
 #[tokio::test(start_paused = true)]
-async fn failed_rows_are_filed_and_a_retry_lands_them_without_touching_newer_ones() {
+async fn failed_rows_are_set_aside_and_a_retry_writes_them_without_overwriting_newer_rows() {
     let app = App::start(DATASET).await;
     app.faults.fail_rows_with(&["row-7\"", "row-30\""]);
     let id = app.send(records(0..60)).await;
@@ -49,7 +52,7 @@ async fn failed_rows_are_filed_and_a_retry_lands_them_without_touching_newer_one
     app.faults.take_calls();
     app.retry().await;
 
-    assert_eq!(writes(&app.faults.take_calls()), (2, 2), "one write a call");
+    assert_eq!(writes(&app.faults.take_calls()), (2, 2), "a retry makes one call for each row");
     assert_eq!(app.summary(&id).await, "completed: 59 written, 1 superseded");
     let items = app.stores.items().await;
     assert_eq!((&items["row-7/1"]["n"], &items["row-30/1"]["n"]), (&json!(7), &json!(-1)));
@@ -76,19 +79,19 @@ async fn new_rows_go_in_batches_and_no_row_is_billed_twice() {
     for (settings, calls_when_resent) in [(DATASET.to_owned(), 60), (merging(), 5)] {
         let app = App::start(&settings).await;
         app.ingest(records(0..60)).await;
-        assert_eq!(writes(&app.faults.take_calls()), (60, 5), "two scouts and three batches");
+        assert_eq!(writes(&app.faults.take_calls()), (60, 5), "two sample rows and three batches");
         assert_eq!(app.ingest(records(0..60)).await["rows"]["written"], 60);
         assert_eq!(writes(&app.faults.take_calls()), (60, calls_when_resent));
         app.ingest(records(30..90)).await;
-        assert_eq!(writes(&app.faults.take_calls()).0, 60, "a sliding window");
+        assert_eq!(writes(&app.faults.take_calls()).0, 60, "half of these keys are new");
         assert_eq!(app.stores.items().await.len(), 90);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_many_new_requests_scouts_share_a_batch_and_still_find_a_resent_one() {
+async fn after_many_new_requests_sample_rows_share_a_batch_and_still_detect_a_resent_request() {
     let app = App::start(DATASET).await;
-    // The first hundred are in flight together, and the last five follow them.
+    // The first hundred requests are in flight together, and the last five follow them.
     for request in (0..104).chain([0]) {
         app.send(records(request * 8..request * 8 + 8)).await;
     }
@@ -96,14 +99,14 @@ async fn after_many_new_requests_scouts_share_a_batch_and_still_find_a_resent_on
     assert_eq!(app.process().await.rows().written, 105 * 8);
 
     let calls = app.faults.take_calls();
-    assert_eq!(writes(&calls).0, 105 * 8 + 1, "only the resent request's scout is billed twice");
+    assert_eq!(writes(&calls).0, 105 * 8 + 1, "only the resent request's sample is billed twice");
     let singles = calls.iter().filter(|call| call.rows.len() == 1);
     assert_eq!(singles.filter(|call| call.rows[0].contains("row-808\"")).count(), 0);
     assert_eq!(app.stores.count("forebay").await, 104 * 8);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batched_merge_keeps_to_the_condition_and_removes_absent_fields() {
+async fn a_batched_merge_respects_the_tag_condition_and_removes_absent_fields() {
     let app = App::start(&merging().replace("write =", "version = 'n'\nwrite =")).await;
     let rows = |row: &dyn Fn(usize) -> Value| (0..12).map(row).collect::<Value>().to_string();
     app.ingest(rows(
@@ -137,12 +140,12 @@ async fn small_requests_share_their_batches_reads_and_deletes() {
     assert_eq!(
         app.faults.take_calls().iter().map(|call| &call.operation).collect::<Vec<_>>(),
         ["ListObjectsV2"],
-        "an idle run"
+        "an idle run only lists"
     );
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_fourth_write_throttled_still_gives_every_item() {
+async fn every_item_is_written_even_if_every_fourth_write_is_throttled() {
     let app = App::start(DATASET).await;
     let mut count = 0;
     app.faults.set(move |call| {
@@ -167,17 +170,15 @@ async fn every_fourth_write_throttled_still_gives_every_item() {
 async fn a_write_whose_reply_is_lost_is_recognised_as_our_own() {
     let app = App::start(DATASET).await;
     let mut seen = std::collections::HashSet::new();
-    // The first of each call lands, and its reply is lost.
+    // The first attempt at each call takes effect, but its reply is lost.
     app.faults.set(move |call| {
-        match seen.insert((
+        let is_first_attempt = seen.insert((
             call.operation.clone(),
             call.keys.clone(),
             call.rows.len(),
             call.store == Store::StateTable,
-        )) {
-            true => Fault::LostReply,
-            false => Fault::None,
-        }
+        ));
+        if is_first_attempt { Fault::LostReply } else { Fault::None }
     });
     let id = app.send(records(0..30)).await;
     assert_eq!(app.stores.keys("pending/").await.len(), 1);
@@ -189,9 +190,9 @@ async fn a_write_whose_reply_is_lost_is_recognised_as_our_own() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn attempts_end_and_throttling_uses_none() {
+async fn retry_attempts_run_out_and_throttling_does_not_use_one_up() {
     let app = App::start(&format!("{DATASET}max_retry_runs = 2")).await;
-    let filed = async || {
+    let failed_rows = async || {
         let describe = |line: &Value| json!([line["row"], line["error"]["code"], line["attempts"]]);
         app.stores.lines("failed/").await.iter().map(describe).collect::<Value>()
     };
@@ -200,17 +201,18 @@ async fn attempts_end_and_throttling_uses_none() {
     app.process().await;
     app.retry().await;
     let after_one_attempt = json!([[1, "write_failed", 1], [2, "write_failed", 1]]);
-    assert_eq!(filed().await, after_one_attempt);
+    assert_eq!(failed_rows().await, after_one_attempt);
 
-    // A table that only throttles gives no verdict on any row.
+    // A retry in which every write is throttled counts no attempt for any row.
     app.faults.set(|call| call.failing_rows(|_| Some(THROTTLED)));
     app.retry().await;
-    assert_eq!(filed().await, after_one_attempt);
+    assert_eq!(failed_rows().await, after_one_attempt);
 
-    // A row that is throttled while another passes is filed anew, and keeps its last attempt.
+    // A row that is throttled while another row is written is set aside again, and its count of
+    // attempts stays the same.
     app.faults.set(|call| call.failing_rows(|row| row.contains("row-1\"").then_some(THROTTLED)));
     app.retry().await;
-    assert_eq!(filed().await, json!([[1, "throttled", 1]]));
+    assert_eq!(failed_rows().await, json!([[1, "throttled", 1]]));
 
     app.faults.fail_rows_with(&["row-1\""]);
     app.retry().await;
@@ -218,24 +220,24 @@ async fn attempts_end_and_throttling_uses_none() {
     assert_eq!(app.rows(&id, "rejected").await[0]["code"], "retries_exhausted");
 
     app.faults.clear();
-    app.operator.redrive(&run()).await;
+    app.operator.redrive(&all_requests_for_a_minute()).await;
     assert_eq!(app.summary(&id).await, "completed: 3 written");
     app.assert_drained().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_large_receipt_expires_whole_and_only_once_nothing_is_set_aside() {
+async fn all_chunks_of_a_receipt_expire_together_and_only_once_no_row_is_set_aside() {
     let app = App::start(DATASET).await;
     let id = app.send(records(0..1100).replace(r#""row-700""#, "null")).await;
     app.process().await;
     assert_eq!(app.summary(&id).await, "completed_with_errors: 1099 written, 1 rejected");
     app.assert_drained().await;
 
-    assert_eq!(app.operator.discard(&run()).await.rows().total, 1);
+    assert_eq!(app.operator.discard(&all_requests_for_a_minute()).await.rows().total, 1);
     assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
     assert_eq!(app.summary(&id).await, "completed_with_errors: 1099 written, 1 rejected");
     app.assert_drained().await;
-    // With a discarded row, it outlasts the archive by two days.
+    // A receipt that has a discarded row is kept for two days longer than the archive.
     tokio::time::sleep(Duration::from_secs(33 * 86_400)).await;
     assert_eq!(app.get(&format!("d/requests/{id}")).await.problem(), (404, "unknown_request"));
 }
@@ -248,8 +250,8 @@ async fn an_unreadable_payload_is_redriven_under_corrected_settings() {
     assert_eq!(app.receipt(&id).await["error"]["code"], "not_records");
 
     app.change_settings(&format!("{DATASET}records = '/rows'"));
-    app.operator.redrive(&run()).await;
-    app.operator.redrive(&run()).await;
+    app.operator.redrive(&all_requests_for_a_minute()).await;
+    app.operator.redrive(&all_requests_for_a_minute()).await;
     app.process().await;
 
     assert_eq!(app.summary(&id).await, "completed: 3 written");
@@ -262,25 +264,30 @@ async fn a_replay_repairs_values_and_a_wrongly_high_version_and_leaves_newer_row
     let settings =
         |from| format!("{}\nfields.rev = {{ type = 'number', from = '/{from}' }}", versioned());
     let mut app = App::start(&settings("size")).await;
-    let first = app.send(r#"[{"id":"a","ts":1,"size":900,"seq":1}, {"id":"a","ts":1,"size":5,"seq":2}, {"id":"b","ts":1,"size":1,"seq":1}]"#).await;
+    let body = concat!(
+        r#"[{"id":"a","ts":1,"size":900,"seq":1}, "#,
+        r#"{"id":"a","ts":1,"size":5,"seq":2}, "#,
+        r#"{"id":"b","ts":1,"size":1,"seq":1}]"#,
+    );
+    let first = app.send(body).await;
     app.process().await;
     app.change_settings(&settings("seq"));
     app.ingest(r#"{"id":"b","ts":1,"size":7,"seq":1}"#).await;
 
-    let mut only_first = run();
+    let mut only_first = all_requests_for_a_minute();
     only_first.selection.request = first.parse().ok();
     assert_eq!(app.operator.replay(&only_first).await.datasets["d"].requests, 1);
     app.process().await;
 
     let items = app.stores.items().await;
     assert_eq!((&items["a/1"]["rev"], &items["a/1"]["size"]), (&json!(2), &json!(5)));
-    assert_eq!(items["b/1"]["size"], 7, "the same version, and it arrived later than the original");
+    assert_eq!(items["b/1"]["size"], 7, "the later arrival wins among equal versions");
     assert_eq!(app.stores.archived().await.len(), 2, "a replay is not archived again");
     app.assert_drained().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn rows_with_a_large_envelope_are_written_a_few_at_a_time_and_filed_with_one_copy() {
+async fn rows_with_a_large_envelope_are_written_and_set_aside_with_one_copy_of_the_envelope() {
     let app = App::start(&format!(
         "{DATASET}records = '/rows'\nfields.note = {{ type = 'string', envelope = '/note' }}"
     ))

@@ -1,4 +1,6 @@
-//! What the console's pages cost, and that its lists leave nothing out. `tests/browser` has the rest.
+//! Tests of how many calls the console's pages make, and that its lists leave nothing out.
+//!
+//! The console's other tests are in `tests/browser`.
 
 use aws_sdk_dynamodb::types::{AttributeValue::S, PutRequest, WriteRequest};
 use forebay_console::{Console, Subject};
@@ -8,14 +10,15 @@ use tower::ServiceExt;
 
 use crate::support::*;
 
-/// The usual dataset under this name, with keys of its own.
+/// Returns the settings of the usual dataset under this name, with the name as a prefix of its
+/// keys.
 fn prefixed(name: &str) -> String {
     let named = forebay_tests::DATASET.replace("datasets.d", &format!("datasets.{name}"));
     named.replace("{id}", &format!("{name}#{{id}}"))
 }
 
-/// The store calls that a page makes.
-async fn cost(app: &App, path: &str) -> usize {
+/// Returns the number of store calls that a page makes, and asserts that they are all reads.
+async fn count_page_calls(app: &App, path: &str) -> usize {
     let forebay = app.operator.clone();
     let console = Console::new("test", move || Subject { forebay: forebay.clone(), mistake: None });
     let request =
@@ -44,8 +47,10 @@ async fn cost(app: &App, path: &str) -> usize {
     calls.len()
 }
 
-/// Stores copies of a request to `d` as other datasets' or earlier requests: its receipt, and its objects under `folders`.
-async fn multiply(
+/// Stores copies of a request to `d` as requests to `dataset`, one for each number in `copies`.
+///
+/// Each copy has the request's receipt, and its objects under `folders`.
+async fn copy_request(
     app: &App,
     id: &str,
     dataset: &str,
@@ -56,7 +61,7 @@ async fn multiply(
     let read =
         stores.dynamodb.get_item().table_name(table).key("pk", S("requests#d#default".into()));
     let head = read.key("sk", S(id.into())).send().await.unwrap().item;
-    // The same day, since a set-aside object's key has that.
+    // The copies keep the time in the id, because a set-aside object's key contains the day.
     let ids = Vec::from_iter(copies.map(|copy| format!("{}{copy:012x}", &id[..24])));
     for (batch, head) in ids.chunks(25).filter_map(|batch| Some((batch, head.as_ref()?))) {
         let put = |copy: &String| {
@@ -111,9 +116,10 @@ async fn with_200_datasets_and_100_000_requests_each_page_costs_a_bounded_number
     let others = Vec::from_iter((1..200).map(|number| format!("d{number:03}")));
     let settings = prefixed("d") + &String::from_iter(others.iter().map(|name| prefixed(name)));
     let app = App::start(&settings).await;
-    let (good, bad) = (app.send(records(0..200)).await, app.send(r#"[{"id":null}]"#).await);
+    let good = app.send(records(0..200)).await;
+    let bad = app.send(r#"[{"id":null}]"#).await;
     app.process().await;
-    let pending = app.send(ONE).await;
+    let pending = app.send(ONE_ROW).await;
     let pages = [String::new(), "?page=14".into()].into_iter().chain(
         [
             "",
@@ -132,40 +138,40 @@ async fn with_200_datasets_and_100_000_requests_each_page_costs_a_bounded_number
     let costs = async || {
         let mut costs = Vec::new();
         for page in &pages {
-            costs.push(cost(&app, page).await);
+            costs.push(count_page_calls(&app, page).await);
         }
         costs
     };
 
     for name in &others {
-        multiply(&app, &good, name, 0..200, &[]).await;
-        multiply(&app, &bad, name, 0..1, &["rejected"]).await;
-        multiply(&app, &pending, name, 0..1, &["pending"]).await;
+        copy_request(&app, &good, name, 0..200, &[]).await;
+        copy_request(&app, &bad, name, 0..1, &["rejected"]).await;
+        copy_request(&app, &pending, name, 0..1, &["pending"]).await;
     }
     let mut measured = Vec::new();
     for half in 0..2 {
-        multiply(&app, &good, "d", half * 30_000..(half + 1) * 30_000, &[]).await;
-        multiply(&app, &bad, "d", half * 400..(half + 1) * 400, &["rejected"]).await;
-        multiply(&app, &pending, "d", half * 1100..(half + 1) * 1100, &["pending"]).await;
+        copy_request(&app, &good, "d", half * 30_000..(half + 1) * 30_000, &[]).await;
+        copy_request(&app, &bad, "d", half * 400..(half + 1) * 400, &["rejected"]).await;
+        copy_request(&app, &pending, "d", half * 1100..(half + 1) * 1100, &["pending"]).await;
         measured.push(costs().await);
     }
 
     assert!(app.stores.count(&app.stores.variables["FOREBAY_STATE_TABLE"]).await > 100_000);
-    pages.iter().zip(&measured[1]).for_each(|(page, calls)| println!("{calls:4} calls for {page}"));
+    for (page, calls) in pages.iter().zip(&measured[1]) {
+        println!("{calls:4} calls for {page}");
+    }
     assert_eq!(measured[0], measured[1], "twice the requests cost more");
     assert!(measured[1].iter().all(|calls| *calls <= 120));
 }
 
 #[tokio::test(start_paused = true)]
-async fn pages_of_requests_have_each_request_of_every_sender_once_and_in_order() {
+async fn pages_of_requests_list_every_request_of_every_sender_once_and_in_order() {
     let acme =
         format!("[senders.acme]\ntoken_sha256 = ['{}']\ndatasets = ['d']", token_hash("acme"));
     let app = App::start(&dataset("", &acme)).await;
     for number in 0..170 {
-        let (body, token) = (
-            if number % 3 == 0 { r#"{"id":null}"# } else { ONE },
-            if number % 5 == 0 || number > 100 { "acme" } else { forebay_tests::TOKEN },
-        );
+        let body = if number % 3 == 0 { r#"{"id":null}"# } else { ONE_ROW };
+        let token = if number % 5 == 0 || number > 100 { "acme" } else { forebay_tests::TOKEN };
         app.call(
             "POST",
             "/v1/datasets/d/requests",
@@ -186,9 +192,10 @@ async fn pages_of_requests_have_each_request_of_every_sender_once_and_in_order()
         (None, None, Some("missing_field")),
     ] {
         let mut filter = RequestFilter { status, ..RequestFilter::default() };
-        (filter.selection.sender, filter.selection.code) =
-            (sender.map(|name| name.parse().unwrap()), code.map(Into::into));
-        let (all, mut paged) = (app.requests(&filter.selection, status, 1000).await, Vec::new());
+        filter.selection.sender = sender.map(|name| name.parse().unwrap());
+        filter.selection.code = code.map(Into::into);
+        let all = app.requests(&filter.selection, status, 1000).await;
+        let mut paged = Vec::new();
         loop {
             let page = app
                 .operator
@@ -213,7 +220,7 @@ async fn pages_of_requests_have_each_request_of_every_sender_once_and_in_order()
 }
 
 #[tokio::test(start_paused = true)]
-async fn pages_of_items_have_each_of_the_datasets_own_once_in_a_table_that_it_shares() {
+async fn pages_of_items_list_each_item_of_the_dataset_once_when_its_table_is_shared() {
     let app = App::start(&(prefixed("d") + &prefixed("other"))).await;
     app.post("other/requests", &[], records(0..1500)).await.accepted();
     app.ingest(records(0..120)).await;

@@ -1,4 +1,4 @@
-//! The error file: what it holds, and that it comes back as it went.
+//! Tests of what an error file contains, and that its values are unchanged when it is resubmitted.
 
 use forebay_tests::{App, workbooks::*};
 use rust_xlsxwriter::{Format, Formula};
@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::support::*;
 
 const NUMBER: &str = "n = { type = 'number' }";
+/// Cell values that a spreadsheet would evaluate or alter, or that need escaping.
 const AWKWARD: [&str; 14] = [
     "=1+1",
     "+49 30 1",
@@ -30,7 +31,7 @@ fn csv_rows(bytes: &[u8], delimiter: u8) -> Vec<Vec<String>> {
     reader.into_deserialize().map(Result::unwrap).collect()
 }
 
-/// The error file with `x` corrected to 5, in its own format.
+/// Returns a request's error file in the given format, with each `x` corrected to 5.
 async fn corrected(app: &App, id: &str, media_type: &str) -> Vec<u8> {
     let file = app.error_file(id, media_type, "").await;
     assert_eq!(file.status, 200, "{}", file.text);
@@ -43,11 +44,16 @@ async fn corrected(app: &App, id: &str, media_type: &str) -> Vec<u8> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_has_the_senders_columns_in_their_order_and_then_the_line_and_every_error() {
+async fn an_error_file_has_the_senders_columns_in_order_and_then_the_line_and_every_error() {
     let app = App::start(&dataset("", &format!("{NUMBER}\nok = {{ type = 'boolean' }}"))).await;
-    let id = run(&app, CSV, "Title\nts,N,id,ok\n1,x,a,maybe\n1,2,b,y\n1,3,c\n1,4,d,y,more\n").await;
-    let (csv, xlsx) =
-        (app.error_file(&id, "text/csv", "").await, app.error_file(&id, XLSX, "").await);
+    let id = post_and_process(
+        &app,
+        CSV,
+        "Title\nts,N,id,ok\n1,x,a,maybe\n1,2,b,y\n1,3,c\n1,4,d,y,more\n",
+    )
+    .await;
+    let csv = app.error_file(&id, "text/csv", "").await;
+    let xlsx = app.error_file(&id, XLSX, "").await;
     assert_eq!(
         csv.headers["content-disposition"],
         format!("attachment; filename=\"{id}-errors.csv\"")
@@ -70,7 +76,7 @@ async fn it_has_the_senders_columns_in_their_order_and_then_the_line_and_every_e
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_cell_can_run_and_each_comes_back_unchanged() {
+async fn no_cell_can_run_as_a_formula_and_each_cell_is_unchanged_when_resubmitted() {
     for media_type in ["text/csv", XLSX] {
         let app = App::start(&dataset("", NUMBER)).await;
         let mut body = csv::Writer::from_writer(Vec::new());
@@ -78,14 +84,17 @@ async fn no_cell_can_run_and_each_comes_back_unchanged() {
         for (row, text) in AWKWARD.iter().enumerate() {
             body.write_record([&format!("{row:03}"), "1", "x", text]).unwrap();
         }
-        let id = run(&app, CSV, body.into_inner().unwrap()).await;
+        let id = post_and_process(&app, CSV, body.into_inner().unwrap()).await;
         let cells = csv_rows(&app.error_file(&id, "text/csv", "").await.bytes, b',').concat();
         assert!(cells.iter().all(|cell| !cell.trim_start().starts_with(['=', '+', '-', '@'])));
         assert_eq!(cells_of(&app.error_file(&id, XLSX, "").await.bytes)[1][3], "=1+1");
 
-        let again =
-            run(&app, &[("content-type", media_type)], corrected(&app, &id, media_type).await)
-                .await;
+        let again = post_and_process(
+            &app,
+            &[("content-type", media_type)],
+            corrected(&app, &id, media_type).await,
+        )
+        .await;
         assert_eq!(app.summary(&again).await, format!("completed: {} written", AWKWARD.len()));
         let items = app.stores.items().await;
         for (row, text) in AWKWARD.iter().enumerate() {
@@ -99,7 +108,7 @@ async fn no_cell_can_run_and_each_comes_back_unchanged() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_workbooks_numbers_dates_and_errors_come_back_as_those() {
+async fn a_workbooks_numbers_dates_and_errors_keep_their_types_when_resubmitted() {
     let fields = format!(
         "{NUMBER}\nprice = {{ type = 'number' }}\nday = {{ type = 'date', parse = '%d.%m.%Y' }}"
     );
@@ -112,10 +121,13 @@ async fn a_workbooks_numbers_dates_and_errors_come_back_as_those() {
             sheet.write_with_format(1, 4, 46_082, &Format::new().set_num_format("dd.mm.yyyy"))?;
             sheet.write(2, 5, Formula::new("=NA()").set_result("#N/A"))
         });
-        let id = run(&app, WORKBOOK, body).await;
-        let again =
-            run(&app, &[("content-type", media_type)], corrected(&app, &id, media_type).await)
-                .await;
+        let id = post_and_process(&app, WORKBOOK, body).await;
+        let again = post_and_process(
+            &app,
+            &[("content-type", media_type)],
+            corrected(&app, &id, media_type).await,
+        )
+        .await;
         assert_eq!(rejections(&app, &again).await, ["1 error_cell size"]);
         let item = &app.stores.items().await["a/1"];
         assert_eq!(
@@ -126,25 +138,34 @@ async fn a_workbooks_numbers_dates_and_errors_come_back_as_those() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_is_read_as_it_is_whatever_the_dataset_says_of_its_senders_files() {
-    let settings = "csv = { delimiter = '|', quote = '', header_line = 3, skip_last_rows = 1 }\nunknown_fields = 'reject'";
+async fn a_resubmitted_error_file_ignores_the_csv_settings_of_the_dataset() {
+    let settings = "csv = { delimiter = '|', quote = '', header_line = 3, skip_last_rows = 1 }\n\
+        unknown_fields = 'reject'";
     for media_type in ["text/csv", XLSX] {
         let app =
             App::start(&dataset(settings, &format!("{NUMBER}\nname = {{ type = 'string' }}")))
                 .await;
-        let id = run(&app, CSV, "a\nb\nid|ts|n|name\na|1|x|12\" disc, \"black\"\nTotal\n").await;
-        run(&app, &[("content-type", media_type)], corrected(&app, &id, media_type).await).await;
+        let id =
+            post_and_process(&app, CSV, "a\nb\nid|ts|n|name\na|1|x|12\" disc, \"black\"\nTotal\n")
+                .await;
+        post_and_process(
+            &app,
+            &[("content-type", media_type)],
+            corrected(&app, &id, media_type).await,
+        )
+        .await;
         assert_eq!(app.stores.items().await["a/1"]["name"], "12\" disc, \"black\"");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_is_never_a_snapshot_however_it_comes() {
+async fn a_resubmitted_error_file_is_never_a_snapshot_however_it_arrives() {
     let snapshot =
         "inbox = true\nsnapshot = { scope = 'dataset', always = true, senders = ['default'] }";
     let app = App::start(&dataset(snapshot, NUMBER)).await;
-    let id = run(&app, CSV, "id,ts,n\na,1,1\nb,1,x\nc,1,3\n").await;
-    let (csv, xlsx) = (corrected(&app, &id, "text/csv").await, corrected(&app, &id, XLSX).await);
+    let id = post_and_process(&app, CSV, "id,ts,n\na,1,1\nb,1,x\nc,1,3\n").await;
+    let csv = corrected(&app, &id, "text/csv").await;
+    let xlsx = corrected(&app, &id, XLSX).await;
     app.post("d/requests?snapshot=true", CSV, csv.clone()).await.accepted();
     app.upload("application/octet-stream", xlsx).await;
     app.drop_file("d/default/errors.csv", csv).await;
@@ -159,25 +180,31 @@ async fn it_is_never_a_snapshot_however_it_comes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn json_records_give_a_column_for_each_member() {
+async fn the_error_file_of_json_records_has_a_column_for_each_member() {
     let app = App::start(&dataset("", NUMBER)).await;
-    let id = run(&app, &[], r#"[{"n":"x","id":"a","ts":1,"tags":["b"]}, 7, {"ts":null}]"#).await;
+    let id =
+        post_and_process(&app, &[], r#"[{"n":"x","id":"a","ts":1,"tags":["b"]}, 7, {"ts":null}]"#)
+            .await;
     let rows = cells_of(&app.error_file(&id, XLSX, "").await.bytes);
     let own = Vec::from_iter(rows.iter().map(|row| row[..5].join(" ")));
     assert_eq!(own, ["n id ts tags record", "x a 1 [\"b\"] ", "    7", "    "]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cell_that_no_workbook_holds_is_left_out_and_rejects_its_row_again() {
+async fn a_cell_too_long_for_a_workbook_is_left_out_and_rejects_its_row_again() {
     let app = App::start(&dataset("", NUMBER)).await;
-    let id = run(&app, CSV, format!("id,ts,n,text\na,1,x,{}\n", "y".repeat(40_000))).await;
+    let id =
+        post_and_process(&app, CSV, format!("id,ts,n,text\na,1,x,{}\n", "y".repeat(40_000))).await;
     let file = corrected(&app, &id, XLSX).await;
     assert!(cells_of(&file)[1][5].contains("too long for a workbook"));
-    assert_eq!(rejections(&app, &run(&app, WORKBOOK, file).await).await, ["0 error_cell text"]);
+    assert_eq!(
+        rejections(&app, &post_and_process(&app, WORKBOOK, file).await).await,
+        ["0 error_cell text"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_file_that_no_reply_holds_comes_only_in_parts_that_were_asked_for() {
+async fn an_error_file_too_large_for_one_reply_is_served_in_parts_only_on_request() {
     let app = App::start(&dataset("", NUMBER)).await;
     let rows = String::from_iter((0..600).map(|row| format!("r{row},1,x,{}\n", "y".repeat(9000))));
     let id = app.upload("text/csv", format!("id,ts,n,text\n{rows}")).await;
@@ -211,10 +238,13 @@ async fn a_short_row_stays_rejected_and_a_date_is_read_by_its_pattern_again() {
     for media_type in ["text/csv", XLSX] {
         let fields = format!("{NUMBER}\nday = {{ type = 'date', parse = '%Y-%d-%m' }}");
         let app = App::start(&dataset("", &fields)).await;
-        let id = run(&app, CSV, "id,ts,n,day\na,1,x,2026-01-03\nb,1,5\n").await;
-        let again =
-            run(&app, &[("content-type", media_type)], corrected(&app, &id, media_type).await)
-                .await;
+        let id = post_and_process(&app, CSV, "id,ts,n,day\na,1,x,2026-01-03\nb,1,5\n").await;
+        let again = post_and_process(
+            &app,
+            &[("content-type", media_type)],
+            corrected(&app, &id, media_type).await,
+        )
+        .await;
         assert_eq!(app.summary(&again).await, "completed_with_errors: 1 written, 1 rejected");
         assert_eq!(app.stores.items().await["a/1"]["day"], "2026-03-01");
     }

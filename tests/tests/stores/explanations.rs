@@ -1,4 +1,4 @@
-//! What `explain` says of a key.
+//! Tests of what `explain` reports about a key.
 
 use forebay_core::{Explanation, KeyError, Selection};
 use forebay_tests::{App, mirror::*};
@@ -40,7 +40,7 @@ async fn each_stored_row_of_a_key_has_its_verdict() {
     for (row, start) in history.iter().zip(expected) {
         assert!(format!("{}: {}", row.verdict, row.why).starts_with(start), "{row:?}");
     }
-    assert_eq!(history[5].objects.len(), 2, "it is in the archive, and kept as rejected");
+    assert_eq!(history[5].objects.len(), 2, "the row is both archived and rejected");
 
     let deleted = explain(&app, &sku("c")).await.unwrap();
     assert!(deleted.item.is_none() && deleted.deleted_by.unwrap().request_id.to_string() == ids[3]);
@@ -81,7 +81,7 @@ async fn a_key_is_given_by_its_fields_or_its_attributes_and_a_missing_part_is_na
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_row_of_a_held_snapshot_is_found_and_a_field_beside_its_whole_key_is_refused() {
+async fn explain_finds_the_row_of_a_held_snapshot_and_refuses_a_key_that_is_given_twice() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_snapshot(1, &many(0..30, 1)).await;
     assert_eq!(app.apply_snapshot(2, "a=1").await, "failed; too_many_deletes");

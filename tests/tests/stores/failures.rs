@@ -1,4 +1,4 @@
-//! What a write meets, and what happens then.
+//! Tests of what happens when a write or a commit fails.
 
 use aws_sdk_dynamodb::types::{
     AttributeDefinition, BillingMode, GlobalSecondaryIndex, KeySchemaElement, KeyType, Projection,
@@ -10,6 +10,7 @@ use forebay_tests::{
     records,
 };
 
+/// Asserts that this many requests are pending, and that no row is set aside.
 async fn assert_only_pending(app: &App, requests: usize) {
     assert_eq!(app.stores.keys("pending/").await.len(), requests);
     assert_eq!(
@@ -19,15 +20,17 @@ async fn assert_only_pending(app: &App, requests: usize) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn while_the_table_takes_nothing_requests_are_accepted_and_nothing_is_set_aside() {
+async fn while_the_table_is_unavailable_requests_are_accepted_and_no_row_is_set_aside() {
     for fault in [Fault::ServerError, Fault::Timeout, Fault::Denied, Fault::Throttle] {
-        // All of DynamoDB, or only writes to the data table.
-        for everything in [true, false] {
+        // The fault affects either all of DynamoDB, or only the writes to the data table.
+        for is_all_down in [true, false] {
             let app = App::start(DATASET).await;
             let down = fault.clone();
             app.faults.set(move |call| match call.store {
-                Store::StateTable if everything => down.clone(),
-                Store::DataTable if everything || call.operation != "DescribeTable" => down.clone(),
+                Store::StateTable if is_all_down => down.clone(),
+                Store::DataTable if is_all_down || call.operation != "DescribeTable" => {
+                    down.clone()
+                }
                 _ => Fault::None,
             });
             let ids = [app.send(records(0..30)).await, app.send(records(30..60)).await];
@@ -64,7 +67,7 @@ async fn a_missing_table_or_a_wrong_key_schema_rejects_no_row() {
     let settings = |table| format!("{DATASET}table = '{table}'\nwrite = 'replace'");
     let mut app = App::start(DATASET).await;
     app.stores.create_table("OtherKeys", &[("id".into(), false), ("at".into(), true)]).await;
-    // This one would take every write, and fold rows of one `pk` into one item.
+    // This table would accept every write, and collapse all rows with the same `pk` into one item.
     app.stores.create_table("NoSortKey", &[("pk".into(), false)]).await;
     app.send(records(0..10)).await;
 
@@ -130,7 +133,7 @@ async fn a_row_that_only_the_table_can_refuse_is_rejected_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hot_key_is_filed_while_others_pass() {
+async fn a_throttled_hot_key_is_set_aside_while_the_other_rows_are_written() {
     let app = App::start(DATASET).await;
     app.faults.set(|call| call.failing_rows(|row| row.contains("row-5\"").then_some(THROTTLED)));
     let id = app.send(records(0..20)).await;
@@ -172,7 +175,7 @@ async fn errors_inside_a_200_are_never_taken_for_success() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn rows_whose_receipt_was_lost_are_written_before_their_object_goes() {
+async fn rows_whose_receipt_was_lost_are_written_before_their_object_is_deleted() {
     let app = App::start(DATASET).await;
     app.faults.fail_rows_with(&["row-1\""]);
     app.ingest(records(0..2)).await;

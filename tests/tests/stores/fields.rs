@@ -1,17 +1,19 @@
-//! Each field's source, type and rules.
+//! Tests of a field's source, type and rules.
 
 use forebay_tests::App;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// For each input, what the field `v` stores under these settings, or the code that rejects it.
+/// Asserts, for each input, the value that the field `v` stores or the code that rejects the row.
 async fn assert_reads(settings: &str, field: &str, cases: &[(&str, Result<Value, &str>)]) {
     let app = App::start(&dataset(settings, &format!("v = {{ {field} }}"))).await;
     let row =
         |(id, (input, _)): (usize, &(&str, _))| format!(r#"{{"id":{id},"ts":1,"v":{input}}}"#);
-    let id = run(&app, LINES, cases.iter().enumerate().map(row).collect::<String>()).await;
-    let (items, rejected) = (app.stores.items().await, app.rows(&id, "rejected").await);
+    let id =
+        post_and_process(&app, NDJSON, cases.iter().enumerate().map(row).collect::<String>()).await;
+    let items = app.stores.items().await;
+    let rejected = app.rows(&id, "rejected").await;
     for (row, (input, expected)) in cases.iter().enumerate() {
         let outcome = match rejected.iter().find(|rejected| rejected["row"] == row) {
             Some(rejected) => Err(rejected["code"].as_str().unwrap()),
@@ -21,12 +23,13 @@ async fn assert_reads(settings: &str, field: &str, cases: &[(&str, Result<Value,
     }
 }
 
+/// Returns the placeholder that [`assert_reads`] uses for a field that is not stored.
 fn absent() -> Value {
     json!("(absent)")
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_declared_type_takes_the_plain_spelling_of_another() {
+async fn a_declared_type_converts_an_unambiguous_value_of_another_type() {
     let wrong = || Err("wrong_type");
     let strings = [
         ("7", Ok(json!("7"))),
@@ -135,7 +138,7 @@ async fn each_time_setting_does_what_it_says() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_date_never_shifts() {
+async fn a_date_is_never_shifted_by_a_time_zone() {
     let day = || Ok(json!("2026-03-01"));
     let cases = [
         (r#""2026-03-01""#, day()),
@@ -149,7 +152,7 @@ async fn a_date_never_shifts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_source_gives_its_value_also_in_a_retry() {
+async fn every_source_supplies_its_value_even_in_a_retry() {
     let fields = r#"
         renamed = { type = "number", from = "/old" }
         deep = { type = "number", from = "/a~1b/1" }
@@ -175,7 +178,8 @@ async fn every_source_gives_its_value_also_in_a_retry() {
     app.faults.clear();
     app.retry().await;
 
-    let (items, receipt) = (app.stores.items().await, app.receipt(&id).await);
+    let items = app.stores.items().await;
+    let receipt = app.receipt(&id).await;
     for key in ["first", "second"] {
         let item = json!({
             "pk": key, "sk": "1", "id": key, "ts": 1, "renamed": 5, "a/b": [6, 7], "deep": 7,
@@ -189,14 +193,17 @@ async fn every_source_gives_its_value_also_in_a_retry() {
 #[tokio::test(start_paused = true)]
 async fn a_missing_parameter_is_named_in_the_rejection() {
     let app = App::start(&dataset("", "id = { type = 'string', param = 'series' }")).await;
-    let id = run(&app, &[], ONE).await;
+    let id = post_and_process(&app, &[], ONE_ROW).await;
     let rejected = &app.rows(&id, "rejected").await[0];
     assert!(rejected["message"].as_str().unwrap().contains("?param.series="), "{rejected}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_time_in_a_key_has_one_width() {
-    let body = r#"[{"id":"a","ts":"2026-03-01T10:00:00.1234567Z"},{"id":"a","ts":"2026-03-01T10:00:01Z"}]"#;
+async fn a_time_in_a_key_has_a_fixed_width() {
+    let body = concat!(
+        r#"[{"id":"a","ts":"2026-03-01T10:00:00.1234567Z"},"#,
+        r#"{"id":"a","ts":"2026-03-01T10:00:01Z"}]"#,
+    );
     for (truncate, keys) in [
         ("", &["01.000"][..]),
         (", truncate = 'millisecond'", &["00.123", "01.000"]),
@@ -204,7 +211,7 @@ async fn a_time_in_a_key_has_one_width() {
     ] {
         let fields = format!("ts = {{ type = 'timestamp'{truncate} }}");
         let app = App::start(&dataset("", &fields)).await;
-        let id = run(&app, &[], body).await;
+        let id = post_and_process(&app, &[], body).await;
         let keys: Vec<_> = keys.iter().map(|end| format!("a/2026-03-01T10:00:{end}Z")).collect();
         assert_eq!(item_keys(&app).await, keys);
         let rejected = json!(app.rows(&id, "rejected").await).to_string();
@@ -221,7 +228,8 @@ async fn a_version_ranks_by_every_digit_of_its_time() {
         written.push(app.ingest(row.to_string()).await["rows"]["written"].clone());
     }
     assert_eq!(written, [1, 1, 0, 0, 1, 1, 0]);
-    // A whole millisecond has the version that the first release gave it.
+    // A time with no digits beyond the millisecond has the same version in its tag as in the first
+    // release.
     let item = &app.stores.scan(&app.stores.variables["FOREBAY_TABLE"]).await[0];
     assert!(item["_forebay_d"].as_s().unwrap().starts_with("1#p5091772359200124#"), "{item:?}");
 }

@@ -1,4 +1,4 @@
-//! One set of rows, sent in the many ways that senders save it.
+//! Tests that send the same rows in each of the formats and encodings that senders use.
 
 use forebay_tests::{App, DATASET, gzip};
 use serde_json::json;
@@ -12,15 +12,16 @@ const TABLE: &str = "id,ts,n\ncafé,1,2\nb,1,3\n";
 
 type Headers<'a> = Vec<(&'a str, &'a str)>;
 
+/// Asserts that each pair of headers and body produces the same two items.
 async fn assert_same_rows(forms: Vec<(Headers<'_>, Vec<u8>)>) {
     let fields = "ts = { type = 'number' }\nn = { type = 'number' }";
     let app = App::start(&dataset("", fields)).await;
     let item = |id, n| json!({"pk": id, "sk": "1", "id": id, "ts": 1, "n": n});
     for (headers, body) in forms {
         let form = format!("{headers:?} {:?}", String::from_utf8_lossy(&body));
-        // Each form must replace these.
+        // These rows reset both items, so a form passes only if it writes them again.
         app.ingest(r#"[{"id":"café","ts":1},{"id":"b","ts":1}]"#).await;
-        let id = run(&app, &headers, body).await;
+        let id = post_and_process(&app, &headers, body).await;
         assert_eq!(app.summary(&id).await, "completed: 2 written", "{form}");
         let expected = json!({"café/1": item("café", 2), "b/1": item("b", 3)});
         assert_eq!(json!(app.stores.items().await), expected, "{form}");
@@ -30,7 +31,7 @@ async fn assert_same_rows(forms: Vec<(Headers<'_>, Vec<u8>)>) {
 #[tokio::test(start_paused = true)]
 async fn a_byte_order_mark_changes_no_row() {
     let mut forms = Vec::new();
-    for (headers, text) in [(&[][..], JSON), (LINES, JSON_LINES), (CSV, TABLE)] {
+    for (headers, text) in [(&[][..], JSON), (NDJSON, JSON_LINES), (CSV, TABLE)] {
         let marked = format!("\u{feff}{text}");
         forms.push((headers.to_vec(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()));
         forms.push((headers.to_vec(), marked.into()));
@@ -51,7 +52,7 @@ async fn gzip_is_read_whether_or_not_the_gateway_inflated_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_body_with_no_useful_type_is_json() {
+async fn a_json_body_with_a_generic_content_type_is_read_as_json() {
     let typed = |name| vec![("content-type", name)];
     assert_same_rows(vec![
         (typed("application/x-www-form-urlencoded"), JSON.into()),
@@ -76,9 +77,9 @@ async fn csv_is_read_as_spreadsheets_save_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn undeclared_cells_are_strings_and_a_row_that_misfits_is_rejected_alone() {
+async fn undeclared_cells_are_strings_and_a_ragged_row_is_rejected_alone() {
     let app = App::start(&dataset("", "n = { type = 'number' }")).await;
-    let id = run(&app, CSV, "id,ts,zip,n\na,1,007,\nb,1\nc,1,x,1,5\n").await;
+    let id = post_and_process(&app, CSV, "id,ts,zip,n\na,1,007,\nb,1\nc,1,x,1,5\n").await;
     assert_eq!(rejections(&app, &id).await, ["1 wrong_cell_count -", "2 wrong_cell_count -"]);
     assert_eq!(app.rows(&id, "rejected").await[0]["record"], json!(["b", "1"]));
     let item = json!({"pk": "a", "sk": "1", "id": "a", "ts": "1", "zip": "007"});
@@ -95,7 +96,7 @@ async fn cp949_is_read_when_the_type_names_it() {
         "invalid_encoding",
         "charset=",
     );
-    run(&app, &[("content-type", "text/csv; charset=cp949")], body).await;
+    post_and_process(&app, &[("content-type", "text/csv; charset=cp949")], body).await;
     assert_eq!(app.stores.items().await["똠얌/1"]["상품"], "꿍");
 }
 
@@ -103,7 +104,7 @@ async fn cp949_is_read_when_the_type_names_it() {
 async fn an_empty_array_and_a_lone_header_are_requests_of_no_rows() {
     let app = App::start(DATASET).await;
     for (headers, body) in [(&[][..], "[]"), (CSV, "id,ts\n")] {
-        let id = run(&app, headers, body).await;
+        let id = post_and_process(&app, headers, body).await;
         assert_eq!(app.summary(&id).await, "completed: no rows");
     }
     app.assert_drained().await;

@@ -1,4 +1,6 @@
-//! Files in the inbox. `faults/inbox.rs` has those that are overwritten as they are taken.
+//! Tests of files that are dropped in the inbox.
+//!
+//! `faults/inbox.rs` tests files that are overwritten while a run is taking them.
 
 use forebay_core::Selection;
 use forebay_tests::{App, DATASET, faults::Fault, gzip, workbooks::of_text};
@@ -30,18 +32,15 @@ async fn each_file_becomes_one_request_in_the_format_that_its_name_says() {
             .sum::<u64>(),
         4
     );
-    let mut dry_run = everything();
+    let mut dry_run = all_requests();
     dry_run.dry_run = true;
     assert_eq!(app.operator.process(&dry_run).await.unwrap().datasets["d"].requests, 4);
 
     app.process().await;
     assert_eq!(item_keys(&app).await, ["b/1", "c/1", "d/1", "e/1", "가/1"]);
-    let mut receipts = Vec::from_iter(
-        app.receipts()
-            .await
-            .iter()
-            .map(|it| format!("{} {} {}", it.source.as_ref().unwrap(), it.sender, it.status)),
-    );
+    let mut receipts = Vec::from_iter(app.receipts().await.iter().map(|receipt| {
+        format!("{} {} {}", receipt.source.as_ref().unwrap(), receipt.sender, receipt.status)
+    }));
     receipts.sort();
     assert_eq!(receipts, files.map(|(name, _)| format!("{name} acme completed")));
     assert_eq!((app.stores.keys("inbox/").await.len(), app.stores.archived().await.len()), (0, 4));
@@ -49,9 +48,9 @@ async fn each_file_becomes_one_request_in_the_format_that_its_name_says() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unreadable_file_has_a_failed_receipt_and_is_kept_until_the_settings_are_mended() {
+async fn an_unreadable_file_has_a_failed_receipt_and_is_kept_until_the_settings_are_corrected() {
     let mut app = App::start(&format!("{DATASET}records = '/wrong'\n{PARTNER}")).await;
-    let body = format!(r#"{{"rows":[{ONE}]}}"#);
+    let body = format!(r#"{{"rows":[{ONE_ROW}]}}"#);
     app.drop_file("d/acme/a.json", body.clone()).await;
     app.process().await;
     let [receipt] = app.receipts().await.try_into().unwrap();
@@ -66,7 +65,7 @@ async fn an_unreadable_file_has_a_failed_receipt_and_is_kept_until_the_settings_
     );
 
     app.change_settings(&format!("{DATASET}records = '/rows'\n{PARTNER}"));
-    app.operator.redrive(&everything()).await;
+    app.operator.redrive(&all_requests()).await;
     app.process().await;
     let [receipt] = app.receipts().await.try_into().unwrap();
     assert_eq!(
@@ -76,11 +75,12 @@ async fn an_unreadable_file_has_a_failed_receipt_and_is_kept_until_the_settings_
 }
 
 #[tokio::test(start_paused = true)]
-async fn files_that_nothing_will_take_stay_and_are_shown_with_the_reason() {
+async fn ignored_files_stay_in_the_inbox_and_are_listed_with_the_reason() {
     let other = "[senders.other]\ndatasets = ['e']\ntoken_sha256 = ['".to_owned()
         + &"0".repeat(64)
         + "']\n\
-        [datasets.e]\ntable = 'Other'\nwrite = 'replace'\npartition_key = { name = 'pk', value = '{id}' }";
+        [datasets.e]\ntable = 'Other'\nwrite = 'replace'\n\
+        partition_key = { name = 'pk', value = '{id}' }";
     let app = App::start(&format!("{DATASET}{PARTNER}{other}")).await;
     let temporary = [
         "_SUCCESS",
@@ -136,12 +136,12 @@ async fn a_paused_datasets_file_is_a_pending_request_that_says_so_when_asked() {
     let app = App::start(&format!("{DATASET}inbox = true")).await;
     app.operator.set_paused(&"d".parse().unwrap(), true).await.unwrap();
     let name = format!("{}/{}/a.json", "\"".repeat(250), "\"".repeat(250));
-    app.drop_file(&format!("d/default/{name}"), ONE).await;
+    app.drop_file(&format!("d/default/{name}"), ONE_ROW).await;
     app.process().await;
     let id = app.receipts().await[0].request_id;
     let receipt = app.receipt(&format!("{id}?include=paused")).await;
     assert_eq!((&receipt["status"], &receipt["paused"]), (&"pending".into(), &true.into()));
-    // S3 has room for only so much beside the payload.
+    // The name is truncated, because S3 limits the size of a payload's metadata.
     assert!(name.ends_with(receipt["source"].as_str().unwrap().strip_prefix('…').unwrap()));
     assert!(app.receipt(&id.to_string()).await.get("paused").is_none());
 }
@@ -151,14 +151,16 @@ async fn a_file_past_the_limit_gets_one_failed_receipt_and_stays() {
     let app = App::start(&format!("{DATASET}{PARTNER}")).await;
     app.drop_file("d/acme/all.csv", "id,ts\na,1\n").await;
     let listing = format!(
-        "<ListBucketResult><IsTruncated>false</IsTruncated><Contents><Key>inbox/d/acme/all.csv</Key>\
-         <LastModified>{:.0}</LastModified><ETag>\"1\"</ETag><Size>{}</Size></Contents></ListBucketResult>",
+        "<ListBucketResult><IsTruncated>false</IsTruncated>\
+         <Contents><Key>inbox/d/acme/all.csv</Key>\
+         <LastModified>{:.0}</LastModified><ETag>\"1\"</ETag><Size>{}</Size></Contents>\
+         </ListBucketResult>",
         app.clock.now(),
         (1 << 30) + 1
     );
-    app.faults.set(move |call| match call.json.to_string().contains("prefix=inbox%2Fd%2F") {
-        true => Fault::Reply(200, listing.clone()),
-        false => Fault::None,
+    app.faults.set(move |call| {
+        let lists_inbox = call.json.to_string().contains("prefix=inbox%2Fd%2F");
+        if lists_inbox { Fault::Reply(200, listing.clone()) } else { Fault::None }
     });
     for failed in [1, 0] {
         assert_eq!(app.process().await.datasets["d"].failed_requests, failed);

@@ -1,11 +1,12 @@
-//! Every stated limit, at its number and one past it.
+//! Tests of every documented limit, at the limit and just past it.
 
 use forebay_tests::{App, DATASET, gzip};
 use serde_json::json;
 
 use crate::support::*;
 
-/// Within the limit the body is taken. Past it, the refusal has the number and stores nothing.
+/// Asserts that a body at the limit is accepted, and that a body just past it is refused with a
+/// message that names the limit and is not stored.
 async fn assert_limit(
     headers: &[(&str, &str)],
     limit: usize,
@@ -20,7 +21,7 @@ async fn assert_limit(
 }
 
 fn padded(bytes: usize) -> Vec<u8> {
-    (ONE.to_owned() + &" ".repeat(bytes - ONE.len())).into()
+    (ONE_ROW.to_owned() + &" ".repeat(bytes - ONE_ROW.len())).into()
 }
 
 fn nested(levels: usize) -> String {
@@ -44,7 +45,8 @@ async fn a_gzip_bomb_is_refused_before_its_end_is_reached() {
     let app = App::start(DATASET).await;
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     std::io::Write::write_all(&mut encoder, &vec![0; 1 << 20]).unwrap();
-    // Three gigabytes, and then damage that would give another code.
+    // The body inflates to three gigabytes. It ends in damage, which would cause a different code
+    // if it were reached.
     let bomb = [encoder.finish().unwrap().repeat(3000), b"damage".to_vec()].concat();
     assert_refused(&app.post("d/requests", &[], bomb).await, 413, "inflated_too_large", "20000000");
     assert_nothing_stored(&app).await;
@@ -72,9 +74,9 @@ async fn a_record_nests_at_most_128_levels() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hundred_thousand_brackets_are_refused_wherever_they_stand() {
-    let (plain, wrapped) =
-        (App::start(DATASET).await, App::start(&dataset("records = '/rows'", "")).await);
+async fn a_hundred_thousand_brackets_are_refused_anywhere_in_the_body() {
+    let plain = App::start(DATASET).await;
+    let wrapped = App::start(&dataset("records = '/rows'", "")).await;
     for (app, body) in [
         (&plain, nested(100_000)),
         (&plain, "[".repeat(100_000)),
@@ -93,7 +95,7 @@ async fn a_csv_row_has_at_most_16_384_cells() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_csv_header_has_at_most_1024_bytes_a_name_and_65_536_in_all() {
+async fn a_csv_header_has_at_most_1024_bytes_per_name_and_65_536_in_all() {
     let one = |bytes| format!("id,{}\n", "x".repeat(bytes)).into();
     assert_limit(CSV, 1024, (400, "invalid_csv"), one).await;
     let names: String = (0..64).map(|column| format!(",{column:01020}")).collect();
@@ -106,7 +108,7 @@ async fn parameters_have_at_most_800_bytes_and_an_idempotency_key_255() {
     let app = App::start(&dataset("", "p = { type = 'string', param = 'p' }")).await;
     let send = async |value, key| {
         let route = format!("d/requests?param.p={}", "x".repeat(value));
-        app.post(&route, &[("idempotency-key", &"k".repeat(key))], ONE).await
+        app.post(&route, &[("idempotency-key", &"k".repeat(key))], ONE_ROW).await
     };
     // `{"p":""}` is eight bytes.
     assert_refused(&send(793, 255).await, 400, "parameters_too_large", "800");
@@ -133,7 +135,7 @@ async fn dynamodbs_limits_reject_only_the_row() {
         {"id": "larger", "ts": 1, "v": x(409_600)},
         {"id": "name", "ts": 1, "v": {x(65_536): 1}},
     ]);
-    let id = run(&app, &[], rows.to_string()).await;
+    let id = post_and_process(&app, &[], rows.to_string()).await;
     let codes = [
         "1 key_too_long id",
         "2 key_too_long ts",
@@ -158,14 +160,14 @@ async fn numbers_count_towards_an_items_size_as_dynamodb_counts_them() {
     let app = App::start(DATASET).await;
     let numbers = json!([0, 7, 42, -42, 1.5, -1.5, 100, 0.001, 123.45, -1234.5]);
     let row = |padding| json!({"id": "a", "ts": 1, "n": numbers, "v": "x".repeat(padding)});
-    let shown = app.post("d/validate", &[], row(409_600).to_string()).await.json;
-    let message = shown["errors"][0]["message"].as_str().unwrap();
+    let validation = app.post("d/validate", &[], row(409_600).to_string()).await.json;
+    let message = validation["errors"][0]["message"].as_str().unwrap();
     let bytes: usize = message.split(' ').nth(3).unwrap().parse().unwrap();
     let most = 409_600 - (bytes - 409_600);
 
     // The table would refuse the first row if it were sized too small.
-    let id = run(&app, &[], row(most).to_string()).await;
+    let id = post_and_process(&app, &[], row(most).to_string()).await;
     assert_eq!(app.summary(&id).await, "completed: 1 written");
-    let id = run(&app, &[], row(most + 1).to_string()).await;
+    let id = post_and_process(&app, &[], row(most + 1).to_string()).await;
     assert_eq!(rejections(&app, &id).await, ["0 item_too_large v"]);
 }

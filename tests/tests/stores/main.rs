@@ -1,57 +1,59 @@
-//! Tests that follow a request to what is stored. They run on the embedded stores, or on those at
-//! `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB`.
+//! Tests that follow a request from its arrival to what is stored.
+//!
+//! The tests run on the embedded S3 and DynamoDB, unless `FOREBAY_TEST_S3` and
+//! `FOREBAY_TEST_DYNAMODB` name other endpoints.
 
 mod accepting;
 mod advice;
-mod allowing;
 mod archive;
+mod cancel_and_reset;
+mod check_overrides;
+mod checks;
 mod commit;
 mod console;
-mod corrections;
 mod deletes;
 mod dialects;
-mod documents;
-mod doubts;
-mod editions;
+mod documentation;
 mod error_files;
 mod explanations;
 mod failures;
+mod field_steps;
 mod fields;
-mod files;
 mod formats;
 mod idempotency;
 mod inbox;
+mod inference;
 mod limits;
-mod look_ups;
+mod loading;
 mod mirror_kills;
-mod mistakes;
+mod operator_queries;
 mod ordinary_input;
+mod parser_versions;
+mod parsing_cost;
 mod real_files;
 mod receipts;
-mod recreating;
+mod recreating_items;
 mod refusals;
 mod released;
 #[path = "../common/releases.rs"]
 mod releases;
 mod replays;
+mod resubmitted_error_files;
 mod row_errors;
+mod sender_separation;
 mod senders;
 mod set_aside_size;
-mod sharing;
+mod settings_errors;
 mod signatures;
 mod skipping;
 mod snapshot_guards;
 mod snapshots;
-mod starters;
-mod steps;
 mod support;
 mod tools;
-mod undoing;
+mod unreadable_workbooks;
 mod uploads;
 mod values;
 mod vendors;
 mod webhook_examples;
-mod work;
-mod workbook_faults;
 mod workbooks;
 mod writing;

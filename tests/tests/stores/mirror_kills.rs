@@ -1,5 +1,7 @@
-//! A kill before and after every store call of a delete and of a snapshot. It is in this suite so
-//! that it also runs on stores that are not ours.
+//! Tests that kill a run before and after every store call of a delete and of a snapshot.
+//!
+//! They are in this suite, not in `faults`, so that they also run on other implementations of S3
+//! and DynamoDB.
 
 use forebay_tests::{
     App,
@@ -9,24 +11,28 @@ use forebay_tests::{
 
 use crate::support::*;
 
+/// The prices that a shop has before the request under test.
 const BEFORE: &str = "changed=1 gone=1 rejected=1 same=1";
 
-struct Life {
+/// A request to process under a kill, and the results that it may have.
+struct Scenario {
     settings: &'static str,
     query: &'static str,
-    words: &'static str,
-    /// The items with a price at the end. Those that differ from [`BEFORE`] may change at any time.
+    rows: &'static str,
+    /// The prices at the end. A price that differs from [`BEFORE`] may change in any of the runs.
     after: &'static str,
     outcomes: &'static [&'static str],
 }
 
-/// Each life has a shop of its own, so that all can share their stores. False if there are not
-/// that many calls.
-async fn live(app: &App, life: &Life, target: usize, kill: &Fault) -> bool {
+/// Runs a scenario with a kill at the call whose number is `target`. Returns `false` if the
+/// scenario makes fewer calls than that.
+///
+/// Each call of this function uses its own shop, so that all of them can share the same stores.
+async fn run_scenario(app: &App, scenario: &Scenario, target: usize, kill: &Fault) -> bool {
     let shop = format!("{kill:?}{target}");
     let context = format!("{kill:?} call {target}");
-    let send = async |query: &str, words| {
-        app.post(&format!("d/requests?param.shop={shop}&{query}"), &[], products(words))
+    let send = async |query: &str, rows| {
+        app.post(&format!("d/requests?param.shop={shop}&{query}"), &[], products(rows))
             .await
             .accepted()
     };
@@ -39,18 +45,18 @@ async fn live(app: &App, life: &Life, target: usize, kill: &Fault) -> bool {
     send("param.rev=1", BEFORE).await;
     send("param.rev=9", "newer=9").await;
     app.process().await;
-    let id = send(life.query, life.words).await;
+    let id = send(scenario.query, scenario.rows).await;
 
     kill_at(app, target, kill);
     let mut killed = false;
-    // The later runs take over a lease, and the second look.
+    // The later runs take over the killed run's lease, and do the delete recheck.
     for seconds in [60, 400, 400, 60] {
         killed |= app.killable(app.process()).await.is_none();
         let now = prices().await;
-        for word in life.after.split(' ') {
+        for word in scenario.after.split(' ') {
             let old = BEFORE.split(' ').find(|old| old.split('=').next() == word.split('=').next());
             assert!(
-                now.iter().any(|it| it == word || Some(it.as_str()) == old),
+                now.iter().any(|price| price == word || Some(price.as_str()) == old),
                 "{context}: {word} is gone"
             );
         }
@@ -58,42 +64,43 @@ async fn live(app: &App, life: &Life, target: usize, kill: &Fault) -> bool {
     }
     app.faults.clear();
     let outcome = app.outcome(&id).await;
-    assert!(life.outcomes.contains(&outcome.as_str()), "{context}: {outcome}");
+    assert!(scenario.outcomes.contains(&outcome.as_str()), "{context}: {outcome}");
 
     send("param.rev=2", "gone=2 unseen=2").await;
     app.process().await;
-    assert_eq!(prices().await.join(" "), life.after, "{context}");
+    assert_eq!(prices().await.join(" "), scenario.after, "{context}");
     assert_eq!(app.stores.items().await[&format!("{shop}/theirs")]["other"], "theirs", "{context}");
-    app.operator.discard(&everything()).await;
+    app.operator.discard(&all_requests()).await;
     app.assert_drained().await;
     killed
 }
 
-async fn kill_everywhere(life: Life, write: &str) {
+async fn kill_at_every_call(scenario: Scenario, write: &str) {
     for kill in [Fault::KillBefore, Fault::KillAfter] {
-        let (app, mut target) = (App::start(&catalogue(write, life.settings)).await, 1);
-        while live(&app, &life, target, &kill).await {
+        let app = App::start(&catalogue(write, scenario.settings)).await;
+        let mut target = 1;
+        while run_scenario(&app, &scenario, target, &kill).await {
             target += 1;
         }
-        println!("{}, {write}: {kill:?} each of {} calls", life.words, target - 1);
+        println!("{}, {write}: {kill:?} each of {} calls", scenario.rows, target - 1);
         assert!(target > 25, "only {target} calls were reached");
     }
 }
 
-const DELETE: Life = Life {
+const DELETE: Scenario = Scenario {
     settings: DELETES,
     query: "param.rev=5",
-    words: "changed=5 -gone -newer -unseen",
+    rows: "changed=5 -gone -newer -unseen",
     after: "changed=5 newer=9 rejected=1 same=1",
     outcomes: &["completed: 1 written, 2 deleted, 1 superseded"],
 };
 
-const SNAPSHOT: Life = Life {
+const SNAPSHOT: Scenario = Scenario {
     settings: SNAPSHOTS,
     query: "param.rev=5&snapshot=true",
-    words: "changed=5 rejected=x same=1",
+    rows: "changed=5 rejected=x same=1",
     after: "changed=5 newer=9 rejected=1 same=1",
-    // A row that was written just before the kill is found unchanged after it.
+    // A row that was written just before the kill is counted as unchanged by the next run.
     outcomes: &[
         "completed_with_errors: 1 written, 1 unchanged, 1 rejected; 1 removed",
         "completed_with_errors: 2 unchanged, 1 rejected; 1 removed",
@@ -101,33 +108,35 @@ const SNAPSHOT: Life = Life {
 };
 
 #[tokio::test(start_paused = true)]
-async fn no_kill_harms_a_delete() {
-    kill_everywhere(DELETE, "replace").await;
+async fn a_delete_survives_a_kill_at_any_call() {
+    kill_at_every_call(DELETE, "replace").await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_kill_harms_a_snapshot() {
-    kill_everywhere(SNAPSHOT, "replace").await;
+async fn a_snapshot_survives_a_kill_at_any_call() {
+    kill_at_every_call(SNAPSHOT, "replace").await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_kill_keeps_a_replay_from_lowering_the_tag_that_beat_a_delete() {
-    let right = catalogue("replace", DELETES);
+async fn a_replay_lowers_the_tag_that_beat_a_delete_despite_a_kill_at_any_call() {
+    let correct_settings = catalogue("replace", DELETES);
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         for target in 1.. {
-            let mut app =
-                App::start(&right.replace("param = 'rev'", "param = 'o', default = 500")).await;
+            let mut app = App::start(
+                &correct_settings.replace("param = 'rev'", "param = 'o', default = 500"),
+            )
+            .await;
             let upsert = app.send_rows(5, "a=1").await;
             app.process().await;
-            app.change_settings(&right);
+            app.change_settings(&correct_settings);
             assert_eq!(app.apply_rows(10, "-a").await, "completed: 1 superseded");
-            app.operator.replay(&only(&upsert)).await;
+            app.operator.replay(&only_request(&upsert)).await;
             kill_at(&app, target, &kill);
             let is_killed = app.killable(app.process()).await.is_none();
             app.faults.clear();
             wait(400).await;
             app.process().await;
-            app.operator.replay(&everything()).await;
+            app.operator.replay(&all_requests()).await;
             app.process().await;
             assert_eq!(app.prices().await, "", "{kill:?} call {target}");
             if !is_killed {
@@ -140,7 +149,7 @@ async fn no_kill_keeps_a_replay_from_lowering_the_tag_that_beat_a_delete() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "slow without optimisation"]
-async fn no_kill_harms_either_in_a_merge() {
-    kill_everywhere(DELETE, "merge").await;
-    kill_everywhere(SNAPSHOT, "merge").await;
+async fn deletes_and_snapshots_with_merge_survive_a_kill_at_any_call() {
+    kill_at_every_call(DELETE, "merge").await;
+    kill_at_every_call(SNAPSHOT, "merge").await;
 }

@@ -1,4 +1,6 @@
-//! Public data, each file with its right result. The files are not in the repository.
+//! Tests that load public data sets and compare each with its known result.
+//!
+//! The files are not in the repository, so these tests are ignored by default.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +19,8 @@ fn keyed(partition: &str, sort: &str, settings: &str, fields: &str) -> String {
     dataset(settings, fields).replace("{id}", partition).replace("{ts}", sort)
 }
 
-/// Runs until nothing is pending. Gives the number of rows that were written or superseded, and
-/// the codes of those that were rejected.
+/// Runs `process` until no request is pending. Returns the number of rows that were written or
+/// superseded, and the codes of the rows that were rejected.
 async fn drain(app: &App) -> (u64, Vec<Value>) {
     let mut settled = 0;
     while !app.stores.keys("pending/").await.is_empty() {
@@ -30,7 +32,7 @@ async fn drain(app: &App) -> (u64, Vec<Value>) {
     (settled, rejected.iter().map(|line| line["error"]["code"].clone()).collect())
 }
 
-/// The digits of a number in the form of `plain`.
+/// Returns the exact value of a number that [`forebay_tests::plain`] has converted to JSON.
 fn number(value: &Value) -> bigdecimal::BigDecimal {
     value["N"].as_str().map_or_else(|| value.as_i64().unwrap().into(), decimal)
 }
@@ -47,13 +49,13 @@ async fn earthquakes_are_1707_intact_items_however_often_they_are_sent() {
     let features: Vec<&RawValue> = serde_json::from_str(features.get()).unwrap();
     let mut ids = Vec::new();
     for _ in 0..2 {
-        ids.push(run(&app, &[], body.clone()).await);
+        ids.push(post_and_process(&app, &[], body.clone()).await);
         assert_eq!(app.summary(ids.last().unwrap()).await, "completed: 1707 written");
         let stored = stored_records(&app).await;
         assert_eq!(stored.len(), 1707);
         for feature in &features {
             let sent: Value = serde_json::from_str(feature.get()).unwrap();
-            assert!(holds(&stored[sent["id"].as_str().unwrap()], feature), "{feature}");
+            assert!(equals_json(&stored[sent["id"].as_str().unwrap()], feature), "{feature}");
         }
     }
     assert_ne!(ids[0], ids[1]);
@@ -146,21 +148,21 @@ async fn korean_prices_are_the_5512_latest_in_utf_8_and_in_cp949() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs ../shared"]
-async fn each_csv_of_the_spectrum_gives_the_records_of_its_twin() {
+async fn each_csv_spectrum_file_yields_the_records_of_its_json_counterpart() {
     let files = std::fs::read_dir(repository("../shared/data/csv-spectrum/csvs")).unwrap();
     let names = Vec::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
     assert_eq!(names.len(), 11);
     for name in names {
         let body = read(&format!("csv-spectrum/csvs/{name}"));
-        let twin = read(&format!("csv-spectrum/json/{}", name.replace(".csv", ".json")));
-        let twin: Vec<&RawValue> = serde_json::from_str(&twin).unwrap();
+        let expected = read(&format!("csv-spectrum/json/{}", name.replace(".csv", ".json")));
+        let expected: Vec<&RawValue> = serde_json::from_str(&expected).unwrap();
         let first_column = body.split_once(',').unwrap().0;
         let app = App::start(&keyed(&format!("{{{first_column}}}"), "ROW", "", "")).await;
-        run(&app, CSV, body).await;
+        post_and_process(&app, CSV, body).await;
         let stored = stored_records(&app).await;
-        assert_eq!(stored.len(), twin.len(), "{name}");
-        for record in twin {
-            assert!(stored.values().any(|item| holds(item, record)), "{name}: {record}");
+        assert_eq!(stored.len(), expected.len(), "{name}");
+        for record in expected {
+            assert!(stored.values().any(|item| equals_json(item, record)), "{name}: {record}");
         }
     }
 }
@@ -176,7 +178,7 @@ async fn every_valid_json_value_is_stored_unchanged_or_rejected_for_a_named_limi
             String::from_utf8(BASE64_STANDARD.decode(case["base64"].as_str().unwrap()).unwrap());
         let name = case["name"].as_str().unwrap().trim_end_matches(".json").to_owned();
         let record = format!(r#"{{"id":"{name}","ts":1,"v":{}}}"#, value.unwrap());
-        let id = run(&app, &[], record.clone()).await;
+        let id = post_and_process(&app, &[], record.clone()).await;
         match rejections(&app, &id).await.pop() {
             Some(why) => rejected.push(format!("{name}: {why}")),
             None => drop(sent.insert(name, record)),
@@ -191,7 +193,7 @@ async fn every_valid_json_value_is_stored_unchanged_or_rejected_for_a_named_limi
     assert_eq!(stored.len(), 93);
     for (name, record) in sent {
         assert!(
-            holds(&stored[&name], serde_json::from_str(&record).unwrap()),
+            equals_json(&stored[&name], serde_json::from_str(&record).unwrap()),
             "{record}: {:?}",
             stored[&name]
         );
@@ -222,17 +224,18 @@ async fn the_published_webhook_vector_verifies() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs ../shared"]
-async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_survey() {
+async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_prices() {
     let file = read("korean_prices_by_shop.csv");
     let (header, lines) = file.split_once('\n').unwrap();
     // Only a product's name ever holds a comma, so the other cells are counted from the end.
-    let mut surveys = BTreeMap::<(&str, &str), Vec<(&str, &str, &str)>>::new();
+    let mut price_lists = BTreeMap::<(&str, &str), Vec<(&str, &str, &str)>>::new();
     for line in lines.lines() {
         let [_, _, _, shop, price, date, product] =
             line.rsplitn(7, ',').collect::<Vec<_>>().try_into().unwrap();
-        surveys.entry((shop, date)).or_default().push((line, product.trim_matches('"'), price));
+        price_lists.entry((shop, date)).or_default().push((line, product.trim_matches('"'), price));
     }
-    let latest: BTreeMap<_, _> = surveys.iter().map(|((shop, _), rows)| (*shop, rows)).collect();
+    let latest: BTreeMap<_, _> =
+        price_lists.iter().map(|((shop, _), rows)| (*shop, rows)).collect();
     let expected: BTreeMap<_, _> = (latest.iter())
         .flat_map(|(shop, rows)| {
             rows.iter()
@@ -240,13 +243,17 @@ async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_sur
         })
         .collect();
 
-    let settings = "version = 'date'\nsnapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\nunknown_fields = 'drop'\n\
+    let settings = "version = 'date'\n\
+        snapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\n\
+        unknown_fields = 'drop'\n\
         ignore_warnings = ['suspicious_key', 'repeated_key']";
-    let fields = "shop = { type = 'string', param = 'shop' }\ndate = { type = 'date', param = 'date', store = false }\n\
+    let fields = "shop = { type = 'string', param = 'shop' }\n\
+        date = { type = 'date', param = 'date', store = false }\n\
         price = { type = 'number', from = '/판매가격' }";
     for seed in 0..3 {
         let app = App::start(&keyed("{shop}", "{상품명}", settings, fields)).await;
-        let (mut shuffled, mut random) = (Vec::from_iter(&surveys), fastrand::Rng::with_seed(seed));
+        let mut shuffled = Vec::from_iter(&price_lists);
+        let mut random = fastrand::Rng::with_seed(seed);
         random.shuffle(&mut shuffled);
         let (mut rows, mut removed) = (forebay_core::RowCounts::default(), 0);
         for (index, ((shop, date), lines)) in shuffled.iter().enumerate() {
@@ -274,7 +281,7 @@ async fn shuffled_snapshots_of_korean_prices_leave_exactly_each_shops_latest_sur
         assert!(rows.total == 10_781 && removed > 0, "{rows}");
         println!(
             "{} snapshots of {} shops leave {} items: {rows}; {removed} removed",
-            surveys.len(),
+            price_lists.len(),
             latest.len(),
             stored.len()
         );

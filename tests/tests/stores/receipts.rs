@@ -1,4 +1,4 @@
-//! Receipts, their rows, and the listing.
+//! Tests of receipts, of the rows that they list, and of the list of requests.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// One member of each entry of a list, over all of its pages.
+/// Returns one member of each entry of a list, from all of the list's pages.
 async fn paged(app: &App, route: &str, list: &str, member: &str) -> Vec<Value> {
     let (mut all, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(from) = cursor {
@@ -23,14 +23,19 @@ async fn paged(app: &App, route: &str, list: &str, member: &str) -> Vec<Value> {
 #[tokio::test(start_paused = true)]
 async fn a_receipt_has_no_rows_until_its_request_is_read() {
     let app = App::start(DATASET).await;
-    let id = app.send(format!("[{ONE},{ONE},{{}}]")).await;
+    let id = app.send(format!("[{ONE_ROW},{ONE_ROW},{{}}]")).await;
     let mut receipt = app.receipt(&id).await;
-    let pending = json!({"requestId": id, "dataset": "d", "sender": "default", "status": "pending", "receivedAt": receipt["receivedAt"]});
+    let pending = json!({
+        "requestId": id, "dataset": "d", "sender": "default", "status": "pending",
+        "receivedAt": receipt["receivedAt"],
+    });
     assert_eq!(receipt, pending);
 
     app.process().await;
     receipt = app.receipt(&id).await;
-    let rows = json!({"total": 3, "waiting": 0, "written": 1, "superseded": 1, "retrying": 0, "rejected": 1});
+    let rows = json!({
+        "total": 3, "waiting": 0, "written": 1, "superseded": 1, "retrying": 0, "rejected": 1,
+    });
     assert_eq!((&receipt["status"], &receipt["rows"]), (&json!("completed_with_errors"), &rows));
     assert!(receipt["finishedAt"].as_str() > receipt["receivedAt"].as_str());
 }
@@ -38,7 +43,7 @@ async fn a_receipt_has_no_rows_until_its_request_is_read() {
 #[tokio::test(start_paused = true)]
 async fn rows_of_any_state_page_across_chunks() {
     let app = App::start(DATASET).await;
-    // Mostly rejected, which needs no writes.
+    // Most of the rows are rejected, so the test needs few writes.
     let row = |row| match row {
         3 | 1001 => json!({"id": "twice", "ts": 1}),
         499 | 500 => json!({"id": format!("fails-{row}"), "ts": 1}),
@@ -46,7 +51,7 @@ async fn rows_of_any_state_page_across_chunks() {
         _ => json!({"position": row}),
     };
     app.faults.fail_rows_with(&["fails"]);
-    let id = run(&app, &[], Value::from_iter((0..1003).map(row)).to_string()).await;
+    let id = post_and_process(&app, &[], Value::from_iter((0..1003).map(row)).to_string()).await;
     let rows = async |query, member| {
         paged(&app, &format!("d/requests/{id}/rows?{query}"), "rows", member).await
     };
@@ -68,7 +73,11 @@ async fn the_listing_is_newest_first_and_takes_since_status_and_cursor() {
         .enumerate()
     {
         tokio::time::advance(Duration::from_secs(60)).await;
-        ids.push(if index < 3 { run(&app, &[], body).await } else { app.send(body).await });
+        ids.push(if index < 3 {
+            post_and_process(&app, &[], body).await
+        } else {
+            app.send(body).await
+        });
         times.push(app.receipt(&ids[index]).await["receivedAt"].as_str().unwrap().to_owned());
     }
     for (query, expected) in [
@@ -95,7 +104,7 @@ async fn the_listing_is_newest_first_and_takes_since_status_and_cursor() {
 #[tokio::test(start_paused = true)]
 async fn a_wrong_query_names_its_parameter() {
     let app = App::start(DATASET).await;
-    let id = run(&app, &[], ONE).await;
+    let id = post_and_process(&app, &[], ONE_ROW).await;
     let rows = format!("/{id}/rows");
     for (route, query, words) in [
         ("", "since=yesterday", "`since`"),

@@ -1,13 +1,13 @@
-//! What a release stored, byte for byte. Later releases must open it: add cases, never edit one.
+//! Tests that today's code reads what earlier releases stored, byte for byte.
 //!
-//! The cases in the modules below were stored by the releases themselves, as
-//! `tests/released/README.md` describes.
+//! Every later release must read the same data, so add cases and never edit one. The cases in the
+//! submodules were recorded by the releases themselves, as `tests/released/README.md` describes.
 
 mod control;
 mod fixture;
 mod mirror;
-mod owed;
 mod payloads;
+mod queued_work;
 mod ranks;
 mod set_aside;
 
@@ -17,7 +17,8 @@ use forebay_core::Clock;
 use forebay_tests::{App, DATASET};
 use serde_json::json;
 
-const FILED: &str = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47";
+/// The id of a request that has a row under `failed/`.
+const RETRYING: &str = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47";
 const PENDING: &str = "019ca90e-2f02-7a3c-8d21-6f0b5c1e9a47";
 
 async fn put(app: &App, key: &str, manifest: &str, body: &str) {
@@ -30,7 +31,7 @@ async fn put(app: &App, key: &str, manifest: &str, body: &str) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn format_version_1_opens() {
+async fn data_in_format_version_1_is_read() {
     let settings =
         format!("{DATASET}version = 'rev'\nfields.site = {{ type = 'string', param = 'site' }}");
     let app =
@@ -42,13 +43,23 @@ async fn format_version_1_opens() {
     put(&app, "pending/d.retry-v1.1772380800001", "", "").await;
 
     let failed =
-        format!("failed/d/2026-03-01/default/{FILED}/0000000-1-1772362841020-1e8da5.jsonl");
+        format!("failed/d/2026-03-01/default/{RETRYING}/0000000-1-1772362841020-1e8da5.jsonl");
     let line = format!(
-        r#"{{"v":1,"requestId":"{FILED}","row":1,"record":{{"id":"c","ts":1,"rev":2}},"error":{{"code":"write_failed","field":null,"message":"m"}},"attempts":0,"lastTriedAt":"2026-03-01T11:00:41.02Z","format":"json","params":{{"site":"south"}}}}"#
+        concat!(
+            r#"{{"v":1,"requestId":"{}","row":1,"record":{{"id":"c","ts":1,"rev":2}},"#,
+            r#""error":{{"code":"write_failed","field":null,"message":"m"}},"attempts":0,"#,
+            r#""lastTriedAt":"2026-03-01T11:00:41.02Z","format":"json","#,
+            r#""params":{{"site":"south"}}}}"#,
+        ),
+        RETRYING
     );
     put(&app, &failed, "", &line).await;
     let chunk = format!(
-        r#"{{"v":1,"commit":7,"updatedAt":1772362841020,"total":2,"take":0,"rows":"wf","objects":[{{"key":"{failed}","rows":[1,1],"codes":{{"write_failed":1}}}}]}}"#
+        concat!(
+            r#"{{"v":1,"commit":7,"updatedAt":1772362841020,"total":2,"take":0,"rows":"wf","#,
+            r#""objects":[{{"key":"{}","rows":[1,1],"codes":{{"write_failed":1}}}}]}}"#,
+        ),
+        failed
     );
     let item = |table, pk: &str, sk: &str| {
         app.stores
@@ -58,21 +69,21 @@ async fn format_version_1_opens() {
             .item("pk", S(pk.into()))
             .item("sk", S(sk.into()))
     };
-    item("forebay-state", "requests#d#default", FILED)
+    item("forebay-state", "requests#d#default", RETRYING)
         .item("revision", N("1".into()))
         .item("chunk", S(chunk))
         .send()
         .await
         .unwrap();
     item("forebay", "a", "1")
-        .item("_forebay_d", S(format!("1#p5011#{FILED}#000000000#0")))
+        .item("_forebay_d", S(format!("1#p5011#{RETRYING}#000000000#0")))
         .send()
         .await
         .unwrap();
 
     app.process().await;
 
-    assert_eq!(app.summary(FILED).await, "completed: 2 written");
+    assert_eq!(app.summary(RETRYING).await, "completed: 2 written");
     assert_eq!(
         app.summary(PENDING).await,
         "completed: 1 written, 1 superseded",

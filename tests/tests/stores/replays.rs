@@ -1,11 +1,11 @@
-//! A replay does not undo other repairs.
+//! Tests that a replay does not undo other repairs.
 
 use forebay_tests::{App, mirror::*};
 
 use crate::support::*;
 
 async fn replay(app: &App) {
-    app.operator.replay(&everything()).await;
+    app.operator.replay(&all_requests()).await;
     app.process().await;
 }
 
@@ -28,7 +28,7 @@ async fn a_bad_row_is_kept_once_and_the_sender_sees_no_new_request() {
         (1, &id.clone().into())
     );
     let originals =
-        app.receipts().await.into_iter().map(|it| it.replay_of.map(|id| id.to_string()));
+        app.receipts().await.into_iter().map(|receipt| receipt.replay_of.map(|id| id.to_string()));
     assert_eq!(Vec::from_iter(originals), [None, Some(id.clone()), Some(id)]);
 }
 
@@ -49,7 +49,7 @@ async fn a_discarded_row_stays_out_for_as_long_as_the_archive_has_it() {
     let settings = catalogue("replace", "");
     let mut app = App::with_variables(&settings, &[("FOREBAY_RECEIPT_DAYS", "2")]).await;
     app.apply_rows(1, "a=1 b=x").await;
-    app.operator.discard(&everything()).await;
+    app.operator.discard(&all_requests()).await;
     replay(&app).await;
     assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
 
@@ -62,38 +62,45 @@ async fn a_discarded_row_stays_out_for_as_long_as_the_archive_has_it() {
 #[tokio::test(start_paused = true)]
 async fn one_replay_is_enough_after_a_version_is_corrected() {
     for write in WRITE_MODES {
-        let right = catalogue(write, DELETES);
+        let correct_settings = catalogue(write, DELETES);
         let mut app =
-            App::start(&right.replace("param = 'rev'", "param = 'o', default = 500")).await;
-        for (rev, words) in [(3, "a=3 b=3 -c"), (2, "a=2 -b c=2")] {
-            app.apply_rows(rev, words).await;
+            App::start(&correct_settings.replace("param = 'rev'", "param = 'o', default = 500"))
+                .await;
+        for (rev, rows) in [(3, "a=3 b=3 -c"), (2, "a=2 -b c=2")] {
+            app.apply_rows(rev, rows).await;
         }
         assert_eq!(app.prices().await, "a=2 c=2");
-        app.change_settings(&right);
-        // The wrong version has let a delete remove `b`, which looks like the owner's doing.
-        app.operator.replay(&recreating()).await;
-        // The higher first, as a run that shares its backlog may take them.
+        app.change_settings(&correct_settings);
+        // The wrong version let a delete remove `b`. A replay cannot tell that from a delete by the
+        // table's owner, so it must be told to recreate items.
+        app.operator.replay(&all_requests_recreating_items()).await;
+        // The replay with the higher version is processed first, as can happen when workers share a
+        // backlog.
         let first = app.receipts().await[2].request_id.to_string();
-        app.processor.process(&only(&first)).await.unwrap();
+        app.processor.process(&only_request(&first)).await.unwrap();
         app.process().await;
         assert_eq!(app.prices().await, "a=3 b=3", "{write}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sender_and_an_end_narrow_a_replay_and_a_list() {
+async fn the_sender_and_until_filters_narrow_both_a_replay_and_a_list() {
     let app = App::start(&dataset("inbox = true", "[senders.acme]\ndatasets = ['d']")).await;
-    let first = app.send(ONE).await;
-    app.drop_file("d/acme/a.json", ONE).await;
+    let first = app.send(ONE_ROW).await;
+    app.drop_file("d/acme/a.json", ONE_ROW).await;
     wait(10).await;
-    let mut run = everything();
-    (run.selection.until, run.selection.sender) = (Some(app.clock.now()), "default".parse().ok());
+    let mut run = all_requests();
+    run.selection.until = Some(app.clock.now());
+    run.selection.sender = "default".parse().ok();
     wait(1).await;
-    app.ingest(ONE).await;
+    app.ingest(ONE_ROW).await;
 
     let listed = app.requests(&run.selection, None, 10).await;
     let replayed = app.operator.replay(&run).await.datasets.remove("d").unwrap().replays;
 
-    assert_eq!(Vec::from_iter(listed.iter().map(|it| it.request_id.to_string())), [first.as_str()]);
+    assert_eq!(
+        Vec::from_iter(listed.iter().map(|receipt| receipt.request_id.to_string())),
+        [first.as_str()]
+    );
     assert_eq!(Vec::from_iter(replayed.keys().map(ToString::to_string)), [first]);
 }

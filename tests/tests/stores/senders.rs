@@ -1,11 +1,12 @@
-//! Who may send, and what each sender can see.
+//! Tests of who may send, and of what each sender can see.
 
 use forebay_tests::{App, DATASET, Reply, TOKEN, token_hash};
 use serde_json::json;
 
 use crate::support::*;
 
-/// Ann may use both datasets and has two tokens. The name `ann-2` starts as hers does.
+/// Starts an app in which `ann` has two tokens and may use both datasets. The other sender is
+/// called `ann-2`, so that her name is a prefix of its name.
 async fn start() -> App {
     let dataset = |name| {
         DATASET.replace(".d]", &format!(".{name}]")).replace("{id}", &format!("{name}#{{id}}"))
@@ -30,11 +31,11 @@ async fn with_no_sender_configured_everyone_is_refused() {
     for (method, route) in
         [("POST", "requests"), ("POST", "validate"), ("POST", "uploads"), ("GET", "requests")]
     {
-        let bare = app.call(method, &format!("/v1/datasets/d/{route}"), &[], ONE).await;
+        let bare = app.call(method, &format!("/v1/datasets/d/{route}"), &[], ONE_ROW).await;
         assert_refused(&bare, 401, "missing_credentials", "Bearer");
         assert_eq!(bare.headers["www-authenticate"], "Bearer");
         for token in [TOKEN, ""] {
-            assert_eq!(call(&app, token, method, &format!("d/{route}"), ONE).await.status, 401);
+            assert_eq!(call(&app, token, method, &format!("d/{route}"), ONE_ROW).await.status, 401);
         }
     }
     assert_eq!(app.call("GET", "/health", &[], "").await.status, 200);
@@ -50,7 +51,7 @@ async fn a_wrong_token_or_dataset_is_refused_and_stores_nothing() {
         ("wrong", "nope/requests", (401, "invalid_token")),
         ("other", "e/requests", (403, "dataset_forbidden")),
     ] {
-        assert_eq!(call(&app, token, "POST", route, ONE).await.problem(), problem);
+        assert_eq!(call(&app, token, "POST", route, ONE_ROW).await.problem(), problem);
     }
     assert_nothing_stored(&app).await;
 }
@@ -77,8 +78,8 @@ async fn one_sender_can_neither_read_nor_list_anothers_requests() {
 #[tokio::test(start_paused = true)]
 async fn an_idempotency_key_belongs_to_one_sender_and_dataset() {
     let app = start().await;
-    let first = call(&app, "ann", "POST", "d/requests", ONE).await.accepted();
-    assert_eq!(call(&app, "spare", "POST", "d/requests", ONE).await.accepted(), first);
+    let first = call(&app, "ann", "POST", "d/requests", ONE_ROW).await.accepted();
+    assert_eq!(call(&app, "spare", "POST", "d/requests", ONE_ROW).await.accepted(), first);
     for (token, route) in [("other", "d/requests"), ("ann", "e/requests")] {
         assert_ne!(
             call(&app, token, "POST", route, r#"{"id":"b","ts":1}"#).await.accepted(),
@@ -90,11 +91,11 @@ async fn an_idempotency_key_belongs_to_one_sender_and_dataset() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_known_hash_is_told_to_send_its_token() {
+async fn only_a_caller_that_sends_a_known_hash_is_told_to_send_the_token_instead() {
     let app = App::start(DATASET).await;
     let says_hash = async |token: &str| {
         let headers = [("authorization", &*format!("Bearer {token}"))];
-        let reply = app.call("POST", "/v1/datasets/d/requests", &headers, ONE).await;
+        let reply = app.call("POST", "/v1/datasets/d/requests", &headers, ONE_ROW).await;
         assert_eq!(reply.problem(), (401, "invalid_token"));
         reply.text.contains("not its hash")
     };

@@ -1,4 +1,5 @@
-//! What a request leaves under `failed/` and `rejected/` is in proportion to the request.
+//! Tests that what a request leaves under `failed/` and `rejected/` is proportional to the
+//! request's size.
 
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ async fn rows_under_a_huge_header_share_it_and_are_redriven_whole() {
     let names: Vec<_> = (0..30).map(|column| format!("{column:0>1000}")).collect();
     let rows: String = (0..100).map(|row| format!("{row},1{}\n", ",x".repeat(30))).collect();
     let body = format!("id,ts,{}\n{rows}", names.join(","));
-    let id = run(&app, CSV, body.clone()).await;
+    let id = post_and_process(&app, CSV, body.clone()).await;
 
     assert!(stored_bytes(&app).await < 2 * body.len());
     assert_eq!(app.rows(&id, "rejected").await[99]["record"][&names[29]], "x");
@@ -56,7 +57,7 @@ async fn rows_under_a_huge_header_share_it_and_are_redriven_whole() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shared_envelope_serves_retry_and_redrive_and_goes_with_the_last_row() {
+async fn a_shared_envelope_serves_retry_and_redrive_and_is_deleted_with_the_last_row() {
     let settings = |kind| {
         dataset(
             "records = '/rows'",
@@ -66,7 +67,7 @@ async fn a_shared_envelope_serves_retry_and_redrive_and_goes_with_the_last_row()
     let mut app = App::start(&settings("number")).await;
     app.faults.fail_rows_with(&["row-3\"", "row-503\""]);
     let body = enveloped(&records(0..510).replace(r#""n":7}"#, r#""n":"x"}"#), 50_000);
-    let id = run(&app, &[], body.replacen('{', r#"{"site":"north","#, 1)).await;
+    let id = post_and_process(&app, &[], body.replacen('{', r#"{"site":"north","#, 1)).await;
     assert!(stored_bytes(&app).await < 52_000);
 
     app.faults.clear();

@@ -1,4 +1,4 @@
-//! Standard Webhooks signatures, as that standard's own library makes them.
+//! Tests of Standard Webhooks signatures, which that standard's own library generates here.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use crate::support::*;
 
 const OLD: &str = "whsec_b2xkIHNlY3JldCBmb3IgdGVzdHMgb25seQ==";
 const NEW: &str = "whsec_bmV3IHNlY3JldCBmb3IgdGVzdHMgb25seQ==";
-const ODD: &str = "{ \"id\" :\t\"caf\\u00e9\",  \"ts\": 1 }\n";
+/// A body with unusual spacing and an escape, whose bytes would change if it were serialized again.
+const BODY: &str = "{ \"id\" :\t\"caf\\u00e9\",  \"ts\": 1 }\n";
 
 async fn start(sources: &str) -> App {
     let settings =
@@ -24,7 +25,7 @@ async fn start(sources: &str) -> App {
 }
 
 fn sign(secret: &str, id: &str, time: i64) -> String {
-    Webhook::new(secret).unwrap().sign(id, time, ODD.as_bytes()).unwrap()
+    Webhook::new(secret).unwrap().sign(id, time, BODY.as_bytes()).unwrap()
 }
 
 async fn deliver(app: &App, id: &str, time: i64, signature: &str, body: &str) -> Reply {
@@ -36,10 +37,10 @@ async fn deliver(app: &App, id: &str, time: i64, signature: &str, body: &str) ->
 
 async fn send(app: &App, secret: &str, id: &str) -> Reply {
     let now = app.clock.now().as_second();
-    deliver(app, id, now, &sign(secret, id, now), ODD).await
+    deliver(app, id, now, &sign(secret, id, now), BODY).await
 }
 
-fn secrets_manager_gives(app: &App, answer: Fault) {
+fn set_secrets_manager_reply(app: &App, answer: Fault) {
     app.faults
         .set(move |call| if call.store == Store::Secrets { answer.clone() } else { Fault::None });
 }
@@ -67,19 +68,19 @@ async fn any_change_to_what_was_signed_is_refused_and_stores_nothing() {
     let now = app.clock.now().as_second();
     let good = sign(OLD, "msg", now);
     for reply in [
-        deliver(&app, "msg", now, &good, &ODD.replace('1', "2")).await,
-        deliver(&app, "msg", now, &good, ODD.trim_end()).await,
-        deliver(&app, "other", now, &good, ODD).await,
-        deliver(&app, "msg", now + 1, &good, ODD).await,
-        deliver(&app, "msg", now, &good[..good.len() - 4], ODD).await,
+        deliver(&app, "msg", now, &good, &BODY.replace('1', "2")).await,
+        deliver(&app, "msg", now, &good, BODY.trim_end()).await,
+        deliver(&app, "other", now, &good, BODY).await,
+        deliver(&app, "msg", now + 1, &good, BODY).await,
+        deliver(&app, "msg", now, &good[..good.len() - 4], BODY).await,
         send(&app, NEW, "msg").await,
     ] {
         assert_refused(&reply, 401, "invalid_signature", "exact bytes");
     }
-    let empty = deliver(&app, "msg", now, "v1,", ODD).await;
+    let empty = deliver(&app, "msg", now, "v1,", BODY).await;
     assert_refused(&empty, 401, "invalid_signature", "holds no signature");
     for time in [now - 301, now + 301] {
-        let reply = deliver(&app, "msg", time, &sign(OLD, "msg", time), ODD).await;
+        let reply = deliver(&app, "msg", time, &sign(OLD, "msg", time), BODY).await;
         assert_refused(&reply, 401, "invalid_signature", "300");
     }
     assert_nothing_stored(&app).await;
@@ -96,7 +97,7 @@ async fn either_side_may_hold_two_secrets_during_a_rotation() {
     let one = start("{ env = 'NEW' }").await;
     let now = one.clock.now().as_second();
     let signatures = format!("{} v2,other {}", sign(OLD, "a", now), sign(NEW, "a", now));
-    assert_eq!(deliver(&one, "a", now, &signatures, ODD).await.status, 202);
+    assert_eq!(deliver(&one, "a", now, &signatures, BODY).await.status, 202);
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,11 +107,11 @@ async fn a_stored_secret_is_fetched_when_first_needed_and_kept_for_five_minutes(
         let calls = app.faults.take_calls().into_iter().filter(|call| call.store == Store::Secrets);
         calls.map(|call| call.json["SecretId"].clone()).collect::<Vec<_>>()
     };
-    secrets_manager_gives(&app, secret(OLD));
-    app.send(ONE).await;
+    set_secrets_manager_reply(&app, secret(OLD));
+    app.send(ONE_ROW).await;
     assert_eq!(fetched(), [""; 0]);
     send(&app, OLD, "a").await.accepted();
-    secrets_manager_gives(&app, secret(NEW));
+    set_secrets_manager_reply(&app, secret(NEW));
     send(&app, OLD, "b").await.accepted();
     assert_eq!(send(&app, NEW, "c").await.status, 401);
     assert_eq!(fetched(), ["forebay/shop"]);
@@ -129,7 +130,7 @@ async fn a_known_secret_outlasts_an_outage_but_not_a_denial() {
         (Fault::ServerError, 202),
         (Fault::Denied, 503),
     ] {
-        secrets_manager_gives(&app, answer.clone());
+        set_secrets_manager_reply(&app, answer.clone());
         tokio::time::advance(Duration::from_secs(301)).await;
         assert_eq!(send(&app, OLD, "a").await.status, status, "{answer:?}");
     }

@@ -1,4 +1,4 @@
-//! What keeps a snapshot from removing what it should not.
+//! Tests of the guards that stop a snapshot from removing items by mistake.
 
 use forebay_tests::{
     App, DATASET,
@@ -20,17 +20,17 @@ async fn a_cut_off_file_is_held_with_no_effect_until_an_operator_lets_it_through
     assert_eq!((app.outcome(&id).await, app.take_writes()), ("failed; too_many_deletes".into(), 0));
     let message = app.receipt(&id).await["error"]["message"].to_string();
     assert!(message.contains("13 of the 60") && message.contains("--allow-deletes"), "{message}");
-    assert_eq!(app.apply_rows(2, "late=2").await, "completed: 1 written", "it has set no floor");
+    assert_eq!(app.apply_rows(2, "late=2").await, "completed: 1 written", "no watermark was set");
 
-    // Neither an ordinary redrive nor one of everything lifts the guard.
-    let mut of_all = everything();
+    // Neither an ordinary redrive nor a redrive of all requests overrides the guard.
+    let mut of_all = all_requests();
     of_all.allow_deletes = true;
-    for run in [only(&id), of_all] {
+    for run in [only_request(&id), of_all] {
         app.operator.redrive(&run).await;
         app.process().await;
         assert_eq!(app.outcome(&id).await, "failed; too_many_deletes");
     }
-    let mut run = only(&id);
+    let mut run = only_request(&id);
     run.allow_deletes = true;
     app.operator.redrive(&run).await;
     app.process().await;
@@ -47,12 +47,13 @@ async fn an_empty_file_is_held_whatever_the_limit_and_can_be_discarded() {
     let app =
         App::start(&catalogue("merge", &SNAPSHOTS.replace(" }", ", max_deleted = '100%' }"))).await;
     assert_eq!(app.apply_snapshot(1, "").await, "completed: no rows; 0 removed");
-    // Both are pending at once, and the second is held against what the first leaves.
+    // Both snapshots are pending at once, and the second is compared with the items that the first
+    // leaves.
     app.send_snapshot(2, &many(0..30, 1)).await;
     let id = app.post("d/requests?param.rev=3&snapshot=true", CSV, "sku,price\n").await.accepted();
     app.process().await;
     assert_eq!(app.outcome(&id).await, "failed; too_many_deletes");
-    app.operator.discard(&only(&id)).await;
+    app.operator.discard(&only_request(&id)).await;
 
     assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
     assert_eq!(app.apply_snapshot(2, "a=1").await, "completed: 1 written; 30 removed");
@@ -60,18 +61,18 @@ async fn an_empty_file_is_held_whatever_the_limit_and_can_be_discarded() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replay_of_a_snapshot_that_was_let_through_meets_the_guard_again() {
+async fn a_replay_of_a_snapshot_that_was_let_through_is_held_again() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_rows(1, "a=1").await;
     let id = app.send_snapshot(2, "").await;
     app.process().await;
-    let mut run = only(&id);
+    let mut run = only_request(&id);
     run.allow_deletes = true;
     app.operator.redrive(&run).await;
     app.process().await;
     app.apply_rows(3, "b=3").await;
 
-    let report = app.operator.replay(&only(&id)).await;
+    let report = app.operator.replay(&only_request(&id)).await;
     app.process().await;
     let replay = report.datasets["d"].replays.values().next().unwrap().to_string();
     assert_eq!(
@@ -98,7 +99,7 @@ async fn a_rejected_or_retrying_row_keeps_its_item() {
         "retrying: 1 retrying, 1 rejected; 1 removed"
     );
     assert_eq!(app.prices().await, "a=1 b=1");
-    assert_eq!(app.apply_rows(3, "a=3").await, "completed: 1 superseded", "the floor covers it");
+    assert_eq!(app.apply_rows(3, "a=3").await, "completed: 1 superseded", "the watermark beats it");
 
     app.faults.clear();
     app.retry().await;
@@ -106,11 +107,11 @@ async fn a_rejected_or_retrying_row_keeps_its_item() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
+async fn an_unreadable_key_turns_a_snapshot_into_an_ordinary_request() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_snapshot(1, "a=1 b=1").await;
     let (route, cut) = ("?param.rev=5&snapshot=true", "price,sku\n5\n5,a\n");
-    let checked = app.post(&format!("d/validate{route}"), CSV, cut).await.json;
+    let validation = app.post(&format!("d/validate{route}"), CSV, cut).await.json;
     let id = app.post(&format!("d/requests{route}"), CSV, cut).await.accepted();
     app.process().await;
 
@@ -122,8 +123,8 @@ async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
     let warnings = app.receipt(&id).await["warnings"].clone();
     let warning = warnings.as_array().unwrap().last().unwrap();
     assert_eq!((&warning["code"], &warning["row"]), (&json!("snapshot_incomplete"), &json!(0)));
-    assert_eq!(checked["warnings"], warnings);
-    assert_eq!(app.apply_rows(3, "c=3").await, "completed: 1 written", "it has set no floor");
+    assert_eq!(validation["warnings"], warnings);
+    assert_eq!(app.apply_rows(3, "c=3").await, "completed: 1 written", "no watermark was set");
 
     let without_version = app.post("d/requests?snapshot=true", &[], "[]").await.accepted();
     app.process().await;
@@ -135,7 +136,7 @@ async fn a_key_that_cannot_be_read_makes_it_an_ordinary_request() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn whether_it_is_a_snapshot_and_of_what_is_fixed_on_arrival() {
+async fn whether_a_request_is_a_snapshot_and_its_scope_are_frozen_on_arrival() {
     let settings = |snapshot: &str| catalogue("replace", snapshot);
     let mut app = App::start(&settings("ignore_warnings = ['snapshot_ignored']")).await;
     app.apply_rows(1, "a=1").await;
@@ -148,7 +149,7 @@ async fn whether_it_is_a_snapshot_and_of_what_is_fixed_on_arrival() {
 
     assert_eq!(app.outcome(&before_the_setting).await, "completed: 1 written");
     assert_eq!(app.outcome(&of_a_partition).await, "failed; snapshot_ignored");
-    let mut run = only(&of_a_partition);
+    let mut run = only_request(&of_a_partition);
     run.allowed.push("snapshot_ignored".parse().unwrap());
     app.operator.redrive(&run).await;
     app.process().await;
@@ -158,21 +159,25 @@ async fn whether_it_is_a_snapshot_and_of_what_is_fixed_on_arrival() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_those_who_may_can_ask_for_a_snapshot() {
+async fn only_permitted_senders_can_ask_for_a_snapshot() {
     let senders = format!(
-        "[senders.helper]\ntoken_sha256 = ['{}']\ndatasets = ['d']\n[senders.hook]\nwebhook_secrets = [{{ env = 'SECRET' }}]\ndatasets = ['d']",
+        "[senders.helper]\ntoken_sha256 = ['{}']\ndatasets = ['d']\n[senders.hook]\n\
+         webhook_secrets = [{{ env = 'SECRET' }}]\ndatasets = ['d']",
         token_hash("helper")
     );
     let settings = |always| {
         format!(
-            "{DATASET}shared_keys = true\nsnapshot = {{ scope = 'dataset', always = {always}, senders = ['default', 'hook'], max_deleted = '100%' }}\n{senders}"
+            "{DATASET}shared_keys = true\n\
+             snapshot = {{ scope = 'dataset', always = {always}, \
+             senders = ['default', 'hook'], max_deleted = '100%' }}\n{senders}"
         )
     };
     let mut app = App::with_variables(&settings(false), &[("SECRET", "whsec_c2VjcmV0")]).await;
-    let (helper, now) = ([("authorization", "Bearer helper")], app.clock.now().as_second());
+    let helper = [("authorization", "Bearer helper")];
+    let now = app.clock.now().as_second();
     let signature = standardwebhooks::Webhook::new("whsec_c2VjcmV0")
         .unwrap()
-        .sign("1", now, ONE.as_bytes())
+        .sign("1", now, ONE_ROW.as_bytes())
         .unwrap();
     let now = now.to_string();
     let signed =
@@ -180,9 +185,9 @@ async fn only_those_who_may_can_ask_for_a_snapshot() {
     let upload =
         json!({"sha256": token_hash(""), "bytes": 1, "contentType": "text/csv"}).to_string();
     for (route, headers, body, words) in [
-        ("requests", &helper[..], ONE, "`snapshot.senders`"),
+        ("requests", &helper[..], ONE_ROW, "`snapshot.senders`"),
         ("uploads", &helper, &upload, "`snapshot.senders`"),
-        ("requests", &signed, ONE, "does not cover the URL"),
+        ("requests", &signed, ONE_ROW, "does not cover the URL"),
     ] {
         let reply = app
             .call(
@@ -195,7 +200,7 @@ async fn only_those_who_may_can_ask_for_a_snapshot() {
         assert_refused(&reply, 403, "snapshot_forbidden", words);
     }
     assert_refused(
-        &app.post("d/requests?snapshot=yes", &[], ONE).await,
+        &app.post("d/requests?snapshot=yes", &[], ONE_ROW).await,
         400,
         "invalid_parameter",
         "true or false",
@@ -203,13 +208,13 @@ async fn only_those_who_may_can_ask_for_a_snapshot() {
     assert_nothing_stored(&app).await;
 
     app.change_settings(&settings(true));
-    run(&app, &[], r#"{"id":"first","ts":1}"#).await;
+    post_and_process(&app, &[], r#"{"id":"first","ts":1}"#).await;
     app.call("POST", "/v1/datasets/d/requests", &helper, r#"{"id":"second","ts":1}"#)
         .await
         .accepted();
     app.process().await;
     assert_eq!(item_keys(&app).await, ["first/1", "second/1"]);
-    app.call("POST", "/v1/datasets/d/requests", &signed, ONE).await.accepted();
+    app.call("POST", "/v1/datasets/d/requests", &signed, ONE_ROW).await.accepted();
     app.process().await;
     assert_eq!(item_keys(&app).await, ["a/1"]);
 }

@@ -1,4 +1,4 @@
-//! A snapshot makes its scope equal to its rows, and writes only what differs.
+//! Tests that a snapshot makes its scope equal to its rows, and writes only the rows that differ.
 
 use aws_sdk_dynamodb::types::AttributeValue::{N, S};
 use forebay_core::Draft;
@@ -29,7 +29,7 @@ async fn absent_keys_are_removed_and_unchanged_rows_cost_no_write() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn older_rows_and_snapshots_lose_to_the_floor_and_newer_rows_stay() {
+async fn older_rows_and_snapshots_lose_to_the_watermark_and_newer_rows_stay() {
     for write in WRITE_MODES {
         let app = App::start(&catalogue(write, SNAPSHOTS)).await;
         app.apply_snapshot(1, "a=1 b=1").await;
@@ -39,7 +39,7 @@ async fn older_rows_and_snapshots_lose_to_the_floor_and_newer_rows_stay() {
         assert_eq!(app.apply_snapshot(4, "c=4").await, "completed: 1 superseded; 0 removed");
         assert_eq!(app.apply_snapshot(4, "").await, "completed: no rows; 0 removed");
         assert_eq!(app.apply_rows(5, "fix=5").await, "completed: 1 written");
-        app.operator.replay(&everything()).await;
+        app.operator.replay(&all_requests()).await;
         app.process().await;
         assert_eq!(app.prices().await, "a=1 fix=5 new=9", "{write}");
         app.assert_drained().await;
@@ -66,7 +66,7 @@ async fn a_scope_is_only_the_datasets_own_items_in_its_partition_or_table() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_snapshot_mends_what_was_changed_by_hand_within_what_its_mode_owns() {
+async fn a_snapshot_restores_the_attributes_that_its_write_mode_owns_after_a_manual_change() {
     for (write, expected) in [("replace", "3 written"), ("merge", "2 written, 1 unchanged")] {
         let app = App::start(&catalogue(write, SNAPSHOTS)).await;
         app.apply_snapshot(1, "a=1 b=1 c=1").await;
@@ -91,7 +91,7 @@ async fn each_snapshot_mends_what_was_changed_by_hand_within_what_its_mode_owns(
 }
 
 #[tokio::test(start_paused = true)]
-async fn values_are_compared_by_type_and_content_whatever_their_order_or_spelling() {
+async fn values_are_compared_by_type_and_content_whatever_their_order_or_notation() {
     let app = App::start(&format!(
         "{DATASET}snapshot = {{ scope = 'dataset', always = true, senders = ['default'] }}"
     ))
@@ -115,8 +115,8 @@ async fn values_are_compared_by_type_and_content_whatever_their_order_or_spellin
             .map(|(id, value)| format!("{{\"id\":{id},\"ts\":1,\"v\":{value}}}\n"))
             .collect()
     };
-    run(&app, LINES, body(pairs.map(|pair| pair.0))).await;
-    let id = run(&app, LINES, body(pairs.map(|pair| pair.1))).await;
+    post_and_process(&app, NDJSON, body(pairs.map(|pair| pair.0))).await;
+    let id = post_and_process(&app, NDJSON, body(pairs.map(|pair| pair.1))).await;
     assert_eq!(app.outcome(&id).await, "completed: 5 written, 2 unchanged; 0 removed");
     assert_eq!(app.rows(&id, "unchanged").await[1]["row"], 1);
 }
@@ -130,7 +130,7 @@ async fn a_key_that_a_snapshot_repeats_ends_with_its_last_row_even_after_a_redri
     app.change_settings(
         &settings.replace("type = 'number', required", "type = 'string', required"),
     );
-    app.operator.redrive(&everything()).await;
+    app.operator.redrive(&all_requests()).await;
     assert_eq!(app.prices().await, "a=1 b=1");
 }
 
@@ -148,15 +148,16 @@ async fn deletes_and_snapshots_rank_against_each_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replay_lowers_the_floor_and_the_tags_that_a_wrong_version_left() {
-    let right = catalogue("replace", UNGUARDED_SNAPSHOTS);
+async fn a_replay_lowers_the_watermark_and_the_tags_that_a_wrong_version_left() {
+    let correct_settings = catalogue("replace", UNGUARDED_SNAPSHOTS);
     let mut app =
-        App::start(&right.replace("param = 'rev'", "param = 'other', default = 500")).await;
+        App::start(&correct_settings.replace("param = 'rev'", "param = 'other', default = 500"))
+            .await;
     app.apply_snapshot(5, "a=1 b=1").await;
-    app.change_settings(&right);
+    app.change_settings(&correct_settings);
     assert_eq!(app.apply_rows(6, "c=6").await, "completed: 1 superseded");
     for _ in 0..2 {
-        app.operator.replay(&everything()).await;
+        app.operator.replay(&all_requests()).await;
         app.process().await;
     }
 
@@ -168,13 +169,15 @@ async fn a_replay_lowers_the_floor_and_the_tags_that_a_wrong_version_left() {
 #[tokio::test(start_paused = true)]
 async fn a_replay_lowers_a_wrong_tag_that_a_later_snapshot_left_unchanged() {
     for write in WRITE_MODES {
-        let right = catalogue(write, UNGUARDED_SNAPSHOTS);
-        let mut app =
-            App::start(&right.replace("param = 'rev'", "param = 'other', default = 500")).await;
+        let correct_settings = catalogue(write, UNGUARDED_SNAPSHOTS);
+        let mut app = App::start(
+            &correct_settings.replace("param = 'rev'", "param = 'other', default = 500"),
+        )
+        .await;
         app.apply_snapshot(5, "a=1 b=1 c=1").await;
         app.apply_snapshot(6, "a=1 b=2 c=1").await;
-        app.change_settings(&right);
-        app.operator.replay(&everything()).await;
+        app.change_settings(&correct_settings);
+        app.operator.replay(&all_requests()).await;
         app.process().await;
         assert_eq!(app.prices().await, "a=1 b=2 c=1");
         assert_eq!(app.apply_snapshot(7, "a=7").await, "completed: 1 written; 2 removed");
@@ -205,19 +208,21 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_snapshot(1, "same=1 changed=1 gone=1 bad=1").await;
     app.apply_rows(9, "newer=9").await;
-    let words = "same=1 changed=2 bad=x added=2 also=2";
+    let rows = "same=1 changed=2 bad=x added=2 also=2";
     let (dataset, sender) = ("d".parse().unwrap(), "default".parse().unwrap());
-    let mut draft = Draft::new(dataset, sender, "application/json".into(), products(words).into());
+    let mut draft = Draft::new(dataset, sender, "application/json".into(), products(rows).into());
     draft.params.insert("rev".into(), "2".into());
     let before = app.stores.scan("forebay-state").await;
 
     let diff = app.operator.queries().diff(draft.clone(), 1).await.unwrap();
     let keys = |count, sku| json!({"count": count, "keys": [["north", sku]]});
-    let expected = json!({"added": keys(2, "added"), "changed": keys(1, "changed"), "removed": keys(1, "gone"),
-        "unchanged": 1, "kept": 2, "rejected": 1, "held": null});
+    let expected = json!({
+        "added": keys(2, "added"), "changed": keys(1, "changed"), "removed": keys(1, "gone"),
+        "unchanged": 1, "kept": 2, "rejected": 1, "held": null,
+    });
     assert_eq!(json!(diff), expected);
     assert_eq!(app.stores.scan("forebay-state").await, before);
-    let applied = app.apply_snapshot(2, words).await;
+    let applied = app.apply_snapshot(2, rows).await;
     assert_eq!(applied, "completed_with_errors: 3 written, 1 unchanged, 1 rejected; 1 removed");
 
     draft.body = "[]".into();

@@ -1,4 +1,4 @@
-//! Bodies that go straight to S3.
+//! Tests of uploads, whose bodies go straight to S3.
 
 use std::time::Duration;
 
@@ -10,26 +10,30 @@ use sha2::{Digest, Sha256};
 use crate::support::*;
 
 fn describe(body: &[u8], content_type: &str) -> Value {
-    json!({"sha256": hex::encode(Sha256::digest(body)), "bytes": body.len(), "contentType": content_type})
+    json!({
+        "sha256": hex::encode(Sha256::digest(body)), "bytes": body.len(),
+        "contentType": content_type,
+    })
 }
 
+/// Asks for an upload URL for the body that `description` describes.
 async fn offer(app: &App, headers: &[(&str, &str)], description: Value) -> Reply {
     app.post("d/uploads?param.site=x", headers, description.to_string()).await
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_url_takes_only_the_body_that_was_described() {
+async fn the_url_accepts_only_the_body_that_was_described() {
     let app = App::start(&dataset("", "site = { type = 'string', param = 'site' }")).await;
-    let offer = offer(&app, &[], describe(ONE.as_bytes(), "application/json")).await.json;
+    let offer = offer(&app, &[], describe(ONE_ROW.as_bytes(), "application/json")).await.json;
     let id = offer["requestId"].as_str().unwrap();
-    for other in [ONE.replace('a', "b"), format!("{ONE} ")] {
+    for other in [ONE_ROW.replace('a', "b"), format!("{ONE_ROW} ")] {
         assert!((400..500).contains(&app.put(&offer, other)));
     }
     assert_nothing_stored(&app).await;
     assert_eq!(app.get(&format!("d/requests/{id}")).await.problem(), (404, "unknown_request"));
 
     for _first_then_repeated in 0..2 {
-        assert_eq!(app.put(&offer, ONE), 200);
+        assert_eq!(app.put(&offer, ONE_ROW), 200);
         app.process().await;
         assert_eq!(app.summary(id).await, "completed: 1 written");
     }
@@ -40,10 +44,10 @@ async fn the_url_takes_only_the_body_that_was_described() {
 #[tokio::test(start_paused = true)]
 async fn an_upload_ranks_by_when_its_url_was_issued() {
     let app = App::start(DATASET).await;
-    let offer = offer(&app, &[], describe(ONE.as_bytes(), "application/json")).await.json;
+    let offer = offer(&app, &[], describe(ONE_ROW.as_bytes(), "application/json")).await.json;
     tokio::time::advance(Duration::from_secs(1)).await;
     app.ingest(r#"{"id":"a","ts":1,"later":true}"#).await;
-    assert_eq!(app.put(&offer, ONE), 200);
+    assert_eq!(app.put(&offer, ONE_ROW), 200);
     app.process().await;
     assert_eq!(app.summary(offer["requestId"].as_str().unwrap()).await, "completed: 1 superseded");
 }
@@ -64,7 +68,8 @@ async fn a_large_upload_resumes_over_short_runs_with_its_late_envelope() {
         "batch = { type = 'number', envelope = '/batch' }",
     );
     let app = App::start(&settings).await;
-    // The padding makes it too large to post, and so too large to be read whole.
+    // The padding makes the body too large to post, and therefore too large to be read in one
+    // piece.
     let rows: Vec<_> = (0..520).map(|id| format!(r#"{{"id":{id},"ts":1}}{:9000}"#, "")).collect();
     let id = app
         .upload("application/json", format!(r#"{{"rows":[{}],"batch":7}}"#, rows.join(",")))
@@ -88,9 +93,9 @@ async fn a_large_upload_resumes_over_short_runs_with_its_late_envelope() {
 async fn an_unreadable_upload_fails_whole_and_is_kept() {
     for padding in [0, 4_600_000] {
         let app = App::start(DATASET).await;
-        let body = format!("{ONE}{}\n{{broken", " ".repeat(padding));
+        let body = format!("{ONE_ROW}{}\n{{broken", " ".repeat(padding));
         let id = app.upload("application/x-ndjson", body.clone()).await;
-        let other = run(&app, &[], r#"{"id":"other","ts":1}"#).await;
+        let other = post_and_process(&app, &[], r#"{"id":"other","ts":1}"#).await;
 
         let receipt = app.receipt(&id).await;
         assert_eq!(
@@ -110,12 +115,13 @@ async fn an_unreadable_upload_fails_whole_and_is_kept() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_gives_one_upload_unless_its_charset_is_corrected() {
+async fn an_idempotency_key_returns_the_same_upload_and_refuses_another_charset() {
     let app = App::start(DATASET).await;
     let keyed = async |content_type| {
         offer(&app, &[("idempotency-key", "k")], describe(b"id", content_type)).await
     };
-    let (first, again) = (keyed("text/csv").await, keyed("text/csv").await);
+    let first = keyed("text/csv").await;
+    let again = keyed("text/csv").await;
     assert_eq!((again.status, &again.json["requestId"]), (201, &first.json["requestId"]));
     assert_refused(
         &keyed("text/csv; charset=cp949").await,

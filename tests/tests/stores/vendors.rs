@@ -1,4 +1,5 @@
-//! Vendors' own signatures: the presets, and the descriptions in `docs/reference/signatures.md`.
+//! Tests of vendors' own signature schemes: the presets, and the schemes that
+//! `docs/reference/signatures.md` describes in settings.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_tests::{
@@ -20,7 +21,8 @@ fn secret(vendor: Vendor) -> String {
     format!("whsec_{} secret", vendor.name())
 }
 
-/// All of them send to the dataset `answers` of the page's example, which is called `d` here.
+/// Starts an app with a sender for each vendor. They all send to the dataset that the page's
+/// example calls `answers`, which is renamed to `d` here.
 async fn start() -> App {
     let page = std::fs::read_to_string(repository("docs/reference/signatures.md")).unwrap();
     let described = page.split("```toml\n").find(|block| block.contains("[senders.zendesk]"));
@@ -33,18 +35,22 @@ async fn start() -> App {
     for name in VENDORS[..5].iter().map(|vendor| vendor.name()) {
         let variable = name.to_uppercase();
         settings += &format!(
-            "[senders.{name}]\nsignature = '{name}'\ndatasets = ['d']\nwebhook_secrets = [{{ env = '{variable}_SECRET' }}]\n"
+            "[senders.{name}]\nsignature = '{name}'\ndatasets = ['d']\n\
+             webhook_secrets = [{{ env = '{variable}_SECRET' }}]\n"
         );
     }
-    let secrets = VENDORS.map(|it| (format!("{}_SECRET", it.name().to_uppercase()), secret(it)));
+    let secrets =
+        VENDORS.map(|vendor| (format!("{}_SECRET", vendor.name().to_uppercase()), secret(vendor)));
     App::with_variables(&settings, &secrets.each_ref().map(|(a, b)| (a.as_str(), b.as_str()))).await
 }
 
-/// It has its id and its time wherever a vendor has them in the body.
+/// Returns an event that has its id and its time in every member in which some vendor puts them.
 fn event(id: &str, time: Timestamp, tries_left: u8) -> String {
     let time = time.as_millisecond();
-    json!({"id": id, "event_id": id, "ts": 1, "webhookTimestamp": time, "left": tries_left, "é": "é"})
-        .to_string()
+    json!({
+        "id": id, "event_id": id, "ts": 1, "webhookTimestamp": time, "left": tries_left, "é": "é",
+    })
+    .to_string()
 }
 
 async fn send(app: &App, vendor: Vendor, id: &str, time: Timestamp, tries_left: u8) -> Reply {
@@ -76,7 +82,8 @@ async fn a_wrong_or_malformed_signature_is_refused_with_its_reason_and_stores_no
     let body = event("a", now, 1);
     for vendor in VENDORS {
         let good = vendor.sign(&secret(vendor), "a", now, &body);
-        // Neither another sender's secret nor a word of its own will do.
+        // A signature is refused if it was made with another sender's secret, or with a guessed or
+        // empty secret.
         let wrong = VENDORS.into_iter().filter(|other| *other != vendor).map(secret);
         for secret in wrong.chain(["secret".into(), String::new()]) {
             let reply = app.deliver(REQUESTS, &vendor.sign(&secret, "a", now, &body), &body).await;
@@ -95,9 +102,9 @@ async fn a_wrong_or_malformed_signature_is_refused_with_its_reason_and_stores_no
             assert_refused(&reply, 401, "invalid_signature", good[0].0);
         }
     }
-    let mut timeless = Slack.sign(&secret(Slack), "a", now, &body);
-    timeless.pop();
-    let reply = app.deliver(REQUESTS, &timeless, &body).await;
+    let mut without_timestamp = Slack.sign(&secret(Slack), "a", now, &body);
+    without_timestamp.pop();
+    let reply = app.deliver(REQUESTS, &without_timestamp, &body).await;
     assert_refused(
         &reply,
         401,
@@ -108,7 +115,7 @@ async fn a_wrong_or_malformed_signature_is_refused_with_its_reason_and_stores_no
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_signed_time_counts_up_to_its_tolerance_on_either_side() {
+async fn a_signed_time_is_accepted_within_its_tolerance_in_either_direction() {
     let app = start().await;
     let tolerances = [(Stripe, 300), (Slack, 300), (Paddle, 300), (Zendesk, 86_400), (Linear, 60)];
     for (vendor, allowed) in tolerances {
@@ -127,7 +134,7 @@ async fn a_signed_time_counts_up_to_its_tolerance_on_either_side() {
 #[tokio::test(start_paused = true)]
 async fn stripe_may_send_several_signatures_and_only_v1_counts() {
     let app = start().await;
-    let (now, body) = (app.clock.now(), ONE);
+    let (now, body) = (app.clock.now(), ONE_ROW);
     let [old, new] =
         ["old", &secret(Stripe)].map(|key| Stripe.sign(key, "", now, body).remove(0).1);
     let right = new.split_once("v1=").unwrap().1;
@@ -140,12 +147,12 @@ async fn stripe_may_send_several_signatures_and_only_v1_counts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_captured_delivery_opens_no_other_route() {
+async fn a_captured_delivery_authenticates_no_other_route() {
     let app = start().await;
-    let headers = GitHub.sign(&secret(GitHub), "a", app.clock.now(), ONE);
-    let id = app.deliver(REQUESTS, &headers, ONE).await.accepted();
-    let described = Linear.sign(&secret(Linear), "a", app.clock.now(), ONE);
-    let reply = app.deliver("d/validate", &described, ONE).await;
+    let headers = GitHub.sign(&secret(GitHub), "a", app.clock.now(), ONE_ROW);
+    let id = app.deliver(REQUESTS, &headers, ONE_ROW).await.accepted();
+    let described = Linear.sign(&secret(Linear), "a", app.clock.now(), ONE_ROW);
+    let reply = app.deliver("d/validate", &described, ONE_ROW).await;
     assert_refused(&reply, 401, "missing_credentials", "only a POST to /requests");
     let borrowed: Vec<_> = headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
     for (method, route) in [
@@ -155,46 +162,56 @@ async fn a_captured_delivery_opens_no_other_route() {
         ("GET", &format!("requests/{id}")),
         ("GET", &format!("requests/{id}/rows")),
     ] {
-        let reply = app.call(method, &format!("/v1/datasets/d/{route}"), &borrowed, ONE).await;
+        let reply = app.call(method, &format!("/v1/datasets/d/{route}"), &borrowed, ONE_ROW).await;
         assert_refused(&reply, 401, "missing_credentials", "only a POST to /requests");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_signature_admits_only_to_its_senders_datasets_and_asks_for_no_snapshot() {
+async fn a_signature_grants_only_its_senders_datasets_and_cannot_ask_for_a_snapshot() {
     let settings = format!(
         "{DATASET}snapshot = {{ scope = 'dataset', senders = ['a'] }}
-        [datasets.e]\ntable = 'Other'\nwrite = 'replace'\npartition_key = {{ name = 'id', value = '{{id}}' }}
+        [datasets.e]\ntable = 'Other'\nwrite = 'replace'\n\
+         partition_key = {{ name = 'id', value = '{{id}}' }}
         [senders.a]\nsignature = 'github'\nwebhook_secrets = [{{ env = 'A' }}]\ndatasets = ['d']
         [senders.b]\nsignature = 'github'\nwebhook_secrets = [{{ env = 'B' }}]\ndatasets = ['e']"
     );
     let app = App::with_variables(&settings, &[("A", "one"), ("B", "two\n")]).await;
-    let [a, b] = ["one", "two"].map(|secret| GitHub.sign(secret, "1", app.clock.now(), ONE));
-    assert_refused(&app.deliver(REQUESTS, &b, ONE).await, 403, "dataset_forbidden", "`b`");
-    let asking = app.deliver("d/requests?snapshot=true", &a, ONE).await;
+    let [a, b] = ["one", "two"].map(|secret| GitHub.sign(secret, "1", app.clock.now(), ONE_ROW));
+    assert_refused(&app.deliver(REQUESTS, &b, ONE_ROW).await, 403, "dataset_forbidden", "`b`");
+    let asking = app.deliver("d/requests?snapshot=true", &a, ONE_ROW).await;
     assert_refused(&asking, 403, "snapshot_forbidden", "does not cover the URL");
-    let unknown = app.deliver(REQUESTS, &Stripe.sign("one", "", app.clock.now(), ONE), ONE).await;
+    let unknown =
+        app.deliver(REQUESTS, &Stripe.sign("one", "", app.clock.now(), ONE_ROW), ONE_ROW).await;
     assert_refused(&unknown, 401, "invalid_signature", "`signature = \"stripe\"`");
     assert_nothing_stored(&app).await;
-    assert_eq!(sender_of(&app, &app.deliver("e/requests", &b, ONE).await).await, "b");
+    assert_eq!(sender_of(&app, &app.deliver("e/requests", &b, ONE_ROW).await).await, "b");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_secret_that_is_blank_or_a_json_pair_is_no_key() {
+async fn a_secret_that_is_blank_or_a_json_object_is_not_used_as_a_key() {
     let settings = format!(
-        "{DATASET}[senders.a]\nsignature = 'github'\nwebhook_secrets = [{{ env = 'A' }}]\ndatasets = ['d']"
+        "{DATASET}[senders.a]\nsignature = 'github'\nwebhook_secrets = [{{ env = 'A' }}]\n\
+         datasets = ['d']"
     );
     for secret in [" ", r#"{"secret":"x"}"#] {
         let app = App::with_variables(&settings, &[("A", secret)]).await;
-        let headers = GitHub.sign(secret.trim(), "1", app.clock.now(), ONE);
-        assert_refused(&app.deliver(REQUESTS, &headers, ONE).await, 503, "unavailable", "secret");
+        let headers = GitHub.sign(secret.trim(), "1", app.clock.now(), ONE_ROW);
+        assert_refused(
+            &app.deliver(REQUESTS, &headers, ONE_ROW).await,
+            503,
+            "unavailable",
+            "secret",
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_description_can_name_another_algorithm_and_a_base64_secret() {
     fn mac<M: Mac + KeyInit>() -> String {
-        hex::encode(M::new_from_slice(b"key").unwrap().chain_update(ONE).finalize().into_bytes())
+        hex::encode(
+            M::new_from_slice(b"key").unwrap().chain_update(ONE_ROW).finalize().into_bytes(),
+        )
     }
     let signatures = [("sha1", mac::<Hmac<sha1::Sha1>>()), ("sha512", mac::<Hmac<sha2::Sha512>>())];
     for (algorithm, _) in &signatures {
@@ -204,7 +221,7 @@ async fn a_description_can_name_another_algorithm_and_a_base64_secret() {
         );
         let app = App::with_variables(&settings, &[("A", "a2V5")]).await;
         for (used, signature) in &signatures {
-            let reply = app.deliver(REQUESTS, &vec![("x-mac", signature.clone())], ONE).await;
+            let reply = app.deliver(REQUESTS, &vec![("x-mac", signature.clone())], ONE_ROW).await;
             assert_eq!(reply.status, if used == algorithm { 202 } else { 401 });
         }
     }
@@ -245,7 +262,8 @@ async fn a_redelivery_with_other_bytes_is_the_same_request_before_and_after_it_i
     }
 }
 
-/// False if there are not that many calls.
+/// Delivers an event twice and processes it, with a kill at the call whose number is `target`.
+/// Returns `false` if there are fewer calls than that.
 async fn redeliver_with_a_kill(target: usize, kill: Fault) -> bool {
     let settings = format!(
         "{DATASET}[senders.a]\nsignature = 'stripe'\nwebhook_secrets = [{{ env = 'A' }}]
@@ -282,7 +300,7 @@ async fn redeliver_with_a_kill(target: usize, kill: Fault) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_kill_loses_or_doubles_a_delivery_that_comes_twice() {
+async fn no_kill_loses_or_duplicates_a_delivery_that_arrives_twice() {
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         let mut target = 1;
         while redeliver_with_a_kill(target, kill.clone()).await {
@@ -299,7 +317,7 @@ fn basic(pair: &str) -> (&'static str, String) {
 #[tokio::test(start_paused = true)]
 async fn a_token_may_be_a_password_or_an_api_key() {
     let app = App::start(DATASET).await;
-    let asked = app.deliver(REQUESTS, &Headers::new(), ONE).await;
+    let asked = app.deliver(REQUESTS, &Headers::new(), ONE_ROW).await;
     let challenges: Vec<_> = asked.headers.get_all("www-authenticate").iter().collect();
     assert_eq!(challenges, ["Bearer", "Basic realm=\"Forebay\""]);
     let password = basic(&format!("any:{TOKEN}"));
@@ -315,32 +333,33 @@ async fn a_token_may_be_a_password_or_an_api_key() {
             "`Origin`",
         ),
     ] {
-        assert_refused(&app.deliver(REQUESTS, &headers, ONE).await, 401, code, words);
+        assert_refused(&app.deliver(REQUESTS, &headers, ONE_ROW).await, 401, code, words);
     }
     assert_nothing_stored(&app).await;
     for header in [password, basic(&format!(":{TOKEN}")), ("x-api-key", TOKEN.into())] {
-        let reply = app.deliver(REQUESTS, &vec![header], ONE).await;
+        let reply = app.deliver(REQUESTS, &vec![header], ONE_ROW).await;
         assert_eq!(sender_of(&app, &reply).await, "default");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bearer_token_is_tried_first_then_a_signature_then_the_other_places() {
-    let (app, plain) = (start().await, App::start(DATASET).await);
+async fn a_bearer_token_is_tried_first_then_a_signature_then_a_password_or_an_api_key() {
+    let app = start().await;
+    let plain = App::start(DATASET).await;
     let [right, wrong] =
-        [&secret(GitHub), "x"].map(|key| GitHub.sign(key, "1", app.clock.now(), ONE));
+        [&secret(GitHub), "x"].map(|key| GitHub.sign(key, "1", app.clock.now(), ONE_ROW));
     let with = |signature: &Headers, header| [signature.as_slice(), &[header]].concat();
-    let (bearer, key) =
-        (("authorization", format!("Bearer {TOKEN}")), ("x-api-key", TOKEN.to_owned()));
+    let bearer = ("authorization", format!("Bearer {TOKEN}"));
+    let key = ("x-api-key", TOKEN.to_owned());
     for (app, headers, sender) in [
         (&app, with(&right, bearer), "default"),
         (&app, with(&right, key.clone()), "github"),
         (&app, with(&right, basic("a:wrong")), "github"),
-        // Nobody there checks this signature.
+        // No sender of `plain` uses signatures, so the wrong signature is ignored.
         (&plain, with(&wrong, key.clone()), "default"),
     ] {
-        assert_eq!(sender_of(app, &app.deliver(REQUESTS, &headers, ONE).await).await, sender);
+        assert_eq!(sender_of(app, &app.deliver(REQUESTS, &headers, ONE_ROW).await).await, sender);
     }
-    let excused = app.deliver(REQUESTS, &with(&wrong, key), ONE).await;
-    assert_refused(&excused, 401, "invalid_signature", "matches");
+    let reply = app.deliver(REQUESTS, &with(&wrong, key), ONE_ROW).await;
+    assert_refused(&reply, 401, "invalid_signature", "matches");
 }

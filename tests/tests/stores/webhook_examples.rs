@@ -1,4 +1,5 @@
-//! Each vendor's settings in `docs/examples/` take its events in any order, and more than once.
+//! Tests that each vendor's settings in `docs/examples/` handle its events in any order, and when
+//! they are delivered more than once.
 
 use std::collections::BTreeMap;
 
@@ -12,8 +13,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const SECRET: &str = "whsec_ZXhhbXBsZSBzZWNyZXQgZm9yIHRlc3Rz";
-/// 2026-03-01T10:00:00Z
-const TEN: i64 = 1_772_359_200;
+/// The time 2026-03-01T10:00:00Z, in epoch seconds.
+const TEN_O_CLOCK: i64 = 1_772_359_200;
 
 struct Example {
     name: &'static str,
@@ -44,10 +45,13 @@ impl Example {
         app.deliver(&format!("{}/requests", self.dataset), &all, &body).await.accepted();
     }
 
+    /// Delivers the events in several orders, with repeats. Asserts that each order leaves exactly
+    /// the items in `table`, and skips `skipped` rows.
     async fn assert_leaves(&self, events: &[(Headers, Value)], skipped: u64, table: Value) {
         let table: BTreeMap<String, Value> = serde_json::from_value(table).unwrap();
         for seed in 0..6 {
-            let (app, mut random) = (self.start().await, fastrand::Rng::with_seed(seed));
+            let app = self.start().await;
+            let mut random = fastrand::Rng::with_seed(seed);
             let repeats = (0..events.len() / 2).map(|_| random.usize(..events.len()));
             let mut order: Vec<_> = (0..events.len()).chain(repeats).collect();
             match seed {
@@ -64,13 +68,16 @@ impl Example {
             }
             app.process().await;
             assert_eq!(app.stores.items().await, table, "seed {seed}");
-            let receipts = app.requests(&everything().selection, None, 100).await;
+            let receipts = app.requests(&all_requests().selection, None, 100).await;
             assert_eq!(receipts.len(), events.len());
-            let is_clean = |it: &forebay_core::Receipt| {
-                it.status == forebay_core::Status::Completed && it.warnings.is_empty()
+            let is_clean = |receipt: &forebay_core::Receipt| {
+                receipt.status == forebay_core::Status::Completed && receipt.warnings.is_empty()
             };
             assert!(receipts.iter().all(is_clean), "{receipts:?}");
-            assert_eq!(receipts.iter().filter_map(|it| it.rows?.skipped).sum::<u64>(), skipped);
+            assert_eq!(
+                receipts.iter().filter_map(|receipt| receipt.rows?.skipped).sum::<u64>(),
+                skipped
+            );
         }
     }
 }
@@ -78,10 +85,15 @@ impl Example {
 #[tokio::test(start_paused = true)]
 async fn stripes_last_event_wins_also_within_one_second() {
     let event = |kind: &str, id: &str, second: i64, step: &str, status: &str| {
-        let object = json!({"id": id, "object": kind, "amount": 2000, "currency": "usd", "customer": null,
-            "status": status, "metadata": {"order": "6735"}, "created": TEN, "client_secret": "pi_secret"});
-        let event = json!({"id": format!("evt_{id}_{step}"), "object": "event", "created": TEN + second,
-            "type": format!("{kind}.{step}"), "pending_webhooks": 1, "data": {"object": object}});
+        let object = json!({
+            "id": id, "object": kind, "amount": 2000, "currency": "usd", "customer": null,
+            "status": status, "metadata": {"order": "6735"}, "created": TEN_O_CLOCK,
+            "client_secret": "pi_secret",
+        });
+        let event = json!({
+            "id": format!("evt_{id}_{step}"), "object": "event", "created": TEN_O_CLOCK + second,
+            "type": format!("{kind}.{step}"), "pending_webhooks": 1, "data": {"object": object},
+        });
         (Headers::new(), event)
     };
     let intent = |id, second, step, status| event("payment_intent", id, second, step, status);
@@ -94,8 +106,11 @@ async fn stripes_last_event_wins_also_within_one_second() {
         intent("pi_2", 60, "requires_action", "requires_action"),
     ];
     let item = |id: &str, status, minute| {
-        json!({"pk": format!("PAYMENT#{id}"), "sk": "ITEM", "paymentId": id, "status": status, "amount": 2000,
-            "currency": "usd", "metadata": {"order": "6735"}, "changedAt": format!("2026-03-01T10:0{minute}:00.000Z")})
+        json!({
+            "pk": format!("PAYMENT#{id}"), "sk": "ITEM", "paymentId": id, "status": status,
+            "amount": 2000, "currency": "usd", "metadata": {"order": "6735"},
+            "changedAt": format!("2026-03-01T10:0{minute}:00.000Z"),
+        })
     };
     let table = json!({
         "PAYMENT#pi_1/ITEM": item("pi_1", "succeeded", 0),
@@ -119,7 +134,7 @@ async fn shopifys_deleted_product_stays_deleted() {
         json!({"id": id, "title": "T-shirt", "status": "active", "tags": tags, "body_html": null,
             "updated_at": "2026-03-01T05:00:00-05:00", "variants": [{"id": 1, "price": price}]})
     };
-    // Past the integers that a float holds.
+    // This id is too large for a float to hold exactly.
     let kept: u64 = 788_032_119_674_292_922;
     let events = [
         event("products/create", 1, product(kept, "19.99", "")),
@@ -130,8 +145,9 @@ async fn shopifys_deleted_product_stays_deleted() {
         event("collections/delete", 6, json!({"id": kept})),
     ];
     let table = json!({format!("SHOP#north.myshopify.com/PRODUCT#{kept}"): {
-        "pk": "SHOP#north.myshopify.com", "sk": format!("PRODUCT#{kept}"), "shop": "north.myshopify.com",
-        "id": {"N": kept.to_string()}, "title": "T-shirt", "status": "active", "tags": ["cotton", "on sale"], "price": 17,
+        "pk": "SHOP#north.myshopify.com", "sk": format!("PRODUCT#{kept}"),
+        "shop": "north.myshopify.com", "id": {"N": kept.to_string()}, "title": "T-shirt",
+        "status": "active", "tags": ["cotton", "on sale"], "price": 17,
         "changedAt": "2026-03-01T10:00:00.000000002Z",
     }});
     let example = Example { name: "shopify", dataset: "products", vendor: Vendor::Shopify };
@@ -147,8 +163,10 @@ fn issue_event(
     second: u32,
     state: &str,
 ) -> (Headers, Value) {
-    let issue = json!({"number": number, "title": format!("As of {second}"), "state": state, "body": null,
-        "user": {"login": "octocat"}, "updated_at": format!("2026-03-01T10:00:0{second}Z")});
+    let issue = json!({
+        "number": number, "title": format!("As of {second}"), "state": state, "body": null,
+        "user": {"login": "octocat"}, "updated_at": format!("2026-03-01T10:00:0{second}Z"),
+    });
     let body =
         json!({"action": action, "issue": issue, "repository": {"id": 12, "full_name": "o/r"}});
     (vec![("x-github-event", name.into())], body)
@@ -168,7 +186,8 @@ async fn githubs_ping_is_skipped_and_its_issues_are_followed() {
     ];
     let table = json!({"REPO#12/ISSUE#1": {
         "pk": "REPO#12", "sk": "ISSUE#1", "repositoryId": 12, "repository": "o/r", "number": 1,
-        "title": "As of 5", "state": "closed", "author": "octocat", "updatedAt": "2026-03-01T10:00:05.000Z",
+        "title": "As of 5", "state": "closed", "author": "octocat",
+        "updatedAt": "2026-03-01T10:00:05.000Z",
     }});
     GITHUB.assert_leaves(&events, 2, table).await;
 }
@@ -190,7 +209,8 @@ async fn arrival_decides_between_closing_and_reopening_in_one_second() {
 const DEBEZIUM: Example =
     Example { name: "debezium", dataset: "customers", vendor: Vendor::Standard };
 
-/// `micros` says when Debezium emitted the event, and `lsn` where the log has it.
+/// Returns a Debezium change event. `micros` is the time at which Debezium emitted it, and `lsn` is
+/// its position in the database's log.
 fn change(
     table: &str,
     op: &str,
@@ -200,7 +220,7 @@ fn change(
 ) -> (Headers, Value) {
     let source = json!({"connector": "postgresql", "schema": "public", "table": table, "lsn": lsn});
     let event = json!({"before": before, "after": after, "source": source, "op": op,
-        "ts_ms": TEN * 1000, "ts_us": TEN * 1_000_000 + micros});
+        "ts_ms": TEN_O_CLOCK * 1000, "ts_us": TEN_O_CLOCK * 1_000_000 + micros});
     (Headers::new(), event)
 }
 
@@ -208,19 +228,20 @@ fn change(
 async fn debeziums_snapshots_changes_and_heartbeats_leave_the_sources_rows() {
     let row = |id: u32, name: &str| {
         json!({"id": id, "name": name, "balance": "12.00", "active": true, "born": -1,
-            "seen": TEN * 1_000_000 + 7, "notes": null})
+            "seen": TEN_O_CLOCK * 1_000_000 + 7, "notes": null})
     };
     let events = [
         change("customers", "r", (1, Some(90)), Value::Null, row(1, "Ann")),
-        // Its transaction was open during the first snapshot, so its position is the lower one.
+        // This update's transaction was open during the first snapshot, so its log position is
+        // lower than the snapshot's.
         change("customers", "u", (2, Some(80)), row(1, "Ann"), row(1, "Anne")),
         change("customers", "c", (3, Some(100)), Value::Null, row(2, "Bo")),
         change("customers", "d", (4, Some(110)), json!({"id": 2}), Value::Null),
         (Headers::new(), Value::Null),
         change("customers", "c", (5, Some(110)), Value::Null, row(3, "Bo")),
-        (Headers::new(), json!({"ts_ms": TEN * 1000})),
+        (Headers::new(), json!({"ts_ms": TEN_O_CLOCK * 1000})),
         change("orders", "d", (6, Some(120)), json!({"id": 1}), Value::Null),
-        // An incremental snapshot has no position.
+        // An incremental snapshot has no log position.
         change("customers", "r", (7, None), Value::Null, row(3, "Bob")),
     ];
     let item = |id: u32, name| {

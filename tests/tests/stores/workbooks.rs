@@ -1,4 +1,4 @@
-//! What a workbook's cells become.
+//! Tests of how a workbook's cells are converted to values.
 
 use forebay_tests::{App, DATASET, workbooks::*};
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
@@ -11,7 +11,7 @@ fn shown_as(format: &str) -> Format {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sheet_gives_what_the_same_table_gives_as_csv() {
+async fn a_sheet_yields_the_same_result_as_the_same_table_in_csv() {
     let tables = [
         "Prices, March\n\nID,ts,name\na,1,bolt\n\nb,1,\nID,ts,name\nc,1, nut ",
         ",id,ts\n0,a,1\n1,b,1",
@@ -23,7 +23,7 @@ async fn a_sheet_gives_what_the_same_table_gives_as_csv() {
         let mut results = Vec::new();
         for (headers, body) in [(CSV, format!("{table}\n").into()), (WORKBOOK, of_text(table))] {
             let app = App::start(DATASET).await;
-            let id = run(&app, headers, body).await;
+            let id = post_and_process(&app, headers, body).await;
             let lines = Vec::from_iter(
                 app.rows(&id, "rejected").await.iter().map(|row| row["line"].clone()),
             );
@@ -43,10 +43,10 @@ async fn a_sheet_gives_what_the_same_table_gives_as_csv() {
 async fn a_workbook_is_known_by_its_content_when_it_is_posted_uploaded_or_replayed() {
     let app = App::start(&format!("{DATASET}records = '/rows'")).await;
     let body = |id: &str| of_text(&format!("Title,x\nid,ts\n{id},1"));
-    for (id, label) in
+    for (id, content_type) in
         [("a", "application/x-www-form-urlencoded"), ("b", "application/vnd.ms-excel")]
     {
-        app.post("d/requests", &[("content-type", label)], body(id)).await.accepted();
+        app.post("d/requests", &[("content-type", content_type)], body(id)).await.accepted();
     }
     app.upload("application/octet-stream", body("c")).await;
     let rows = String::from_iter((0..600).map(|row| format!("\nmany{row},1")));
@@ -56,7 +56,7 @@ async fn a_workbook_is_known_by_its_content_when_it_is_posted_uploaded_or_replay
     assert_eq!(app.summary(&large).await, "completed: 600 written");
     assert_eq!(item_keys(&app).await[..3], ["a/1", "b/1", "c/1"]);
 
-    app.operator.replay(&everything()).await;
+    app.operator.replay(&all_requests()).await;
     assert_eq!(app.process().await.rows().written, 603);
 }
 
@@ -75,7 +75,7 @@ async fn numbers_are_what_was_typed_whatever_the_datasets_separator() {
             &shown_as("00000"),
         )
     });
-    run(&app, WORKBOOK, body).await;
+    post_and_process(&app, WORKBOOK, body).await;
     let stored = stored_records(&app).await;
     let plain = [
         "0.3",
@@ -98,7 +98,8 @@ async fn numbers_are_what_was_typed_whatever_the_datasets_separator() {
 
 #[tokio::test(start_paused = true)]
 async fn dates_honour_both_epochs_and_the_zone_and_need_no_parse() {
-    let fields = "day = { type = 'date', parse = '%d/%m/%Y' }\nat = { type = 'timestamp', timezone = 'Asia/Seoul' }";
+    let fields = "day = { type = 'date', parse = '%d/%m/%Y' }\n\
+        at = { type = 'timestamp', timezone = 'Asia/Seoul' }";
     let app = App::start(&dataset("", fields)).await;
     let body = |id: &str, days_less: f64| {
         let at = |text| ExcelDateTime::parse_from_str(text).unwrap().to_excel() - days_less;
@@ -112,8 +113,9 @@ async fn dates_honour_both_epochs_and_the_zone_and_need_no_parse() {
         })
     };
     let from_1904 = |xml: String| xml.replace("<workbookPr ", "<workbookPr date1904=\"1\" ");
-    run(&app, WORKBOOK, body("a", 0.0)).await;
-    run(&app, WORKBOOK, with_part(&body("b", 1462.0), "xl/workbook.xml", from_1904)).await;
+    post_and_process(&app, WORKBOOK, body("a", 0.0)).await;
+    post_and_process(&app, WORKBOOK, with_part(&body("b", 1462.0), "xl/workbook.xml", from_1904))
+        .await;
     let items = app.stores.items().await;
     for id in ["a", "b"] {
         let shown =
@@ -127,7 +129,7 @@ async fn dates_honour_both_epochs_and_the_zone_and_need_no_parse() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_formula_gives_its_saved_value_and_an_error_cell_rejects_its_row_until_it_means_absent() {
+async fn a_formula_yields_its_saved_value_and_an_error_cell_is_rejected_unless_it_means_null() {
     let fields = "n = { type = 'number' }";
     let mut app = App::start(&dataset("decimal_separator = ','", fields)).await;
     let body = workbook(|sheet| {
@@ -136,16 +138,17 @@ async fn a_formula_gives_its_saved_value_and_an_error_cell_rejects_its_row_until
         sheet.write(2, 2, Formula::new("=1/0").set_result("#DIV/0!"))?;
         sheet.write(3, 2, 1.234)?.write(3, 3, Formula::new("=NA()").set_result("#N/A"))
     });
-    let id = run(&app, WORKBOOK, body).await;
+    let id = post_and_process(&app, WORKBOOK, body).await;
     assert_eq!(rejections(&app, &id).await, ["1 error_cell n", "2 error_cell note"]);
     assert_eq!(
         app.stores.items().await["a/1"],
         json!({"pk": "a", "sk": "1", "id": "a", "ts": "1", "n": 2, "note": "=1+1"})
     );
 
-    // The kept row still knows that its number is no text with a thousands mark.
+    // The rejected row records that 1.234 was a number cell, so the redrive does not read its point
+    // as a thousands separator.
     app.change_settings(&dataset("decimal_separator = ','\nnull_values = ['#N/A']", fields));
-    app.operator.redrive(&everything()).await;
+    app.operator.redrive(&all_requests()).await;
     assert_eq!(
         app.stores.items().await["c/1"],
         json!({"pk": "c", "sk": "1", "id": "c", "ts": "1", "n": {"N": "1.234"}})
@@ -170,7 +173,7 @@ async fn the_sheet_is_the_first_visible_one_or_the_one_that_was_named_on_arrival
     app.change_settings(&format!("{lenient}sheet = 'stock'"));
     app.process().await;
     assert_eq!(item_keys(&app).await, ["Prices/1"]);
-    run(&app, WORKBOOK, body.clone()).await;
+    post_and_process(&app, WORKBOOK, body.clone()).await;
     assert_eq!(item_keys(&app).await, ["Prices/1", "Stock/1"]);
 
     app.change_settings(&format!("{DATASET}sheet = 'Orders'"));
@@ -184,15 +187,15 @@ async fn the_sheet_is_the_first_visible_one_or_the_one_that_was_named_on_arrival
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stated_header_line_and_footer_hold_for_a_workbook() {
+async fn the_header_line_and_footer_settings_apply_to_a_workbook() {
     let app = App::start(&format!(
         "{DATASET}csv = {{ header_line = 3, skip_last_rows = 1, delimiter = ';' }}"
     ))
     .await;
-    run(&app, WORKBOOK, of_text("Sorted by,id\n\nid,ts\na,1\nTotal,1")).await;
-    let id = app.ingest(ONE.replace('a', "b")).await;
+    post_and_process(&app, WORKBOOK, of_text("Sorted by,id\n\nid,ts\na,1\nTotal,1")).await;
+    let receipt = app.ingest(ONE_ROW.replace('a', "b")).await;
     assert_eq!(
-        (item_keys(&app).await, &id["rows"]["total"]),
+        (item_keys(&app).await, &receipt["rows"]["total"]),
         (vec!["a/1".into(), "b/1".into()], &json!(1))
     );
 }
@@ -202,7 +205,10 @@ async fn a_key_that_a_number_cell_has_rounded_is_rejected() {
     let app = App::start(DATASET).await;
     let body =
         workbook(|sheet| fill(sheet, "id,ts\n,1")?.write(1, 0, 12_345_678_901_234_567_890.0));
-    assert_eq!(rejections(&app, &run(&app, WORKBOOK, body).await).await, ["0 suspicious_key id"]);
+    assert_eq!(
+        rejections(&app, &post_and_process(&app, WORKBOOK, body).await).await,
+        ["0 suspicious_key id"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -223,13 +229,13 @@ async fn codes_and_times_of_day_are_known_by_any_of_their_formats() {
         let body = workbook(|sheet| {
             fill(sheet, "id,ts,v\na,1")?.write_with_format(1, 2, value, &shown_as(format))
         });
-        run(&app, WORKBOOK, body).await;
+        post_and_process(&app, WORKBOOK, body).await;
         assert_eq!(app.stores.items().await["a/1"]["v"], expected, "{value}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_zero_that_a_program_saves_for_every_formula_is_no_value() {
+async fn the_placeholder_zero_that_a_program_saves_for_a_formula_is_not_a_saved_value() {
     let app = App::start(DATASET).await;
     let body = workbook(|sheet| fill(sheet, "id,ts,v\na,1")?.write(1, 2, Formula::new("=B2*2")));
     assert_refused(
@@ -239,6 +245,6 @@ async fn the_zero_that_a_program_saves_for_every_formula_is_no_value() {
         "C2 has no saved value",
     );
     let calculated = |xml: String| xml.replace(" fullCalcOnLoad=\"1\"", "");
-    run(&app, WORKBOOK, with_part(&body, "xl/workbook.xml", calculated)).await;
+    post_and_process(&app, WORKBOOK, with_part(&body, "xl/workbook.xml", calculated)).await;
     assert_eq!(app.stores.items().await["a/1"]["v"], "0");
 }

@@ -1,4 +1,4 @@
-//! Keys, versions, write modes and the other settings of a whole dataset.
+//! Tests of keys, versions, write modes and the other settings of a whole dataset.
 
 use aws_sdk_dynamodb::types::AttributeValue::{N, S};
 use forebay_tests::{App, DATASET, plain, records};
@@ -11,7 +11,7 @@ fn keyed_by(partition: &str, fields: &str) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn of_one_key_in_a_request_the_highest_version_wins_and_then_the_later_row() {
+async fn among_a_requests_rows_with_one_key_the_highest_version_wins_and_then_the_later_row() {
     for (setting, revisions, winner) in [
         ("version = 'rev'", [2, 1], 0),
         ("version = 'rev'", [1, 2], 1),
@@ -21,7 +21,7 @@ async fn of_one_key_in_a_request_the_highest_version_wins_and_then_the_later_row
     ] {
         let app = App::start(&dataset(setting, "")).await;
         let rows = [0, 1].map(|row| json!({"id": "a", "ts": 1, "rev": revisions[row], "row": row}));
-        let id = run(&app, &[], json!(rows).to_string()).await;
+        let id = post_and_process(&app, &[], json!(rows).to_string()).await;
         assert_eq!(app.summary(&id).await, "completed: 1 written, 1 superseded");
         assert_eq!(app.stores.items().await["a/1"]["row"], winner, "{setting} {revisions:?}");
         assert_eq!(app.rows(&id, "written").await[0]["row"], winner);
@@ -29,12 +29,16 @@ async fn of_one_key_in_a_request_the_highest_version_wins_and_then_the_later_row
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_time_as_version_ranks_by_its_instant_and_not_its_stored_spelling() {
+async fn a_time_used_as_a_version_ranks_by_its_instant_and_not_by_its_stored_format() {
     let fields = "at = { type = 'timestamp', format = '%d/%m/%Y' }";
     let app = App::start(&dataset("version = 'at'", fields)).await;
     app.ingest(r#"{"id":"a","ts":1,"at":"2026-03-01T00:00:00Z"}"#).await;
-    let id = run(&app, &[], r#"[{"id":"a","ts":1,"at":"2026-02-28T00:00:00Z"},{"id":"a","ts":1}]"#)
-        .await;
+    let id = post_and_process(
+        &app,
+        &[],
+        r#"[{"id":"a","ts":1,"at":"2026-02-28T00:00:00Z"},{"id":"a","ts":1}]"#,
+    )
+    .await;
     assert_eq!(app.summary(&id).await, "completed_with_errors: 1 superseded, 1 rejected");
     assert_eq!(app.stores.items().await["a/1"]["at"], "01/03/2026");
 }
@@ -73,7 +77,7 @@ async fn an_existing_table_may_have_one_number_key() {
     let settings = "[datasets.d]\ntable = 'Orders'\nwrite = 'replace'\n\
         partition_key = { name = 'id', value = '{id}', type = 'number' }";
     let app = App::start(settings).await;
-    let id = run(&app, &[], r#"[{"id":7,"v":1},{"id":"7.0","v":2},{"id":"x"}]"#).await;
+    let id = post_and_process(&app, &[], r#"[{"id":7,"v":1},{"id":"7.0","v":2},{"id":"x"}]"#).await;
     assert_eq!(
         app.summary(&id).await,
         "completed_with_errors: 1 written, 1 superseded, 1 rejected"
@@ -94,7 +98,9 @@ async fn unknown_fields_are_kept_dropped_or_rejected() {
     ] {
         let settings = dataset(&format!("unknown_fields = '{setting}'"), "n = { type = 'number' }");
         let app = App::start(&settings).await;
-        let id = run(&app, &[], r#"[{"id":"a","ts":1,"n":2,"extra":3},{"id":"b","ts":1}]"#).await;
+        let id =
+            post_and_process(&app, &[], r#"[{"id":"a","ts":1,"n":2,"extra":3},{"id":"b","ts":1}]"#)
+                .await;
         let items = json!(app.stores.items().await);
         assert_eq!((&items["a/1"], &items["b/1"]["pk"]), (&item, &json!("b")));
         let rejected = Vec::from_iter(item.is_null().then_some("0 unknown_field extra"));
@@ -108,7 +114,12 @@ async fn two_keys_cannot_collide_through_a_separator_even_in_a_computed_field() 
         "k = { type = 'string', value = '{j}' }\nj = { type = 'string', value = '{a}#{b}' }";
     for (settings, field) in [(keyed_by("{a}#{b}", ""), "a"), (keyed_by("{k}", computed), "j")] {
         let app = App::start(&settings).await;
-        let id = run(&app, &[], r#"[{"a":"a","b":"b#c","ts":1},{"a":"a#b","b":"c","ts":1}]"#).await;
+        let id = post_and_process(
+            &app,
+            &[],
+            r#"[{"a":"a","b":"b#c","ts":1},{"a":"a#b","b":"c","ts":1}]"#,
+        )
+        .await;
         assert_eq!(rejections(&app, &id).await, [format!("1 separator_in_key {field}")]);
         assert_eq!(app.stores.items().await["a#b#c/1"]["a"], "a");
     }
@@ -118,7 +129,7 @@ async fn two_keys_cannot_collide_through_a_separator_even_in_a_computed_field() 
 async fn a_key_may_hold_a_time_that_is_joined_from_two_columns() {
     let fields = "at = { type = 'timestamp', value = '{day} {hour}', timezone = 'UTC' }";
     let app = App::start(&keyed_by("{{{at}}}", fields)).await;
-    run(&app, CSV, "day,hour,ts\n1 Mar 2026,10:00,1\n").await;
+    post_and_process(&app, CSV, "day,hour,ts\n1 Mar 2026,10:00,1\n").await;
     assert_eq!(item_keys(&app).await, ["{2026-03-01T10:00:00.000Z}/1"]);
 }
 
@@ -126,8 +137,8 @@ async fn a_key_may_hold_a_time_that_is_joined_from_two_columns() {
 async fn datasets_with_different_prefixes_share_a_table() {
     let other = DATASET.replace("datasets.d", "datasets.e").replace("{id}", "E#{id}");
     let app = App::start(&(keyed_by("D#{id}", "") + &other)).await;
-    app.post("e/requests", &[], ONE).await.accepted();
-    app.ingest(ONE).await;
+    app.post("e/requests", &[], ONE_ROW).await.accepted();
+    app.ingest(ONE_ROW).await;
     assert_eq!(item_keys(&app).await, ["D#a/1", "E#a/1"]);
 }
 
@@ -143,7 +154,7 @@ async fn the_write_cap_spreads_rows_over_the_simulated_clock() {
 async fn a_row_is_rejected_once_its_retry_runs_are_used_up() {
     let app = App::start(&dataset("max_retry_runs = 2", "")).await;
     app.faults.fail_rows_with(&["row-1"]);
-    let id = run(&app, &[], records(0..2)).await;
+    let id = post_and_process(&app, &[], records(0..2)).await;
     app.retry().await;
     assert_eq!(app.summary(&id).await, "retrying: 1 written, 1 retrying");
     app.retry().await;

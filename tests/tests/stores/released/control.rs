@@ -1,4 +1,5 @@
-//! The items that hold runs back: leases and their suspects, the pause and the cap's bookings.
+//! Tests of the state items that hold runs back, as earlier releases stored them: leases with their
+//! poison objects, the pause flag, and the rate slots of the write cap.
 
 use forebay_tests::{
     App, DATASET,
@@ -11,8 +12,8 @@ use tokio::time::{Duration, Instant, sleep};
 use super::fixture::{Fixture, MINUTE, Requests, fixtures};
 use crate::support::{dataset, item_keys};
 
-/// Minute runs, each of which dies if it reads the one pending payload. The third crash that is
-/// blamed on it is that of the fifth run.
+/// Sends one payload and starts `runs` scheduled runs, each of which dies if it reads the payload.
+/// The fifth run is the third whose crash is attributed to the payload.
 async fn crash_on_a_payload(app: &App, runs: usize) -> Requests {
     let id = app.send(records(0..1)).await;
     app.faults.set(|call| match call.operation.as_str() {
@@ -26,7 +27,9 @@ async fn crash_on_a_payload(app: &App, runs: usize) -> Requests {
     vec![("suspect", id)]
 }
 
-async fn assert_only_the_suspect_waits(app: &App, fixture: &Fixture) {
+/// Asserts that a new request is written at once, and that the poison payload is written only after
+/// its delay.
+async fn assert_only_the_poison_payload_waits(app: &App, fixture: &Fixture) {
     app.send(records(1..2)).await;
     let report = app.process().await;
     assert_eq!(item_keys(app).await, ["row-1/1"]);
@@ -40,27 +43,27 @@ async fn assert_only_the_suspect_waits(app: &App, fixture: &Fixture) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_payload_that_a_dead_run_noted_takes_the_blame() {
+async fn a_crash_is_attributed_to_the_payload_that_the_dead_run_recorded_in_its_lease() {
     let recipe = async |app: &mut App| crash_on_a_payload(app, 5).await;
     for fixture in fixtures("crashed-run", DATASET, recipe).await {
         let app = fixture.open().await;
         sleep(MINUTE).await;
 
-        assert_only_the_suspect_waits(&app, &fixture).await;
+        assert_only_the_poison_payload_waits(&app, &fixture).await;
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_suspect_waits_out_its_time() {
+async fn a_poison_payload_is_not_tried_again_until_its_delay_is_over() {
     let recipe = async |app: &mut App| crash_on_a_payload(app, 6).await;
     for fixture in fixtures("suspect", DATASET, recipe).await {
-        assert_only_the_suspect_waits(&fixture.open().await, &fixture).await;
+        assert_only_the_poison_payload_waits(&fixture.open().await, &fixture).await;
     }
 }
 
-/// The `programs` suite hands this case's events to the `process` binary.
+/// The `programs` suite also passes this fixture's events to the `process` binary.
 #[tokio::test(start_paused = true)]
-async fn the_backlog_of_a_killed_leader_is_taken_over_once_its_lease_lapses() {
+async fn the_backlog_of_a_killed_leader_is_taken_over_once_its_lease_expires() {
     const REQUESTS: usize = 160;
     let recipe = async |app: &mut App| {
         for id in 0..REQUESTS {
@@ -109,15 +112,16 @@ async fn a_pause_holds_until_it_is_lifted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_row_is_written_within_a_slot_that_is_booked() {
+async fn no_row_is_written_during_a_rate_slot_that_is_already_reserved() {
     let recipe = async |app: &mut App| {
-        // Five write units, which book five seconds.
+        // This item costs five write units, which reserve five seconds.
         let id = app.send(json!({"id": "a", "ts": 1, "text": "x".repeat(4500)}).to_string()).await;
         app.process().await;
         vec![("heavy", id)]
     };
     for fixture in fixtures("rate", &dataset("max_writes_per_second = 1", ""), recipe).await {
-        let (app, began) = (fixture.open().await, Instant::now());
+        let app = fixture.open().await;
+        let began = Instant::now();
 
         app.ingest(records(0..1)).await;
 

@@ -1,4 +1,7 @@
-//! All that a release held in its stores after one recipe, as a file of JSON lines.
+//! Records and restores fixtures.
+//!
+//! A fixture is a file of JSON lines with everything that a release had in its stores after running
+//! one recipe. A recipe is the function that sets up a test's data.
 
 use std::{collections::BTreeMap, fs, io::Write, path::Path, time::Duration};
 
@@ -12,12 +15,13 @@ use serde_json::Value;
 
 use crate::releases::{assert_says_the_same, of_each_release};
 
-/// Longer than any lease.
+/// One minute, which is longer than any lease lasts.
 pub const MINUTE: Duration = Duration::from_secs(60);
 
 const NOTICE_SECRET: (&str, &str) = ("NOTICE_SECRET", SECRET);
 
-/// The requests that a recipe sent to the dataset `d`: the name that its test uses, and the id.
+/// The requests that a recipe sent to the dataset `d`. Each has the name that the test uses for it,
+/// and its id.
 pub type Requests = Vec<(&'static str, String)>;
 
 pub struct Fixture {
@@ -64,7 +68,8 @@ enum Attribute {
     Ss(Vec<String>),
 }
 
-/// What each release stored for `case`. The recipe runs only while a release is being recorded.
+/// Returns each release's fixture for `case`. The recipe runs only while a release is being
+/// recorded.
 pub async fn fixtures(
     case: &str,
     settings: &str,
@@ -84,8 +89,8 @@ pub async fn fixtures(
 }
 
 impl Fixture {
-    /// Today's code over the release's data, at the moment when the release stopped. It has given
-    /// the same receipts as the release.
+    /// Starts today's code on the release's data, at the simulated time at which the release
+    /// stopped. Asserts that today's code returns the same receipts as the release did.
     pub async fn open(&self) -> App {
         let Line::Deployment { time, settings } = &self.lines[0] else { panic!("no deployment") };
         let app = App::start_with(settings, &[NOTICE_SECRET], Clock::simulated(*time)).await;
@@ -111,7 +116,7 @@ impl Fixture {
         app
     }
 
-    /// The receipt that the release gave for one of the recipe's requests.
+    /// Returns the receipt that the release returned for one of the recipe's requests.
     pub fn receipt(&self, name: &str) -> &Value {
         self.receipts().find(|(known, _)| *known == name).expect(name).1
     }
@@ -190,7 +195,7 @@ impl From<Attribute> for AttributeValue {
     }
 }
 
-/// One attribute of every item, in the order of their keys.
+/// Returns one attribute of every item, in key order.
 pub async fn column(app: &App, attribute: &str) -> Value {
     app.stores.items().await.values().map(|item| item[attribute].clone()).collect()
 }

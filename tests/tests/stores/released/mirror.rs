@@ -1,4 +1,4 @@
-//! What keeps older rows out: a remembered delete, and a snapshot's floor.
+//! Tests that the tombstones and snapshot watermarks of earlier releases still keep older rows out.
 
 use forebay_tests::{
     App,
@@ -9,7 +9,7 @@ use super::fixture::{Requests, fixtures};
 use crate::support::wait;
 
 #[tokio::test(start_paused = true)]
-async fn a_delete_still_beats_an_older_row_and_gets_its_second_look() {
+async fn a_tombstone_still_beats_an_older_row_and_its_delete_is_rechecked() {
     let recipe = async |app: &mut App| {
         app.apply_rows(1, "a=1 b=1").await;
         app.apply_rows(5, "-a -b").await;
@@ -29,7 +29,7 @@ async fn a_delete_still_beats_an_older_row_and_gets_its_second_look() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_floor_still_beats_an_older_row_and_a_pending_snapshot_removes() {
+async fn a_watermark_still_beats_an_older_row_and_a_pending_snapshot_removes_items() {
     let recipe = async |app: &mut App| {
         app.apply_snapshot(5, "a=1 b=1 c=1").await;
         vec![("older", app.send_rows(4, "x=4").await)]

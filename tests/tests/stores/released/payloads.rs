@@ -1,4 +1,5 @@
-//! Payloads: claimed by a key, half written, and unreadable.
+//! Tests of payloads that earlier releases stored, including payloads that have an idempotency key,
+//! are half written, are unreadable or are archived.
 
 use forebay_core::RunOptions;
 use forebay_tests::{App, records};
@@ -6,7 +7,7 @@ use serde_json::json;
 use tokio::time::{Duration, sleep};
 
 use super::fixture::{MINUTE, column, fixtures};
-use crate::support::{CSV, LINES, assert_refused, dataset, item_keys, rejections};
+use crate::support::{CSV, NDJSON, assert_refused, dataset, item_keys, rejections};
 
 const SITE: &str = "site = { type = 'string', param = 'site' }";
 
@@ -19,7 +20,7 @@ async fn manifests_say_how_to_read_their_payloads() {
         let latin = [("content-type", "text/csv; charset=windows-1252")];
         let requests = vec![
             ("json", post("north", &[], r#"{"old":[{"id":"a","ts":1,"word":"json"}]}"#).await),
-            ("lines", post("east", LINES, r#"{"id":"b","ts":1,"word":"lines"}"#).await),
+            ("lines", post("east", NDJSON, r#"{"id":"b","ts":1,"word":"lines"}"#).await),
             ("csv", post("south", &latin, "id;ts;word\nc;1;é\n").await),
         ];
         app.change_settings(&dataset("records = '/new'", SITE));
@@ -30,7 +31,7 @@ async fn manifests_say_how_to_read_their_payloads() {
 
         app.process().await;
 
-        // The bytes of é in UTF-8, read in the charset that the sender named.
+        // The last word is the UTF-8 bytes of é, decoded in the charset that the sender named.
         assert_eq!(column(&app, "word").await, json!(["json", "lines", "Ã©"]));
         assert_eq!(column(&app, "site").await, json!(["north", "east", "south"]));
         app.assert_drained().await;
@@ -38,7 +39,7 @@ async fn manifests_say_how_to_read_their_payloads() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_claimed_idempotency_key_gives_the_same_id_for_a_day() {
+async fn a_stored_idempotency_key_returns_the_same_id_for_a_day() {
     const BODY: &str = "id,ts\na,1\n";
     let post = async |app: &App, site: &str, body: &'static str| {
         let headers = [("idempotency-key", "order-1"), CSV[0]];
@@ -50,7 +51,8 @@ async fn a_claimed_idempotency_key_gives_the_same_id_for_a_day() {
         vec![("claimed", id)]
     };
     for fixture in fixtures("idempotency", &dataset("", SITE), recipe).await {
-        let (app, id) = (fixture.open().await, fixture.id("claimed"));
+        let app = fixture.open().await;
+        let id = fixture.id("claimed");
 
         assert_eq!(post(&app, "north", BODY).await.accepted(), id);
         for (site, body) in [("south", BODY), ("north", "id,ts\nb,1\n")] {
@@ -80,14 +82,15 @@ async fn a_half_written_request_of_two_chunks_resumes_with_its_envelope() {
         vec![("large", id)]
     };
     for fixture in fixtures("chunks", &settings("max_writes_per_second = 10"), recipe).await {
-        let (app, id) = (fixture.open().await, fixture.id("large"));
+        let app = fixture.open().await;
+        let id = fixture.id("large");
         let before = &fixture.receipt("large")["rows"];
         assert!(before["written"] != 0 && before["waiting"] != 0, "{before}");
         assert_eq!(rejections(&app, id).await, ["510 missing_field id"]);
 
         let report = app.process().await;
 
-        assert_eq!(report.rows().total, before["waiting"], "settled rows are not taken again");
+        assert_eq!(report.rows().total, before["waiting"], "only waiting rows are processed");
         assert_eq!(app.summary(id).await, "completed_with_errors: 519 written, 1 rejected");
         assert_eq!(column(&app, "batch").await, json!(vec![7; ROWS - 1]));
         app.assert_drained().await;
@@ -95,12 +98,13 @@ async fn a_half_written_request_of_two_chunks_resumes_with_its_envelope() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unreadable_payload_is_redriven_and_a_redriven_take_is_read() {
+async fn an_unreadable_payload_is_redriven_and_an_already_redriven_payload_is_read() {
     let recipe = async |app: &mut App| {
         let upload = async |ids| {
             app.upload("application/json", format!(r#"{{"rows":{}}}"#, records(ids))).await
         };
-        let (kept, redriven) = (upload(0..1).await, upload(1..3).await);
+        let kept = upload(0..1).await;
+        let redriven = upload(1..3).await;
         app.process().await;
         app.change_settings(&dataset("records = '/rows'", ""));
         let mut run = RunOptions::within(MINUTE);
@@ -126,7 +130,7 @@ async fn an_unreadable_payload_is_redriven_and_a_redriven_take_is_read() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_archived_group_is_replayed_but_for_its_cancelled_request() {
+async fn an_archived_group_is_replayed_except_for_its_cancelled_request() {
     let recipe = async |app: &mut App| {
         app.send(records([0])).await;
         let cancelled = app.send(records([1])).await;

@@ -1,4 +1,4 @@
-//! Tags, and the replays that must keep to them.
+//! Tests that new rows and replays rank correctly against the tags that earlier releases stored.
 
 use forebay_core::RunOptions;
 use forebay_tests::App;
@@ -9,7 +9,7 @@ use crate::support::dataset;
 
 #[tokio::test(start_paused = true)]
 async fn tags_rank_against_new_rows_by_version_and_then_by_arrival() {
-    // A version that is stored, and one just below it.
+    // Each pair has a version that is stored, and a version just below it.
     const VERSIONS: [(&str, &str); 6] = [
         ("-12.5", "-12.51"),
         ("0", "-0.001"),
@@ -39,7 +39,7 @@ async fn tags_rank_against_new_rows_by_version_and_then_by_arrival() {
     }
 }
 
-/// Stores a record's `member` as `score`, and its request's id as `request`.
+/// Returns settings that store a record's `member` as `score`, and its request's id as `request`.
 fn score_from(member: &str) -> String {
     let fields = format!(
         "score = {{ type = 'number', from = '/{member}' }}
@@ -48,7 +48,8 @@ request = {{ type = 'string', meta = 'requestId' }}"
     dataset("unknown_fields = 'drop'", &fields)
 }
 
-/// Three rows with their `first` scores, of which a newer request replaces the last.
+/// Writes three rows with their `first` scores, and then a newer request that replaces the last
+/// row.
 async fn archive_two_requests(app: &mut App) -> Requests {
     let row = |id: usize, base: usize| -> Value {
         let id = format!("row-{id}");
@@ -62,7 +63,7 @@ async fn archive_two_requests(app: &mut App) -> Requests {
     vec![("original", original), ("newer", newer)]
 }
 
-/// Gives the replay's id.
+/// Queues a replay of one request, and returns the replay's id.
 async fn replay(app: &App, id: &str) -> String {
     let mut run = RunOptions::within(MINUTE);
     run.selection.request = id.parse().ok();
@@ -70,7 +71,7 @@ async fn replay(app: &App, id: &str) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_archived_payload_is_replayed_and_spares_a_newer_row() {
+async fn an_archived_payload_is_replayed_and_does_not_overwrite_a_newer_row() {
     for fixture in fixtures("archive", &score_from("first"), archive_two_requests).await {
         let app = fixture.open().await;
 
@@ -101,7 +102,8 @@ async fn replays_under_way_keep_the_rank_of_their_originals() {
         assert_eq!(column(&app, "score").await, json!([2, 12, 91]));
         assert_eq!(column(&app, "request").await, origins);
 
-        // The first row's tag is from the release's earlier replay, which this one must beat.
+        // The first row's tag comes from the release's earlier replay, which the pending replay
+        // must beat.
         app.change_settings(&score_from("third"));
         app.process().await;
         assert_eq!(column(&app, "score").await, json!([3, 13, 91]));

@@ -1,4 +1,5 @@
-//! Failure objects, and a retry round that was cut short.
+//! Tests of the failed and rejected rows that earlier releases stored, and of an interrupted retry
+//! pass.
 
 use forebay_core::RunOptions;
 use forebay_tests::{
@@ -22,7 +23,7 @@ note = {{ type = 'string', envelope = '/note', default = 'none' }}"
         );
         dataset("records = '/rows'", &fields)
     };
-    // Over 2 KiB, so it is on the first line only.
+    // This note makes the envelope larger than 2 KiB, so only the object's first line holds it.
     let long = "x".repeat(2100);
     let recipe = async |app: &mut App| {
         let post = async |site, headers, body: String| {
@@ -64,7 +65,8 @@ async fn failed_lines_are_retried_and_keep_their_count_of_attempts() {
         vec![("tried once", id)]
     };
     for fixture in fixtures("failed", &dataset("max_retry_runs = 2", ""), recipe).await {
-        let (app, id) = (fixture.open().await, fixture.id("tried once"));
+        let app = fixture.open().await;
+        let id = fixture.id("tried once");
         app.faults.fail_rows_with(&["row-2"]);
 
         app.retry().await;
@@ -76,7 +78,7 @@ async fn failed_lines_are_retried_and_keep_their_count_of_attempts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_minute_run_finishes_a_killed_retry_round_once_its_lease_lapses() {
+async fn the_scheduled_run_finishes_a_killed_retry_pass_once_its_lease_expires() {
     let recipe = async |app: &mut App| {
         app.faults.fail_rows_with(&["row-1"]);
         let id = app.send(records(0..2)).await;

@@ -1,15 +1,16 @@
-//! The owner allows doubtful input for good with `ignore_warnings`, or once with a redrive.
+//! Tests of overriding a failed check, permanently with `ignore_warnings` or once with a redrive.
 
 use forebay_tests::App;
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
 const FIELDS: &str = "n = { type = 'number' }
     count = { type = 'integer' }
     at = { type = 'timestamp', parse = 'epoch_millis' }";
 
-/// Each has a code, a body that fails only that check, and how many items the body has.
+/// Each case has a check's code, a body that fails only that check, and the number of items that
+/// the body produces.
 const CASES: [(&str, &str, usize); 11] = [
     ("repeated_key", "id,n\na,1\na,2\n", 1),
     ("suspicious_key", "id\n101.0\n102\n", 2),
@@ -24,8 +25,9 @@ const CASES: [(&str, &str, usize); 11] = [
     ("header_unsure", "1,Ann\n2,Bob\nid,name\nx9,Zed\n", 1),
 ];
 
+/// Redrives a request with the checks in `codes` overridden, and returns the result.
 async fn redrive(app: &App, id: &str, codes: &[&str]) -> Loaded {
-    let mut run = only(id);
+    let mut run = only_request(id);
     run.allowed = codes.iter().map(|code| code.parse().unwrap()).collect();
     app.operator.redrive(&run).await;
     app.process().await;
@@ -33,18 +35,18 @@ async fn redrive(app: &App, id: &str, codes: &[&str]) -> Loaded {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dataset_can_lift_each_check_for_good() {
+async fn a_dataset_can_override_each_check_permanently() {
     for (code, body, items) in CASES {
         let loaded =
-            load(&by_id(&format!("ignore_warnings = ['{code}']"), FIELDS), CSV, body).await;
+            load(&keyed_by_id(&format!("ignore_warnings = ['{code}']"), FIELDS), CSV, body).await;
         assert_eq!(loaded.assert_passes().items.as_array().unwrap().len(), items, "{code}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_redrive_lifts_one_check_for_one_request_and_the_receipt_says_so() {
+async fn a_redrive_overrides_one_check_for_one_request_and_the_receipt_says_so() {
     for (code, body, items) in CASES {
-        let Loaded { app, id, receipt, .. } = load(&by_id("", FIELDS), CSV, body).await;
+        let Loaded { app, id, receipt, .. } = load(&keyed_by_id("", FIELDS), CSV, body).await;
         assert_ne!(receipt["status"], "completed", "{code}");
         for others in [&[][..], &["several_sheets"]] {
             assert_eq!(
@@ -75,9 +77,9 @@ async fn a_redrive_lifts_one_check_for_one_request_and_the_receipt_says_so() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_was_allowed_stays_allowed_through_a_retry() {
+async fn an_override_still_applies_in_a_retry() {
     for (code, body, items) in [CASES[1], CASES[8]] {
-        let Loaded { app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
+        let Loaded { app, id, .. } = load(&keyed_by_id("", FIELDS), CSV, body).await;
         app.faults.fail_rows_with(&["101.0", "1.234"]);
         assert_eq!(redrive(&app, &id, &[code]).await.receipt["status"], "retrying", "{code}");
         app.faults.clear();
@@ -93,17 +95,17 @@ async fn what_was_allowed_stays_allowed_through_a_retry() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stopped_request_that_was_allowed_is_not_stopped_again_in_a_replay() {
+async fn an_override_still_applies_in_a_replay() {
     let (code, body, _) = CASES[8];
-    let Loaded { app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
+    let Loaded { app, id, .. } = load(&keyed_by_id("", FIELDS), CSV, body).await;
     redrive(&app, &id, &[code]).await;
-    app.operator.replay(&everything()).await;
+    app.operator.replay(&all_requests()).await;
     assert_eq!(app.process().await.rows().written, 1);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_column_needs_allowing_only_once() {
-    let app = App::start(&by_id("", FIELDS)).await;
+async fn a_dropped_column_needs_an_override_only_once() {
+    let app = App::start(&keyed_by_id("", FIELDS)).await;
     load_into(&app, "", CSV, "id,n\na,1\n").await.assert_passes();
     let dropped = load_into(&app, "", CSV, "id\na\n").await;
     redrive(&app, &dropped.id, &["missing_column"])
@@ -114,7 +116,7 @@ async fn a_dropped_column_needs_allowing_only_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_large_request_is_stopped_for_its_last_line_before_any_row_is_written() {
-    let app = App::start(&by_id("", FIELDS)).await;
+    let app = App::start(&keyed_by_id("", FIELDS)).await;
     let rows = String::from_iter((0..1200).map(|row| format!("P{row},1.234\n")));
     let id = app.upload("text/csv", format!("id,n\n{rows}Q1,\"12,5\"\n")).await;
     assert_eq!(app.process().await.datasets["d"].failed_requests, 1);
@@ -128,9 +130,9 @@ async fn a_large_request_is_stopped_for_its_last_line_before_any_row_is_written(
 }
 
 #[tokio::test(start_paused = true)]
-async fn later_files_neither_excuse_a_dropped_column_nor_lose_theirs_to_it() {
+async fn later_files_neither_clear_a_dropped_column_check_nor_lose_their_known_columns() {
     for later in ["id,n\nb,1\n", "id,n,count\nb,1,1\n"] {
-        let app = App::start(&by_id("", FIELDS)).await;
+        let app = App::start(&keyed_by_id("", FIELDS)).await;
         load_into(&app, "", CSV, "id,n\na,1\n").await.assert_passes();
         let dropped = load_into(&app, "", CSV, "id\na\n").await;
         load_into(&app, "", CSV, later).await.assert_passes();
@@ -149,8 +151,11 @@ async fn later_files_neither_excuse_a_dropped_column_nor_lose_theirs_to_it() {
 #[tokio::test(start_paused = true)]
 async fn a_corrected_setting_does_not_let_one_row_of_a_table_replace_another() {
     let body = "id,n\nA1,1\nA1 ,2\nB1 ,3\n B1,4\nC1 ,5\n";
-    let Loaded { mut app, id, .. } = load(&by_id("", FIELDS), CSV, body).await;
-    app.change_settings(&by_id("", &format!("{FIELDS}\nid = {{ type = 'string', trim = true }}")));
+    let Loaded { mut app, id, .. } = load(&keyed_by_id("", FIELDS), CSV, body).await;
+    app.change_settings(&keyed_by_id(
+        "",
+        &format!("{FIELDS}\nid = {{ type = 'string', trim = true }}"),
+    ));
     for _ in 0..2 {
         let redriven = redrive(&app, &id, &[]).await;
         redriven.assert_rejects(&["3 repeated_key", "4 repeated_key"], &["--allow repeated_key"]);

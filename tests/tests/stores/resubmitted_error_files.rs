@@ -1,12 +1,13 @@
-//! The rows of a corrected error file rank where their originals did.
+//! Tests that the rows of a resubmitted error file have the rank of the rows that they correct.
 
 use forebay_tests::{App, token_hash};
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
 const PRICE: &str = "price = { type = 'number' }";
 
+/// Loads a CSV body an hour after the previous one.
 async fn send(app: &App, query: &str, body: &str) -> Loaded {
     wait(3600).await;
     load_into(app, query, CSV, body).await
@@ -17,9 +18,10 @@ async fn error_file(loaded: &Loaded) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn mondays_correction_does_not_undo_tuesdays_snapshot() {
+async fn resubmitting_mondays_error_file_does_not_undo_tuesdays_snapshot() {
     let app =
-        App::start(&by_id("snapshot = { scope = 'dataset', senders = ['default'] }", PRICE)).await;
+        App::start(&keyed_by_id("snapshot = { scope = 'dataset', senders = ['default'] }", PRICE))
+            .await;
     let monday = send(&app, "?snapshot=true", "id,price\na,x\nb,x\nc,1\n").await;
     send(&app, "?snapshot=true", "id,price\na,2\nc,2\n").await.assert_passes();
     let corrected = send(&app, "", &error_file(&monday).await.replace(",x,", ",1,")).await;
@@ -27,8 +29,8 @@ async fn mondays_correction_does_not_undo_tuesdays_snapshot() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_correction_beats_older_rows_and_earlier_corrections() {
-    let app = App::start(&by_id("", PRICE)).await;
+async fn a_resubmitted_error_file_beats_older_rows_and_earlier_resubmissions() {
+    let app = App::start(&keyed_by_id("", PRICE)).await;
     send(&app, "", "id,price\na,1\n").await;
     let file = error_file(&send(&app, "", "id,price\na,x\n").await).await;
     for price in [2, 3] {
@@ -43,17 +45,17 @@ async fn a_correction_beats_older_rows_and_earlier_corrections() {
 
 #[tokio::test(start_paused = true)]
 async fn an_error_file_that_names_no_request_ranks_by_its_arrival() {
-    let app = App::start(&by_id("", PRICE)).await;
+    let app = App::start(&keyed_by_id("", PRICE)).await;
     send(&app, "", "id,price\na,1\n").await;
     let of_an_earlier_release = "id,price,_forebay_line,_forebay_error\na,2,2,not a number\n";
     send(&app, "", of_an_earlier_release).await.assert_clean(json!([{"id": "a", "price": 2}]));
 }
 
 #[tokio::test(start_paused = true)]
-async fn another_senders_error_file_is_not_taken() {
+async fn another_senders_error_file_fails_as_the_wrong_request() {
     let other =
         format!("[senders.other]\ndatasets = ['d']\ntoken_sha256 = ['{}']", token_hash("o"));
-    let app = App::start(&by_id("", &format!("{PRICE}\n{other}"))).await;
+    let app = App::start(&keyed_by_id("", &format!("{PRICE}\n{other}"))).await;
     let file = error_file(&send(&app, "", "id,price\na,x\n").await).await.replace(",x,", ",1,");
     let headers = [("authorization", "Bearer o"), CSV[0]];
     app.call("POST", "/v1/datasets/d/requests", &headers, file).await.accepted();
@@ -63,17 +65,17 @@ async fn another_senders_error_file_is_not_taken() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_error_file_of_a_json_request_cannot_come_back_as_text() {
+async fn the_error_file_of_a_json_request_cannot_be_resubmitted() {
     let loaded =
-        load(&by_id("", PRICE), &[], r#"{"id":"a","price":"x","tags":[1],"ok":true}"#).await;
+        load(&keyed_by_id("", PRICE), &[], r#"{"id":"a","price":"x","tags":[1],"ok":true}"#).await;
     let file = error_file(&loaded).await.replace(",x,", ",1,");
     let reply = loaded.app.post("d/requests", CSV, file).await;
     assert_refused(&reply, 400, "invalid_csv", "correct the records in the JSON");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_total_that_comes_back_in_the_error_file_is_rejected_again() {
-    let app = App::start(&by_id("", PRICE)).await;
+async fn a_total_line_that_is_resubmitted_in_the_error_file_is_rejected_again() {
+    let app = App::start(&keyed_by_id("", PRICE)).await;
     let first = send(&app, "", "id,price\nA1,1\nA2,x\nA3,8\nTotal,9\n").await;
     let corrected = send(&app, "", &error_file(&first).await.replace(",x,", ",0,")).await;
     assert_eq!(

@@ -1,16 +1,16 @@
-//! `cancel` and `reset`, also with a kill at each of their calls.
+//! Tests of `cancel` and `reset`, including a kill at each of their calls.
 
 use forebay_core::DatasetName;
 use forebay_tests::{App, faults::Fault, mirror::*};
 
 use crate::support::*;
 
-fn d() -> DatasetName {
+fn dataset_name() -> DatasetName {
     "d".parse().unwrap()
 }
 
 async fn cancel(app: &App, id: &str) {
-    app.operator.cancel(id.parse().unwrap(), &everything()).await.unwrap().unwrap();
+    app.operator.cancel(id.parse().unwrap(), &all_requests()).await.unwrap().unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -20,9 +20,9 @@ async fn unwritten_rows_are_kept_as_cancelled_and_left_out_unless_their_request_
     let retrying = app.send_rows(1, "a=1 b=1").await;
     app.process().await;
     app.faults.clear();
-    app.operator.set_paused(&d(), true).await.unwrap();
-    let (pending, other) =
-        (app.send_rows(1, &many(0..600, 1)).await, app.send_rows(1, "c=1").await);
+    app.operator.set_paused(&dataset_name(), true).await.unwrap();
+    let pending = app.send_rows(1, &many(0..600, 1)).await;
+    let other = app.send_rows(1, "c=1").await;
 
     cancel(&app, &retrying).await;
     cancel(&app, &pending).await;
@@ -30,16 +30,16 @@ async fn unwritten_rows_are_kept_as_cancelled_and_left_out_unless_their_request_
     assert_eq!(rejections(&app, &retrying).await, ["1 cancelled -"]);
     assert_eq!(app.summary(&pending).await, "completed_with_errors: 600 rejected");
     assert_eq!(app.summary(&other).await, "pending");
-    app.operator.set_paused(&d(), false).await.unwrap();
-    let (redriven, replayed) =
-        (app.operator.redrive(&everything()).await, app.operator.replay(&everything()).await);
+    app.operator.set_paused(&dataset_name(), false).await.unwrap();
+    let redriven = app.operator.redrive(&all_requests()).await;
+    let replayed = app.operator.replay(&all_requests()).await;
     app.process().await;
     assert_eq!([&redriven, &replayed].map(|report| report.datasets["d"].left_out.len()), [2, 2]);
     assert_eq!(app.prices().await, "a=1 c=1");
 
-    app.operator.redrive(&only(&retrying)).await;
+    app.operator.redrive(&only_request(&retrying)).await;
     assert_eq!(app.prices().await, "a=1 b=1 c=1");
-    app.operator.replay(&only(&pending)).await;
+    app.operator.replay(&only_request(&pending)).await;
     assert_eq!(app.process().await.rows().written, 600);
 }
 
@@ -59,25 +59,29 @@ async fn a_cancelled_snapshot_removes_nothing_more_and_its_replay_under_way_stop
     assert_eq!(
         app.apply_rows(2, "d=2").await,
         "completed: 1 written",
-        "the unread one has set no floor"
+        "the unread snapshot has set no watermark"
     );
 
     let last = app.send_rows(4, "e=4").await;
     app.process().await;
-    app.operator.replay(&only(&last)).await;
+    app.operator.replay(&only_request(&last)).await;
     cancel(&app, &last).await;
     assert_eq!(app.process().await.rows().written, 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reset_lets_any_row_win_but_for_a_floor_and_keeps_the_values() {
+async fn a_reset_keeps_the_values_and_lets_any_row_above_the_watermark_win() {
     for write in WRITE_MODES {
         let app = App::start(&catalogue(write, &format!("{DELETES}{SNAPSHOTS}"))).await;
         app.apply_snapshot(5, "a=5 b=5 c=5").await;
         app.apply_rows(9000, "a=9 -b c=9").await;
         for key in ["a", "b"] {
             assert!(
-                app.operator.reset(&d(), &sku(key), &everything()).await.unwrap().watermark_remains
+                app.operator
+                    .reset(&dataset_name(), &sku(key), &all_requests())
+                    .await
+                    .unwrap()
+                    .watermark_remains
             );
         }
         assert_eq!(app.prices().await, "a=9 c=9");
@@ -89,7 +93,7 @@ async fn a_reset_lets_any_row_win_but_for_a_floor_and_keeps_the_values() {
             .await
             .accepted();
         app.process().await;
-        let reset = app.operator.reset_scope(&d(), &[], &everything()).await.unwrap();
+        let reset = app.operator.reset_scope(&dataset_name(), &[], &all_requests()).await.unwrap();
         assert_eq!((reset.items, reset.deletes, reset.watermark), (3, 0, true));
         app.post("d/requests?param.rev=1&param.shop=south", &[], products("a=1 b=1"))
             .await
@@ -99,10 +103,10 @@ async fn a_reset_lets_any_row_win_but_for_a_floor_and_keeps_the_values() {
     }
 }
 
-/// A mistyped version has frozen a price, deleted an item and set a floor. The operator repeats a
-/// step that is killed.
+/// A mistyped version has made a price impossible to update, deleted an item and set a watermark.
+/// The operator repeats any step that is killed.
 #[tokio::test(start_paused = true)]
-async fn no_kill_keeps_cancel_reset_and_one_replay_from_mending_a_scope() {
+async fn cancel_reset_and_one_replay_repair_a_scope_despite_a_kill_at_any_call() {
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         for target in 1.. {
             let app = App::start(&catalogue("replace", &format!("{DELETES}{SNAPSHOTS}"))).await;
@@ -113,11 +117,13 @@ async fn no_kill_keeps_cancel_reset_and_one_replay_from_mending_a_scope() {
             let pending = app.send_rows(9001, "c=9").await;
 
             kill_at(&app, target, &kill);
-            let (operator, run, mut kills) = (&app.operator, recreating(), 0);
+            let operator = &app.operator;
+            let run = all_requests_recreating_items();
+            let mut kills = 0;
             for step in 0..4 {
                 let take_step = async || match step {
                     0 | 1 => cancel(&app, [&done, &pending][step]).await,
-                    2 => drop(operator.reset_scope(&d(), &[], &run).await.unwrap()),
+                    2 => drop(operator.reset_scope(&dataset_name(), &[], &run).await.unwrap()),
                     _ => drop(operator.replay(&run).await),
                 };
                 while app.killable(take_step()).await.is_none() {
@@ -143,20 +149,20 @@ async fn no_kill_keeps_cancel_reset_and_one_replay_from_mending_a_scope() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_reset_the_newest_snapshot_is_replayed_first_so_that_no_older_one_returns_or_is_held()
- {
+async fn after_a_reset_the_newest_snapshot_is_replayed_first_so_older_ones_have_no_effect() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     for day in 0..6 {
         app.apply_snapshot(day, &many(day as usize * 11..day as usize * 11 + 60, day as u8)).await;
     }
-    let (right, wrong) = (app.prices().await, app.send_snapshot(9000, &many(55..115, 9)).await);
+    let correct_prices = app.prices().await;
+    let wrong = app.send_snapshot(9000, &many(55..115, 9)).await;
     app.process().await;
 
     cancel(&app, &wrong).await;
-    app.operator.reset_scope(&d(), &[], &everything()).await.unwrap();
-    app.operator.replay(&everything()).await;
+    app.operator.reset_scope(&dataset_name(), &[], &all_requests()).await.unwrap();
+    app.operator.replay(&all_requests()).await;
     let report = app.process().await;
 
     assert_eq!((report.datasets["d"].failed_requests, report.rows().written), (0, 60));
-    assert_eq!(app.prices().await, right);
+    assert_eq!(app.prices().await, correct_prices);
 }

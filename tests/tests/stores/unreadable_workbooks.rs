@@ -1,4 +1,6 @@
-//! Workbooks that cannot be read. `programs/scale.rs` has those that would take too much.
+//! Tests of workbooks that cannot be read.
+//!
+//! `programs/scale.rs` tests workbooks that would need too many resources.
 
 use std::io::{Cursor, Write};
 
@@ -16,20 +18,25 @@ fn archive_of(name: &str, text: &str) -> Vec<u8> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_is_wrong_with_a_workbook_is_named_when_it_is_posted_and_on_an_uploads_receipt() {
-    let (app, good) = (App::start(DATASET).await, of_text("id,ts\na,1"));
-    let (other, invalid) = ((415, "unsupported_media_type"), (400, "invalid_workbook"));
+async fn a_workbooks_fault_is_named_in_the_refusal_of_a_post_and_the_receipt_of_an_upload() {
+    let app = App::start(DATASET).await;
+    let good = of_text("id,ts\na,1");
+    let (unsupported, invalid) = ((415, "unsupported_media_type"), (400, "invalid_workbook"));
     let cases = [
-        (old_office_file("EncryptedPackage"), other, "encrypted; remove its password"),
-        (old_office_file("Workbook"), other, "old Excel workbook (.xls)"),
+        (old_office_file("EncryptedPackage"), unsupported, "encrypted; remove its password"),
+        (old_office_file("Workbook"), unsupported, "old Excel workbook (.xls)"),
         (
             archive_of("prices.csv", "id,ts"),
-            other,
+            unsupported,
             "ZIP archive, and no whole XLSX workbook; unpack it",
         ),
-        (archive_of("xl/workbook.bin", ""), other, "(.xlsb)"),
-        (archive_of("mimetype", "application/vnd.oasis.opendocument.spreadsheet"), other, "(.ods)"),
-        (gzip(&good), other, "unpack it"),
+        (archive_of("xl/workbook.bin", ""), unsupported, "(.xlsb)"),
+        (
+            archive_of("mimetype", "application/vnd.oasis.opendocument.spreadsheet"),
+            unsupported,
+            "(.ods)",
+        ),
+        (gzip(&good), unsupported, "unpack it"),
         (good[..good.len() - 200].into(), invalid, "damaged or cut short"),
         (with_rows("<row><c><v>1</c></row>"), invalid, "damaged"),
         (
@@ -68,7 +75,8 @@ async fn what_is_wrong_with_a_workbook_is_named_when_it_is_posted_and_on_an_uplo
 
 #[tokio::test(start_paused = true)]
 async fn no_damage_to_a_workbooks_bytes_or_xml_causes_a_panic() {
-    let (app, mut random) = (App::start(DATASET).await, fastrand::Rng::with_seed(13));
+    let app = App::start(DATASET).await;
+    let mut random = fastrand::Rng::with_seed(13);
     let date = rust_xlsxwriter::Format::new().set_num_format("[$-409]yyyy-mm-dd hh:mm");
     let good = workbook(|sheet| {
         fill(sheet, "id,ts,v\na,1\nb,1,é")?.write_with_format(1, 2, 46_000.5, &date)
@@ -76,9 +84,9 @@ async fn no_damage_to_a_workbooks_bytes_or_xml_causes_a_panic() {
     let parts =
         ["xl/worksheets/sheet1.xml", "xl/sharedStrings.xml", "xl/styles.xml", "xl/workbook.xml"];
     let (brackets, mut statuses) = ("[".repeat(300), std::collections::BTreeSet::new());
-    for round in 0..400 {
-        let mut body = with_part(&good, parts[round % 4], |mut xml| {
-            let marks = Vec::from_iter(xml.match_indices(['"', '>']).map(|(at, _)| at + 1));
+    for attempt in 0..400 {
+        let mut body = with_part(&good, parts[attempt % 4], |mut xml| {
+            let positions = Vec::from_iter(xml.match_indices(['"', '>']).map(|(at, _)| at + 1));
             let text = random.choice([
                 "-",
                 "1e999",
@@ -90,10 +98,10 @@ async fn no_damage_to_a_workbooks_bytes_or_xml_causes_a_panic() {
                 "NaN",
                 &brackets,
             ]);
-            xml.insert_str(*random.choice(&marks).unwrap(), text.unwrap());
+            xml.insert_str(*random.choice(&positions).unwrap(), text.unwrap());
             xml
         });
-        if round % 5 == 0 {
+        if attempt % 5 == 0 {
             let at = random.usize(4..body.len());
             body[at] = random.u8(..);
         }

@@ -1,23 +1,25 @@
-//! A field's further sources, its steps and its rules.
+//! Tests of a field's alternative sources, its conversion steps and its rules.
 
 use forebay_tests::{App, TOKEN, token_hash};
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// What `v` is stored as for each of these JSON values, or its code and message if it is rejected.
+/// Returns what the field `v` stores for each of these JSON values. A rejected value is shown as
+/// `!`, followed by the name of the broken rule or else by the error code.
 async fn outcomes(field: &str, values: &[&str]) -> Vec<Value> {
     let app = App::start(&dataset("null_values = ['NA']", &format!("v = {{ {field} }}"))).await;
     let rows = values.iter().enumerate().map(|(id, v)| format!(r#"{{"id":{id},"ts":1,"v":{v}}}"#));
-    let id = run(&app, LINES, rows.collect::<Vec<_>>().join("\n")).await;
-    let (items, mut outcomes) = (app.stores.items().await, Vec::new());
+    let id = post_and_process(&app, NDJSON, rows.collect::<Vec<_>>().join("\n")).await;
+    let items = app.stores.items().await;
+    let mut outcomes = Vec::new();
     for row in app.rows(&id, "written,rejected").await {
         outcomes.push(match items.get(&format!("{}/1", row["row"])) {
             Some(item) => item["v"].clone(),
             None => {
                 assert_eq!(row["field"], "v", "{row}");
                 let hint = row["hint"].as_str().unwrap_or_default();
-                let rule = hint.split('`').nth(1).filter(|_| row["code"] == "rule_broken");
+                let rule = if row["code"] == "rule_broken" { hint.split('`').nth(1) } else { None };
                 json!(format!("!{}", rule.unwrap_or(row["code"].as_str().unwrap())))
             }
         });
@@ -32,7 +34,7 @@ async fn assert_outcomes(cases: &[(&str, &[&str], Value)]) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn integers_and_the_further_epochs_are_read_exactly() {
+async fn integers_and_epoch_micros_nanos_and_days_are_read_exactly() {
     assert_outcomes(&[
         (
             "type = 'integer'",
@@ -145,7 +147,7 @@ async fn a_broken_rule_rejects_its_row_alone_and_is_named() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_mistyped_year_freezes_no_key_by_a_row_a_delete_or_a_snapshot() {
+async fn a_mistyped_year_in_a_row_a_delete_or_a_snapshot_does_not_block_later_rows() {
     let settings = "version = 'day'\ndelete_when = { field = 'op', in = ['d'] }
         snapshot = { scope = 'dataset', senders = ['default'] }";
     let app =
@@ -156,16 +158,16 @@ async fn a_mistyped_year_freezes_no_key_by_a_row_a_delete_or_a_snapshot() {
         app.process().await;
         app.summary(&id).await
     };
-    assert_eq!(send("2020-01-01", ONE).await, "completed: 1 written");
+    assert_eq!(send("2020-01-01", ONE_ROW).await, "completed: 1 written");
     for (query, body) in [
-        ("9062-01-01", ONE),
+        ("9062-01-01", ONE_ROW),
         ("9062-01-01", r#"{"id":"a","ts":1,"op":"d"}"#),
         ("9062-01-01&snapshot=true", r#"{"id":"b","ts":1}"#),
     ] {
         assert_eq!(send(query, body).await, "completed_with_errors: 1 rejected");
     }
     assert_eq!(item_keys(&app).await, ["a/1"]);
-    assert_eq!(send("2020-01-02", ONE).await, "completed: 1 written");
+    assert_eq!(send("2020-01-02", ONE_ROW).await, "completed: 1 written");
 }
 
 #[tokio::test(start_paused = true)]
@@ -181,21 +183,25 @@ async fn a_value_that_breaks_a_rule_deletes_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_is_given_up_as_soon_as_no_item_could_hold_it() {
+async fn splitting_a_list_stops_as_soon_as_no_item_could_hold_it() {
     let app = App::start(&dataset("", "v = { type = 'number', split = '|' }")).await;
-    let id =
-        run(&app, &[], json!({"id": "a", "ts": 1, "v": "1e125|".repeat(5000) + "x"}).to_string())
-            .await;
+    let id = post_and_process(
+        &app,
+        &[],
+        json!({"id": "a", "ts": 1, "v": "1e125|".repeat(5000) + "x"}).to_string(),
+    )
+    .await;
     assert_eq!(rejections(&app, &id).await, ["0 item_too_large v"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_resend_may_differ_in_its_signed_time_but_in_no_other_declared_header() {
-    let fields = "shop = { type = 'string', header = 'X-Shop' }\nat = { type = 'string', header = 'webhook-timestamp' }";
+    let fields = "shop = { type = 'string', header = 'X-Shop' }\n\
+        at = { type = 'string', header = 'webhook-timestamp' }";
     let app = App::start(&dataset("", fields)).await;
     let send = async |shop, time| {
         let headers = [("idempotency-key", "k"), ("x-shop", shop), ("webhook-timestamp", time)];
-        app.post("d/requests", &headers, ONE).await
+        app.post("d/requests", &headers, ONE_ROW).await
     };
     assert_eq!(send("a", "1").await.accepted(), send("a", "2").await.accepted());
     assert_refused(&send("b", "1").await, 422, "idempotency_key_reused", "headers");
@@ -205,10 +211,11 @@ async fn a_resend_may_differ_in_its_signed_time_but_in_no_other_declared_header(
 async fn max_ahead_counts_from_the_arrival_however_late_the_row_is_mapped() {
     let app = App::start(&dataset("", "at = { type = 'timestamp', max_ahead = '1h' }")).await;
     let ahead = app.clock.now() + jiff::SignedDuration::from_hours(2);
-    let id = run(&app, &[], json!({"id": "a", "ts": 1, "at": ahead}).to_string()).await;
+    let id =
+        post_and_process(&app, &[], json!({"id": "a", "ts": 1, "at": ahead}).to_string()).await;
     wait(86_400).await;
-    app.operator.redrive(&everything()).await;
-    app.operator.replay(&only(&id)).await;
+    app.operator.redrive(&all_requests()).await;
+    app.operator.replay(&only_request(&id)).await;
     app.process().await;
     assert_eq!(
         (rejections(&app, &id).await, item_keys(&app).await),
@@ -220,16 +227,20 @@ async fn max_ahead_counts_from_the_arrival_however_late_the_row_is_mapped() {
 async fn a_field_reads_the_first_of_its_sources_that_has_a_value() {
     let fields = "id = { type = 'string', from = ['/sku', '/Artikel', '/old/sku'] }";
     let app = App::start(&dataset("unknown_fields = 'reject'", fields)).await;
-    let json = r#"[{"sku":"a","Artikel":"x","ts":1},{"sku":null,"old":{"sku":"b"},"ts":1},{"old":null,"ts":1}]"#;
-    let id = run(&app, &[], json).await;
+    let json = concat!(
+        r#"[{"sku":"a","Artikel":"x","ts":1},"#,
+        r#"{"sku":null,"old":{"sku":"b"},"ts":1},"#,
+        r#"{"old":null,"ts":1}]"#,
+    );
+    let id = post_and_process(&app, &[], json).await;
     let rejected = &app.rows(&id, "rejected").await[0];
     assert!(
         rejected["message"].as_str().unwrap().contains("for `sku` or for `Artikel` or at /old/sku")
     );
 
-    // A title of several cells is told from the header by any of the names.
+    // Any of the field's source names distinguishes the header from a title of several cells.
     for csv in ["Stock,of,today\nARTIKEL,ts\nc,1\n", "Artikel,sku,ts\nx,d,1\ne,,1\n"] {
-        let id = run(&app, CSV, csv).await;
+        let id = post_and_process(&app, CSV, csv).await;
         assert_eq!(app.receipt(&id).await["status"], "completed");
         assert_eq!(app.receipt(&id).await.get("warnings"), None);
     }
@@ -242,7 +253,8 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
         dataset(
             "",
             &format!(
-                "shop = {{ type = 'string', header = 'X-Shop', required = true }}\nn = {{ type = '{kind}' }}"
+                "shop = {{ type = 'string', header = 'X-Shop', required = true }}\n\
+                 n = {{ type = '{kind}' }}"
             ),
         )
     };
@@ -250,9 +262,9 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
     app.faults.fail_rows_with(&["failing"]);
     let headers = [("x-shop", "Zürich"), ("x-shop", "b"), ("x-other", "private")];
     let body = r#"[{"id":"failing","ts":1},{"id":"bad","ts":1,"n":"x"}]"#;
-    let id = run(&app, &headers, body).await;
-    let (line, archived) =
-        (&app.stores.lines("failed/").await[0], &app.stores.keys("archive/").await[0]);
+    let id = post_and_process(&app, &headers, body).await;
+    let line = &app.stores.lines("failed/").await[0];
+    let archived = &app.stores.keys("archive/").await[0];
     assert_eq!((&line["v"], &line["headers"]), (&json!(2), &json!({"x-shop": "Zürich,b"})));
     let head = app.stores.s3.head_object().bucket(app.stores.bucket()).key(archived).send().await;
     let manifest = base64::Engine::decode(
@@ -266,20 +278,20 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
     app.change_settings(&settings("string"));
     wait(1).await;
     app.retry().await;
-    app.operator.redrive(&everything()).await;
+    app.operator.redrive(&all_requests()).await;
     assert_eq!(app.summary(&id).await, "completed: 2 written");
-    app.operator.replay(&only(&id)).await;
+    app.operator.replay(&only_request(&id)).await;
     assert_eq!(app.process().await.rows().to_string(), "2 written");
     assert!(app.stores.items().await.values().all(|item| item["shop"] == "Zürich,b"));
 
-    let lacking = run(&app, &[], ONE).await;
+    let lacking = post_and_process(&app, &[], ONE_ROW).await;
     assert!(
         app.rows(&lacking, "rejected").await[0]["message"]
             .as_str()
             .unwrap()
             .contains("`x-shop: …`")
     );
-    let long = app.post("d/requests", &[("x-shop", &"x".repeat(790))], ONE).await;
+    let long = app.post("d/requests", &[("x-shop", &"x".repeat(790))], ONE_ROW).await;
     assert_refused(&long, 400, "parameters_too_large", "headers");
 }
 
@@ -287,9 +299,9 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
 async fn a_version_of_several_fields_compares_them_in_turn() {
     let fields = "file = { type = 'string' }\npos = { type = 'integer' }";
     let mut app = App::start(&dataset("version = 'pos'", fields)).await;
-    run(&app, &[], r#"{"id":"grown","ts":1,"pos":5}"#).await;
+    post_and_process(&app, &[], r#"{"id":"grown","ts":1,"pos":5}"#).await;
     app.change_settings(&dataset("version = ['pos', 'file']", fields));
-    let id = run(
+    let id = post_and_process(
         &app,
         &[],
         r#"[{"id":"grown","ts":1,"pos":4,"file":"z"},{"id":"grown","ts":1,"pos":5,"file":""}]"#,
@@ -302,21 +314,28 @@ async fn a_version_of_several_fields_compares_them_in_turn() {
         [("bin", 99), ("bin#1", -2), ("bin#1", 9), ("bin#1", 10), ("bin.0", 1), ("é", 0)];
     for (id, pair) in ascending.windows(2).enumerate() {
         for ((file, pos), summary) in pair.iter().rev().zip(["1 written", "1 superseded"]) {
-            let id =
-                run(&app, &[], json!({"id": id, "ts": 1, "file": file, "pos": pos}).to_string())
-                    .await;
+            let id = post_and_process(
+                &app,
+                &[],
+                json!({"id": id, "ts": 1, "file": file, "pos": pos}).to_string(),
+            )
+            .await;
             assert_eq!(app.summary(&id).await, format!("completed: {summary}"), "{pair:?}");
         }
     }
-    let rows = json!([{"id": "a", "ts": 1, "pos": 1}, {"id": "a", "ts": 1, "pos": 1, "file": "x".repeat(256)}]);
-    let id = run(&app, &[], rows.to_string()).await;
+    let rows = json!([
+        {"id": "a", "ts": 1, "pos": 1},
+        {"id": "a", "ts": 1, "pos": 1, "file": "x".repeat(256)},
+    ]);
+    let id = post_and_process(&app, &[], rows.to_string()).await;
     assert_eq!(rejections(&app, &id).await, ["0 missing_field file", "1 wrong_type file"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sender_has_its_own_charset_and_decimal_mark() {
+async fn a_sender_has_its_own_charset_and_decimal_separator() {
     let sender = format!(
-        "[senders.seller]\ntoken_sha256 = ['{}']\ndatasets = ['d']\ncharset = 'windows-1252'\ndecimal_separator = ','",
+        "[senders.seller]\ntoken_sha256 = ['{}']\ndatasets = ['d']\ncharset = 'windows-1252'\n\
+         decimal_separator = ','",
         token_hash("seller")
     );
     let app =

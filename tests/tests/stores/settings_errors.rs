@@ -1,11 +1,12 @@
-//! A mistake in the settings gives its file, its line and a remedy.
+//! Tests that a mistake in the settings is reported with its file, its line and a remedy.
 
 use forebay_core::Settings;
 use forebay_tests::{DATASET, token_hash};
 
 use crate::support::dataset;
 
-/// The error names the last line that holds `at`.
+/// Asserts that the settings fail to load, with an error that names the last line containing `at`
+/// and includes `remedy`.
 #[track_caller]
 fn assert_mistake(settings: &str, at: &str, remedy: &str) {
     let error = Settings::parse("my.toml", settings).expect_err(settings).to_string();
@@ -72,7 +73,7 @@ fn a_wrong_field_is_found() {
 #[test]
 fn a_wrong_key_is_found() {
     let computed = dataset("", "k = { type = 'string', value = '{a}{b}' }");
-    assert!(Settings::parse("my.toml", &computed).is_ok(), "fields may touch outside a key");
+    assert!(Settings::parse("my.toml", &computed).is_ok(), "only keys need separators");
     for (from, to, remedy) in [
         ("{id}", "{a}{b}", "put a separator"),
         ("{id}", "{k}", "`a` and `b` touch"),
@@ -135,8 +136,10 @@ fn a_wrong_setting_for_deletes_is_found() {
 
 #[test]
 fn a_snapshot_that_cannot_work_or_could_remove_anothers_items_is_found() {
-    let fields = "who = { type = 'string', meta = 'sender' }\nshop = { type = 'string', param = 'shop' }\n\
-        both = { type = 'string', value = '{who}/{shop}', default = 'none' }\nlate = { type = 'string', value = '{shop}/{ts}' }";
+    let fields = "who = { type = 'string', meta = 'sender' }\n\
+        shop = { type = 'string', param = 'shop' }\n\
+        both = { type = 'string', value = '{who}/{shop}', default = 'none' }\n\
+        late = { type = 'string', value = '{shop}/{ts}' }";
     let (own, named) = ("scope = 'partition'", "scope = 'partition', senders = ['default']");
     for (partition, sort, more, snapshot, remedy) in [
         ("{id}", "{ts}", "", named, "`id` can differ from row to row"),
@@ -193,10 +196,12 @@ fn a_step_or_a_rule_that_cannot_work_is_found() {
         ("type = 'string', split = ''", "`split` is empty"),
         ("type = 'date', parse = 'epoch_weeks'", "epoch_days"),
     ] {
-        let sender = "[senders.a]\nsignature = { header = 'x-mac' }\nwebhook_secrets = [{ env = 'A' }]\ndatasets = ['d']";
+        let sender = "[senders.a]\nsignature = { header = 'x-mac' }\n\
+            webhook_secrets = [{ env = 'A' }]\ndatasets = ['d']";
         assert_mistake(&(dataset("", &format!("v = {{ {field} }}")) + sender), "v = {", remedy);
     }
-    let fields = "list = { type = 'number', split = ',' }\nflag = { type = 'boolean' }\nop = { type = 'string', map = { D = 'delete' } }";
+    let fields = "list = { type = 'number', split = ',' }\nflag = { type = 'boolean' }\n\
+        op = { type = 'string', map = { D = 'delete' } }";
     for (line, remedy) in [
         ("version = []", "1 to 8 fields"),
         ("version = ['n', 'flag']", "`flag` has no order"),
@@ -235,12 +240,15 @@ fn a_signature_that_cannot_work_or_protects_nothing_is_found() {
         ("accepted_status = 204", "200 or 202"),
         ("charset = 'ansi'", "windows-1252"),
     ];
-    for (line, remedy) in described.into_iter().chain(others.map(|(line, it)| (line.into(), it))) {
+    for (line, remedy) in
+        described.into_iter().chain(others.map(|(line, remedy)| (line.into(), remedy)))
+    {
         assert_mistake(&format!("{DATASET}{}", sender("a", &line)), &line, remedy);
     }
     let token = format!("token_sha256 = ['{}']", token_hash("x"));
-    let unkeyed = format!("{DATASET}[senders.a]\n{token}\ndatasets = ['d']\nsignature = 'github'");
-    assert_mistake(&unkeyed, "signature", "add `webhook_secrets`");
+    let without_secrets =
+        format!("{DATASET}[senders.a]\n{token}\ndatasets = ['d']\nsignature = 'github'");
+    assert_mistake(&without_secrets, "signature", "add `webhook_secrets`");
 
     let sharing =
         |line| format!("{DATASET}shared_keys = true\n{}{}", sender("a", line), sender("b", ""));

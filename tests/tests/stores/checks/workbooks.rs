@@ -1,13 +1,14 @@
-//! Workbooks whose cells hold something else than they show, or whose table could be elsewhere.
+//! Tests of the checks for cells that hold something other than what they show, and for workbooks
+//! whose table could be on another sheet.
 
 use forebay_tests::workbooks::*;
 use rust_xlsxwriter::{Format, Workbook};
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
-async fn book(body: Vec<u8>) -> Loaded {
-    load(&by_id("", ""), WORKBOOK, body).await
+async fn load_workbook(body: Vec<u8>) -> Loaded {
+    load(&keyed_by_id("", ""), WORKBOOK, body).await
 }
 
 fn sheets(sheets: &[(&str, &str)]) -> Workbook {
@@ -26,10 +27,10 @@ fn shown_as(format: &str) -> Format {
 async fn two_sheets_that_could_be_the_table_stop_the_request() {
     let mut months = sheets(&[("January", "id,n\na,1"), ("February", "id,n\nb,2")]);
     let body = months.save_to_buffer().unwrap();
-    book(body.clone())
+    load_workbook(body.clone())
         .await
         .assert_stopped("several_sheets", &["\"January\"", "\"February\"", "`sheet`"]);
-    let named = load(&by_id("sheet = 'February'", ""), WORKBOOK, body).await;
+    let named = load(&keyed_by_id("sheet = 'February'", ""), WORKBOOK, body).await;
     named.assert_clean(json!([{"id": "b", "n": "2"}]));
 }
 
@@ -37,14 +38,14 @@ async fn two_sheets_that_could_be_the_table_stop_the_request() {
 async fn a_sheet_that_continues_the_table_stops_the_request() {
     for more in ["A3,Pad,9\nA4,Clip,13", "ID no.,name,n\nA3,Pad,9"] {
         let mut pages = sheets(&[("Page 1", "id,name,n\nA1,Pen,4\nA2,Ink,7"), ("Page 2", more)]);
-        book(pages.save_to_buffer().unwrap())
+        load_workbook(pages.save_to_buffer().unwrap())
             .await
             .assert_stopped("several_sheets", &["\"Page 2\""]);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn covers_notes_lists_and_hidden_sheets_are_passed_over() {
+async fn cover_sheets_notes_lists_and_hidden_sheets_are_ignored() {
     let table = ("Data", "id,n\na,1");
     let mut hidden = sheets(&[table, ("Old", "id,n\nb,2")]);
     hidden.worksheet_from_index(1).unwrap().set_hidden(true);
@@ -54,7 +55,9 @@ async fn covers_notes_lists_and_hidden_sheets_are_passed_over() {
         sheets(&[("Help", "Column,Meaning\nid,The key\nn,A count"), table]),
         hidden,
     ] {
-        book(workbook.save_to_buffer().unwrap()).await.assert_clean(json!([{"id": "a", "n": "1"}]));
+        load_workbook(workbook.save_to_buffer().unwrap())
+            .await
+            .assert_clean(json!([{"id": "a", "n": "1"}]));
     }
 }
 
@@ -63,17 +66,19 @@ async fn a_merged_cell_gives_its_value_to_each_row() {
     let plain = Format::new();
     let merged =
         workbook(|sheet| fill(sheet, "id,brand\na\nb\nc")?.merge_range(1, 1, 2, 1, "Acme", &plain));
-    let loaded = book(merged).await;
+    let loaded = load_workbook(merged).await;
     assert_eq!(loaded.assert_passes().column("brand"), json!(["Acme", "Acme", ""]));
 
     let two_header_rows = workbook(|sheet| {
         fill(sheet, "\n,net,gross\na,1,2")?.merge_range(0, 0, 1, 0, "id", &plain)?;
         sheet.merge_range(0, 1, 0, 2, "Price", &plain)
     });
-    book(two_header_rows).await.assert_clean(json!([{"id": "a", "net": "1", "gross": "2"}]));
+    load_workbook(two_header_rows)
+        .await
+        .assert_clean(json!([{"id": "a", "net": "1", "gross": "2"}]));
     let title =
         workbook(|sheet| fill(sheet, "\n\nid,n\na,1")?.merge_range(0, 0, 1, 1, "Stock", &plain));
-    book(title).await.assert_clean(json!([{"id": "a", "n": "1"}]));
+    load_workbook(title).await.assert_clean(json!([{"id": "a", "n": "1"}]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,23 +86,33 @@ async fn a_time_is_read_as_the_sheet_shows_it() {
     let strict = with_rows(
         r#"<row r="2"><c r="A2"><v>1</v></c><c r="C2" t="d"><v>PT0H11M0.000S</v></c></row>"#,
     );
-    assert_eq!(book(strict).await.assert_passes().column("v"), json!(["00:11:00"]));
+    assert_eq!(load_workbook(strict).await.assert_passes().column("v"), json!(["00:11:00"]));
 
-    let ten = 46_082.0 + 10.0 / 24.0;
+    let ten_o_clock = 46_082.0 + 10.0 / 24.0;
     let body = workbook(|sheet| {
         fill(sheet, "id,at\na\nb")?;
-        sheet.write_with_format(1, 1, ten - 0.002 / 86_400.0, &shown_as("yyyy-mm-dd hh:mm:ss"))?;
-        sheet.write_with_format(2, 1, ten - 0.25 / 86_400.0, &shown_as("yyyy-mm-dd hh:mm:ss.000"))
+        sheet.write_with_format(
+            1,
+            1,
+            ten_o_clock - 0.002 / 86_400.0,
+            &shown_as("yyyy-mm-dd hh:mm:ss"),
+        )?;
+        sheet.write_with_format(
+            2,
+            1,
+            ten_o_clock - 0.25 / 86_400.0,
+            &shown_as("yyyy-mm-dd hh:mm:ss.000"),
+        )
     });
     let shown = json!(["2026-03-01 10:00:00", "2026-03-01 09:59:59.750"]);
-    assert_eq!(book(body).await.assert_passes().column("at"), shown);
+    assert_eq!(load_workbook(body).await.assert_passes().column("at"), shown);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_number_cell_that_has_lost_digits_rejects_its_row() {
     let numbers = [1_234_567_890_123_456_789_f64, 123_456_789_012_345.0, 5e18];
     let body = workbook(|sheet| fill(sheet, "id,n\na\nb\nc")?.write_column(1, 1, numbers));
-    let loaded = book(body).await;
+    let loaded = load_workbook(body).await;
     loaded.assert_rejects(&["2 suspicious_number"], &["15 digits", "as text"]);
     assert_eq!(loaded.column("n"), json!(["123456789012345", "5000000000000000000"]));
 }
@@ -111,7 +126,7 @@ async fn a_key_keeps_the_prefix_and_the_zeros_of_its_format() {
         sheet.write_with_format(4, 0, 5, &shown_as("0"))
     });
     assert_eq!(
-        book(body).await.assert_passes().column("id"),
+        load_workbook(body).await.assert_passes().column("id"),
         json!(["0301234567", "1234", "5", "A-0007"])
     );
 }
@@ -126,7 +141,7 @@ async fn a_formula_without_a_saved_value_rejects_its_row() {
         row(3, "><f>2+2</f>"),
         row(4, r#" t="str"><f>""</f><v></v>"#),
     ];
-    let loaded = book(with_rows(&rows.concat())).await;
+    let loaded = load_workbook(with_rows(&rows.concat())).await;
     loaded.assert_rejects(&["3 error_cell"], &["no saved value"]);
     assert_eq!(loaded.column("v"), json!(["2", ""]));
 
@@ -138,5 +153,5 @@ async fn a_formula_without_a_saved_value_rejects_its_row() {
         )?;
         sheet.write(2, 1, rust_xlsxwriter::Formula::new("=2+2"))
     });
-    book(by_a_program).await.assert_rejects(&["3 error_cell"], &["no saved value"]);
+    load_workbook(by_a_program).await.assert_rejects(&["3 error_cell"], &["no saved value"]);
 }

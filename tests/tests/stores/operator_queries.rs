@@ -1,4 +1,4 @@
-//! What an operator can find, and at what cost.
+//! Tests of what an operator's queries find, and of how many calls they make.
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_core::{Selection, Status};
@@ -6,8 +6,9 @@ use forebay_tests::{App, DATASET, faults::Fault, records, token_hash};
 
 use crate::support::*;
 
-/// Datasets `d0`…, and senders `s0`… whose tokens are their names and who may use them all.
-fn many(datasets: usize, senders: usize) -> String {
+/// Returns settings with the datasets `d0`, `d1`, … and the senders `s0`, `s1`, …. Each sender's
+/// token is its name, and it may use every dataset.
+fn settings_with_many(datasets: usize, senders: usize) -> String {
     let names: Vec<_> = (0..datasets).map(|number| format!("d{number}")).collect();
     let dataset = |name: &String| {
         DATASET.replace(".d]", &format!(".{name}]")).replace("{id}", &format!("{name}#{{id}}"))
@@ -22,7 +23,9 @@ fn many(datasets: usize, senders: usize) -> String {
 
 async fn post_as(app: &App, sender: &str, dataset: &str) -> String {
     let headers = [("authorization", &*format!("Bearer {sender}"))];
-    app.call("POST", &format!("/v1/datasets/{dataset}/requests"), &headers, ONE).await.accepted()
+    app.call("POST", &format!("/v1/datasets/{dataset}/requests"), &headers, ONE_ROW)
+        .await
+        .accepted()
 }
 
 async fn listed(app: &App, status: Option<Status>, limit: usize) -> Vec<String> {
@@ -35,8 +38,8 @@ async fn is_found(app: &App, id: &str) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn look_ups_cost_by_what_was_sent_and_not_by_what_could_be() {
-    let app = App::start(&many(30, 30)).await;
+async fn the_cost_of_a_query_depends_on_the_requests_and_not_on_the_size_of_the_settings() {
+    let app = App::start(&settings_with_many(30, 30)).await;
     let done = post_as(&app, "s9", "d9").await;
     app.process().await;
     let pending = post_as(&app, "s8", "d8").await;
@@ -49,14 +52,15 @@ async fn look_ups_cost_by_what_was_sent_and_not_by_what_could_be() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_requests_of_a_sender_that_has_left_the_settings_are_found() {
-    let mut app = App::with_variables(&many(1, 3), &[("FOREBAY_ARCHIVE_DAYS", "0")]).await;
+async fn the_requests_of_a_sender_that_was_removed_from_the_settings_are_found() {
+    let mut app =
+        App::with_variables(&settings_with_many(1, 3), &[("FOREBAY_ARCHIVE_DAYS", "0")]).await;
     let mut ids = Vec::new();
     for sender in ["s2", "s0", "s1", "s2"] {
         app.process().await;
         ids.insert(0, post_as(&app, sender, "d0").await);
     }
-    app.change_settings(&many(1, 1));
+    app.change_settings(&settings_with_many(1, 1));
 
     for id in &ids {
         assert!(is_found(&app, id).await);
@@ -66,18 +70,23 @@ async fn the_requests_of_a_sender_that_has_left_the_settings_are_found() {
     assert_eq!(listed(&app, Some(Status::Completed), 2).await, ids[1..3]);
 
     app.faults.set(|call| if call.operation == "Scan" { Fault::Denied } else { Fault::None });
-    assert_eq!(listed(&app, Some(Status::Completed), 10).await, ids[2..3], "those in the settings");
+    assert_eq!(
+        listed(&app, Some(Status::Completed), 10).await,
+        ids[2..3],
+        "only configured senders are listed"
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sender_of_many_requests_hides_no_other() {
-    let mut app = App::start(&many(1, 4)).await;
+async fn a_sender_with_many_requests_does_not_hide_other_senders_from_the_list() {
+    let mut app = App::start(&settings_with_many(1, 4)).await;
     let mut ids = Vec::new();
     for sender in ["s0", "s1", "s2", "s3"] {
         ids.push(post_as(&app, sender, "d0").await);
     }
     app.process().await;
-    for head in app.stores.scan("forebay-state").await.iter().filter(|it| it.contains_key("chunk"))
+    for head in
+        app.stores.scan("forebay-state").await.iter().filter(|item| item.contains_key("chunk"))
     {
         for number in 0..150 {
             let id = format!("019ca90e-2f01-7a3c-8d21-{number:012}");
@@ -85,17 +94,18 @@ async fn a_sender_of_many_requests_hides_no_other() {
             put.set_item(Some(head.clone())).item("sk", S(id)).send().await.unwrap();
         }
     }
-    app.change_settings(&many(1, 0));
+    app.change_settings(&settings_with_many(1, 0));
     ids.reverse();
 
     assert_eq!(listed(&app, None, 4).await, ids);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_state_item_that_cannot_be_read_spoils_no_overview_and_no_list() {
+async fn an_unreadable_state_item_breaks_neither_the_overview_nor_the_list() {
     let app = App::start(DATASET).await;
     let bad_row = records(0..2).replace(r#""row-1""#, "null");
-    let (damaged, sound) = (run(&app, &[], bad_row.clone()).await, run(&app, &[], bad_row).await);
+    let damaged = post_and_process(&app, &[], bad_row.clone()).await;
+    let intact = post_and_process(&app, &[], bad_row).await;
     let update = app.stores.dynamodb.update_item().table_name("forebay-state");
     let update = update.key("pk", S("requests#d#default".into())).key("sk", S(damaged));
     let update = update
@@ -106,18 +116,18 @@ async fn a_state_item_that_cannot_be_read_spoils_no_overview_and_no_list() {
     let overview =
         serde_json::json!(app.operator.queries().overview(&Selection::default()).await.unwrap());
     assert_eq!([&overview[0]["rejected"], &overview[0]["uncountedObjects"]], [1, 1]);
-    assert_eq!(app.get("d/requests").await.json["requests"][0]["requestId"], sound);
-    assert_eq!(listed(&app, None, 10).await, [sound]);
+    assert_eq!(app.get("d/requests").await.json["requests"][0]["requestId"], intact);
+    assert_eq!(listed(&app, None, 10).await, [intact]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_page_of_rows_fits_a_reply_of_lambda() {
+async fn every_page_of_rows_fits_in_a_lambda_response() {
     let app = App::start(DATASET).await;
     // In the reply each quote takes four bytes, and each control character seven.
     let cells =
         ["\"\"".repeat(240_000), "\"\"".repeat(1_000_000), "\u{1}".repeat(1_000_000), "x".into()];
     let rows: String = cells.iter().map(|cell| format!(",1,\"{cell}\"\n")).collect();
-    let id = run(&app, CSV, format!("id,ts,text\n{rows}")).await;
+    let id = post_and_process(&app, CSV, format!("id,ts,text\n{rows}")).await;
 
     let (mut rows, mut cursor) = (Vec::new(), Some(String::new()));
     while let Some(from) = cursor {

@@ -1,4 +1,4 @@
-//! What a release still owed: a notice, and an early retry.
+//! Tests of work that an earlier release left queued: a notification, and an early retry.
 
 use forebay_tests::{
     App, DATASET,
@@ -12,7 +12,7 @@ use super::fixture::{Requests, fixtures};
 use crate::support::wait;
 
 #[tokio::test(start_paused = true)]
-async fn a_notice_that_was_put_off_is_sent() {
+async fn a_postponed_notification_is_sent() {
     let recipe = async |app: &mut App| {
         app.send_as("a", records(0..1)).await;
         app.faults.set(|call| match call.store {
@@ -28,15 +28,17 @@ async fn a_notice_that_was_put_off_is_sent() {
         wait(61).await;
         app.process().await;
 
-        let [heard] = &app.heard_by("a")[..] else { panic!("not one notice") };
-        assert_eq!(heard.status(), "completed");
-        assert_eq!(heard.json["data"], json!(app.receipts().await[0]));
+        let [notification] = &app.heard_by("a")[..] else {
+            panic!("expected exactly one notification")
+        };
+        assert_eq!(notification.status(), "completed");
+        assert_eq!(notification.json["data"], json!(app.receipts().await[0]));
         assert_eq!(app.outbox().await.len(), 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_early_retry_is_made_at_its_age() {
+async fn an_early_retry_is_made_when_it_is_due() {
     let recipe = async |app: &mut App| {
         app.faults.fail_rows_with(&["row-1\""]);
         let id = app.send(records(0..2)).await;

@@ -1,25 +1,27 @@
-//! Snapshots that look cut off, or like the wrong file.
+//! Tests of the checks for snapshots that look truncated, or look like the wrong file.
 
 use std::ops::Range;
 
 use forebay_tests::{App, repository};
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
+/// The error code of a snapshot that is held.
 const HELD: &str = "too_many_deletes";
 
 fn settings(more: &str) -> String {
     let snapshot =
         format!("snapshot = {{ scope = 'dataset', always = true, senders = ['default']{more} }}");
-    by_id(&snapshot, "price = { type = 'number' }")
+    keyed_by_id(&snapshot, "price = { type = 'number' }")
 }
 
 fn products(numbers: Range<usize>) -> String {
     format!("id,price\n{}", String::from_iter(numbers.map(|number| format!("P{number:03},1299\n"))))
 }
 
-async fn stocked(more: &str, count: usize) -> App {
+/// Returns an app whose table holds `count` products. `more` is added to the `snapshot` setting.
+async fn start_with_products(more: &str, count: usize) -> App {
     let app = App::start(&settings(more)).await;
     send(&app, &products(0..count)).await.assert_passes();
     app
@@ -36,7 +38,7 @@ fn prices(count: usize) -> serde_json::Value {
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_is_cut_off_within_a_line_is_held() {
-    let app = stocked("", 100).await;
+    let app = start_with_products("", 100).await;
     for end in ["P080,12", "P080,", "P08", "P080,1299"] {
         let cut = send(&app, &(products(0..80) + end)).await;
         cut.assert_fails(HELD, &["`?rows=N`", "--allow snapshot_cut_off"]);
@@ -45,7 +47,7 @@ async fn a_file_that_is_cut_off_within_a_line_is_held() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_whole_file_need_not_end_its_last_line() {
+async fn a_complete_file_need_not_end_with_a_line_break() {
     let whole = products(0..100);
     let lacking_one = whole.replace("P050,1299\n", "");
     let shorter = products(0..90);
@@ -55,14 +57,14 @@ async fn a_whole_file_need_not_end_its_last_line() {
         ("", &shorter, 90),
         ("?rows=90", shorter.trim_end(), 90),
     ] {
-        let loaded = load_into(&stocked("", 100).await, query, CSV, body).await;
+        let loaded = load_into(&start_with_products("", 100).await, query, CSV, body).await;
         assert_eq!(loaded.assert_passes().column("price"), prices(left));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_body_must_have_the_stated_number_of_rows() {
-    let app = App::start(&by_id("", "")).await;
+    let app = App::start(&keyed_by_id("", "")).await;
     for stated in ["?rows=4", "?rows=2"] {
         let loaded = load_into(&app, stated, CSV, products(0..3)).await;
         loaded.assert_stopped("wrong_row_count", &["has 3 rows"]);
@@ -81,7 +83,7 @@ async fn a_body_must_have_the_stated_number_of_rows() {
 
 #[tokio::test(start_paused = true)]
 async fn a_small_scope_is_not_emptied_by_the_wrong_file() {
-    let app = stocked("", 8).await;
+    let app = start_with_products("", 8).await;
     for (body, cause) in [
         ("id,price\nNo data found,n/a\n", "no valid row"),
         ("id,price\nX1,5\n", "over half"),
@@ -90,7 +92,7 @@ async fn a_small_scope_is_not_emptied_by_the_wrong_file() {
         assert_eq!(send(&app, body).await.assert_fails(HELD, &[cause]).column("price"), prices(8));
     }
     assert_eq!(send(&app, &products(0..4)).await.assert_passes().column("price"), prices(4));
-    let lenient = stocked(", max_deleted = '100%'", 8).await;
+    let lenient = start_with_products(", max_deleted = '100%'", 8).await;
     send(&lenient, "id,price\nX1,5\n").await.assert_clean(json!([{"id": "X1", "price": 5}]));
 }
 
@@ -112,23 +114,23 @@ async fn the_catalogue_example_holds_a_file_whose_only_row_is_rejected() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_snapshot_with_a_doubt_of_its_own_removes_nothing() {
-    let app = stocked("", 40).await;
+async fn a_snapshot_that_fails_another_check_removes_nothing() {
+    let app = start_with_products("", 40).await;
     let damaged = products(0..40).replace("P020,", "P020 ,");
     send(&app, &damaged).await.assert_fails(HELD, &["line 22", "suspicious_key"]);
-    let swallowing =
+    let with_stray_quotes =
         products(0..40).replace("P020,", "P020,\"").replace("P022,1299", "P022,1299\"");
-    let stopped = send(&app, &swallowing).await;
+    let stopped = send(&app, &with_stray_quotes).await;
     assert_eq!(stopped.assert_fails("quoted_rows", &["line 22"]).column("price"), prices(40));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_total_or_a_bad_row_in_the_middle_holds_no_snapshot() {
+async fn a_total_line_or_a_bad_row_in_the_middle_does_not_hold_a_snapshot() {
     let with_total = products(1..40) + "Total,50661\n";
-    let loaded = send(&stocked("", 40).await, &with_total).await;
+    let loaded = send(&start_with_products("", 40).await, &with_total).await;
     assert_eq!(loaded.assert_rejects(&["41 possible_footer"], &[]).column("price"), prices(39));
     let with_bad_price = products(1..40).replace("P020,1299", "P020,x");
-    let loaded = send(&stocked("", 40).await, &with_bad_price).await;
+    let loaded = send(&start_with_products("", 40).await, &with_bad_price).await;
     assert_eq!(loaded.assert_rejects(&["21 wrong_type"], &[]).column("price"), prices(39));
 }
 
@@ -148,15 +150,16 @@ async fn the_parts_of_an_export_do_not_remove_each_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn losses_add_up_over_the_days() {
-    let app = stocked("", 100).await;
+async fn removals_on_successive_days_add_up_towards_the_limit() {
+    let app = start_with_products("", 100).await;
     wait(86_400).await;
     send(&app, &products(0..80)).await.assert_passes();
     wait(86_400).await;
     let third = send(&app, &products(0..64)).await;
     assert_eq!(third.assert_fails(HELD, &["36 of 100"]).column("price"), prices(80));
 
-    // A scope may turn over at one size, and may shrink again once its peak is long past.
+    // A scope may replace its items while its size stays the same. It may also shrink again once
+    // its largest size is long in the past.
     send(&app, &products(15..95)).await.assert_passes();
     send(&app, &products(30..110)).await.assert_passes();
     wait(8 * 86_400).await;
@@ -165,7 +168,7 @@ async fn losses_add_up_over_the_days() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dataset_without_the_setting_refuses_a_snapshot() {
-    let app = App::start(&by_id("", "")).await;
+    let app = App::start(&keyed_by_id("", "")).await;
     let reply = app.post("d/requests?snapshot=true", CSV, products(0..3)).await;
     assert_refused(&reply, 403, "snapshot_forbidden", "`snapshot`");
     assert_nothing_stored(&app).await;
@@ -183,8 +186,8 @@ async fn a_held_snapshots_columns_are_not_expected_of_the_next() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_file_that_ends_in_an_error_message_is_held_and_one_that_is_summed_up_is_not() {
-    let app = stocked("", 40).await;
+async fn a_file_that_ends_in_an_error_message_is_held_and_one_that_ends_in_a_total_is_not() {
+    let app = start_with_products("", 40).await;
     for end in [
         "ORA-03113: end-of-file on communication channel",
         "Export limited to the first 36 rows,",
@@ -194,7 +197,7 @@ async fn a_file_that_ends_in_an_error_message_is_held_and_one_that_is_summed_up_
         assert_eq!(cut.assert_fails(HELD, &["a note"]).column("price"), prices(40));
     }
     for end in ["(36 rows)\n", "Total,46764"] {
-        let whole = send(&stocked("", 40).await, &(products(0..36) + end)).await;
+        let whole = send(&start_with_products("", 40).await, &(products(0..36) + end)).await;
         assert_eq!(whole.assert_rejects(&["38 possible_footer"], &[]).column("price"), prices(36));
     }
 }

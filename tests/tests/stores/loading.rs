@@ -1,4 +1,4 @@
-//! What the tests of everyday files share. Their dataset is keyed by `id` alone.
+//! Helpers that load one file and make assertions about the result.
 
 use bytes::Bytes;
 use forebay_tests::App;
@@ -6,20 +6,21 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-pub fn by_id(settings: &str, fields: &str) -> String {
+/// Returns the settings of [`dataset`], changed so that `id` is the only field in the key.
+pub fn keyed_by_id(settings: &str, fields: &str) -> String {
     dataset(settings, fields).replace("{ts}", "ITEM")
 }
 
-/// What became of one body.
+/// The result of loading one body.
 pub struct Loaded {
     pub app: App,
     pub id: String,
-    /// These are in the order of their keys, and lack those.
+    /// The table's items in key order, without their key attributes.
     pub items: Value,
     pub receipt: Value,
     pub rejected: Vec<Value>,
-    /// This counts the objects under `rejected/`.
-    kept: usize,
+    /// The number of the request's objects under `rejected/`.
+    rejected_objects: usize,
 }
 
 /// Loads a body into new stores.
@@ -27,7 +28,7 @@ pub async fn load(settings: &str, headers: &[(&str, &str)], body: impl AsRef<[u8
     load_into(&App::start(settings).await, "", headers, body).await
 }
 
-/// Loads a body, and checks that `/validate` foretold its receipt.
+/// Loads a body into an existing app, and asserts that `/validate` predicted its receipt.
 pub async fn load_into(
     app: &App,
     query: &str,
@@ -35,18 +36,18 @@ pub async fn load_into(
     body: impl AsRef<[u8]>,
 ) -> Loaded {
     let body = Bytes::copy_from_slice(body.as_ref());
-    let foretold = app.post(&format!("d/validate{query}"), headers, body.clone()).await.json;
+    let predicted = app.post(&format!("d/validate{query}"), headers, body.clone()).await.json;
     let id = app.post(&format!("d/requests{query}"), headers, body.clone()).await.accepted();
     app.process().await;
     let loaded = Loaded::of(app, id).await;
     let receipt = &loaded.receipt;
     // A dry run does not read the table, and so cannot know whether a snapshot is held.
     if receipt["error"]["code"] != "too_many_deletes" {
-        assert_eq!(foretold["error"], receipt["error"], "{body:?}");
+        assert_eq!(predicted["error"], receipt["error"], "{body:?}");
     }
     if receipt["error"].is_null() {
         assert_eq!(
-            [&foretold["total"], &foretold["rejected"], &foretold["warnings"]],
+            [&predicted["total"], &predicted["rejected"], &predicted["warnings"]],
             [&receipt["rows"]["total"], &receipt["rows"]["rejected"], &receipt["warnings"]],
             "{body:?}"
         );
@@ -64,36 +65,43 @@ impl Loaded {
             items: json!(Vec::from_iter(items)),
             receipt: app.receipt(&id).await,
             rejected: app.rows(&id, "rejected").await,
-            kept: app.stores.keys("rejected/").await.iter().filter(|key| key.contains(&id)).count(),
+            rejected_objects: app
+                .stores
+                .keys("rejected/")
+                .await
+                .iter()
+                .filter(|key| key.contains(&id))
+                .count(),
             app: app.clone(),
             id,
         }
     }
 
-    /// One attribute of every item that has it.
+    /// Returns the values of one attribute, from every item that has the attribute.
     pub fn column(&self, name: &str) -> Value {
         self.items.as_array().unwrap().iter().filter_map(|item| item.get(name).cloned()).collect()
     }
 
-    /// Each as `code count@row`.
-    pub fn warned(&self) -> Vec<String> {
-        let describe =
-            |it: &Value| format!("{} {}@{}", it["code"].as_str().unwrap(), it["count"], it["row"]);
+    /// Returns each of the receipt's warnings as `code count@row`.
+    pub fn warnings(&self) -> Vec<String> {
+        let describe = |warning: &Value| {
+            format!("{} {}@{}", warning["code"].as_str().unwrap(), warning["count"], warning["row"])
+        };
         self.receipt["warnings"].as_array().into_iter().flatten().map(describe).collect()
     }
 
-    /// There is just this warning, and its message has these words.
+    /// Asserts that the receipt has only this warning, and that its message contains `words`.
     #[track_caller]
     pub fn assert_warns(&self, warning: &str, words: &[&str]) {
-        assert_eq!(self.warned(), [warning], "{}", self.items);
+        assert_eq!(self.warnings(), [warning], "{}", self.items);
         assert_says(&self.receipt["warnings"][0]["message"], words);
     }
 
-    /// The request is `completed`, with no warning.
+    /// Asserts that the request is `completed`, with no warning.
     #[track_caller]
     pub fn assert_passes(&self) -> &Self {
         assert!(
-            self.receipt["status"] == "completed" && self.warned().is_empty(),
+            self.receipt["status"] == "completed" && self.warnings().is_empty(),
             "{}\n{:?}\n{}",
             self.receipt,
             self.rejected,
@@ -102,12 +110,14 @@ impl Loaded {
         self
     }
 
+    /// Asserts that the request has passed, and that the table holds exactly these items.
     #[track_caller]
     pub fn assert_clean(&self, items: Value) {
         assert_eq!(self.assert_passes().items, items);
     }
 
-    /// Just these rows, each as `line code`, are rejected. The first's message or hint has the words.
+    /// Asserts that exactly these rows are rejected, each given as `line code`, and that the first
+    /// row's message or hint contains `words`.
     #[track_caller]
     pub fn assert_rejects(&self, rows: &[&str], words: &[&str]) -> &Self {
         let describe = |row: &Value| format!("{} {}", row["line"], row["code"].as_str().unwrap());
@@ -119,12 +129,14 @@ impl Loaded {
         self
     }
 
-    /// The request has failed with this code, and its body is kept.
+    /// Asserts that the request has failed with this code, and that its body is kept.
     #[track_caller]
     pub fn assert_fails(&self, code: &str, words: &[&str]) -> &Self {
         let receipt = &self.receipt;
         assert!(
-            receipt["status"] == "failed" && receipt["error"]["code"] == code && self.kept == 1,
+            receipt["status"] == "failed"
+                && receipt["error"]["code"] == code
+                && self.rejected_objects == 1,
             "{receipt}\n{}",
             self.items
         );
@@ -132,7 +144,8 @@ impl Loaded {
         self
     }
 
-    /// The request was stopped before it wrote to an empty table, and says how to allow it.
+    /// Asserts that a check stopped the request, that the table is still empty, and that the
+    /// message says how to override the check.
     #[track_caller]
     pub fn assert_stopped(&self, code: &str, words: &[&str]) {
         let allow = format!("--allow {code}");
@@ -141,6 +154,7 @@ impl Loaded {
     }
 }
 
+/// Asserts that the message contains every one of `words`.
 #[track_caller]
 pub fn assert_says(message: &Value, words: &[&str]) {
     let message = message.as_str().unwrap();

@@ -1,4 +1,4 @@
-//! The documents and their examples say what the code does.
+//! Tests that the manual and its examples agree with the code.
 
 use std::path::Path;
 
@@ -16,17 +16,18 @@ fn read(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()
 }
 
+/// Returns the contents of a page's fenced code blocks in the given language.
 fn blocks(path: &str, language: &str) -> Vec<String> {
     let (page, fence) = (read(path), format!("```{language}\n"));
     page.split(&fence).skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect()
 }
 
-/// The item that a guide shows in its first JSON block.
-fn shown(guide: &str) -> Value {
+/// Returns the item that a guide shows in its first JSON block.
+fn item_shown_in(guide: &str) -> Value {
     serde_json::from_str(&blocks(guide, "json")[0]).unwrap()
 }
 
-/// The path of every Markdown page under `docs/` and at the top of the repository.
+/// Returns the path of every Markdown page under `docs/` and at the top of the repository.
 fn pages() -> Vec<String> {
     let mut pages = Vec::from(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(String::from));
     let mut folders = vec![String::from("docs")];
@@ -45,7 +46,7 @@ fn pages() -> Vec<String> {
     pages
 }
 
-/// The lines of a page that are outside its fenced code blocks.
+/// Returns the lines of a page that are outside its fenced code blocks.
 fn prose(page: &Path) -> Vec<String> {
     let text = std::fs::read_to_string(page).unwrap();
     let mut lines = Vec::new();
@@ -60,7 +61,7 @@ fn prose(page: &Path) -> Vec<String> {
     lines
 }
 
-/// The targets of a page's links and images, except for those on other sites.
+/// Returns the targets of a page's links and images, except for those on other sites.
 fn relative_links(page: &Path) -> Vec<String> {
     let mut targets = Vec::new();
     for line in prose(page) {
@@ -75,7 +76,7 @@ fn relative_links(page: &Path) -> Vec<String> {
     targets
 }
 
-/// The anchors that GitHub gives to a page's headings.
+/// Returns the anchors that GitHub gives to a page's headings.
 fn anchors(page: &Path) -> Vec<String> {
     let mut anchors = Vec::new();
     for line in prose(page) {
@@ -83,7 +84,9 @@ fn anchors(page: &Path) -> Vec<String> {
             continue;
         }
         let mut heading = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-        heading.retain(|letter| letter.is_alphanumeric() || letter == '-' || letter == '_');
+        heading.retain(|character| {
+            character.is_alphanumeric() || character == '-' || character == '_'
+        });
         // A repeated heading gets the suffix `-1`, then `-2`, and so on.
         let mut anchor = heading.clone();
         let mut repeats = 0;
@@ -126,7 +129,7 @@ fn every_settings_block_loads() {
     let mut loaded = Vec::new();
     for page in pages() {
         for block in blocks(&page, "toml") {
-            // The guide to deploying also shows a file of SAM's.
+            // The deployment guide also shows SAM's configuration file.
             if !block.starts_with("# samconfig.toml") {
                 Settings::parse(page.as_str(), &block).expect(&block);
                 loaded.push(page.clone());
@@ -171,7 +174,7 @@ async fn the_analysis_example_merges_into_another_writers_items() {
     items.sort_by_key(|item| item["minute"].as_s().unwrap().clone());
     assert_eq!(items.len(), 3);
     assert!(items[0].remove("_forebay_analysis").is_some());
-    assert_eq!(plain(&M(items.remove(0))), shown(SHARING_GUIDE));
+    assert_eq!(plain(&M(items.remove(0))), item_shown_in(SHARING_GUIDE));
     let requests = &app.get("analysis/requests").await.json["requests"];
     let counts = [
         &requests[1]["rows"]["written"],
@@ -199,7 +202,7 @@ async fn the_catalogue_example_keeps_each_sellers_products_apart() {
     let skus: Vec<_> =
         items.keys().map(|key| key.replace("SELLER#", "").replace("SKU#00", "")).collect();
     assert_eq!(skus, ["acme/42", "acme/43", "acme/45", "globex/42", "globex/43", "globex/44"]);
-    assert_eq!(items["SELLER#acme/SKU#0042"], shown(MIRRORING_GUIDE));
+    assert_eq!(items["SELLER#acme/SKU#0042"], item_shown_in(MIRRORING_GUIDE));
     assert_eq!(items["SELLER#globex/SKU#0043"]["price"], json!({"N": "12.5"}));
     assert_eq!(items["SELLER#globex/SKU#0044"].get("gsi1pk"), None);
 }

@@ -1,17 +1,20 @@
-//! The work for a body is in proportion to its size, and gives way to other tasks.
+//! Tests that the work of parsing a body is proportional to its size, and yields to other tasks.
 
 use std::time::{Duration, Instant};
 
 use forebay_tests::{App, gzip};
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
 const ROWS: usize = 5000;
 
-/// `body` takes the bytes of the part that all rows share, and the rows. If that part were handled
-/// for each row, both together would cost hundreds of times their sum.
-async fn assert_adds_up(
+/// Asserts that the part of a body that all rows share is not processed again for each row.
+///
+/// `body` builds a body from the size of the shared part and the number of rows. If the shared part
+/// were processed for each row, a body with a large shared part and many rows would take hundreds
+/// of times as long as the two take separately.
+async fn assert_cost_is_additive(
     settings: &str,
     headers: &[(&str, &str)],
     shared_bytes: usize,
@@ -29,18 +32,20 @@ async fn assert_adds_up(
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_envelope_is_converted_once_whatever_becomes_of_the_rows() {
+async fn the_envelope_is_converted_once_whatever_the_outcome_of_the_rows() {
     let list = |bytes: usize| format!("[{}0]", "0,".repeat(bytes / 2));
     let text = |bytes: usize| format!("\"{}\"", "\\n".repeat(bytes / 2));
     let cases: [(&str, &dyn Fn(usize) -> String); 4] = [
         ("big = { type = 'json', envelope = '/big' }", &list),
         ("big = { type = 'json', envelope = '/big', store = false }", &list),
         (
-            "big = { type = 'string', envelope = '/big' }\nid = { type = 'string', value = '{big}#{n}' }",
+            "big = { type = 'string', envelope = '/big' }\n\
+             id = { type = 'string', value = '{big}#{n}' }",
             &text,
         ),
         (
-            "big = { type = 'string', envelope = '/big' }\nboth = { type = 'string', value = '{big}#{n}' }",
+            "big = { type = 'string', envelope = '/big' }\n\
+             both = { type = 'string', value = '{big}#{n}' }",
             &text,
         ),
     ];
@@ -49,7 +54,8 @@ async fn the_envelope_is_converted_once_whatever_becomes_of_the_rows() {
             let rows = vec![r#"{"id":"a","n":1}"#; rows].join(",");
             format!(r#"{{"big":{},"rows":[{rows}]}}"#, big(bytes))
         };
-        assert_adds_up(&by_id("records = '/rows'", fields), &[], 150_000, body).await;
+        assert_cost_is_additive(&keyed_by_id("records = '/rows'", fields), &[], 150_000, body)
+            .await;
     }
 }
 
@@ -60,9 +66,9 @@ async fn a_header_is_read_once() {
         format!("id{names}\n{}", "a,,,,,,,,\n".repeat(rows))
     };
     let unnamed_columns = |bytes, rows| format!("id{}\n{}", ",".repeat(bytes), "a\n".repeat(rows));
-    let settings = by_id("", "'ü' = { type = 'number' }");
-    assert_adds_up(&settings, CSV, 8000, long_names).await;
-    assert_adds_up(&settings, CSV, 16_000, unnamed_columns).await;
+    let settings = keyed_by_id("", "'ü' = { type = 'number' }");
+    assert_cost_is_additive(&settings, CSV, 8000, long_names).await;
+    assert_cost_is_additive(&settings, CSV, 16_000, unnamed_columns).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -71,24 +77,24 @@ async fn a_long_template_is_stored_whole_or_rejected_by_its_size() {
         inner = { type = 'string', value = '{big}#{id}', store = false }
         outer = { type = 'string', value = '<{inner}|{inner}>' }";
     let body = |bytes| json!({"big": "x".repeat(bytes), "rows": [{"id": "a"}]}).to_string();
-    let loaded = load(&by_id("records = '/rows'", fields), &[], &body(3000)).await;
+    let loaded = load(&keyed_by_id("records = '/rows'", fields), &[], &body(3000)).await;
     let inner = "x".repeat(3000) + "#a";
     loaded.assert_clean(json!([{"id": "a", "outer": format!("<{inner}|{inner}>")}]));
-    let id = run(&loaded.app, &[], body(205_000)).await;
+    let id = post_and_process(&loaded.app, &[], body(205_000)).await;
     assert_eq!(rejections(&loaded.app, &id).await, ["0 item_too_large outer"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_check_gives_way_and_is_refused_before_the_function_would_time_out() {
-    let app = App::start(&by_id("", "")).await;
+async fn checking_a_body_yields_and_is_refused_before_the_function_would_time_out() {
+    let app = App::start(&keyed_by_id("", "")).await;
     let blank = "\n".repeat(1_000_000);
     for (route, headers, body) in [
         ("d/requests", CSV, format!("id\n{blank}a")),
-        ("d/requests", LINES, format!("{blank}{{}}")),
-        // Reading this takes 16 turns, and mapping it as many again.
-        ("d/validate", LINES, "{}\n".repeat(30_000)),
+        ("d/requests", NDJSON, format!("{blank}{{}}")),
+        // Parsing this body yields 16 times, and mapping it yields 16 more times.
+        ("d/validate", NDJSON, "{}\n".repeat(30_000)),
     ] {
-        // Each time that the check gives way, time passes.
+        // The simulated clock advances by one step each time that the check yields.
         let step = Duration::from_millis(if route == "d/validate" { 1000 } else { 2000 });
         let began = tokio::time::Instant::now();
         let reply = tokio::select! {

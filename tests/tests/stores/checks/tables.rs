@@ -1,21 +1,21 @@
-//! Doubts about which lines of a table are its records.
+//! Tests of the checks on which lines of a table are records.
 
 use serde_json::json;
 
-use crate::{files::*, support::*};
+use crate::{loading::*, support::*};
 
-async fn table(body: &str) -> Loaded {
-    load(&by_id("", ""), CSV, body).await
+async fn load_csv(body: &str) -> Loaded {
+    load(&keyed_by_id("", ""), CSV, body).await
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stray_quote_that_swallows_rows_stops_the_request() {
+async fn a_stray_quote_that_joins_several_rows_into_one_cell_stops_the_request() {
     let pipes = "id,name\n1,\"Big pipe\n2,Hose\n3,Tube 5\"";
-    table(pipes).await.assert_stopped("quoted_rows", &["line 2", "\"name\"", "`csv.quote`"]);
+    load_csv(pipes).await.assert_stopped("quoted_rows", &["line 2", "\"name\"", "`csv.quote`"]);
     let two_rows = "id,size,n\r\nx,1,1\r\na,\"5,1\r\nb,7\",2\r\n";
-    table(two_rows).await.assert_stopped("quoted_rows", &["line 3"]);
+    load_csv(two_rows).await.assert_stopped("quoted_rows", &["line 3"]);
 
-    let unquoted = load(&by_id("csv = { quote = '' }", ""), CSV, pipes).await;
+    let unquoted = load(&keyed_by_id("csv = { quote = '' }", ""), CSV, pipes).await;
     assert_eq!(unquoted.assert_passes().column("name"), json!(["\"Big pipe", "Hose", "Tube 5\""]));
 }
 
@@ -28,19 +28,19 @@ async fn a_cell_may_have_several_lines() {
         "{\n  \"\"a\"\": 1,\n  \"\"b\"\": 2\n}",
         "Dear Ann,\nthanks, and see you soon.\nBob",
     ] {
-        let loaded = table(&format!("id,text\n1,\"{cell}\"\n2,x\n")).await;
+        let loaded = load_csv(&format!("id,text\n1,\"{cell}\"\n2,x\n")).await;
         assert_eq!(loaded.assert_passes().column("text"), json!([cell.replace("\"\"", "\""), "x"]));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_delimiter_too_many_rejects_its_row_even_if_the_last_cell_is_blank() {
-    let loaded = table("id,price,note\nA,1,299,\nB,5,\nC,6,ok\n").await;
+async fn an_extra_delimiter_rejects_its_row_even_if_the_last_cell_is_blank() {
+    let loaded = load_csv("id,price,note\nA,1,299,\nB,5,\nC,6,ok\n").await;
     assert_eq!(loaded.assert_rejects(&["2 wrong_cell_count"], &[]).column("id"), json!(["B", "C"]));
 
     for every_row_has_one in ["id,price\nA,1,\nB,2,\n", "id,price,\nA,1,\nB,2,\n"] {
         assert_eq!(
-            table(every_row_has_one).await.assert_passes().column("price"),
+            load_csv(every_row_has_one).await.assert_passes().column("price"),
             json!(["1", "2"])
         );
     }
@@ -55,26 +55,26 @@ async fn totals_and_notes_are_rejected_or_skipped() {
         ("Grand total:,3\n(2 rows)\n\n", &["4 possible_footer", "5 possible_footer"]),
     ] {
         let body = format!("id,n\nA,1\nB,2\n{footer}");
-        let loaded = table(&body).await;
+        let loaded = load_csv(&body).await;
         assert_eq!(
             loaded.assert_rejects(lines, &["`csv.skip_last_rows`"]).column("id"),
             json!(["A", "B"])
         );
 
-        let skipping = by_id(&format!("csv.skip_last_rows = {}", lines.len()), "");
+        let skipping = keyed_by_id(&format!("csv.skip_last_rows = {}", lines.len()), "");
         let skipped = load(&skipping, CSV, &body).await;
         assert_eq!(skipped.app.summary(&skipped.id).await, "completed: 2 written");
     }
     let sections = "id,n\nA1,10\nA2,20\nSubtotal,30\nB1,5\nB2,6\nSubtotal,11\nTotal,41\n";
     let footers = ["4 possible_footer", "7 possible_footer", "8 possible_footer"];
-    table(sections).await.assert_rejects(&footers, &[]);
+    load_csv(sections).await.assert_rejects(&footers, &[]);
 }
 
 const HEADER: &str = "id,name,qty,price\n";
 const PARTS: &str = "A101,Pen,4,1.50\nA102,Ink,7,12.25\nA103,Pad,9,3.10\nA104,Clip,13,0.40\n";
 
 #[tokio::test(start_paused = true)]
-async fn a_line_of_a_report_is_told_from_the_records_by_its_shape() {
+async fn titles_totals_and_notes_are_distinguished_from_records_by_their_shape() {
     let last = [
         "9999999,TOTAL,33,17.25",
         "Mittelwert,,8,4.31",
@@ -86,12 +86,12 @@ async fn a_line_of_a_report_is_told_from_the_records_by_its_shape() {
         "TRAILER,,4,",
     ];
     for line in last {
-        table(&format!("{HEADER}{PARTS}{line}\n"))
+        load_csv(&format!("{HEADER}{PARTS}{line}\n"))
             .await
             .assert_rejects(&["6 possible_footer"], &[]);
     }
     for line in ["Total,,33,17.25", "--,----,---,-----"] {
-        table(&format!("{HEADER}{line}\n{PARTS}"))
+        load_csv(&format!("{HEADER}{line}\n{PARTS}"))
             .await
             .assert_rejects(&["2 possible_footer"], &[]);
     }
@@ -99,30 +99,33 @@ async fn a_line_of_a_report_is_told_from_the_records_by_its_shape() {
         "Report March,,,\n{HEADER}{PARTS}Report April,,,\n{HEADER}{}",
         PARTS.replace('A', "B")
     );
-    table(&joined).await.assert_rejects(&["7 possible_footer"], &[]);
+    load_csv(&joined).await.assert_rejects(&["7 possible_footer"], &[]);
     let shares = "id,share\nNorth,33.3\nSouth,33.3\nEast,33.3\nTotal,100.0\n";
-    table(shares).await.assert_rejects(&["5 possible_footer"], &[]);
+    load_csv(shares).await.assert_rejects(&["5 possible_footer"], &[]);
 
     for record in ["MISC,Glue,,", "A105,Total,1,2.00", "GIFT,Card,n/a,n/a", "A105,,,"] {
         let body = format!("{HEADER}{PARTS}{record}\n");
-        table(&body).await.assert_passes();
+        load_csv(&body).await.assert_passes();
     }
-    let skipping =
-        load(&by_id("csv.skip_last_rows = 1", ""), CSV, format!("{HEADER}{PARTS}MISC,Glue,,\n"))
-            .await;
+    let skipping = load(
+        &keyed_by_id("csv.skip_last_rows = 1", ""),
+        CSV,
+        format!("{HEADER}{PARTS}MISC,Glue,,\n"),
+    )
+    .await;
     skipping.assert_rejects(&["6 possible_footer"], &[]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn another_tables_header_stops_the_request() {
     let second =
-        table(&format!("{HEADER}{PARTS}\ncustomer,city,zip,phone\nC1,Bonn,53111,1\n")).await;
+        load_csv(&format!("{HEADER}{PARTS}\ncustomer,city,zip,phone\nC1,Bonn,53111,1\n")).await;
     second.assert_stopped("header_unsure", &["line 7", "send each by itself"]);
     assert!(!second.receipt.to_string().contains("header_line"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_last_record_is_no_footer_for_its_name_or_its_blanks() {
+async fn a_last_record_is_not_mistaken_for_a_footer_because_of_its_name_or_its_blank_cells() {
     for body in [
         "id,n\nShell,1\nBP,2\nTotal Energies,7\n",
         "id,n\nA,1\nB,2\nTotal Energies,7",
@@ -132,23 +135,24 @@ async fn a_last_record_is_no_footer_for_its_name_or_its_blanks() {
         "id,email,phone\nAnn,a@x,1\nBob,b@x,2\nCyd,c@x,3\nMary Jane Watson,,\n",
         "id,year\nAlien,1979\nTotal Recall,1990\n",
     ] {
-        table(body).await.assert_passes();
+        load_csv(body).await.assert_passes();
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_record_that_skip_last_rows_would_drop_is_kept() {
-    let loaded = load(&by_id("csv.skip_last_rows = 1", ""), CSV, "id,n\nA1,1\nA2,2\nA3,5\n").await;
+    let loaded =
+        load(&keyed_by_id("csv.skip_last_rows = 1", ""), CSV, "id,n\nA1,1\nA2,2\nA3,5\n").await;
     loaded.assert_rejects(&["4 possible_footer"], &[]);
     assert_eq!(loaded.rejected[0]["record"], json!({"id": "A3", "n": "5"}));
 }
 
 #[tokio::test(start_paused = true)]
 async fn joined_files_may_each_have_a_sep_line() {
-    let loaded = table("sep=;\nid;n\nA;1\nsep=;\nid;n\nB;2\n").await;
+    let loaded = load_csv("sep=;\nid;n\nA;1\nsep=;\nid;n\nB;2\n").await;
     loaded.assert_clean(json!([{"id": "A", "n": "1"}, {"id": "B", "n": "2"}]));
     for key in ["sep=1;1", "september;1"] {
-        let loaded = table(&format!("id;n\n{key}\nB;2\n")).await;
+        let loaded = load_csv(&format!("id;n\n{key}\nB;2\n")).await;
         assert_eq!(loaded.assert_passes().column("n"), json!(["2", "1"]));
     }
 }
@@ -156,11 +160,11 @@ async fn joined_files_may_each_have_a_sep_line() {
 #[tokio::test(start_paused = true)]
 async fn records_above_the_header_stop_the_request_and_titles_do_not() {
     let body = "1,Ann\n2,Bob\nid,name\nx9,Zed";
-    table(body).await.assert_stopped("header_unsure", &["line 1", "`csv.header_line`"]);
+    load_csv(body).await.assert_stopped("header_unsure", &["line 1", "`csv.header_line`"]);
 
     for titles in ["Customers\n", "Customers, March 2026\n\n", "Supplier:,Acme\nExported:,today\n"]
     {
-        let loaded = table(&format!("{titles}id,name\nx9,Zed\n")).await;
+        let loaded = load_csv(&format!("{titles}id,name\nx9,Zed\n")).await;
         loaded.assert_clean(json!([{"id": "x9", "name": "Zed"}]));
     }
 }
@@ -169,13 +173,13 @@ async fn records_above_the_header_stop_the_request_and_titles_do_not() {
 async fn a_second_row_that_could_be_the_header_stops_the_request() {
     let body = "Sorted by,ID\nid,name\na,bolt";
     let both = ["\"Sorted by,ID\"", "\"id,name\" on line 2", "`csv.header_line` to 2"];
-    table(body).await.assert_stopped("header_unsure", &both);
-    let stated = load(&by_id("csv = { header_line = 2 }", ""), CSV, body).await;
+    load_csv(body).await.assert_stopped("header_unsure", &both);
+    let stated = load(&keyed_by_id("csv = { header_line = 2 }", ""), CSV, body).await;
     stated.assert_clean(json!([{"id": "a", "name": "bolt"}]));
-    let joined = table("id,name\na,bolt\nid,price\nb,2\n").await;
+    let joined = load_csv("id,name\na,bolt\nid,price\nb,2\n").await;
     joined.assert_stopped("header_unsure", &["\"id,price\" on line 3"]);
 
-    for indonesia in [
+    for with_id_as_a_value in [
         "id,country\na,US\nb,ID\n",
         "id\nUS\nID\nNA\n",
         "id,name\nen,English\nid,Indonesian\nde,German\n",
@@ -183,14 +187,14 @@ async fn a_second_row_that_could_be_the_header_stops_the_request() {
         "id,state\nBoise,ID\nReno,NV\n",
         "id,name\nUS,United States\nID,Indonesia\n",
     ] {
-        table(indonesia).await.assert_passes();
+        load_csv(with_id_as_a_value).await.assert_passes();
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_has_lost_its_line_breaks_is_stopped_and_a_lone_header_is_not() {
-    table("id,nameA,AnnB,Bob").await.assert_stopped("header_unsure", &["--data-binary"]);
+    load_csv("id,nameA,AnnB,Bob").await.assert_stopped("header_unsure", &["--data-binary"]);
     for header in ["id,name,price\n", "id,name", "Stock, March\n\nid,2025,2026\n"] {
-        table(header).await.assert_clean(json!([]));
+        load_csv(header).await.assert_clean(json!([]));
     }
 }
