@@ -157,23 +157,26 @@ Globals:
         FOREBAY_RECEIPT_DAYS: !Ref ReceiptDays
         FOREBAY_EVENT_BUS: !Ref EventBusName
         FOREBAY_STACK: !Ref AWS::StackName
-        # Empty means unset. `sam local` can override only the variables that are declared here.
+        # An empty value means unset. `sam local` can override only the variables that are declared
+        # here.
         AWS_ENDPOINT_URL: ""
         AWS_ENDPOINT_URL_S3: ""
         AWS_ENDPOINT_URL_DYNAMODB: ""
 
 Resources:
-  # Data. All of it outlives the stack, unless the stack's creation is rolled back.
+  # The resources that hold data. They outlive the stack, unless its creation is rolled back.
 
   Bucket:
     Type: AWS::S3::Bucket
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Metadata:
-      # S3 tries the queue as it is set up, and DependsOn cannot name a resource that may not exist.
+      # S3 tests the queue when the bucket is set up, so the queue's policy must exist first. This
+      # reference orders them, since DependsOn cannot name a resource that may not exist.
       After: !If [OnArrival, !Ref ArrivalQueuePolicy, nothing]
     Properties:
-      # Unversioned: every processed payload would leave a delete marker for listings to skip.
+      # The bucket is unversioned, because every processed payload would otherwise leave a delete
+      # marker for listings to skip.
       BucketEncryption:
         ServerSideEncryptionConfiguration:
           - ServerSideEncryptionByDefault:
@@ -189,7 +192,8 @@ Resources:
       NotificationConfiguration: !If
         - OnArrival
         - QueueConfigurations:
-            # Posts and uploads. What process itself brings here is a copy.
+            # Posts and uploads are PUTs. The payloads that process itself brings here are copies,
+            # which need no event.
             - Event: s3:ObjectCreated:Put
               Queue: !GetAtt ArrivalQueue.Arn
               Filter: { S3Key: { Rules: [{ Name: prefix, Value: pending/ }] } }
@@ -204,17 +208,20 @@ Resources:
             Status: Enabled
             Prefix: idempotency/
             ExpirationInDays: 2
-          # A snapshot deletes its own, unless it is killed just then. Losing one costs only reading.
+          # A snapshot deletes its scope scan's objects, unless it is killed at that moment. If one
+          # expires early, the scope is only read again.
           - Id: surveys
             Status: Enabled
             Prefix: surveys/
             ExpirationInDays: 7
-          # It gives files their order while they are in the inbox, which is rarely for long.
+          # These objects keep the order of files that are in the inbox, where files rarely stay for
+          # long.
           - Id: inbox-order
             Status: Enabled
             Prefix: inbox-order/
             ExpirationInDays: 30
-          # A partner's upload that broke off is billed, and shows in no listing.
+          # A partner's incomplete multipart upload is billed, although no listing of objects shows
+          # it.
           - Id: inbox
             Status: Enabled
             Prefix: inbox/
@@ -291,9 +298,10 @@ Resources:
       ContentUri: config/
       RetentionPolicy: Delete
 
-  # `sam build` compiles for the Architecture that it is given, and `sam deploy` remembers its own.
-  # The build puts one of these two files in place of the URL, and each allows only its own name.
-  # The functions wait for this, so binaries that cannot run never replace ones that do.
+  # `sam build` compiles for the Architecture that it is given, but `sam deploy` remembers its own
+  # value. The build replaces this URL with one of the two files in architectures/, and each file
+  # allows only its own architecture. The functions depend on this resource, so binaries that cannot
+  # run never replace binaries that can.
   BuildCheck:
     Type: AWS::CloudFormation::Stack
     Properties:
@@ -314,7 +322,8 @@ Resources:
         Format: >-
           {"apiRequestId":"$context.requestId","time":"$context.requestTimeEpoch","ip":"$context.identity.sourceIp","method":"$context.httpMethod","path":"$context.path","status":"$context.status","latencyMs":"$context.responseLatency","error":"$context.error.message","integrationError":"$context.integrationErrorMessage"}
 
-  # Under any other prefix, the group must be listed in a policy of the account's, which can be full.
+  # Outside /aws/vendedlogs/, the group would have to be listed in a resource policy of the account,
+  # and that policy can be full.
   ApiAccessLogs:
     Type: AWS::Logs::LogGroup
     Properties:
@@ -344,7 +353,8 @@ Resources:
       Timeout: 29
       ReservedConcurrentExecutions:
         !If [ReservesConcurrency, !Ref ReceiveReservedConcurrency, !Ref AWS::NoValue]
-      # Text, in all three functions: a metric is read only from a line that is bare JSON.
+      # All three functions use the Text format, because CloudWatch reads a metric only from a line
+      # that is bare JSON.
       LoggingConfig:
         LogFormat: Text
         LogGroup: !Ref ReceiveLogs
@@ -377,8 +387,8 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              # With no prefix condition, in all three roles: S3 reports a missing key as 403, not
-              # 404, to a caller that may not list.
+              # All three roles may list without a prefix condition, because S3 reports a missing
+              # key as 403 instead of 404 to a caller that may not list.
               - Effect: Allow
                 Action: [s3:ListBucket]
                 Resource: [!GetAtt Bucket.Arn]
@@ -419,18 +429,19 @@ Resources:
       BuildProperties:
         Binary: process
     Properties:
-      # Its role spells this name out, since a reference from there would be circular.
+      # ProcessRole repeats this name, because a reference from the role would be circular.
       FunctionName: !Sub ${AWS::StackName}-process
       Description: Writes pending requests to their tables
       CodeUri: functions/process
       Role: !GetAtt ProcessRole.Arn
       MemorySize: 1024
-      # At most 4 minute runs overlap. With 3 more workers and retry, a quota of 10 leaves receive 2.
+      # At most 4 scheduled runs overlap. With 3 more workers and retry, a concurrency quota of 10
+      # leaves 2 for receive.
       Timeout: 180
-      # Its markers under pending/ raise events too. They start no run, but Lambda would count them
-      # as a loop when they share a batch with payloads.
+      # The timers that process puts under pending/ raise events too. They start no run, but Lambda
+      # would count them as a loop when they share a batch with payloads.
       RecursiveLoop: !If [OnArrival, Allow, Terminate]
-      # The next tick does the same work, so a failed or late event is dropped.
+      # The next scheduled run does the same work, so a failed or late event is dropped.
       EventInvokeConfig:
         MaximumRetryAttempts: 0
         MaximumEventAgeInSeconds: 60
@@ -458,7 +469,8 @@ Resources:
       LogGroupName: !Sub /forebay/${AWS::StackName}/process
       RetentionInDays: !Ref LogDays
 
-  # It also carries on a retry round that is unfinished, so it may do nearly all that retry does.
+  # process also continues an unfinished retry pass, so this role allows nearly all that retry's
+  # role does.
   ProcessRole:
     Type: AWS::IAM::Role
     Properties:
@@ -496,7 +508,8 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/archive/*
                   - !Sub ${Bucket.Arn}/pending/*
-              # A copy replaces a payload's tags with none, which S3 may count as tagging.
+              # A copy replaces a payload's S3 tags with an empty set, which S3 may count as
+              # tagging.
               - Effect: Allow
                 Action: [s3:PutObjectTagging]
                 Resource:
@@ -559,16 +572,16 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
 
-  # ProcessOnArrival. A queue stands between S3 and the function, because only a queue's
-  # invocations can be capped without reserving concurrency.
+  # The resources for ProcessOnArrival. A queue stands between S3 and the function, because only a
+  # queue's invocations can be capped without reserving concurrency.
 
   ArrivalQueue:
     Type: AWS::SQS::Queue
     Condition: OnArrival
     Properties:
-      # By then the minute run has the payload, so an event is never delivered twice or kept.
+      # After a minute the scheduled run has the payload, so an event is never redelivered or kept.
       MessageRetentionPeriod: 60
-      # Lambda requires the function's time-out.
+      # Lambda requires this to be at least the function's time-out.
       VisibilityTimeout: 180
       SqsManagedSseEnabled: true
 
@@ -580,7 +593,8 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # Naming the bucket would be circular. An event only makes process list its own.
+          # Naming the bucket here would be circular. An event from another bucket is harmless,
+          # because it only makes process list its own bucket.
           - Effect: Allow
             Principal: { Service: s3.amazonaws.com }
             Action: sqs:SendMessage
@@ -609,9 +623,9 @@ Resources:
     Properties:
       EventSourceArn: !GetAtt ArrivalQueue.Arn
       FunctionName: !Ref ProcessFunction
-      # A larger batch would need a window of a second.
+      # A larger batch would need a batching window of at least a second.
       BatchSize: 10
-      # One does the work, and the other tells it of more.
+      # One invocation does the work, and the other signals it when more payloads arrive.
       ScalingConfig:
         MaximumConcurrency: 2
 
@@ -631,7 +645,7 @@ Resources:
       Role: !GetAtt RetryRole.Arn
       MemorySize: 1024
       Timeout: 900
-      # Its next tick is a day away, so this event is worth a few more tries.
+      # The next scheduled retry is a day away, so this event is worth a few more attempts.
       EventInvokeConfig:
         MaximumRetryAttempts: 2
         MaximumEventAgeInSeconds: 3600
@@ -676,12 +690,13 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/failed/*
-              # Failed rows may share an envelope, which is kept there.
+              # Failed rows may share an envelope, which is kept under rejected/.
               - Effect: Allow
                 Action: [s3:GetObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/rejected/*/envelope-*
-              # Under pending/, only the marker of an unfinished round, and second looks at deleted keys.
+              # Under pending/, retry may write only the timer of an unfinished retry pass, and
+              # delete rechecks.
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject]
                 Resource:
@@ -714,7 +729,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!GetAtt RetryLogs.Arn]
 
-  # Monitoring. docs/guides/on-call.md has a runbook under each alarm's name.
+  # The monitoring resources. docs/guides/on-call.md has a runbook under each alarm's name.
 
   AlarmTopic:
     Type: AWS::SNS::Topic
@@ -755,7 +770,7 @@ Resources:
       Statistic: Sum
       Period: 60
       EvaluationPeriods: !Ref ProcessAlarmMinutes
-      # Or the time before the stack existed would count as silence.
+      # Without a warm-up, the time before the stack existed would count as missing data.
       WarmUpConfiguration:
         WarmUpPeriodDurationInMinutes: !Ref ProcessAlarmMinutes
       ComparisonOperator: LessThanThreshold
@@ -775,7 +790,8 @@ Resources:
       Statistic: Sum
       Period: 3600
       EvaluationPeriods: !Ref RetryAlarmHours
-      # The longest that CloudWatch allows, since a template cannot turn the hours into minutes.
+      # This is the longest warm-up that CloudWatch allows. The alarm's own window cannot be used,
+      # because a template cannot convert RetryAlarmHours to minutes.
       WarmUpConfiguration:
         WarmUpPeriodDurationInMinutes: 2880
       ComparisonOperator: LessThanThreshold
@@ -890,8 +906,9 @@ Resources:
     Type: AWS::CloudWatch::Dashboard
     Condition: HasDashboard
     Properties:
-      # Dashboard names are shared by all Regions of an account. Without the last word, this one
-      # would clash in an update with the one that it replaces, whose id is now the parameter's.
+      # Dashboard names are shared by all Regions of an account. The suffix keeps this name from
+      # clashing, during an update, with the released dashboard that this one replaces. That
+      # dashboard's logical id belongs to the Dashboard parameter.
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}-health
       DashboardBody: !Sub |
         {"widgets": [

@@ -1,4 +1,4 @@
-# BuildCheck in template.yaml says what this is for.
+# The comment on BuildCheck in template.yaml explains this nested stack.
 AWSTemplateFormatVersion: "2010-09-09"
 Description: Stops a deployment whose binaries, built for x86_64, would not run.
 
@@ -11,7 +11,7 @@ Parameters:
       and deploy again
 
 Resources:
-  # A stack needs one resource. This kind does nothing, and is free.
+  # A stack needs at least one resource. This type does nothing, and is free.
   Placeholder:
     Type: AWS::CloudFormation::WaitConditionHandle
 

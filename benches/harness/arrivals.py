@@ -11,15 +11,15 @@ from . import Figures, workload
 from .function import Function
 from .rig import LATENCY_MS, Backlog, Rig, check_report
 
-# Requests a second, and for how many seconds.
+# Maps each rate, in requests a second, to the number of seconds for which it is sent.
 RATES = {1: 60, 200: 20}
 RECEIVERS = 4
-# The template's.
+# These values are copied from template.yaml.
 INVOCATIONS_AT_ONCE, BATCH_SIZE, TIMEOUT = 2, 10, 180
 
 
 def arrivals(rig: Rig) -> Figures:
-    """How soon rows can be read, and what is billed beside one minute run for the same requests."""
+    """Measures how soon rows can be read, and compares the bill with one scheduled run's."""
     figures: Figures = {}
     for rate, seconds in RATES.items():
         requests = rate * seconds
@@ -27,7 +27,7 @@ def arrivals(rig: Rig) -> Figures:
         with rig.start("forebay", "process") as process:
             drained = rig.drain(process, rig.seed(range(requests)))
         by_the_minute = {**drained.counts, "seconds": drained.seconds, "invocations": 1}
-        by_the_minute["s3:PUT"] = drained.counts["s3:PUT"] + requests  # Seeding stood for these.
+        by_the_minute["s3:PUT"] = drained.counts["s3:PUT"] + requests  # Seeding skipped these.
 
         rig.stores.reset(latency_ms=LATENCY_MS)
         delays, on_arrival = Stream(rig, rate).run(requests)
@@ -42,12 +42,12 @@ def arrivals(rig: Rig) -> Figures:
 class Stream:
     def __init__(self, rig: Rig, rate: int) -> None:
         self._rig, self._rate = rig, rate
-        # Keys, and at the end a None for each instance.
+        # The queue holds keys, followed at the end by a None for each instance.
         self._queue: SimpleQueue[str | None] = SimpleQueue()
         self._accepted: dict[str, tuple[str, float]] = {}
 
     def run(self, requests: int) -> tuple[list[float], Figures]:
-        """The milliseconds from each 202 to its request's last row, and what was billed."""
+        """Returns the milliseconds from each 202 to its request's last row, and what was billed."""
         rig, events = self._rig, [workload.post_event(number) for number in range(requests)]
         with ExitStack() as stack, ThreadPoolExecutor(RECEIVERS + INVOCATIONS_AT_ONCE) as pool:
             receivers = [
@@ -85,7 +85,7 @@ class Stream:
             self._queue.put(key)
 
     def _poll(self, process: Function) -> list[float]:
-        """Hands over what has gathered, a batch at a time, and gives each invocation's seconds."""
+        """Delivers the queued keys a batch at a time, and returns each invocation's seconds."""
         durations = []
         while True:
             batch = [self._queue.get()]

@@ -18,7 +18,7 @@ ACCEPTED = b"HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n"
 
 
 class Function:
-    """The API is served on the calling thread, so that no hand-over is timed with a cold start."""
+    """The API is served on the calling thread, so that a cold start includes no thread switch."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -65,7 +65,7 @@ class Function:
         return result
 
     def cpu_seconds(self) -> float:
-        """User and system time of all threads, from the clock that clock_getcpuclockid(3) names."""
+        """Returns the CPU time of all threads, from the clock of clock_getcpuclockid(3)."""
         return time.clock_gettime((~self._process.pid << 3) | 2)
 
     def peak_megabytes(self) -> float:
@@ -95,7 +95,7 @@ class Function:
 
 
 def read_request(connection: socket.socket) -> tuple[bytes, bytes] | None:
-    """The path and the body of the next request, unless the connection is closed."""
+    """Returns the path and the body of the next request, unless the connection is closed."""
     data = b""
     while chunk := connection.recv(65536):
         data += chunk

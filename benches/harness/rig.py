@@ -15,9 +15,9 @@ from .function import Function
 from .stores import Stores
 
 Contender = Literal["forebay", "node", "python"]
-# "batch" is unconditional, and only the peers have it.
+# "batch" writes unconditionally, and only the peers have this mode.
 Write = Literal["batch", "replace", "merge"]
-# Forebay's alone: `replace` with `delete_when`, and the dataset of catalogue.toml.
+# Only Forebay has these modes: `replace` with `delete_when`, and the dataset of catalogue.toml.
 Mirror = Literal["deletes", "catalogue"]
 CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
 TICK = b"{}"
@@ -26,9 +26,9 @@ LATENCY_MS = 4
 
 @dataclass(frozen=True)
 class Backlog:
-    devices: dict[str, str]  # by pending key
+    devices: dict[str, str]  # Maps each pending key to its device.
     edition: int
-    rows: int = workload.ROWS  # of each request
+    rows: int = workload.ROWS  # The number of rows in each request.
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Rig:
             "node": [shutil.which("node") or "node", str(TOOLS / f"node/{role}.cjs")],
             "python": [sys.executable, str(BENCHES / f"peers/python/{role}.py")],
         }[contender]
-        # Nothing is inherited, so no profile, key or proxy of the user's can lead to real AWS.
+        # No environment is inherited, so no profile, key or proxy of the user's can lead to AWS.
         url = self.stores.url(tls=tls)
         environment = {
             "HOME": str(self._scratch),
@@ -103,14 +103,14 @@ class Rig:
         return Function(command, environment)
 
     def post(self, receive: Function, event: bytes) -> str:
-        """Has a request accepted, and returns the key that Forebay would store it under."""
+        """Posts a request, and returns the key that Forebay would store it under."""
         reply = receive.invoke(event, 30)
         if reply["statusCode"] != 202:
             raise BenchmarkError(f"receive answered {reply}")
         return workload.pending_key(json.loads(reply["body"])["requestId"])
 
     def seed(self, numbers: range, edition: int = 0) -> Backlog:
-        """Puts one request of each of these devices under pending/."""
+        """Puts one request for each of these devices under pending/."""
         devices = {
             workload.pending_key(workload.new_request_id()): workload.device(number)
             for number in numbers

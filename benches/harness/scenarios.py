@@ -12,9 +12,9 @@ from .rig import CONTENDERS, LATENCY_MS, TICK, Backlog, Contender, Mirror, Rig, 
 
 COLD_STARTS = 15
 WARM_REQUESTS = 1000
-# Node's compiler needs long warm-ups: with short ones, Node costs twice the CPU.
+# Node's compiler needs a long warm-up. After a short warm-up, Node uses twice the CPU.
 WARM_UP_REQUESTS: dict[Contender, int] = {"forebay": 200, "node": 3000, "python": 200}
-# Requests in the backlog that warms `process` up, and in each that is measured.
+# The number of requests in the backlog that warms `process` up, and in each measured backlog.
 BACKLOGS: dict[tuple[Contender, Write], tuple[int, int]] = {
     ("forebay", "replace"): (100, 600),
     ("forebay", "merge"): (100, 600),
@@ -35,7 +35,7 @@ WORKERS_BACKLOG = 11_000
 
 
 def cold(rig: Rig) -> Figures:
-    """From starting `receive` to its first 202. Contenders take turns, and so share any noise."""
+    """Times `receive` from its start to its first 202. Contenders alternate, to share any noise."""
     rig.stores.reset(latency_ms=0)
     event = workload.post_event()
     samples: dict[str, list[float]] = {}
@@ -50,7 +50,7 @@ def cold(rig: Rig) -> Figures:
 
 
 def warm(rig: Rig) -> Figures:
-    """The CPU and memory of `receive`, once it is warm."""
+    """Measures the CPU and memory of `receive`, once it is warm."""
     figures = {}
     event = workload.post_event()
     for contender in CONTENDERS:
@@ -69,7 +69,7 @@ def warm(rig: Rig) -> Figures:
 
 
 def rows(rig: Rig) -> Figures:
-    """New rows and then corrections of them, in a `process` that one backlog has warmed up."""
+    """Measures new rows and then updates to them, in a `process` that a backlog has warmed up."""
     figures = {}
     for (contender, write), (warm_up, requests) in BACKLOGS.items():
         rig.stores.reset(latency_ms=LATENCY_MS)
@@ -88,7 +88,7 @@ def rows(rig: Rig) -> Figures:
 
 
 def calls(rig: Rig) -> Figures:
-    """What is billed for requests that pass through both functions, sent again, and of one row."""
+    """Counts what both functions are billed for new, resent and single-row requests."""
     figures = {}
     rig.stores.reset(latency_ms=0)
     with rig.start("forebay", "receive") as receive, rig.start("forebay", "process") as process:
@@ -106,7 +106,7 @@ def calls(rig: Rig) -> Figures:
 
 
 def deletes(rig: Rig) -> Figures:
-    """What is billed for new rows, without `delete_when` and with it."""
+    """Counts what is billed for new rows, without `delete_when` and with it."""
     figures: Figures = {}
     modes: tuple[Write | Mirror, ...] = ("replace", "deletes")
     for write in modes:
@@ -118,7 +118,7 @@ def deletes(rig: Rig) -> Figures:
 
 
 def snapshots(rig: Rig) -> Figures:
-    """A first load, then the same products with one in a hundred changed, then without a tenth."""
+    """Measures a first load, a resend with 1% of the products changed, and one with 10% gone."""
     figures: Figures = {}
     rig.stores.reset(latency_ms=0)
     with rig.start("forebay", "receive", write="catalogue") as receive:
@@ -144,7 +144,7 @@ def snapshots(rig: Rig) -> Figures:
 
 
 def backlog(rig: Rig) -> Figures:
-    """The peak memory and the time of a fresh `process`, as the backlog grows."""
+    """Measures the peak memory and the time of a fresh `process`, as the backlog grows."""
     figures = {}
     for requests in MEMORY_BACKLOGS:
         rig.stores.reset(latency_ms=LATENCY_MS)
@@ -156,7 +156,7 @@ def backlog(rig: Rig) -> Figures:
 
 
 def workers(rig: Rig) -> Figures:
-    """One invocation of fixed length, on a backlog that outlasts it, with one worker and four."""
+    """Measures a run of fixed length on a backlog that outlasts it, with one worker and four."""
     figures = {}
     for count in (1, 4):
         rig.stores.reset(latency_ms=WORKERS_LATENCY_MS)
@@ -174,7 +174,7 @@ def workers(rig: Rig) -> Figures:
 
 
 def run_with_workers(rig: Rig, count: int) -> float:
-    """Starts an instance for the tick and for each Invoke, and times them until all end."""
+    """Starts an instance for the scheduled run and for each Invoke, and times them all."""
 
     def instance(event: bytes) -> Json:
         with rig.start("forebay", "process", workers=count) as process:

@@ -50,7 +50,7 @@ class Stores:
         self.command("latency", milliseconds=latency_ms)
 
     def take_counts(self) -> Counter[str]:
-        """Calls and billed units since they were last taken."""
+        """Returns the calls and billed units since they were last taken."""
         return Counter(self.command("counts"))
 
 

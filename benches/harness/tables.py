@@ -16,15 +16,15 @@ from .workload import ROWS
 
 Row = Sequence[str]
 
-# us-east-1 list prices, in dollars a million.
+# These are the list prices of us-east-1, in dollars a million.
 S3_WRITE, S3_GET, WRITE_UNIT, READ_UNIT, HTTP_API, INVOCATION = 5.0, 0.4, 0.625, 0.125, 1.0, 0.2
 SQS, GB_SECOND = 0.4, 16.6667
-# x86 Lambda, at the 1,769 MB that buy one vCPU.
+# This is the price of x86 Lambda at 1,769 MB, the size that has one vCPU.
 VCPU_SECOND = GB_SECOND * 1769 / 1024
 
 
 def number(value: float) -> str:
-    """Three significant digits, since runs differ by more than that."""
+    """Formats three significant digits, since runs differ by more than that."""
     decimals = 2 - math.floor(math.log10(value)) if value else 0
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
@@ -35,13 +35,13 @@ def markdown(rows: Sequence[Row]) -> str:
 
 
 def row(title: str, *values: float, ratio: float | None = None) -> Row:
-    """Forebay's value, and the peers' if they have one."""
+    """Formats a row with Forebay's value, and the peers' values if they have any."""
     cells = [*map(number, values), "", ""][:3]
     return title, *cells, "" if ratio is None else f"{number(ratio)}×"
 
 
 def results(figures: Figures) -> str:
-    """The rows of whichever scenarios ran."""
+    """Formats the rows of whichever scenarios ran."""
     sections = {
         "forebay.replace.mb": process_rows,
         "calls.new.writeUnits": call_rows,
@@ -91,7 +91,7 @@ def call_rows(figures: Figures) -> Iterator[Row]:
 
 
 def price(figures: Figures, prefix: str, *, with_s3: bool = True) -> float:
-    """Of the calls that were counted under this prefix, in millionths of a dollar."""
+    """Returns the price of the calls counted under this prefix, in millionths of a dollar."""
     prices = {"writeUnits": WRITE_UNIT, "readUnits": READ_UNIT}
     if with_s3:
         prices |= {"s3:PUT": S3_WRITE, "s3:COPY": S3_WRITE, "s3:LIST": S3_WRITE, "s3:GET": S3_GET}
@@ -168,7 +168,7 @@ def arrival_rows(figures: Figures) -> Iterator[Row]:
 
 
 def cost(figures: Figures) -> str:
-    """A million requests of new rows."""
+    """Formats the bill for a million requests of new rows."""
 
     def counted(*names: str) -> float:
         return sum(figures.get(f"calls.new.{name}", 0) for name in names)

@@ -9,12 +9,12 @@ from . import Json
 
 ROWS = 60
 TOKEN = "a-token-for-the-benchmark-only"
-# Each request is one device's hour. The stand-in puts the device's id in place of this.
+# Each request holds an hour of one device. The stand-in replaces this text with the device's id.
 DEVICE = "@device@"
 
 
 def records(edition: int) -> list[Json]:
-    """A later edition corrects the scores, and keeps the keys."""
+    """Returns a request's records. A later `edition` has other scores under the same keys."""
     return [
         {
             "deviceId": DEVICE,
@@ -58,14 +58,14 @@ def pending_key(request_id: str) -> str:
 
 
 def new_request_id() -> str:
-    """A UUIDv7, with the fraction of the millisecond where Forebay puts it."""
+    """Returns a UUIDv7, with the fraction of the millisecond where Forebay puts it."""
     millis, nanos = divmod(time.time_ns(), 1_000_000)
     high = millis << 16 | 0x7000 | nanos * 4096 // 1_000_000
     return str(uuid.UUID(int=high << 64 | 0b10 << 62 | random.getrandbits(62)))
 
 
 def post_event(device_number: int = 0, dataset: str = "readings", rows: int = ROWS) -> bytes:
-    """What an HTTP API hands to `receive`."""
+    """Returns the event that an HTTP API hands to `receive`."""
     path, host = f"/v1/datasets/{dataset}/requests", "api.example.com"
     content = body(0, rows).replace(DEVICE, device(device_number))
     event = {

@@ -1,13 +1,13 @@
-// A seller's products, made here because a million are too many to hand over.
+// Generates a seller's products here, because a million are too many for the harness to send.
 
-/** Its item has 300 bytes, besides the tag. One in a hundred has another price in each edition. */
+/** Returns a product whose item has 300 bytes plus the tag. Each `edition` reprices 1% of them. */
 function product(number, edition) {
   const price = 10_000 + (number % 977) + (number % 100 === 0 ? edition : 0);
   const name = `Product ${String(number).padStart(7, "0")}`;
   return { sku: `SKU-${String(number).padStart(7, "0")}`, name, price, description: name.repeat(15).slice(0, 221) };
 }
 
-/** JSON lines of the products from `first` to before `end`. */
+/** Returns JSON lines of the products from `first` to before `end`. */
 export function catalogue({ first, end, edition }) {
   const pieces = [];
   for (let start = first; start < end; start += 10_000) {
@@ -17,7 +17,7 @@ export function catalogue({ first, end, edition }) {
   return Buffer.concat(pieces);
 }
 
-/** Whether the table has exactly those products. */
+/** Returns whether the table has exactly those products. */
 export function isMirrored(table, { first, end, edition }) {
   for (let number = first; number < end; number++) {
     const { sku, name, price, description } = product(number, edition);

@@ -15,12 +15,12 @@ function sizeOf(item) {
   return size;
 }
 
-/** Items are kept as JSON text, by partition: a million of them as objects would tire the collector. */
+/** Items are kept as JSON text, because a million objects would slow the garbage collector. */
 class Table {
   #partitions = new Map();
-  /** Each partition's sort keys in order, until one is added or deleted. */
+  /** Caches each partition's sort keys in order, until a key is added or deleted. */
   #sorted = new Map();
-  /** When each partition last had an item stored, in epoch milliseconds. */
+  /** The time at which each partition last had an item stored, in epoch milliseconds. */
   writtenAt = new Map();
 
   constructor(name, meter) {
@@ -41,7 +41,7 @@ class Table {
     return this.peek(key);
   }
 
-  /** Stores `item`, or with none, only pays for a write that was refused. */
+  /** Stores `item`. Without an item, this only bills a write that was refused. */
   write(key, item) {
     const old = this.#entry(key);
     const size = item ? sizeOf(item) : 1;
@@ -68,7 +68,7 @@ class Table {
     return this.#partitions.get(partition)?.size ?? 0;
   }
 
-  /** A megabyte of the items whose sort keys pass, billed as one consistent read. */
+  /** Returns a megabyte of the items whose sort keys pass, billed as one consistent read. */
   page(partition, passes) {
     const entries = this.#partitions.get(partition) ?? new Map();
     if (!this.#sorted.has(partition)) this.#sorted.set(partition, [...entries.keys()].sort());
@@ -97,7 +97,7 @@ export class DynamoDb {
     this.tables = { data: new Table("data", meter), state: new Table("state", meter) };
   }
 
-  /** The status and the body of the reply. */
+  /** Returns the status and the body of the reply. */
   answer(operation, call) {
     if (!this[operation]) throw new Error(`${operation} is not understood`);
     this.meter.add(`dynamodb:${operation}`);
@@ -170,7 +170,7 @@ export class DynamoDb {
     return { Responses: writes.map((write) => ({ TableName: write.parsed.table, Error: this.#execute(write) })) };
   }
 
-  /** The statement's error, if it has one. */
+  /** Executes a statement, and returns its error if it has one. */
   #execute({ call, parsed: { table: name, removed, tag }, values }) {
     const table = this.tables[name];
     const old = table.peek(values);

@@ -33,7 +33,7 @@ function term(text) {
   };
 }
 
-/** A ConditionExpression, as a test of (item, call). */
+/** Compiles a ConditionExpression to a test of (item, call). */
 export const condition = cached((text) => {
   const choices = text.split(" OR ").map((all) => all.split(" AND ").map(term));
   return (item, call) => choices.some((all) => all.every((holds) => holds(item, call)));
@@ -66,10 +66,10 @@ const ACTIONS = {
   },
 };
 
-/** An UpdateExpression, as a change to (item, call). */
+/** Compiles an UpdateExpression to a function that changes the item, given (item, call). */
 export const update = cached((text) => {
   const clauses = text.split(/ (?=(?:SET|REMOVE|ADD|DELETE) )/).map((clause) => parts(/^(\w+) (.+)$/, clause));
-  // A comma inside brackets parts no actions.
+  // A comma inside brackets does not separate actions.
   const changes = clauses.flatMap(([verb, actions]) => actions.split(/,(?![^(]*\))/).map(ACTIONS[verb]));
   return (item, call) => changes.forEach((change) => change(item, call));
 });
@@ -79,7 +79,7 @@ const UPDATE =
   /^UPDATE "([^"]+)"((?: SET "[^"]+"=\?)+)((?: REMOVE "[^"]+")*) WHERE ((?:"[^"]+"=\? AND )+)\("([^"]+)" IS MISSING OR "\5"<\?\)$/;
 const quoted = (text) => [...text.matchAll(/["']([^"']+)["']/g)].map((match) => match[1]);
 
-/** A PartiQL statement. `names` take its parameters in order; an UPDATE's last is compared to `tag`. */
+/** Parses PartiQL. `names` take the parameters in order, and an UPDATE compares its last to `tag`. */
 export const statement = cached((text) => {
   if (text.startsWith("INSERT")) {
     const [table, tuple] = parts(INSERT, text);

@@ -1,7 +1,7 @@
-// What has been called and billed since the harness last asked.
+// Counts what has been called and billed since the harness last asked.
 
 export class Meter {
-  /** Grows with each reading, so that a row knows whether it was already written in this one. */
+  /** The number of calls to `take`, which shows whether a row was written since the last call. */
   period = 0;
   #counts = {};
 

@@ -1,4 +1,4 @@
-// S3's calls, on one bucket. Keys are taken to need no escaping.
+// S3's calls, on one bucket. Keys are assumed to need no escaping.
 import { createHash } from "node:crypto";
 
 const PAGE = 1000;
@@ -9,7 +9,7 @@ const document = (root, content) =>
 const described = ({ modified, etag }) =>
   `<LastModified>${modified.toISOString()}</LastModified><ETag>&quot;${etag}&quot;</ETag>`;
 
-/** The bytes inside `aws-chunked` framing, which boto3 uses over TLS. */
+/** Returns the bytes inside `aws-chunked` framing, which boto3 uses over TLS. */
 function unframed(body) {
   const chunks = [];
   for (let at = 0; ; ) {
@@ -46,7 +46,7 @@ export class S3 {
     return (this.#sorted = keys.filter((key) => this.objects.has(key)));
   }
 
-  /** The status, the body and the headers of the reply. */
+  /** Returns the status, the body and the headers of the reply. */
   answer({ method, url, headers }, body) {
     const { pathname, searchParams: query } = new URL(url, "http://127.0.0.1");
     const key = decodeURIComponent(pathname).split("/").slice(2).join("/");

@@ -4,7 +4,7 @@ import { DynamoDb } from "./dynamodb.mjs";
 import { Meter } from "./meter.mjs";
 import { S3 } from "./s3.mjs";
 
-/** Stands for the device's id in a body or an item. */
+/** The placeholder for the device's id in a body or an item. */
 const DEVICE = "@device@";
 
 export class World {
@@ -38,7 +38,7 @@ export class World {
     },
   };
 
-  /** The names of the archived payloads: those of objects, and those that a ZIP file's directory lists. */
+  /** Returns the names of the archived payloads, both single objects and entries of ZIP files. */
   #archived() {
     const names = new Set();
     for (const [key, { body }] of this.s3.objects) {

@@ -1,4 +1,4 @@
-// A `forebay dev` of its own for each test, and a page in Chromium that notes every error.
+// Gives each test its own `forebay dev`, and a page in Chromium that records every error.
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
@@ -41,7 +41,7 @@ export class Dev {
     return this;
   }
 
-  /** Starts a server, and gives what it prints first. */
+  /** Starts a server, and returns the JSON that it prints first. */
   async serve(...words) {
     const program = spawn(FOREBAY, [...words, "--port", "0", "--json"], { ...this.options, stdio: ["ignore", "pipe", "ignore"] });
     this.#programs.push(program);
@@ -70,7 +70,7 @@ export class Dev {
     return JSON.parse(ran.stdout);
   }
 
-  /** Posts CSV to the dataset `shop`, and gives the request's id. */
+  /** Posts CSV to the dataset `shop`, and returns the request's id. */
   async post(body, query = "", type = "text/csv") {
     const reply = await fetch(`${this.url}/v1/datasets/shop/requests?${query}`, { method: "POST", headers: { "content-type": type }, body });
     return (await reply.json()).requestId;
@@ -82,7 +82,7 @@ export class Dev {
     return id;
   }
 
-  /** Puts a file in the inbox, signed by curl. */
+  /** Puts a file in the inbox, with a request that curl signs. */
   drop(path, body) {
     const script = `. .forebay/env; curl -sf -X PUT --data-binary @- --aws-sigv4 "aws:amz:$AWS_REGION:s3" \
       -H "x-amz-content-sha256: UNSIGNED-PAYLOAD" --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" "$AWS_ENDPOINT_URL_S3/$FOREBAY_BUCKET/inbox/$0"`;
@@ -95,7 +95,7 @@ export class Dev {
   }
 }
 
-/** Fails on a serious finding of axe-core in either scheme, or if a narrow screen must scroll sideways. */
+/** Fails if axe-core finds a serious violation in either colour scheme, or if the page scrolls sideways. */
 export async function audit(page) {
   await page.evaluate(axe.source);
   for (const [colorScheme, width] of [["dark", 360], ["light", 1280]]) {
@@ -119,7 +119,7 @@ export function inBrowser() {
   after(() => browser.close());
 }
 
-/** `open` takes a route of the dataset `shop`, or a whole path. */
+/** Defines a test. `steps` gets `open`, which takes a route of the dataset `shop`, or a whole path. */
 export function scenario(name, steps) {
   test(name, async () => {
     const [dev, context, errors] = [await new Dev().start(SETTINGS), await browser.newContext(), []];

@@ -1,3 +1,4 @@
+// Tests of the console's pages, in Chromium.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 

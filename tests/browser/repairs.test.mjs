@@ -1,10 +1,11 @@
+// Tests of the console's repairs, in Chromium.
 import assert from "node:assert/strict";
 
 import { SETTINGS, audit, inBrowser, scenario, sees } from "./harness.mjs";
 
 inBrowser();
 
-/** Asks for a repair, checks that `stored` is as it was until it is confirmed, and confirms it. */
+/** Previews a repair, checks that `stored()` has not changed, confirms the repair, and returns `stored()`. */
 async function repair(page, name, preview, stored) {
   const before = stored();
   await page.getByRole("button", { name: `${name}…`, exact: true }).click();
@@ -15,7 +16,7 @@ async function repair(page, name, preview, stored) {
   return stored();
 }
 
-scenario("pause, resume and process", async ({ dev, page, open }) => {
+scenario("a dataset is paused and resumed, and a request is processed", async ({ dev, page, open }) => {
   const isPaused = () => dev.forebay("status").datasets[0].paused;
   await open("/repairs");
   await audit(page);
@@ -28,7 +29,7 @@ scenario("pause, resume and process", async ({ dev, page, open }) => {
   await audit(page);
 });
 
-scenario("retry", async ({ dev, page, open }) => {
+scenario("a retry writes the rows that failed", async ({ dev, page, open }) => {
   await dev.stopServers();
   await dev.start(SETTINGS, "--fail-writes", "60");
   const id = await dev.load("sku,Cost\n" + Array.from({ length: 40 }, (_, at) => `p${at},1\n`).join(""));
@@ -51,7 +52,7 @@ scenario("a long repair shows its progress", async ({ dev, page, open }) => {
   await sees(page, "Started here");
 });
 
-scenario("redrive and discard, by cause", async ({ dev, page, open }) => {
+scenario("rejected rows are redriven and discarded by their error code", async ({ dev, page, open }) => {
   await dev.load('[{"sku":"a","Cost":"1,5"},{"Cost":2}]', "", "application/json");
   dev.save(`${SETTINGS}decimal_separator = ","\n`);
   await open("/errors");
@@ -65,7 +66,7 @@ scenario("redrive and discard, by cause", async ({ dev, page, open }) => {
   assert.equal(await repair(page, "Redrive", "would touch 1 row", () => dev.price("a")), 1.5);
 });
 
-scenario("cancel, reset and replay mend a frozen price", async ({ dev, page, open }) => {
+scenario("cancel, reset and replay repair a frozen price", async ({ dev, page, open }) => {
   const wrong = await dev.load("sku,Cost\na,10\n", "param.rev=9000");
   await dev.load("sku,Cost\na,12\n", "param.rev=2");
   await open(`/requests/${wrong}`);

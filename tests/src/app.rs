@@ -1,4 +1,4 @@
-//! A whole deployment in one line.
+//! [`App`], a whole deployment that a test starts with one call.
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
@@ -25,7 +25,9 @@ pub fn token_hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
-/// A clone has the same stores and faults, and can be given other settings and clocks.
+/// The functions of one deployment, with their stores.
+///
+/// A clone shares the stores and the faults, and can be given other settings and clocks.
 #[derive(Clone)]
 pub struct App {
     pub stores: Stores,
@@ -33,7 +35,7 @@ pub struct App {
     pub clock: Clock,
     pub processor: Forebay,
     pub retrier: Forebay,
-    /// Has no IAM policy to keep to.
+    /// The client of the `forebay` command. No IAM policy is enforced on its calls.
     pub operator: Forebay,
     pub receiver: Forebay,
     router: Router,
@@ -61,7 +63,8 @@ impl App {
         Self::start_on(Stores::start(None).await, settings, variables, clock).await
     }
 
-    /// With stores that keep their data in `folder`, and so not in the test's memory.
+    /// Starts a deployment whose stores keep their data in `folder`, so that the data does not
+    /// count towards the test's memory.
     pub async fn on_disk(folder: &Path, settings: &str) -> Self {
         let clock = Clock::simulated(jiff::Timestamp::now());
         Self::start_on(Stores::start(Some(folder.into())).await, settings, &[], clock).await
@@ -79,13 +82,15 @@ impl App {
             .variables
             .extend(variables.iter().map(|(name, value)| ((*name).into(), (*value).into())));
         let function = async |actor| {
-            let aws =
-                sdk_config(&stores.variables, stores.wire.client(Some((actor, faults.clone()))))
-                    .await;
+            let aws = sdk_config(
+                &stores.variables,
+                stores.transport.client(Some((actor, faults.clone()))),
+            )
+            .await;
             let environment = Environment::from_variables(stores.variables.clone()).unwrap();
             Forebay::new(Settings::parse("test.toml", settings).unwrap(), environment, aws)
                 .with_clock(clock)
-                .with_receivers(stores.wire.connector(actor, faults.clone()))
+                .with_receivers(stores.transport.connector(actor, faults.clone()))
         };
         let (receiver, processor) =
             (function(Actor::Receive).await, function(Actor::Process).await);
@@ -116,7 +121,7 @@ impl App {
         });
     }
 
-    /// Replaces each of the four functions, the receiver first, over the same stores.
+    /// Replaces each of the four functions, starting with the receiver. The stores stay the same.
     pub fn change_functions(&mut self, mut change: impl FnMut(Forebay) -> Forebay) {
         for function in
             [&mut self.receiver, &mut self.processor, &mut self.retrier, &mut self.operator]
@@ -126,13 +131,13 @@ impl App {
         self.router = Api::new(self.receiver.clone()).into_router();
     }
 
-    /// Lets the API take the examples' tokens, as `forebay dev` does.
+    /// Lets the API accept the examples' tokens, as `forebay dev` does.
     pub fn for_development(mut self) -> Self {
         self.router = Api::new(self.receiver.clone()).for_development().into_router();
         self
     }
 
-    /// A call with exactly these headers.
+    /// Calls the API with exactly these headers.
     pub async fn call(
         &self,
         method: &str,
@@ -163,7 +168,7 @@ impl App {
         }
     }
 
-    /// A POST under `/v1/datasets/`, with [`TOKEN`].
+    /// Posts to a route under `/v1/datasets/`, with [`TOKEN`].
     pub async fn post(
         &self,
         route: &str,
@@ -180,7 +185,7 @@ impl App {
         .await
     }
 
-    /// A GET under `/v1/datasets/`, with [`TOKEN`].
+    /// Gets a route under `/v1/datasets/`, with [`TOKEN`].
     pub async fn get(&self, route: &str) -> Reply {
         self.call(
             "GET",
@@ -191,12 +196,12 @@ impl App {
         .await
     }
 
-    /// Sends JSON to the dataset `d`, and gives the request's id.
+    /// Sends JSON to the dataset `d`, and returns the request's id.
     pub async fn send(&self, body: impl Into<Bytes>) -> String {
         self.post("d/requests", &[], body).await.accepted()
     }
 
-    /// Uploads a body to the dataset `d` by a signed URL, and gives the request's id.
+    /// Uploads a body to the dataset `d` through a signed URL, and returns the request's id.
     pub async fn upload(&self, content_type: &str, body: impl Into<Bytes>) -> String {
         let body = body.into();
         let description = serde_json::json!({"sha256": hex::encode(Sha256::digest(&body)), "bytes": body.len(), "contentType": content_type});
@@ -205,7 +210,7 @@ impl App {
         offer.json["requestId"].as_str().unwrap().into()
     }
 
-    /// PUTs a body as an upload's offer says, and gives S3's status.
+    /// Puts a body to the URL and with the headers of an upload offer, and returns S3's status.
     pub fn put(&self, offer: &Value, body: impl Into<Bytes>) -> u16 {
         let body = body.into();
         let headers = offer["headers"]
@@ -219,47 +224,48 @@ impl App {
             });
         let request = request.header("content-length", body.len()).body(body).unwrap();
         let key = request.uri().path().splitn(3, '/').nth(2).unwrap().to_owned();
-        let status = self.stores.wire.exchange(request).status().as_u16();
+        let status = self.stores.transport.exchange(request).status().as_u16();
         if status == 200 {
             self.faults.landed(&key);
         }
         status
     }
 
-    /// Puts a file under `inbox/`, as a partner does. The embedded store dates it by the test's clock.
+    /// Puts a file under `inbox/`, as a partner does. The embedded store dates the file by the
+    /// test's clock.
     pub async fn drop_file(&self, path: &str, body: impl Into<Bytes>) {
         self.stores.drop_file(path, body, self.clock.now()).await;
         self.faults.landed(&format!("inbox/{path}"));
     }
 
-    /// The error file of a request to the dataset `d`.
+    /// Gets the error file of a request to the dataset `d`.
     pub async fn error_file(&self, id: &str, media_type: &str, query: &str) -> Reply {
         let headers = [("authorization", &*format!("Bearer {TOKEN}")), ("accept", media_type)];
         self.call("GET", &format!("/v1/datasets/d/requests/{id}/rows{query}"), &headers, "").await
     }
 
-    /// Every receipt, oldest first.
+    /// Returns every receipt, oldest first.
     pub async fn receipts(&self) -> Vec<forebay_core::Receipt> {
         let mut all = self.requests(&Default::default(), None, 1000).await;
         all.reverse();
         all
     }
 
-    /// Sends, processes, and gives the receipt.
+    /// Sends a body, runs `process`, and returns the receipt.
     pub async fn ingest(&self, body: impl Into<Bytes>) -> Value {
         let id = self.send(body).await;
         self.process().await;
         self.receipt(&id).await
     }
 
-    /// The receipt of a request to the dataset `d`.
+    /// Returns the receipt of a request to the dataset `d`.
     pub async fn receipt(&self, id: &str) -> Value {
         let reply = self.get(&format!("d/requests/{id}")).await;
         assert_eq!(reply.status, 200, "{}", reply.text);
         reply.json
     }
 
-    /// A receipt in short, such as `completed: 59 written, 1 superseded`.
+    /// Returns a receipt in one line, such as `completed: 59 written, 1 superseded`.
     pub async fn summary(&self, id: &str) -> String {
         let receipt: forebay_core::Receipt =
             serde_json::from_value(self.receipt(id).await).unwrap();
@@ -268,7 +274,7 @@ impl App {
             .map_or(receipt.status.to_string(), |rows| format!("{}: {rows}", receipt.status))
     }
 
-    /// All rows in the given states of a request to the dataset `d`.
+    /// Returns the rows of a request to the dataset `d` that are in one of the given states.
     pub async fn rows(&self, id: &str, states: &str) -> Vec<Value> {
         self.rows_in("d", id, states).await
     }
@@ -286,17 +292,18 @@ impl App {
         rows
     }
 
-    /// A minute run with the template's time-out.
+    /// Runs `process` as the schedule does, with the template's time-out.
     pub async fn process(&self) -> RunReport {
         self.processor.process(&RunOptions::within(Duration::from_secs(180))).await.unwrap()
     }
 
-    /// A daily run with the template's time-out.
+    /// Runs `retry` as the daily schedule does, with the template's time-out.
     pub async fn retry(&self) -> RunReport {
         self.retrier.retry(&RunOptions::within(Duration::from_secs(900))).await.unwrap()
     }
 
-    /// Runs `leader`, and beside it, as Lambda would, each worker that it invokes.
+    /// Runs `leader`, and concurrently runs each worker that it invokes, as Lambda would. A
+    /// worker's report is `None` if a fault killed the worker.
     pub async fn with_workers<T>(
         &self,
         leader: impl Future<Output = T>,
@@ -322,7 +329,7 @@ impl App {
         }
     }
 
-    /// Runs one invocation that a fault may kill, in which case it gives nothing.
+    /// Runs one invocation, and returns `None` if a fault kills it.
     pub async fn killable<T>(&self, invocation: impl Future<Output = T>) -> Option<T> {
         let killed = Arc::new(watch::Sender::new(false));
         let mut watcher = killed.subscribe();
@@ -335,13 +342,13 @@ impl App {
 }
 
 impl Reply {
-    /// The id in a 202.
+    /// Asserts that the reply is a 202, and returns the request's id.
     pub fn accepted(&self) -> String {
         assert_eq!(self.status, 202, "{}", self.text);
         self.json["requestId"].as_str().unwrap().into()
     }
 
-    /// The status and code of a refusal.
+    /// Asserts that the reply is a refusal, and returns its status and error code.
     pub fn problem(&self) -> (u16, &str) {
         assert_eq!(self.headers["content-type"], "application/problem+json", "{}", self.text);
         (self.status, self.json["code"].as_str().unwrap())

@@ -8,8 +8,10 @@ use std::{
 use crate::Stores;
 
 impl Stores {
-    /// Each archived body, by its request's id. All copies of one must be the same, but for the white
-    /// space at the end by which a test's redeliveries differ.
+    /// Returns each archived body by its request's id.
+    ///
+    /// All copies of a body must be equal, except for trailing white space, which is how the tests
+    /// make a redelivery differ.
     pub async fn archived(&self) -> BTreeMap<String, Vec<u8>> {
         let mut bodies = BTreeMap::new();
         let mut add = |name: &str, body: Vec<u8>| {

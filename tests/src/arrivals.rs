@@ -1,4 +1,4 @@
-//! `ProcessOnArrival`: S3's events, and the template's queue between them and the function.
+//! A model of `ProcessOnArrival`: S3's events, and the queue that delivers them to the function.
 
 use std::{sync::Mutex, time::Duration};
 
@@ -8,9 +8,10 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{App, faults::Faults, policy::TEMPLATE};
 
-pub type Landed = (Instant, String);
+/// S3's event for a new object: the time at which the object was stored, and its key.
+pub type ObjectEvent = (Instant, String);
 
-/// Each event is delivered once, with no delay.
+/// Returns the delays for [`App::with_arrivals`] that deliver an event once and immediately.
 pub fn at_once() -> Vec<Duration> {
     vec![Duration::ZERO]
 }
@@ -18,15 +19,17 @@ pub fn at_once() -> Vec<Duration> {
 impl Faults {
     pub(crate) fn landed(&self, key: &str) {
         let is_watched = key.starts_with("pending/") || key.starts_with("inbox/");
-        if let Some(events) = self.events.lock().unwrap().as_ref().filter(|_| is_watched) {
+        if is_watched && let Some(events) = self.events.lock().unwrap().as_ref() {
             events.unbounded_send((Instant::now(), key.into())).unwrap();
         }
     }
 }
 
 impl App {
-    /// Runs `work`, and the invocations that its objects start, to the end of both. Each event is
-    /// delivered after each of the `delays` that are drawn for it. The reports are of those that worked.
+    /// Runs `work` and the invocations that its new objects trigger, until all of them have ended.
+    ///
+    /// `delays` is called for each event, and the event is delivered once after each delay that it
+    /// returns. Only the reports of invocations that worked on a dataset are returned.
     pub async fn with_arrivals<T>(
         &self,
         mut delays: impl FnMut() -> Vec<Duration>,
@@ -41,7 +44,7 @@ impl App {
             self.faults.events.lock().unwrap().take();
             output
         };
-        let copies = landed.flat_map(|(at, key): Landed| {
+        let copies = landed.flat_map(|(at, key): ObjectEvent| {
             stream::iter(delays().into_iter().map(move |delay| (at + delay, key.clone())))
         });
         let queue = copies.map(async |(due, key)| {

@@ -1,12 +1,12 @@
-//! Checks that hold for any deployment at rest.
+//! Checks that must hold for any deployment that has finished its work.
 
 use std::collections::BTreeSet;
 
 use crate::App;
 
 impl App {
-    /// Nothing is pending or waits for a retry, and no receipt is left without an expiry but
-    /// those with objects under `rejected/`.
+    /// Asserts that no payload is pending and no row waits for a retry. It also asserts that a
+    /// receipt has an expiry exactly if its request has no object under `rejected/`.
     pub async fn assert_drained(&self) {
         assert_eq!(self.stores.keys("pending/").await, [""; 0]);
         assert_eq!(self.stores.keys("failed/").await, [""; 0]);

@@ -1,4 +1,4 @@
-//! What a test can see of each AWS call, and what it can do to it.
+//! The description of each AWS call that a test sees, and the faults that it can inject.
 
 use std::{
     sync::{Arc, Mutex},
@@ -8,9 +8,9 @@ use std::{
 use futures::channel::mpsc::UnboundedSender;
 use serde_json::Value;
 
-use crate::{arrivals::Landed, journal::Journal, notices::Listeners};
+use crate::{arrivals::ObjectEvent, journal::Journal, notifications::Listeners};
 
-/// Which function's client made a call.
+/// The function whose client made a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Actor {
     Receive,
@@ -27,7 +27,7 @@ pub enum Store {
     Secrets,
     Lambda,
     Bus,
-    /// Of a sender's notices.
+    /// The HTTP endpoint at which a sender receives notifications.
     Receiver,
 }
 
@@ -35,13 +35,15 @@ pub enum Store {
 pub struct Call {
     pub actor: Actor,
     pub store: Store,
-    /// As the AWS API names it.
+    /// The name of the operation in the AWS API.
     pub operation: String,
-    /// The S3 keys that it names, a copy's source first. Or a receiver's path.
+    /// The S3 keys that the call names, with a copy's source first. For a notification, this is the
+    /// path of the receiver's URL.
     pub keys: Vec<String>,
-    /// The body, if it is JSON, or the directives of a copy, or the query of a listing.
+    /// The body if it is JSON. For S3, this holds the directives of a copy, the tags of a put, or
+    /// the query of a listing.
     pub json: Value,
-    /// Each row that it writes to a data table, as JSON text. A probe has none.
+    /// The rows that the call writes to a data table, each as JSON text. A probe has no rows.
     pub rows: Vec<String>,
 }
 
@@ -59,13 +61,15 @@ pub enum Fault {
     LostReply,
     /// The call is never answered, and takes effect after this long.
     LandsLate(Duration),
-    /// A 200 that carries errors: for a batch, a code for each statement that fails. A batch
-    /// read leaves its keys unprocessed, and a copy or delete fails as a whole.
+    /// The reply is a 200 that carries errors. A batch of statements fails each statement that has
+    /// a code here. A batch read leaves its keys unprocessed, and a copy or a delete fails as a
+    /// whole.
     Inside200(Vec<Option<&'static str>>),
-    /// This answer, in place of the service's.
+    /// The caller gets this status and body, and the call does not reach the service.
     Reply(u16, String),
-    /// The function that made the call dies before it takes effect.
+    /// The calling function dies before the call takes effect.
     KillBefore,
+    /// The calling function dies after the call has taken effect, and before it sees the reply.
     KillAfter,
 }
 
@@ -73,13 +77,13 @@ pub const THROTTLED: &str = "ThrottlingError";
 pub const INTERNAL: &str = "InternalServerError";
 
 impl Call {
-    /// Of rows.
+    /// Returns whether this call writes a batch of rows to a data table.
     pub fn is_batch(&self) -> bool {
         self.operation == "BatchExecuteStatement" && self.store == Store::DataTable
     }
 
-    /// Stores so slow that 160 requests are more than one run can clear, and a Lambda that takes
-    /// every invocation.
+    /// Returns the fault that makes the stores so slow that one run cannot clear 160 requests.
+    /// Lambda accepts every invocation.
     pub fn latency_bound(&self) -> Fault {
         match self.store {
             Store::Lambda => Fault::Reply(202, String::new()),
@@ -88,7 +92,8 @@ impl Call {
         }
     }
 
-    /// Fails the rows for which `code` gives [`THROTTLED`] or [`INTERNAL`], singly or in a batch.
+    /// Returns the fault that fails each row for which `code` returns [`THROTTLED`] or
+    /// [`INTERNAL`], whether the row is written singly or in a batch.
     pub fn failing_rows(&self, mut code: impl FnMut(&str) -> Option<&'static str>) -> Fault {
         let codes: Vec<_> = self.rows.iter().map(|row| code(row)).collect();
         match codes.iter().flatten().next() {
@@ -111,8 +116,8 @@ pub struct Faults {
     /// The events that Lambda has been handed and has not yet run.
     pub(crate) invocations: Arc<Mutex<Vec<Value>>>,
     pub listeners: Listeners,
-    /// Takes S3's events, while a test listens.
-    pub(crate) events: Arc<Mutex<Option<UnboundedSender<Landed>>>>,
+    /// The channel for S3's events. This is `None` unless [`crate::App::with_arrivals`] is running.
+    pub(crate) events: Arc<Mutex<Option<UnboundedSender<ObjectEvent>>>>,
 }
 
 impl Faults {
@@ -120,7 +125,7 @@ impl Faults {
         *self.rule.lock().unwrap() = Some(Box::new(rule));
     }
 
-    /// Every write of a row whose JSON holds one of `texts` meets a server error.
+    /// Injects a server error into every write of a row whose JSON contains one of `texts`.
     pub fn fail_rows_with(&self, texts: &'static [&'static str]) {
         self.set(move |call| {
             call.failing_rows(|row| texts.iter().any(|text| row.contains(text)).then_some(INTERNAL))
@@ -131,17 +136,17 @@ impl Faults {
         *self.rule.lock().unwrap() = None;
     }
 
-    /// The calls since this was last asked.
+    /// Returns the calls that were made since this method was last called.
     pub fn take_calls(&self) -> Vec<Call> {
         std::mem::take(&mut self.calls.lock().unwrap())
     }
 
     pub(crate) fn decide(&self, call: &Call) -> Fault {
-        self.invocations
-            .lock()
-            .unwrap()
-            .extend((call.store == Store::Lambda).then(|| call.json.clone()));
-        // Without its body, so that a long test's log stays small.
+        if call.store == Store::Lambda {
+            self.invocations.lock().unwrap().push(call.json.clone());
+        }
+        // The body of a single call to a data table is not logged, so that the log of a long test
+        // stays small.
         let json = if call.store == Store::DataTable && !call.operation.starts_with("Batch") {
             Value::Null
         } else {

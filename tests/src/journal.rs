@@ -12,11 +12,12 @@ use tokio::time::Instant;
 
 use crate::faults::{Call, Fault, Store};
 
-/// The headers that change what an S3 call does. Others hold ports, signatures and real time.
+/// The headers that change what an S3 call does. The other headers contain ports, signatures and
+/// real times, which differ from run to run.
 const S3_HEADERS: [&str; 5] =
     ["if-match", "if-none-match", "range", "x-amz-meta-forebay", "x-amz-metadata-directive"];
 
-/// Records nothing until it is started, since it keeps every body.
+/// The record of calls. It keeps every body, so it records nothing until it is started.
 #[derive(Clone, Default)]
 pub struct Journal(Arc<Mutex<Option<Recording>>>);
 
@@ -27,12 +28,13 @@ struct Recording {
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    /// Since the journal was started.
+    /// The time from the start of the journal to the call.
     pub at: Duration,
     pub call: Call,
     pub body: Bytes,
     pub fault: Fault,
-    /// Nothing if the call never reached its store. The caller may not have heard it.
+    /// The store's answer, which the caller may not have received. This is `None` if the call never
+    /// reached the store.
     pub answer: Option<Answer>,
     /// The query and the [`S3_HEADERS`].
     options: Vec<String>,
@@ -50,13 +52,13 @@ impl Journal {
         *self.0.lock().unwrap() = Some(Recording { started: Instant::now(), entries: Vec::new() });
     }
 
-    /// The calls so far, in the order in which they were made.
+    /// Returns the calls so far, in the order in which they were made.
     pub fn entries(&self) -> Vec<Entry> {
         self.0.lock().unwrap().as_ref().expect("the journal is started").entries.clone()
     }
 
-    /// Records a call, and gives the function that records its answer.
-    pub(crate) fn note(
+    /// Records a call, and returns the function that records its answer.
+    pub(crate) fn record(
         &self,
         call: &Call,
         request: &http::Request<Bytes>,
@@ -95,8 +97,8 @@ fn options(request: &http::Request<Bytes>) -> Vec<String> {
     query.map(String::from).chain(headers).collect()
 }
 
-/// One line, which is the same whenever the call is: JSON has its names sorted, and of an answer,
-/// which may hold real times, there is only the status.
+/// Formats the entry as one line, which is equal for equal calls. For that reason the names in JSON
+/// are sorted, and only the status of an answer is shown, since its body may contain real times.
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Call { actor, store, operation, keys, json, .. } = &self.call;

@@ -10,7 +10,7 @@ mod audit;
 pub mod faults;
 pub mod journal;
 pub mod mirror;
-pub mod notices;
+pub mod notifications;
 pub mod policy;
 mod stores;
 mod transport;
@@ -19,23 +19,25 @@ pub mod workbooks;
 
 pub use app::{App, Reply, TOKEN, token_hash};
 pub use arrivals::at_once;
+pub use notifications as notices;
 pub use stores::{Item, Stores, plain};
 
-/// Key (`id`, `ts`), with everything else undeclared. Settings lines can be appended.
+/// The settings of a dataset `d` that is keyed by `id` and `ts`, and declares no fields. A test can
+/// append more settings.
 pub const DATASET: &str = r#"
 [datasets.d]
 partition_key = { name = "pk", value = "{id}" }
 sort_key = { name = "sk", value = "{ts}" }
 "#;
 
-/// Records for [`DATASET`] with these ids, as a JSON array.
+/// Returns a JSON array of records for [`DATASET`] with these ids.
 pub fn records(ids: impl IntoIterator<Item = usize>) -> String {
     let records: Vec<_> =
         ids.into_iter().map(|id| format!(r#"{{"id":"row-{id}","ts":1,"n":{id}}}"#)).collect();
     format!("[{}]", records.join(","))
 }
 
-/// A path in the repository.
+/// Resolves a path that is relative to the repository's root.
 pub fn repository(path: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
@@ -46,7 +48,7 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// [`records`] at `/rows`, in an envelope whose `note` has this many bytes.
+/// Wraps [`records`] in an envelope, at `/rows`. The envelope's `note` is `note_bytes` long.
 pub fn enveloped(records: &str, note_bytes: usize) -> String {
     format!(r#"{{"note":"{}","rows":{records}}}"#, "x".repeat(note_bytes))
 }

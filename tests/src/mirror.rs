@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::App;
 
-/// Keyed by `shop` and `sku`, with the shop and the version `rev` from parameters.
+/// Returns the settings of a dataset that is keyed by `shop` and `sku`. The shop and the version,
+/// `rev`, come from the request's parameters.
 pub fn catalogue(write: &str, settings: &str) -> String {
     format!(
         "[datasets.d]
@@ -23,12 +24,14 @@ pub fn catalogue(write: &str, settings: &str) -> String {
 
 pub const DELETES: &str = "delete_when = { field = 'op', in = ['d'] }\n";
 pub const SNAPSHOTS: &str = "snapshot = { scope = 'partition', senders = ['default'] }\n";
-/// For a test of something else than the guard, whose scope is too small to lose less than half.
+/// Snapshots without the limit on removals, for tests whose scope is so small that any removal
+/// would exceed the limit.
 pub const UNGUARDED_SNAPSHOTS: &str =
     "snapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\n";
 pub const WRITE_MODES: [&str; 2] = ["replace", "merge"];
 
-/// Records from words: `a=1` is a price, `b=x` a bad one, `-c` a delete, and `=1` has no key.
+/// Builds a JSON array of records from a short notation: `a=1` gives the product `a` a price, `b=x`
+/// has an invalid price, `-c` is a delete, and `=1` has no key.
 pub fn products(words: &str) -> String {
     let record = |word: &str| match word.split_once('=') {
         Some(("", price)) => json!({"price": price}),
@@ -38,12 +41,12 @@ pub fn products(words: &str) -> String {
     words.split_whitespace().map(record).collect::<Value>().to_string()
 }
 
-/// The words for these products, all at one price.
+/// Returns the notation of [`products`] for a range of products that all have the same price.
 pub fn many(numbers: std::ops::Range<usize>, price: u8) -> String {
     numbers.map(|number| format!("p{number:05}={price} ")).collect()
 }
 
-/// What names a product of the shop `north` to `explain` and `reset`.
+/// Returns the key fields that identify a product of the shop `north` to `explain` and `reset`.
 pub fn sku(sku: &str) -> [(String, String); 1] {
     [("sku".into(), sku.into())]
 }
@@ -59,7 +62,7 @@ impl App {
         self.post(&route, &[], products(words)).await.accepted()
     }
 
-    /// Sends and processes an ordinary request, and gives its [`App::outcome`].
+    /// Sends and processes an ordinary request, and returns its [`App::outcome`].
     pub async fn apply_rows(&self, rev: u32, words: &str) -> String {
         let id = self.send_rows(rev, words).await;
         self.process().await;
@@ -72,7 +75,8 @@ impl App {
         self.outcome(&id).await
     }
 
-    /// The summary, with what a snapshot removed and the codes of the error and the warnings.
+    /// Returns the receipt's summary, followed by the number of items that a snapshot removed, and
+    /// by the codes of the warnings and the error.
     pub async fn outcome(&self, id: &str) -> String {
         let (mut text, receipt) = (self.summary(id).await, self.receipt(id).await);
         text.extend(
@@ -83,7 +87,8 @@ impl App {
         text
     }
 
-    /// The items that have a price, in the words of [`products`]. Other shops' start with their name.
+    /// Returns the items that have a price, in the notation of [`products`]. An item of a shop
+    /// other than `north` starts with the shop's name.
     pub async fn prices(&self) -> String {
         let items = self.stores.items().await;
         let words = items.iter().filter_map(|(key, item)| {
@@ -100,7 +105,8 @@ impl App {
         put.item("other", S("theirs".into())).send().await.unwrap();
     }
 
-    /// The rows, removals included, that were sent to the data table since the calls were last taken.
+    /// Returns the number of rows, including removals, that were sent to the data table since the
+    /// calls were last taken.
     pub fn take_writes(&self) -> usize {
         self.faults.take_calls().iter().map(|call| call.rows.len()).sum()
     }

@@ -1,7 +1,7 @@
 //! The functions' IAM policies, read from `template.yaml`.
 //!
 //! Local stores enforce no IAM, so the fault layer does: every call that a function makes in any
-//! test must be granted. `faults/permissions.rs` checks the other way, that every grant is used.
+//! test must be granted. `faults/permissions.rs` checks the converse, that every grant is used.
 
 use std::{collections::BTreeSet, sync::LazyLock};
 
@@ -9,7 +9,8 @@ use serde_yaml_ng::Value;
 
 use crate::faults::{Actor, Call, Store};
 
-/// A function, an action, and a resource: an S3 key or key pattern, or a kind such as `StateTable`.
+/// A function, an action, and a resource. The resource is an S3 key, a pattern of keys, or a kind
+/// of store such as `StateTable`.
 pub type Permission = (Actor, String, String);
 
 pub static TEMPLATE: LazyLock<Value> = LazyLock::new(|| {
@@ -23,7 +24,7 @@ pub static GRANTS: LazyLock<BTreeSet<Permission>> = LazyLock::new(|| {
         let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
         assert!(role["ManagedPolicyArns"].is_null(), "only inline policies can be checked");
         let bus = &TEMPLATE["Resources"]["EventBusGrant"]["Properties"];
-        let attached = Some(bus).filter(|_| actor == Actor::Process);
+        let attached = (actor == Actor::Process).then_some(bus);
         for policy in role["Policies"].as_sequence().unwrap().iter().chain(attached) {
             for statement in policy["PolicyDocument"]["Statement"].as_sequence().unwrap() {
                 let resources = serde_yaml_ng::to_string(&statement["Resource"]).unwrap();
@@ -62,7 +63,7 @@ fn resource_kind(line: &str) -> Option<String> {
     kinds.iter().find(|(mark, _)| line.contains(mark)).map(|(_, kind)| (*kind).into())
 }
 
-/// What AWS asks of a call.
+/// Returns the permissions that AWS requires for a call.
 pub fn needs(call: &Call) -> Vec<Permission> {
     let on_key = |action: &str, key: &String| (call.actor, format!("s3:{action}"), key.clone());
     let on_keys = |action: &str| Vec::from_iter(call.keys.iter().map(|key| on_key(action, key)));
@@ -72,8 +73,8 @@ pub fn needs(call: &Call) -> Vec<Permission> {
         (Store::Bucket, "GetObject" | "HeadObject") => on_keys("GetObject"),
         (Store::Bucket, "CopyObject") => {
             let (source, copy) = (&call.keys[0], &call.keys[1]);
-            // Anything in the account may tag or annotate the source, and unless it is told not
-            // to, S3 copies both. Replacing the tags with none is counted as putting them.
+            // Anything in the account may tag or annotate the source, and by default S3 copies tags
+            // and annotations. Replacing the tags with an empty set counts as putting tags.
             let mut needs = vec![
                 on_key("GetObject", source),
                 on_key("PutObject", copy),
@@ -92,7 +93,7 @@ pub fn needs(call: &Call) -> Vec<Permission> {
             [on_keys("PutObject"), on_keys("PutObjectTagging")].concat()
         }
         (Store::Bucket, "DeleteObjects") => on_keys("DeleteObject"),
-        // It has a condition on the ETag.
+        // Forebay's single deletes have a condition on the ETag, which needs `GetObject` too.
         (Store::Bucket, "DeleteObject") => [on_keys("DeleteObject"), on_keys("GetObject")].concat(),
         (Store::Bucket, operation) => on_keys(operation),
         (Store::Secrets, operation) => vec![on_store(&format!("secretsmanager:{operation}"))],
@@ -127,7 +128,8 @@ pub fn covers(grant: &Permission, need: &Permission) -> bool {
     (grant.0, &grant.1) == (need.0, &need.1) && matches(&grant.2, &need.2)
 }
 
-/// Whether a grant that holds for some partitions of the state table holds for this one.
+/// Returns whether the grant of `action`, which is limited to some partitions of the state table,
+/// includes this partition.
 fn is_within(actor: Actor, action: &str, partition: &str) -> bool {
     let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
     let mut statements =
@@ -149,7 +151,10 @@ pub(crate) fn enforce(call: &Call) {
         }
         _ => {}
     }
-    for need in needs(call).iter().filter(|_| call.actor != Actor::Operator) {
+    if call.actor == Actor::Operator {
+        return;
+    }
+    for need in &needs(call) {
         assert!(
             GRANTS.iter().any(|grant| covers(grant, need)),
             "template.yaml does not grant {need:?}"

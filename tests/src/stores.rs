@@ -1,4 +1,4 @@
-//! The test's own view of the stores, past the fault layer.
+//! The test's direct access to the stores, which bypasses the fault layer.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,7 +14,7 @@ use aws_sdk_s3::config::{Credentials, SharedHttpClient};
 use forebay_local::{ACCESS_KEY, Kept, LocalStores, SECRET_KEY};
 use serde_json::{Value, json};
 
-use crate::transport::{Wire, in_background};
+use crate::transport::{Transport, in_background};
 
 pub type Item = HashMap<String, AttributeValue>;
 
@@ -23,12 +23,13 @@ pub struct Stores {
     pub s3: aws_sdk_s3::Client,
     pub dynamodb: aws_sdk_dynamodb::Client,
     pub variables: HashMap<String, String>,
-    pub(crate) wire: Wire,
+    pub(crate) transport: Transport,
     _embedded: Option<Arc<LocalStores>>,
 }
 
 impl Stores {
-    /// Embedded stores, or those at `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB` if they are set.
+    /// Starts embedded stores. If `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB` are set, the stores
+    /// at those URLs are used instead.
     pub(crate) async fn start(folder: Option<std::path::PathBuf>) -> Self {
         let local = in_background(async move {
             let kept = folder.as_deref().map(|folder| Kept {
@@ -61,10 +62,10 @@ impl Stores {
         stores
     }
 
-    /// The stores that these variables lead to, such as those of a running `forebay dev`.
+    /// Connects to the stores that these variables name, such as those of a running `forebay dev`.
     pub async fn at(variables: HashMap<String, String>) -> Self {
-        let wire = Wire::new();
-        let config = sdk_config(&variables, wire.client(None))
+        let transport = Transport::new();
+        let config = sdk_config(&variables, transport.client(None))
             .await
             .into_builder()
             .timeout_config(TimeoutConfig::disabled())
@@ -78,7 +79,7 @@ impl Stores {
             s3: aws_sdk_s3::Client::from_conf(s3.build()),
             dynamodb: aws_sdk_dynamodb::Client::from_conf(dynamodb.build()),
             variables,
-            wire,
+            transport,
             _embedded: None,
         }
     }
@@ -87,7 +88,7 @@ impl Stores {
         &self.variables["FOREBAY_BUCKET"]
     }
 
-    /// Each key is a name, and whether it is a number.
+    /// Creates a table. Each of `keys` is an attribute's name, and whether its type is a number.
     pub async fn create_table(&self, name: &str, keys: &[(String, bool)]) {
         let mut call =
             self.dynamodb.create_table().table_name(name).billing_mode(BillingMode::PayPerRequest);
@@ -120,7 +121,7 @@ impl Stores {
             .unwrap()
     }
 
-    /// Counts without holding the items.
+    /// Counts a table's items without loading them.
     pub async fn count(&self, table: &str) -> usize {
         let pages = self
             .dynamodb
@@ -135,7 +136,7 @@ impl Stores {
         pages.iter().map(|page| page.count as usize).sum()
     }
 
-    /// The default table's items in the form of [`plain`], without their tags, by `pk/sk`.
+    /// Returns the default table's items by `pk/sk`, converted by [`plain`] and without their tags.
     pub async fn items(&self) -> BTreeMap<String, Value> {
         let keyed =
             self.scan(&self.variables["FOREBAY_TABLE"]).await.into_iter().map(|mut item| {
@@ -166,7 +167,7 @@ impl Stores {
             .collect()
     }
 
-    /// Puts a file under `inbox/`. The embedded store dates it `at`.
+    /// Puts a file under `inbox/`. The embedded store records `at` as its modification time.
     pub async fn drop_file(&self, path: &str, body: impl Into<bytes::Bytes>, at: jiff::Timestamp) {
         let call = self.s3.put_object().bucket(self.bucket()).key(format!("inbox/{path}"));
         let dated = call.body(body.into().into()).customize().mutate_request(move |request| {
@@ -190,7 +191,7 @@ impl Stores {
             .to_vec()
     }
 
-    /// The lines of all failure objects under a prefix.
+    /// Returns the lines of all objects of set-aside rows under a prefix.
     pub async fn lines(&self, prefix: &str) -> Vec<Value> {
         let mut lines = Vec::new();
         for key in self.keys(prefix).await.iter().filter(|key| key.ends_with(".jsonl")) {
@@ -221,8 +222,8 @@ pub(crate) async fn sdk_config(
         .await
 }
 
-/// An attribute as JSON to compare with. A number that is not a small integer is `{"N": digits}`,
-/// so that no comparison passes through a float.
+/// Converts an attribute to JSON for comparisons. A number that is not a small integer becomes
+/// `{"N": digits}`, so that no comparison passes through a float.
 pub fn plain(value: &AttributeValue) -> Value {
     match value {
         AttributeValue::S(text) => json!(text),

@@ -1,7 +1,7 @@
-//! The fault layer: an HTTP client for the SDK that reads each call and may spoil it.
+//! The fault layer: an HTTP client for the SDK that inspects each call and may inject a fault.
 //!
 //! The exchange with the store blocks the test's thread. The paused clock therefore stands still
-//! meanwhile, and one seed always gives one order of calls.
+//! meanwhile, and a seed always produces the same order of calls.
 
 use std::{
     future::pending,
@@ -26,14 +26,14 @@ use crate::{
     policy,
 };
 
-/// Every call takes this long, half on each side of the store.
+/// The simulated duration of every call. Half passes before the store is reached, and half after.
 const LATENCY: Duration = Duration::from_millis(4);
 
 type Request = http::Request<Bytes>;
 type Response = http::Response<Bytes>;
 
 tokio::task_local! {
-    /// Set when a fault kills the function that is running.
+    /// This flag is set when a fault kills the function that is running.
     pub static KILLED: Arc<watch::Sender<bool>>;
 }
 
@@ -50,9 +50,9 @@ fn new_pool() -> reqwest::Client {
 }
 
 #[derive(Clone)]
-pub struct Wire(Arc<Mutex<reqwest::Client>>);
+pub struct Transport(Arc<Mutex<reqwest::Client>>);
 
-impl Wire {
+impl Transport {
     pub fn new() -> Self {
         Self(Arc::new(Mutex::new(new_pool())))
     }
@@ -75,21 +75,22 @@ impl Wire {
         response
     }
 
-    /// An SDK client for `actor`, or with none, for the test's own look at the stores.
+    /// Returns an SDK client whose calls pass through the faults of `actor`. With `None`, the
+    /// client is the test's own, and meets no faults.
     pub fn client(&self, actor: Option<(Actor, Faults)>) -> SharedHttpClient {
-        let connector = SharedHttpConnector::new(Connector { wire: self.clone(), actor });
+        let connector = SharedHttpConnector::new(Connector { transport: self.clone(), actor });
         http_client_fn(move |_, _| connector.clone())
     }
 
-    /// The way to senders' receivers.
+    /// Returns the connector through which `actor` posts notifications to the senders' receivers.
     pub fn connector(&self, actor: Actor, faults: Faults) -> impl HttpConnector + use<> {
-        Connector { wire: self.clone(), actor: Some((actor, faults)) }
+        Connector { transport: self.clone(), actor: Some((actor, faults)) }
     }
 }
 
 #[derive(Clone)]
 struct Connector {
-    wire: Wire,
+    transport: Transport,
     actor: Option<(Actor, Faults)>,
 }
 
@@ -107,14 +108,17 @@ impl HttpConnector for Connector {
             .unwrap()
             .map(|body| Bytes::copy_from_slice(body.bytes().unwrap()));
         HttpConnectorFuture::new(async move {
-            Ok(HttpResponse::try_from(this.carry(request).await?.map(SdkBody::from)).unwrap())
+            Ok(HttpResponse::try_from(this.forward_call(request).await?.map(SdkBody::from))
+                .unwrap())
         })
     }
 }
 
 impl Connector {
-    async fn carry(self, request: Request) -> Result<Response, ConnectorError> {
-        let Some((actor, faults)) = &self.actor else { return Ok(self.wire.exchange(request)) };
+    async fn forward_call(self, request: Request) -> Result<Response, ConnectorError> {
+        let Some((actor, faults)) = &self.actor else {
+            return Ok(self.transport.exchange(request));
+        };
         sleep(LATENCY / 2).await;
         if KILLED.try_with(|killed| *killed.borrow()) == Ok(true) {
             return pending().await;
@@ -124,16 +128,20 @@ impl Connector {
         let error = |status, code| error_reply(call.store, status, code);
         let is_s3 = call.store == Store::Bucket;
         let fault = faults.decide(&call);
-        let note_answer = faults.journal.note(&call, &request, &fault);
+        let record_answer = faults.journal.record(&call, &request, &fault);
         let (store, faults) = (call.store, faults.clone());
         let put = call.keys.first().filter(|_| call.operation == "PutObject").cloned();
         let exchange = move |request| {
             let response = match store {
                 Store::Bus | Store::Receiver => faults.listeners.take(&request),
-                _ => self.wire.exchange(request),
+                _ => self.transport.exchange(request),
             };
-            put.iter().filter(|_| response.status() == 200).for_each(|key| faults.landed(key));
-            note_answer(&response);
+            if let Some(key) = &put
+                && response.status() == 200
+            {
+                faults.landed(key);
+            }
+            record_answer(&response);
             response
         };
         let response = match fault {
@@ -200,9 +208,10 @@ fn errors_inside_200(
         ),
         "BatchExecuteStatement" => {
             let statements = call.json["Statements"].as_array().unwrap();
-            // Receipts are no rows, and every other one fails.
-            let of_receipts = [Some("InternalServerError"), None].repeat(13);
-            let codes = if call.rows.is_empty() { &of_receipts[..statements.len()] } else { codes };
+            // A batch of commits has no rows to choose codes by, so every second statement fails.
+            let commit_codes = [Some("InternalServerError"), None].repeat(13);
+            let codes =
+                if call.rows.is_empty() { &commit_codes[..statements.len()] } else { codes };
             let statements = statements.iter().zip(codes);
             let passing: Vec<_> = statements
                 .filter(|(_, code)| code.is_none())

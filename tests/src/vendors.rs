@@ -1,4 +1,4 @@
-//! Signs as vendors do, without Forebay's descriptions of how.
+//! Signs webhooks as the vendors do, independently of Forebay's signature presets.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -28,7 +28,7 @@ impl Vendor {
         format!("{self:?}").to_lowercase()
     }
 
-    /// `id` is left out by those who have it in the body.
+    /// Returns the headers of a delivery. `id` is used only if the vendor sends it in a header.
     pub fn sign(self, secret: &str, id: &str, time: Timestamp, body: &str) -> Headers {
         let mac = |before: &str| {
             let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap();
@@ -83,7 +83,7 @@ impl Vendor {
 }
 
 impl App {
-    /// A POST under `/v1/datasets/`, with exactly these headers.
+    /// Posts to a route under `/v1/datasets/`, with exactly these headers.
     pub async fn deliver(&self, route: &str, headers: &Headers, body: &str) -> Reply {
         let headers: Vec<_> = headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
         self.call("POST", &format!("/v1/datasets/{route}"), &headers, body.to_owned()).await

@@ -1,4 +1,4 @@
-//! Workbooks for tests: ordinary ones, and ones whose XML a test spells out.
+//! Builds workbooks for tests: ordinary workbooks, and workbooks whose XML a test writes by hand.
 
 use std::io::{Cursor, Read, Write};
 
@@ -8,14 +8,14 @@ use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 pub const XLSX: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 
-/// One sheet, as `fill` leaves it.
+/// Returns a workbook with one sheet, whose cells `fill` writes.
 pub fn workbook(fill: impl FnOnce(&mut Worksheet) -> Result<&mut Worksheet, XlsxError>) -> Vec<u8> {
     let mut workbook = Workbook::new();
     fill(workbook.add_worksheet()).unwrap();
     workbook.save_to_buffer().unwrap()
 }
 
-/// Text cells, with a comma between two and a line for each row.
+/// Returns a workbook of text cells. `table` has a line for each row, with commas between cells.
 pub fn of_text(table: &str) -> Vec<u8> {
     workbook(|sheet| fill(sheet, table))
 }
@@ -24,20 +24,20 @@ pub fn fill<'s>(sheet: &'s mut Worksheet, table: &str) -> Result<&'s mut Workshe
     sheet.write_row_matrix(0, 0, table.lines().map(|line| line.split(',')))
 }
 
-/// The first sheet's cells, with a formula in place of its value.
+/// Returns the cells of the first sheet as text, and asserts that the sheet has no formulas.
 pub fn cells_of(bytes: &[u8]) -> Vec<Vec<String>> {
     let mut workbook = Xlsx::new(Cursor::new(bytes)).unwrap();
     let name = workbook.sheet_names()[0].clone();
     assert_eq!(
         workbook.worksheet_formula(&name).unwrap().used_cells().count(),
         0,
-        "it has formulas"
+        "the workbook has formulas"
     );
     let range = workbook.worksheet_range(&name).unwrap();
     range.rows().map(|row| row.iter().map(ToString::to_string).collect()).collect()
 }
 
-/// The same workbook with one part changed.
+/// Returns a copy of a workbook in which `change` has rewritten the part called `name`.
 pub fn with_part<T: AsRef<[u8]>>(
     bytes: &[u8],
     name: &str,
@@ -57,20 +57,21 @@ pub fn with_part<T: AsRef<[u8]>>(
     new.finish().unwrap().into_inner()
 }
 
-/// A workbook with the header `id,ts,v`, and then these `<row>` elements.
+/// Returns a workbook with the header `id,ts,v`, followed by these `<row>` elements.
 pub fn with_rows(xml: &str) -> Vec<u8> {
     let insert = |sheet: String| sheet.replace("</sheetData>", &format!("{xml}</sheetData>"));
     with_part(&of_text("id,ts,v"), "xl/worksheets/sheet1.xml", insert)
 }
 
-/// The container of an old or an encrypted workbook, with one stream in it.
+/// Returns a compound file with one stream. Old and encrypted workbooks use this container.
 pub fn old_office_file(stream: &str) -> Vec<u8> {
     let mut file = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
     file.create_stream(stream).unwrap().write_all(&[7; 100]).unwrap();
     file.into_inner().into_inner()
 }
 
-/// Small workbooks that would take gigabytes, each with the words of its refusal.
+/// Returns small workbooks that would inflate to gigabytes, each with text that the message of its
+/// refusal must contain.
 pub fn bombs() -> Vec<(Vec<u8>, &'static str)> {
     let strings = |more: String| {
         with_part(&of_text("id,ts,v"), "xl/sharedStrings.xml", |xml| {
@@ -88,12 +89,13 @@ pub fn bombs() -> Vec<(Vec<u8>, &'static str)> {
         xml.replacen("<fonts", &format, 1).replace("</cellXfs>", &many)
     };
     let far = (2..100_000).map(|row| format!("<row><c r=\"XFD{row}\"><v>1</v></c></row>"));
-    let mut claims_much = of_text("id,ts,v");
+    let mut with_false_size = of_text("id,ts,v");
     let directory =
-        claims_much.windows(24).rposition(|name| name == b"xl/worksheets/sheet1.xml").unwrap() - 46;
-    claims_much[directory + 24..directory + 28].copy_from_slice(&0xF000_0000_u32.to_le_bytes());
+        with_false_size.windows(24).rposition(|name| name == b"xl/worksheets/sheet1.xml").unwrap()
+            - 46;
+    with_false_size[directory + 24..directory + 28].copy_from_slice(&0xF000_0000_u32.to_le_bytes());
     vec![
-        (claims_much, "inflates past"),
+        (with_false_size, "inflates past"),
         (
             with_part(&long, "xl/worksheets/sheet1.xml", |xml| xml.replace("</sheetData>", &uses)),
             "inflates past",

@@ -1,5 +1,5 @@
-//! The largest upload beside 200 busy datasets, in simulated time. It has a process to itself, so
-//! that the memory is its own. Linux only.
+//! Tests the largest upload beside 200 busy datasets, in simulated time. The test has a process to
+//! itself, so that no other test adds to its peak memory. It runs only on Linux.
 
 use std::{fs, io::Write, time::Duration};
 
@@ -27,7 +27,7 @@ async fn an_upload_of_a_gibibyte_finishes_beside_200_busy_datasets() {
         DATASET.replace(".d]", &format!(".{name}]")).replace("{id}", &format!("{name}#{{id}}"))
     };
     let names: Vec<_> = (0..BUSY_DATASETS).map(|number| format!("e{number}")).collect();
-    // The cap keeps them busy to the end.
+    // The cap keeps these datasets busy until the test ends.
     let busy: String =
         names.iter().map(|name| dataset(name) + "max_writes_per_second = 1\n").collect();
     let folder = tempfile::tempdir().unwrap();
@@ -41,8 +41,9 @@ async fn an_upload_of_a_gibibyte_finishes_beside_200_busy_datasets() {
     let (rows, mut body) =
         (UPLOAD_BYTES as usize / LINE_BYTES, Vec::with_capacity(UPLOAD_BYTES as usize));
     let padding = "x".repeat(LINE_BYTES - 32);
-    (0..rows)
-        .for_each(|row| writeln!(body, r#"{{"id":"{row:06}","ts":1,"pad":"{padding}"}}"#).unwrap());
+    for row in 0..rows {
+        writeln!(body, r#"{{"id":"{row:06}","ts":1,"pad":"{padding}"}}"#).unwrap();
+    }
     assert_eq!(body.len() as u64, UPLOAD_BYTES);
     let id = app.upload("application/x-ndjson", body).await;
 
@@ -51,7 +52,7 @@ async fn an_upload_of_a_gibibyte_finishes_beside_200_busy_datasets() {
         _ => Fault::None,
     });
     let (began, mut runs, mut ranges) = (Instant::now(), 0, 0);
-    // Forgets the peak that making the upload caused.
+    // This resets the peak memory, which building the upload has raised.
     fs::write("/proc/self/clear_refs", "5").unwrap();
     let before = peak_megabytes();
     let until_done = async {

@@ -1,4 +1,4 @@
-// The least that a Lambda runtime can be: less to load than AWS's own client.
+// A minimal Lambda runtime, which has less to load than AWS's own client.
 import http from "node:http";
 
 const agent = new http.Agent({ keepAlive: true });

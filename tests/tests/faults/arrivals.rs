@@ -1,4 +1,4 @@
-//! `ProcessOnArrival`. Times here are simulated, with 4 ms to a store and back.
+//! Tests of `ProcessOnArrival`. Times are simulated, and a call to a store takes 4 ms.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::{dataset, kill_at_every_call, pacing::limit_table, wait, wait_millis};
 
-/// Posts `requests` of `rows` each, one every `gap` milliseconds.
+/// Posts `requests` requests of `rows` rows each, one every `gap` milliseconds.
 async fn stream(app: &App, requests: usize, rows: usize, gap: u64) {
     let posts = (0..requests).map(async |request| {
         wait_millis(request as u64 * gap).await;
@@ -27,7 +27,7 @@ fn written(reports: &[RunReport]) -> u64 {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_post_an_upload_and_a_file_are_written_with_no_minute_run() {
+async fn a_post_an_upload_and_a_file_are_written_without_a_scheduled_run() {
     let app = App::start(&format!("{DATASET}inbox = true")).await;
     let sending = async {
         app.send(records(0..60)).await;
@@ -60,24 +60,24 @@ async fn a_burst_is_one_run_that_shares_its_listings_and_batches() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_payload_that_lands_at_any_moment_of_another_run_is_not_left() {
+async fn a_payload_that_lands_at_any_moment_of_another_run_is_not_left_pending() {
     let app = App::start(DATASET).await;
     let mut row = 0..;
     let mut send = async || app.send(records(row.next())).await;
-    for is_minute_run in [false, true] {
-        // From before the other run's listing until after it has let go.
-        for offset in (0..if is_minute_run { 70 } else { 420 }).step_by(3) {
-            if is_minute_run {
+    for is_scheduled_run in [false, true] {
+        // The offsets range from before the other run's listing until after that run has ended.
+        for offset in (0..if is_scheduled_run { 70 } else { 420 }).step_by(3) {
+            if is_scheduled_run {
                 send().await;
             }
             let second = async {
-                if !is_minute_run {
+                if !is_scheduled_run {
                     send().await;
                 }
                 wait_millis(offset).await;
                 send().await;
             };
-            let other = async { if is_minute_run { Some(app.process().await) } else { None } };
+            let other = async { if is_scheduled_run { Some(app.process().await) } else { None } };
             app.with_arrivals(at_once, async { futures::join!(other, second) }).await;
             assert_eq!(app.stores.keys("pending/").await, [""; 0], "after {offset} ms");
         }
@@ -85,10 +85,10 @@ async fn a_payload_that_lands_at_any_moment_of_another_run_is_not_left() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_payload_that_lands_as_a_run_reaches_its_deadline_is_not_left() {
+async fn a_payload_that_lands_as_a_run_reaches_its_deadline_is_not_left_pending() {
     let app = App::start(DATASET).await;
     let mut rows = 0..;
-    // A run of 2 s lets go after 1.125 s.
+    // A run that has 2 s releases the wake-up item after 1.125 s.
     let invoke = async |id: String| {
         let key = format!("pending/d/{id}.default");
         app.processor.process_arrivals(&[key], &crate::within(2)).await.unwrap();
@@ -107,9 +107,12 @@ async fn a_payload_that_lands_as_a_run_reaches_its_deadline_is_not_left() {
 #[tokio::test(start_paused = true)]
 async fn a_large_payload_holds_up_no_arrival_in_its_own_dataset_or_another() {
     let app = App::start(&(dataset("d") + &dataset("e"))).await;
-    app.faults.set(|call| match call.rows.iter().any(|row| row.contains("row-1")) {
-        true => Fault::Slow(Duration::from_millis(200)),
-        false => Fault::None,
+    app.faults.set(|call| {
+        if call.rows.iter().any(|row| row.contains("row-1")) {
+            Fault::Slow(Duration::from_millis(200))
+        } else {
+            Fault::None
+        }
     });
     let sending = async {
         let large = app.upload("application/json", records(100_000..110_000)).await;
@@ -126,7 +129,7 @@ async fn a_large_payload_holds_up_no_arrival_in_its_own_dataset_or_another() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cap_holds_through_bursts_of_events_and_minute_runs() {
+async fn a_cap_holds_through_bursts_of_events_and_scheduled_runs() {
     let app = App::start(&format!("{DATASET}max_writes_per_second = 100")).await;
     app.faults.journal.start();
     let twice = || vec![Duration::ZERO, Duration::from_millis(700)];
@@ -151,7 +154,7 @@ async fn a_cap_holds_through_bursts_of_events_and_minute_runs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_short_run_starts_at_the_rate_that_the_last_has_learned() {
+async fn each_short_run_starts_at_the_rate_that_the_previous_run_learned() {
     let app = App::start(DATASET).await;
     limit_table(&app, 100.0, 25.0);
     let mut throttled = Vec::new();
@@ -177,7 +180,7 @@ async fn events_for_a_paused_dataset_cost_a_few_calls_and_no_listing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_event_of_a_marker_or_a_stray_makes_no_call() {
+async fn an_event_for_a_timer_or_a_foreign_object_causes_no_call() {
     let app = App::start(DATASET).await;
     let keys =
         ["pending/d.looks-v1/1-a", "pending/d.retry-v1.5", "pending/d/x", "inbox/d/default/a", ""];
@@ -186,13 +189,17 @@ async fn an_event_of_a_marker_or_a_stray_makes_no_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_kill_at_any_call_the_minute_run_finishes_and_arrivals_are_prompt_again() {
+async fn after_a_kill_at_any_call_the_scheduled_run_finishes_and_arrivals_are_prompt_again() {
     kill_at_every_call(25, async |mut kill| {
         let (app, context) =
             (App::start(&format!("{DATASET}inbox = true")).await, format!("{kill:?}"));
         let target = kill.target;
         app.faults.set(move |call| {
-            (call.actor == Actor::Process).then(|| kill.strikes()).flatten().unwrap_or(Fault::None)
+            if call.actor == Actor::Process {
+                kill.on_call().unwrap_or(Fault::None)
+            } else {
+                Fault::None
+            }
         });
         let sending = async {
             app.send(records(0..3)).await;
@@ -203,7 +210,7 @@ async fn after_a_kill_at_any_call_the_minute_run_finishes_and_arrivals_are_promp
             app.faults.take_calls().iter().filter(|call| call.actor == Actor::Process).count();
         app.faults.clear();
         wait(60).await;
-        // Only a minute run clears a dataset that a kill has put in doubt.
+        // After a kill the dataset is suspected of the crash, and only a scheduled run clears it.
         app.send(records(6..7)).await;
         app.process().await;
 
@@ -222,13 +229,13 @@ async fn after_a_kill_at_any_call_the_minute_run_finishes_and_arrivals_are_promp
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_ring_is_heard_when_the_reply_to_the_last_runs_leaving_is_lost() {
+async fn a_signal_is_not_missed_when_the_reply_to_releasing_the_wake_up_item_is_lost() {
     let app = App::start(DATASET).await;
     for offset in (240..420).step_by(2) {
         let mut is_first = true;
         app.faults.set(move |call| {
-            let leaves = call.json["Item"]["pk"]["S"] == "doorbell";
-            if leaves && std::mem::take(&mut is_first) { Fault::LostReply } else { Fault::None }
+            let is_release = call.json["Item"]["pk"]["S"] == "doorbell";
+            if is_release && std::mem::take(&mut is_first) { Fault::LostReply } else { Fault::None }
         });
         let sending = async {
             app.send(records([0])).await;
@@ -241,14 +248,16 @@ async fn a_ring_is_heard_when_the_reply_to_the_last_runs_leaving_is_lost() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_keeps_the_doorbell_through_a_failed_look_at_it() {
+async fn a_run_keeps_the_wake_up_item_when_a_poll_of_it_fails() {
     let app = App::start(DATASET).await;
-    let mut looks = 0;
+    let mut polls = 0;
     app.faults.set(move |call| {
-        looks += usize::from(call.json["Key"]["pk"]["S"] == "doorbell");
-        let is_a_look = call.json["ExpressionAttributeValues"][":until"].is_object();
+        if call.json["Key"]["pk"]["S"] == "doorbell" {
+            polls += 1;
+        }
+        let is_poll = call.json["ExpressionAttributeValues"][":until"].is_object();
         let fails =
-            (10..14).contains(&looks) && is_a_look && call.json["Key"]["pk"]["S"] == "doorbell";
+            (10..14).contains(&polls) && is_poll && call.json["Key"]["pk"]["S"] == "doorbell";
         if fails { Fault::Denied } else { Fault::None }
     });
 
@@ -258,19 +267,20 @@ async fn a_run_keeps_the_doorbell_through_a_failed_look_at_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_stream_is_not_taken_for_silence() {
+async fn a_long_stream_of_requests_keeps_the_last_arrival_up_to_date() {
     let app = App::start(&format!("{DATASET}expect_every = '1m'")).await;
     app.ingest(records([0])).await;
-    let late_look = async {
+    let check_late = async {
         wait(75).await;
-        let notes = app.stores.scan("forebay-state").await;
+        let items = app.stores.scan("forebay-state").await;
         let lease =
-            notes.iter().find(|item| item["pk"].as_s().unwrap() == "lease#process#d").unwrap();
-        let notes: serde_json::Value = lease["notes"].as_s().unwrap().parse().unwrap();
-        let last: forebay_core::RequestId = notes["lastArrival"].as_str().unwrap().parse().unwrap();
+            items.iter().find(|item| item["pk"].as_s().unwrap() == "lease#process#d").unwrap();
+        let lease_state: serde_json::Value = lease["notes"].as_s().unwrap().parse().unwrap();
+        let last: forebay_core::RequestId =
+            lease_state["lastArrival"].as_str().unwrap().parse().unwrap();
         assert!(lease.contains_key("holder"), "the stream has ended");
         assert!(app.clock.now().duration_since(last.received_at()).as_secs() <= 11);
     };
-    app.with_arrivals(at_once, async { futures::join!(stream(&app, 520, 1, 150), late_look) })
+    app.with_arrivals(at_once, async { futures::join!(stream(&app, 520, 1, 150), check_late) })
         .await;
 }

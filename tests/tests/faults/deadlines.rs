@@ -1,4 +1,4 @@
-//! Runs end in time, later runs resume, and leases keep overlapping ones apart.
+//! Tests that runs end in time, later runs resume, and leases keep overlapping runs apart.
 
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ async fn a_run_returns_in_time_whichever_call_hangs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_minute_runs_finish_a_retry_round_and_count_one_attempt_a_row() {
+async fn scheduled_runs_finish_a_retry_pass_and_count_one_attempt_for_each_row() {
     let app = App::start(DATASET).await;
     app.faults.fail_rows_with(&["row-"]);
     let id = app.send(records(0..120)).await;
@@ -78,11 +78,11 @@ async fn the_minute_runs_finish_a_retry_round_and_count_one_attempt_a_row() {
         app.stores.lines("failed/").await.iter().map(|line| &line["attempts"]).collect::<Vec<_>>(),
         [1]
     );
-    assert_eq!(app.stores.keys("pending/").await, [""; 0], "the round is over");
+    assert_eq!(app.stores.keys("pending/").await, [""; 0], "the retry pass is over");
 }
 
 #[tokio::test(start_paused = true)]
-async fn overlapping_ticks_do_not_repeat_work_even_in_a_long_run() {
+async fn overlapping_scheduled_runs_do_not_repeat_work_even_if_one_is_long() {
     let app = App::start(&format!("{DATASET}max_writes_per_second = 1")).await;
     app.send(records(0..100)).await;
     let tick = async |delay| {

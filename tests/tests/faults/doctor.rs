@@ -1,4 +1,4 @@
-//! The calls that each function tries for `forebay doctor`, under the template's policies.
+//! Tests of the calls that each function makes for `forebay doctor`, under the template's policies.
 
 use forebay_core::{Check, Role};
 use forebay_tests::{
@@ -16,7 +16,7 @@ async fn start() -> App {
     App::with_variables(&format!("{DATASET}{SETTINGS}"), &variables).await
 }
 
-/// The checks that fail when the template lacks `removed`.
+/// Returns the checks that fail if the template lacks the grant `removed`.
 async fn failures(app: &App, actor: Actor, removed: Option<&'static Permission>) -> Vec<Check> {
     app.faults.set(move |call| {
         let is_granted =
@@ -54,7 +54,7 @@ async fn without_any_one_grant_a_check_fails_and_names_it() {
         let failed = failures(&app, actor, None).await;
         assert!(failed.is_empty(), "{failed:#?}");
     }
-    // An event cannot be put without starting whatever listens.
+    // The doctor does not try `PutEvents`, because an event would trigger the bus's targets.
     let tried = Vec::from_iter(GRANTS.iter().filter(|grant| grant.1 != "events:PutEvents"));
     for &grant @ (actor, action, resource) in &tried {
         let place = match resource.as_str() {
@@ -70,7 +70,7 @@ async fn without_any_one_grant_a_check_fails_and_names_it() {
         let names_it = |check: &Check| check.name.starts_with(&format!("{action} on {place}"));
         assert!(failed.iter().any(names_it), "without {grant:?}: {failed:#?}");
     }
-    println!("each of {} grants was missed", tried.len());
+    println!("the doctor noticed the lack of each of {} grants", tried.len());
     assert_eq!(stored().await, before);
 }
 
@@ -82,9 +82,9 @@ async fn a_wrong_key_and_an_unset_secret_are_named() {
         &settings.replace(r#"name = "pk", value = "all""#, r#"name = "id", value = "all""#),
     );
 
-    let (of_receive, of_process) =
+    let (receive_failures, process_failures) =
         (failures(&app, Actor::Receive, None).await, failures(&app, Actor::Process, None).await);
 
-    assert_eq!(of_receive[0].name, "the variable UNSET, the secret of vendor");
-    assert_eq!(of_process[0].name, "dynamodb:DescribeTable on Shop, and its keys");
+    assert_eq!(receive_failures[0].name, "the variable UNSET, the secret of vendor");
+    assert_eq!(process_failures[0].name, "dynamodb:DescribeTable on Shop, and its keys");
 }

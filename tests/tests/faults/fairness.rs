@@ -1,4 +1,4 @@
-//! Nothing starves the rest.
+//! Tests that no dataset or payload starves the others.
 
 use forebay_tests::{
     App, DATASET,
@@ -33,9 +33,9 @@ async fn broken_datasets_hold_up_no_other_however_many_there_are() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn huge_payloads_take_turns_with_each_other_and_with_later_arrivals() {
+async fn large_payloads_share_a_run_with_each_other_and_with_later_arrivals() {
     let app = App::start(&format!("{DATASET}max_writes_per_second = 400")).await;
-    // A run works on two at a time, and has too little time to finish two.
+    // A run works on two large payloads at a time, and has too little time to finish two.
     let mut huge = Vec::new();
     for first in [0, 4000, 8000] {
         huge.push(app.send(records(first..first + 4000)).await);
@@ -50,7 +50,7 @@ async fn huge_payloads_take_turns_with_each_other_and_with_later_arrivals() {
     assert_eq!(app.summary(&small).await, "completed: 10 written");
     for id in huge {
         let receipt = app.receipt(&id).await;
-        assert_eq!(receipt["status"], "processing", "it had a turn, and only that: {receipt}");
+        assert_eq!(receipt["status"], "processing", "it had only a time slice: {receipt}");
         assert_ne!(receipt["rows"]["written"], 0, "{receipt}");
     }
 }
@@ -93,8 +93,8 @@ async fn stuck_foreign_and_orphaned_objects_are_kept_and_reported() {
     );
 }
 
-/// The simulated seconds for which the dataset `d`, which always has work, got to write in a run
-/// beside these many others with a row each.
+/// Returns the simulated seconds that the dataset `d` spent writing in one run. `d` always has
+/// work, and shares the run with `others` datasets that have one row each.
 async fn seconds_beside(others: usize) -> u64 {
     let names: Vec<_> = (0..others).map(|number| format!("e{number}")).collect();
     let settings: String = names.iter().map(|name| dataset(name)).collect();
@@ -114,7 +114,7 @@ async fn time_that_other_datasets_do_not_use_is_handed_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn more_busy_datasets_than_places_take_turns_until_all_are_done() {
+async fn more_busy_datasets_than_slots_share_time_slices_until_all_are_done() {
     let names: Vec<_> = (0..30).map(|number| format!("e{number}")).collect();
     let capped = |name: &String| dataset(name) + "max_writes_per_second = 1\n";
     let app = App::start(&names.iter().map(capped).collect::<String>()).await;

@@ -1,4 +1,4 @@
-//! Files in the inbox under kills, overwrites and changes of the settings.
+//! Tests of files in the inbox under kills, overwrites and changes of the settings.
 
 use forebay_tests::{
     App, DATASET,
@@ -24,7 +24,7 @@ async fn value(app: &App) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_kill_at_any_call_leaves_one_request_also_if_the_settings_then_change() {
+async fn a_kill_at_any_call_leaves_one_request_even_if_the_settings_then_change() {
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         for target in 1.. {
             let (mut app, mut calls, kill) = (App::start(&settings("")).await, 0, kill.clone());
@@ -89,10 +89,13 @@ async fn a_file_ranks_by_when_it_was_stored_and_the_same_bytes_put_again_are_a_n
     wait(2).await;
     app.post("d/requests", &[("content-type", "text/csv")], file("posted")).await.accepted();
     wait(2).await;
-    // The file comes again while its first copy is being made.
-    app.faults.set(|call| match is_on_the_inbox(call, "CopyObject") {
-        true => Fault::Slow(std::time::Duration::from_secs(4)),
-        false => Fault::None,
+    // The file is dropped again while its first copy is being made.
+    app.faults.set(|call| {
+        if is_on_the_inbox(call, "CopyObject") {
+            Fault::Slow(std::time::Duration::from_secs(4))
+        } else {
+            Fault::None
+        }
     });
     let again = async {
         wait(4).await;
@@ -107,10 +110,10 @@ async fn a_file_ranks_by_when_it_was_stored_and_the_same_bytes_put_again_are_a_n
 #[tokio::test(start_paused = true)]
 async fn of_two_files_that_are_taken_under_one_name_the_later_wins_however_soon_it_comes() {
     let app = App::start(&settings("")).await;
-    for turn in 0..12 {
-        app.drop_file("d/default/a\n\u{1}.csv", file(&turn.to_string())).await;
+    for number in 0..12 {
+        app.drop_file("d/default/a\n\u{1}.csv", file(&number.to_string())).await;
         app.process().await;
-        assert_eq!(value(&app).await, turn.to_string());
+        assert_eq!(value(&app).await, number.to_string());
     }
 }
 
@@ -139,7 +142,7 @@ async fn a_nightly_file_mirrors_its_source() {
         assert_eq!(String::from_iter(app.stores.items().await.into_keys()).replace("/1", ""), ids);
         wait(86_400).await;
     }
-    // Only those who may send a snapshot remove anything.
+    // A file removes items only if its sender is allowed to send snapshots.
     app.drop_file("d/default/one.csv", file("x")).await;
     app.process().await;
     assert_eq!(app.stores.items().await.len(), 3);
@@ -153,7 +156,7 @@ async fn the_last_name_wins_among_the_files_of_one_second() {
         if is_reversed {
             numbers.reverse();
         }
-        // Each pair of neighbours shares a key, so that every place in the order shows.
+        // Each pair of neighbouring files shares a key, so the table shows the whole order.
         for number in numbers {
             let body = format!("id,ts,n\na,{number},{number}\na,{},{number}\n", number - 1);
             app.drop_file(&format!("d/default/changes-{number}.csv"), body).await;
@@ -170,7 +173,7 @@ async fn the_last_name_wins_among_the_files_of_one_second() {
 async fn a_file_that_shows_up_late_still_ranks_by_its_name() {
     for seed in 0..6 {
         let app = App::start(&settings("")).await;
-        // S3 dates an upload in parts by its start.
+        // S3 dates a multipart upload by its start.
         let started = app.clock.now();
         for number in [5, 9, 2] {
             let body = format!("id,ts,n\na,{seed},{number}\n");

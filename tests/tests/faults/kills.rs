@@ -1,4 +1,4 @@
-//! A kill before and after every store call of one request's life.
+//! Tests that kill the function before and after every store call that a request causes.
 
 use std::collections::BTreeMap;
 
@@ -16,11 +16,11 @@ use crate::{Kill, kill_at_every_call, wait, within};
 struct Shape {
     rows: usize,
     envelope_bytes: usize,
-    /// The white space after each record.
+    /// The number of spaces after each record.
     padding: usize,
 }
 
-/// Looks before any later run can mend what a kill has left.
+/// Call this right after a kill, before a later run can repair what the kill has left.
 async fn assert_rows_are_where_the_receipt_says(app: &App, id: &str, body: &str, context: &str) {
     let is_pending = app.stores.keys("pending/d/").await.iter().any(|key| key.contains(id));
     if app.receipt(id).await["status"] == "pending" {
@@ -47,15 +47,15 @@ async fn assert_rows_are_where_the_receipt_says(app: &App, id: &str, body: &str,
     }
 }
 
-/// Lives through receive, process and retry, with one kill. Row 1 is bad,
-/// and row 2 fails until the retry. False if there are not that many calls.
-async fn live(shape: Shape, mut kill: Kill) -> bool {
+/// Takes a request through `receive`, `process` and `retry`, with one kill. Row 1 is invalid, and
+/// row 2 fails until the retry. Returns false if there were too few calls to reach the kill.
+async fn run_with_kill(shape: Shape, mut kill: Kill) -> bool {
     let Shape { rows, envelope_bytes, padding } = shape;
     let app = App::start(&format!("{DATASET}records = '/rows'")).await;
     let context = format!("{kill:?}");
     app.faults.set(move |call| {
         let failing = call.actor == forebay_tests::faults::Actor::Process;
-        kill.strikes().unwrap_or_else(|| {
+        kill.on_call().unwrap_or_else(|| {
             call.failing_rows(|row| (failing && row.contains("row-2\"")).then_some(INTERNAL))
         })
     });
@@ -109,7 +109,7 @@ async fn live(shape: Shape, mut kill: Kill) -> bool {
 }
 
 async fn kill_everywhere(shape: Shape) {
-    kill_at_every_call(30, async |kill| live(shape, kill).await).await;
+    kill_at_every_call(30, async |kill| run_with_kill(shape, kill).await).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,7 +133,7 @@ async fn no_kill_loses_a_payload_or_a_receipt_of_a_group() {
         for row in 0..3 {
             send(row).await;
         }
-        app.faults.set(move |_| kill.strikes().unwrap_or(Fault::None));
+        app.faults.set(move |_| kill.on_call().unwrap_or(Fault::None));
         let was_killed = app.killable(app.process()).await.is_none();
         app.faults.clear();
         send(3).await;
@@ -150,9 +150,10 @@ async fn no_kill_loses_a_payload_or_a_receipt_of_a_group() {
     .await;
 }
 
-/// Runs `process` with the kill, and then without. Gives false if there are not that many calls.
+/// Runs `process` with the kill, and then without it. Returns false if there were too few calls to
+/// reach the kill.
 async fn process_twice(app: &App, mut kill: Kill) -> bool {
-    app.faults.set(move |_| kill.strikes().unwrap_or(Fault::None));
+    app.faults.set(move |_| kill.on_call().unwrap_or(Fault::None));
     let was_killed = app.killable(app.process()).await.is_none();
     app.faults.clear();
     wait(60).await;

@@ -1,4 +1,4 @@
-//! A large payload is fetched ahead, and taken up where it was left.
+//! Tests that a large payload is fetched ahead, and resumed where the last run stopped.
 
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ use crate::{dataset, within};
 const RANGE_BYTES: usize = 2 << 20;
 const DROPS_PADDING: &str = "unknown_fields = 'drop'\nfields.n = { type = 'number' }\n";
 
-/// JSON lines of 64 KiB each, which do not compress to less than half.
+/// Returns enough JSON lines of 64 KiB to fill `ranges` ranges. The lines do not compress to less
+/// than half of their size.
 fn lines(ranges: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     let padding: String = std::iter::repeat_with(|| random.alphanumeric()).take(65_500).collect();
@@ -24,7 +25,7 @@ fn lines(ranges: usize) -> String {
         .collect()
 }
 
-fn gets_take(millis: u64) -> impl FnMut(&Call) -> Fault {
+fn slow_gets(millis: u64) -> impl FnMut(&Call) -> Fault {
     move |call| match call.operation.as_str() {
         "GetObject" => Fault::Slow(Duration::from_millis(millis)),
         _ => Fault::None,
@@ -44,7 +45,7 @@ async fn assert_every_row_is_in_its_place(app: &App, id: &str, rows: usize) {
 async fn ranges_are_fetched_ahead() {
     let app = App::start(&format!("{DATASET}{DROPS_PADDING}")).await;
     let id = app.upload("application/x-ndjson", lines(10)).await;
-    app.faults.set(gets_take(1000));
+    app.faults.set(slow_gets(1000));
     let began = Instant::now();
     app.process().await;
 
@@ -62,9 +63,9 @@ async fn runs_that_are_too_short_for_a_pass_finish_a_payload_between_them() {
     let body = lines(16);
     assert!(body.len() > 15 * RANGE_BYTES);
     let id = app.upload("application/x-ndjson", body).await;
-    app.faults.set(gets_take(1000));
+    app.faults.set(slow_gets(1000));
 
-    // Each has time for the first range, and for one more round of them.
+    // Each run has time to fetch the first range, and then one more set of concurrent ranges.
     let mut runs = 0;
     while app.receipt(&id).await["status"] != "completed" {
         assert_eq!(
@@ -79,30 +80,30 @@ async fn runs_that_are_too_short_for_a_pass_finish_a_payload_between_them() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bookmark_beyond_a_waiting_row_is_not_followed() {
+async fn a_checkpoint_beyond_a_waiting_row_is_ignored() {
     let app = App::start(&format!("{DATASET}{DROPS_PADDING}max_writes_per_second = 20")).await;
-    let (body, mut bookmark) = (lines(3), None);
-    // The same body, which has come further, lends its bookmark.
+    let (body, mut checkpoint) = (lines(3), None);
+    // Another request with the same body has got further, and its checkpoint is copied.
     let further = app.upload("application/x-ndjson", body.clone()).await;
-    while bookmark.is_none() {
+    while checkpoint.is_none() {
         assert_ne!(app.receipt(&further).await["status"], "completed");
         app.processor.process(&within(4)).await.unwrap();
         let mut items = app.stores.scan("forebay-state").await.into_iter();
-        bookmark = items.find(|item| item["pk"].as_s().unwrap().starts_with("bookmarks#"));
+        checkpoint = items.find(|item| item["pk"].as_s().unwrap().starts_with("bookmarks#"));
     }
     app.process().await;
     let id = app.upload("application/x-ndjson", body).await;
-    let mut bookmark = bookmark.unwrap();
-    bookmark.insert("pk".into(), S(bookmark["pk"].as_s().unwrap().replace(&further, &id)));
+    let mut checkpoint = checkpoint.unwrap();
+    checkpoint.insert("pk".into(), S(checkpoint["pk"].as_s().unwrap().replace(&further, &id)));
     let put = app.stores.dynamodb.put_item().table_name("forebay-state");
-    put.set_item(Some(bookmark)).send().await.unwrap();
+    put.set_item(Some(checkpoint)).send().await.unwrap();
     app.process().await;
 
     assert_every_row_is_in_its_place(&app, &id, 96).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_gzip_payload_keeps_its_place_among_busy_datasets_until_it_has_come_somewhere() {
+async fn a_gzip_payload_keeps_its_slot_among_busy_datasets_until_it_has_made_progress() {
     let names: Vec<_> = (0..60).map(|number| format!("e{number}")).collect();
     let capped = |name: &String| dataset(name) + "max_writes_per_second = 1\n";
     let app =
@@ -112,12 +113,12 @@ async fn a_gzip_payload_keeps_its_place_among_busy_datasets_until_it_has_come_so
         app.post(&format!("{name}/requests"), &[], records(0..100)).await.accepted();
     }
     let id = app.upload("application/x-ndjson", gzip(lines(2).as_bytes())).await;
-    let (key, mut slow) = (id.clone(), gets_take(2500));
+    let (key, mut slow) = (id.clone(), slow_gets(2500));
     app.faults.set(move |call| {
         if call.keys.iter().any(|it| it.contains(&key)) { slow(call) } else { Fault::None }
     });
 
-    // Its fair part of a run is under 4 s, and it is one of the last to start in some.
+    // The dataset's time slice is under 4 s, and in some runs it is one of the last to start.
     for _ in 0..12 {
         if app.receipt(&id).await["status"] != "completed" {
             app.processor.process(&within(24)).await.unwrap();

@@ -1,4 +1,4 @@
-//! A snapshot that needs several runs, or meets trouble on the way.
+//! Tests of snapshots that need several runs, or that meet faults.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ fn without_limit(more: &str) -> String {
     catalogue("replace", &(SNAPSHOTS.replace(" }", ", max_deleted = '100%' }") + more))
 }
 
-/// The number of runs of this length that a request takes.
+/// Starts runs of `seconds` each until the request is finished, and returns their number.
 async fn runs_until_done(app: &App, id: &str, seconds: u64) -> usize {
     for runs in 1..40 {
         app.processor.process(&within(seconds)).await.unwrap();
@@ -28,13 +28,14 @@ async fn runs_until_done(app: &App, id: &str, seconds: u64) -> usize {
     panic!("{}", app.receipt(id).await);
 }
 
-fn take_pages(app: &App) -> usize {
+/// Returns the number of pages that scope scans have read since the calls were last taken.
+fn take_scan_pages(app: &App) -> usize {
     let calls = app.faults.take_calls();
     calls.iter().filter(|call| call.store == Store::DataTable && call.operation == "Query").count()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_survey_goes_on_where_the_last_run_left_it() {
+async fn a_scope_scan_resumes_where_the_last_run_stopped() {
     let app = App::start(&without_limit("fields.text = { type = 'string' }")).await;
     let body = |skus: std::ops::Range<u32>| {
         skus.map(|sku| json!({"sku": sku, "price": 1, "text": "x".repeat(350_000)}))
@@ -45,32 +46,35 @@ async fn a_survey_goes_on_where_the_last_run_left_it() {
     app.post("d/requests?param.rev=1", &[], body(22..34)).await.accepted();
     app.process().await;
     let id = app.post("d/requests?param.rev=2&snapshot=true", &[], body(20..24)).await.accepted();
-    app.faults.set(|call| match call.store == Store::DataTable && call.operation == "Query" {
-        true => Fault::Slow(Duration::from_secs(2)),
-        false => Fault::None,
+    app.faults.set(|call| {
+        if call.store == Store::DataTable && call.operation == "Query" {
+            Fault::Slow(Duration::from_secs(2))
+        } else {
+            Fault::None
+        }
     });
 
     let runs = runs_until_done(&app, &id, 8).await;
     assert_eq!(app.outcome(&id).await, "completed: 4 unchanged; 20 removed");
-    assert!(runs >= 4 && take_pages(&app) <= 13 + runs, "{runs} runs");
+    assert!(runs >= 4 && take_scan_pages(&app) <= 13 + runs, "{runs} runs");
     assert_eq!((app.stores.count("forebay").await, app.stores.keys("surveys/").await), (4, vec![]));
 }
 
 #[tokio::test(start_paused = true)]
-async fn writes_and_removals_go_on_over_several_runs_after_one_survey() {
+async fn writes_and_removals_continue_over_several_runs_after_one_scope_scan() {
     let app = App::start(&without_limit("max_writes_per_second = 5")).await;
     app.apply_rows(1, &many(0..100, 1)).await;
     let id = app.send_snapshot(2, &(many(70..80, 1) + &many(80..140, 2))).await;
-    take_pages(&app);
+    take_scan_pages(&app);
 
     assert!(runs_until_done(&app, &id, 8).await >= 4);
     assert_eq!(app.outcome(&id).await, "completed: 60 written, 10 unchanged; 70 removed");
-    assert_eq!((take_pages(&app), app.stores.count("forebay").await), (1, 70));
+    assert_eq!((take_scan_pages(&app), app.stores.count("forebay").await), (1, 70));
     app.assert_drained().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_survey_that_was_made_under_other_settings_is_not_used() {
+async fn a_scope_scan_that_was_made_under_other_settings_is_not_used() {
     let mut app = App::start(&without_limit("")).await;
     app.apply_rows(1, "xa=1").await;
     app.faults.fail_rows_with(&[r#""xa""#]);
@@ -78,7 +82,7 @@ async fn a_survey_that_was_made_under_other_settings_is_not_used() {
     app.process().await;
     assert_eq!(app.stores.keys("surveys/").await.len(), 1);
 
-    // The item that was absent is now the row's own.
+    // Under the new settings, the item that the scan found absent has the key of the row.
     app.change_settings(&without_limit("").replace("{sku}", "x{sku}"));
     app.faults.clear();
     app.process().await;
@@ -104,7 +108,7 @@ async fn a_removal_that_fails_keeps_the_snapshot_open_and_is_reported() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_scope_that_cannot_be_read_is_not_taken_for_empty() {
+async fn a_scope_that_cannot_be_read_is_not_treated_as_empty() {
     let app = App::start(&without_limit("")).await;
     app.faults.set(|call| {
         if call.store == Store::DataTable && call.operation == "Query" {
@@ -122,7 +126,7 @@ async fn a_scope_that_cannot_be_read_is_not_taken_for_empty() {
 async fn a_scope_that_grows_after_the_guard_loses_nothing() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_rows(1, "a=1").await;
-    // The snapshot passes the guard but gets no floor, so older rows can still land.
+    // The snapshot passes the guard but cannot raise its watermark, so older rows can still land.
     app.faults.set(|call| match call.json["ExpressionAttributeValues"].get(":to") {
         Some(_) => Fault::Denied,
         None => Fault::None,
@@ -142,7 +146,7 @@ async fn a_scope_that_grows_after_the_guard_loses_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_senders_next_snapshot_waits_for_its_last_and_is_held_against_it() {
+async fn a_senders_snapshot_waits_for_the_previous_one_and_is_checked_against_its_result() {
     let app =
         App::start(&catalogue("replace", &format!("{SNAPSHOTS}max_writes_per_second = 150"))).await;
     let whole = app.send_snapshot(1, &many(0..2600, 1)).await;
@@ -159,9 +163,12 @@ async fn a_large_snapshot_waits_for_an_earlier_small_one_that_is_slow_to_read() 
     let padded = products(&many(0..50, 1)) + &" ".repeat(300_000);
     let cut_off = app.post("d/requests?param.rev=2&snapshot=true", &[], padded).await.accepted();
     let slow = whole.clone();
-    app.faults.set(move |call| match call.keys.iter().any(|key| key.contains(&slow)) {
-        true => Fault::Slow(Duration::from_secs(1)),
-        false => Fault::None,
+    app.faults.set(move |call| {
+        if call.keys.iter().any(|key| key.contains(&slow)) {
+            Fault::Slow(Duration::from_secs(1))
+        } else {
+            Fault::None
+        }
     });
     app.process().await;
     assert_eq!(app.outcome(&whole).await, "completed: 100 written; 0 removed");
@@ -169,7 +176,7 @@ async fn a_large_snapshot_waits_for_an_earlier_small_one_that_is_slow_to_read() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_senders_endless_survey_holds_up_no_other_sender() {
+async fn one_senders_endless_scope_scan_holds_up_no_other_sender() {
     let senders = "snapshot = { scope = 'partition', senders = ['default', 'other'] }";
     let other =
         format!("[senders.other]\ndatasets = ['d']\ntoken_sha256 = ['{}']", token_hash("t"));
@@ -178,9 +185,10 @@ async fn one_senders_endless_survey_holds_up_no_other_sender() {
     let route = "/v1/datasets/d/requests?param.rev=1&param.shop=south&snapshot=true";
     app.call("POST", route, &[("authorization", "Bearer t")], products("b=1")).await.accepted();
     app.faults.set(|call| {
-        match call.operation == "Query" && call.json.to_string().contains("north") {
-            true => Fault::Timeout,
-            false => Fault::None,
+        if call.operation == "Query" && call.json.to_string().contains("north") {
+            Fault::Timeout
+        } else {
+            Fault::None
         }
     });
     app.processor.process(&within(8)).await.unwrap();
@@ -191,7 +199,7 @@ async fn one_senders_endless_survey_holds_up_no_other_sender() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn rows_that_each_cost_more_of_the_cap_than_a_permit_lasts_are_all_written() {
+async fn rows_whose_rate_slots_outlast_the_send_deadline_are_all_written() {
     let settings = without_limit("max_writes_per_second = 5\nfields.text = { type = 'string' }");
     let app = App::start(&settings).await;
     let rows = (0..3).map(|sku| json!({"sku": sku, "price": 1, "text": "x".repeat(180_000)}));
@@ -202,7 +210,7 @@ async fn rows_that_each_cost_more_of_the_cap_than_a_permit_lasts_are_all_written
 
 #[tokio::test(start_paused = true)]
 #[ignore = "slow without optimisation"]
-async fn a_removal_that_keeps_failing_holds_up_none_of_those_that_are_out_of_memory() {
+async fn a_removal_that_keeps_failing_does_not_hold_up_removals_that_did_not_fit_in_memory() {
     let app = App::start(&without_limit("")).await;
     app.apply_rows(1, &many(0..16_000, 1)).await;
     app.faults.fail_rows_with(&[r#""p15999""#]);

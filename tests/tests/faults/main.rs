@@ -1,4 +1,4 @@
-//! The promises under kills, overload and short deadlines, on a simulated clock.
+//! Tests of Forebay's guarantees under kills, overload and short deadlines, on a simulated clock.
 
 mod arrivals;
 mod crashes;
@@ -10,7 +10,7 @@ mod inbox;
 mod kills;
 mod large_payloads;
 mod long_snapshots;
-mod notices;
+mod notifications;
 mod overlaps;
 mod pacing;
 mod permissions;
@@ -34,11 +34,12 @@ async fn wait_millis(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
 
-/// A kill before and after each call. `live` gets the fault's rule, and says whether it came to a kill.
-async fn kill_at_every_call(at_least: usize, live: impl AsyncFn(Kill) -> bool) {
+/// Runs `scenario` with a kill before each of its calls in turn, and then with a kill after each.
+/// `scenario` returns whether it reached the kill. It must make at least `at_least` calls.
+async fn kill_at_every_call(at_least: usize, scenario: impl AsyncFn(Kill) -> bool) {
     for fault in [Fault::KillBefore, Fault::KillAfter] {
         let mut target = 1;
-        while live(Kill { fault: fault.clone(), target, calls: 0 }).await {
+        while scenario(Kill { fault: fault.clone(), target, calls: 0 }).await {
             target += 1;
         }
         println!("{fault:?} each of {} calls", target - 1);
@@ -46,6 +47,7 @@ async fn kill_at_every_call(at_least: usize, live: impl AsyncFn(Kill) -> bool) {
     }
 }
 
+/// A kill at the call whose number is `target`, counted from 1.
 #[derive(Debug, Clone)]
 struct Kill {
     fault: Fault,
@@ -54,14 +56,15 @@ struct Kill {
 }
 
 impl Kill {
-    /// Counts a call, and gives the fault if it is the one.
-    fn strikes(&mut self) -> Option<Fault> {
+    /// Counts a call, and returns the fault if this is the target call.
+    fn on_call(&mut self) -> Option<Fault> {
         self.calls += 1;
         (self.calls == self.target).then(|| self.fault.clone())
     }
 }
 
-/// The usual dataset under this name, with keys of its own.
+/// Returns [`DATASET`] under another name. Its keys start with that name, so that several datasets
+/// can share the table.
 fn dataset(name: &str) -> String {
     DATASET
         .replace("datasets.d", &format!("datasets.{name}"))

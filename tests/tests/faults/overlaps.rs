@@ -1,4 +1,4 @@
-//! Runs and commands that meet each other.
+//! Tests of runs and commands that overlap.
 
 use std::{
     sync::{Arc, Mutex},
@@ -15,7 +15,7 @@ use forebay_tests::{
 use crate::{wait, within};
 
 #[tokio::test(start_paused = true)]
-async fn a_round_whose_object_another_retry_replaces_is_not_closed() {
+async fn a_retry_pass_stays_open_if_another_retry_replaces_one_of_its_objects() {
     for slow in ["GetObject", "PutItem"] {
         let app = App::start(DATASET).await;
         let codes = [("row-1\"", THROTTLED), ("row-2\"", INTERNAL)];
@@ -62,7 +62,7 @@ async fn a_pause_stops_a_redrive_that_is_under_way() {
     assert_eq!(app.stores.lines("rejected/").await.len(), 100 - written);
 }
 
-/// The function, and how often it has said that it is done with a request.
+/// Returns a copy of the function, and a counter of the times that it reports a request as done.
 fn counting_done(function: &Forebay) -> (Forebay, Arc<Mutex<usize>>) {
     let count = Arc::new(Mutex::new(0));
     let counter = count.clone();
@@ -73,7 +73,7 @@ fn counting_done(function: &Forebay) -> (Forebay, Arc<Mutex<usize>>) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_is_done_once_however_often_its_payload_is_met() {
+async fn a_request_is_reported_done_once_however_often_its_payload_is_listed() {
     for body in [records(0..2), records(0..501), "[".into()] {
         let app = App::start(DATASET).await;
         let (processor, done) = counting_done(&app.processor);
@@ -91,7 +91,7 @@ async fn a_request_is_done_once_however_often_its_payload_is_met() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repair_is_done_once_with_each_request_of_several_objects() {
+async fn a_repair_reports_a_request_of_several_objects_done_once() {
     let app = App::start(DATASET).await;
     for _ in 0..2 {
         app.ingest(format!("[{}]", ["{}"; 1001].join(","))).await;
@@ -103,7 +103,7 @@ async fn a_repair_is_done_once_with_each_request_of_several_objects() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_redrive_does_not_take_its_own_objects_for_those_of_another_run() {
+async fn a_redrive_does_not_mistake_its_own_objects_for_those_of_another_run() {
     let app = App::start(&format!("{DATASET}fields.n = {{ type = 'number' }}")).await;
     app.ingest(r#"[{"id":"a","ts":1,"n":"x"},{"ts":1}]"#).await;
     let mut run = crate::within(60);

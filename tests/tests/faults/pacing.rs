@@ -1,4 +1,4 @@
-//! The table is neither flooded nor left idle. Rates here are in simulated time.
+//! Tests that the table is neither flooded nor left idle. Rates are in simulated time.
 
 use std::{
     sync::{Arc, Mutex},
@@ -12,7 +12,7 @@ use forebay_tests::{
 };
 use tokio::time::Instant;
 
-/// A table that takes `rate` writes a second, and saves up at most `burst`.
+/// Makes the table accept `rate` writes a second, with a burst capacity of `burst` writes.
 pub fn limit_table(app: &App, rate: f64, burst: f64) {
     let (mut tokens, mut filled_at) = (burst, Instant::now());
     app.faults.set(move |call| {
@@ -21,9 +21,11 @@ pub fn limit_table(app: &App, rate: f64, burst: f64) {
                 + rate * std::mem::replace(&mut filled_at, Instant::now()).elapsed().as_secs_f64(),
         );
         call.failing_rows(|_| {
-            let is_free = tokens >= 1.0;
-            tokens -= f64::from(u8::from(is_free));
-            (!is_free).then_some(THROTTLED)
+            if tokens < 1.0 {
+                return Some(THROTTLED);
+            }
+            tokens -= 1.0;
+            None
         })
     });
 }
@@ -40,7 +42,8 @@ async fn drain_limited_table(rows: usize, rows_per_request: usize, burst: f64) {
     let rate = report.rows.written as f64 / began.elapsed().as_secs_f64();
     let throttled = report.writes_throttled as f64 / report.writes_sent as f64;
     println!(
-        "{rows_per_request} rows a request, burst {burst}: {rate:.0} rows/s, {:.1}% throttled, {} filed",
+        "{rows_per_request} rows a request, burst {burst}: {rate:.0} rows/s, {:.1}% throttled, \
+         {} set aside",
         throttled * 100.0,
         report.rows.retrying
     );
@@ -56,7 +59,7 @@ async fn a_table_of_300_writes_a_second_is_kept_busy_and_rarely_throttled() {
 
 #[tokio::test(start_paused = true)]
 #[ignore = "slow without optimisation"]
-async fn that_holds_for_one_large_request_and_for_a_table_with_little_burst() {
+async fn a_table_is_kept_busy_and_rarely_throttled_with_one_large_request_or_little_burst() {
     for (rows_per_request, burst) in [(6000, 300.0), (60, 30.0), (6000, 30.0)] {
         drain_limited_table(6000, rows_per_request, burst).await;
     }
@@ -130,7 +133,7 @@ async fn the_cap_counts_write_units_even_when_one_row_outlasts_a_run() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn rows_that_meet_large_items_go_a_few_at_a_time() {
+async fn rows_whose_stored_items_are_large_are_written_a_few_at_a_time() {
     let merge = "write = 'merge'\nunknown_fields = 'drop'\nversion = 'n'\nfields.note = { type = 'string' }";
     let app = App::start(&format!("{DATASET}{merge}")).await;
     let rows = |n: u8, note: &str| {
@@ -140,7 +143,7 @@ async fn rows_that_meet_large_items_go_a_few_at_a_time() {
     app.ingest(rows(2, &"x".repeat(140_000))).await;
     let id = app.send(rows(1, "")).await;
 
-    // A refused write brings the whole stored item back.
+    // A write whose condition fails returns the whole stored item.
     let sent = Arc::new(Mutex::new(std::collections::BTreeMap::<Instant, usize>::new()));
     let log = sent.clone();
     app.faults.set(move |call| {

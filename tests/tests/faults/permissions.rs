@@ -1,4 +1,5 @@
-//! Every grant in the template is used. That none is missing, the fault layer checks in every test.
+//! Tests that every grant in the template is used. The fault layer checks in every test that no
+//! grant is missing.
 
 use forebay_core::Role;
 use forebay_tests::{
@@ -62,12 +63,12 @@ async fn each_function_uses_every_permission_that_it_has() {
     ];
     let app = App::with_variables(&format!("{DATASET}{SETTINGS}"), &variables).await;
 
-    // Rows that fail or are bad, in a request of several chunks and in a merge.
+    // Some rows fail or are invalid, in a request of several chunks and in a merge.
     app.faults.fail_rows_with(&["row-2\"", "row-3\"", "row-510\""]);
     let large = app.send(records(10..530)).await;
     let wrapped = || app.post("wrapped/requests", &[], enveloped(&records(10..530), 20_000));
     wrapped().await.accepted();
-    // The second file of one second finds the order that the first has left.
+    // The second file of the same second reads the order that was stored for the first file.
     let second = app.clock.now();
     for name in ["a", "b"] {
         app.stores.drop_file(&format!("d/default/{name}.json"), records(600..601), second).await;
@@ -93,7 +94,8 @@ async fn each_function_uses_every_permission_that_it_has() {
     app.receipt(&large).await;
     app.get("d/requests").await;
 
-    // A killed commit leaves an object under rejected/, for retry and then for process to sweep.
+    // A killed commit leaves a stale object under rejected/. `retry` deletes the first such object,
+    // and `process` deletes the second.
     for sweeper in [Actor::Retry, Actor::Process] {
         app.send(r#"[{"id": null}]"#).await;
         app.faults
@@ -119,7 +121,8 @@ async fn each_function_uses_every_permission_that_it_has() {
         }
     }
 
-    // A snapshot of each scope, a removal, and a delete that needs its retry and a second look.
+    // These requests cause a snapshot of each scope, a removal, and a delete that needs a retry and
+    // a delete recheck.
     for route in ["shop/requests?snapshot=true", "mirror/requests"] {
         app.post(route, &[], records(0..1)).await.accepted();
     }
@@ -132,10 +135,10 @@ async fn each_function_uses_every_permission_that_it_has() {
     wait(400).await;
     app.process().await;
 
-    // A replayed row that a delete has beaten by the time of its retry.
+    // A replayed row fails, and a delete supersedes it before its retry.
     let mut replay = within(60);
-    let beaten = app.post("mirror/requests", &[], r#"{"id":"y"}"#).await.accepted();
-    replay.selection.request = beaten.parse().ok();
+    let superseded = app.post("mirror/requests", &[], r#"{"id":"y"}"#).await.accepted();
+    replay.selection.request = superseded.parse().ok();
     app.process().await;
     app.operator.replay(&replay).await;
     app.faults.fail_rows_with(&[r#""y""#]);
@@ -173,7 +176,7 @@ async fn each_function_uses_every_permission_that_it_has() {
     app.process().await;
 
     let mut used: Vec<_> = app.faults.take_calls().iter().flat_map(needs).collect();
-    // The one grant that only `forebay doctor` has a use for.
+    // One grant on the event bus is used only by `forebay doctor`.
     app.processor.examine(Role::Process).await;
     used.extend(
         app.faults.take_calls().iter().filter(|call| call.store == Store::Bus).flat_map(needs),

@@ -1,4 +1,4 @@
-//! Writers that stall between reading the state table and writing to the data table.
+//! Tests of writers that stall between reading the state table and writing to the data table.
 
 use std::time::Duration;
 
@@ -10,27 +10,31 @@ use forebay_tests::{
 
 use crate::{wait, within};
 
-/// Has a request's first write land in two minutes, long after the row has been written again.
-async fn with_a_late_copy(app: &App, rev: u32, words: &str) {
+/// Applies a request whose first write lands two minutes late, long after a second attempt has
+/// written the row.
+async fn apply_with_a_late_write(app: &App, rev: u32, words: &str) {
     let mut is_first = true;
-    app.faults.set(move |call| match !call.rows.is_empty() && std::mem::take(&mut is_first) {
-        true => Fault::LandsLate(Duration::from_secs(120)),
-        false => Fault::None,
+    app.faults.set(move |call| {
+        if !call.rows.is_empty() && std::mem::take(&mut is_first) {
+            Fault::LandsLate(Duration::from_secs(120))
+        } else {
+            Fault::None
+        }
     });
     assert_eq!(app.apply_rows(rev, words).await, "completed: 1 written");
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_second_look_removes_what_a_late_write_brings_back_and_nothing_else() {
+async fn the_delete_recheck_removes_what_a_late_write_brings_back_and_nothing_else() {
     for write in WRITE_MODES {
         let app = App::start(&catalogue(write, DELETES)).await;
-        with_a_late_copy(&app, 1, "a=1").await;
+        apply_with_a_late_write(&app, 1, "a=1").await;
         app.apply_rows(5, "-a -b -c").await;
         app.apply_rows(6, "b=6").await;
         app.put_foreign("north", "c").await;
         wait(240).await;
         app.process().await;
-        assert_eq!(app.prices().await, "a=1 b=6", "it is back, and the look is not due");
+        assert_eq!(app.prices().await, "a=1 b=6", "a is back, and the recheck is not due");
 
         wait(60).await;
         assert_eq!(app.process().await.datasets["d"].removed, 1);
@@ -43,7 +47,7 @@ async fn the_second_look_removes_what_a_late_write_brings_back_and_nothing_else(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_delete_whose_second_look_cannot_be_stored_stays_waiting() {
+async fn a_delete_whose_recheck_cannot_be_stored_stays_waiting() {
     let app = App::start(&catalogue("replace", DELETES)).await;
     app.faults.set(|call| {
         if call.keys.iter().any(|key| key.contains(".looks-")) {
@@ -63,9 +67,12 @@ async fn groups_of_one_run_do_not_bring_back_each_others_deletes() {
             app.send_rows(rev, words).await;
         }
     }
-    app.faults.set(|call| match call.store == Store::DataTable && call.operation == "PutItem" {
-        true => Fault::Slow(Duration::from_secs(2)),
-        false => Fault::None,
+    app.faults.set(|call| {
+        if call.store == Store::DataTable && call.operation == "PutItem" {
+            Fault::Slow(Duration::from_secs(2))
+        } else {
+            Fault::None
+        }
     });
     app.process().await;
     assert_eq!(app.prices().await, "");
@@ -76,9 +83,12 @@ async fn a_snapshot_waits_for_a_write_that_may_still_land_before_it_judges_a_row
     for write in WRITE_MODES {
         let app = App::start(&catalogue(write, SNAPSHOTS)).await;
         app.apply_snapshot(1, "a=1").await;
-        app.faults.set(|call| match call.rows.is_empty() {
-            true => Fault::None,
-            false => Fault::LandsLate(Duration::from_secs(120)),
+        app.faults.set(|call| {
+            if call.rows.is_empty() {
+                Fault::None
+            } else {
+                Fault::LandsLate(Duration::from_secs(120))
+            }
         });
         assert_eq!(app.apply_rows(2, "a=2 b=2").await, "retrying: 2 retrying");
         app.faults.clear();
@@ -96,17 +106,20 @@ async fn a_snapshot_waits_for_a_write_that_may_still_land_before_it_judges_a_row
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_snapshot_surveys_again_if_a_write_passed_while_it_read() {
+async fn a_snapshot_scans_its_scope_again_if_a_write_landed_during_the_scan() {
     let app = App::start(&catalogue("replace", SNAPSHOTS)).await;
     app.apply_snapshot(1, "a=1").await;
     app.faults.set(|call| call.failing_rows(|_| Some(INTERNAL)));
     app.apply_rows(2, "a=2").await;
     wait(400).await;
-    app.faults.set(|call| match call.store == Store::DataTable && call.operation == "Query" {
-        true => Fault::Slow(Duration::from_millis(2800)),
-        false => Fault::None,
+    app.faults.set(|call| {
+        if call.store == Store::DataTable && call.operation == "Query" {
+            Fault::Slow(Duration::from_millis(2800))
+        } else {
+            Fault::None
+        }
     });
-    // The answer is on its way while the retry writes.
+    // The retry writes while the reply to the scope scan is still on its way.
     let retry = async {
         tokio::time::sleep(Duration::from_millis(1600)).await;
         assert_eq!(app.retry().await.rows().written, 1);
@@ -119,10 +132,11 @@ async fn a_snapshot_surveys_again_if_a_write_passed_while_it_read() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_write_that_is_not_sent_soon_after_its_read_reads_again() {
+async fn a_write_that_misses_its_send_deadline_repeats_its_ordering_check() {
     let app =
         App::start(&catalogue("replace", &format!("{DELETES}max_writes_per_second = 100"))).await;
-    // Other runs have booked the cap for the next minute, which holds the row after its read.
+    // Other runs have reserved the rate slots of the next minute, which delays the row after its
+    // ordering check.
     use aws_sdk_dynamodb::types::AttributeValue::{N, S};
     let put =
         app.stores.dynamodb.put_item().table_name("forebay-state").item("pk", S("rate#d".into()));
@@ -139,11 +153,12 @@ async fn a_write_that_is_not_sent_soon_after_its_read_reads_again() {
         uncapped.operator.break_leases().await.unwrap();
         uncapped.processor.process(&for_delete).await.unwrap();
     };
-    // Without this, the first run would see that it has lost its lease, and stop.
+    // Without this fault, the first run would see that it has lost its lease, and stop.
     app.faults.set(|call| {
-        match call.json["UpdateExpression"] == "SET notes = :notes, heldUntil = :until" {
-            true => Fault::Reply(200, "{}".into()),
-            false => Fault::None,
+        if call.json["UpdateExpression"] == "SET notes = :notes, heldUntil = :until" {
+            Fault::Reply(200, "{}".into())
+        } else {
+            Fault::None
         }
     });
     let _ = tokio::join!(app.processor.process(&for_late), overtake);
@@ -154,7 +169,7 @@ async fn a_write_that_is_not_sent_soon_after_its_read_reads_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn deletes_and_removals_keep_to_the_cap_and_a_capped_row_is_read_for_once() {
+async fn deletes_and_removals_keep_to_the_cap_and_a_capped_rows_tombstone_is_read_once() {
     let settings = format!(
         "{DELETES}{}max_writes_per_second = 2",
         SNAPSHOTS.replace(" }", ", max_deleted = '100%' }")

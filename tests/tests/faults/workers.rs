@@ -1,4 +1,4 @@
-//! Scale-out: when the minute run invokes workers, and what they do.
+//! Tests of scale-out: when the scheduled run invokes workers, and what the workers do.
 
 use forebay_tests::{
     App, DATASET,
@@ -69,7 +69,8 @@ async fn a_backlog_that_throttling_made_gets_no_workers_until_a_run_is_not_throt
     app.faults.set(|call| call.failing_rows(|_| Some(THROTTLED)));
     app.process().await;
 
-    // Like a table that has saved up some capacity, it takes the trial's rows.
+    // The table accepts the rows that the run times for its estimate, as a table with some burst
+    // capacity would.
     app.faults.set(Call::latency_bound);
     assert_eq!(app.process().await.datasets["d"].workers_invoked, 0);
 

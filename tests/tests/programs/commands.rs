@@ -1,4 +1,5 @@
-//! The command line as a whole, and the commands that set up, look, process and pause.
+//! Tests of the command line as a whole, and of the commands that set up, inspect, process and
+//! pause.
 
 use serde_json::{Value, json};
 

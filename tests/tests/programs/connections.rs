@@ -1,4 +1,4 @@
-//! The functions' connections, which die unnoticed while Lambda has a function frozen.
+//! Tests of the functions' connections, which die unnoticed while Lambda has a function frozen.
 
 use std::{
     sync::{
@@ -15,17 +15,17 @@ use tokio::{
 
 use crate::harness::*;
 
-/// What lies between a function and its stores.
+/// A TCP relay between a function and its stores, which can drop connections silently.
 #[derive(Default)]
 struct Network {
     opened: AtomicUsize,
-    /// The connections that were opened before this count are dead.
+    /// Connections are numbered as they are opened. Those with a lower number than this are dead.
     first_alive: AtomicUsize,
     calls_lost: AtomicUsize,
 }
 
 impl Network {
-    async fn before(dev: &Dev, function: &str) -> (Arc<Self>, Function) {
+    async fn in_front_of(dev: &Dev, function: &str) -> (Arc<Self>, Function) {
         let network = Arc::new(Self::default());
         let (s3, dynamodb) = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB");
         let relayed = [
@@ -35,8 +35,9 @@ impl Network {
         (network, dev.function_with(function, &relayed).await)
     }
 
-    /// Nothing is closed, so a client learns of it only by sending.
-    fn forget_connections(&self) {
+    /// Marks all open connections as dead without closing them, so that a client finds out only
+    /// when it sends.
+    fn drop_connections_silently(&self) {
         self.first_alive.store(self.opened.load(SeqCst), SeqCst);
     }
 
@@ -47,13 +48,20 @@ impl Network {
         tokio::spawn(async move {
             loop {
                 let (client, _) = listener.accept().await.unwrap();
-                tokio::spawn(self.clone().carry(client, TcpStream::connect(&store).await.unwrap()));
+                tokio::spawn(
+                    self.clone()
+                        .forward_connection(client, TcpStream::connect(&store).await.unwrap()),
+                );
             }
         });
         url
     }
 
-    async fn carry(self: Arc<Self>, mut client: TcpStream, mut store: TcpStream) -> io::Result<()> {
+    async fn forward_connection(
+        self: Arc<Self>,
+        mut client: TcpStream,
+        mut store: TcpStream,
+    ) -> io::Result<()> {
         let number = self.opened.fetch_add(1, SeqCst);
         let (mut calls, mut to_client) = client.split();
         let (mut replies, mut to_store) = store.split();
@@ -76,7 +84,7 @@ impl Network {
 }
 
 /// Posts a reading in an invocation that Lambda will end at `deadline`.
-async fn post_by(receive: &Function, deadline: SystemTime) {
+async fn post_with_deadline(receive: &Function, deadline: SystemTime) {
     let time = deadline.duration_since(SystemTime::now()).unwrap();
     let reply = receive.invoke_within(post_event("application/json", readings(0..1)), time).await;
     assert_eq!(reply["statusCode"], 202);
@@ -86,11 +94,11 @@ async fn post_by(receive: &Function, deadline: SystemTime) {
 async fn a_scheduled_run_uses_no_connection_of_the_run_before() {
     let dev = Dev::idle(&settings("")).await;
     for (name, first) in [("process", 0), ("retry", 400)] {
-        let (network, function) = Network::before(&dev, name).await;
+        let (network, function) = Network::in_front_of(&dev, name).await;
         for start in [first, first + 200] {
             dev.post(readings(start..start + 200)).await;
             function.tick().await;
-            network.forget_connections();
+            network.drop_connections_silently();
         }
         assert_eq!(network.calls_lost.load(SeqCst), 0, "{name}");
         assert!(network.opened.load(SeqCst) >= 2);
@@ -98,18 +106,18 @@ async fn a_scheduled_run_uses_no_connection_of_the_run_before() {
     }
 }
 
-/// Only the deadlines tell of the minute between: none of the function's own clocks has seen it.
+/// Only the invocations' deadlines show that a minute has passed. The function's own clocks do not.
 #[tokio::test]
 async fn receive_keeps_its_connection_while_busy_and_opens_another_after_a_freeze() {
     let dev = Dev::idle(&settings("")).await;
-    let (network, receive) = Network::before(&dev, "receive").await;
+    let (network, receive) = Network::in_front_of(&dev, "receive").await;
     let deadline = SystemTime::now() + Duration::from_secs(600);
 
-    post_by(&receive, deadline).await;
-    post_by(&receive, deadline + Duration::from_secs(1)).await;
+    post_with_deadline(&receive, deadline).await;
+    post_with_deadline(&receive, deadline + Duration::from_secs(1)).await;
     assert_eq!(network.opened.load(SeqCst), 1);
 
-    network.forget_connections();
-    post_by(&receive, deadline + Duration::from_secs(60)).await;
+    network.drop_connections_silently();
+    post_with_deadline(&receive, deadline + Duration::from_secs(60)).await;
     assert_eq!([network.opened.load(SeqCst), network.calls_lost.load(SeqCst)], [2, 0]);
 }

@@ -1,4 +1,4 @@
-//! Who the console lets in, and what it lets them do.
+//! Tests of who may use the console, and what they may do.
 
 use reqwest::{Client, RequestBuilder, Response, redirect::Policy};
 
@@ -26,16 +26,16 @@ async fn answer(request: RequestBuilder) -> Response {
     reply
 }
 
-/// Its address without a path, and the one that it printed.
+/// Starts `forebay console`. Returns the program, its base URL, and the URL that it printed.
 async fn start(dev: &Dev, flags: &str) -> (Program, String, String) {
     let console = dev.in_background(&format!("console --port 0 --json {flags}"));
     let printed = async || serde_json::from_str::<serde_json::Value>(&console.output()).ok();
-    let entrance = wait_for("the console", printed).await["url"].as_str().unwrap().to_owned();
-    (console, entrance.split("/console").next().unwrap().into(), entrance)
+    let entry_url = wait_for("the console", printed).await["url"].as_str().unwrap().to_owned();
+    (console, entry_url.split("/console").next().unwrap().into(), entry_url)
 }
 
 #[tokio::test]
-async fn dev_serves_it_to_its_own_pages_on_loopback_only() {
+async fn dev_serves_the_console_only_on_loopback_and_to_its_own_pages() {
     let dev = Folder::new().dev("--no-schedule --allow-host tunnel.example").await;
     let (client, url) = (client(), |path: &str| format!("{}{path}", dev.url));
     dev.prints(&url("/console")).await;
@@ -75,21 +75,21 @@ async fn dev_serves_it_to_its_own_pages_on_loopback_only() {
 #[tokio::test]
 async fn the_command_admits_one_browser_and_read_only_changes_nothing() {
     let dev = Dev::idle(&settings("")).await;
-    let ((_console, base, entrance), client) = (start(&dev, "--read-only").await, client());
+    let ((_console, base, entry_url), client) = (start(&dev, "--read-only").await, client());
     let url = |path: &str| format!("{base}{path}");
     for path in ["/console", "/console?key=0", "/console/console.css"] {
         assert_eq!(answer(client.get(url(path))).await.status(), 403, "{path}");
     }
-    let admitted = answer(client.get(&entrance)).await;
+    let admitted = answer(client.get(&entry_url)).await;
     let cookie = admitted.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-    assert_eq!(answer(client.get(&entrance)).await.status(), 403, "a second browser");
+    assert_eq!(answer(client.get(&entry_url)).await.status(), 403, "a second browser");
     assert_eq!(answer(client.get(url("/console")).header("cookie", cookie)).await.status(), 200);
     assert_eq!(
         answer(client.get(url("/console")).header("cookie", format!("{cookie}0"))).await.status(),
         403
     );
 
-    let before = dev.snapshot().await;
+    let before = dev.stored_state().await;
     let post = |path: &str, form: &str| {
         answer(
             client
@@ -99,19 +99,19 @@ async fn the_command_admits_one_browser_and_read_only_changes_nothing() {
                 .body(form.to_owned()),
         )
     };
-    let trial = format!("sender=anonymous&text={}", readings(0..1));
+    let try_form = format!("sender=anonymous&text={}", readings(0..1));
     assert_eq!(post(REPAIRS, "repair=Pause").await.status(), 403);
     assert_eq!(
-        post("/console/datasets/readings/try", &format!("do=send&{trial}")).await.status(),
+        post("/console/datasets/readings/try", &format!("do=send&{try_form}")).await.status(),
         403
     );
     assert!(
-        post("/console/datasets/readings/try", &trial)
+        post("/console/datasets/readings/try", &try_form)
             .await
             .text()
             .await
             .unwrap()
             .contains("1 record")
     );
-    assert_eq!(dev.snapshot().await, before);
+    assert_eq!(dev.stored_state().await, before);
 }

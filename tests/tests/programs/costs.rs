@@ -1,4 +1,5 @@
-//! The costliest bodies within the limits. It prints their CPU, and holds what they store to their size.
+//! Tests of the costliest bodies within the limits. The test prints their CPU time, and checks that
+//! the bytes stored are proportional to the size of the body.
 
 use forebay_tests::gzip;
 
@@ -7,7 +8,8 @@ use crate::harness::*;
 const JSON: &str = "application/octet-stream";
 const CSV: &str = "application/csv";
 
-/// A name, a content type, and a body of about this many bytes whose rows are all rejected.
+/// Returns the name, content type and text of each body. A body is about `bytes` long, and all of
+/// its rows are rejected.
 fn costly_bodies(bytes: usize) -> Vec<(&'static str, &'static str, String)> {
     let rows = |row: &str, bytes: usize| vec![row; bytes / (row.len() + 1)].join(",");
     let in_envelope = |note: &str, rows: String| format!(r#"{{"note":{note},"rows":[{rows}]}}"#);
@@ -41,7 +43,7 @@ fn costly_bodies(bytes: usize) -> Vec<(&'static str, &'static str, String)> {
     ]
 }
 
-/// The CPU seconds of `receive` and of `process`, and the bytes under `rejected/`.
+/// Returns the CPU seconds of `receive` and of `process`, and the bytes under `rejected/`.
 async fn cost_of(content_type: &str, body: &str) -> (f64, f64, i64) {
     let folder = Folder::fast();
     let fields = "note = { type = 'json', envelope = '/note', store = false }";
@@ -63,7 +65,7 @@ async fn cost_of(content_type: &str, body: &str) -> (f64, f64, i64) {
 
 #[tokio::test]
 #[ignore = "its figures mean something only in the soak profile"]
-async fn what_a_body_stores_grows_in_line_with_its_size() {
+async fn the_bytes_stored_for_a_body_grow_linearly_with_its_size() {
     for ((name, content_type, small), (_, _, large)) in
         costly_bodies(500_000).iter().zip(costly_bodies(2_000_000))
     {

@@ -1,4 +1,4 @@
-//! `forebay dev`.
+//! Tests of `forebay dev`.
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ async fn the_printed_curl_line_gives_a_completed_receipt() {
     shell.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).args(["-c", line]);
     let answer: Value = serde_json::from_slice(&shell.output().await.unwrap().stdout).unwrap();
 
-    let receipt = dev.receipt_once(answer["requestId"].as_str().unwrap(), "completed").await;
+    let receipt = dev.wait_for_status(answer["requestId"].as_str().unwrap(), "completed").await;
     assert_eq!(receipt["rows"]["written"], 1);
     assert_eq!(dev.item_count().await, 1);
 }
@@ -28,7 +28,7 @@ async fn each_settled_request_gets_one_line() {
 
     dev.prints(&format!("{good}  readings  completed: ")).await;
     dev.prints(&format!("{bad}  readings  completed_with_errors: ")).await;
-    // A later run repeats neither.
+    // A later run must not print either line again.
     dev.prints(&dev.post(readings(0..1)).await).await;
     assert_eq!([&good, &bad].map(|id| dev.output().matches(id).count()), [1, 1]);
 }
@@ -45,7 +45,7 @@ async fn items_receipts_and_pending_requests_survive_a_kill() {
     let dev = folder.dev("").await;
 
     assert_eq!(dev.receipt(&written).await["status"], "completed");
-    dev.receipt_once(&pending, "completed").await;
+    dev.wait_for_status(&pending, "completed").await;
     assert_eq!(dev.item_count().await, 5);
 }
 
@@ -62,7 +62,7 @@ async fn a_kill_in_the_middle_of_a_run_loses_nothing() {
     folder.save_settings(&settings(""));
     let dev = folder.dev("").await;
 
-    assert_eq!(dev.receipt_once(&id, "completed").await["rows"]["written"], 1500);
+    assert_eq!(dev.wait_for_status(&id, "completed").await["rows"]["written"], 1500);
     assert_eq!(dev.item_count().await, 1500);
 }
 
@@ -73,9 +73,9 @@ async fn saved_settings_take_effect_and_a_mistake_leaves_the_last_valid_ones() {
     let dev = folder.dev("--interval 1").await;
 
     dev.save_settings(&settings(r#"label = { type = "string", default = "new" }"#));
-    dev.receipt_once(&dev.post(readings(0..1)).await, "completed").await;
+    dev.wait_for_status(&dev.post(readings(0..1)).await, "completed").await;
     dev.save_settings(&settings(r#"label = { type = "strnig" }"#));
-    dev.receipt_once(&dev.post(readings(1..2)).await, "completed").await;
+    dev.wait_for_status(&dev.post(readings(1..2)).await, "completed").await;
 
     let items = dev.stores.items().await;
     assert_eq!([&items[&key(0)]["label"], &items[&key(1)]["label"]], ["new", "new"]);
@@ -83,7 +83,7 @@ async fn saved_settings_take_effect_and_a_mistake_leaves_the_last_valid_ones() {
 }
 
 #[tokio::test]
-async fn a_run_that_is_under_way_makes_way_for_saved_settings() {
+async fn a_run_that_is_under_way_yields_to_newly_saved_settings() {
     let folder = Folder::new();
     let capped = "max_writes_per_second = 100\n[datasets.readings.fields]";
     folder.save_settings(&settings("").replace("[datasets.readings.fields]", capped));
@@ -92,10 +92,10 @@ async fn a_run_that_is_under_way_makes_way_for_saved_settings() {
     wait_for("the first item", async || (dev.item_count().await > 0).then_some(())).await;
 
     dev.save_settings(&settings(r#"label = { type = "string", default = "new" }"#));
-    dev.receipt_once(&dev.post(readings(0..1)).await, "completed").await;
+    dev.wait_for_status(&dev.post(readings(0..1)).await, "completed").await;
 
     assert_eq!(dev.stores.items().await[&key(0)]["label"], "new");
-    assert_eq!(dev.receipt_once(&long, "completed").await["rows"]["rejected"], 0);
+    assert_eq!(dev.wait_for_status(&long, "completed").await["rows"]["rejected"], 0);
     assert_eq!(dev.item_count().await, 3000);
 }
 

@@ -1,4 +1,5 @@
-//! `forebay doctor`, for `dev`, and for the built functions behind stand-ins for the rest of a stack.
+//! Tests of `forebay doctor`, against `dev`, and against the built functions with mocks for the
+//! rest of a stack.
 
 use std::sync::{Arc, Mutex};
 
@@ -23,8 +24,8 @@ struct Stack {
 struct Account {
     created: jiff::Timestamp,
     subscription: &'static str,
-    /// Its role may not write its log.
-    mute: Option<&'static str>,
+    /// The function whose role may not write to its log.
+    without_logs: Option<&'static str>,
 }
 
 impl Stack {
@@ -38,7 +39,7 @@ impl Stack {
         let account = Arc::new(Mutex::new(Account {
             created: jiff::Timestamp::now(),
             subscription: "PendingConfirmation",
-            mute: None,
+            without_logs: None,
         }));
         let index_of = |text: &str| {
             FUNCTIONS.iter().position(|name| text.to_lowercase().contains(name)).unwrap()
@@ -47,7 +48,7 @@ impl Stack {
         let (outputs, logged, invoked, state) =
             (outputs(dev), functions.clone(), functions.clone(), account.clone());
         let services = async move |headers: HeaderMap, body: String| {
-            let Account { created, subscription, mute } = *state.lock().unwrap();
+            let Account { created, subscription, without_logs } = *state.lock().unwrap();
             if headers.contains_key("x-amz-target") {
                 let search: Value = serde_json::from_str(&body).unwrap();
                 let at = index_of(
@@ -58,8 +59,8 @@ impl Stack {
                         .unwrap(),
                 );
                 let words = search["filterPattern"].as_str().unwrap().trim_matches('"');
-                let is_there =
-                    mute != Some(FUNCTIONS[at]) && logged[at].program.output().contains(words);
+                let is_there = without_logs != Some(FUNCTIONS[at])
+                    && logged[at].program.output().contains(words);
                 json!({"events": Vec::from_iter(is_there.then(|| json!({"message": words})))})
                     .to_string()
             } else if body.contains("Action=DescribeStacks") {
@@ -89,8 +90,8 @@ impl Stack {
         Self { operator, functions, account }
     }
 
-    /// Those that did not pass, each as `result part: name`.
-    async fn open_checks(&self, status: i32) -> Vec<String> {
+    /// Runs the doctor, and returns the checks that did not pass, each as `result part: name`.
+    async fn checks_not_passed(&self, status: i32) -> Vec<String> {
         let ran =
             self.operator.forebay(&format!("doctor --stack shop --json --token {TOKEN}")).await;
         let result = ran.exits(status).json();
@@ -117,31 +118,31 @@ async fn a_stack_passes_once_its_schedules_have_run_and_its_alarms_reach_someone
     dev.write("a.json", readings(0..3));
     dev.json(&format!("send a.json --token {TOKEN}")).await;
     dev.json("process").await;
-    let (stack, before) = (Stack::around(&dev).await, dev.snapshot().await);
+    let (stack, before) = (Stack::around(&dev).await, dev.stored_state().await);
 
     let new = [
         "skipped process: its schedule runs",
         "skipped retry: its schedule runs",
         "failed alarms: someone gets them",
     ];
-    assert_eq!(stack.open_checks(3).await, new);
-    assert_eq!(dev.snapshot().await, before);
+    assert_eq!(stack.checks_not_passed(3).await, new);
+    assert_eq!(dev.stored_state().await, before);
 
     *stack.account.lock().unwrap() = Account {
         created: jiff::Timestamp::UNIX_EPOCH,
         subscription: "arn:aws:sns:x",
-        mute: Some("receive"),
+        without_logs: Some("receive"),
     };
     stack.functions[1].tick().await;
     let old = [
         "failed receive: logs:CreateLogStream and logs:PutLogEvents",
         "failed retry: its schedule runs",
     ];
-    assert_eq!(stack.open_checks(3).await, old);
+    assert_eq!(stack.checks_not_passed(3).await, old);
 
-    stack.account.lock().unwrap().mute = None;
+    stack.account.lock().unwrap().without_logs = None;
     stack.functions[2].tick().await;
-    assert_eq!(stack.open_checks(0).await, [""; 0]);
+    assert_eq!(stack.checks_not_passed(0).await, [""; 0]);
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! From a file to stored rows and back, as a user's commands take it.
+//! Tests of the commands that take a file to stored rows, and its errors back to a file.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_tests::workbooks::{XLSX, cells_of, of_text};
@@ -75,7 +75,7 @@ async fn send_writes_the_error_file_and_takes_it_back_corrected() {
 #[tokio::test]
 async fn a_file_too_large_to_post_is_checked_whole_and_its_errors_come_as_one_file() {
     let dev = Dev::running(&settings(NUMBER_SCORE)).await;
-    // Hex, which a workbook cannot pack into one reply either.
+    // The notes are hashes, which compress so badly that even a workbook needs several replies.
     let note =
         |row: usize| String::from_iter((0..250).map(|part| sha256(&format!("{row} {part}"))));
     let rows = (0..600)
@@ -123,7 +123,7 @@ async fn wait_gives_the_id_at_once_and_says_that_the_dataset_is_paused() {
 }
 
 #[tokio::test]
-async fn a_workbook_passes_the_gateway_both_ways_unless_it_was_taken_for_text() {
+async fn a_workbook_passes_the_gateway_both_ways_unless_it_was_treated_as_text() {
     let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
     let (receive, body) = (dev.function("receive").await, of_text(&table(["x"], "é")));
     let id = receive.call(post_event(XLSX, &body)).await.accepted();
@@ -154,7 +154,7 @@ async fn the_aws_cli_drops_small_and_large_files_in_devs_inbox() {
         Dev::running(&settings(NUMBER_SCORE).replace("sort_key", "inbox = true\nsort_key")).await;
     dev.export_variables();
     dev.write("small.csv", table([7], ""));
-    // It goes in parts.
+    // This file is large enough for a multipart upload.
     dev.write("large.csv", table(0..100, &"x".repeat(100_000)));
     for (file, to) in [("large.csv", "default/a b.csv"), ("small.csv", "nobody/a.csv")] {
         dev.run("aws", &["s3", "cp", file, &format!("s3://forebay/inbox/readings/{to}")]).await;

@@ -1,4 +1,4 @@
-//! The three binaries, as Lambda runs them.
+//! Tests of the three function binaries, run as Lambda runs them.
 
 use forebay_tests::repository;
 use serde_json::json;
@@ -33,7 +33,7 @@ async fn every_sample_event_runs_in_its_function() {
 }
 
 #[tokio::test]
-async fn s3s_event_has_its_dataset_written_and_its_test_event_starts_nothing() {
+async fn an_s3_event_gets_its_dataset_processed_and_an_s3_test_event_starts_nothing() {
     let dev = Dev::idle(&std::fs::read_to_string(repository("config/forebay.toml")).unwrap()).await;
     let (receive, process) = (dev.function("receive").await, dev.function("process").await);
     let id = receive.call(event("receive.json")).await.accepted();
@@ -44,29 +44,31 @@ async fn s3s_event_has_its_dataset_written_and_its_test_event_starts_nothing() {
 
     assert_eq!(report["datasets"]["readings"]["rows"]["written"], 60);
     assert_eq!(receive.receipt(&id).await["status"], "completed");
-    // Or arrivals would hide a schedule that has stopped.
+    // A run on arrival must not count as a scheduled run, or it would hide a stopped schedule.
     assert!(process.log().iter().all(|line| line["ProcessRuns"].is_null()));
 }
 
 #[tokio::test]
-async fn failed_writes_are_filed_and_retry_lands_them() {
+async fn rows_whose_writes_fail_are_set_aside_and_retry_writes_them() {
     let dev = Folder::new().dev("--no-schedule --fail-writes 40").await;
     let receive = dev.function("receive").await;
     let id = receive.call(event("receive.json")).await.accepted();
 
     dev.function("process").await.tick().await;
 
-    let (receipt, filed) = (receive.receipt(&id).await, dev.stores.lines("failed/").await.len());
+    let (receipt, set_aside) =
+        (receive.receipt(&id).await, dev.stores.lines("failed/").await.len());
     assert_eq!(receipt["status"], "retrying");
-    assert_eq!(receipt["rows"]["retrying"], filed);
-    assert_eq!(dev.item_count().await, 60 - filed);
+    assert_eq!(receipt["rows"]["retrying"], set_aside);
+    assert_eq!(dev.item_count().await, 60 - set_aside);
     assert_eq!(dev.stores.keys("pending/").await, [""; 0]);
 
-    // Each run draws again, and a row that lost seven draws would be rejected.
+    // Failures are random in each run, and a row that failed seven times would be rejected. So the
+    // retry runs without failures.
     let dev = dev.kill().dev("--no-schedule").await;
     let report = dev.function("retry").await.invoke(event("retry.json")).await;
 
-    assert_eq!(report["datasets"]["readings"]["rows"]["written"], filed);
+    assert_eq!(report["datasets"]["readings"]["rows"]["written"], set_aside);
     assert_eq!(dev.function("receive").await.receipt(&id).await["status"], "completed");
     assert_eq!(dev.item_count().await, 60);
     assert_eq!(dev.stores.keys("failed/").await, [""; 0]);
@@ -114,12 +116,13 @@ async fn a_function_with_no_sender_refuses_everyone() {
 }
 
 #[tokio::test]
-async fn under_sam_local_a_missed_endpoint_stops_every_function() {
+async fn under_sam_local_a_missing_endpoint_stops_every_function() {
     let dev = Dev::idle(&settings("")).await;
     let sam_local = ("AWS_SAM_LOCAL", "true");
     for name in ["receive", "process", "retry"] {
         for missed in ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB"] {
-            // Without settings no client is built, even if the guard should break.
+            // Without settings no client is built, so nothing is called even if the guard is
+            // broken.
             let changes =
                 [sam_local, ("AWS_ENDPOINT_URL", ""), (missed, ""), ("FOREBAY_CONFIG", "none")];
             let log = dev.function_with(name, &changes).await.fails_to_start().await;
@@ -142,7 +145,7 @@ async fn a_mistake_in_the_settings_stops_a_function_with_file_and_line() {
 }
 
 #[tokio::test]
-async fn the_events_own_token_works_only_under_sam_local() {
+async fn the_sample_events_token_works_only_under_sam_local() {
     let dev = Dev::idle(&settings("")).await;
     let mut published = event("receive.json");
     published["headers"]["authorization"] = format!("Bearer {PUBLISHED_TOKEN}").into();

@@ -1,4 +1,4 @@
-//! What API Gateway does to a request before `receive` sees it.
+//! Tests of the changes that API Gateway makes to a request before `receive` sees it.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_tests::gzip;
@@ -9,7 +9,7 @@ use crate::harness::*;
 
 const SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
 
-/// The event for a body that the gateway takes for UTF-8 text.
+/// Returns the event for a body that the gateway treats as UTF-8 text.
 fn text_event(content_type: &str, body: impl AsRef<[u8]>) -> Value {
     let mut event = post_event(content_type, "");
     event["body"] = String::from_utf8_lossy(body.as_ref()).into();
@@ -17,7 +17,7 @@ fn text_event(content_type: &str, body: impl AsRef<[u8]>) -> Value {
     event
 }
 
-/// The event for a call of `path`, which is as the caller writes it.
+/// Returns an HTTP API's event. `path` is the path as the caller writes it, with any stage.
 fn http_api(stage: &str, method: &str, path: &str) -> Value {
     let mut event = event("receive.json");
     event["rawPath"] = path.into();
@@ -52,7 +52,7 @@ async fn every_stage_is_routed_and_its_location_leads_to_the_receipt() {
         (http_api, "$default", ""),
         (http_api, "v1", "/v1"),
         (rest_api, "v1", "/v1"),
-        // A custom domain.
+        // With a custom domain, the path has no stage.
         (rest_api, "live", ""),
     ];
     for (api, stage, base) in callers {
@@ -167,8 +167,9 @@ async fn a_signed_body_verifies_as_text_and_as_base64_until_a_byte_changes() {
 async fn a_query_path_or_host_that_is_no_valid_uri_gets_an_answer() {
     let dev = Dev::idle(&settings("")).await;
     let receive = dev.function("receive").await;
-    let odd = (' '..='~').filter(|letter| !letter.is_alphanumeric()).chain("\t\u{7f}é서".chars());
-    for text in odd.map(|letter| format!("a{letter}b")) {
+    let odd =
+        (' '..='~').filter(|character| !character.is_alphanumeric()).chain("\t\u{7f}é서".chars());
+    for text in odd.map(|character| format!("a{character}b")) {
         let mut query = post_event("application/json", "[]");
         query["rawQueryString"] = format!("param.site={text}").into();
         receive.call(query).await.accepted();

@@ -1,31 +1,31 @@
-//! The built programs, run as their users and Lambda run them, in real time.
+//! Tests of the built programs, run in real time as their users and Lambda run them.
 
 mod commands;
 mod connections;
 mod console;
 mod costs;
+mod cross_origin;
 mod dev;
 mod doctor;
+mod endpoints_and_proxies;
 mod files;
 mod functions;
 mod gateway;
 mod harness;
+mod local_stores;
 mod mirroring;
 mod monitoring;
-mod notices;
+mod notifications;
 mod on_call;
-mod pages;
 mod postgres;
 mod released;
 #[path = "../common/releases.rs"]
 mod releases;
 mod repairs;
-mod routes_to_aws;
 mod scale;
 mod send;
 mod spreadsheets;
 mod stack;
-mod store_trouble;
 mod surface;
 mod telemetry;
 mod terminal;

@@ -1,4 +1,4 @@
-//! Snapshots and deletes, from the command line.
+//! Tests of snapshots and deletes from the command line.
 
 use forebay_tests::{
     mirror::{DELETES, SNAPSHOTS, catalogue, many, products},

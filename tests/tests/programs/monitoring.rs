@@ -1,16 +1,16 @@
-//! What the template's alarms and log groups must be like for a new stack to come up well.
+//! Tests that the template's alarms and log groups let a new stack start without trouble.
 
 use forebay_tests::policy::TEMPLATE;
 use serde_yaml_ng::Value;
 
-/// A number, or the default of the parameter that gives it.
+/// Returns a number in the template, or the default of the parameter that the value refers to.
 fn by_default(value: &Value) -> u64 {
     let value = value.as_str().map_or(value, |name| &TEMPLATE["Parameters"][name]["Default"]);
     value.as_u64().unwrap_or_else(|| panic!("{value:?} is no number"))
 }
 
 #[test]
-fn an_alarm_on_silence_gives_a_new_stack_its_whole_window() {
+fn an_alarm_on_missing_data_waits_for_a_whole_window_in_a_new_stack() {
     let resources = TEMPLATE["Resources"].as_mapping().unwrap().values();
     let alarms = resources.map(|resource| &resource["Properties"]);
     let mut watched = Vec::new();
@@ -20,12 +20,13 @@ fn an_alarm_on_silence_gives_a_new_stack_its_whole_window() {
         assert!(minutes * 60 >= window, "{alarm:?}");
         watched.push(alarm["MetricName"].as_str().unwrap());
     }
-    // A schedule that never runs sends no data at all, so for these two that must be a breach.
+    // A schedule that never runs sends no data, so these two alarms must treat missing data as a
+    // breach.
     assert_eq!(watched, ["ProcessRuns", "RetryRuns"]);
 }
 
 #[test]
-fn the_api_logs_to_a_group_that_needs_no_room_in_the_accounts_log_policy() {
+fn the_api_logs_to_a_group_that_needs_no_entry_in_the_accounts_log_policy() {
     let resources = &TEMPLATE["Resources"];
     let arn = resources["Api"]["Properties"]["AccessLogSettings"]["DestinationArn"].as_str();
     let group = &resources[arn.unwrap().trim_end_matches(".Arn")]["Properties"];

@@ -1,5 +1,5 @@
-//! The two ordinary calls, answered as the guides say: a wrong price (`docs/guides/repair-data.md`),
-//! and nothing arrives (`docs/guides/on-call.md`).
+//! Tests that follow the guides through two common incidents: a wrong price
+//! (`docs/guides/repair-data.md`), and data that does not arrive (`docs/guides/on-call.md`).
 
 use forebay_tests::workbooks::cells_of;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ fn sender(name: &str, dataset: &str) -> String {
     format!("[senders.{name}]\ntoken_sha256 = ['{}']\ndatasets = ['{dataset}']\n", sha256(name))
 }
 
-/// Sends and processes these lines as `acme`, and gives the request's id.
+/// Sends and processes these lines as `acme`, and returns the request's id.
 async fn load(dev: &Dev, lines: &str) -> String {
     dev.write("prices.csv", format!("shop,sku,day,price\n{lines}\n"));
     let sent = dev.json("send prices.csv --token acme").await;
@@ -27,7 +27,7 @@ async fn load(dev: &Dev, lines: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_mended() {
+async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_repaired() {
     let trusting = PRICES.replace("'date'", "'date', max_ahead = '36500d'");
     let dev = Dev::idle(&format!("{trusting}{}", sender("acme", "prices"))).await;
     let price = async || dev.stores.items().await["north/A1"]["price"].clone();
@@ -41,12 +41,12 @@ async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_mended() {
         .says("line 3, version [\"2062-03-01")
         .says("has a higher version");
 
-    let before = dev.snapshot().await;
+    let before = dev.stored_state().await;
     for command in [format!("cancel --request {wrong}"), "reset shop=north sku=A1".into()] {
         dev.forebay(&format!("{command} --dry-run")).await.exits(0);
         dev.forebay_with_input(&command, "n\n").await.exits(1).says("Go on?").says("--yes");
     }
-    assert_eq!(dev.snapshot().await, before);
+    assert_eq!(dev.stored_state().await, before);
     dev.forebay_with_input(&format!("cancel --request {wrong}"), "y\n")
         .await
         .exits(0)
@@ -117,7 +117,7 @@ async fn each_reason_why_nothing_arrives_can_be_told_from_status() {
         let request = http_client().post(format!("{}/v1/datasets/{dataset}/requests", dev.url));
         request.bearer_auth(token).body(body).send().await.unwrap().status().as_u16()
     };
-    dev.fall_silent().await;
+    dev.make_overdue().await;
     let row = r#"{"id":"a"}"#;
     assert_eq!(
         [post("miskeyed", "miskeyed", row).await, post("held", "held", row).await,],

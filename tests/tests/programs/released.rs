@@ -1,4 +1,5 @@
-//! Today's programs take over from a release's: its `forebay dev` folder, and its worker events.
+//! Tests that the current programs can take over a release's `forebay dev` folder and its worker
+//! events.
 
 use std::{collections::BTreeSet, fs, io::Read, path::Path, time::Duration};
 
@@ -11,7 +12,7 @@ use crate::{
     releases::{assert_says_the_same, of_each_release},
 };
 
-/// A user's folder, as `scripts/record-dev-folder` left it.
+/// Restores a user's folder as `scripts/record-dev-folder` recorded it.
 fn copy_of(recorded: &Path) -> Folder {
     let folder = Folder::new();
     folder.save_settings(&fs::read_to_string(recorded.join("forebay.toml")).unwrap());
@@ -46,11 +47,12 @@ async fn dev_finishes_the_work_in_a_released_folder() {
         dev.json("resume").await;
         finishes("process", "paused", "pending").await;
         finishes("retry", "retrying", "retrying").await;
-        // The mended settings take the rejected rows, and give every row that is written a label.
+        // The corrected settings accept the rejected rows, and add a label to each row that is
+        // written.
         let settings = fs::read_to_string(recorded.join("forebay.toml")).unwrap();
-        let mended = r#"score = { type = "json" }
+        let corrected = r#"score = { type = "json" }
 label = { type = "string", default = "mended" }"#;
-        dev.save_settings(&settings.replace(NUMBER_SCORE, mended));
+        dev.save_settings(&settings.replace(NUMBER_SCORE, corrected));
         finishes("redrive", "rejected", "completed_with_errors").await;
         let report = dev.json(&format!("replay --request {}", id("archived"))).await;
         dev.json("process").await;
@@ -78,7 +80,7 @@ label = { type = "string", default = "mended" }"#;
 }
 
 #[tokio::test]
-async fn a_released_worker_event_has_process_drain_that_share_until_its_deadline() {
+async fn a_released_worker_event_makes_process_drain_that_share_until_its_deadline() {
     for recorded in of_each_release("stores/workers.jsonl") {
         let lines = fs::read_to_string(recorded).unwrap();
         let mut lines = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -91,7 +93,7 @@ async fn a_released_worker_event_has_process_drain_that_share_until_its_deadline
             let post = http_client().post(format!("{}/v1/datasets/d/requests", dev.url));
             let reply = post.body(records(row..=row)).send().await.unwrap();
             let answer: Value = reply.json().await.unwrap();
-            // A leader deals requests by the last 64 bits of their ids.
+            // A leader assigns requests to shares by the last 64 bits of their ids.
             let id = answer["requestId"].as_str().unwrap().replace('-', "");
             if u64::from_str_radix(&id[16..], 16).unwrap() % shares == share {
                 in_share.insert(format!("row-{row}/1"));

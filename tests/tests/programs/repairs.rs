@@ -1,10 +1,10 @@
-//! `retry`, `redrive`, `discard` and `replay`.
+//! Tests of `forebay retry`, `redrive`, `discard` and `replay`.
 
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// Three rejected rows, and their request's id.
+/// Returns a deployment with three rejected rows, and the id of their request.
 async fn with_rejected_rows() -> (Dev, String) {
     let dev = Dev::idle(&settings(DATE_SCORE)).await;
     let id = dev.post(readings(0..3)).await;
@@ -20,11 +20,11 @@ async fn a_dry_run_counts_and_changes_nothing() {
     dev.json("process").await;
     dev.post(readings(60..61)).await;
     dev.write("more.json", readings(61..65));
-    let (before, filed) = (dev.snapshot().await, dev.stores.lines("failed/").await.len());
+    let (before, set_aside) = (dev.stored_state().await, dev.stores.lines("failed/").await.len());
 
     for (command, text) in [
         ("process", "would process 1 request"),
-        ("retry", &format!("would retry {filed} row")),
+        ("retry", &format!("would retry {set_aside} row")),
         ("redrive", "would redrive 2 rows"),
         ("discard", "would discard 2 rows"),
         ("replay", "would replay 2 requests"),
@@ -34,7 +34,7 @@ async fn a_dry_run_counts_and_changes_nothing() {
     ] {
         dev.forebay(&format!("{command} --dry-run")).await.exits(0).says(text);
         assert!(dev.json(&format!("{command} --dry-run")).await.is_object());
-        assert_eq!(dev.snapshot().await, before, "{command}");
+        assert_eq!(dev.stored_state().await, before, "{command}");
     }
 }
 
@@ -60,7 +60,7 @@ async fn retry_exits_with_3_while_rows_are_left_and_spares_a_newer_row() {
 }
 
 #[tokio::test]
-async fn redrive_lands_rejected_rows_once_the_setting_is_mended() {
+async fn redrive_writes_rejected_rows_once_the_setting_is_corrected() {
     let (dev, id) = with_rejected_rows().await;
     dev.forebay("redrive").await.exits(3);
     dev.save_settings(&settings(NUMBER_SCORE));
@@ -77,12 +77,12 @@ async fn redrive_lands_rejected_rows_once_the_setting_is_mended() {
 #[tokio::test]
 async fn discard_asks_first() {
     let (dev, id) = with_rejected_rows().await;
-    let before = dev.snapshot().await;
+    let before = dev.stored_state().await;
     for answer in ["", "\n", "n\n", "yesterday\n"] {
         let ran = dev.forebay_with_input("discard", answer).await;
         ran.exits(1).says("This deletes 3 rejected rows").says("nothing was discarded");
     }
-    assert_eq!(dev.snapshot().await, before);
+    assert_eq!(dev.stored_state().await, before);
 
     dev.forebay_with_input("discard", "y\n").await.exits(0).says("discarded 3 rows");
 

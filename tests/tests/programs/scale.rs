@@ -1,4 +1,4 @@
-//! The functions under the largest loads that they are meant for, each within 128 MB.
+//! Tests that the functions handle the largest loads that they are meant for within 128 MB each.
 //!
 //! `cargo test --profile soak --workspace --test programs -- --ignored --nocapture` shows figures.
 
@@ -20,7 +20,7 @@ use crate::harness::*;
 const MEMORY_MEGABYTES: u64 = 128;
 const ROWS_A_REQUEST: usize = 10_000;
 
-/// One test at a time, so that its figures are its own.
+/// Each test holds this lock, so that no other test here affects its figures.
 static MACHINE: Mutex<()> = Mutex::const_new(());
 
 async fn start(fields: &str) -> Dev {
@@ -35,13 +35,13 @@ fn assert_small(name: &str, function: &Function) {
     assert!(peak < MEMORY_MEGABYTES, "{name} held {peak} MB");
 }
 
-/// Gives the requests' ids.
+/// Posts `rows` rows, and returns the ids of their requests.
 async fn post_rows(receive: &Function, rows: usize) -> Vec<String> {
     let firsts = stream::iter((0..rows).step_by(ROWS_A_REQUEST));
     firsts.then(|first| receive.post(readings(first..first + ROWS_A_REQUEST))).collect().await
 }
 
-/// Runs `process` until nothing is pending, and gives the number of runs.
+/// Runs `process` until nothing is pending, and returns the number of runs.
 async fn drain(dev: &Dev, process: &Function, time: Duration) -> u32 {
     for runs in 1..=200 {
         process.invoke_within(event("process.json"), time).await;
@@ -58,7 +58,8 @@ async fn assert_all_are(status: &str, ids: &[String], receive: &Function) {
     }
 }
 
-/// The URL of a DynamoDB that fails every write of a row, and passes the probe and all else on.
+/// Returns the URL of a DynamoDB proxy that fails every write of a row, and forwards all other
+/// calls, including the probe.
 async fn failing_every_row(dev: &Dev) -> String {
     let (client, real) = (http_client(), dev.stores.variables["AWS_ENDPOINT_URL_DYNAMODB"].clone());
     let answer = async move |headers: HeaderMap, body: Bytes| {
@@ -75,9 +76,9 @@ async fn failing_every_row(dev: &Dev) -> String {
 
 #[tokio::test]
 #[ignore = "takes minutes; run it in the soak profile"]
-async fn fifty_thousand_failed_rows_are_all_filed_and_all_recovered() {
+async fn fifty_thousand_failed_rows_are_all_set_aside_and_all_recovered() {
     const ROWS: usize = 50_000;
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     let dev = start(NUMBER_SCORE).await;
     let failing = failing_every_row(&dev).await;
     let receive = dev.function("receive").await;
@@ -86,7 +87,7 @@ async fn fifty_thousand_failed_rows_are_all_filed_and_all_recovered() {
 
     let began = Instant::now();
     let runs = drain(&dev, &process, Duration::from_secs(180)).await;
-    println!("{ROWS} rows filed in {:.1?}, by {runs} runs", began.elapsed());
+    println!("{ROWS} rows set aside in {:.1?}, by {runs} runs", began.elapsed());
     assert_eq!(dev.stores.lines("failed/").await.len(), ROWS);
     assert_eq!(dev.item_count().await, 0);
     assert_all_are("retrying", &ids, &receive).await;
@@ -105,7 +106,7 @@ async fn fifty_thousand_failed_rows_are_all_filed_and_all_recovered() {
 #[tokio::test]
 #[ignore = "takes minutes; run it in the soak profile"]
 async fn twenty_thousand_pending_requests_are_all_drained() {
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     for requests in [2_000, 20_000] {
         let dev = start(NUMBER_SCORE).await;
         let post = async |n: usize| drop(dev.post(readings(2 * n..2 * n + 2)).await);
@@ -129,7 +130,7 @@ fn lines(devices: Range<usize>) -> String {
 #[ignore = "takes minutes; run it in the soak profile"]
 async fn an_upload_of_a_million_rows_completes_over_several_short_runs() {
     const ROWS: usize = 1_000_000;
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     let dev = start(NUMBER_SCORE).await;
     dev.write("million.jsonl", lines(0..ROWS));
     let sent = dev.json("send million.jsonl").await;
@@ -144,7 +145,8 @@ async fn an_upload_of_a_million_rows_completes_over_several_short_runs() {
     let receipt = dev.receipt(sent["requestId"].as_str().unwrap()).await;
     assert_eq!(receipt["status"], "completed");
     assert_eq!(receipt["rows"]["written"], ROWS);
-    // The embedded DynamoDB takes minutes to count a million items. This meets every chunk.
+    // The embedded DynamoDB takes minutes to count a million items, so the test reads a sample that
+    // includes every chunk.
     for device in (0..ROWS).step_by(499).chain([ROWS - 1]) {
         let table = &dev.stores.variables["FOREBAY_TABLE"];
         let call = dev.stores.dynamodb.get_item().table_name(table);
@@ -157,10 +159,10 @@ async fn an_upload_of_a_million_rows_completes_over_several_short_runs() {
 #[tokio::test]
 #[ignore = "its figures mean something only in the soak profile"]
 async fn a_gzip_of_gigabytes_and_endless_brackets_are_refused() {
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     let dev = start("").await;
     let receive = dev.function("receive").await;
-    // Gzip files can be joined, which saves compressing gigabytes here.
+    // Gzip files can be concatenated, which saves compressing gigabytes here.
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     std::io::Write::write_all(&mut encoder, &vec![b' '; 50_000_000]).unwrap();
     let part = encoder.finish().unwrap();
@@ -183,9 +185,9 @@ async fn a_gzip_of_gigabytes_and_endless_brackets_are_refused() {
 
 #[tokio::test]
 #[ignore = "takes a minute; run it in the soak profile"]
-async fn one_redrive_lands_forty_thousand_rows_that_a_wrong_setting_rejected() {
+async fn one_redrive_writes_forty_thousand_rows_that_a_wrong_setting_rejected() {
     const ROWS: usize = 40_000;
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     let dev = start(DATE_SCORE).await;
     let (receive, process) = (dev.function("receive").await, dev.function("process").await);
     let ids = post_rows(&receive, ROWS).await;
@@ -207,7 +209,7 @@ async fn one_redrive_lands_forty_thousand_rows_that_a_wrong_setting_rejected() {
 #[tokio::test]
 #[ignore = "its figures mean something only in the soak profile"]
 async fn stale_rows_of_a_merge_against_the_largest_items_take_little_memory() {
-    let _alone = MACHINE.lock().await;
+    let _lock = MACHINE.lock().await;
     let merge =
         "write = 'merge'\nunknown_fields = 'drop'\nversion = 'score'\n[datasets.readings.fields]";
     let folder = Folder::fast();
@@ -228,8 +230,8 @@ async fn stale_rows_of_a_merge_against_the_largest_items_take_little_memory() {
 
 #[tokio::test]
 #[ignore = "slow without optimisation"]
-async fn a_workbook_of_200_000_rows_is_written_and_those_that_stand_for_gigabytes_are_refused() {
-    let _alone = MACHINE.lock().await;
+async fn a_workbook_of_200_000_rows_is_written_and_those_that_inflate_to_gigabytes_are_refused() {
+    let _lock = MACHINE.lock().await;
     let dev = start(NUMBER_SCORE).await;
     let (receive, process) = (dev.function("receive").await, dev.function("process").await);
     let rows = (0..200_000).map(|row| {

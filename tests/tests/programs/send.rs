@@ -1,4 +1,4 @@
-//! `forebay send`.
+//! Tests of `forebay send`.
 
 use std::sync::{Arc, Mutex};
 
@@ -53,7 +53,7 @@ async fn a_charset_and_parameters_reach_the_item() {
 }
 
 #[tokio::test]
-async fn the_exit_status_tells_completed_from_rejected_rows_from_a_refusal() {
+async fn the_exit_status_distinguishes_success_rejected_rows_and_a_refusal() {
     let dev = Dev::running(&settings(NUMBER_SCORE)).await;
     dev.write("good.json", readings(0..2));
     dev.write("bad.json", json!([reading(2), {"deviceId": "a"}]).to_string());
@@ -92,7 +92,7 @@ async fn a_file_too_large_to_post_is_uploaded() {
     let dev = Dev::running(&settings("")).await;
     let padded = |device, bytes| format!("{}\n{}", reading(device), "\n".repeat(bytes));
     dev.write("large.jsonl", padded(0, BODY_BYTES as usize));
-    // Small enough to post, until the API has inflated it.
+    // This file is small enough to post, but too large once the API has inflated it.
     dev.write("dense.jsonl.gz", gzip(padded(1, 21_000_000).as_bytes()));
 
     for file in ["large.jsonl", "dense.jsonl.gz"] {
@@ -116,11 +116,11 @@ async fn one_idempotency_key_gives_one_request_by_either_route() {
 }
 
 #[tokio::test]
-async fn after_a_503_it_sends_again_and_makes_no_second_request() {
+async fn send_retries_after_a_503_and_creates_no_second_request() {
     let dev = Dev::idle(&settings("")).await;
     let (url, calls) = (dev.url.clone(), Arc::new(Mutex::new(0)));
     let counted = calls.clone();
-    // The API takes each request, and the first two answers are lost.
+    // The API accepts each request, but the first two answers are lost.
     let flaky = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
         let call = http_client().post(format!("{url}{uri}")).headers(headers).body(body);
         let answer = call.send().await.unwrap().bytes().await.unwrap();
@@ -157,7 +157,7 @@ async fn advice_names_the_commands_own_flags() {
 }
 
 #[tokio::test]
-async fn doubtful_rows_are_rejected_until_the_owner_allows_them() {
+async fn rows_that_fail_a_check_are_rejected_until_the_owner_allows_them() {
     let dev = Dev::running(&settings("")).await;
     dev.write("a.csv", format!("deviceId,time\nd0,{TIME}\n1.0,{TIME}\n2.0,{TIME}\n"));
     for flag in ["--dry-run", "--wait"] {
@@ -172,7 +172,7 @@ async fn doubtful_rows_are_rejected_until_the_owner_allows_them() {
 }
 
 #[tokio::test]
-async fn a_file_with_another_count_of_rows_is_stopped_also_in_a_dry_run() {
+async fn a_file_with_the_wrong_row_count_is_stopped_even_in_a_dry_run() {
     let dev = Dev::running(&settings("")).await;
     dev.write("a.json", readings(0..2));
     for flag in ["--dry-run", "--wait"] {

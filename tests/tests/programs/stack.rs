@@ -1,4 +1,4 @@
-//! `--stack`, against a stand-in for CloudFormation and Lambda before the real `process`.
+//! Tests of `--stack`, against mocks of CloudFormation and Lambda that invoke the real `process`.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::harness::*;
 const NO_SUCH_STACK: &str = "<ErrorResponse><Error><Code>ValidationError</Code>\
     <Message>Stack does not exist</Message></Error></ErrorResponse>";
 
-/// The template's outputs, each with the value that it has when `dev` stands for the stack.
+/// Returns the template's outputs as XML, with values that make `dev` stand in for the stack.
 pub fn outputs(dev: &Dev) -> String {
     let variables = &dev.stores.variables;
     let outputs = TEMPLATE["Outputs"].as_mapping().unwrap().iter();
@@ -33,7 +33,8 @@ pub fn outputs(dev: &Dev) -> String {
     outputs.collect()
 }
 
-/// The folder of an operator whose account has the stacks `shop`, which is `dev`, and `other`.
+/// Returns the folder of an operator whose account has two stacks: `shop`, which leads to `dev`,
+/// and `other`, which has no outputs.
 async fn operator(dev: &Dev) -> Folder {
     let (outputs, process) = (outputs(dev), Arc::new(dev.function("process").await));
     let describe = async move |form: String| {
@@ -107,7 +108,7 @@ async fn check_compares_the_local_settings_with_the_stacks_tables() {
     operator.forebay("check --stack shop").await.exits(1).says("ResourceNotFound");
 }
 
-/// An operator whose credentials come from this shell script.
+/// Returns the folder of an operator whose credentials come from this shell script.
 async fn operator_signing_in_by(dev: &Dev, script: &str) -> Folder {
     let mut operator = operator(dev).await;
     operator.exports.retain(|name, _| !name.contains("ACCESS_KEY"));

@@ -1,4 +1,4 @@
-//! The functions' logs and metrics.
+//! Tests of the functions' logs and metrics.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,9 +12,9 @@ use crate::harness::*;
 
 const PRIVATE: &str = "private-detail";
 
-/// A request with written, failed and rejected rows, and two refusals. Gives the request's id and
-/// the logs of receive, process and retry.
-async fn an_eventful_day() -> (String, [Vec<Value>; 3]) {
+/// Causes a request with written, failed and rejected rows, and two refusals. Returns the request's
+/// id and the logs of `receive`, `process` and `retry`.
+async fn run_with_mixed_outcomes() -> (String, [Vec<Value>; 3]) {
     let dev = Folder::new().dev("--no-schedule --fail-writes 40").await;
     let start = async |name| dev.function_with(name, &[("FOREBAY_STACK", "shop")]).await;
     let (receive, process, retry) =
@@ -25,9 +25,9 @@ async fn an_eventful_day() -> (String, [Vec<Value>; 3]) {
     let id = receive.post(Value::from_iter((0..60).map(row).chain([bad])).to_string()).await;
     let unreadable = post_event("application/json", format!("[{{\"{PRIVATE}\": {PRIVATE}"));
     receive.call(unreadable).await.refused(400, "invalid_json");
-    let mut stranger = event("receive.json");
-    stranger["headers"]["authorization"] = format!("Bearer {PRIVATE}").into();
-    receive.call(stranger).await.refused(401, "invalid_token");
+    let mut unknown_sender = event("receive.json");
+    unknown_sender["headers"]["authorization"] = format!("Bearer {PRIVATE}").into();
+    receive.call(unknown_sender).await.refused(401, "invalid_token");
     process.tick().await;
     retry.tick().await;
     (id, [receive.log(), process.log(), retry.log()])
@@ -35,7 +35,7 @@ async fn an_eventful_day() -> (String, [Vec<Value>; 3]) {
 
 #[tokio::test]
 async fn logs_are_json_lines_with_the_request_id_and_no_token_or_record() {
-    let (id, logs) = an_eventful_day().await;
+    let (id, logs) = run_with_mixed_outcomes().await;
 
     let refusals = logs[0].iter().filter(|line| line["message"] == "refused");
     let named = Value::from_iter(refusals.map(|line| json!([line["dataset"], line["sender"]])));
@@ -64,7 +64,8 @@ async fn an_event_that_cannot_be_read_is_not_quoted_in_the_log() {
     receive.post(readings(0..1)).await;
 }
 
-/// Those in the `Forebay` namespace, each of which must have the one dimension `Stack`.
+/// Returns the names of the template's metrics in the `Forebay` namespace, and asserts that `Stack`
+/// is the only dimension of each.
 fn metrics_in_the_template() -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for resource in TEMPLATE["Resources"].as_mapping().unwrap().values() {
@@ -90,7 +91,7 @@ fn metrics_in_the_template() -> BTreeSet<String> {
 
 #[tokio::test]
 async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_name() {
-    let mut sums = sums_of_metrics(&an_eventful_day().await.1);
+    let mut sums = sums_of_metrics(&run_with_mixed_outcomes().await.1);
     assert!(
         TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]["FOREBAY_STACK"]
             == "AWS::StackName"
@@ -99,7 +100,7 @@ async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_na
     assert_eq!(counted.map(|name| sums[name]), [1, 1, 1, 1, 2]);
     assert_eq!(sums["RowsWritten"] + sums["RowsAwaitingRetry"], 60);
 
-    let mirrored = sums_of_metrics(&[a_day_of_snapshots().await]);
+    let mirrored = sums_of_metrics(&[run_snapshots().await]);
     for (name, sum) in [("RowsDeleted", 1), ("RowsUnchanged", 3), ("ItemsRemoved", 1)] {
         assert_eq!((sums.insert(name.into(), 0), mirrored[name]), (None, sum), "{name}");
     }
@@ -110,12 +111,12 @@ async fn the_functions_emit_exactly_the_metrics_that_alarms_and_the_dashboard_na
     assert_eq!(sums.into_keys().collect::<BTreeSet<_>>(), metrics_in_the_template());
 }
 
-/// With a bad row that is not to raise the alarm, a silent dataset, and a bus that takes nothing.
-/// Gives the log of process.
-async fn a_day_of_snapshots() -> Vec<Value> {
+/// Processes two snapshots, and returns the log of `process`. There is also a rejected row that
+/// must not raise the alarm, a silent dataset, and a bus that accepts no events.
+async fn run_snapshots() -> Vec<Value> {
     let settings = catalogue("replace", &format!("{DELETES}{SNAPSHOTS}alarm_on_rejected = false"));
     let dev = Dev::idle(&format!("{settings}{QUIET}")).await;
-    dev.fall_silent().await;
+    dev.make_overdue().await;
     let variables = [("FOREBAY_STACK", "shop"), ("FOREBAY_EVENT_BUS", "none")];
     let process = dev.function_with("process", &variables).await;
     for words in ["a=1 b=1 c=1 d=x e=1 f=1", "a=1 -b e=1 f=1"] {

@@ -1,4 +1,4 @@
-//! Nothing that is printed or logged can drive a terminal, or reorder what it shows.
+//! Tests that nothing which is printed or logged can control a terminal, or reorder its text.
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ const CONTROLS: &str =
 
 #[track_caller]
 fn assert_escaped(printed: &str) {
-    assert!(!printed.contains(|letter| CONTROLS.contains(letter)), "{printed:?}");
+    assert!(!printed.contains(|character| CONTROLS.contains(character)), "{printed:?}");
     assert!(printed.contains("202e"), "{printed:?}");
 }
 

@@ -1,4 +1,5 @@
-//! Deliveries that the vendors' own libraries have signed or vouched for, by every way in.
+//! Tests of deliveries that the vendors' own libraries have signed or verified, sent to
+//! `forebay dev` and through each kind of API Gateway event.
 
 use std::{collections::BTreeMap, process::Stdio};
 
@@ -17,7 +18,7 @@ fn secret(vendor: &str) -> String {
     format!("whsec_{vendor} sécret")
 }
 
-/// Each vendor's headers for its own body.
+/// Returns the headers with which each vendor would sign its delivery.
 async fn signed(deliveries: &BTreeMap<&str, Value>) -> BTreeMap<String, Headers> {
     let mut node = tokio::process::Command::new("node");
     node.arg(repository("tests/vendors/sign.mjs")).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -42,7 +43,7 @@ fn as_event(way: &str, headers: &Headers, body: &str) -> Value {
 
 #[tokio::test]
 #[ignore = "needs Node.js, and `npm ci` in tests/vendors"]
-async fn what_the_vendors_libraries_sign_is_taken_by_dev_and_from_api_gateway() {
+async fn deliveries_that_vendors_libraries_sign_are_accepted_by_dev_and_through_api_gateway() {
     let (mut folder, mut text) =
         (Folder::new(), settings("by = { type = 'string', meta = 'sender' }"));
     text = text

@@ -1,7 +1,8 @@
-//! The same kind of simulation for runs on arrival, early retries and notices.
+//! A seeded simulation of runs on arrival, early retries and notifications.
 //!
-//! In a calm seed events are only doubled and late, and nothing may be left for the minute run. In a
-//! stormy one they are dropped too, calls fail, runs are killed and minute runs overlap them.
+//! In a calm seed, events are only duplicated and delayed, and no work may be left for the
+//! scheduled run. In the other seeds events are also dropped, calls fail, runs are killed, and
+//! scheduled runs overlap the runs on arrival.
 
 use std::{
     cell::RefCell,
@@ -15,30 +16,30 @@ use forebay_tests::{
     App, DATASET,
     faults::{Actor, Fault, Store},
     journal::Entry,
-    notices::{Heard, VARIABLES, told},
+    notifications::{Heard, VARIABLES, told},
 };
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{deployment::START, seeds, trace, weather::Weather, world::LULL};
+use crate::{deployment::START, random_faults::RandomFaults, seeds, trace, world::QUIET_PERIOD};
 
 const QUICK_SEEDS: u64 = 24;
 const SOAK_SEEDS: u64 = 500;
 const SENDERS: [&str; 2] = ["a", "b"];
 const CAP: usize = 20;
 
-/// What the calls must show in some seed.
+/// The paths that the calls of at least one seed must show.
 const PATHS: [&str; 6] = [
-    "a ring kept a run from leaving",
-    "two runs reached for the doorbell",
+    "a signal kept a run from releasing the wake-up item",
+    "two runs raced for the wake-up item",
     "a run waited for a dataset",
-    "a notice was put off",
-    "an early retry was put off",
+    "a notification was postponed",
+    "an early retry was postponed",
     "a run was killed at the outbox",
 ];
 
-struct World {
+struct ArrivalsWorld {
     app: App,
     random: RefCell<Rng>,
     is_calm: bool,
@@ -47,7 +48,7 @@ struct World {
     sent: RefCell<Vec<Vec<Value>>>,
 }
 
-impl World {
+impl ArrivalsWorld {
     async fn new(seed: u64) -> Self {
         let (is_calm, is_capped) = (seed.is_multiple_of(2), seed % 4 < 2);
         let cap = if is_capped { format!("max_writes_per_second = {CAP}") } else { String::new() };
@@ -67,52 +68,56 @@ impl World {
         }
     }
 
-    fn draw(&self, below: u64) -> u64 {
+    fn random_below(&self, below: u64) -> u64 {
         self.random.borrow_mut().u64(..below)
     }
 
-    fn some_time(&self, scales: [u64; 3]) -> Duration {
-        Duration::from_millis(self.draw(scales[self.draw(3) as usize]))
+    fn random_duration(&self, scales: [u64; 3]) -> Duration {
+        Duration::from_millis(self.random_below(scales[self.random_below(3) as usize]))
     }
 
-    /// Rows of its own, one that the newest request must win, and now and then one that is bad.
+    /// Returns a body with some rows that have unique keys, one row whose key all requests share,
+    /// and sometimes an invalid row. The newest request must win the shared key.
     fn next_body(&self) -> String {
         let number = self.sent.borrow().len();
-        let own = (0..=self.draw(4)).map(|row| json!(format!("r{number}-row{row}")));
-        let ids = own.chain([json!("shared")]).chain((self.draw(5) == 0).then_some(Value::Null));
+        let own = (0..=self.random_below(4)).map(|row| json!(format!("r{number}-row{row}")));
+        let ids =
+            own.chain([json!("shared")]).chain((self.random_below(5) == 0).then_some(Value::Null));
         let records = Vec::from_iter(ids.map(|id| json!({"id": id, "ts": 1, "v": number})));
         self.sent.borrow_mut().push(records.clone());
         json!(records).to_string()
     }
 
     async fn sender(&self, name: &str) {
-        for file in 0..3 + self.draw(5) {
-            sleep(self.some_time([20, 500, 3000])).await;
-            match self.draw(5) {
+        for file in 0..3 + self.random_below(5) {
+            sleep(self.random_duration([20, 500, 3000])).await;
+            match self.random_below(5) {
                 0 => self.app.drop_file(&format!("d/{name}/{file}.json"), self.next_body()).await,
                 _ => drop(self.app.send_as(name, self.next_body()).await),
             }
         }
     }
 
-    async fn minute_runs(&self) {
-        // The last two come when early retries are due.
+    async fn scheduled_runs(&self) {
+        // The last two runs start when early retries are due.
         for least in [0, 0, 0, 60, 60].into_iter().filter(|_| !self.is_calm) {
-            sleep(Duration::from_secs(least) + self.some_time([500, 4000, 20_000])).await;
-            let run = RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
+            sleep(Duration::from_secs(least) + self.random_duration([500, 4000, 20_000])).await;
+            let run =
+                RunOptions::within(Duration::from_secs([2, 20, 60][self.random_below(3) as usize]));
             Box::pin(self.app.killable(self.app.processor.process(&run))).await;
         }
     }
 
     fn deliveries(&self) -> Vec<Duration> {
-        let copies = [u64::from(self.is_calm), 1, 1, 2][self.draw(4) as usize];
-        (0..copies).map(|_| self.some_time([1, 400, 8000])).collect()
+        let copies = [u64::from(self.is_calm), 1, 1, 2][self.random_below(4) as usize];
+        (0..copies).map(|_| self.random_duration([1, 400, 8000])).collect()
     }
 
-    async fn live(&self) {
+    async fn simulate(&self) {
         let (app, is_calm) = (&self.app, self.is_calm);
-        let mut weather = Weather::new(Rng::with_seed(self.draw(u64::MAX)), false, Vec::new());
-        let mut random = Rng::with_seed(self.draw(u64::MAX));
+        let mut random_faults =
+            RandomFaults::new(Rng::with_seed(self.random_below(u64::MAX)), false, Vec::new());
+        let mut random = Rng::with_seed(self.random_below(u64::MAX));
         app.faults.set(move |call| match call.actor {
             _ if !is_calm
                 && matches!(call.store, Store::Receiver | Store::Bus)
@@ -120,28 +125,29 @@ impl World {
             {
                 Fault::ServerError
             }
-            Actor::Process if !is_calm => weather.fault_for(call),
-            // A run is slow to leave, so that rings meet it at the door.
+            Actor::Process if !is_calm => random_faults.fault_for(call),
+            // Releasing the wake-up item is slow, so that signals arrive during the release.
             _ if call.json["Item"]["pk"]["S"] == "doorbell" => {
                 Fault::Slow(Duration::from_millis(random.u64(..1000)))
             }
-            // Or a cap could not be told from when the calls were made.
+            // Writes are not delayed, because the cap is checked against the times of the calls.
             _ if call.store == Store::DataTable => Fault::None,
             _ => Fault::Slow(Duration::from_millis(random.u64(..6).pow(3))),
         });
         let senders = join_all(SENDERS.map(|name| self.sender(name)));
-        let work = async { futures::join!(senders, self.minute_runs()) };
+        let work = async { futures::join!(senders, self.scheduled_runs()) };
         app.with_arrivals(|| self.deliveries(), work).await;
         app.faults.clear();
         for _ in 0..if is_calm { 0 } else { 3 } {
-            sleep(LULL).await;
+            sleep(QUIET_PERIOD).await;
             app.process().await;
             app.retry().await;
             app.process().await;
         }
     }
 
-    /// The table has a row for each that a notice calls written, and no fewer once it is finished.
+    /// Asserts that the notification accounts for every row, and that the table already has an item
+    /// for each row that it counts as written or superseded.
     async fn check(&self, heard: &Heard) {
         let (stores, id) = (&self.app.stores, heard.request_id());
         let body = match stores.keys("pending/d/").await.iter().find(|key| key.contains(id)) {
@@ -224,25 +230,25 @@ fn paths_in(entries: &[Entry]) -> [bool; PATHS.len()] {
 fn check_seeds(default_count: u64) {
     let seeds = seeds::chosen(default_count);
     let reached = seeds::run_all(&seeds, async |seed| {
-        let world = World::new(seed).await;
+        let world = ArrivalsWorld::new(seed).await;
         let journal = world.app.faults.journal.clone();
         let _trace = trace::SavedOnDrop { seed, journal: journal.clone() };
-        world.app.hearing(async |heard| world.check(heard).await, world.live()).await;
+        world.app.hearing(async |heard| world.check(heard).await, world.simulate()).await;
         let entries = journal.entries();
         world.audit(&entries).await;
         paths_in(&entries)
     });
-    println!("seeds {seeds:?} wrote and announced every request. Seeds in which");
+    println!("seeds {seeds:?} wrote and notified every request. Seeds in which");
     seeds::count_paths(&PATHS, &reached, QUICK_SEEDS);
 }
 
 #[test]
-fn whatever_becomes_of_events_every_request_is_written_and_announced() {
+fn every_request_is_written_and_notified_even_if_events_are_late_duplicated_or_lost() {
     check_seeds(QUICK_SEEDS);
 }
 
 #[test]
 #[ignore = "takes a minute; run it in the soak profile"]
-fn every_request_is_written_and_announced_for_many_seeds() {
+fn every_request_is_written_and_notified_for_many_seeds() {
     check_seeds(SOAK_SEEDS);
 }

@@ -1,4 +1,4 @@
-//! Holds the stores against the model, at moments when no run is alive.
+//! Compares the stores with the model, at moments when no run is in progress.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,28 +6,28 @@ use forebay_tests::App;
 use serde_json::Value;
 
 use crate::{
-    deployment::Edition,
-    model::{Legibility, Model, Quality, Ranked, Request, Row},
+    deployment::SettingsVersion,
+    model::{Model, Quality, Ranked, Readability, SentRequest, SentRow},
     paths::Path,
 };
 
 const STATES: [&str; 6] = ["waiting", "written", "superseded", "skipped", "retrying", "rejected"];
 
-/// What earlier audits saw, which later ones must not contradict.
+/// Remembers what earlier audits saw, which later audits must not contradict.
 #[derive(Default)]
 pub struct Auditor {
-    /// The states of rows that are written or superseded, by mark.
+    /// The states of the rows that are written or superseded, by each row's mark.
     settled: BTreeMap<String, String>,
-    /// Requests whose receipts have shown rows.
+    /// The ids of the requests whose receipts have shown rows.
     read: BTreeSet<String>,
-    /// Requests that the last audit saw finished, with nothing set aside.
+    /// The ids of the requests that the last audit found finished, with nothing set aside.
     finished: BTreeSet<String>,
     expired: BTreeSet<String>,
     pub paths: BTreeSet<Path>,
 }
 
-/// The stores at one moment, beside the model.
-struct Snapshot<'a> {
+/// The contents of the stores at one moment, together with the model.
+struct StoreContents<'a> {
     app: &'a App,
     model: &'a Model,
     ranked: BTreeMap<&'a str, Ranked<'a>>,
@@ -38,22 +38,28 @@ struct Snapshot<'a> {
     rejected_payloads: Vec<String>,
 }
 
-impl<'a> Snapshot<'a> {
-    /// Each item must be, whole and unchanged, a row that its settings could write.
+impl<'a> StoreContents<'a> {
+    /// Reads the stores. It asserts that each item is a whole, unchanged row, and that the settings
+    /// which wrote the item accept that row.
     async fn take(app: &'a App, model: &'a Model) -> Self {
         let (ranked, mut table) = (model.ranked(), app.stores.items().await);
         for (key, item) in &mut table {
-            let edition = item.as_object_mut().unwrap().remove("edition").unwrap();
+            let settings_version = item.as_object_mut().unwrap().remove("edition").unwrap();
             let source = ranked.get(item["mark"].as_str().unwrap());
             let source = source.unwrap_or_else(|| panic!("{item} must never be written"));
             assert_eq!((key, &*item), (&source.item_key(), &source.item()));
-            assert!(source.row.quality == Quality::Good || edition == Edition::New.stamp());
+            assert!(
+                source.row.quality == Quality::Good
+                    || settings_version == SettingsVersion::New.stamp()
+            );
         }
         let mut replayed = BTreeSet::new();
         for item in app.stores.scan("forebay").await {
             let mark = item["mark"].as_s().unwrap();
             let tag = &item[&format!("_forebay_{}", ranked[mark.as_str()].request.dataset)];
-            replayed.extend((!tag.as_s().unwrap().ends_with("#0")).then(|| mark.clone()));
+            if !tag.as_s().unwrap().ends_with("#0") {
+                replayed.insert(mark.clone());
+            }
         }
         let pending = app.stores.keys("pending/").await;
         let mut rejected_payloads = app.stores.keys("rejected/").await;
@@ -61,20 +67,21 @@ impl<'a> Snapshot<'a> {
         Self { app, model, ranked, table, replayed, pending, rejected_payloads }
     }
 
-    fn is_pending(&self, request: &Request) -> bool {
+    fn is_pending(&self, request: &SentRequest) -> bool {
         self.pending.iter().any(|key| key.contains(&request.id))
     }
 
-    fn rejected_copies(&self, request: &Request) -> Vec<&String> {
+    fn rejected_copies(&self, request: &SentRequest) -> Vec<&String> {
         self.rejected_payloads.iter().filter(|key| key.contains(&request.id)).collect()
     }
 
-    /// The item of a settled row is its own, or that of a row which outranks it.
-    fn assert_is_settled(&self, row: &Row, state: &str) {
+    /// Asserts that the item under a settled row's key comes from that row, or from a row that
+    /// outranks it.
+    fn assert_is_settled(&self, row: &SentRow, state: &str) {
         let own = &self.ranked[row.mark.as_str()];
         let item = self.table.get(&own.item_key());
         let holder = item.map(|item| self.ranked[item["mark"].as_str().unwrap()].rank);
-        // A row's own replay outranks it too.
+        // A row can also be superseded by its own replay.
         let may_be_its_own = state == "written" || self.replayed.contains(&row.mark);
         assert!(
             holder > Some(own.rank) || (may_be_its_own && holder == Some(own.rank)),
@@ -85,12 +92,13 @@ impl<'a> Snapshot<'a> {
 }
 
 impl Auditor {
-    /// Every accepted row is somewhere, and its receipt says where.
+    /// Asserts that every accepted row is stored somewhere, and that its receipt says where.
     pub async fn account_for_every_row(&mut self, app: &App, model: &Model) {
-        self.account(&Snapshot::take(app, model).await).await;
+        self.account(&StoreContents::take(app, model).await).await;
     }
 
-    /// From now on, the requests that are finished may have no receipt, or a fresh one.
+    /// Allows the requests that are finished to have no receipt, or a fresh receipt, in later
+    /// audits.
     pub fn let_receipts_expire(&mut self) {
         self.expired.extend(self.finished.iter().cloned());
     }
@@ -99,10 +107,10 @@ impl Auditor {
         self.expired.contains(id)
     }
 
-    async fn account(&mut self, now: &Snapshot<'_>) {
+    async fn account(&mut self, now: &StoreContents<'_>) {
         self.finished.clear();
         for request in &now.model.requests {
-            let Request { dataset, id, .. } = request;
+            let SentRequest { dataset, id, .. } = request;
             let reply = now.app.get(&format!("{dataset}/requests/{id}")).await;
             let is_finished = match (reply.status, reply.json["status"].as_str()) {
                 (404, _) => {
@@ -119,23 +127,32 @@ impl Auditor {
                 (200, _) => self.account_for_rows(now, request, &reply.json).await,
                 _ => panic!("{}", reply.text),
             };
-            self.finished.extend(is_finished.then(|| id.clone()));
+            if is_finished {
+                self.finished.insert(id.clone());
+            }
         }
-        self.paths.extend((!now.replayed.is_empty()).then_some(Path::RowReplayed));
+        if !now.replayed.is_empty() {
+            self.paths.insert(Path::RowReplayed);
+        }
     }
 
-    fn assert_was_never_read(&self, Request { id, .. }: &Request) {
+    fn assert_was_never_read(&self, SentRequest { id, .. }: &SentRequest) {
         assert!(!self.read.contains(id) || self.has_expired(id), "{id} has lost its rows");
     }
 
-    /// An unreadable payload is kept as it was sent. True if it has been discarded instead.
+    /// Asserts that an unreadable payload is kept as it was sent, unless an operator has discarded
+    /// it. Returns true if the payload is discarded.
     async fn account_for_payload(
         &self,
-        now: &Snapshot<'_>,
-        request: &Request,
+        now: &StoreContents<'_>,
+        request: &SentRequest,
         receipt: &Value,
     ) -> bool {
-        assert_eq!(receipt["error"]["code"].as_str(), request.legibility.error_code(), "{receipt}");
+        assert_eq!(
+            receipt["error"]["code"].as_str(),
+            request.readability.error_code(),
+            "{receipt}"
+        );
         self.assert_was_never_read(request);
         let copies = now.rejected_copies(request);
         for key in &copies {
@@ -146,15 +163,16 @@ impl Auditor {
         copies.is_empty()
     }
 
-    /// True if no row is waiting or set aside.
+    /// Asserts that each row is where its receipt says. Returns true if no row is waiting or set
+    /// aside.
     async fn account_for_rows(
         &mut self,
-        now: &Snapshot<'_>,
-        request: &Request,
+        now: &StoreContents<'_>,
+        request: &SentRequest,
         receipt: &Value,
     ) -> bool {
-        let Request { dataset, id, .. } = request;
-        assert_ne!(request.legibility, Legibility::Broken, "{receipt}");
+        let SentRequest { dataset, id, .. } = request;
+        assert_ne!(request.readability, Readability::Broken, "{receipt}");
         self.read.insert(id.clone());
         let views = now.app.rows_in(dataset, id, &STATES.join(",")).await;
         assert_eq!(views.len(), request.rows.len(), "{id}");
@@ -198,17 +216,20 @@ impl Auditor {
                 _ => {
                     now.assert_is_settled(row, state);
                     self.settled.insert(mark.clone(), state.into());
-                    self.paths.extend((state == "superseded").then_some(Path::RowSuperseded));
+                    if state == "superseded" {
+                        self.paths.insert(Path::RowSuperseded);
+                    }
                 }
             }
         }
         is_finished
     }
 
-    /// With all work done: the table is the model's, what could be read is archived, and exactly
-    /// the bad rows and the broken payloads are set aside.
+    /// Checks the stores after all work is done. The table must equal the model's, every readable
+    /// payload must be archived, and exactly the bad rows and the broken payloads must be set
+    /// aside.
     pub async fn check_the_end(&mut self, app: &App, model: &Model) {
-        let now = Snapshot::take(app, model).await;
+        let now = StoreContents::take(app, model).await;
         self.account(&now).await;
         app.assert_drained().await;
         assert_eq!(now.table, model.table(&self.read));
@@ -221,18 +242,20 @@ impl Auditor {
         }
         let mut kept_payloads = 0;
         for request in &model.requests {
-            let (Request { id, .. }, copies) = (request, now.rejected_copies(request));
+            let (SentRequest { id, .. }, copies) = (request, now.rejected_copies(request));
             if self.read.contains(id) {
                 // A redelivery differs in the white space at its end.
                 let archived = &archive[id];
                 let is_redelivery = *archived != request.body;
-                self.paths.extend(is_redelivery.then_some(Path::RedeliveryGaveRows));
+                if is_redelivery {
+                    self.paths.insert(Path::RedeliveryGaveRows);
+                }
                 assert!(archived.trim_ascii_end() == request.body, "the archive has changed {id}");
                 assert_bad_rows_are_kept(model, request, &lines);
             } else if copies.is_empty() {
                 assert!(model.payloads_to_discard.contains(id), "{id} was never read");
             } else {
-                assert_eq!(request.legibility, Legibility::Broken, "{id} was never read");
+                assert_eq!(request.readability, Readability::Broken, "{id} was never read");
                 kept_payloads += 1;
             }
         }
@@ -240,9 +263,9 @@ impl Auditor {
     }
 }
 
-/// Each is there once, unless it has been discarded.
-fn assert_bad_rows_are_kept(model: &Model, request: &Request, lines: &[Value]) {
-    // A compact line leaves out the id of the line before it.
+/// Asserts that `lines` has each bad row of the request once, unless the row has been discarded.
+fn assert_bad_rows_are_kept(model: &Model, request: &SentRequest, lines: &[Value]) {
+    // A compact line omits its request's id if the line before it has the same id.
     let mut id = None;
     let own = lines.iter().filter(|line| {
         id = line["requestId"].as_str().or(id);

@@ -1,4 +1,4 @@
-//! Payloads that crash the function, and the check that the other dataset finishes all the same.
+//! Sends payloads that crash the function, and checks that the other dataset still finishes.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     paths::Path,
-    world::{LULL, World},
+    world::{QUIET_PERIOD, World},
 };
 
 const RUNS: usize = 5;
@@ -19,19 +19,21 @@ pub fn crashes(call: &Call, poison: &[String]) -> bool {
 }
 
 impl World {
-    /// Between the storms, with whatever the first has left. The second has them too.
+    /// Runs between the fault phases, on whatever the first phase has left. The payloads keep
+    /// crashing the function during the second phase.
     pub async fn send_crashing_payloads(&self) {
         let app = &self.instance().app;
-        // The storm's kills leave doubts of their own, and could put either dataset behind the other.
+        // The first phase's kills leave datasets under suspicion, which could make either dataset
+        // wait for the other. These runs clear them.
         for _ in 0..2 {
-            sleep(LULL).await;
+            sleep(QUIET_PERIOD).await;
             app.process().await;
         }
-        let (sick, healthy) = [("d", "e"), ("e", "d")][self.draw(2) as usize];
+        let (crashing, healthy) = [("d", "e"), ("e", "d")][self.random_below(2) as usize];
         let mut poison = Vec::new();
-        for _ in 0..1 + self.draw(6) {
-            poison.push(self.post(sick, 1 + self.draw(3)).await);
-            self.post(self.any_dataset(), self.draw(4)).await;
+        for _ in 0..1 + self.random_below(6) {
+            poison.push(self.post(crashing, 1 + self.random_below(3)).await);
+            self.post(self.any_dataset(), self.random_below(4)).await;
         }
         self.post(healthy, 3).await;
         self.poison.replace(poison.clone());
@@ -39,12 +41,12 @@ impl World {
             .set(move |call| if crashes(call, &poison) { Fault::KillAfter } else { Fault::None });
 
         for run in 0..RUNS {
-            // A later run lives if all suspects are waiting for their next try.
+            // A later run survives if every poison payload is waiting for its next attempt.
             assert!(app.killable(app.process()).await.is_none() || run > 0, "nothing crashed");
             sleep(Duration::from_secs(60)).await;
         }
         app.faults.clear();
-        let pending = app.stores.keys(&format!("pending/{sick}/")).await;
+        let pending = app.stores.keys(&format!("pending/{crashing}/")).await;
         let is_kept = |id: &String| pending.iter().any(|key| key.contains(id));
         assert!(self.poison.borrow().iter().all(is_kept), "the poison is never dropped");
         assert_eq!(app.stores.keys(&format!("pending/{healthy}/")).await, [""; 0]);

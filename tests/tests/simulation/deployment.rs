@@ -1,4 +1,4 @@
-//! The running functions: which settings each instance has, and how wrong its clocks are.
+//! The function instances: which settings each instance has, and how far off its clocks are.
 
 use std::{cell::Cell, fmt::Write};
 
@@ -11,18 +11,19 @@ use crate::{model::SKIPPED_NOTES, scenario::Scenario};
 
 pub const START: Timestamp = Timestamp::constant(1_772_323_200, 0);
 pub const VENDORS_SECRET: &str = "secret";
-/// Longer than a lease and than most runs.
+/// The largest clock skew, which is longer than a lease and than most runs.
 const MAX_SKEW_MILLIS: i64 = 90_000;
 
-/// The old settings look for records in another place, and take `size` for a date.
+/// The settings before or after a change. The old settings look for records in another member of
+/// the body, and declare `size` as a date.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Edition {
+pub enum SettingsVersion {
     Old,
     New,
 }
 
-impl Edition {
-    /// The member of a body that holds the records.
+impl SettingsVersion {
+    /// Returns the name of the body's member that holds the records.
     pub fn records(self) -> &'static str {
         match self {
             Self::Old => "results",
@@ -30,7 +31,8 @@ impl Edition {
         }
     }
 
-    /// Every item has this as `edition`, so a write shows which settings made it.
+    /// Returns the value of every item's `edition` attribute, which shows which settings wrote the
+    /// item.
     pub fn stamp(self) -> &'static str {
         match self {
             Self::Old => "old-settings",
@@ -39,8 +41,8 @@ impl Edition {
     }
 }
 
-/// What both editions say of one dataset.
-pub struct Dataset {
+/// The options of one dataset, which are the same in the old and the new settings.
+pub struct DatasetOptions {
     pub name: &'static str,
     pub is_versioned: bool,
     pub merges: bool,
@@ -48,11 +50,11 @@ pub struct Dataset {
     pub has_vendor: bool,
 }
 
-pub fn settings(datasets: &[Dataset], edition: Edition) -> String {
-    let (records, stamp) = (edition.records(), edition.stamp());
-    let size = if edition == Edition::Old { "date" } else { "string" };
+pub fn settings(datasets: &[DatasetOptions], settings_version: SettingsVersion) -> String {
+    let (records, stamp) = (settings_version.records(), settings_version.stamp());
+    let size = if settings_version == SettingsVersion::Old { "date" } else { "string" };
     let mut text = String::new();
-    for Dataset { name, is_versioned, merges, has_cap, has_vendor } in datasets {
+    for DatasetOptions { name, is_versioned, merges, has_cap, has_vendor } in datasets {
         let version = if *is_versioned { "version = 'rev'" } else { "" };
         let write = if *merges { "merge" } else { "replace" };
         let cap = if *has_cap { "max_writes_per_second = 40" } else { "" };
@@ -82,7 +84,7 @@ pub fn settings(datasets: &[Dataset], edition: Edition) -> String {
     let names = datasets.iter().filter(|dataset| dataset.has_vendor).map(|dataset| dataset.name);
     let (names, hash) = (Vec::from_iter(names), token_hash(TOKEN));
     if !names.is_empty() {
-        // It takes over the token, for its uploads and its receipts.
+        // The vendor takes over the test's token, which it needs for uploads and receipts.
         text += &format!(
             "[senders.vendor]\nsignature = 'github'\nwebhook_secrets = [{{ env = 'VENDOR' }}]
             token_sha256 = ['{hash}']\ndatasets = {names:?}"
@@ -91,61 +93,67 @@ pub fn settings(datasets: &[Dataset], edition: Edition) -> String {
     text
 }
 
-/// One of each function.
+/// One instance of each function, all with the same settings.
 pub struct Instance {
     pub app: App,
-    pub edition: Edition,
+    pub settings_version: SettingsVersion,
     pub receivers_clock: Clock,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rollout {
     NotBegun,
-    /// New runs still start on old instances too.
+    /// New runs start on both old and new instances.
     UnderWay,
     Done,
 }
 
-pub struct Deployment {
+pub struct SimulatedDeployment {
     pub rollout: Cell<Rollout>,
     old: [Instance; 2],
     new: [Instance; 2],
 }
 
-impl Deployment {
-    pub fn new(app: &App, datasets: &[Dataset], scenario: &Scenario, random: &mut Rng) -> Self {
+impl SimulatedDeployment {
+    pub fn new(
+        app: &App,
+        datasets: &[DatasetOptions],
+        scenario: &Scenario,
+        random: &mut Rng,
+    ) -> Self {
         let max_skew = if scenario.has_skew { MAX_SKEW_MILLIS } else { 0 };
-        let mut instance = |edition| {
+        let mut instance = |settings_version| {
             let (mut app, mut clocks) = (app.clone(), Vec::new());
-            app.change_settings(&settings(datasets, edition));
+            app.change_settings(&settings(datasets, settings_version));
             app.change_functions(|function| {
                 let skew = SignedDuration::from_millis(random.i64(-max_skew..=max_skew));
                 let clock = Clock::simulated(START + skew);
                 clocks.push(clock);
                 function.with_clock(clock)
             });
-            Instance { app, edition, receivers_clock: clocks[0] }
+            Instance { app, settings_version, receivers_clock: clocks[0] }
         };
         let rollout = scenario.settings_change_in.map_or(Rollout::Done, |_| Rollout::NotBegun);
         Self {
             rollout: Cell::new(rollout),
-            old: [Edition::Old; 2].map(&mut instance),
-            new: [Edition::New; 2].map(&mut instance),
+            old: [SettingsVersion::Old; 2].map(&mut instance),
+            new: [SettingsVersion::New; 2].map(&mut instance),
         }
     }
 
-    /// The instance that gets the next invocation.
+    /// Chooses the instance that gets the next invocation.
     pub fn pick(&self, random: &mut Rng) -> &Instance {
         let is_old = match self.rollout.get() {
             Rollout::NotBegun => true,
             Rollout::UnderWay => random.u8(..5) < 2,
             Rollout::Done => false,
         };
-        self.pick_with(if is_old { Edition::Old } else { Edition::New }, random)
+        self.pick_with(if is_old { SettingsVersion::Old } else { SettingsVersion::New }, random)
     }
 
-    pub fn pick_with(&self, edition: Edition, random: &mut Rng) -> &Instance {
-        let instances = if edition == Edition::Old { &self.old } else { &self.new };
+    pub fn pick_with(&self, settings_version: SettingsVersion, random: &mut Rng) -> &Instance {
+        let instances =
+            if settings_version == SettingsVersion::Old { &self.old } else { &self.new };
         &instances[random.usize(..2)]
     }
 }

@@ -1,5 +1,5 @@
-//! The same kind of simulation for the inbox: files are overwritten under a few names, while runs on
-//! two settings overlap and are killed.
+//! A seeded simulation of the inbox. Files are overwritten under a few names, while runs with two
+//! different settings overlap and are killed.
 
 use std::{
     cell::RefCell,
@@ -13,33 +13,34 @@ use forebay_tests::{App, DATASET, faults::Fault, journal::Entry};
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use crate::{deployment::START, seeds, trace, weather::Weather, world::LULL};
+use crate::{deployment::START, random_faults::RandomFaults, seeds, trace, world::QUIET_PERIOD};
 
 const QUICK_SEEDS: u64 = 40;
 const SOAK_SEEDS: u64 = 500;
 const NAMES: [&str; 3] = ["a.csv", "b c/é.csv", "d.csv"];
 
-/// What the calls must show in some seed.
+/// The paths that the calls of at least one seed must show.
 const PATHS: [&str; 6] = [
     "a file was overwritten before its copy",
     "a file was overwritten before its delete",
-    "a run was killed between the two",
+    "a run was killed between a file's copy and its delete",
     "a file was copied again after its request had finished",
     "a file was copied under both settings",
     "a delete landed late",
 ];
 
-struct World {
-    /// On the two settings.
+struct InboxWorld {
+    /// The same deployment with each of the two settings.
     apps: [App; 2],
     random: RefCell<Rng>,
-    /// The last file that was put under each name, and how many there have been.
+    /// The number of the last file that was put under each name.
     last: RefCell<BTreeMap<&'static str, u32>>,
+    /// The number of files that have been put.
     files: RefCell<u32>,
 }
 
-/// A row for its name, which the last file must win, and one that no other file has. Every fifth
-/// cannot be read.
+/// Returns a file with two rows. One is keyed by the file's name, and the last file under that name
+/// must win it. The other has a key that no other file has. Every fifth file is unreadable.
 fn body(name: &str, file: u32) -> String {
     let end = if file % 5 == 4 { "\"" } else { "" };
     format!("id,ts,file\n{name},1,{file}\nfile{file},1,{file}\n{end}")
@@ -58,7 +59,7 @@ fn file_of(body: Vec<u8>) -> u32 {
         .unwrap()
 }
 
-impl World {
+impl InboxWorld {
     async fn new(seed: u64) -> Self {
         let settings = format!("{DATASET}inbox = true\n");
         let app = App::start_with(&settings, &[], Clock::simulated(START)).await;
@@ -73,40 +74,40 @@ impl World {
         }
     }
 
-    fn draw(&self, below: u64) -> u64 {
+    fn random_below(&self, below: u64) -> u64 {
         self.random.borrow_mut().u64(..below)
     }
 
-    async fn dawdle(&self) {
-        let scale = [50, 1500, 6000][self.draw(3) as usize];
-        sleep(Duration::from_millis(self.draw(scale))).await;
+    async fn sleep_randomly(&self) {
+        let scale = [50, 1500, 6000][self.random_below(3) as usize];
+        sleep(Duration::from_millis(self.random_below(scale))).await;
     }
 
     async fn partner(&self, name: &'static str) {
-        for _ in 0..2 + self.draw(5) {
+        for _ in 0..2 + self.random_below(5) {
             let file = self.files.replace_with(|files| *files + 1);
             self.last.borrow_mut().insert(name, file);
             self.apps[0].drop_file(&format!("d/default/{name}"), body(name, file)).await;
-            self.dawdle().await;
+            self.sleep_randomly().await;
         }
     }
 
     async fn schedule(&self) {
         for _ in 0..6 {
-            self.dawdle().await;
+            self.sleep_randomly().await;
             let (app, run) = (
-                &self.apps[self.draw(2) as usize],
-                RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize])),
+                &self.apps[self.random_below(2) as usize],
+                RunOptions::within(Duration::from_secs([2, 20, 60][self.random_below(3) as usize])),
             );
             Box::pin(app.killable(app.processor.process(&run))).await;
         }
     }
 
-    async fn live(&self) {
+    async fn simulate(&self) {
         let app = &self.apps[0];
-        let (mut weather, mut random) = (
-            Weather::new(Rng::with_seed(self.draw(u64::MAX)), false, Vec::new()),
-            Rng::with_seed(self.draw(u64::MAX)),
+        let (mut random_faults, mut random) = (
+            RandomFaults::new(Rng::with_seed(self.random_below(u64::MAX)), false, Vec::new()),
+            Rng::with_seed(self.random_below(u64::MAX)),
         );
         app.faults.set(move |call| {
             match (call.keys.first().is_some_and(|key| key.starts_with("inbox/")), random.u8(..20))
@@ -114,7 +115,7 @@ impl World {
                 (true, 0..8) => Fault::Slow(Duration::from_millis(random.u64(..6000))),
                 (true, 8) => Fault::KillAfter,
                 (true, 9..12) => Fault::LandsLate(Duration::from_millis(random.u64(..20_000))),
-                _ => weather.fault_for(call),
+                _ => random_faults.fault_for(call),
             }
         });
         futures::join!(
@@ -123,7 +124,7 @@ impl World {
         );
         app.faults.clear();
         for _ in 0..2 {
-            sleep(LULL).await;
+            sleep(QUIET_PERIOD).await;
             app.process().await;
             app.retry().await;
         }
@@ -210,10 +211,10 @@ fn paths_in(entries: &[Entry]) -> [bool; PATHS.len()] {
 fn check_seeds(default_count: u64) {
     let seeds = seeds::chosen(default_count);
     let reached = seeds::run_all(&seeds, async |seed| {
-        let world = World::new(seed).await;
+        let world = InboxWorld::new(seed).await;
         let journal = world.apps[0].faults.journal.clone();
         let _trace = trace::SavedOnDrop { seed, journal: journal.clone() };
-        world.live().await;
+        world.simulate().await;
         world.audit().await;
         paths_in(&journal.entries())
     });

@@ -1,4 +1,5 @@
-//! What was sent, and what the table should make of it, worked out the plain way.
+//! The model: the requests that were sent, and a simple calculation of the table that they should
+//! produce.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,62 +10,62 @@ use serde_json::{Value, json};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quality {
     Good,
-    /// The old settings reject it, and the new ones take it.
+    /// The old settings reject the row, and the new settings accept it.
     NeedsNewSettings,
     Bad,
     Skipped,
 }
 
-/// In a dataset that skips rows.
+/// A dataset that skips rows skips those whose `note` is in this range.
 pub const SKIPPED_NOTES: std::ops::Range<u8> = 0..64;
 
-pub struct Row {
+pub struct SentRow {
     pub key: String,
     pub version: i32,
-    /// Unique, so that an item shows which row wrote it.
+    /// A unique text, by which an item shows which row wrote it.
     pub mark: String,
     pub note: Option<u8>,
     pub quality: Quality,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Legibility {
+pub enum Readability {
     Readable,
-    /// Uploaded under the old settings with its records where the new ones look. It can be read
-    /// once it is redriven under those.
+    /// The body was uploaded under the old settings, with its records where the new settings expect
+    /// them. It can be read once it is redriven under the new settings.
     NeedsNewSettings,
-    /// It breaks off after its records.
+    /// The JSON breaks off after the records.
     Broken,
 }
 
-pub struct Request {
+pub struct SentRequest {
     pub dataset: &'static str,
     pub id: String,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SentRow>,
     pub body: Bytes,
-    pub legibility: Legibility,
+    pub readability: Readability,
 }
 
 #[derive(Default)]
 pub struct Model {
     pub versioned_datasets: BTreeSet<&'static str>,
-    pub requests: Vec<Request>,
-    /// An operator has set out to discard the bad rows.
+    pub requests: Vec<SentRequest>,
+    /// An operator has tried to discard the bad rows.
     pub bad_rows_may_be_discarded: bool,
-    /// The requests whose unreadable payloads an operator has set out to discard.
+    /// The ids of the requests whose unreadable payloads an operator has tried to discard.
     pub payloads_to_discard: BTreeSet<String>,
 }
 
-/// The order of rows of one key: version, arrival, position.
+/// The order of the rows of one key: by version, then arrival, then position.
 pub type Rank<'a> = (i32, &'a str, usize);
 
 pub struct Ranked<'a> {
     pub rank: Rank<'a>,
-    pub request: &'a Request,
-    pub row: &'a Row,
+    pub request: &'a SentRequest,
+    pub row: &'a SentRow,
 }
 
-impl Row {
+impl SentRow {
     pub fn random(random: &mut Rng, keys: usize, skips: bool, mark: String) -> Self {
         let note = random.bool().then(|| random.u8(..));
         Self {
@@ -92,7 +93,7 @@ impl Row {
         (self.quality == Quality::NeedsNewSettings).then_some("XL")
     }
 
-    /// The codes with which it may be rejected.
+    /// Returns the codes with which the row may be rejected.
     pub fn rejection_codes(&self) -> &'static [&'static str] {
         match self.quality {
             Quality::Good => &["retries_exhausted"],
@@ -103,8 +104,8 @@ impl Row {
     }
 }
 
-impl Legibility {
-    /// The code with which the payload may fail.
+impl Readability {
+    /// Returns the code with which the payload may fail.
     pub fn error_code(self) -> Option<&'static str> {
         match self {
             Self::Readable => None,
@@ -115,14 +116,14 @@ impl Legibility {
 }
 
 impl Ranked<'_> {
-    /// As `Stores::items` has it.
+    /// Returns the row's key in the map that `Stores::items` returns.
     pub fn item_key(&self) -> String {
         format!("{}#{}/1", self.request.dataset, self.row.key)
     }
 
-    /// Without its `edition`, which depends on timing.
+    /// Returns the expected item without its `edition` attribute, whose value depends on timing.
     pub fn item(&self) -> Value {
-        let Row { key, version, mark, note, .. } = self.row;
+        let SentRow { key, version, mark, note, .. } = self.row;
         let pk = format!("{}#{key}", self.request.dataset);
         let mut item = json!({"pk": pk, "sk": "1", "rev": version, "mark": mark, "note": note, "size": self.row.size()});
         item.as_object_mut().unwrap().retain(|_, value| !value.is_null());
@@ -131,10 +132,10 @@ impl Ranked<'_> {
 }
 
 impl Model {
-    /// Every row that could be written, by its mark.
+    /// Returns every row that could be written, by its mark.
     pub fn ranked(&self) -> BTreeMap<&str, Ranked<'_>> {
         let mut ranked = BTreeMap::new();
-        for request in self.requests.iter().filter(|sent| sent.legibility != Legibility::Broken) {
+        for request in self.requests.iter().filter(|sent| sent.readability != Readability::Broken) {
             let is_versioned = self.versioned_datasets.contains(request.dataset);
             let rows = request.rows.iter().enumerate();
             for (position, row) in
@@ -148,7 +149,7 @@ impl Model {
         ranked
     }
 
-    /// The table once all rows of the requests with these ids are written.
+    /// Returns the table as it must be once all rows of the requests with these ids are written.
     pub fn table(&self, ids: &BTreeSet<String>) -> BTreeMap<String, Value> {
         let mut rows: Vec<_> =
             self.ranked().into_values().filter(|row| ids.contains(&row.request.id)).collect();

@@ -1,5 +1,5 @@
-//! The paths that the simulation must reach. A path counts only when the stores, the calls or a
-//! run's report show it, never because the simulation set out to take it.
+//! The code paths that the simulation must reach. A path counts only when the stores, the calls or
+//! a run's report show it, and never because the simulation intended to take it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,25 +23,27 @@ paths! {
     CallLandedLate,
     CommitConflict,
     /// Several first commits shared a call.
-    CommittedTogether,
-    /// One of them found a chunk there.
+    CommitsBatched,
+    /// An insert in such a batch failed, as it does if its chunk already exists.
     InsertRefused,
     GroupArchived,
     LeaseRefused,
-    /// A run named a payload in its lease, after its predecessor died.
-    PayloadTakenAlone,
-    /// While payloads of one dataset crashed the function, the other's were all written.
+    /// A run named a payload in its lease to try it in isolation, after an earlier run died.
+    PayloadIsolated,
+    /// While payloads of one dataset crashed the function, all payloads of the other dataset were
+    /// written.
     CrashesSparedOtherDataset,
     WorkerWrote,
-    CapBooked,
+    RateSlotReserved,
     LaterChunk,
-    BookmarkFound,
+    CheckpointFound,
     SharedEnvelopeRead,
     RowSuperseded,
     RowSkipped,
     /// A request's rows were read from a redelivery with other bytes, and not from the first body.
     RedeliveryGaveRows,
-    /// The first try had claimed the id, and its body was lost or had left `pending/`.
+    /// A redelivery was stored as a copy, because the first delivery had claimed the id and its
+    /// body was lost or had left `pending/`.
     RedeliveryStoredAsCopy,
     RowRetried,
     RetriesExhausted,
@@ -51,7 +53,7 @@ paths! {
 
     SmallUploadArchived,
     LargeUploadArchived,
-    /// An upload turned up behind a newer payload that had been listed already.
+    /// An upload appeared in a listing before a newer payload that had already been listed.
     UploadLandedBehind,
 
     SmallPayloadRejected,
@@ -59,35 +61,35 @@ paths! {
     RedrivenPayloadRead,
     RedrivenPayloadRejectedAgain,
     PayloadDiscarded,
-    /// A run was still at an unreadable payload's old copy after a redrive had made a new one.
+    /// A run used an unreadable payload's old copy after a redrive had made a new copy.
     OldCopyAfterRedrive,
-    /// The same, after the new copy had been read.
+    /// A run used the old copy after the new copy had been read.
     OldCopyAfterRead,
     OldCopyAfterDiscard,
 
-    /// A run on the old settings wrote after one on the new settings had.
+    /// A run with the old settings wrote a row after a run with the new settings had written one.
     SettingsOverlapped,
-    /// The old settings rejected a row, and a redrive sent it to the table under the new ones.
+    /// The old settings rejected a row, and a redrive sent it to the table under the new settings.
     RejectedRowRedriven,
 
     /// A run that began during a pause reported it, and wrote nothing.
     PauseObeyed,
-    /// One dataset was drained while the other's payloads waited out a pause.
+    /// One dataset was drained while the other dataset was paused with payloads pending.
     PauseSparedOtherDataset,
     /// Rows of two datasets were written within a second.
     DatasetsSideBySide,
 
     ClockAhead,
     ClockBehind,
-    /// A posted request got a lower id than one that was accepted before it.
+    /// A posted request got a lower id than a request that was accepted before it.
     ArrivalsSwapped,
 }
 
-/// How many seeds reached each path.
+/// The number of seeds that reached each path.
 #[derive(Default)]
-pub struct Tally(BTreeMap<Path, u64>);
+pub struct PathCounts(BTreeMap<Path, u64>);
 
-impl Tally {
+impl PathCounts {
     pub fn add(&mut self, reached: &BTreeSet<Path>) {
         for path in reached {
             *self.0.entry(*path).or_default() += 1;
@@ -99,7 +101,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for PathCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         ALL.iter().try_for_each(|path| writeln!(f, "{:6} {path:?}", self.0.get(path).unwrap_or(&0)))
     }

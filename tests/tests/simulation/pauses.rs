@@ -1,4 +1,5 @@
-//! An operator who pauses a dataset, and the checks that the pause holds, and holds nothing else.
+//! Pauses a dataset as an operator would, and checks that the pause stops that dataset and no
+//! other.
 
 use std::time::Duration;
 
@@ -8,13 +9,13 @@ use tokio::time::sleep;
 use crate::{paths::Path, world::World};
 
 impl World {
-    pub async fn pause(&self, outlasts_storm: bool) {
-        self.dawdle().await;
+    pub async fn pause(&self, outlasts_phase: bool) {
+        self.sleep_randomly().await;
         let dataset = self.any_dataset();
         self.set_paused(dataset, true).await;
         self.paused.set(Some(dataset));
-        if !outlasts_storm {
-            sleep(Duration::from_millis(self.draw(10_000))).await;
+        if !outlasts_phase {
+            sleep(Duration::from_millis(self.random_below(10_000))).await;
             self.paused.set(None);
             self.set_paused(dataset, false).await;
         }
@@ -23,11 +24,12 @@ impl World {
     async fn set_paused(&self, dataset: &str, paused: bool) {
         let (app, name) = (&self.instance().app, dataset.parse().unwrap());
         while !matches!(app.killable(app.operator.set_paused(&name, paused)).await, Some(Ok(()))) {
-            self.dawdle().await;
+            self.sleep_randomly().await;
         }
     }
 
-    /// A run that lies wholly within a pause must send no row of that dataset.
+    /// Awaits a run. If a dataset was paused throughout, asserts that the run sent none of its
+    /// rows.
     pub async fn obeying_pauses(&self, run: impl Future<Output = Option<RunReport>>) {
         let paused_before = self.paused.get();
         let report = run.await;
@@ -41,8 +43,9 @@ impl World {
         }
     }
 
-    /// After a storm: while one dataset is paused, it takes requests and writes no row, and the
-    /// other is drained. Then all are resumed, since a call to pause may have landed late.
+    /// Checks, after a fault phase, that a paused dataset accepts requests and writes no row while
+    /// the other dataset is drained. It then resumes all datasets, since a call to pause may have
+    /// landed late.
     pub async fn check_and_end_pauses(&self) {
         if let Some(paused) = self.paused.take() {
             for dataset in self.scenario.datasets {

@@ -1,6 +1,8 @@
-//! The same kind of simulation for repairs. In a storm, either some requests have a mistyped version
-//! and are cancelled, or the settings read the wrong one. The documented repair must then give what
-//! the right requests alone give, however its own calls fare.
+//! A seeded simulation of repairs.
+//!
+//! While calls fail at random, either some requests have a mistyped version and are cancelled, or
+//! the settings read the version from the wrong parameter. The documented repair must then produce
+//! the table that the correct requests alone would produce, even if the repair's own calls fail.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -10,17 +12,17 @@ use forebay_tests::{App, mirror::*};
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use crate::{deployment::START, seeds, trace, weather::Weather, world::LULL};
+use crate::{deployment::START, random_faults::RandomFaults, seeds, trace, world::QUIET_PERIOD};
 
 const QUICK_SEEDS: u64 = 16;
 const SOAK_SEEDS: u64 = 200;
 const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const MISTYPED: u32 = 9000;
 
-/// What some seed must show.
+/// The paths that at least one seed must reach.
 const PATHS: [&str; 5] = [
     "a request was cancelled before its rows were written",
-    "a request was cancelled after",
+    "a request was cancelled after its rows were written",
     "a step of the repair failed or was killed",
     "a scope was reset",
     "the repair changed the table",
@@ -30,11 +32,11 @@ struct Sent {
     id: String,
     rev: u32,
     is_snapshot: bool,
-    /// In the words of [`products`], each key once.
+    /// The rows in the notation of [`products`], with each key at most once.
     words: Vec<String>,
 }
 
-struct World {
+struct RepairsWorld {
     app: App,
     settings: String,
     has_wrong_settings: bool,
@@ -44,7 +46,7 @@ struct World {
     failed_steps: RefCell<u32>,
 }
 
-fn unhurried() -> RunOptions {
+fn long_run() -> RunOptions {
     RunOptions::within(Duration::from_secs(900))
 }
 
@@ -52,7 +54,7 @@ fn is_done(report: &RunReport) -> bool {
     report.datasets.values().all(|dataset| !dataset.unfinished && dataset.problems.is_empty())
 }
 
-impl World {
+impl RepairsWorld {
     async fn new(seed: u64) -> Self {
         let (has_wrong_settings, has_snapshots) = (seed % 4 == 3, seed / 4 % 2 == 1);
         let snapshots = if has_snapshots {
@@ -81,28 +83,29 @@ impl World {
         }
     }
 
-    fn draw(&self, below: u32) -> u32 {
+    fn random_below(&self, below: u32) -> u32 {
         self.random.borrow_mut().u32(..below)
     }
 
-    async fn dawdle(&self) {
-        let scale = [50, 3000, 20_000][self.draw(3) as usize];
-        sleep(Duration::from_millis(self.draw(scale).into())).await;
+    async fn sleep_randomly(&self) {
+        let scale = [50, 3000, 20_000][self.random_below(3) as usize];
+        sleep(Duration::from_millis(self.random_below(scale).into())).await;
     }
 
-    fn storm(&self) {
-        let mut weather = Weather::new(self.random.borrow_mut().fork(), false, Vec::new());
-        // Senders are spared, so that the model knows what was accepted.
+    fn start_faults(&self) {
+        let mut random_faults =
+            RandomFaults::new(self.random.borrow_mut().fork(), false, Vec::new());
+        // Senders meet no faults, so that the model knows what was accepted.
         self.app.faults.set(move |call| match call.actor {
             forebay_tests::faults::Actor::Receive => forebay_tests::faults::Fault::None,
-            _ => weather.fault_for(call),
+            _ => random_faults.fault_for(call),
         });
     }
 
-    async fn calm(&self) {
+    async fn finish_all_work(&self) {
         self.app.faults.clear();
         for _ in 0..3 {
-            sleep(LULL * 3).await;
+            sleep(QUIET_PERIOD * 3).await;
             self.app.process().await;
             self.app.retry().await;
         }
@@ -111,41 +114,41 @@ impl World {
     async fn send(&self, rev: u32, is_snapshot: bool, words: Vec<String>) -> String {
         let route = format!(
             "d/requests?param.rev={rev}&param.other={}&snapshot={is_snapshot}",
-            self.draw(20)
+            self.random_below(20)
         );
         let id = self.app.post(&route, &[], products(&words.join(" "))).await.accepted();
         self.sent.borrow_mut().push(Sent { id: id.clone(), rev, is_snapshot, words });
         id
     }
 
-    /// Sends a request, and if it is a mistake, soon cancels it.
+    /// Sends a request. If its version is mistyped, the request is cancelled soon afterwards.
     async fn request(&self, price: u32) {
-        self.dawdle().await;
-        let is_mistake = !self.has_wrong_settings && self.draw(3) == 0;
-        let word = |key: &str| match self.draw(4) {
+        self.sleep_randomly().await;
+        let is_mistake = !self.has_wrong_settings && self.random_below(3) == 0;
+        let word = |key: &str| match self.random_below(4) {
             0 if key != "a" => None,
             1 if key != "a" => Some(format!("-{key}")),
             _ => Some(format!("{key}={price}")),
         };
-        let rev = 1 + self.draw(6) + if is_mistake { MISTYPED } else { 0 };
+        let rev = 1 + self.random_below(6) + if is_mistake { MISTYPED } else { 0 };
         let id = self
             .send(
                 rev,
-                self.has_snapshots && self.draw(3) == 0,
+                self.has_snapshots && self.random_below(3) == 0,
                 KEYS.into_iter().filter_map(word).collect(),
             )
             .await;
         if is_mistake {
-            self.dawdle().await;
-            self.insist(async || {
-                self.app.operator.cancel(id.parse().unwrap(), &unhurried()).await.is_ok()
+            self.sleep_randomly().await;
+            self.repeat_until_done(async || {
+                self.app.operator.cancel(id.parse().unwrap(), &long_run()).await.is_ok()
             })
             .await;
         }
     }
 
-    /// Repeats a command until it says that it is done. No storm lasts.
-    async fn insist(&self, step: impl AsyncFn() -> bool) {
+    /// Repeats a command until it reports that it is done. The faults end after four failures.
+    async fn repeat_until_done(&self, step: impl AsyncFn() -> bool) {
         for tries in 1.. {
             if Box::pin(self.app.killable(step())).await == Some(true) {
                 return;
@@ -155,16 +158,18 @@ impl World {
             if tries == 4 {
                 self.app.faults.clear();
             }
-            // As the docs ask, so that none of its calls is still under way.
+            // The manual asks for this wait, so that no call of the failed command is still under
+            // way.
             sleep(Duration::from_secs(60)).await;
         }
     }
 
     async fn schedule(&self) {
         for _ in 0..5 {
-            self.dawdle().await;
-            let run = RunOptions::within(Duration::from_secs([2, 20, 60][self.draw(3) as usize]));
-            match self.draw(4) {
+            self.sleep_randomly().await;
+            let run =
+                RunOptions::within(Duration::from_secs([2, 20, 60][self.random_below(3) as usize]));
+            match self.random_below(4) {
                 0 => Box::pin(self.app.killable(self.app.retrier.retry(&run))).await,
                 _ => Box::pin(self.app.killable(self.app.processor.process(&run))).await,
             };
@@ -175,26 +180,31 @@ impl World {
         let (operator, dataset) = (&self.app.operator, &"d".parse().unwrap());
         if self.has_snapshots {
             return self
-                .insist(async || operator.reset_scope(dataset, &[], &unhurried()).await.is_ok())
+                .repeat_until_done(async || {
+                    operator.reset_scope(dataset, &[], &long_run()).await.is_ok()
+                })
                 .await;
         }
         for key in KEYS {
-            self.insist(async || operator.reset(dataset, &sku(key), &unhurried()).await.is_ok())
-                .await;
+            self.repeat_until_done(async || {
+                operator.reset(dataset, &sku(key), &long_run()).await.is_ok()
+            })
+            .await;
         }
     }
 
     async fn replay(&self) {
-        self.storm();
-        // A wrong delete or snapshot has removed items, which a replay takes for the owner's doing.
-        let mut run = unhurried();
+        self.start_faults();
+        // A wrong delete or snapshot has removed items. Without `recreate`, a replay would assume
+        // that the table's owner removed them, and leave them out.
+        let mut run = long_run();
         run.recreate = true;
-        self.insist(async || is_done(&self.app.operator.replay(&run).await)).await;
+        self.repeat_until_done(async || is_done(&self.app.operator.replay(&run).await)).await;
         join_all([self.schedule(), self.schedule()]).await;
-        self.calm().await;
+        self.finish_all_work().await;
     }
 
-    /// What the right requests give.
+    /// Returns the prices that the correct requests alone produce.
     fn model(&self) -> String {
         let sent = self.sent.borrow();
         let last_word = |key: &&str| {
@@ -209,15 +219,16 @@ impl World {
         Vec::from_iter(KEYS.iter().filter_map(last_word)).join(" ")
     }
 
-    async fn live(mut self) -> [bool; PATHS.len()] {
-        // A key that only a mistake has written would have no right row to replace it.
+    async fn simulate(mut self) -> [bool; PATHS.len()] {
+        // Every key gets a correct row first. If only a mistyped request had written a key, the
+        // replay would have no row to replace its item with.
         self.send(1, false, KEYS.map(|key| format!("{key}=0")).into()).await;
-        self.storm();
+        self.start_faults();
         futures::join!(
             join_all((1..=7).map(|price| self.request(price))),
             join_all([self.schedule(), self.schedule()])
         );
-        self.calm().await;
+        self.finish_all_work().await;
         let (before, receipts) = (self.app.prices().await, self.app.receipts().await);
         let cancelled =
             Vec::from_iter(receipts.iter().filter(|it| it.cancelled).map(|it| it.rows.unwrap()));
@@ -229,7 +240,7 @@ impl World {
 
         self.app.change_settings(&self.settings);
         if !self.has_wrong_settings {
-            self.storm();
+            self.start_faults();
             self.reset().await;
         }
         for replay in ["the first", "the second"] {
@@ -249,11 +260,11 @@ impl World {
 fn check_seeds(default_count: u64) {
     let seeds = seeds::chosen(default_count);
     let reached = seeds::run_all(&seeds, async |seed| {
-        let world = World::new(seed).await;
+        let world = RepairsWorld::new(seed).await;
         let _trace = trace::SavedOnDrop { seed, journal: world.app.faults.journal.clone() };
-        world.live().await
+        world.simulate().await
     });
-    println!("seeds {seeds:?} were mended by one replay. Seeds in which");
+    println!("seeds {seeds:?} were repaired by one replay. Seeds in which");
     for (index, path) in PATHS.iter().enumerate() {
         let count = reached.iter().filter(|paths| paths[index]).count();
         println!("{count:6} {path}");
@@ -262,12 +273,12 @@ fn check_seeds(default_count: u64) {
 }
 
 #[test]
-fn one_replay_mends_what_a_wrong_version_did() {
+fn one_replay_repairs_what_a_wrong_version_did() {
     check_seeds(QUICK_SEEDS);
 }
 
 #[test]
 #[ignore = "takes a minute; run it in the soak profile"]
-fn one_replay_mends_for_many_seeds() {
+fn one_replay_repairs_a_wrong_version_for_many_seeds() {
     check_seeds(SOAK_SEEDS);
 }

@@ -6,7 +6,7 @@ use forebay_core::RunOptions;
 
 use crate::{deployment::Instance, paths::Path, world::World};
 
-/// Time enough for a few requests, unless faults use it up.
+/// Returns the options of a run that has time for a few requests, unless faults use it up.
 pub fn ample_run() -> RunOptions {
     RunOptions::within(Duration::from_secs(20))
 }
@@ -18,10 +18,10 @@ pub fn run_for(request: &str) -> RunOptions {
 }
 
 impl World {
-    /// Sometimes too short to finish anything.
+    /// Returns the options of a run of random length, which may be too short to finish anything.
     pub fn any_run(&self) -> RunOptions {
         RunOptions::within(Duration::from_millis(
-            [150, 2000, 20_000, 60_000][self.draw(4) as usize],
+            [150, 2000, 20_000, 60_000][self.random_below(4) as usize],
         ))
     }
 
@@ -63,7 +63,7 @@ impl World {
         self.discard(run_for(request), code).await;
     }
 
-    /// Always by a code, so that the model knows what may go.
+    /// Discards by error code, so that the model knows what may disappear.
     async fn discard(&self, mut run: RunOptions, code: &str) {
         let app = &self.instance().app;
         run.selection.code = Some(code.into());

@@ -1,10 +1,11 @@
-//! What a seed's life includes.
+//! The features that each seed exercises.
 
-/// Each feature follows the seed's number with a period of its own. So the first ten seeds have
-/// each of them several times, and a long run has every combination.
+/// Each feature depends on the seed's number with a different period. The first ten seeds therefore
+/// have each feature several times, and a long run of seeds has every combination.
 pub struct Scenario {
     pub datasets: &'static [&'static str],
-    /// The storm in which the new settings replace the old. With none, they are there throughout.
+    /// The fault phase in which the new settings replace the old. If this is `None`, the new
+    /// settings apply throughout.
     pub settings_change_in: Option<usize>,
     pub has_uploads: bool,
     pub has_pauses: bool,
@@ -13,13 +14,13 @@ pub struct Scenario {
     pub has_cap: bool,
     /// One request has more rows than a chunk, a large envelope, and several ranges of bytes.
     pub has_long_request: bool,
-    /// Some payloads crash every run that fetches them. It takes two datasets.
+    /// Some payloads crash every run that fetches them. This needs two datasets.
     pub has_crashes: bool,
-    /// Receipts expire between the storms.
+    /// Receipts expire between the fault phases.
     pub has_idle_month: bool,
-    /// The first storm begins with more requests than one run can clear.
+    /// The first fault phase begins with more requests than one run can clear.
     pub has_backlog: bool,
-    /// Posts are signed as GitHub does, differ in each redelivery, and have rows to skip.
+    /// Posts are signed as GitHub signs them, differ in each redelivery, and have rows to skip.
     pub has_vendor: bool,
 }
 

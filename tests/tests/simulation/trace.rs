@@ -1,4 +1,5 @@
-//! A seed's store calls as text, to compare before and after a change that should alter none.
+//! Formats a seed's store calls as text, which can be compared before and after a change that
+//! should alter no call.
 
 use std::{fs, path::Path};
 
@@ -9,7 +10,8 @@ pub fn text(journal: &Journal) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Writes to the folder that `FOREBAY_SIM_TRACE` names, also when the seed fails.
+/// Writes the trace to the folder that `FOREBAY_SIM_TRACE` names when it is dropped, so that a seed
+/// that fails has a trace too.
 pub struct SavedOnDrop {
     pub seed: u64,
     pub journal: Journal,

@@ -1,4 +1,5 @@
-//! One seed's life: storms of faults with audits between them, a month of expiry, and then calm.
+//! Runs one seed: two fault phases with an audit after each, sometimes a month between them in
+//! which receipts expire, and finally the remaining work without faults.
 
 use std::{
     cell::{Cell, RefCell},
@@ -14,31 +15,36 @@ use tokio::time::sleep;
 
 use crate::{
     audit::Auditor,
-    deployment::{Dataset, Deployment, Edition, Instance, START, VENDORS_SECRET, settings},
+    deployment::{
+        DatasetOptions, Instance, START, SettingsVersion, SimulatedDeployment, VENDORS_SECRET,
+        settings,
+    },
     model::Model,
     paths::Path,
     runs::run_for,
     scenario::Scenario,
 };
 
-/// Outlasts every lease, every suspect's wait and the skew of any two clocks.
-pub const LULL: Duration = Duration::from_secs(2 * 3600);
+/// A wait that outlasts every lease, the delay of every poison object, and the skew between any two
+/// clocks.
+pub const QUIET_PERIOD: Duration = Duration::from_secs(2 * 3600);
 
 pub struct World {
     pub scenario: Scenario,
-    /// The audit's view, with the true time. Senders and runs go to the deployment.
+    /// The deployment with an exact clock, which the audits use. Senders and runs use the instances
+    /// in `deployment`.
     pub app: App,
-    pub deployment: Deployment,
+    pub deployment: SimulatedDeployment,
     pub random: RefCell<Rng>,
     pub model: RefCell<Model>,
-    /// How many keys each dataset's rows are spread over.
+    /// The number of keys that each dataset's rows are spread over.
     pub keys: usize,
     pub requests_begun: Cell<u32>,
-    /// The dataset that is certainly paused.
+    /// The dataset that is known to be paused.
     pub paused: Cell<Option<&'static str>>,
-    /// The ids of the requests whose payloads crash the function in the next storm.
+    /// The ids of the requests whose payloads crash the function in the next fault phase.
     pub poison: RefCell<Vec<String>>,
-    /// The rows that runs have counted as written or superseded, by request id.
+    /// The number of rows that runs have counted as written or superseded, by request id.
     counted: Arc<Mutex<BTreeMap<String, u64>>>,
     paths: RefCell<BTreeSet<Path>>,
 }
@@ -46,7 +52,7 @@ pub struct World {
 impl World {
     pub async fn new(seed: u64) -> Self {
         let (scenario, mut random) = (Scenario::of(seed), Rng::with_seed(seed));
-        let dataset = |&name| Dataset {
+        let dataset = |&name| DatasetOptions {
             name,
             is_versioned: random.bool(),
             merges: random.bool(),
@@ -59,7 +65,7 @@ impl World {
             ("AWS_LAMBDA_FUNCTION_NAME", "process"),
             ("VENDOR", VENDORS_SECRET),
         ];
-        let settings = settings(&datasets, Edition::New);
+        let settings = settings(&datasets, SettingsVersion::New);
         let mut app = App::start_with(&settings, &variables, Clock::simulated(START)).await;
         app.faults.journal.start();
 
@@ -74,7 +80,7 @@ impl World {
         let versioned = datasets.iter().filter(|dataset| dataset.is_versioned);
         let versioned_datasets = versioned.map(|dataset| dataset.name).collect();
         Self {
-            deployment: Deployment::new(&app, &datasets, &scenario, &mut random),
+            deployment: SimulatedDeployment::new(&app, &datasets, &scenario, &mut random),
             // A long request over many keys would take most of the time.
             keys: [4, 30, 300][random.usize(..if scenario.has_long_request { 2 } else { 3 })],
             scenario,
@@ -89,14 +95,14 @@ impl World {
         }
     }
 
-    /// Gives the paths that the audits and the runs' reports have shown.
-    pub async fn live(self) -> BTreeSet<Path> {
+    /// Runs the seed, and returns the paths that the audits and the runs' reports have shown.
+    pub async fn simulate(self) -> BTreeSet<Path> {
         let mut auditor = Auditor::default();
         for _ in 0..if self.scenario.has_backlog { 160 } else { 0 } {
             self.post("d", 1).await;
         }
         for number in 0..2 {
-            self.storm(number).await;
+            self.run_fault_phase(number).await;
             self.audit(&mut auditor).await;
             self.check_and_end_pauses().await;
             if number == 0 && self.scenario.has_idle_month {
@@ -113,13 +119,13 @@ impl World {
         &auditor.paths | &self.paths.into_inner()
     }
 
-    pub fn draw(&self, below: u64) -> u64 {
+    pub fn random_below(&self, below: u64) -> u64 {
         self.random.borrow_mut().u64(..below)
     }
 
-    pub async fn dawdle(&self) {
-        let scale = [10, 300, 5000][self.draw(3) as usize];
-        sleep(Duration::from_millis(self.draw(scale))).await;
+    pub async fn sleep_randomly(&self) {
+        let scale = [10, 300, 5000][self.random_below(3) as usize];
+        sleep(Duration::from_millis(self.random_below(scale))).await;
     }
 
     pub fn any_dataset(&self) -> &'static str {
@@ -135,13 +141,13 @@ impl World {
     }
 
     async fn audit(&self, auditor: &mut Auditor) {
-        // Taken, because a borrow must not be held across a wait.
+        // The model is moved out, because a `RefCell` must not stay borrowed across an await.
         let model = self.model.take();
         auditor.account_for_every_row(&self.app, &model).await;
         self.model.replace(model);
     }
 
-    /// However runs overlap, only one of them may count a row as settled.
+    /// However runs overlap, only one run may count a given row as settled.
     fn assert_no_row_was_counted_twice(&self, auditor: &Auditor, model: &Model) {
         let counted = self.counted.lock().unwrap();
         for request in model.requests.iter().filter(|request| !auditor.has_expired(&request.id)) {
@@ -150,29 +156,34 @@ impl World {
         }
     }
 
-    /// Without faults. The redrive lands the rows whose retries ran out or that older settings
-    /// rejected, and sends unreadable payloads back to `pending/`.
+    /// Finishes all work without faults. The redrive writes the rows whose retries ran out or that
+    /// the old settings rejected, and sends unreadable payloads back to `pending/`.
     pub async fn finish_all_work(&self) {
-        let after_a_lull = async || {
-            sleep(LULL).await;
+        let after_a_quiet_period = async || {
+            sleep(QUIET_PERIOD).await;
             &self.instance().app
         };
-        // The first run may find that its predecessor died, and make a payload wait.
-        after_a_lull().await.process().await;
-        after_a_lull().await.process().await;
-        after_a_lull().await.retry().await;
-        after_a_lull().await.operator.redrive(&RunOptions::within(Duration::from_secs(900))).await;
-        after_a_lull().await.process().await;
-        after_a_lull().await.retry().await;
+        // The first run may find that the previous run died, and delay a payload.
+        after_a_quiet_period().await.process().await;
+        after_a_quiet_period().await.process().await;
+        after_a_quiet_period().await.retry().await;
+        after_a_quiet_period()
+            .await
+            .operator
+            .redrive(&RunOptions::within(Duration::from_secs(900)))
+            .await;
+        after_a_quiet_period().await.process().await;
+        after_a_quiet_period().await.retry().await;
     }
 
-    /// DynamoDB deletes some of the expired items, as its TTL does.
+    /// Lets a month pass, and then deletes some of the expired items, as DynamoDB's TTL does.
     async fn let_a_month_pass(&self, auditor: &mut Auditor) {
         let app = &self.app;
-        // Most requests keep a rejected row, and so their receipt.
-        sleep(LULL).await;
+        // Most requests have a rejected row, which keeps their receipts from expiring. A request of
+        // one row is likely to have none.
+        sleep(QUIET_PERIOD).await;
         self.process(run_for(&self.post(self.any_dataset(), 1).await)).await;
-        // A daily retry comes long before any receipt expires.
+        // In a real deployment, a daily retry runs long before any receipt expires.
         self.instance().app.retry().await;
         self.audit(auditor).await;
         sleep(Duration::from_secs(31 * 86_400)).await;
@@ -182,7 +193,9 @@ impl World {
         for item in items {
             let expiry =
                 item.get("expiresAt").map(|time| time.as_n().unwrap().parse::<i64>().unwrap());
-            if expiry.is_some_and(|time| time < app.clock.now().as_second()) && self.draw(4) > 0 {
+            if expiry.is_some_and(|time| time < app.clock.now().as_second())
+                && self.random_below(4) > 0
+            {
                 let call = app.stores.dynamodb.delete_item().table_name("forebay-state");
                 call.key("pk", item["pk"].clone())
                     .key("sk", item["sk"].clone())

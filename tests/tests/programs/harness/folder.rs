@@ -19,19 +19,19 @@ use super::{
 
 pub struct Folder {
     root: TempDir,
-    /// What the user's shell exports.
+    /// The environment variables that the user's shell exports.
     pub exports: HashMap<String, String>,
 }
 
-/// A command that has ended.
+/// The exit status and the output of a command that has ended.
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandResult {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandResult {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{self:#?}");
@@ -55,7 +55,8 @@ impl Folder {
         Self { root: TempDir::new().unwrap(), exports: HashMap::new() }
     }
 
-    /// In memory, where the machine offers that, so that the stores wait for no disk.
+    /// Creates the folder in memory if the machine allows that, so that the stores do not wait for
+    /// a disk.
     pub fn fast() -> Self {
         let root = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         Self { root, exports: HashMap::new() }
@@ -81,24 +82,24 @@ impl Folder {
         forebay
     }
 
-    pub async fn forebay(&self, arguments: &str) -> Ran {
+    pub async fn forebay(&self, arguments: &str) -> CommandResult {
         self.forebay_with_input(arguments, "").await
     }
 
-    pub async fn forebay_with_input(&self, arguments: &str, input: &str) -> Ran {
+    pub async fn forebay_with_input(&self, arguments: &str, input: &str) -> CommandResult {
         self.write("input", input);
         let mut forebay = tokio::process::Command::from(self.command(arguments));
         forebay.stdin(fs::File::open(self.path("input")).unwrap()).kill_on_drop(true);
         let output = forebay.output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran {
+        CommandResult {
             status: output.status.code().unwrap(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
     }
 
-    /// The result of a command that must succeed.
+    /// Runs a command with `--json`, asserts that it succeeds, and returns its result.
     pub async fn json(&self, arguments: &str) -> Value {
         self.forebay(&format!("{arguments} --json")).await.exits(0).json()
     }
@@ -107,7 +108,7 @@ impl Folder {
         Program::start(&mut self.command(arguments))
     }
 
-    /// Runs another program here, which must succeed.
+    /// Runs another program in this folder, and asserts that it succeeds.
     pub async fn run(&self, program: &str, arguments: &[&str]) {
         let mut command = tokio::process::Command::new(program);
         command
@@ -126,7 +127,7 @@ impl Folder {
 
     pub async fn dev(self, flags: &str) -> Dev {
         let program = self.in_background(&format!("dev --port 0 {flags}"));
-        // It prints its URL once the variables are written.
+        // `dev` prints its URL after it has written `.forebay/env`.
         wait_for("forebay dev to start", async || {
             program.assert_running();
             program.output().contains("http://127.0.0.1:").then_some(())
@@ -163,21 +164,21 @@ impl Deref for Dev {
 }
 
 impl Dev {
-    /// With these settings, and no schedule.
+    /// Starts `forebay dev` with these settings and no schedule.
     pub async fn idle(settings: &str) -> Self {
         let folder = Folder::new();
         folder.save_settings(settings);
         folder.dev("--no-schedule").await
     }
 
-    /// With these settings, and a run each second.
+    /// Starts `forebay dev` with these settings and a run each second.
     pub async fn running(settings: &str) -> Self {
         let folder = Folder::new();
         folder.save_settings(settings);
         folder.dev("--interval 1").await
     }
 
-    /// As `source .forebay/env` does.
+    /// Exports the stores' variables to later commands, as `source .forebay/env` does.
     pub fn export_variables(&mut self) {
         self.folder.exports.clone_from(&self.stores.variables);
     }
@@ -190,13 +191,13 @@ impl Dev {
         wait_for(text, async || self.output().contains(text).then_some(())).await;
     }
 
-    /// With SIGKILL.
+    /// Kills `forebay dev` with SIGKILL, and returns its folder.
     pub fn kill(mut self) -> Folder {
         self.program.kill();
         self.folder
     }
 
-    /// Posts readings, and gives the request's id.
+    /// Posts readings, and returns the request's id.
     pub async fn post(&self, body: String) -> String {
         let reply = self.client.post(format!("{}{REQUESTS}", self.url)).body(body).send().await;
         let answer: Value = reply.unwrap().json().await.unwrap();
@@ -208,13 +209,13 @@ impl Dev {
         reply.unwrap().json().await.unwrap()
     }
 
-    pub async fn receipt_once(&self, id: &str, status: &str) -> Value {
+    pub async fn wait_for_status(&self, id: &str, status: &str) -> Value {
         wait_for(status, async || Some(self.receipt(id).await).filter(|it| it["status"] == status))
             .await
     }
 
-    /// Makes the last request of the dataset `quiet` two hours old.
-    pub async fn fall_silent(&self) {
+    /// Gives the dataset `quiet` a last request that is two hours old.
+    pub async fn make_overdue(&self) {
         let then = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(2);
         self.stores.drop_file("quiet/default/a.json", r#"{"id":"a"}"#, then).await;
         self.json("process --dataset quiet").await;
@@ -224,8 +225,9 @@ impl Dev {
         self.stores.count(&self.stores.variables["FOREBAY_TABLE"]).await
     }
 
-    /// Every object's key and every item of both tables, to compare with a later one.
-    pub async fn snapshot(&self) -> Vec<String> {
+    /// Returns every object's key and every item of both tables, so that a test can check that
+    /// nothing has changed.
+    pub async fn stored_state(&self) -> Vec<String> {
         let mut all = self.stores.keys("").await;
         for table in ["FOREBAY_TABLE", "FOREBAY_STATE_TABLE"] {
             let items = self.stores.scan(&self.stores.variables[table]).await;

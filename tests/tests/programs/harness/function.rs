@@ -1,4 +1,4 @@
-//! A function's binary, driven through the Lambda Runtime API.
+//! Runs a function's binary, and drives it through the Lambda Runtime API.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ use super::{
 
 pub use forebay_tests::TOKEN;
 
-/// The files in `events/` carry this one, which a stack refuses because anybody can read it.
+/// The token in the files in `events/`. A deployed stack refuses it, because anybody can read it.
 pub const PUBLISHED_TOKEN: &str = "local-example-token";
 
 const INVOCATION: &str = "/2018-06-01/runtime/invocation";
@@ -33,7 +33,7 @@ pub struct Function {
     results: Mutex<mpsc::UnboundedReceiver<(String, Bytes)>>,
 }
 
-/// What API Gateway would send back.
+/// The response that API Gateway would send to the caller.
 #[derive(Debug)]
 pub struct Answer {
     pub status: u64,
@@ -48,7 +48,8 @@ impl Answer {
         self.body["requestId"].as_str().unwrap().into()
     }
 
-    /// Gives the problem's detail.
+    /// Asserts that the request was refused with this status and code, and returns the problem's
+    /// detail.
     #[track_caller]
     pub fn refused(&self, status: u64, code: &str) -> String {
         assert_eq!((self.status, &self.body["code"]), (status, &json!(code)), "{self:#?}");
@@ -62,14 +63,14 @@ pub fn sha256(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
-/// A file in `events/`, with [`TOKEN`] in place of its own.
+/// Reads a file in `events/`, and replaces its token with [`TOKEN`].
 pub fn event(file: &str) -> Value {
     let path = forebay_tests::repository("events").join(file);
     let text = std::fs::read_to_string(path).unwrap();
     serde_json::from_str(&text.replace(PUBLISHED_TOKEN, TOKEN)).unwrap()
 }
 
-/// An HTTP API's event that posts these bytes, in base64.
+/// Returns an HTTP API's event that posts these bytes, in base64.
 pub fn post_event(content_type: &str, body: impl AsRef<[u8]>) -> Value {
     let mut event = event("receive.json");
     event["headers"]["content-type"] = content_type.into();
@@ -83,7 +84,8 @@ impl Dev {
         self.function_with(name, &[]).await
     }
 
-    /// It gets the variables of `.forebay/env`, a token's hash, Lambda's own and then `changes`.
+    /// Starts a function. Its environment has the variables of `.forebay/env`, the hash of
+    /// [`TOKEN`] and Lambda's own variables, which `changes` can override.
     pub async fn function_with(&self, name: &str, changes: &[(&str, &str)]) -> Function {
         let (events, waiting) = mpsc::unbounded_channel::<(Value, Duration)>();
         let (finished, results) = mpsc::unbounded_channel();
@@ -121,11 +123,12 @@ impl Dev {
 }
 
 impl Function {
-    /// Whether it posted a `response` or an `error`, and the body. It is told that it has `time`.
+    /// Invokes the function with `time` until its deadline. Returns whether it posted a `response`
+    /// or an `error`, and the body that it posted.
     pub async fn try_invoke(&self, event: Value, time: Duration) -> (String, Bytes) {
         let mut results = self.results.lock().await;
         self.events.send((event, time)).unwrap();
-        let latest = tokio::time::Instant::now() + time + super::PATIENCE;
+        let latest = tokio::time::Instant::now() + time + super::LONGEST_WAIT;
         loop {
             match tokio::time::timeout(Duration::from_millis(200), results.recv()).await {
                 Ok(result) => break result.unwrap(),
@@ -145,7 +148,7 @@ impl Function {
         self.invoke_within(event, Duration::from_secs(180)).await
     }
 
-    /// A scheduled run's report on `readings`.
+    /// Invokes a scheduled run, and returns its report on the dataset `readings`.
     pub async fn tick(&self) -> Value {
         self.invoke(event("process.json")).await["datasets"]["readings"].take()
     }
@@ -159,7 +162,7 @@ impl Function {
         }
     }
 
-    /// Posts JSON, and gives the request's id.
+    /// Posts JSON, and returns the request's id.
     pub async fn post(&self, body: String) -> String {
         self.call(post_event("application/json", body)).await.accepted()
     }
@@ -171,14 +174,14 @@ impl Function {
         self.call(event).await.body
     }
 
-    /// What it logged before it failed to start.
+    /// Asserts that the function fails to start, and returns what it logged.
     pub async fn fails_to_start(&self) -> String {
         let status = wait_for("the function to end", async || self.program.exit_status()).await;
         assert_eq!(status.code(), Some(1), "{}", self.program.output());
         self.program.output()
     }
 
-    /// Its log, every line of which must be JSON.
+    /// Returns the function's log, and asserts that every line is JSON.
     pub fn log(&self) -> Vec<Value> {
         let parse =
             |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));

@@ -20,7 +20,7 @@ pub use program::{Program, command};
 pub const REQUESTS: &str = "/v1/datasets/readings/requests";
 pub const TIME: &str = "2026-03-01T10:00:00.000Z";
 
-/// A dataset that [`Dev::fall_silent`] makes overdue.
+/// The settings of a dataset that [`Dev::make_overdue`] makes overdue.
 pub const QUIET: &str = "[datasets.quiet]
 table = 'Quiet'
 write = 'replace'
@@ -29,10 +29,10 @@ inbox = true
 expect_every = '1h'
 ";
 
-/// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// The longest that a test waits for anything. Only a hang takes this long.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// A dataset `readings`, with these lines after its `time` field.
+/// Returns the settings of a dataset `readings`, with these lines after its `time` field.
 pub fn settings(fields: &str) -> String {
     format!(
         r#"[datasets.readings]
@@ -46,7 +46,7 @@ time = {{ type = "timestamp" }}
 }
 
 pub const NUMBER_SCORE: &str = r#"score = { type = "number" }"#;
-/// Rejects every one of [`readings`].
+/// A field declaration that rejects every row of [`readings`].
 pub const DATE_SCORE: &str = r#"score = { type = "date" }"#;
 
 pub fn reading(device: usize) -> Value {
@@ -57,7 +57,7 @@ pub fn readings(devices: Range<usize>) -> String {
     Value::from_iter(devices.map(reading)).to_string()
 }
 
-/// Where `Stores::items` has a device's reading.
+/// Returns the key of a device's reading in the map that `Stores::items` returns.
 pub fn key(device: usize) -> String {
     format!("DEVICE#d{device}/{TIME}")
 }
@@ -66,7 +66,7 @@ pub fn http_client() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build().unwrap()
 }
 
-/// Serves on loopback until the test ends, and gives the URL.
+/// Serves on loopback until the test ends, and returns the URL.
 pub async fn serve(router: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -74,13 +74,13 @@ pub async fn serve(router: Router) -> String {
     url
 }
 
-pub async fn wait_for<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn wait_for<T>(what: &str, mut poll: impl AsyncFnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
-        if let Some(found) = look().await {
+        if let Some(found) = poll().await {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < LONGEST_WAIT, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! The binaries, and one of them running in the background.
+//! Builds the binaries, and runs them in the background.
 
 use std::{
     fs::{self, File},
@@ -9,7 +9,8 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-/// Cargo builds no other package's binaries for a test, so this does, in the test's own profile.
+/// The folder of the built binaries. Cargo does not build other packages' binaries for a test, so
+/// they are built here, in the test's own profile.
 static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
     let profile = folder.file_name().unwrap().to_str().unwrap();
@@ -29,7 +30,7 @@ static BINARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-/// A binary that inherits nothing, and so knows of no AWS account.
+/// Returns a command that inherits no environment, and so cannot find an AWS account.
 pub fn command(binary: &str, folder: &Path) -> Command {
     let mut command = Command::new(BINARIES.join(binary));
     command.current_dir(folder).env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
@@ -37,7 +38,7 @@ pub fn command(binary: &str, folder: &Path) -> Command {
     command
 }
 
-/// Killed when it is dropped.
+/// A program that runs in the background, and is killed when this value is dropped.
 pub struct Program {
     child: Mutex<Child>,
     output: NamedTempFile,
@@ -51,7 +52,7 @@ impl Program {
         Self { child: Mutex::new(child), output }
     }
 
-    /// Both of its streams, so far.
+    /// Returns what the program has written to stdout and stderr so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.output).unwrap()).into()
     }
@@ -62,10 +63,10 @@ impl Program {
 
     #[track_caller]
     pub fn assert_running(&self) {
-        assert_eq!(self.exit_status(), None, "it has ended:\n{}", self.output());
+        assert_eq!(self.exit_status(), None, "the program has ended:\n{}", self.output());
     }
 
-    /// The most memory that it has held. Linux only.
+    /// Returns the program's peak resident memory. This works only on Linux.
     pub fn peak_megabytes(&self) -> u64 {
         let id = self.child.lock().unwrap().id();
         let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
@@ -73,17 +74,17 @@ impl Program {
         peak.trim_end_matches("kB").trim().parse::<u64>().unwrap().div_ceil(1024)
     }
 
-    /// Its user and system time. Linux only.
+    /// Returns the program's user and system time. This works only on Linux.
     pub fn cpu_seconds(&self) -> f64 {
         let id = self.child.lock().unwrap().id();
         let times = fs::read_to_string(format!("/proc/{id}/schedstat")).unwrap();
         times.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
     }
 
-    /// With SIGKILL.
+    /// Kills the program with SIGKILL.
     pub fn kill(&mut self) {
         let child = self.child.get_mut().unwrap();
-        // It may have ended already.
+        // The program may have ended already.
         let _ = child.kill().and_then(|()| child.wait());
     }
 }

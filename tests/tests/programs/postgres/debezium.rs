@@ -1,5 +1,5 @@
-//! Puts what PostgreSQL's `test_decoding` prints in the shape of Debezium's events, as its
-//! connector is documented to send them with `decimal.handling.mode=string` and no schemas.
+//! Converts the output of PostgreSQL's `test_decoding` to Debezium's events, in the form that its
+//! connector is documented to send with `decimal.handling.mode=string` and no schemas.
 
 use jiff::{
     civil::{Date, DateTime},
@@ -27,7 +27,8 @@ pub fn stamp(events: &mut [Value]) {
     }
 }
 
-/// A changed key is a delete and a create at one position, and a `null` follows each delete.
+/// Converts one decoded change. A changed key becomes a delete and a create at the same position,
+/// and a `null` follows each delete.
 pub fn events(lsn: u64, decoded: &str) -> Vec<Value> {
     let Some(change) = decoded.strip_prefix("table public.customers: ") else { return Vec::new() };
     let (kind, mut rest) = change.split_once(": ").unwrap();
@@ -40,9 +41,10 @@ pub fn events(lsn: u64, decoded: &str) -> Vec<Value> {
         "DELETE" => delete.into(),
         _ => {
             let second = row(&mut rest.strip_prefix("new-tuple: ").unwrap(), Some(&first));
-            match first["id"] == second["id"] {
-                true => vec![event("u", lsn, Some(&first), Some(&second))],
-                false => [&delete[..], &[event("c", lsn, None, Some(&second))]].concat(),
+            if first["id"] == second["id"] {
+                vec![event("u", lsn, Some(&first), Some(&second))]
+            } else {
+                [&delete[..], &[event("c", lsn, None, Some(&second))]].concat()
             }
         }
     }
@@ -55,14 +57,14 @@ fn row(text: &mut &str, before: Option<&Row>) -> Row {
         let (name, rest) = text.split_once('[').unwrap();
         let (kind, rest) = rest.split_once("]:").unwrap();
         let mut is_quoted = false;
-        let end = rest.find(|letter| {
-            is_quoted ^= letter == '\'';
-            letter == ' ' && !is_quoted
+        let end = rest.find(|character| {
+            is_quoted ^= character == '\'';
+            character == ' ' && !is_quoted
         });
         let (literal, rest) = rest.split_at(end.unwrap_or(rest.len()));
         let value = match literal {
             "null" => Value::Null,
-            // With `REPLICA IDENTITY FULL`, Debezium takes it from the old row.
+            // With `REPLICA IDENTITY FULL`, Debezium takes this value from the old row.
             "unchanged-toast-datum" => before.unwrap()[name].clone(),
             _ => value(kind, literal),
         };

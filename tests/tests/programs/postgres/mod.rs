@@ -1,4 +1,5 @@
-//! A real PostgreSQL table, mirrored through its logical decoding by `docs/examples/debezium.toml`.
+//! Tests that `docs/examples/debezium.toml` mirrors a real PostgreSQL table through its logical
+//! decoding.
 
 mod debezium;
 mod server;
@@ -31,7 +32,7 @@ const OVERLAPPING: &str = "
     DELETE FROM customers WHERE id > 1015;
     PREPARE TRANSACTION 'overlapping';";
 
-/// The rows as `Stores::items` should have them, spelled by PostgreSQL itself.
+/// Selects the rows as `Stores::items` should return them. PostgreSQL itself formats the values.
 const EXPECTED: &str = r#"
     SELECT json_object_agg('CUSTOMER#' || id || '/ITEM', json_strip_nulls(json_build_object(
         'pk', 'CUSTOMER#' || id, 'sk', 'ITEM', 'id', id, 'name', name, 'active', active, 'notes', notes,
@@ -41,7 +42,7 @@ const EXPECTED: &str = r#"
 fn values(random: &mut Rng) -> [(&'static str, String); 6] {
     let name = random.choice(["'O''Neil'", "'서울 [x]: y'", "E'a\\nb'", "''", "'null'"]).unwrap();
     let balance = format!("{}{}.{}7", random.i64(..), random.u16(..), random.u8(..));
-    // A time early in 1970 would be rejected, as one in the wrong unit.
+    // A time early in 1970 is avoided, because Forebay would reject it as being in the wrong unit.
     let micros =
         if random.bool() { random.i64(-1 << 48..-1 << 20) } else { random.i64(1 << 43..1 << 51) };
     let seen = format!("timestamp 'epoch' + '{micros} microseconds'");
@@ -83,7 +84,8 @@ fn snapshot(postgres: &Postgres, lsn: Option<u64>, rows: &str) -> Vec<Value> {
     rows.iter().map(|row| debezium::event("r", lsn, None, Some(row))).collect()
 }
 
-/// Gives the events in the order in which the connector emits them.
+/// Fills and changes the table, and returns the events in the order in which the connector emits
+/// them.
 fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     postgres.sql(SET_UP);
     postgres.sql(OVERLAPPING);
@@ -95,7 +97,8 @@ fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
         |event: &&Value| event["source"]["lsn"].as_u64().is_some_and(|lsn| lsn < start);
     assert_eq!(events.iter().filter(is_below_the_snapshot).count(), 15);
 
-    // The connector misses these rows, as it does those of a table that is added to its list.
+    // The connector misses these rows, as it misses the existing rows of a table that is added to
+    // its list.
     postgres.sql("INSERT INTO customers SELECT id, 'missed' FROM generate_series(2001, 2020) id;");
     postgres.sql("SELECT FROM pg_logical_slot_get_changes('forebay', NULL, NULL);");
     events.extend(snapshot(postgres, None, "id > 2000"));
@@ -105,7 +108,8 @@ fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     events
 }
 
-/// Makes random changes, and gives all that the slot has, with a heartbeat now and then.
+/// Makes random changes, and returns all events in the replication slot, with an occasional
+/// heartbeat.
 fn stream(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     let transactions = (0..750).map(|_| {
         let statements: String = (0..random.u8(1..6)).map(|_| statement(random)).collect();

@@ -1,4 +1,4 @@
-//! A PostgreSQL of the test's own, which listens only on a socket in its folder.
+//! A PostgreSQL server for one test, which listens only on a socket in its own folder.
 
 use std::{fs, os::unix::fs::MetadataExt, process::Command};
 
@@ -18,7 +18,7 @@ impl Postgres {
         server
     }
 
-    /// Runs a script, and gives the rows that it selects, a line each.
+    /// Runs a script, and returns the rows that it selects, one on each line.
     pub fn sql(&self, script: &str) -> String {
         fs::write(self.0.path().join("script.sql"), script).unwrap();
         let quiet = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align"];

@@ -1,5 +1,5 @@
-//! Files that real spreadsheet programs have saved. These tests need LibreOffice's `soffice`, and a
-//! `python3` with openpyxl, on the PATH.
+//! Tests of files that real spreadsheet programs have saved. They need LibreOffice's `soffice`, and
+//! a `python3` with openpyxl, on the PATH.
 
 use std::{collections::BTreeMap, num::NonZeroU64};
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// Commas, double quotes and UTF-8.
+/// LibreOffice's CSV filter options for commas, double quotes and UTF-8.
 const CSV_OPTIONS: &str = "44,34,76";
 
 async fn libreoffice(folder: &Folder, file: &str, to: &str, out: &str) {
@@ -143,7 +143,8 @@ async fn an_error_file_that_is_corrected_in_libreoffice_changes_no_other_value()
     let ways = [("csv", "csv"), ("csv", "xlsx"), ("xlsx", "xlsx"), ("xlsx", "csv")];
     for (score, (opened, saved)) in ways.into_iter().enumerate() {
         dev.forebay(&format!("send a.csv --wait --errors bad.{opened}")).await.exits(3);
-        // LibreOffice reads it into its own format, where the cells are corrected, and saves that.
+        // LibreOffice converts the error file to its own XML format. The test corrects the cells
+        // there, and has LibreOffice save the result.
         libreoffice(&dev, &format!("bad.{opened}"), "fods", ".").await;
         let document = String::from_utf8(dev.read("bad.fods")).unwrap();
         let wrong = "office:value-type=\"string\" calcext:value-type=\"string\">\n      <text:p>high</text:p>";

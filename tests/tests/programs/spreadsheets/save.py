@@ -23,13 +23,13 @@ def typed(text: str) -> Cell:
 
 
 def main(source: str, *targets: str) -> None:
-    spellings: list[Callable[[str], Cell]] = [str, typed]
-    for target, spell in zip(targets, spellings, strict=True):
+    converters: list[Callable[[str], Cell]] = [str, typed]
+    for target, convert in zip(targets, converters, strict=True):
         workbook = Workbook(write_only=True)
         sheet = workbook.create_sheet()
         with open(source, encoding="utf-8", newline="") as lines:
             for row in csv.reader(lines):
-                sheet.append([spell(text) for text in row])
+                sheet.append([convert(text) for text in row])
         workbook.save(target)
 
 

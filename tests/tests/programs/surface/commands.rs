@@ -1,4 +1,4 @@
-//! The commands and their flags, as the binary's own help and refusals give them.
+//! Lists the commands and their flags, from the binary's own help and usage errors.
 
 use crate::harness::Folder;
 
@@ -22,7 +22,8 @@ pub async fn facts(folder: &Folder) -> Vec<String> {
     facts
 }
 
-/// The words of each entry under a heading. A line that is indented further continues an entry.
+/// Returns the words of each entry under a heading. A line that is indented further continues an
+/// entry.
 fn entries<'a>(help: &'a str, heading: &str) -> Vec<Vec<&'a str>> {
     const DEEPEST_ENTRY: usize = "  -h, ".len();
     let lines = help.lines().skip_while(|line| *line != heading).skip(1);
@@ -45,14 +46,14 @@ async fn flag_facts(folder: &Folder, command: &str, entry: &[&str]) -> Vec<Strin
     let variable = rest.iter().skip_while(|word| **word != "[env:").nth(1);
     facts.extend(variable.map(|name| format!("reads {}", name.trim_end_matches(['=', ']']))));
     if takes_value {
-        // Help hides some lists of values, and a refusal does not. With -h, nothing is run.
+        // The help omits some lists of values, but a usage error has them. With -h, nothing is run.
         let refusal = folder.forebay(&format!("{command} {long} ? -h")).await.stderr;
         facts.extend(values_in(&refusal).map(|value| format!("takes {value}")));
     }
     facts.iter().map(|fact| format!(" {long} {fact}")).collect()
 }
 
-/// The list is in clap's words or in serde's.
+/// Returns the values that a usage error lists, in either clap's wording or serde's.
 fn values_in(refusal: &str) -> impl Iterator<Item = &str> {
     let openings = ["[possible values: ", "expected one of "];
     let list = openings.iter().find_map(|opening| refusal.split_once(opening)?.1.lines().next());

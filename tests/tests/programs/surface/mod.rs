@@ -1,4 +1,4 @@
-//! Nothing that a release offered its users is removed.
+//! Tests that nothing which a release offered to its users has been removed.
 
 mod commands;
 #[path = "../../common/listing.rs"]
@@ -34,12 +34,12 @@ fn the_template_keeps_its_parameters_outputs_and_data() {
     assert_nothing_removed(&repository("tests/released/surface/template.txt"), facts);
 }
 
-/// The members of a JSON object, or none.
+/// Returns the members of a JSON object. Any other value has no members.
 fn members(value: &serde_json::Value) -> impl Iterator<Item = (&String, &serde_json::Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// The elements of a JSON array, or none.
+/// Returns the elements of a JSON array. Any other value has no elements.
 fn elements(value: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
     value.as_array().into_iter().flatten()
 }

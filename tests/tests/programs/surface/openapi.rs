@@ -1,4 +1,4 @@
-//! What a client may rely on in the OpenAPI document. Descriptions and limits are left out.
+//! Lists what a client may rely on in the OpenAPI document. Descriptions and limits are left out.
 
 use serde_json::Value;
 

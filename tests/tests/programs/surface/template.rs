@@ -1,4 +1,4 @@
-//! What an update of a deployed stack relies on in the template.
+//! Lists the parts of the template that an update of a deployed stack relies on.
 
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ const STATEFUL: [(&str, &[&str]); 5] = [
     ("AWS::Serverless::HttpApi", &["StageName"]),
 ];
 
-/// These hold the only copy of accepted rows.
+/// The prefixes that hold the only copy of accepted rows.
 const KEPT_PREFIXES: [&str; 3] = ["pending/", "failed/", "rejected/"];
 
 pub fn facts(yaml: &str) -> Vec<String> {
@@ -38,7 +38,8 @@ pub fn facts(yaml: &str) -> Vec<String> {
         facts.extend(own.iter().map(|fact| format!("parameter {name} {fact}")));
     }
     for (name, output) in members(&template["Outputs"]) {
-        // The dashboard holds nothing, and has left its id to the parameter that turns it off.
+        // The dashboard's logical id differs from the released id, which belongs to the parameter
+        // that turns it off. The dashboard holds no data, so replacing it is harmless.
         let value = output["Value"].to_string().replace("StackDashboard", "Dashboard");
         facts.push(format!("output {name} is {value}"));
     }
@@ -52,7 +53,7 @@ pub fn facts(yaml: &str) -> Vec<String> {
 }
 
 fn resource_facts(kind: &str, guarded: &[&str], resource: &Value, template: &Value) -> Vec<String> {
-    // An absence is a fact too: naming a table that had no name replaces it.
+    // The absence of a property is a fact too: naming a table that had no name replaces the table.
     let setting = |owner: &Value, name: &str| match owner
         .get(name)
         .filter(|value| !is_off_by_default(value, template))
@@ -74,7 +75,8 @@ fn resource_facts(kind: &str, guarded: &[&str], resource: &Value, template: &Val
     facts
 }
 
-/// Whether a property is there only if a parameter is given, which is empty by default.
+/// Returns whether a property exists only if a parameter is set, and that parameter is empty by
+/// default.
 fn is_off_by_default(value: &Value, template: &Value) -> bool {
     let condition = &template["Conditions"][value["!If"][0].as_str().unwrap_or_default()];
     let compared = &condition["!Not"][0]["!Equals"];
@@ -82,7 +84,7 @@ fn is_off_by_default(value: &Value, template: &Value) -> bool {
     value["!If"][2]["!Ref"] == "AWS::NoValue" && compared[1] == "" && parameter["Default"] == ""
 }
 
-/// A rule may be added, unless it reaches a kept prefix.
+/// Returns the facts about lifecycle rules. A new rule is allowed unless it covers a kept prefix.
 fn lifecycle_facts(rules: &Value) -> Vec<String> {
     let branches = elements(rules).flat_map(|rule| elements(&rule["!If"]).chain([rule]));
     let prefixes: Vec<_> = branches

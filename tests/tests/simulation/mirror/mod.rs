@@ -1,30 +1,30 @@
-//! The same kind of simulation for deletes and snapshots, with a model of its own.
+//! A seeded simulation of deletes and snapshots, with a model of its own.
 
-mod evidence;
 mod model;
+mod path_detection;
 mod world;
 
 use std::collections::BTreeSet;
 
-use evidence::PATHS;
-use world::World;
+use path_detection::PATHS;
+use world::MirrorWorld;
 
 use crate::{seeds, trace};
 
 const QUICK_SEEDS: u64 = 12;
 const SOAK_SEEDS: u64 = 300;
 
-async fn live(seed: u64) -> BTreeSet<&'static str> {
-    let world = World::new(seed).await;
+async fn simulate(seed: u64) -> BTreeSet<&'static str> {
+    let world = MirrorWorld::new(seed).await;
     let journal = world.app.faults.journal.clone();
     let _trace = trace::SavedOnDrop { seed, journal: journal.clone() };
-    let receipts = world.live().await;
-    evidence::paths_in(&journal.entries(), &receipts)
+    let receipts = world.simulate().await;
+    path_detection::paths_in(&journal.entries(), &receipts)
 }
 
 fn check_seeds(default_count: u64) {
     let seeds = seeds::chosen(default_count);
-    let reached = seeds::run_all(&seeds, live);
+    let reached = seeds::run_all(&seeds, simulate);
     println!("seeds {seeds:?} ended as the model did. Seeds that reached each path:");
     for (path, seeds_needed, _) in PATHS {
         let count = reached.iter().filter(|paths| paths.contains(path)).count();

@@ -1,17 +1,17 @@
-//! What the table should hold, from the meaning of a delete and of a snapshot alone. It knows of
-//! no tags, floors or remembered deletes.
+//! Works out what the table should hold, using only the meaning of a delete and of a snapshot. The
+//! model knows nothing of tags, watermarks or tombstones.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const SHOPS: [&str; 2] = ["north", "south"];
-/// With both shops they are ten, so only an empty snapshot is ever held.
+/// With both shops there are at most ten items, so only an empty snapshot is ever held.
 pub const SKUS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 pub type Key = (&'static str, &'static str);
 pub type Table = BTreeMap<Key, u8>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Row {
+pub enum MirrorRow {
     Price(&'static str, u8),
     Delete(&'static str),
     Rejected(&'static str),
@@ -19,27 +19,28 @@ pub enum Row {
 }
 
 #[derive(Debug)]
-pub struct Request {
+pub struct MirrorRequest {
     pub id: String,
-    pub storm: usize,
+    pub phase: usize,
     pub shop: &'static str,
     pub version: u32,
-    pub rows: Vec<Row>,
-    /// The shops that it is the whole of. None, for an ordinary request.
+    pub rows: Vec<MirrorRow>,
+    /// The shops whose items this snapshot lists in full. This is empty for an ordinary request.
     pub covers: Vec<&'static str>,
 }
 
-/// Version, arrival, and position. What a snapshot says by leaving a key out has no position.
+/// A version, an arrival and a position. The removal of a key that a snapshot omits has no
+/// position.
 type Rank<'a> = (u32, &'a str, Option<usize>);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Effect {
     Sets(Option<u8>),
-    /// A snapshot's rejected row leaves the item as it finds it, and shuts out older rows.
+    /// A snapshot's rejected row leaves the item unchanged, and blocks older rows.
     Freezes,
 }
 
-impl Row {
+impl MirrorRow {
     pub fn word(self) -> String {
         match self {
             Self::Price(sku, price) => format!("{sku}={price} "),
@@ -50,12 +51,12 @@ impl Row {
     }
 }
 
-impl Request {
+impl MirrorRequest {
     fn effects_on(&self, (shop, sku): Key) -> Vec<(Rank<'_>, Effect)> {
         let rows = if shop == self.shop { self.rows.as_slice() } else { &[] };
         let mut effects = Vec::new();
-        if self.covers.contains(&shop) && !self.rows.contains(&Row::WithoutKey) {
-            let effect = if rows.contains(&Row::Rejected(sku)) {
+        if self.covers.contains(&shop) && !self.rows.contains(&MirrorRow::WithoutKey) {
+            let effect = if rows.contains(&MirrorRow::Rejected(sku)) {
                 Effect::Freezes
             } else {
                 Effect::Sets(None)
@@ -64,10 +65,10 @@ impl Request {
         }
         for (position, row) in rows.iter().enumerate() {
             match *row {
-                Row::Price(own, price) if own == sku => {
+                MirrorRow::Price(own, price) if own == sku => {
                     effects.push((Some(position), Effect::Sets(Some(price))))
                 }
-                Row::Delete(own) if own == sku => {
+                MirrorRow::Delete(own) if own == sku => {
                     effects.push((Some(position), Effect::Sets(None)))
                 }
                 _ => {}
@@ -80,17 +81,18 @@ impl Request {
     }
 }
 
-/// What a key may have once a storm's work is done, given what it had before that storm. It is one
-/// value, unless a rejected row froze it at a moment that depends on timing.
+/// Returns the prices that a key may have once a phase's work is done, given its price before that
+/// phase. There is only one, unless a rejected row froze the key at a moment that depends on
+/// timing.
 pub fn allowed(
-    requests: &[Request],
-    storm: usize,
+    requests: &[MirrorRequest],
+    phase: usize,
     key: Key,
     before: Option<u8>,
 ) -> BTreeSet<Option<u8>> {
-    let effects = |of_this_storm: bool| {
+    let effects = |of_this_phase: bool| {
         let requests =
-            requests.iter().filter(move |request| (request.storm == storm) == of_this_storm);
+            requests.iter().filter(move |request| (request.phase == phase) == of_this_phase);
         requests.flat_map(move |request| request.effects_on(key))
     };
     let settled = effects(false).map(|(rank, _)| rank).max();

@@ -1,4 +1,5 @@
-//! One seed's life: storms of requests, runs and faults, each followed by calm and a comparison.
+//! Runs one seed: phases of requests, runs and faults. After each phase, all work is finished
+//! without faults and the table is compared with the model.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -14,32 +15,32 @@ use jiff::SignedDuration;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::model::{self, Request, Row, SHOPS, SKUS, Table};
+use super::model::{self, MirrorRequest, MirrorRow, SHOPS, SKUS, Table};
 use crate::{
     deployment::START,
+    random_faults::RandomFaults,
     runs::{ample_run, run_for},
-    weather::Weather,
-    world::LULL,
+    world::QUIET_PERIOD,
 };
 
-const STORMS: usize = 2;
-/// Twice the skew, the longest stall and the 30 seconds before a write is sent are within the
-/// five minutes that the protocol allows.
+const FAULT_PHASES: usize = 2;
+/// Twice this skew, the longest stall and the 30 seconds of the send deadline add up to less than
+/// the five minutes that the protocol allows.
 const MAX_SKEW_MILLIS: i64 = 90_000;
 const MAX_STALL_MILLIS: u64 = 80_000;
 
-pub struct World {
-    /// With the true time.
+pub struct MirrorWorld {
+    /// The deployment with an exact clock. The clocks of `instances` may be skewed.
     pub app: App,
     instances: [App; 2],
     has_deletes: bool,
     scope: Option<&'static str>,
     is_versioned: bool,
     random: RefCell<Rng>,
-    requests: RefCell<Vec<Request>>,
+    requests: RefCell<Vec<MirrorRequest>>,
 }
 
-impl World {
+impl MirrorWorld {
     pub async fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let (has_deletes, scope) = [
@@ -49,13 +50,15 @@ impl World {
             (true, Some("dataset")),
         ][seed as usize % 4];
         let mut lines = String::from("max_retry_runs = 2\n");
-        lines.extend(has_deletes.then_some(DELETES));
-        lines.extend(
-            scope.map(|scope| {
-                format!("snapshot = {{ scope = '{scope}', senders = ['default'] }}\n")
-            }),
-        );
-        lines.extend((seed % 7 == 3).then_some("max_writes_per_second = 2"));
+        if has_deletes {
+            lines += DELETES;
+        }
+        if let Some(scope) = scope {
+            lines += &format!("snapshot = {{ scope = '{scope}', senders = ['default'] }}\n");
+        }
+        if seed % 7 == 3 {
+            lines += "max_writes_per_second = 2";
+        }
         let (settings, is_versioned) =
             (catalogue(WRITE_MODES[random.usize(..2)], &lines), !seed.is_multiple_of(3));
         let settings =
@@ -83,66 +86,71 @@ impl World {
         }
     }
 
-    /// Gives the receipts that it saw.
-    pub async fn live(self) -> Vec<Value> {
+    /// Runs the seed, and returns the receipts that it saw.
+    pub async fn simulate(self) -> Vec<Value> {
         let (mut before, mut receipts) = (Table::new(), Vec::new());
-        for storm in 0..=STORMS {
-            // The first is calm, and fills the table.
-            if storm == 0 {
+        for phase in 0..=FAULT_PHASES {
+            // The first phase has no faults, and fills the table.
+            if phase == 0 {
                 for _ in 0..3 {
                     self.send(0).await;
                 }
             } else {
-                self.storm(storm).await;
+                self.run_fault_phase(phase).await;
             }
             receipts.extend(self.finish_all_work().await);
-            before = self.compare(storm, &before).await;
+            before = self.compare(phase, &before).await;
         }
         self.app.assert_drained().await;
         receipts
     }
 
-    fn draw(&self, below: u64) -> u64 {
+    fn random_below(&self, below: u64) -> u64 {
         self.random.borrow_mut().u64(..below)
     }
 
     fn instance(&self) -> &App {
-        &self.instances[self.draw(2) as usize]
+        &self.instances[self.random_below(2) as usize]
     }
 
-    async fn dawdle(&self) {
-        let scale = [10, 500, 8000, 70_000][self.draw(4) as usize];
-        sleep(Duration::from_millis(self.draw(scale))).await;
+    async fn sleep_randomly(&self) {
+        let scale = [10, 500, 8000, 70_000][self.random_below(4) as usize];
+        sleep(Duration::from_millis(self.random_below(scale))).await;
     }
 
-    async fn storm(&self, number: usize) {
-        let mut random = Rng::with_seed(self.draw(u64::MAX));
-        let (mut weather, stalls) =
-            (Weather::new(random.fork(), false, Vec::new()), random.choice([0, 15, 40]).unwrap());
-        self.app.faults.set(move |call| match !call.rows.is_empty() && random.u8(..100) < stalls {
-            true => Fault::LandsLate(Duration::from_millis(random.u64(..MAX_STALL_MILLIS))),
-            false => weather.fault_for(call),
+    async fn run_fault_phase(&self, number: usize) {
+        let mut random = Rng::with_seed(self.random_below(u64::MAX));
+        let (mut random_faults, stalls) = (
+            RandomFaults::new(random.fork(), false, Vec::new()),
+            random.choice([0, 15, 40]).unwrap(),
+        );
+        self.app.faults.set(move |call| {
+            if !call.rows.is_empty() && random.u8(..100) < stalls {
+                Fault::LandsLate(Duration::from_millis(random.u64(..MAX_STALL_MILLIS)))
+            } else {
+                random_faults.fault_for(call)
+            }
         });
         let sender = || async {
-            for _ in 0..1 + self.draw(3) {
+            for _ in 0..1 + self.random_below(3) {
                 let id = self.send(number).await;
-                self.dawdle().await;
-                // Each by its id, so that they overtake each other.
-                join_all((0..self.draw(3)).map(|_| self.process(run_for(&id)))).await;
+                self.sleep_randomly().await;
+                // Each run selects one request by its id, so that requests overtake each other.
+                join_all((0..self.random_below(3)).map(|_| self.process(run_for(&id)))).await;
             }
         };
         let schedule = || async {
             for _ in 0..2 {
-                self.dawdle().await;
+                self.sleep_randomly().await;
                 self.process(RunOptions::within(Duration::from_millis(
-                    [400, 20_000][self.draw(2) as usize],
+                    [400, 20_000][self.random_below(2) as usize],
                 )))
                 .await;
             }
         };
         let operator = async {
             for _ in 0..3 {
-                self.dawdle().await;
+                self.sleep_randomly().await;
                 self.operate().await;
             }
         };
@@ -154,8 +162,8 @@ impl World {
         ])
         .await;
         self.app.faults.clear();
-        // Sometimes the work goes on at once, while stalled writes are still on their way.
-        if self.draw(2) == 0 {
+        // Sometimes a run starts at once, while stalled writes are still on their way.
+        if self.random_below(2) == 0 {
             self.process(ample_run()).await;
         }
     }
@@ -168,16 +176,17 @@ impl World {
     async fn operate(&self) {
         let (app, run) = (self.instance(), ample_run());
         let count = self.requests.borrow().len() as u64;
-        let chosen = run_for(&self.requests.borrow()[self.draw(count) as usize].id);
-        match self.draw(4) {
+        let chosen = run_for(&self.requests.borrow()[self.random_below(count) as usize].id);
+        match self.random_below(4) {
             0 => drop(Box::pin(app.killable(app.retrier.retry(&run))).await),
             1 => drop(Box::pin(app.killable(app.operator.redrive(&run))).await),
             _ => drop(Box::pin(app.killable(app.operator.replay(&chosen))).await),
         }
     }
 
-    /// Few prices and versions, so that rows are often equal, and versions often tie or go back.
-    fn random_request(&self, storm: usize) -> Request {
+    /// Returns a random request. There are few prices and versions, so that rows are often equal,
+    /// and versions often tie or decrease.
+    fn random_request(&self, phase: usize) -> MirrorRequest {
         let random = &mut *self.random.borrow_mut();
         let (shop, scope) =
             (SHOPS[usize::from(random.u8(..4) == 0)], self.scope.filter(|_| random.u8(..5) < 3));
@@ -187,37 +196,39 @@ impl World {
             .collect();
         skus.extend(random.choice(SKUS).filter(|_| random.u8(..5) == 0));
         let row = |sku| match random.u8(..40) {
-            0 => Row::WithoutKey,
-            1..6 => Row::Rejected(sku),
+            0 => MirrorRow::WithoutKey,
+            1..6 => MirrorRow::Rejected(sku),
             roll if self.has_deletes && roll < if scope.is_some() { 9 } else { 22 } => {
-                Row::Delete(sku)
+                MirrorRow::Delete(sku)
             }
-            roll => Row::Price(sku, u8::from(roll % 3 == 0)),
+            roll => MirrorRow::Price(sku, u8::from(roll % 3 == 0)),
         };
         let mut rows: Vec<_> = skus.into_iter().map(row).collect();
-        rows.truncate(if random.u8(..10) == 0 { 0 } else { usize::MAX });
+        if random.u8(..10) == 0 {
+            rows.clear();
+        }
         let covers = match scope {
             None => Vec::new(),
             Some("partition") => vec![shop],
             Some(_) => SHOPS.into(),
         };
-        let version = if self.is_versioned { storm as u32 * 2 + random.u32(..4) } else { 0 };
-        Request { id: String::new(), storm, shop, version, rows, covers }
+        let version = if self.is_versioned { phase as u32 * 2 + random.u32(..4) } else { 0 };
+        MirrorRequest { id: String::new(), phase, shop, version, rows, covers }
     }
 
-    async fn send(&self, storm: usize) -> String {
-        let (app, mut request) = (self.instance(), self.random_request(storm));
-        let Request { shop, version, rows, covers, .. } = &request;
+    async fn send(&self, phase: usize) -> String {
+        let (app, mut request) = (self.instance(), self.random_request(phase));
+        let MirrorRequest { shop, version, rows, covers, .. } = &request;
         let route = format!(
             "d/requests?param.shop={shop}&param.rev={version}&snapshot={}",
             !covers.is_empty()
         );
         let body = products(&rows.iter().map(|row| row.word()).collect::<String>());
-        let key = self.draw(u64::MAX).to_string();
+        let key = self.random_below(u64::MAX).to_string();
         request.id = loop {
             match app.killable(app.post(&route, &[("idempotency-key", &key)], body.clone())).await {
                 Some(reply) if reply.status != 503 => break reply.accepted(),
-                _ => self.dawdle().await,
+                _ => self.sleep_randomly().await,
             }
         };
         let id = request.id.clone();
@@ -225,11 +236,12 @@ impl World {
         id
     }
 
-    /// Without faults, and with an operator who decides on each snapshot that needs it.
+    /// Finishes all work without faults, and returns the receipts that it saw. An operator decides
+    /// on each snapshot that needs a decision.
     async fn finish_all_work(&self) -> Vec<Value> {
         let (app, mut seen, mut decided) = (&self.app, Vec::new(), Vec::new());
         for _ in 0..12 {
-            sleep(LULL).await;
+            sleep(QUIET_PERIOD).await;
             app.process().await;
             if !app.stores.keys("failed/").await.is_empty() {
                 app.retry().await;
@@ -263,8 +275,8 @@ impl World {
         let original = self.requests.borrow().iter().position(|request| request.id == id);
         match original {
             _ if grew => drop(operator.replay(&run).await),
-            // It must then be as if it had never been sent.
-            Some(index) if self.draw(2) == 0 => {
+            // A discarded snapshot must have no more effect than one that was never sent.
+            Some(index) if self.random_below(2) == 0 => {
                 operator.discard(&run).await;
                 self.requests.borrow_mut().remove(index);
             }
@@ -275,18 +287,18 @@ impl World {
         }
     }
 
-    /// Gives the table as it is now.
-    async fn compare(&self, storm: usize, before: &Table) -> Table {
+    /// Asserts that the model allows the price of every key, and returns the table.
+    async fn compare(&self, phase: usize, before: &Table) -> Table {
         let (items, mut table) = (self.app.stores.items().await, Table::new());
         assert_eq!(items["north/theirs"]["other"], "theirs");
         for key in SHOPS.into_iter().flat_map(|shop| SKUS.map(|sku| (shop, sku))) {
             let item = items.get(&format!("{}/{}", key.0, key.1));
             let price = item.and_then(|item| Some(item["price"].as_u64()? as u8));
             let requests = self.requests.borrow();
-            let allowed = model::allowed(&requests, storm, key, before.get(&key).copied());
+            let allowed = model::allowed(&requests, phase, key, before.get(&key).copied());
             assert!(
                 allowed.contains(&price),
-                "after storm {storm}, {key:?} has {price:?}, not {allowed:?}, from {requests:?}"
+                "after phase {phase}, {key:?} has {price:?}, not {allowed:?}, from {requests:?}"
             );
             table.extend(price.map(|price| (key, price)));
         }

@@ -1,4 +1,4 @@
-//! One storm's faults.
+//! Chooses a random fault for each call of a fault phase.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -7,27 +7,28 @@ use forebay_tests::faults::{Call, Fault, INTERNAL, Store, THROTTLED};
 
 use crate::crashes::crashes;
 
-pub struct Weather {
+pub struct RandomFaults {
     random: Rng,
-    /// Few faults, and stores so slow that a backlog needs workers.
+    /// There are few faults, and the stores are so slow that a backlog needs workers.
     is_slow: bool,
     failing_calls_percent: u8,
     failing_rows_percent: u8,
-    /// Leases only save work, so in half of the storms every run gets one.
-    leases_are_void: bool,
+    /// Every run is granted every lease. This is set in half of the phases, because leases only
+    /// save work and correctness must not depend on them.
+    grants_every_lease: bool,
     /// The pending keys that runs have found unreadable.
     unreadable: BTreeSet<String>,
     /// The ids of the requests whose payloads crash the function.
     poison: Vec<String>,
 }
 
-impl Weather {
+impl RandomFaults {
     pub fn new(mut random: Rng, is_slow: bool, poison: Vec<String>) -> Self {
         Self {
             is_slow,
             failing_calls_percent: if is_slow { 0 } else { random.choice([2, 8, 20]).unwrap() },
             failing_rows_percent: if is_slow { 5 } else { random.choice([0, 40, 75]).unwrap() },
-            leases_are_void: random.bool(),
+            grants_every_lease: random.bool(),
             unreadable: BTreeSet::new(),
             poison,
             random,
@@ -44,13 +45,14 @@ impl Weather {
         if crashes(call, &self.poison) {
             Fault::KillAfter
         } else if call.store == Store::Lambda {
-            // Only now, since after a kill the next run would not share its backlog.
+            // Calls start to fail only once a worker is invoked, because after a kill the next run
+            // would not share its backlog.
             self.failing_calls_percent = self.failing_calls_percent.max(1);
             call.latency_bound()
-        } else if self.leases_are_void && key.starts_with("lease#") {
+        } else if self.grants_every_lease && key.starts_with("lease#") {
             Fault::Reply(200, "{}".into())
         } else if deletes_unreadable && self.random.u8(..3) > 0 {
-            self.lingering()
+            self.delayed_delete()
         } else if self.random.u8(..100) < self.failing_calls_percent {
             self.failed_call(call)
         } else {
@@ -58,8 +60,9 @@ impl Weather {
         }
     }
 
-    /// Keeps an unreadable payload's old copy about, for an operator's repair to overtake it.
-    fn lingering(&mut self) -> Fault {
+    /// Returns a fault that prevents or delays the delete of an unreadable payload's old copy, so
+    /// that an operator's repair can overtake the delete.
+    fn delayed_delete(&mut self) -> Fault {
         match self.random.u8(..3) {
             0 => Fault::Denied,
             _ => Fault::LandsLate(Duration::from_millis(self.random.u64(5000..55_000))),
@@ -83,7 +86,7 @@ impl Weather {
     fn failed_rows_or_delay(&mut self, call: &Call) -> Fault {
         let Self { random, is_slow, failing_rows_percent, .. } = self;
         let code = if random.u8(..6) == 0 && !*is_slow { THROTTLED } else { INTERNAL };
-        // A request's third row fails throughout a storm, so that its retries can run out.
+        // A request's third row fails throughout the phase, so that its retries can run out.
         let mut fails =
             |row: &str| row.contains(r#"-row2""#) || random.u8(..100) < *failing_rows_percent;
         match call.failing_rows(|row| fails(row).then_some(code)) {

@@ -1,4 +1,4 @@
-//! `forebay dev` and the web pages that its user has open.
+//! Tests that web pages of other sites, open in the user's browser, cannot use `forebay dev`.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const FOREIGN_ORIGINS: [&str; 5] = [
     "null",
 ];
 
-/// A request to a server on loopback, made as if `host` were that server's name.
+/// Builds a request to a server on loopback, whose `Host` header names `host`.
 fn request_as(host: &str, method: Method, url: &str) -> RequestBuilder {
     let url = reqwest::Url::parse(url).unwrap();
     assert_eq!(url.host_str(), Some("127.0.0.1"));
@@ -49,7 +49,7 @@ fn on_table(dev: &Dev, host: &str, operation: &str) -> RequestBuilder {
         .json(&json!({"TableName": variables["FOREBAY_TABLE"]}))
 }
 
-/// Signed, as a page can: the local keys are no secret.
+/// Builds a signed PUT. A web page could sign it too, because the local keys are not secret.
 async fn put_object(dev: &Dev, host: &str) -> RequestBuilder {
     let endpoint = dev.stores.variables["AWS_ENDPOINT_URL_S3"].replace("127.0.0.1", host);
     let config = dev.stores.s3.config().to_builder().endpoint_url(endpoint).build();

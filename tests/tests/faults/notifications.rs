@@ -1,11 +1,11 @@
-//! Notices to senders and to the event bus. Times here are simulated.
+//! Tests of notifications to senders and to the event bus. Times are simulated.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use forebay_tests::{
     App, DATASET, at_once,
     faults::{Actor, Fault, INTERNAL, Store},
-    notices::{Heard, SECRET, VARIABLES, told},
+    notifications::{Heard, SECRET, VARIABLES, told},
     records,
 };
 use futures::future::join_all;
@@ -62,7 +62,7 @@ async fn a_sender_and_the_bus_get_the_receipt_and_the_public_library_verifies_it
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_change_of_status_is_announced_once_under_an_id_of_its_own() {
+async fn each_change_of_status_causes_one_notification_with_its_own_id() {
     let mut app = start("fields.n = { type = 'integer', max = 2 }").await;
     app.faults.fail_rows_with(&["row-1\""]);
     app.send_as("a", records(0..5)).await;
@@ -88,7 +88,7 @@ async fn each_change_of_status_is_announced_once_under_an_id_of_its_own() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_notice_quotes_a_record() {
+async fn no_notification_quotes_a_record() {
     let app = start("inbox = true").await;
     let warned =
         app.send_as("a", r#"[{"id":"private","ts":1},{"id":"private","ts":1,"n":2}]"#).await;
@@ -109,12 +109,14 @@ async fn no_notice_quotes_a_record() {
     assert!(heard.iter().all(|it| !it.json.to_string().contains("private")), "{heard:?}");
 }
 
-/// Row 1 is bad until the redrive, and row 2 fails until the retry. A file cannot be read.
-async fn live(rows: usize, mut kill: Kill) -> bool {
+/// Takes a request through `process`, `retry` and a redrive, with one kill. Row 1 is invalid until
+/// the redrive, and row 2 fails until the retry. A file that cannot be read is sent too. Returns
+/// false if there were too few calls to reach the kill.
+async fn run_with_kill(rows: usize, mut kill: Kill) -> bool {
     let settings = "inbox = true\nfields.n = { type = 'integer' }";
     let (app, context) = (start(settings).await, format!("{kill:?}"));
-    let mut mended = app.clone();
-    mended.change_settings(&format!(
+    let mut corrected = app.clone();
+    corrected.change_settings(&format!(
         "{DATASET}shared_keys = true\ninbox = true{}{}",
         told("a"),
         told("b")
@@ -123,34 +125,38 @@ async fn live(rows: usize, mut kill: Kill) -> bool {
     app.drop_file("d/a/x.json", "[{").await;
     app.faults.set(move |call| {
         let fails = |row: &str| call.actor == Actor::Process && row.contains("row-2\"");
-        // The test's own look-ups are the operator's calls too.
+        // The test's own queries use the operator's client, and must not be killed.
         let is_look_up = call.actor == Actor::Operator
             && matches!(&*call.operation, "GetItem" | "BatchGetItem" | "Query");
-        (!is_look_up)
-            .then(|| kill.strikes())
-            .flatten()
-            .unwrap_or_else(|| call.failing_rows(|row| fails(row).then_some(INTERNAL)))
+        if !is_look_up && let Some(fault) = kill.on_call() {
+            return fault;
+        }
+        call.failing_rows(|row| fails(row).then_some(INTERNAL))
     });
-    let is_true = async |heard: &Heard| {
-        let (said, count) =
-            (&heard.json["data"]["rows"], |json: &Value| json.as_u64().unwrap_or(0));
-        let (in_table, rejected) =
-            (app.stores.count("forebay").await as u64, app.stores.keys("rejected/").await);
+    let assert_is_accurate = async |heard: &Heard| {
+        let reported = &heard.json["data"]["rows"];
+        let count = |json: &Value| json.as_u64().unwrap_or(0);
+        let in_table = app.stores.count("forebay").await as u64;
+        let rejected = app.stores.keys("rejected/").await;
         let is_kept = rejected.iter().any(|key| key.contains(heard.request_id()));
-        assert!(count(&said["written"]) <= in_table && count(&said["waiting"]) == 0, "{context}");
+        assert!(
+            count(&reported["written"]) <= in_table && count(&reported["waiting"]) == 0,
+            "{context}"
+        );
         assert!(is_kept || heard.status() == "completed", "{context}: {heard:?}");
     };
     let mut was_killed = false;
-    let life = async {
-        // No later step may make up for a notice that an earlier one has lost.
+    let steps = async {
+        // Each step is checked by itself, because a later step could otherwise make up for a
+        // notification that an earlier step has lost.
         for status in ["retrying", "completed_with_errors", "completed"] {
             let step = async || match status {
                 "retrying" => app.process().await,
                 "completed_with_errors" => app.retry().await,
-                _ => mended.operator.redrive(&within(60)).await,
+                _ => corrected.operator.redrive(&within(60)).await,
             };
-            for run in [true, false] {
-                let run = async || if run { step().await } else { app.process().await };
+            for is_step in [true, false] {
+                let run = async || if is_step { step().await } else { app.process().await };
                 while app.killable(run()).await.is_none() {
                     was_killed = true;
                     wait(60).await;
@@ -165,7 +171,7 @@ async fn live(rows: usize, mut kill: Kill) -> bool {
             }
         }
     };
-    app.hearing(is_true, life).await;
+    app.hearing(assert_is_accurate, steps).await;
     let own = app.heard_by("a").into_iter().filter(|heard| heard.request_id() == id);
     assert_eq!(BTreeSet::from_iter(own.map(|heard| heard.id)).len(), 3, "{context}");
     assert_eq!(app.outbox().await.len(), 0, "{context}");
@@ -173,18 +179,18 @@ async fn live(rows: usize, mut kill: Kill) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_a_kill_at_any_call_each_status_is_announced_and_none_too_soon() {
-    kill_at_every_call(100, async |kill| live(4, kill).await).await;
+async fn with_a_kill_at_any_call_each_status_is_notified_and_never_too_soon() {
+    kill_at_every_call(100, async |kill| run_with_kill(4, kill).await).await;
 }
 
 #[tokio::test(start_paused = true)]
 #[ignore = "slow without optimisation"]
-async fn that_holds_for_a_request_of_several_chunks() {
-    kill_at_every_call(130, async |kill| live(505, kill).await).await;
+async fn with_a_kill_at_any_call_each_status_of_a_request_of_several_chunks_is_notified() {
+    kill_at_every_call(130, async |kill| run_with_kill(505, kill).await).await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_notice_is_tried_ever_more_rarely_for_three_days_and_then_shown_for_a_week() {
+async fn a_refused_notification_is_retried_with_backoff_for_three_days_and_then_shown_for_a_week() {
     let app = start("").await;
     refuse(&app, "/a", Fault::Reply(503, "private".into()));
     let (id, began, mut tries) =
@@ -192,7 +198,9 @@ async fn a_refused_notice_is_tried_ever_more_rarely_for_three_days_and_then_show
     while began.elapsed().as_secs() < 80 * 3600 {
         let minute = began.elapsed().as_secs() / 60;
         let report = app.process().await;
-        tries.extend(report.datasets.get("d").filter(|it| it.notices_failed > 0).map(|_| minute));
+        if report.datasets.get("d").is_some_and(|dataset| dataset.notices_failed > 0) {
+            tries.push(minute);
+        }
         if minute == 1 {
             assert_eq!(undelivered(&app).await[0]["overdue"], 1);
         }
@@ -211,7 +219,7 @@ async fn a_refused_notice_is_tried_ever_more_rarely_for_three_days_and_then_show
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_receiver_that_comes_back_gets_every_notice_and_an_outage_costs_a_run_one_wait() {
+async fn a_receiver_that_recovers_gets_every_notification_and_its_outage_delays_a_run_only_once() {
     let app = start("").await;
     refuse(&app, "/a", Fault::Timeout);
     for row in 0..100 {
@@ -249,7 +257,8 @@ async fn only_the_events_that_fail_inside_a_200_are_put_again() {
     assert_eq!(Vec::from_iter(app.heard_by("bus").iter().map(Heard::request_id)), [&ids[1]]);
 }
 
-/// The longest that a row of either sender, and a notice to `b`, took after its 202.
+/// Returns the longest time from a 202 to the write of its row, for either sender, and the longest
+/// time from a 202 to a notification to `b`.
 async fn delays_beside(receiver_of_a: Fault) -> [Duration; 2] {
     let app = start("").await;
     refuse(&app, "/a", receiver_of_a);
@@ -263,30 +272,32 @@ async fn delays_beside(receiver_of_a: Fault) -> [Duration; 2] {
 
     let (entries, heard) = (app.faults.journal.entries(), app.heard_by("b"));
     let rows = posts.iter().enumerate().map(|(row, (_, accepted))| {
-        let is_its = |text: &String| text.contains(&format!("row-{row}\""));
-        began + entries.iter().find(|it| it.call.rows.iter().any(is_its)).unwrap().at - *accepted
+        let is_this_row = |text: &String| text.contains(&format!("row-{row}\""));
+        began + entries.iter().find(|it| it.call.rows.iter().any(is_this_row)).unwrap().at
+            - *accepted
     });
-    let notices = posts.iter().skip(1).step_by(2).map(|(id, accepted)| {
+    let notifications = posts.iter().skip(1).step_by(2).map(|(id, accepted)| {
         heard.iter().find(|heard| heard.request_id() == id).unwrap().at - *accepted
     });
-    [rows.max().unwrap(), notices.max().unwrap()]
+    [rows.max().unwrap(), notifications.max().unwrap()]
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_receiver_delays_no_row_and_no_other_senders_notice() {
-    let well = delays_beside(Fault::None).await;
+async fn a_dead_receiver_delays_no_row_and_no_other_senders_notification() {
+    let healthy = delays_beside(Fault::None).await;
     for fault in [Fault::Timeout, Fault::ServerError] {
         let dead = delays_beside(fault.clone()).await;
-        println!("a row and a notice: {well:?}, and beside {fault:?}: {dead:?}");
-        // A run that stays for a receiver hears of an arrival at its next look at the doorbell.
+        println!("a row and a notification: {healthy:?}, and beside {fault:?}: {dead:?}");
+        // A run that is waiting for a receiver learns of an arrival only when it next polls the
+        // wake-up item.
         let is_as_prompt =
-            |(dead, well): (&Duration, Duration)| *dead <= well + Duration::from_millis(60);
-        assert!(dead.iter().zip(well).all(is_as_prompt));
+            |(dead, healthy): (&Duration, Duration)| *dead <= healthy + Duration::from_millis(60);
+        assert!(dead.iter().zip(healthy).all(is_as_prompt));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_archive_that_takes_nothing_does_not_have_notices_repeated() {
+async fn a_failure_to_archive_does_not_repeat_notifications() {
     let app = start("").await;
     app.send_as("a", records(0..1)).await;
     app.faults.set(|call| if call.operation == "CopyObject" { Fault::Denied } else { Fault::None });
@@ -298,7 +309,7 @@ async fn an_archive_that_takes_nothing_does_not_have_notices_repeated() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_status_has_three_days_of_its_own() {
+async fn the_notification_of_a_new_status_is_retried_for_its_own_three_days() {
     let app = start("").await;
     app.faults.set(|call| match call.store {
         Store::Receiver => Fault::ServerError,

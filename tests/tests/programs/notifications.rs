@@ -1,4 +1,4 @@
-//! Rows on arrival, and notices over real sockets, under `forebay dev`.
+//! Tests of runs on arrival and of notifications over real sockets, under `forebay dev`.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +8,7 @@ use axum::{
     response::Redirect,
     routing::{any, post},
 };
-use forebay_tests::{DATASET, notices::SECRET, records};
+use forebay_tests::{DATASET, notifications::SECRET, records};
 use http::HeaderMap;
 use serde_json::Value;
 use standardwebhooks::Webhook;
@@ -56,7 +56,7 @@ async fn receivers_that_hang_redirect_never_end_or_are_gone_hold_up_nothing_and_
         sender("gone", &format!("http://{closed}"))
     ));
     folder.exports.insert("NOTICE_SECRET".into(), SECRET.into());
-    // Its schedule has one tick, at the start.
+    // With this interval, the only scheduled run is the run at start-up.
     let dev = folder.dev("--on-arrival --event-bus orders --interval 86400").await;
 
     let mut last = String::new();
@@ -68,7 +68,7 @@ async fn receivers_that_hang_redirect_never_end_or_are_gone_hold_up_nothing_and_
     }
 
     let (headers, body) =
-        wait_for("the notice", async || heard.lock().unwrap().first().cloned()).await;
+        wait_for("the notification", async || heard.lock().unwrap().first().cloned()).await;
     Webhook::new(SECRET).unwrap().verify(&body, &headers).unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&body).unwrap()["data"]["requestId"], last);
     dev.prints(headers["webhook-id"].to_str().unwrap()).await;

@@ -1,4 +1,4 @@
-//! Senders' receivers and the event bus, which take whatever reaches them.
+//! Mocks of the senders' receivers and of the event bus, which record every notification.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -9,10 +9,11 @@ use tokio::{sync::watch, time::Instant};
 use crate::App;
 
 pub const SECRET: &str = "whsec_bm90aWNlcy1zZWNyZXQ=";
-/// What a deployment with [`told`] senders and a bus needs.
+/// The environment variables that a deployment needs for [`told`] senders and an event bus.
 pub const VARIABLES: [(&str, &str); 2] = [("NOTICE_SECRET", SECRET), ("FOREBAY_EVENT_BUS", "bus")];
 
-/// The settings of a sender of the dataset `d`, whose token and whose receiver's path are its name.
+/// Returns the settings of a sender to the dataset `d` that gets notifications. Its name is also
+/// its token, and the path of its receiver.
 pub fn told(name: &str) -> String {
     format!(
         "\n[senders.{name}]\ntoken_sha256 = ['{}']\ndatasets = ['d']\n\
@@ -21,14 +22,15 @@ pub fn told(name: &str) -> String {
     )
 }
 
+/// A notification that a receiver or the bus has received.
 #[derive(Debug, Clone)]
 pub struct Heard {
     pub at: Instant,
-    /// The sender's name, or `bus`.
+    /// The name of the sender that received the notification, or `bus`.
     pub by: String,
     pub id: String,
     pub json: Value,
-    /// The post, or the call that held the event.
+    /// The HTTP request that carried the notification: a post to a receiver, or a `PutEvents` call.
     pub request: Arc<http::Request<Bytes>>,
 }
 
@@ -69,19 +71,19 @@ impl Listeners {
 }
 
 impl App {
-    /// Posts JSON to the dataset `d` as a [`told`] sender, and gives the request's id.
+    /// Posts JSON to the dataset `d` as a [`told`] sender, and returns the request's id.
     pub async fn send_as(&self, sender: &str, body: impl Into<Bytes>) -> String {
         let headers = [("authorization", &*format!("Bearer {sender}"))];
         self.call("POST", "/v1/datasets/d/requests", &headers, body).await.accepted()
     }
 
-    /// All that one listener has heard, in order.
+    /// Returns the notifications that a sender or the `bus` has received, in order.
     pub fn heard_by(&self, listener: &str) -> Vec<Heard> {
         let all = self.faults.listeners.0.borrow();
         all.iter().filter(|heard| heard.by == listener).cloned().collect()
     }
 
-    /// Runs `work`, and `check`s each notice at the moment at which it is heard.
+    /// Runs `work`, and calls `check` on each notification at the moment at which it is received.
     pub async fn hearing<T>(
         &self,
         check: impl AsyncFn(&Heard),
@@ -103,7 +105,7 @@ impl App {
         }
     }
 
-    /// The entries of every destination.
+    /// Returns the outbox entries of all destinations.
     pub async fn outbox(&self) -> Vec<crate::Item> {
         let mut items = self.stores.scan(&self.stores.variables["FOREBAY_STATE_TABLE"]).await;
         items.retain(|item| item["pk"].as_s().unwrap().starts_with("outbox#"));

@@ -1,4 +1,4 @@
-//! What `forebay dev` says of its stores without being asked.
+//! Tests of what `forebay dev` reports about its stores without being asked.
 
 use std::process::Command;
 
@@ -49,7 +49,7 @@ async fn dev_says_when_a_store_cannot_write() {
     assert_eq!(said.matches("The local S3 cannot use .forebay").count(), 1, "{said}");
     assert!(said.contains("disk"), "{said}");
 
-    // Small as a payload, and too much for the table.
+    // This payload is small enough to store, but its items are too large for the table's file.
     folder.write("small.json.gz", forebay_tests::gzip(rows(30).as_bytes()));
     folder.json("send small.json.gz").await;
     folder.forebay("process").await;

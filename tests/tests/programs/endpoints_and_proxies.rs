@@ -1,4 +1,5 @@
-//! How the command reaches its stores: by a profile's endpoints, and through a proxy or past it.
+//! Tests of how the command reaches its stores: by a profile's endpoints, and with or without a
+//! proxy.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,35 +10,36 @@ use tokio::{
 
 use crate::harness::*;
 
-/// A server that notes how each connection begins, and refuses it.
-struct Door {
+/// A server that records the first bytes of each connection, and answers 403.
+struct RefusingServer {
     port: u16,
-    knocks: Arc<Mutex<Vec<String>>>,
+    connections: Arc<Mutex<Vec<String>>>,
 }
 
-impl Door {
-    async fn open() -> Self {
+impl RefusingServer {
+    async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let door = Self { port: listener.local_addr().unwrap().port(), knocks: Arc::default() };
-        let knocks = door.knocks.clone();
+        let server =
+            Self { port: listener.local_addr().unwrap().port(), connections: Arc::default() };
+        let connections = server.connections.clone();
         tokio::spawn(async move {
             loop {
                 let ((mut socket, _), mut start) = (listener.accept().await.unwrap(), [0; 4096]);
                 let length = socket.read(&mut start).await.unwrap_or(0);
-                knocks.lock().unwrap().push(String::from_utf8_lossy(&start[..length]).into());
+                connections.lock().unwrap().push(String::from_utf8_lossy(&start[..length]).into());
                 let _ =
                     socket.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n").await;
             }
         });
-        door
+        server
     }
 
-    fn take_knocks(&self) -> Vec<String> {
-        std::mem::take(&mut self.knocks.lock().unwrap())
+    fn take_connections(&self) -> Vec<String> {
+        std::mem::take(&mut self.connections.lock().unwrap())
     }
 }
 
-/// A shell with `dev`'s variables, but for its endpoints, and with these.
+/// Returns a shell that exports `exports`, and all of `dev`'s variables except its endpoints.
 fn shell(dev: &Dev, exports: &[(&str, &str)]) -> Folder {
     let mut folder = Folder::new();
     folder.exports = dev.stores.variables.clone();
@@ -52,9 +54,9 @@ async fn a_profiles_endpoints_are_used_where_no_variable_gives_one() {
     dev.post(readings(0..3)).await;
     let [s3, dynamodb] =
         ["S3", "DYNAMODB"].map(|store| &dev.stores.variables[&format!("AWS_ENDPOINT_URL_{store}")]);
-    // A call that missed its endpoint would end here, and not at AWS.
-    let door = Door::open().await;
-    let closed = format!("http://127.0.0.1:{}", door.port);
+    // A call that missed its endpoint would reach this server instead of AWS.
+    let server = RefusingServer::start().await;
+    let closed = format!("http://127.0.0.1:{}", server.port);
     let config = format!(
         "[profile local]\nendpoint_url = {dynamodb}\nservices = own\n\
          [services own]\ns3 =\n  endpoint_url = {s3}\n\
@@ -70,13 +72,13 @@ async fn a_profiles_endpoints_are_used_where_no_variable_gives_one() {
         shell.write(".aws/config", &config);
         assert_eq!(shell.json("status").await["datasets"][0]["backlog"], 1);
     }
-    assert_eq!(door.take_knocks(), [""; 0]);
+    assert_eq!(server.take_connections(), [""; 0]);
 }
 
 #[tokio::test]
 async fn https_goes_through_the_proxy_unless_its_host_is_exempt() {
     let dev = Dev::idle(&settings("")).await;
-    let (proxy, store) = (Door::open().await, Door::open().await);
+    let (proxy, store) = (RefusingServer::start().await, RefusingServer::start().await);
     let address = format!("ann:secret@127.0.0.1:{}", proxy.port);
     let url = format!("http://{address}");
     let pause = async |host: &str, exports: &[(&str, &str)]| {
@@ -84,9 +86,9 @@ async fn https_goes_through_the_proxy_unless_its_host_is_exempt() {
         let shell = shell(&dev, &[exports, &[("AWS_ENDPOINT_URL", &endpoint)]].concat());
         let ran = shell.forebay("pause").await.exits(1);
         assert!(!ran.stderr.contains("secret"), "{ran:?}");
-        (ran, proxy.take_knocks(), store.take_knocks())
+        (ran, proxy.take_connections(), store.take_connections())
     };
-    // It is no loopback address, yet a direct call to it stays on this machine.
+    // This is not a loopback address, yet a direct call to it stays on this machine.
     let remote = "0.0.0.0";
 
     for export in [("HTTPS_PROXY", &*url), ("https_proxy", &address)] {
@@ -108,7 +110,7 @@ async fn https_goes_through_the_proxy_unless_its_host_is_exempt() {
 
 #[tokio::test]
 async fn nothing_that_is_meant_for_dev_goes_to_a_proxy() {
-    let proxy = Door::open().await;
+    let proxy = RefusingServer::start().await;
     let mut folder = Folder::new();
     for name in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {
         folder.exports.insert(name.into(), format!("http://127.0.0.1:{}", proxy.port));
@@ -120,5 +122,5 @@ async fn nothing_that_is_meant_for_dev_goes_to_a_proxy() {
     dev.json("process").await;
 
     assert_eq!(dev.item_count().await, 3);
-    assert_eq!(proxy.take_knocks(), [""; 0]);
+    assert_eq!(proxy.take_connections(), [""; 0]);
 }
