@@ -79,7 +79,7 @@ const UPDATE =
   /^UPDATE "([^"]+)"((?: SET "[^"]+"=\?)+)((?: REMOVE "[^"]+")*) WHERE ((?:"[^"]+"=\? AND )+)\("([^"]+)" IS MISSING OR "\5"<\?\)$/;
 const quoted = (text) => [...text.matchAll(/["']([^"']+)["']/g)].map((match) => match[1]);
 
-/** Parses PartiQL. `names` take the parameters in order, and an UPDATE compares its last to `tag`. */
+/** Parses PartiQL. `names` take the parameters in order. An UPDATE's last is compared to `tag`. */
 export const statement = cached((text) => {
   if (text.startsWith("INSERT")) {
     const [table, tuple] = parts(INSERT, text);

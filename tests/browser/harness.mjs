@@ -95,7 +95,10 @@ export class Dev {
   }
 }
 
-/** Fails if axe-core finds a serious violation in either colour scheme, or if the page scrolls sideways. */
+/**
+ * Fails if axe-core finds a serious violation in either colour scheme, or if the page scrolls
+ * sideways.
+ */
 export async function audit(page) {
   await page.evaluate(axe.source);
   for (const [colorScheme, width] of [["dark", 360], ["light", 1280]]) {
@@ -119,7 +122,7 @@ export function inBrowser() {
   after(() => browser.close());
 }
 
-/** Defines a test. `steps` gets `open`, which takes a route of the dataset `shop`, or a whole path. */
+/** Defines a test. Its `open` takes a route of the dataset `shop`, or a whole path. */
 export function scenario(name, steps) {
   test(name, async () => {
     const [dev, context, errors] = [await new Dev().start(SETTINGS), await browser.newContext(), []];

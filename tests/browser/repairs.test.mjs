@@ -5,7 +5,10 @@ import { SETTINGS, audit, inBrowser, scenario, sees } from "./harness.mjs";
 
 inBrowser();
 
-/** Previews a repair, checks that `stored()` has not changed, confirms the repair, and returns `stored()`. */
+/**
+ * Previews a repair, checks that `stored()` has not changed, confirms the repair, and returns
+ * `stored()`.
+ */
 async function repair(page, name, preview, stored) {
   const before = stored();
   await page.getByRole("button", { name: `${name}…`, exact: true }).click();

@@ -92,13 +92,14 @@ impl App {
                 .with_clock(clock)
                 .with_receivers(stores.transport.connector(actor, faults.clone()))
         };
-        let (receiver, processor) =
-            (function(Actor::Receive).await, function(Actor::Process).await);
+        let receiver = function(Actor::Receive).await;
+        let processor = function(Actor::Process).await;
         let processor = match stores.variables.get("AWS_LAMBDA_FUNCTION_NAME") {
             Some(function) => processor.with_workers(function),
             None => processor,
         };
-        let (retrier, operator) = (function(Actor::Retry).await, function(Actor::Operator).await);
+        let retrier = function(Actor::Retry).await;
+        let operator = function(Actor::Operator).await;
         for (name, keys) in operator.tables().into_iter().collect::<BTreeSet<_>>() {
             stores.create_table(&name, &keys).await;
         }
@@ -312,8 +313,9 @@ impl App {
             let assignment = serde_json::from_value(event["forebayWorker"].clone()).unwrap();
             self.killable(self.processor.work(&assignment, Duration::from_secs(180))).await
         };
-        let (mut leader, mut workers, mut reports) =
-            (Box::pin(leader), FuturesUnordered::new(), Vec::new());
+        let mut leader = Box::pin(leader);
+        let mut workers = FuturesUnordered::new();
+        let mut reports = Vec::new();
         loop {
             workers.extend(
                 std::mem::take(&mut *self.faults.invocations.lock().unwrap())

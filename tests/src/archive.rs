@@ -29,7 +29,8 @@ impl Stores {
             }
             let mut zip = zip::ZipArchive::new(Cursor::new(object)).unwrap();
             for index in 0..zip.len() {
-                let (mut entry, mut body) = (zip.by_index(index).unwrap(), Vec::new());
+                let mut entry = zip.by_index(index).unwrap();
+                let mut body = Vec::new();
                 entry.read_to_end(&mut body).unwrap();
                 let name = entry.name().unwrap();
                 if !name.ends_with(".manifest") {

@@ -24,8 +24,8 @@ pub fn catalogue(write: &str, settings: &str) -> String {
 
 pub const DELETES: &str = "delete_when = { field = 'op', in = ['d'] }\n";
 pub const SNAPSHOTS: &str = "snapshot = { scope = 'partition', senders = ['default'] }\n";
-/// Snapshots without the limit on removals, for tests whose scope is so small that any removal
-/// would exceed the limit.
+/// Allows snapshots with no limit on removals. It is for tests of something other than that limit,
+/// whose scopes are so small that they lose half of their items or more.
 pub const UNGUARDED_SNAPSHOTS: &str =
     "snapshot = { scope = 'partition', senders = ['default'], max_deleted = '100%' }\n";
 pub const WRITE_MODES: [&str; 2] = ["replace", "merge"];
@@ -78,7 +78,8 @@ impl App {
     /// Returns the receipt's summary, followed by the number of items that a snapshot removed, and
     /// by the codes of the warnings and the error.
     pub async fn outcome(&self, id: &str) -> String {
-        let (mut text, receipt) = (self.summary(id).await, self.receipt(id).await);
+        let mut text = self.summary(id).await;
+        let receipt = self.receipt(id).await;
         text.extend(
             receipt["snapshot"]["removed"].as_u64().map(|count| format!("; {count} removed")),
         );

@@ -60,7 +60,8 @@ impl Transport {
     /// Sends the request once. A call that fails here fails the test.
     pub fn exchange(&self, request: Request) -> Response {
         assert_eq!(request.uri().host(), Some("127.0.0.1"), "tests reach loopback only");
-        let (client, is_put) = (self.0.lock().unwrap().clone(), request.method() == "PUT");
+        let client = self.0.lock().unwrap().clone();
+        let is_put = request.method() == "PUT";
         let response = in_background(async move {
             let reply = client.execute(request.try_into().unwrap()).await.unwrap();
             let (status, headers) = (reply.status(), reply.headers().clone());
@@ -259,7 +260,8 @@ fn error_reply(store: Store, status: u16, code: &str) -> Response {
 
 fn describe(actor: Actor, request: &Request) -> Call {
     let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap());
-    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+    let path = request.uri().path();
+    let query = request.uri().query().unwrap_or_default();
     let call = |store, operation: &str, keys, json, rows| Call {
         actor,
         store,

@@ -38,8 +38,8 @@ async fn an_upload_of_a_gibibyte_finishes_beside_200_busy_datasets() {
     {
         app.post(&format!("{name}/requests"), &[], records(first..first + 60)).await.accepted();
     }
-    let (rows, mut body) =
-        (UPLOAD_BYTES as usize / LINE_BYTES, Vec::with_capacity(UPLOAD_BYTES as usize));
+    let rows = UPLOAD_BYTES as usize / LINE_BYTES;
+    let mut body = Vec::with_capacity(UPLOAD_BYTES as usize);
     let padding = "x".repeat(LINE_BYTES - 32);
     for row in 0..rows {
         writeln!(body, r#"{{"id":"{row:06}","ts":1,"pad":"{padding}"}}"#).unwrap();

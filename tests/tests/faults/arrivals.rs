@@ -191,8 +191,8 @@ async fn an_event_for_a_timer_or_a_foreign_object_causes_no_call() {
 #[tokio::test(start_paused = true)]
 async fn after_a_kill_at_any_call_the_scheduled_run_finishes_and_arrivals_are_prompt_again() {
     kill_at_every_call(25, async |mut kill| {
-        let (app, context) =
-            (App::start(&format!("{DATASET}inbox = true")).await, format!("{kill:?}"));
+        let app = App::start(&format!("{DATASET}inbox = true")).await;
+        let context = format!("{kill:?}");
         let target = kill.target;
         app.faults.set(move |call| {
             if call.actor == Actor::Process {

@@ -112,7 +112,8 @@ async fn a_killed_runs_lease_ends_within_a_minute_or_just_after_its_deadline() {
 #[tokio::test(start_paused = true)]
 async fn a_pause_stops_a_run_that_is_under_way_and_holds_retries() {
     let app = App::start(&format!("{DATASET}max_writes_per_second = 2")).await;
-    let (id, dataset) = (app.send(records(0..60)).await, "d".parse().unwrap());
+    let id = app.send(records(0..60)).await;
+    let dataset = "d".parse().unwrap();
     app.faults.fail_rows_with(&["row-0\""]);
     let pause = async {
         wait(1).await;

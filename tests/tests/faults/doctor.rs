@@ -82,8 +82,8 @@ async fn a_wrong_key_and_an_unset_secret_are_named() {
         &settings.replace(r#"name = "pk", value = "all""#, r#"name = "id", value = "all""#),
     );
 
-    let (receive_failures, process_failures) =
-        (failures(&app, Actor::Receive, None).await, failures(&app, Actor::Process, None).await);
+    let receive_failures = failures(&app, Actor::Receive, None).await;
+    let process_failures = failures(&app, Actor::Process, None).await;
 
     assert_eq!(receive_failures[0].name, "the variable UNSET, the secret of vendor");
     assert_eq!(process_failures[0].name, "dynamodb:DescribeTable on Shop, and its keys");

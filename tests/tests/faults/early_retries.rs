@@ -38,7 +38,8 @@ async fn failed_rows_are_tried_at_each_age_and_use_up_no_retry_run() {
 
 #[tokio::test(start_paused = true)]
 async fn early_retries_end_on_success_and_those_missed_during_a_pause_become_one_attempt() {
-    let (app, name) = (App::start(&format!("{DATASET}{AGES}")).await, "d".parse().unwrap());
+    let app = App::start(&format!("{DATASET}{AGES}")).await;
+    let name = "d".parse().unwrap();
     app.faults.fail_rows_with(&["row-2\"", "row-510\""]);
     let id = app.send(records(0..520)).await;
     app.process().await;
@@ -57,7 +58,8 @@ async fn early_retries_end_on_success_and_those_missed_during_a_pause_become_one
 async fn with_a_kill_at_any_call_a_failed_row_still_needs_no_daily_retry() {
     kill_at_every_call(30, async |mut kill| {
         let app = App::start(&format!("{DATASET}retry_after = ['1m', '5m']")).await;
-        let (id, context) = (app.send(records(0..4)).await, format!("{kill:?}"));
+        let id = app.send(records(0..4)).await;
+        let context = format!("{kill:?}");
         let began = tokio::time::Instant::now();
         app.faults.set(move |call| {
             let fails = |row: &str| row.contains("row-2\"") && began.elapsed().as_secs() < 200;

@@ -59,7 +59,8 @@ async fn large_payloads_share_a_run_with_each_other_and_with_later_arrivals() {
 async fn stuck_foreign_and_orphaned_objects_are_kept_and_reported() {
     let mut app = App::start(&(dataset("d") + &dataset("gone"))).await;
     app.post("gone/requests", &[], records(0..2)).await.accepted();
-    let (stuck, fine) = (app.send(records(0..2)).await, app.send(records(2..4)).await);
+    let stuck = app.send(records(0..2)).await;
+    let fine = app.send(records(2..4)).await;
     app.stores
         .s3
         .put_object()

@@ -27,7 +27,9 @@ async fn value(app: &App) -> String {
 async fn a_kill_at_any_call_leaves_one_request_even_if_the_settings_then_change() {
     for kill in [Fault::KillBefore, Fault::KillAfter] {
         for target in 1.. {
-            let (mut app, mut calls, kill) = (App::start(&settings("")).await, 0, kill.clone());
+            let mut app = App::start(&settings("")).await;
+            let mut calls = 0;
+            let kill = kill.clone();
             app.drop_file("d/default/a.csv", "id,ts,v\na,1,first\nb,1,x\nTotal,1,2\n").await;
             app.faults.set(move |_| {
                 calls += 1;

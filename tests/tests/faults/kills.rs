@@ -28,8 +28,8 @@ async fn assert_rows_are_where_the_receipt_says(app: &App, id: &str, body: &str,
         return;
     }
     let sent: Vec<Value> = serde_json::from_str(body).unwrap();
-    let (failed, rejected) =
-        (app.stores.lines("failed/").await, app.stores.lines("rejected/").await);
+    let failed = app.stores.lines("failed/").await;
+    let rejected = app.stores.lines("rejected/").await;
     let items = app.stores.items().await;
     let rows = app.rows(id, "waiting,written,superseded,retrying,rejected").await;
     assert_eq!(rows.len(), sent.len(), "{context}");
@@ -126,8 +126,9 @@ async fn no_kill_loses_a_row_of_a_request_of_several_chunks_and_ranges_with_a_sh
 #[tokio::test(start_paused = true)]
 async fn no_kill_loses_a_payload_or_a_receipt_of_a_group() {
     kill_at_every_call(15, async |mut kill| {
-        let (app, context, mut bodies) =
-            (App::start(DATASET).await, format!("{kill:?}"), BTreeMap::new());
+        let app = App::start(DATASET).await;
+        let context = format!("{kill:?}");
+        let mut bodies = BTreeMap::new();
         let mut send =
             async |row| bodies.insert(app.send(records([row])).await, records([row]).into_bytes());
         for row in 0..3 {

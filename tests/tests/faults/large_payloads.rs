@@ -36,7 +36,8 @@ async fn assert_every_row_is_in_its_place(app: &App, id: &str, rows: usize) {
     assert_eq!(app.summary(id).await, format!("completed: {rows} written"));
     let items = app.stores.scan("forebay").await;
     for item in items.iter().filter(|item| item.contains_key("_forebay_d")) {
-        let (tag, n) = (item["_forebay_d"].as_s().unwrap(), item["n"].as_n().unwrap());
+        let tag = item["_forebay_d"].as_s().unwrap();
+        let n = item["n"].as_n().unwrap();
         assert!(tag.ends_with(&format!("#{n:0>9}#0")), "{item:?}");
     }
 }

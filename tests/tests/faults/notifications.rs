@@ -193,8 +193,9 @@ async fn with_a_kill_at_any_call_each_status_of_a_request_of_several_chunks_is_n
 async fn a_refused_notification_is_retried_with_backoff_for_three_days_and_then_shown_for_a_week() {
     let app = start("").await;
     refuse(&app, "/a", Fault::Reply(503, "private".into()));
-    let (id, began, mut tries) =
-        (app.send_as("a", records(0..1)).await, Instant::now(), Vec::new());
+    let id = app.send_as("a", records(0..1)).await;
+    let began = Instant::now();
+    let mut tries = Vec::new();
     while began.elapsed().as_secs() < 80 * 3600 {
         let minute = began.elapsed().as_secs() / 60;
         let report = app.process().await;
@@ -270,7 +271,8 @@ async fn delays_beside(receiver_of_a: Fault) -> [Duration; 2] {
     });
     let (posts, _) = app.with_arrivals(at_once, join_all(posts)).await;
 
-    let (entries, heard) = (app.faults.journal.entries(), app.heard_by("b"));
+    let entries = app.faults.journal.entries();
+    let heard = app.heard_by("b");
     let rows = posts.iter().enumerate().map(|(row, (_, accepted))| {
         let is_this_row = |text: &String| text.contains(&format!("row-{row}\""));
         began + entries.iter().find(|it| it.call.rows.iter().any(is_this_row)).unwrap().at

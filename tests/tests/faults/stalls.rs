@@ -142,7 +142,8 @@ async fn a_write_that_misses_its_send_deadline_repeats_its_ordering_check() {
         app.stores.dynamodb.put_item().table_name("forebay-state").item("pk", S("rate#d".into()));
     let free_at = app.clock.now().as_millisecond() + 60_000;
     put.item("sk", S("v1".into())).item("freeAt", N(free_at.to_string())).send().await.unwrap();
-    let (late, delete) = (app.send_rows(1, "a=1").await, app.send_rows(2, "-a").await);
+    let late = app.send_rows(1, "a=1").await;
+    let delete = app.send_rows(2, "-a").await;
     let (mut for_late, mut for_delete) = (within(180), within(180));
     (for_late.selection.request, for_delete.selection.request) =
         (late.parse().ok(), delete.parse().ok());

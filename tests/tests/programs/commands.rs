@@ -83,7 +83,8 @@ async fn check_names_the_line_of_a_mistake() {
 #[tokio::test]
 async fn token_gives_a_new_token_and_its_hash() {
     let folder = Folder::new();
-    let (first, second) = (folder.json("token").await, folder.json("token").await);
+    let first = folder.json("token").await;
+    let second = folder.json("token").await;
 
     assert_eq!(first["sha256"], sha256(first["token"].as_str().unwrap()));
     assert_ne!(first["token"], second["token"]);
@@ -148,7 +149,8 @@ async fn a_deployment_is_found_by_its_folder_or_by_its_variables() {
 async fn process_writes_only_the_selected_request() {
     let dev = Dev::idle(&settings("")).await;
     dev.forebay("process").await.exits(0).says("Nothing to do.");
-    let (left, chosen) = (dev.post(readings(0..2)).await, dev.post(readings(2..5)).await);
+    let left = dev.post(readings(0..2)).await;
+    let chosen = dev.post(readings(2..5)).await;
 
     let report = dev.json(&format!("process --request {chosen}")).await;
 

@@ -27,7 +27,8 @@ struct Network {
 impl Network {
     async fn in_front_of(dev: &Dev, function: &str) -> (Arc<Self>, Function) {
         let network = Arc::new(Self::default());
-        let (s3, dynamodb) = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB");
+        let s3 = "AWS_ENDPOINT_URL_S3";
+        let dynamodb = "AWS_ENDPOINT_URL_DYNAMODB";
         let relayed = [
             (s3, &*network.clone().relay(&dev.stores.variables[s3]).await),
             (dynamodb, &*network.clone().relay(&dev.stores.variables[dynamodb]).await),

@@ -37,7 +37,8 @@ async fn start(dev: &Dev, flags: &str) -> (Program, String, String) {
 #[tokio::test]
 async fn dev_serves_the_console_only_on_loopback_and_to_its_own_pages() {
     let dev = Folder::new().dev("--no-schedule --allow-host tunnel.example").await;
-    let (client, url) = (client(), |path: &str| format!("{}{path}", dev.url));
+    let client = client();
+    let url = |path: &str| format!("{}{path}", dev.url);
     dev.prints(&url("/console")).await;
     assert_eq!(answer(client.get(url("/"))).await.headers()["location"], "/console");
     assert_eq!(answer(client.get(url("/console"))).await.status(), 200);

@@ -50,7 +50,8 @@ async fn cost_of(content_type: &str, body: &str) -> (f64, f64, i64) {
     let wrapped = "records = '/rows'\n[datasets.readings.fields]";
     folder.save_settings(&settings(fields).replace("[datasets.readings.fields]", wrapped));
     let dev = folder.dev("--no-schedule").await;
-    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let receive = dev.function("receive").await;
+    let process = dev.function("process").await;
     let id = receive.call(post_event(content_type, gzip(body.as_bytes()))).await.accepted();
     let receive_seconds = receive.program.cpu_seconds();
     process.tick().await;
@@ -69,8 +70,8 @@ async fn the_bytes_stored_for_a_body_grow_linearly_with_its_size() {
     for ((name, content_type, small), (_, _, large)) in
         costly_bodies(500_000).iter().zip(costly_bodies(2_000_000))
     {
-        let (small_cost, large_cost) =
-            (cost_of(content_type, small).await, cost_of(content_type, &large).await);
+        let small_cost = cost_of(content_type, small).await;
+        let large_cost = cost_of(content_type, &large).await;
         println!(
             "{name}: {} bytes cost {small_cost:.2?}, and {} bytes {large_cost:.2?}",
             small.len(),

@@ -45,8 +45,10 @@ impl Stack {
             FUNCTIONS.iter().position(|name| text.to_lowercase().contains(name)).unwrap()
         };
 
-        let (outputs, logged, invoked, state) =
-            (outputs(dev), functions.clone(), functions.clone(), account.clone());
+        let outputs = outputs(dev);
+        let logged = functions.clone();
+        let invoked = functions.clone();
+        let state = account.clone();
         let services = async move |headers: HeaderMap, body: String| {
             let Account { created, subscription, without_logs } = *state.lock().unwrap();
             if headers.contains_key("x-amz-target") {
@@ -118,7 +120,8 @@ async fn a_stack_passes_once_its_schedules_have_run_and_its_alarms_reach_someone
     dev.write("a.json", readings(0..3));
     dev.json(&format!("send a.json --token {TOKEN}")).await;
     dev.json("process").await;
-    let (stack, before) = (Stack::around(&dev).await, dev.stored_state().await);
+    let stack = Stack::around(&dev).await;
+    let before = dev.stored_state().await;
 
     let new = [
         "skipped process: its schedule runs",

@@ -78,7 +78,8 @@ async fn a_profiles_endpoints_are_used_where_no_variable_gives_one() {
 #[tokio::test]
 async fn https_goes_through_the_proxy_unless_its_host_is_exempt() {
     let dev = Dev::idle(&settings("")).await;
-    let (proxy, store) = (RefusingServer::start().await, RefusingServer::start().await);
+    let proxy = RefusingServer::start().await;
+    let store = RefusingServer::start().await;
     let address = format!("ann:secret@127.0.0.1:{}", proxy.port);
     let url = format!("http://{address}");
     let pause = async |host: &str, exports: &[(&str, &str)]| {

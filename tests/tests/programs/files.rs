@@ -125,7 +125,8 @@ async fn wait_gives_the_id_at_once_and_says_that_the_dataset_is_paused() {
 #[tokio::test]
 async fn a_workbook_passes_the_gateway_both_ways_unless_it_was_treated_as_text() {
     let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
-    let (receive, body) = (dev.function("receive").await, of_text(&table(["x"], "é")));
+    let receive = dev.function("receive").await;
+    let body = of_text(&table(["x"], "é"));
     let id = receive.call(post_event(XLSX, &body)).await.accepted();
     dev.forebay("process").await;
     let mut get = post_event("", "");

@@ -35,7 +35,8 @@ async fn every_sample_event_runs_in_its_function() {
 #[tokio::test]
 async fn an_s3_event_gets_its_dataset_processed_and_an_s3_test_event_starts_nothing() {
     let dev = Dev::idle(&std::fs::read_to_string(repository("config/forebay.toml")).unwrap()).await;
-    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let receive = dev.function("receive").await;
+    let process = dev.function("process").await;
     let id = receive.call(event("receive.json")).await.accepted();
     let test_event = json!({"Records": [{"body": r#"{"Event": "s3:TestEvent"}"#}]});
 
@@ -56,8 +57,8 @@ async fn rows_whose_writes_fail_are_set_aside_and_retry_writes_them() {
 
     dev.function("process").await.tick().await;
 
-    let (receipt, set_aside) =
-        (receive.receipt(&id).await, dev.stores.lines("failed/").await.len());
+    let receipt = receive.receipt(&id).await;
+    let set_aside = dev.stores.lines("failed/").await.len();
     assert_eq!(receipt["status"], "retrying");
     assert_eq!(receipt["rows"]["retrying"], set_aside);
     assert_eq!(dev.item_count().await, 60 - set_aside);

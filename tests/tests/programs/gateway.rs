@@ -57,7 +57,8 @@ async fn every_stage_is_routed_and_its_location_leads_to_the_receipt() {
     ];
     for (api, stage, base) in callers {
         let answer = receive.call(api(stage, "POST", &format!("{base}{REQUESTS}"))).await;
-        let (id, location) = (answer.accepted(), answer.headers["location"].as_str().unwrap());
+        let id = answer.accepted();
+        let location = answer.headers["location"].as_str().unwrap();
 
         assert_eq!(location, format!("{base}{REQUESTS}/{id}"));
         assert_eq!(receive.call(api(stage, "GET", location)).await.body["requestId"], id);

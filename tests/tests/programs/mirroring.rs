@@ -9,8 +9,8 @@ use crate::harness::{Dev, Folder};
 
 #[tokio::test]
 async fn the_catalogue_example_runs_as_its_page_says() {
-    let (folder, read) =
-        (Folder::new(), |path: &str| std::fs::read_to_string(repository(path)).unwrap());
+    let folder = Folder::new();
+    let read = |path: &str| std::fs::read_to_string(repository(path)).unwrap();
     for name in ["catalogue.toml", "catalogue.csv", "catalogue-next-day.csv"] {
         let path = format!("docs/examples/{name}");
         folder.write(&path, read(&path));

@@ -20,7 +20,8 @@ async fn a_dry_run_counts_and_changes_nothing() {
     dev.json("process").await;
     dev.post(readings(60..61)).await;
     dev.write("more.json", readings(61..65));
-    let (before, set_aside) = (dev.stored_state().await, dev.stores.lines("failed/").await.len());
+    let before = dev.stored_state().await;
+    let set_aside = dev.stores.lines("failed/").await.len();
 
     for (command, text) in [
         ("process", "would process 1 request"),

@@ -61,7 +61,8 @@ async fn assert_all_are(status: &str, ids: &[String], receive: &Function) {
 /// Returns the URL of a DynamoDB proxy that fails every write of a row, and forwards all other
 /// calls, including the probe.
 async fn failing_every_row(dev: &Dev) -> String {
-    let (client, real) = (http_client(), dev.stores.variables["AWS_ENDPOINT_URL_DYNAMODB"].clone());
+    let client = http_client();
+    let real = dev.stores.variables["AWS_ENDPOINT_URL_DYNAMODB"].clone();
     let answer = async move |headers: HeaderMap, body: Bytes| {
         let text = std::str::from_utf8(&body).unwrap();
         if text.contains(r#""Statements""#) || text.contains(r#"":tag""#) {
@@ -111,7 +112,8 @@ async fn twenty_thousand_pending_requests_are_all_drained() {
         let dev = start(NUMBER_SCORE).await;
         let post = async |n: usize| drop(dev.post(readings(2 * n..2 * n + 2)).await);
         stream::iter(0..requests).for_each_concurrent(8, &post).await;
-        let (process, began) = (dev.function("process").await, Instant::now());
+        let process = dev.function("process").await;
+        let began = Instant::now();
 
         let runs = drain(&dev, &process, Duration::from_secs(180)).await;
 
@@ -134,7 +136,8 @@ async fn an_upload_of_a_million_rows_completes_over_several_short_runs() {
     let dev = start(NUMBER_SCORE).await;
     dev.write("million.jsonl", lines(0..ROWS));
     let sent = dev.json("send million.jsonl").await;
-    let (process, began) = (dev.function("process").await, Instant::now());
+    let process = dev.function("process").await;
+    let began = Instant::now();
 
     // The first run is short enough for any machine to need another.
     process.invoke_within(event("process.json"), Duration::from_secs(2)).await;
@@ -175,7 +178,8 @@ async fn a_gzip_of_gigabytes_and_endless_brackets_are_refused() {
         ("100,000 brackets", brackets.clone().into_bytes(), 422, "nesting_too_deep"),
         ("100,000 brackets in gzip", gzip(brackets.as_bytes()), 422, "nesting_too_deep"),
     ] {
-        let (event, began) = (post_event("application/octet-stream", body), Instant::now());
+        let event = post_event("application/octet-stream", body);
+        let began = Instant::now();
         receive.call(event).await.refused(status, code);
         println!("{name}: refused in {:.1?}", began.elapsed());
     }
@@ -189,7 +193,8 @@ async fn one_redrive_writes_forty_thousand_rows_that_a_wrong_setting_rejected() 
     const ROWS: usize = 40_000;
     let _lock = MACHINE.lock().await;
     let dev = start(DATE_SCORE).await;
-    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let receive = dev.function("receive").await;
+    let process = dev.function("process").await;
     let ids = post_rows(&receive, ROWS).await;
     assert_eq!(process.tick().await["rows"]["rejected"], ROWS);
     assert_all_are("completed_with_errors", &ids, &receive).await;
@@ -233,7 +238,8 @@ async fn stale_rows_of_a_merge_against_the_largest_items_take_little_memory() {
 async fn a_workbook_of_200_000_rows_is_written_and_those_that_inflate_to_gigabytes_are_refused() {
     let _lock = MACHINE.lock().await;
     let dev = start(NUMBER_SCORE).await;
-    let (receive, process) = (dev.function("receive").await, dev.function("process").await);
+    let receive = dev.function("receive").await;
+    let process = dev.function("process").await;
     let rows = (0..200_000).map(|row| {
         format!(
             "\nd{row},{TIME},{row},Product number {row},https://shop.example/products/{row},kitchen"

@@ -36,7 +36,8 @@ pub fn outputs(dev: &Dev) -> String {
 /// Returns the folder of an operator whose account has two stacks: `shop`, which leads to `dev`,
 /// and `other`, which has no outputs.
 async fn operator(dev: &Dev) -> Folder {
-    let (outputs, process) = (outputs(dev), Arc::new(dev.function("process").await));
+    let outputs = outputs(dev);
+    let process = Arc::new(dev.function("process").await);
     let describe = async move |form: String| {
         let outputs = match form.split('&').find_map(|pair| pair.strip_prefix("StackName=")) {
             Some("shop") => &outputs,

@@ -17,8 +17,9 @@ const PRIVATE: &str = "private-detail";
 async fn run_with_mixed_outcomes() -> (String, [Vec<Value>; 3]) {
     let dev = Folder::new().dev("--no-schedule --fail-writes 40").await;
     let start = async |name| dev.function_with(name, &[("FOREBAY_STACK", "shop")]).await;
-    let (receive, process, retry) =
-        (start("receive").await, start("process").await, start("retry").await);
+    let receive = start("receive").await;
+    let process = start("process").await;
+    let retry = start("retry").await;
     let row = |n| json!({"deviceId": format!("{PRIVATE}{n}"), "time": TIME, "note": PRIVATE});
     let bad = json!({"deviceId": "a", "time": TIME, "score": PRIVATE});
 

@@ -44,8 +44,8 @@ fn as_event(way: &str, headers: &Headers, body: &str) -> Value {
 #[tokio::test]
 #[ignore = "needs Node.js, and `npm ci` in tests/vendors"]
 async fn deliveries_that_vendors_libraries_sign_are_accepted_by_dev_and_through_api_gateway() {
-    let (mut folder, mut text) =
-        (Folder::new(), settings("by = { type = 'string', meta = 'sender' }"));
+    let mut folder = Folder::new();
+    let mut text = settings("by = { type = 'string', meta = 'sender' }");
     text = text
         .replace("[datasets.readings.fields]", "shared_keys = true\n[datasets.readings.fields]");
     for vendor in VENDORS {

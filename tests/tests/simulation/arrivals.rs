@@ -155,7 +155,8 @@ impl ArrivalsWorld {
             None => stores.archived().await.remove(id).unwrap(),
         };
         let records: Vec<Value> = serde_json::from_slice(&body).unwrap();
-        let (rows, items) = (&heard.json["data"]["rows"], stores.items().await);
+        let rows = &heard.json["data"]["rows"];
+        let items = stores.items().await;
         let is_there = |record: &&Value| {
             record["id"].as_str().is_some_and(|id| items.contains_key(&format!("{id}/1")))
         };
@@ -171,7 +172,8 @@ impl ArrivalsWorld {
         let (app, sent) = (&self.app, self.sent.take());
         assert_eq!(app.stores.keys("inbox/").await, [""; 0]);
         app.assert_drained().await;
-        let (items, receipts) = (app.stores.items().await, app.receipts().await);
+        let items = app.stores.items().await;
+        let receipts = app.receipts().await;
         let ids = sent.iter().flatten().filter_map(|record| record["id"].as_str());
         let keys = BTreeSet::from_iter(ids.map(|id| format!("{id}/1")));
         assert_eq!(BTreeSet::from_iter(items.keys().cloned()), keys);

@@ -51,7 +51,8 @@ pub struct DatasetOptions {
 }
 
 pub fn settings(datasets: &[DatasetOptions], settings_version: SettingsVersion) -> String {
-    let (records, stamp) = (settings_version.records(), settings_version.stamp());
+    let records = settings_version.records();
+    let stamp = settings_version.stamp();
     let size = if settings_version == SettingsVersion::Old { "date" } else { "string" };
     let mut text = String::new();
     for DatasetOptions { name, is_versioned, merges, has_cap, has_vendor } in datasets {

@@ -95,20 +95,18 @@ impl InboxWorld {
     async fn schedule(&self) {
         for _ in 0..6 {
             self.sleep_randomly().await;
-            let (app, run) = (
-                &self.apps[self.random_below(2) as usize],
-                RunOptions::within(Duration::from_secs([2, 20, 60][self.random_below(3) as usize])),
-            );
+            let app = &self.apps[self.random_below(2) as usize];
+            let run =
+                RunOptions::within(Duration::from_secs([2, 20, 60][self.random_below(3) as usize]));
             Box::pin(app.killable(app.processor.process(&run))).await;
         }
     }
 
     async fn simulate(&self) {
         let app = &self.apps[0];
-        let (mut random_faults, mut random) = (
-            RandomFaults::new(Rng::with_seed(self.random_below(u64::MAX)), false, Vec::new()),
-            Rng::with_seed(self.random_below(u64::MAX)),
-        );
+        let mut random_faults =
+            RandomFaults::new(Rng::with_seed(self.random_below(u64::MAX)), false, Vec::new());
+        let mut random = Rng::with_seed(self.random_below(u64::MAX));
         app.faults.set(move |call| {
             match (call.keys.first().is_some_and(|key| key.starts_with("inbox/")), random.u8(..20))
             {
@@ -134,11 +132,13 @@ impl InboxWorld {
         let app = &self.apps[0];
         assert_eq!(app.stores.keys("inbox/").await, [""; 0]);
         app.assert_drained().await;
-        let (mut requests, items) = (BTreeMap::new(), app.stores.items().await);
-        let (archived, rejected) =
-            (app.stores.archived().await, app.stores.keys("rejected/").await);
+        let mut requests = BTreeMap::new();
+        let items = app.stores.items().await;
+        let archived = app.stores.archived().await;
+        let rejected = app.stores.keys("rejected/").await;
         for receipt in app.receipts().await {
-            let (id, name) = (receipt.request_id.to_string(), receipt.source.unwrap());
+            let id = receipt.request_id.to_string();
+            let name = receipt.source.unwrap();
             let stored = match rejected.iter().find(|key| key.contains(&id)) {
                 Some(key) => app.stores.object(key).await,
                 None => archived.get(&id).expect("its file is kept").clone(),

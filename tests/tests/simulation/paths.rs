@@ -53,7 +53,7 @@ paths! {
 
     SmallUploadArchived,
     LargeUploadArchived,
-    /// An upload appeared in a listing before a newer payload that had already been listed.
+    /// An upload was first listed after a newer payload had been listed.
     UploadLandedBehind,
 
     SmallPayloadRejected,

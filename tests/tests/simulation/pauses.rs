@@ -54,7 +54,8 @@ impl World {
             self.app.faults.take_calls();
             self.finish_all_work().await;
 
-            let (calls, tag) = (self.app.faults.take_calls(), format!("_forebay_{paused}"));
+            let calls = self.app.faults.take_calls();
+            let tag = format!("_forebay_{paused}");
             let row = calls.iter().flat_map(|call| &call.rows).find(|row| row.contains(&tag));
             assert_eq!(row, None, "{paused} is paused");
             for dataset in self.scenario.datasets {

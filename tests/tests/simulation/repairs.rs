@@ -56,7 +56,8 @@ fn is_done(report: &RunReport) -> bool {
 
 impl RepairsWorld {
     async fn new(seed: u64) -> Self {
-        let (has_wrong_settings, has_snapshots) = (seed % 4 == 3, seed / 4 % 2 == 1);
+        let has_wrong_settings = seed % 4 == 3;
+        let has_snapshots = seed / 4 % 2 == 1;
         let snapshots = if has_snapshots {
             SNAPSHOTS.replace(" }", ", max_deleted = '100%' }")
         } else {
@@ -229,7 +230,8 @@ impl RepairsWorld {
             join_all([self.schedule(), self.schedule()])
         );
         self.finish_all_work().await;
-        let (before, receipts) = (self.app.prices().await, self.app.receipts().await);
+        let before = self.app.prices().await;
+        let receipts = self.app.receipts().await;
         let cancelled =
             Vec::from_iter(receipts.iter().filter(|it| it.cancelled).map(|it| it.rows.unwrap()));
         assert_eq!(

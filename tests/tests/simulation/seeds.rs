@@ -29,7 +29,8 @@ pub fn run<T: Send>(seed: u64, simulate: &(impl AsyncFn(u64) -> T + Sync)) -> th
 
 /// Runs the seeds on all cores, and stops at the first seed that fails.
 pub fn run_all<T: Send>(seeds: &Range<u64>, simulate: impl AsyncFn(u64) -> T + Sync) -> Vec<T> {
-    let (next, results) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
+    let next = AtomicU64::new(seeds.start);
+    let results = Mutex::new(Vec::new());
     let work = || {
         while let Some(seed) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))

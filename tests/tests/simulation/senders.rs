@@ -110,10 +110,11 @@ impl World {
         key: &str,
         body: &[u8],
     ) -> String {
-        let (app, mut body, mut ids) =
-            (&receiver.app, String::from_utf8(body.into()).unwrap(), Vec::new());
+        let app = &receiver.app;
+        let mut body = String::from_utf8(body.into()).unwrap();
+        let mut ids = Vec::new();
         while ids.len() < 2 {
-            let headers = Vendor::GitHub.detector(VENDORS_SECRET, key, app.clock.now(), &body);
+            let headers = Vendor::GitHub.sign(VENDORS_SECRET, key, app.clock.now(), &body);
             let reply = app.killable(app.deliver(route, &headers, &body)).await;
             ids.extend(reply.filter(|reply| reply.status != 503).map(|reply| reply.accepted()));
             body.push(' ');

@@ -51,7 +51,8 @@ pub struct World {
 
 impl World {
     pub async fn new(seed: u64) -> Self {
-        let (scenario, mut random) = (Scenario::of(seed), Rng::with_seed(seed));
+        let scenario = Scenario::of(seed);
+        let mut random = Rng::with_seed(seed);
         let dataset = |&name| DatasetOptions {
             name,
             is_versioned: random.bool(),

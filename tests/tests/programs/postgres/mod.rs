@@ -61,7 +61,9 @@ fn values(random: &mut Rng) -> [(&'static str, String); 6] {
 }
 
 fn statement(random: &mut Rng) -> String {
-    let (id, other, values) = (random.u32(..KEYS), random.u32(..KEYS), values(random));
+    let id = random.u32(..KEYS);
+    let other = random.u32(..KEYS);
+    let values = values(random);
     let (column, value) = random.choice(values.clone()).unwrap();
     match random.u8(..10) {
         0..4 => {
@@ -150,7 +152,8 @@ async fn shuffled_changes_leave_a_table_equal_to_their_source() {
         &std::fs::read_to_string(repository("docs/examples/debezium.toml")).unwrap(),
     );
     folder.exports.insert("DEBEZIUM_SECRET".into(), SECRET.into());
-    let (dev, client) = (folder.dev("--no-schedule").await, http_client());
+    let dev = folder.dev("--no-schedule").await;
+    let client = http_client();
     let mut order: Vec<_> = (0..events.len()).chain((0..events.len()).step_by(10)).collect();
     random.shuffle(&mut order);
     for some in order.chunks(500) {

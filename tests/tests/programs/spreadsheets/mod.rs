@@ -86,10 +86,8 @@ async fn the_public_tables_give_the_same_items_as_workbooks() {
     for (name, partition, sort, more, fields, count) in files {
         let settings = forebay_tests::DATASET.replace("{id}", partition).replace("{ts}", sort);
         let settings = format!("{settings}{more}\n[datasets.d.fields]\n{fields}");
-        let (folder, csv) = (
-            Folder::new(),
-            std::fs::read(repository(&format!("../shared/data/{name}.csv"))).unwrap(),
-        );
+        let folder = Folder::new();
+        let csv = std::fs::read(repository(&format!("../shared/data/{name}.csv"))).unwrap();
         folder.write("a.csv", &csv);
         libreoffice(&folder, "a.csv", "xlsx", ".").await;
         script(&folder, "save.py", &["a.csv", "text.xlsx", "typed.xlsx"]).await;
@@ -138,7 +136,8 @@ async fn an_error_file_that_is_corrected_in_libreoffice_changes_no_other_value()
     for (row, text) in texts.iter().enumerate() {
         file.write_record([&format!("{row:04}"), TIME, "high", text]).unwrap();
     }
-    let (dev, file) = (Dev::running(&settings(NUMBER_SCORE)).await, file.into_inner().unwrap());
+    let dev = Dev::running(&settings(NUMBER_SCORE)).await;
+    let file = file.into_inner().unwrap();
     dev.write("a.csv", file);
     let ways = [("csv", "csv"), ("csv", "xlsx"), ("xlsx", "xlsx"), ("xlsx", "csv")];
     for (score, (opened, saved)) in ways.into_iter().enumerate() {

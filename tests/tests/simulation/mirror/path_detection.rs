@@ -13,8 +13,7 @@ pub enum Detector {
     Receipt(fn(&Value) -> bool),
 }
 
-/// This and the next two constants are the number of seeds, counted from seed 0, within which a
-/// path must be reached.
+// These are the numbers of seeds, counted from seed 0, within which a path must be reached.
 const COMMON: u64 = super::QUICK_SEEDS;
 const UNCOMMON: u64 = 100;
 const RARE: u64 = 2_000;

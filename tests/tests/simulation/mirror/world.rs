@@ -59,8 +59,8 @@ impl MirrorWorld {
         if seed % 7 == 3 {
             lines += "max_writes_per_second = 2";
         }
-        let (settings, is_versioned) =
-            (catalogue(WRITE_MODES[random.usize(..2)], &lines), !seed.is_multiple_of(3));
+        let settings = catalogue(WRITE_MODES[random.usize(..2)], &lines);
+        let is_versioned = !seed.is_multiple_of(3);
         let settings =
             if is_versioned { settings } else { settings.replace("version = 'rev'", "") };
         let app = App::start_with(&settings, &[], Clock::simulated(START)).await;
@@ -120,10 +120,8 @@ impl MirrorWorld {
 
     async fn run_fault_phase(&self, number: usize) {
         let mut random = Rng::with_seed(self.random_below(u64::MAX));
-        let (mut random_faults, stalls) = (
-            RandomFaults::new(random.fork(), false, Vec::new()),
-            random.choice([0, 15, 40]).unwrap(),
-        );
+        let mut random_faults = RandomFaults::new(random.fork(), false, Vec::new());
+        let stalls = random.choice([0, 15, 40]).unwrap();
         self.app.faults.set(move |call| {
             if !call.rows.is_empty() && random.u8(..100) < stalls {
                 Fault::LandsLate(Duration::from_millis(random.u64(..MAX_STALL_MILLIS)))
@@ -188,8 +186,8 @@ impl MirrorWorld {
     /// and versions often tie or decrease.
     fn random_request(&self, phase: usize) -> MirrorRequest {
         let random = &mut *self.random.borrow_mut();
-        let (shop, scope) =
-            (SHOPS[usize::from(random.u8(..4) == 0)], self.scope.filter(|_| random.u8(..5) < 3));
+        let shop = SHOPS[usize::from(random.u8(..4) == 0)];
+        let scope = self.scope.filter(|_| random.u8(..5) < 3);
         let mut skus: Vec<_> = SKUS
             .into_iter()
             .filter(|_| random.u8(..10) < if scope.is_some() { 8 } else { 5 })
@@ -217,7 +215,8 @@ impl MirrorWorld {
     }
 
     async fn send(&self, phase: usize) -> String {
-        let (app, mut request) = (self.instance(), self.random_request(phase));
+        let app = self.instance();
+        let mut request = self.random_request(phase);
         let MirrorRequest { shop, version, rows, covers, .. } = &request;
         let route = format!(
             "d/requests?param.shop={shop}&param.rev={version}&snapshot={}",
@@ -239,7 +238,9 @@ impl MirrorWorld {
     /// Finishes all work without faults, and returns the receipts that it saw. An operator decides
     /// on each snapshot that needs a decision.
     async fn finish_all_work(&self) -> Vec<Value> {
-        let (app, mut seen, mut decided) = (&self.app, Vec::new(), Vec::new());
+        let app = &self.app;
+        let mut seen = Vec::new();
+        let mut decided = Vec::new();
         for _ in 0..12 {
             sleep(QUIET_PERIOD).await;
             app.process().await;
@@ -264,9 +265,10 @@ impl MirrorWorld {
     }
 
     async fn decide_on(&self, receipt: &Value, decided: &mut Vec<String>) {
-        let (operator, id) = (&self.app.operator, receipt["requestId"].as_str().unwrap());
-        let (is_held, grew) =
-            (receipt["status"] == "failed", receipt["warnings"].to_string().contains("scope grew"));
+        let operator = &self.app.operator;
+        let id = receipt["requestId"].as_str().unwrap();
+        let is_held = receipt["status"] == "failed";
+        let grew = receipt["warnings"].to_string().contains("scope grew");
         if !(is_held || grew) || decided.iter().any(|other| other == id) {
             return;
         }
@@ -289,7 +291,8 @@ impl MirrorWorld {
 
     /// Asserts that the model allows the price of every key, and returns the table.
     async fn compare(&self, phase: usize, before: &Table) -> Table {
-        let (items, mut table) = (self.app.stores.items().await, Table::new());
+        let items = self.app.stores.items().await;
+        let mut table = Table::new();
         assert_eq!(items["north/theirs"]["other"], "theirs");
         for key in SHOPS.into_iter().flat_map(|shop| SKUS.map(|sku| (shop, sku))) {
             let item = items.get(&format!("{}/{}", key.0, key.1));
