@@ -1,12 +1,13 @@
-//! A field for each of a sample's columns, and how the dataset spells its values.
+//! Declares a field for each of a sample's columns, and the dataset's decimal separator.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    key::{self, Choice},
-    page::{self, Page, Question, string, strings},
-    sample::{Column, Origin, Sample},
+    column_names::is_named_like_a_code,
+    key::{self, KeyChoice},
+    sample::{Sample, SampleColumn, ValueOrigin},
     types::{self, Guess, Times},
+    writer::{self, Question, SettingsWriter, string, strings},
 };
 use crate::{
     map::{is_invisible, tag::TAG_PREFIX},
@@ -15,26 +16,29 @@ use crate::{
     value::{json::pointer_of, number::DecimalSeparator},
 };
 
-pub struct Fields<'a> {
-    columns: &'a [Column],
+pub struct InferredFields<'a> {
+    columns: &'a [SampleColumn],
     names: Vec<String>,
-    /// Nothing for a column that no field can read.
+    /// A guess is `None` for a column that no field can read.
     guesses: Vec<Option<Guess>>,
-    pub key: Option<Choice>,
-    /// Each `decimal_separator` that reads all numbers. Empty if they need none.
+    pub key: Option<KeyChoice>,
+    /// Each of these separators reads all of the numbers. The list is empty if none is needed.
     separators: Vec<DecimalSeparator>,
 }
 
-impl<'a> Fields<'a> {
+impl<'a> InferredFields<'a> {
     pub fn of(sample: &'a Sample, format: Format, dataset: &str) -> Self {
         let columns = sample.columns.as_slice();
-        // A field reads a table's column whatever its case, and so could not tell these apart.
+        // A field matches a table's column regardless of case, so it could not tell apart columns
+        // whose names differ only in case.
         let mut alike = HashMap::<_, usize>::new();
-        columns.iter().for_each(|column| *alike.entry(folded(&column.path[0])).or_default() += 1);
-        let guess = |column: &Column| {
+        for column in columns {
+            *alike.entry(folded(&column.path[0])).or_default() += 1;
+        }
+        let guess = |column: &SampleColumn| {
             let is_distinct =
                 format.record_style() == RecordStyle::Json || alike[&folded(&column.path[0])] == 1;
-            is_distinct.then(|| types::guess(column, key::is_named_like_a_code(&column.path[0])))
+            is_distinct.then(|| types::guess(column, is_named_like_a_code(&column.path[0])))
         };
         let mut guesses = Vec::from_iter(columns.iter().map(guess));
         let separators = settle_separators(&mut guesses);
@@ -51,7 +55,7 @@ impl<'a> Fields<'a> {
         &self.names[column]
     }
 
-    /// Gives `None` unless a field can read the column.
+    /// Returns the index of the named column, or `None` unless a field can read the column.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|other| other == name).filter(|at| self.guesses[*at].is_some())
     }
@@ -60,7 +64,7 @@ impl<'a> Fields<'a> {
         matches!(self.guesses[column], Some(Guess::Time(_)))
     }
 
-    pub fn write_decimal_separator(&self, page: &mut Page<'_>) {
+    pub fn write_decimal_separator(&self, writer: &mut SettingsWriter<'_>) {
         let setting = |mark: &str| format!("decimal_separator = {}", string(mark));
         let mark = match self.separators.as_slice() {
             [] => None,
@@ -71,19 +75,22 @@ impl<'a> Fields<'a> {
                 let question = Question::new("decimal_separator", text.into())
                     .choice(".", "a point")
                     .choice(",", "a comma");
-                page.ask(
+                writer.ask(
                     question,
                     "Remove the # before the mark that is the decimal one:",
                     &[".", ","].map(setting),
                 )
             }
         };
-        mark.inspect(|mark| page.line(setting(mark)));
+        if let Some(mark) = mark {
+            writer.line(setting(mark));
+        }
     }
 
-    pub fn write(&self, page: &mut Page<'_>, key: &[usize]) {
+    pub fn write(&self, writer: &mut SettingsWriter<'_>, key: &[usize]) {
         for (at, (column, guess)) in self.columns.iter().zip(&self.guesses).enumerate() {
-            let (name, is_in_key) = (&self.names[at], key.contains(&at));
+            let name = &self.names[at];
+            let is_in_key = key.contains(&at);
             let is_nested = column.path.len() > 1 && !column.is_in_envelope;
             let pointer = string(&pointer_of(column.path.iter().map(String::as_str)));
             let mut settings = Vec::new();
@@ -92,20 +99,23 @@ impl<'a> Fields<'a> {
             } else if column.path != [name.as_str()] {
                 settings.push(("from", pointer));
             }
-            settings.extend(is_nested.then(|| ("store", "false".into())));
-            let leave_out = |page: &mut Page<'_>, why: &str| {
-                page.comment(&format!("{} is not declared, since {why}.", quoted(name)))
+            if is_nested {
+                settings.push(("store", "false".into()));
+            }
+
+            let leave_out = |writer: &mut SettingsWriter<'_>, why: &str| {
+                writer.comment(&format!("{} is not declared, since {why}.", quoted(name)))
             };
             let is_json_number =
-                column.values.keys().all(|(origin, _)| *origin == Origin::JsonNumber);
+                column.values.keys().all(|(origin, _)| *origin == ValueOrigin::JsonNumber);
             let kind = match guess {
                 _ if is_nested && !is_in_key => continue,
                 None => {
-                    leave_out(page, "another column has its name but for case");
+                    leave_out(writer, "another column has its name but for case");
                     continue;
                 }
                 Some(Guess::Unknown) if settings.is_empty() => {
-                    leave_out(page, "the sample has no value for it");
+                    leave_out(writer, "the sample has no value for it");
                     continue;
                 }
                 Some(Guess::Text) => "string",
@@ -118,6 +128,7 @@ impl<'a> Fields<'a> {
                 Some(Guess::Time(times)) if times.are_dates => "date",
                 Some(Guess::Time(_)) => "timestamp",
             };
+
             settings.insert(0, ("type", string(kind)));
             if !["string", "json"].contains(&kind) && types::null_words(column).next().is_some() {
                 settings.push(("null_values", strings(types::null_words(column))));
@@ -130,13 +141,12 @@ impl<'a> Fields<'a> {
             }
             match guess {
                 Some(Guess::Time(times)) => {
-                    settings.extend(
-                        (is_in_key && times.are_finer_than_millis)
-                            .then(|| ("truncate", string("microsecond"))),
-                    );
-                    write_time(page, name, column, times, settings);
+                    if is_in_key && times.are_finer_than_millis {
+                        settings.push(("truncate", string("microsecond")));
+                    }
+                    write_time(writer, name, column, times, settings);
                 }
-                _ => page.line(inline(name, &settings)),
+                _ => writer.line(inline(name, &settings)),
             }
         }
     }
@@ -145,14 +155,15 @@ impl<'a> Fields<'a> {
 fn inline(name: &str, settings: &[(&str, String)]) -> String {
     let settings =
         Vec::from_iter(settings.iter().map(|(setting, value)| format!("{setting} = {value}")));
-    format!("{} = {{ {} }}", page::key(name), settings.join(", "))
+    format!("{} = {{ {} }}", writer::key(name), settings.join(", "))
 }
 
-/// With a question, each setting has its own line, so that an answer is one line to uncomment.
+/// Writes a time field. If the field has a question, each setting gets its own line, so that the
+/// user can answer by uncommenting one line.
 fn write_time(
-    page: &mut Page<'_>,
+    writer: &mut SettingsWriter<'_>,
     name: &str,
-    column: &Column,
+    column: &SampleColumn,
     times: &Times,
     mut settings: Vec<(&str, String)>,
 ) {
@@ -161,26 +172,32 @@ fn write_time(
         settings.push(("parse", string(only)));
     }
     if !times.lack_zone && !has_short_year && times.patterns.len() < 2 {
-        return page.line(inline(name, &settings));
+        return writer.line(inline(name, &settings));
     }
-    let dotted = |setting: &str, value: &str| format!("{}.{setting} = {value}", page::key(name));
-    settings.iter().for_each(|(setting, value)| page.line(dotted(setting, value)));
+
+    let dotted = |setting: &str, value: &str| format!("{}.{setting} = {value}", writer::key(name));
+    for (setting, value) in &settings {
+        writer.line(dotted(setting, value));
+    }
+
     let first = column
         .values
         .iter()
-        .filter(|((_, text), _)| text.contains(|letter: char| letter.is_ascii_digit()));
+        .filter(|((_, text), _)| text.contains(|character: char| character.is_ascii_digit()));
     let example = first
         .min_by_key(|(_, number)| **number)
         .map(|((_, text), _)| quoted(text))
         .unwrap_or_default();
-    let mut ask = |question: Question, how: &str, spell: fn(&str) -> String| {
+    let mut ask = |question: Question, how: &str, to_toml: fn(&str) -> String| {
         let setting = question.topic.clone();
         let choices = Vec::from_iter(
-            question.choices.iter().map(|(value, _)| dotted(&setting, &spell(value))),
+            question.choices.iter().map(|(value, _)| dotted(&setting, &to_toml(value))),
         );
-        let answer = page.ask(question.of_field(name), how, &choices);
-        answer.inspect(|value| page.line(dotted(&setting, &spell(value))));
+        if let Some(value) = writer.ask(question.of_field(name), how, &choices) {
+            writer.line(dotted(&setting, &to_toml(value)));
+        }
     };
+
     let name = quoted(name);
     if times.patterns.len() > 1 {
         let question = Question::new(
@@ -222,7 +239,8 @@ fn write_time(
     }
 }
 
-/// A dataset has one separator. If none reads all columns, those that would need one are text.
+/// Returns the decimal separators that read every number column. A dataset has only one separator,
+/// so if none reads them all, the columns that need a separator become text.
 fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
     let numbers = || {
         guesses.iter().filter_map(|guess| match guess {
@@ -232,7 +250,13 @@ fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
     };
     let mut separators = vec![DecimalSeparator::Point, DecimalSeparator::Comma];
     let is_needed = numbers().any(|numbers| !numbers.are_plain || numbers.may_be_grouped);
-    separators.retain(|it| is_needed && numbers().all(|numbers| numbers.separators.contains(it)));
+    if is_needed {
+        separators
+            .retain(|separator| numbers().all(|numbers| numbers.separators.contains(separator)));
+    } else {
+        separators.clear();
+    }
+
     for guess in guesses.iter_mut().flatten() {
         if separators.is_empty() && matches!(guess, Guess::Number(numbers) if !numbers.are_plain) {
             *guess = Guess::Text;
@@ -241,20 +265,25 @@ fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
     separators
 }
 
-/// A column keeps its name, unless that is Forebay's own or could not stand in a key's template.
-fn names_of(columns: &[Column]) -> Vec<String> {
+/// Returns a field name for each column. A column keeps its name, unless Forebay reserves the name
+/// or a key's template could not hold it.
+fn names_of(columns: &[SampleColumn]) -> Vec<String> {
     let own = columns.iter().filter(|column| !column.is_in_envelope);
     let mut taken: HashSet<_> = own.map(|column| column.path[0].clone()).collect();
-    let name_of = |column: &Column| {
+    let name_of = |column: &SampleColumn| {
         let name = column.path.join("_");
-        let is_own = ["", "pk", "sk"].contains(&name.as_str()) || name.starts_with(TAG_PREFIX);
+        let is_reserved = ["", "pk", "sk"].contains(&name.as_str()) || name.starts_with(TAG_PREFIX);
         let is_taken = column.is_in_envelope && taken.contains(&name);
-        let is_own = is_own || is_taken;
-        if column.path.len() == 1 && !is_own && name.len() <= 255 && !name.contains(['{', '}']) {
+        let is_unavailable = is_reserved || is_taken;
+        if column.path.len() == 1
+            && !is_unavailable
+            && name.len() <= 255
+            && !name.contains(['{', '}'])
+        {
             return name;
         }
         let plain = name[..name.floor_char_boundary(200)].replace(['{', '}'], "");
-        let mut name = if is_own || plain.is_empty() || plain.starts_with(TAG_PREFIX) {
+        let mut name = if is_unavailable || plain.is_empty() || plain.starts_with(TAG_PREFIX) {
             format!("sent_{plain}")
         } else {
             plain

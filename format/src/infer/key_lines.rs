@@ -1,24 +1,24 @@
-//! Writes the two keys, and asks if the sample leaves them open.
+//! Writes the settings of the two keys, and asks a question if the sample does not settle them.
 
 use super::{
-    fields::Fields,
-    key::{Choice, Doubt},
-    page::{Page, Question, string},
+    fields::InferredFields,
+    key::{KeyChoice, KeyUncertainty},
     sample::Sample,
+    writer::{Question, SettingsWriter, string},
 };
 use crate::model::{codes::quoted, ids::DatasetName};
 
-/// Those that may stand between the parts of a key.
+/// These separators may stand between the parts of a key. The first that no value contains is used.
 const SEPARATORS: [&str; 5] = ["#", "|", "~", "^", "\u{1f}"];
 const TOPIC: &str = "key";
 const NAMES: &str = "the fields' names, with commas between";
 
-/// Gives the columns that are in the key, or may be once a question is settled.
+/// Writes the keys. Returns the columns that are in the key, or may be once a question is settled.
 pub fn write(
-    page: &mut Page<'_>,
+    writer: &mut SettingsWriter<'_>,
     dataset: &DatasetName,
     sample: &Sample,
-    fields: &Fields<'_>,
+    fields: &InferredFields<'_>,
 ) -> Result<Vec<usize>, String> {
     let lines = |parts: &[usize]| lines(dataset, sample, fields, parts);
     let named = |parts: &[usize]| {
@@ -32,51 +32,56 @@ pub fn write(
             )
         })
     };
+
     let instead = "If so, use these two lines in place of the next two:";
     let (parts, answer) = match &fields.key {
         None => {
             let text =
                 "Which field names a row? None has a short value in every row of the sample.";
-            (Vec::new(), page.ask(offering(text.into(), &[]), "Put it in place of `FIELD`.", &[]))
+            (Vec::new(), writer.ask(offering(text.into(), &[]), "Put it in place of `FIELD`.", &[]))
         }
-        Some(Choice { parts, doubt }) => {
-            let answer = match doubt {
+        Some(KeyChoice { parts, uncertainty }) => {
+            let answer = match uncertainty {
                 None => {
-                    page.comment(&format!(
-                        "No two rows of the sample share {}. Check that this holds for all data: a later request's row replaces the item with its key.",
+                    writer.comment(&format!(
+                        "No two rows of the sample share {}. Check that this holds for all data: \
+                         a later request's row replaces the item with its key.",
                         named(parts)
                     ));
                     None
                 }
-                Some(Doubt::MayBeShorter(shorter)) => {
+                Some(KeyUncertainty::MayBeShorter(shorter)) => {
                     let text = format!(
-                        "Should a later row with the same {} replace the earlier one? The sample is too small to tell, so the key is {}, which keeps both.",
+                        "Should a later row with the same {} replace the earlier one? The sample \
+                         is too small to tell, so the key is {}, which keeps both.",
                         named(shorter),
                         named(parts)
                     );
-                    page.ask(offering(text, &[parts, shorter]), instead, &lines(shorter))
+                    writer.ask(offering(text, &[parts, shorter]), instead, &lines(shorter))
                 }
-                Some(Doubt::Corrections(names, repeats)) => {
+                Some(KeyUncertainty::Corrections(names, repeats)) => {
                     let text = format!(
-                        "Is a row that repeats {} a correction? {repeats} rows of the sample do, so the key is {}, which keeps them all.",
+                        "Is a row that repeats {} a correction? {repeats} rows of the sample do, \
+                         so the key is {}, which keeps them all.",
                         named(names),
                         named(parts)
                     );
-                    page.ask(offering(text, &[parts, names]), instead, &lines(names))
+                    writer.ask(offering(text, &[parts, names]), instead, &lines(names))
                 }
-                Some(Doubt::OnlyMeasures) => {
+                Some(KeyUncertainty::OnlyMeasures) => {
                     let text = format!(
                         "Does {} name a row? It is unique in the sample, but looks like a measure.",
                         named(parts)
                     );
-                    page.ask(offering(text, &[parts]), "If not, change the next two lines.", &[])
+                    writer.ask(offering(text, &[parts]), "If not, change the next two lines.", &[])
                 }
-                Some(Doubt::Repeats(repeats)) => {
+                Some(KeyUncertainty::Repeats(repeats)) => {
                     let text = format!(
-                        "Which fields name a row? No few are unique in the sample: with {}, {repeats} rows repeat a key.",
+                        "Which fields name a row? No few are unique in the sample: with {}, \
+                         {repeats} rows repeat a key.",
                         named(parts)
                     );
-                    page.ask(
+                    writer.ask(
                         offering(text, &[parts]),
                         "If that is not meant, change the next two lines.",
                         &[],
@@ -86,12 +91,13 @@ pub fn write(
             (parts.clone(), answer)
         }
     };
+
     let position = |name: &str| {
         fields
             .position(name.trim())
             .ok_or_else(|| format!("the sample has no field {}", quoted(name)))
     };
-    let offered = fields.key.iter().flat_map(Choice::offers).find(|parts| {
+    let offered = fields.key.iter().flat_map(KeyChoice::offers).find(|parts| {
         answer.is_some_and(|answer| {
             Vec::from_iter(parts.iter().map(|part| fields.name(*part))).join(",") == answer
         })
@@ -101,14 +107,16 @@ pub fn write(
         (None, Some(names)) => names.split(',').map(position).collect::<Result<_, _>>()?,
         (None, None) => parts,
     };
-    lines(&parts).into_iter().for_each(|line| page.line(line));
+    for line in lines(&parts) {
+        writer.line(line);
+    }
     Ok(parts)
 }
 
 fn lines(
     dataset: &DatasetName,
     sample: &Sample,
-    fields: &Fields<'_>,
+    fields: &InferredFields<'_>,
     parts: &[usize],
 ) -> [String; 2] {
     let is_free = |mark: &&str| {
@@ -117,15 +125,16 @@ fn lines(
             .all(|part| sample.columns[*part].values.keys().all(|(_, text)| !text.contains(mark)))
     };
     let separator = SEPARATORS.into_iter().find(is_free).unwrap_or("#");
-    let mut holes = Vec::from_iter(parts.iter().map(|part| format!("{{{}}}", fields.name(*part))));
+    let mut placeholders =
+        Vec::from_iter(parts.iter().map(|part| format!("{{{}}}", fields.name(*part))));
     let prefix = dataset.as_str().to_uppercase();
     let partition = match parts.first() {
         None => format!("{prefix}#{{FIELD}}"),
-        // A series of times belongs in one partition, in which they sort.
+        // A time series belongs in one partition, in which its items sort by time.
         Some(first) if fields.is_time(*first) => prefix,
-        Some(_) => format!("{prefix}#{}", holes.remove(0)),
+        Some(_) => format!("{prefix}#{}", placeholders.remove(0)),
     };
-    let sort = if holes.is_empty() { "ITEM".into() } else { holes.join(separator) };
+    let sort = if placeholders.is_empty() { "ITEM".into() } else { placeholders.join(separator) };
     [("partition", "pk", partition), ("sort", "sk", sort)].map(|(key, name, value)| {
         format!("{key}_key = {{ name = \"{name}\", value = {} }}", string(&value))
     })

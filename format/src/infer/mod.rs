@@ -1,15 +1,16 @@
-//! Writes settings that fit a sample, and asks what the sample cannot tell. No I/O.
+//! Writes settings that fit a sample file, with questions about what the sample cannot show. No I/O
+//! happens here.
 
+mod answers;
+mod column_names;
 mod fields;
 mod key;
 mod key_lines;
-mod page;
-mod reading;
+mod layout;
 mod sample;
 mod types;
 mod wrapping;
-
-use std::{collections::BTreeMap, num::NonZeroU32};
+mod writer;
 
 use bytes::Bytes;
 
@@ -18,41 +19,30 @@ use crate::{
         codes::{RefusedBody, RequestCode},
         ids::DatasetName,
     },
-    read::{BadLines, CsvSettings, Description, Layout, Manifest, RecordStyle},
+    read::{Manifest, RecordStyle},
     settings::Settings,
 };
-use fields::Fields;
-pub use page::Question;
-use page::{Page, string};
+pub use answers::Answers;
+use answers::RECORDS;
+use fields::InferredFields;
 use sample::Sample;
 use wrapping::Wrapping;
-
-const RECORDS: &str = "records";
-const SHEET: &str = "sheet";
-const COLUMNS: &str = "columns";
-/// As the answer about columns, this says that the table names them itself.
-const HEADER: &str = "";
+pub use writer::Question;
+use writer::{SettingsWriter, string};
 
 /// A settings file for one dataset.
 #[derive(Debug)]
 pub struct Inference {
     pub settings: String,
-    /// Each also stands in the settings, which nothing takes until it is settled there.
+    /// Each question is also written in `settings`, which are invalid until it has been answered
+    /// and removed.
     pub questions: Vec<Question>,
-    /// Those that were looked at.
+    /// This is the number of rows that were examined.
     pub rows: usize,
 }
 
-/// What is known besides the sample.
-#[derive(Debug, Clone, Default)]
-pub struct Answers {
-    pub header_line: Option<NonZeroU32>,
-    /// `records`, `sheet` and `columns` may be answered before they are asked.
-    pub by_topic: BTreeMap<String, String>,
-}
-
 impl Inference {
-    /// Fails if the sample cannot be read, or has no rows.
+    /// Infers the settings of a dataset. Fails if the sample cannot be read, or has no rows.
     pub fn fitted_to(
         dataset: &DatasetName,
         content_type: &str,
@@ -61,91 +51,74 @@ impl Inference {
     ) -> Result<Self, RefusedBody> {
         let mut manifest = answers.manifest(content_type, body)?;
         let wrapping = Wrapping::of(&manifest, body);
-        let certain = wrapping.as_ref().filter(|it| it.is_certain).map(|it| &it.pointer);
-        manifest.records =
-            answers.by_topic.get(RECORDS).or(certain).filter(|it| !it.is_empty()).cloned();
+        let certain =
+            wrapping.as_ref().filter(|found| found.is_certain).map(|found| &found.pointer);
+        manifest.records = answers
+            .by_topic
+            .get(RECORDS)
+            .or(certain)
+            .filter(|pointer| !pointer.is_empty())
+            .cloned();
+
         let mut sample = Sample::read(&manifest, body)?;
         if sample.rows == 0 {
-            let message =
-                match sample.misfits > 0 && manifest.format.record_style() == RecordStyle::Cells {
-                    true => format!(
-                        "no row fits what was taken for its header. {}",
-                        reading::NAME_THE_HEADER
-                    ),
-                    false => "it has no rows to learn from; give a sample with some".into(),
-                };
+            let is_table = manifest.format.record_style() == RecordStyle::Cells;
+            let message = if is_table && sample.malformed_rows > 0 {
+                format!("no row fits what was taken for its header. {}", layout::NAME_THE_HEADER)
+            } else {
+                "it has no rows to learn from; give a sample with some".into()
+            };
             return Err(RequestCode::NotRecords.because(message).into());
         }
 
-        let identifiers =
-            wrapping.iter().filter(|_| manifest.records.is_some()).flat_map(|it| &it.identifiers);
-        identifiers.take(2).for_each(|path| sample.add_from_envelope(path));
+        if manifest.records.is_some()
+            && let Some(wrapping) = &wrapping
+        {
+            for path in wrapping.identifiers.iter().take(2) {
+                sample.add_from_envelope(path);
+            }
+        }
 
         let unusable = |message: String| RequestCode::NotRecords.because(message);
-        let fields = Fields::of(&sample, manifest.format, dataset.as_str());
-        let mut page = Page::new(&answers.by_topic);
+        let fields = InferredFields::of(&sample, manifest.format, dataset.as_str());
+        let mut writer = SettingsWriter::new(&answers.by_topic);
         let part = if sample.is_whole { "" } else { "the first " };
-        page.comment(&format!(
-            "Forebay's settings, fitted to {part}{} rows of a sample. `forebay check` finds mistakes, \
-             `forebay dev` picks up changes as you save them, and docs/reference/settings.md has the rest.",
+        writer.comment(&format!(
+            "Forebay's settings, fitted to {part}{} rows of a sample. `forebay check` finds \
+             mistakes, `forebay dev` picks up changes as you save them, and \
+             docs/reference/settings.md has the rest.",
             sample.rows
         ));
-        page.line(format!("\n[datasets.{dataset}]"));
-        reading::write_place(&mut page, answers, &manifest, wrapping.as_ref());
-        reading::ask_about_doubts(&mut page, &manifest, &sample, body);
-        let key = key_lines::write(&mut page, dataset, &sample, &fields).map_err(unusable)?;
-        fields.write_decimal_separator(&mut page);
-        page.line("");
-        page.comment("Each type fits every value in the sample. Fields that are not declared are stored as they are sent.");
-        page.line(format!("[datasets.{dataset}.fields]"));
-        fields.write(&mut page, &key);
-        write_sender(&mut page, dataset, &manifest);
+        writer.line(format!("\n[datasets.{dataset}]"));
+        layout::write_layout(&mut writer, answers, &manifest, wrapping.as_ref());
+        layout::ask_about_failed_checks(&mut writer, &manifest, &sample, body);
+        let key = key_lines::write(&mut writer, dataset, &sample, &fields).map_err(unusable)?;
+        fields.write_decimal_separator(&mut writer);
+        writer.line("");
+        writer.comment(
+            "Each type fits every value in the sample. Fields that are not declared are stored as \
+             they are sent.",
+        );
+        writer.line(format!("[datasets.{dataset}.fields]"));
+        fields.write(&mut writer, &key);
+        write_sender(&mut writer, dataset, &manifest);
 
-        Settings::parse("the settings for it", &page.without_questions)
+        Settings::parse("the settings for it", &writer.without_questions)
             .map_err(|mistake| unusable(mistake.to_string()))?;
-        Ok(Self { settings: page.text, questions: page.questions, rows: sample.rows })
+        Ok(Self { settings: writer.text, questions: writer.questions, rows: sample.rows })
     }
 }
 
-impl Answers {
-    fn manifest(&self, content_type: &str, body: &[u8]) -> Result<Manifest, RefusedBody> {
-        let columns = self.by_topic.get(COLUMNS).filter(|names| *names != HEADER);
-        let csv = &CsvSettings {
-            header_line: self.header_line,
-            headerless: columns.is_some(),
-            columns: columns
-                .iter()
-                .flat_map(|names| names.split(','))
-                .map(|name| name.trim().into())
-                .collect(),
-            ..CsvSettings::default()
-        };
-        let layout = Layout {
-            records: None,
-            key_names: &[],
-            csv,
-            sheet: self.by_topic.get(SHEET).map(String::as_str),
-            bad_lines: BadLines::Refuse,
-            takes_null: false,
-        };
-        let description =
-            Description { content_type: Some(content_type), ..Description::default() };
-        let mut manifest = Manifest::new(layout, description)?;
-        manifest.recognise(body);
-        Ok(manifest)
-    }
-}
-
-fn write_sender(page: &mut Page<'_>, dataset: &DatasetName, manifest: &Manifest) {
-    page.line("");
-    page.comment(
-        "With no sender, `forebay dev` takes anonymous requests, and a deployment takes only the token that \
-         was given to `sam deploy`. `forebay token` makes a token and its hash.",
+fn write_sender(writer: &mut SettingsWriter<'_>, dataset: &DatasetName, manifest: &Manifest) {
+    writer.line("");
+    writer.comment(
+        "With no sender, `forebay dev` takes anonymous requests, and a deployment takes only the \
+         token that was given to `sam deploy`. `forebay token` makes a token and its hash.",
     );
-    page.line(format!(
+    writer.line(format!(
         "#\n# [senders.partner]\n# token_sha256 = [\"the hash\"]\n# datasets = [\"{dataset}\"]"
     ));
     if let Some(charset) = &manifest.charset {
-        page.line(format!("# charset = {}", string(charset)));
+        writer.line(format!("# charset = {}", string(charset)));
     }
 }

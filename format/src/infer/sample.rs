@@ -1,4 +1,4 @@
-//! A sample as columns, each with its distinct values.
+//! Reads a sample into columns, each with its distinct values.
 
 use std::collections::HashMap;
 
@@ -12,15 +12,16 @@ use crate::{
     value::json::{Node, members_in_order, non_finite},
 };
 
-/// Rows times columns. Reading stops here, which bounds the memory.
-const MOST_VALUES: usize = 20_000_000;
-/// How deep an array of records, or a member that could be the key, is looked for.
-pub const LEVELS: usize = 3;
+/// Reading stops when rows times columns reaches this number, which limits the memory.
+const MAX_VALUES: usize = 20_000_000;
+/// An array of records, or a member that could be the key, is searched for down to this depth.
+pub const MAX_DEPTH: usize = 3;
+/// This value id means that a row has no value in the column.
 pub const ABSENT: u32 = u32::MAX;
 
-/// Where a value's type comes from.
+/// The kind of cell or JSON value that a value was read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum ValueOrigin {
     TextCell,
     NumberCell,
     TimeCell,
@@ -30,25 +31,26 @@ pub enum Origin {
     JsonNested,
 }
 
-pub struct Column {
-    /// Its name, after those of the members that it is inside.
+pub struct SampleColumn {
+    /// These are the names of the members that contain the column, followed by its own name.
     pub path: Vec<String>,
-    /// Each with its number.
-    pub values: HashMap<(Origin, String), u32>,
-    /// Each row's value by that number.
+    /// This maps each distinct value to an id. The ids are in order of first appearance.
+    pub values: HashMap<(ValueOrigin, String), u32>,
+    /// This has the id of each row's value, or [`ABSENT`].
     pub rows: Vec<u32>,
-    /// It is a member of the body around the records.
+    /// The column is a member of the body around the records.
     pub is_in_envelope: bool,
 }
 
 #[derive(Default)]
 pub struct Sample {
-    pub columns: Vec<Column>,
+    pub columns: Vec<SampleColumn>,
     positions: HashMap<Vec<String>, usize>,
     pub rows: usize,
-    /// Rows that are no objects, or do not fit the header.
-    pub misfits: usize,
+    /// This is the number of rows that are not objects, or that do not fit the header.
+    pub malformed_rows: usize,
     pub error_cells: usize,
+    /// The sample was read to its end.
     pub is_whole: bool,
     pub summary: BodySummary,
 }
@@ -76,7 +78,7 @@ impl Sample {
         };
         let mut sample = Self { summary: open()?.summarize().await?, ..Self::default() };
         let mut records = open()?;
-        while sample.rows * sample.columns.len() < MOST_VALUES {
+        while sample.rows * sample.columns.len() < MAX_VALUES {
             let Some((row, record)) = records.next().await? else {
                 sample.is_whole = true;
                 break;
@@ -86,14 +88,16 @@ impl Sample {
                 sample.add(&record);
             }
         }
-        sample.columns.iter_mut().for_each(|column| column.rows.resize(sample.rows, ABSENT));
+        for column in &mut sample.columns {
+            column.rows.resize(sample.rows, ABSENT);
+        }
         Ok(sample)
     }
 
-    /// Gives every row an identifier from the body around the records, which may belong in the key.
+    /// Adds a column for an identifier in the body around the records, which may belong in the key.
     pub fn add_from_envelope(&mut self, path: &[String]) {
-        let values = HashMap::from([((Origin::JsonString, path.concat()), 0)]);
-        self.columns.push(Column {
+        let values = HashMap::from([((ValueOrigin::JsonString, path.concat()), 0)]);
+        self.columns.push(SampleColumn {
             path: path.into(),
             values,
             rows: vec![0; self.rows],
@@ -106,22 +110,26 @@ impl Sample {
             Content::Cells(cells) => {
                 for (at, (name, text)) in cells.named().enumerate() {
                     let origin = match cells.kind(at) {
-                        CellKind::Number => Origin::NumberCell,
-                        CellKind::Time => Origin::TimeCell,
-                        CellKind::Text | CellKind::Error => Origin::TextCell,
+                        CellKind::Number => ValueOrigin::NumberCell,
+                        CellKind::Time => ValueOrigin::TimeCell,
+                        CellKind::Text | CellKind::Error => ValueOrigin::TextCell,
                     };
-                    // `#N/A` may stand for none. Any other error says nothing of its column's type.
+                    // `#N/A` may mean "no value". Any other error says nothing about its column's
+                    // type.
                     let is_error = cells.kind(at) == CellKind::Error && text != "#N/A";
-                    self.error_cells += usize::from(is_error);
-                    self.set(
-                        vec![name.into()],
-                        Some((origin, text.into()))
-                            .filter(|_| !is_error && !text.trim().is_empty()),
-                    );
+                    if is_error {
+                        self.error_cells += 1;
+                    }
+                    let is_absent = is_error || text.trim().is_empty();
+                    let value = if is_absent { None } else { Some((origin, text.into())) };
+                    self.set(vec![name.into()], value);
                 }
             }
             Content::Json(json) if members_in_order(json).is_some() => self.add_members(&[], json),
-            _ => return self.misfits += 1,
+            _ => {
+                self.malformed_rows += 1;
+                return;
+            }
         }
         self.rows += 1;
     }
@@ -130,26 +138,29 @@ impl Sample {
         for (name, json) in members_in_order(object).unwrap_or_default() {
             let path = [above, &[name.into_owned()]].concat();
             let value = match (non_finite(json), Node::of(json)) {
-                (Some(word), _) => Some((Origin::JsonString, word.into())),
+                (Some(word), _) => Some((ValueOrigin::JsonString, word.into())),
                 (_, Ok(Node::Null)) => None,
-                (_, Ok(Node::String(text))) => Some((Origin::JsonString, text.into_owned())),
-                (_, Ok(Node::Number(text))) => Some((Origin::JsonNumber, text.into())),
-                (_, Ok(Node::Boolean(value))) => Some((Origin::JsonBoolean, value.to_string())),
-                _ => Some((Origin::JsonNested, json.get().into())),
+                (_, Ok(Node::String(text))) => Some((ValueOrigin::JsonString, text.into_owned())),
+                (_, Ok(Node::Number(text))) => Some((ValueOrigin::JsonNumber, text.into())),
+                (_, Ok(Node::Boolean(value))) => {
+                    Some((ValueOrigin::JsonBoolean, value.to_string()))
+                }
+                _ => Some((ValueOrigin::JsonNested, json.get().into())),
             };
-            // Only what the first record has inside can be in every record, as a key must be.
+            // A key must be in every record, so a nested member matters only if the first record
+            // has it.
             if above.is_empty() || self.rows == 0 || self.positions.contains_key(&path) {
                 self.set(path.clone(), value);
-                if path.len() < LEVELS && json.get().starts_with('{') {
+                if path.len() < MAX_DEPTH && json.get().starts_with('{') {
                     self.add_members(&path, json);
                 }
             }
         }
     }
 
-    fn set(&mut self, path: Vec<String>, value: Option<(Origin, String)>) {
+    fn set(&mut self, path: Vec<String>, value: Option<(ValueOrigin, String)>) {
         let at = *self.positions.entry(path).or_insert_with_key(|path| {
-            self.columns.push(Column {
+            self.columns.push(SampleColumn {
                 path: path.clone(),
                 values: HashMap::new(),
                 rows: Vec::new(),

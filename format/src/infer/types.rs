@@ -1,10 +1,10 @@
-//! The type that fits every value of a column, tried with the conversions that will read them.
+//! Guesses the type that fits every value of a column, using the same conversions as mapping.
 
 use std::{collections::HashMap, net::Ipv4Addr};
 
 use jiff::tz::TimeZone;
 
-use super::sample::{Column, Origin};
+use super::sample::{SampleColumn, ValueOrigin};
 use crate::{
     map::is_invisible,
     value::{
@@ -13,13 +13,13 @@ use crate::{
     },
 };
 
-/// What tools write where a number or a time is missing.
+/// Tools write these words where a number or a time is missing.
 const NULL_WORDS: [&str; 12] =
     ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "NaT", "\\N", "-"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Guess {
-    /// It has no value in the sample.
+    /// The column has no value in the sample.
     Unknown,
     Text,
     Boolean,
@@ -31,10 +31,11 @@ pub enum Guess {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Numbers {
     pub are_whole: bool,
-    /// Whether they can be read with no `decimal_separator`, and under which ones.
+    /// The numbers can be read with no `decimal_separator`.
     pub are_plain: bool,
+    /// Each of these separators reads all of the numbers.
     pub separators: Vec<DecimalSeparator>,
-    /// Each point in them could also group thousands, as in `1.200`.
+    /// Each point in the numbers could also group thousands, as in `1.200`.
     pub may_be_grouped: bool,
 }
 
@@ -43,44 +44,47 @@ pub struct Times {
     pub are_dates: bool,
     pub lack_zone: bool,
     pub are_finer_than_millis: bool,
-    /// Each `parse` that reads them all. Empty if they need none.
+    /// Each of these `parse` patterns reads all of the times. The list is empty if none is needed.
     pub patterns: Vec<String>,
 }
 
-type Values<'a> = [(Origin, &'a str)];
+type Values<'a> = [(ValueOrigin, &'a str)];
 
-/// The words among a column's values that may stand for none.
-pub fn null_words(column: &Column) -> impl Iterator<Item = &'static str> {
+/// Returns the words among a column's values that may mean "no value".
+pub fn null_words(column: &SampleColumn) -> impl Iterator<Item = &'static str> {
     let has = |word: &&str| column.values.keys().any(|(_, text)| text.trim() == *word);
     NULL_WORDS.into_iter().filter(has)
 }
 
-pub fn guess(column: &Column, is_named_like_a_code: bool) -> Guess {
+pub fn guess(column: &SampleColumn, is_named_like_a_code: bool) -> Guess {
     let values = column.values.keys().map(|(origin, text)| (*origin, text.trim()));
     let values = Vec::from_iter(values.filter(|(_, text)| !NULL_WORDS.contains(text)));
-    let all_from = |origins: &[Origin]| values.iter().all(|(origin, _)| origins.contains(origin));
+    let all_from =
+        |origins: &[ValueOrigin]| values.iter().all(|(origin, _)| origins.contains(origin));
     if values.is_empty() {
         Guess::Unknown
-    } else if all_from(&[Origin::JsonBoolean])
-        || (all_from(&[Origin::TextCell]) && are_truths(&values))
+    } else if all_from(&[ValueOrigin::JsonBoolean])
+        || (all_from(&[ValueOrigin::TextCell]) && are_booleans(&values))
     {
         Guess::Boolean
-    } else if all_from(&[Origin::JsonNumber]) {
+    } else if all_from(&[ValueOrigin::JsonNumber]) {
         numbers(&values).map_or(Guess::Text, Guess::Number)
-    } else if all_from(&[Origin::JsonString]) {
+    } else if all_from(&[ValueOrigin::JsonString]) {
         times(&values).map_or(Guess::Text, Guess::Time)
-    } else if all_from(&[Origin::TextCell, Origin::NumberCell, Origin::TimeCell]) {
+    } else if all_from(&[ValueOrigin::TextCell, ValueOrigin::NumberCell, ValueOrigin::TimeCell]) {
         let are_codes = is_named_like_a_code || values.iter().any(|(_, text)| is_code(text));
-        let number = numbers(&values).filter(|_| !are_codes).map(Guess::Number);
+        let number = if are_codes { None } else { numbers(&values).map(Guess::Number) };
         number.or_else(|| times(&values).map(Guess::Time)).unwrap_or(Guess::Text)
     } else {
         Guess::Json
     }
 }
 
-/// Numbers each row's value so that those which give the same key have the same number.
-pub fn as_stored(column: &Column, guess: &Guess) -> Vec<u32> {
-    let (mut firsts, mut numbers) = (HashMap::new(), vec![0; column.values.len()]);
+/// Returns an id for each row's value, such that values which produce the same key have the same
+/// id.
+pub fn stored_value_ids(column: &SampleColumn, guess: &Guess) -> Vec<u32> {
+    let mut firsts = HashMap::new();
+    let mut numbers = vec![0; column.values.len()];
     for ((origin, text), number) in &column.values {
         let stored = match (guess, origin) {
             (Guess::Time(times), _) => {
@@ -92,7 +96,7 @@ pub fn as_stored(column: &Column, guess: &Guess) -> Vec<u32> {
                 );
                 time.map(|time| time.since_epoch().as_micros().to_string())
             }
-            (_, Origin::JsonNumber) => {
+            (_, ValueOrigin::JsonNumber) => {
                 Decimal::from_json(text).ok().map(|number| number.sortable())
             }
             _ => None,
@@ -105,20 +109,23 @@ pub fn as_stored(column: &Column, guess: &Guess) -> Vec<u32> {
 }
 
 fn instant(
-    origin: Origin,
+    origin: ValueOrigin,
     text: &str,
     pattern: Option<&str>,
     timezone: Option<TimeZone>,
 ) -> Option<Instant> {
-    let parse =
-        pattern.filter(|_| origin != Origin::TimeCell).map(|it| TimeFormat::Pattern(it.into()));
-    TimeRules { parse: Vec::from_iter(parse), timezone, ..TimeRules::default() }
-        .read_instant(text)
-        .ok()
+    let parse = match pattern {
+        Some(pattern) if origin != ValueOrigin::TimeCell => {
+            vec![TimeFormat::Pattern(pattern.into())]
+        }
+        _ => Vec::new(),
+    };
+    TimeRules { parse, timezone, ..TimeRules::default() }.read_instant(text).ok()
 }
 
-/// A column of `N` or `F` alone could be anything.
-fn are_truths(values: &Values<'_>) -> bool {
+/// Returns whether the values are booleans. Except for `true` and `false`, both words of a pair
+/// must occur, because a column of only `N` or only `F` could be anything.
+fn are_booleans(values: &Values<'_>) -> bool {
     let has = |word: &str| values.iter().any(|(_, text)| text.eq_ignore_ascii_case(word));
     let are_all = |pair: [&str; 2]| {
         values.iter().all(|(_, text)| pair.iter().any(|word| text.eq_ignore_ascii_case(word)))
@@ -129,7 +136,8 @@ fn are_truths(values: &Values<'_>) -> bool {
             .any(|pair| are_all(pair) && pair.into_iter().all(has))
 }
 
-/// As a number it would lose its leading zero or its plus, or is an address, or too long for an amount.
+/// Returns whether text that looks like a number is really a code: it has a leading zero or a plus
+/// sign, is an IP address, is too long for an amount, or is like `7e0`.
 fn is_code(text: &str) -> bool {
     let has_no_point = !text.contains(['.', ',']);
     matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
@@ -139,17 +147,19 @@ fn is_code(text: &str) -> bool {
 
 fn numbers(values: &Values<'_>) -> Option<Numbers> {
     let read = |separator| {
-        let read = |&(origin, text): &(Origin, &str)| {
+        let read = |&(origin, text): &(ValueOrigin, &str)| {
             Decimal::from_text(text, separator_for(origin, separator)).ok()
         };
         values.iter().map(read).collect::<Option<Vec<_>>>()
     };
     let plain = read(None);
     let separators = [DecimalSeparator::Point, DecimalSeparator::Comma];
-    let separators = Vec::from_iter(separators.into_iter().filter(|it| read(Some(*it)).is_some()));
+    let separators =
+        Vec::from_iter(separators.into_iter().filter(|separator| read(Some(*separator)).is_some()));
     let are_whole = plain.as_ref().is_some_and(|all| all.iter().all(Decimal::is_whole));
-    let has_point =
-        |(origin, text): &(Origin, &str)| *origin == Origin::TextCell && text.contains('.');
+    let has_point = |(origin, text): &(ValueOrigin, &str)| {
+        *origin == ValueOrigin::TextCell && text.contains('.')
+    };
     let may_be_grouped = separators.len() > 1 && values.iter().any(has_point);
     (plain.is_some() || !separators.is_empty()).then_some(Numbers {
         may_be_grouped,
@@ -159,17 +169,21 @@ fn numbers(values: &Values<'_>) -> Option<Numbers> {
     })
 }
 
-fn separator_for(origin: Origin, separator: Option<DecimalSeparator>) -> Option<DecimalSeparator> {
-    separator.filter(|_| origin == Origin::TextCell)
+fn separator_for(
+    origin: ValueOrigin,
+    separator: Option<DecimalSeparator>,
+) -> Option<DecimalSeparator> {
+    if origin == ValueOrigin::TextCell { separator } else { None }
 }
 
 fn times(values: &Values<'_>) -> Option<Times> {
     let read = |pattern: Option<&str>, zone: Option<TimeZone>| {
-        let read = |&(origin, text): &(Origin, &str)| instant(origin, text, pattern, zone.clone());
+        let read =
+            |&(origin, text): &(ValueOrigin, &str)| instant(origin, text, pattern, zone.clone());
         values.iter().map(read).collect::<Option<Vec<_>>>()
     };
     let fits = |pattern: Option<&str>| read(pattern, Some(TimeZone::UTC));
-    // Eight digits are a date only to those who know it.
+    // A number such as 20260301 could be a date, but the sample cannot show that.
     if values.iter().any(|(_, text)| Decimal::from_json(text).is_ok()) {
         return None;
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::{key::is_named_like_an_identifier, sample::LEVELS};
+use super::{column_names::is_named_like_an_identifier, sample::MAX_DEPTH};
 use crate::{
     model::limits::UPLOAD_BYTES,
     read::{Format, Manifest, whole_text},
@@ -13,16 +13,17 @@ use crate::{
 /// APIs give these names to a page of results.
 const LIST_NAMES: [&str; 8] =
     ["data", "entries", "events", "features", "records", "results", "rows", "value"];
-/// A list inside a record is rarely this long.
-const MANY: usize = 100;
+/// A list inside a record rarely has this many elements.
+const LONG_LIST: usize = 100;
 
 /// The longest array of objects in a body that is one JSON object.
 pub struct Wrapping {
     pub pointer: String,
     pub length: usize,
-    /// These members outside the array are named like identifiers, and each is a path.
+    /// These are the paths of the members outside the array that are named like identifiers.
     pub identifiers: Vec<Vec<String>>,
-    /// Nothing around the array looks like a record's own data.
+    /// The array certainly holds the records, because nothing around it looks like a record's own
+    /// data.
     pub is_certain: bool,
 }
 
@@ -32,7 +33,7 @@ impl Wrapping {
             return None;
         }
         let text = whole_text(manifest, body, UPLOAD_BYTES).ok()?;
-        let mut members = Members::default();
+        let mut members = OuterMembers::default();
         members.add(serde_json::from_str(&text).ok()?, &[]);
         let (path, length) = members.arrays.into_iter().rev().max_by_key(|(_, length)| *length)?;
         let is_identifier =
@@ -40,7 +41,7 @@ impl Wrapping {
         let mut identifiers = Vec::from_iter(members.scalars.iter().filter(is_identifier).cloned());
         identifiers.sort_by_key(Vec::len);
         let is_a_list =
-            length >= MANY || LIST_NAMES.contains(&path.last()?.to_lowercase().as_str());
+            length >= LONG_LIST || LIST_NAMES.contains(&path.last()?.to_lowercase().as_str());
         Some(Self {
             is_certain: identifiers.is_empty() && (is_a_list || members.scalars.is_empty()),
             pointer: pointer_of(path.iter().map(String::as_str)),
@@ -50,24 +51,24 @@ impl Wrapping {
     }
 }
 
-/// The paths of what lies outside every array.
+/// The paths of the members that are not inside any array.
 #[derive(Default)]
-struct Members {
+struct OuterMembers {
     arrays: Vec<(Vec<String>, usize)>,
     scalars: Vec<Vec<String>>,
 }
 
-impl Members {
+impl OuterMembers {
     fn add(&mut self, object: &RawValue, above: &[String]) {
         for (name, json) in members_in_order(object).unwrap_or_default() {
             let path = [above, &[name.into_owned()]].concat();
             match Node::of(json) {
                 Ok(Node::List(list))
-                    if list.first().is_some_and(|it| it.get().starts_with('{')) =>
+                    if list.first().is_some_and(|first| first.get().starts_with('{')) =>
                 {
                     self.arrays.push((path, list.len()));
                 }
-                Ok(Node::Map(_)) if path.len() < LEVELS => self.add(json, &path),
+                Ok(Node::Map(_)) if path.len() < MAX_DEPTH => self.add(json, &path),
                 Ok(Node::String(_) | Node::Number(_)) => self.scalars.push(path),
                 _ => {}
             }

@@ -1,87 +1,70 @@
-//! A condition on a row's fields, and what `skip_when` and `delete_when` make of one.
+//! Evaluates `skip_when` and `delete_when` for a row.
 
 use serde_json::value::RawValue;
 
 use super::{
-    Mapper, advice,
-    convert::{Input, Terms, convert},
-    row::Row,
-    slot::Slot,
+    advice,
+    convert::{ConvertOptions, Input, convert},
+    mapper::Mapper,
+    row::RowInput,
+    slot::FieldSlot,
 };
 use crate::{
     model::codes::{IF_ABSENT, RowCode, RowError, quoted},
     read::Record,
-    schema::{Field, Needs, Source},
+    schema::{Field, FieldTest, Source, TestKind},
     value::may_mean_absent,
 };
 
-/// A value from the envelope can have megabytes, and is tested for each row.
-const BLANK_LETTERS: usize = 256;
+/// Only this much of a value is examined to see whether it is blank. A value from the envelope can
+/// have megabytes, and is tested for each row.
+const BLANK_CHECK_LENGTH: usize = 256;
 
-/// It holds if any of its tests does.
-#[derive(Debug)]
-pub struct Condition(pub Vec<Test>);
-
-#[derive(Debug)]
-pub struct Test {
-    pub field: usize,
-    pub needs: Needs,
-    pub kind: TestKind,
-    /// As [`spelling_of`] gives them.
-    pub values: Vec<String>,
+/// Converts a value from the settings to the field's type, and returns it as text. Comparing such
+/// texts makes `true` match `yes` in a boolean, and `1` match `1.0` in a number.
+pub fn literal_as_text(field: &Field, json: &RawValue) -> Result<String, RowError> {
+    let typed = convert(field, Input::Json(json), ConvertOptions::default())?;
+    FieldSlot::from(typed).text().map(Into::into)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum TestKind {
-    In,
-    NotIn,
-    IsSet,
-    IsNotSet,
-}
+/// Returns whether the test holds, or `None` if its field is absent.
+///
+/// The field also counts as absent if it is blank, or is built from a blank field, unless the test
+/// lists that value. In `slots`, only the fields that the test needs have values.
+fn evaluate(
+    test: &FieldTest,
+    slots: &[FieldSlot<'_>],
+    options: ConvertOptions<'_>,
+) -> Result<Option<bool>, RowError> {
+    let text = match (&slots[test.field], test.kind) {
+        (FieldSlot::Absent, _) => return Ok(None),
+        (slot, TestKind::IsSet | TestKind::IsNotSet) => {
+            return Ok(is_set(slot, options)?.then_some(test.kind == TestKind::IsSet));
+        }
+        (slot, TestKind::In) => slot.text().ok(),
+        (slot, TestKind::NotIn) => Some(slot.text().map_err(|_| {
+            RowCode::WrongType
+                .because("a condition compares it; send a string, a number or a boolean")
+        })?),
+    };
 
-impl TestKind {
-    /// Whether a field with no value meets it, as it would if the field had been renamed.
-    pub fn is_met_by_absence(self) -> bool {
-        matches!(self, Self::NotIn | Self::IsNotSet)
+    let is_listed = test.values.iter().any(|value| Some(value.as_str()) == text);
+    let is_blank = slots
+        .iter()
+        .filter_map(|slot| slot.typed()?.value.text())
+        .any(|text| text.chars().take(BLANK_CHECK_LENGTH).all(char::is_whitespace));
+    if is_blank && !is_listed {
+        return Ok(None);
     }
+    Ok(Some(is_listed == (test.kind == TestKind::In)))
 }
 
-/// How a value from the settings is spelled once the field has given it its type, so that
-/// `true` matches `yes` in a boolean, and `1` matches `1.0` in a number.
-pub fn spelling_of(field: &Field, json: &RawValue) -> Result<String, RowError> {
-    let typed = convert(field, Input::Json(json), Terms::default())?;
-    Slot::from(typed).text().map(Into::into)
-}
-
-impl Test {
-    /// Nothing if the field is absent. It is if it or a part of it is blank, unless it is listed.
-    /// `slots` has only the fields that it needs.
-    fn holds(&self, slots: &[Slot<'_>], terms: Terms<'_>) -> Result<Option<bool>, RowError> {
-        let text = match (&slots[self.field], self.kind) {
-            (Slot::Absent, _) => return Ok(None),
-            (slot, TestKind::IsSet | TestKind::IsNotSet) => {
-                return Ok(is_set(slot, terms)?.then_some(self.kind == TestKind::IsSet));
-            }
-            (slot, TestKind::In) => slot.text().ok(),
-            (slot, TestKind::NotIn) => Some(slot.text().map_err(|_| {
-                RowCode::WrongType
-                    .because("a condition compares it; send a string, a number or a boolean")
-            })?),
-        };
-        let is_listed = self.values.iter().any(|value| Some(value.as_str()) == text);
-        let is_blank = slots
-            .iter()
-            .filter_map(|slot| slot.typed()?.value.text())
-            .any(|text| text.chars().take(BLANK_LETTERS).all(char::is_whitespace));
-        Ok((is_listed || !is_blank).then_some(is_listed == (self.kind == TestKind::In)))
-    }
-}
-
-/// A word such as `NULL` or `false` is refused, since taking it for a value could delete every item.
-fn is_set(slot: &Slot<'_>, terms: Terms<'_>) -> Result<bool, RowError> {
+/// Returns whether a value counts as set. A word such as `NULL` or `false` is an error, because
+/// taking it for a real value could delete every item.
+fn is_set(slot: &FieldSlot<'_>, options: ConvertOptions<'_>) -> Result<bool, RowError> {
     let Some(text) = slot.typed().and_then(|typed| typed.value.text()) else { return Ok(true) };
-    let text = &text[..text.floor_char_boundary(BLANK_LETTERS)];
-    if text.trim().is_empty() || terms.is_null(text) {
+    let text = &text[..text.floor_char_boundary(BLANK_CHECK_LENGTH)];
+    if text.trim().is_empty() || options.is_null(text) {
         return Ok(false);
     }
     if may_mean_absent(text) || text.eq_ignore_ascii_case("false") {
@@ -93,16 +76,18 @@ fn is_set(slot: &Slot<'_>, terms: Terms<'_>) -> Result<bool, RowError> {
 }
 
 impl<'a> Mapper<'a> {
-    /// A row that would be skipped only because its field is missing or unreadable is rejected, or
-    /// else a renamed field would skip every row.
-    pub(super) fn is_skipped(self, input: &mut Row<'a>) -> Result<bool, RowError> {
-        let mut doubt = None;
+    /// Returns whether the row meets `skip_when`.
+    ///
+    /// A row that would be skipped only because its field is missing or unreadable is rejected
+    /// instead. Otherwise, renaming a field would silently skip every row.
+    pub(super) fn is_skipped(self, input: &mut RowInput<'a>) -> Result<bool, RowError> {
+        let mut first_error = None;
         for test in self.skip_tests() {
             let holds = match self.holds(test, input) {
                 Ok(None) if test.kind.is_met_by_absence() => {
                     self.check_present(test, input).map(|()| true)
                 }
-                // A value that the field's `map` does not list is of a kind that is not wanted.
+                // A value that the field's `map` does not list cannot be among the test's values.
                 Err(error) if error.code == RowCode::RuleBroken => Ok(test.kind == TestKind::NotIn),
                 Err(_) if test.kind == TestKind::In => Ok(false),
                 holds => holds.map(|holds| holds == Some(true)),
@@ -110,24 +95,25 @@ impl<'a> Mapper<'a> {
             match holds {
                 Ok(true) => return Ok(true),
                 Ok(false) => {}
-                Err(error) => doubt = doubt.or(Some(error)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        doubt.map_or(Ok(false), Err)
+        first_error.map_or(Ok(false), Err)
     }
 
-    /// Passes a field that is null or blank, and fails one that the record does not have at all.
-    fn check_present(self, test: &Test, input: &mut Row<'a>) -> Result<(), RowError> {
+    /// Returns an error if the record lacks a field that the test needs. A field that is null or
+    /// blank counts as present.
+    fn check_present(self, test: &FieldTest, input: &mut RowInput<'a>) -> Result<(), RowError> {
         let schema = self.schema;
         for (index, field) in schema.fields.iter().enumerate() {
             let is_there = match &field.source {
                 _ if !test.needs.has(index) || field.default.is_some() => true,
                 Source::Record(_) => input.has(schema, index),
                 Source::Template(_) => true,
-                _ => !matches!(self.constants.field(index), Some(Ok(Slot::Absent))),
+                _ => !matches!(self.constants.field(index), Some(Ok(FieldSlot::Absent))),
             };
             if !is_there {
-                let mut error = self.advised(advice::missing(field), input, index);
+                let mut error = self.with_advice(advice::missing(field), input, index);
                 let default = "give the field a `default`, which `skip_when` then tests";
                 error.hint =
                     Some(error.hint.map_or(default.into(), |own| format!("{own}, or {default}")));
@@ -137,43 +123,46 @@ impl<'a> Mapper<'a> {
         Ok(())
     }
 
-    /// Whether the record says what it is. One that only lacks a value could be anything.
+    /// Returns whether the record is skipped because of a value that it has. A record that is
+    /// skipped only because it lacks a value could be anything.
     pub fn is_skipped_for_a_value(self, record: &'a Record) -> bool {
         let has_value = |mut input| {
             self.skip_tests().any(|test| self.holds(test, &mut input) == Ok(Some(true)))
         };
         (record.is_null() && self.schema.skip_when.is_some())
-            || Row::of(self.schema, self.context, record).is_ok_and(has_value)
+            || RowInput::of(self.schema, self.context, record).is_ok_and(has_value)
     }
 
-    fn skip_tests(self) -> impl Iterator<Item = &'a Test> {
+    fn skip_tests(self) -> impl Iterator<Item = &'a FieldTest> {
         self.schema.skip_when.iter().flat_map(|condition| &condition.0)
     }
 
-    fn holds(self, test: &Test, input: &mut Row<'a>) -> Result<Option<bool>, RowError> {
+    fn holds(self, test: &FieldTest, input: &mut RowInput<'a>) -> Result<Option<bool>, RowError> {
         let slots = self.slots(input, Some(&test.needs))?;
         self.holds_of(test, &slots, input)
     }
 
     fn holds_of(
         self,
-        test: &Test,
-        slots: &[Slot<'_>],
-        input: &Row<'_>,
+        test: &FieldTest,
+        slots: &[FieldSlot<'_>],
+        input: &RowInput<'_>,
     ) -> Result<Option<bool>, RowError> {
-        let terms = self.terms.of_field(&self.schema.fields[test.field]);
-        test.holds(slots, terms).map_err(|error| input.about_field(error, self.schema, test.field))
+        let options = self.options.of_field(&self.schema.fields[test.field]);
+        evaluate(test, slots, options)
+            .map_err(|error| input.about_field(error, self.schema, test.field))
     }
 
-    /// A row that cannot tell is rejected, since taking it for either could be wrong.
-    pub(super) fn is_delete(self, input: &mut Row<'a>) -> Result<bool, RowError> {
-        let mut doubt = None;
+    /// Returns whether the row meets `delete_when`. A row for which that is unclear is rejected,
+    /// because either guess could be wrong.
+    pub(super) fn is_delete(self, input: &mut RowInput<'a>) -> Result<bool, RowError> {
+        let mut first_error = None;
         for test in self.schema.delete_when.iter().flat_map(|condition| &condition.0) {
             let name = &self.schema.fields[test.field].name;
             let holds = self.slots(input, Some(&test.needs)).and_then(|slots| {
-                self.obey_rules(&slots, input)?;
-                // An epoch of 0 that stands for "never" must not pass for the time of a delete.
-                self.admit_values(&slots, input)?;
+                self.check_rules(&slots, input)?;
+                // An epoch of 0 that means "never" must not be mistaken for the time of a delete.
+                self.check_values(&slots, input)?;
                 self.holds_of(test, &slots, input)
             });
             match holds {
@@ -181,12 +170,13 @@ impl<'a> Mapper<'a> {
                 Ok(None) if test.kind == TestKind::NotIn => {
                     let message =
                         "it is absent, so the row may or may not be a delete; send it in every row";
-                    doubt = doubt.or(Some(RowCode::MissingField.because(message).in_field(name)));
+                    first_error =
+                        first_error.or(Some(RowCode::MissingField.because(message).in_field(name)));
                 }
                 Ok(_) => {}
-                Err(error) => doubt = doubt.or(Some(error)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        doubt.map_or(Ok(false), Err)
+        first_error.map_or(Ok(false), Err)
     }
 }

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::{
-    constants::Constants,
-    repeats::{LastRows, RecentRows},
-    row::Columns,
+    columns::ColumnBindings,
+    constants::{Constants, RequestValues},
+    seen_rows::{LastRows, RecentRows},
 };
 use crate::{
     model::{
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Debug)]
 pub struct RequestContext {
     pub request: RequestRef,
-    /// For a replay, the request whose rank its rows keep.
+    /// For a replay, this is the request whose rank the rows keep.
     pub replay_of: Option<RequestId>,
     /// A replay may bring back items that the table's owner has deleted or replaced.
     pub recreate: bool,
@@ -30,37 +30,38 @@ pub struct RequestContext {
     pub format: Format,
     pub params: Params,
     pub headers: Params,
-    /// The JSON around the records.
+    /// This is the JSON around the records.
     pub envelope: Option<Box<RawValue>>,
-    /// These are the checks that an operator has lifted for this request.
+    /// These are the checks that an operator has allowed for this request.
     pub allowed: Vec<WarningCode>,
     pub other_rows: OtherRows,
-    pub memory: Memory,
+    pub memory: RequestCache,
 }
 
-/// What only the whole body shows of each row.
+/// The facts about each row that can be learned only from the whole body.
 #[derive(Debug, Default)]
 pub struct OtherRows {
-    /// These rows look like totals or notes, and are in order.
+    /// These are the positions, in ascending order, of the rows that look like totals or notes.
     pub footers: Vec<u32>,
-    /// This is `None` if the rows of one key are changes, of which the later simply wins.
+    /// This is `None` if the rows of one key are changes, so that the later row simply wins.
     pub last_rows: Option<LastRows>,
-    /// These fields of the key have a value such as `1.1`, so `1.0` is no damage there.
+    /// These key fields have a value such as `1.1` in some row, so `1.0` is not suspicious in them.
     pub fields_with_fractions: Vec<usize>,
 }
 
 impl OtherRows {
-    /// Rows that were set aside are apart from their body, and are compared with no other.
+    /// Returns the value for rows that were set aside. They are separated from their body, so they
+    /// are not compared with any other row.
     pub fn unknown() -> Self {
         Self { last_rows: Some(LastRows::default()), ..Self::default() }
     }
 }
 
-/// What mapping keeps from one row of a request to the next. It holds for one schema.
+/// What mapping keeps from one row of a request to the next. It is valid for only one schema.
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct RequestCache {
     pub(super) constants: OnceLock<Constants>,
-    pub(super) columns: OnceLock<Columns>,
+    pub(super) columns: OnceLock<ColumnBindings>,
     pub(super) recent_rows: Mutex<RecentRows>,
 }
 
@@ -77,20 +78,31 @@ impl RequestContext {
             envelope: summary.envelope.clone(),
             allowed: manifest.allowed.clone(),
             other_rows: OtherRows::default(),
-            memory: Memory::default(),
+            memory: RequestCache::default(),
         }
     }
 
-    /// The request that brought the body, which for a replay is not the replay itself.
+    /// Returns the request that brought the body. For a replay, that is the replayed request.
     pub fn original_request(&self) -> RequestId {
         self.replay_of.unwrap_or(self.request.id)
     }
 
-    /// The request whose arrival ranks the rows.
+    /// Returns the request whose arrival ranks the rows.
     pub fn ranked_as(&self) -> RequestId {
         self.corrects.unwrap_or(self.original_request())
     }
 
+    pub(super) fn values(&self) -> RequestValues<'_> {
+        RequestValues {
+            sender: &self.request.sender,
+            ranked_as: self.ranked_as(),
+            params: &self.params,
+            headers: &self.headers,
+            envelope: self.envelope.as_deref(),
+        }
+    }
+
+    /// Returns this request's id if the request is a replay.
     pub(super) fn replay(&self) -> Option<RequestId> {
         self.replay_of.map(|_| self.request.id)
     }

@@ -1,11 +1,11 @@
-//! Gives one field's input its declared type.
+//! Converts one field's input to the field's declared type.
 
 use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use super::{advice, suspicions};
+use super::{advice, value_checks};
 use crate::{
     model::codes::{IF_ABSENT, RowCode, RowError, quoted},
     read::{CellKind, UNSAVED_FORMULA},
@@ -23,9 +23,10 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     Json(&'a RawValue),
-    /// A CSV cell, a parameter or a filled template: text with no type of its own.
+    /// The input is text with no type of its own, such as a CSV cell, a parameter or a filled
+    /// template.
     Text(&'a str),
-    /// A workbook's cell that is more than text.
+    /// The input is a workbook's cell that holds a number, a time or an error.
     Cell(&'a str, CellKind),
 }
 
@@ -37,56 +38,62 @@ impl<'a> Input<'a> {
 
 /// A field's value as it is stored.
 #[derive(Debug, Clone)]
-pub struct Typed {
+pub struct TypedValue {
     pub value: Value,
-    /// For a time or a date, the instant, which ranks rows whatever its stored spelling.
+    /// For a time or a date, this is the instant. It ranks rows, whatever format the value is
+    /// stored in.
     pub instant: Option<Instant>,
-    /// This is a check that the value has failed, which rejects its row unless the owner allows it.
-    pub doubt: Option<Box<RowError>>,
-    /// Found as the value is read, so once for a constant. It counts only for a row that is not skipped.
+    /// This is a check that the value has failed. It rejects the row unless the operator allows it.
+    pub failed_check: Option<Box<RowError>>,
+    /// This is a rule that the value breaks. Rules are checked when the value is read, so a
+    /// constant is checked only once. The error counts only if the row is not skipped.
     pub broken_rule: Option<Box<RowError>>,
 }
 
-/// What holds for all values of one request.
+/// The options that apply when any value of one request is converted.
 #[derive(Clone, Copy, Default)]
-pub struct Terms<'a> {
+pub struct ConvertOptions<'a> {
     pub null_values: &'a [String],
     pub decimal_separator: Option<DecimalSeparator>,
     /// This is `None` for a value from the settings.
     pub arrival: Option<Timestamp>,
 }
 
-impl<'a> Terms<'a> {
-    /// For text that Forebay or the dataset's owner has written.
+impl<'a> ConvertOptions<'a> {
+    /// Returns the options for text that Forebay or the operator has written. The sender's null
+    /// values and decimal separator do not apply to such text.
     pub fn plain(self) -> Self {
         Self { arrival: self.arrival, ..Self::default() }
     }
 
-    /// A field's own `null_values` replace the dataset's.
+    /// Returns the options for one field, whose own `null_values` replace the dataset's.
     pub fn of_field(self, field: &'a Field) -> Self {
         Self { null_values: field.null_values.as_deref().unwrap_or(self.null_values), ..self }
     }
+
     pub fn is_null(self, text: &str) -> bool {
         self.null_values.iter().any(|null| null == text || null == text.trim())
     }
 }
 
-impl From<Value> for Typed {
+impl From<Value> for TypedValue {
     fn from(value: Value) -> Self {
-        Self { value, instant: None, doubt: None, broken_rule: None }
+        Self { value, instant: None, failed_check: None, broken_rule: None }
     }
 }
 
-impl Typed {
-    /// The time that it is, also if its field is not declared.
+impl TypedValue {
+    /// Returns the value as a time. Text is parsed, so this also works for an undeclared field.
     pub fn time(&self) -> Option<Instant> {
         let (Value::String(text), None) = (&self.value, self.instant) else { return self.instant };
         let rules = TimeRules::default();
-        let is_number = Decimal::from_json(text.trim()).is_ok();
-        rules.read_instant(text).or_else(|_| rules.read_date(text)).ok().filter(|_| !is_number)
+        if Decimal::from_json(text.trim()).is_ok() {
+            return None;
+        }
+        rules.read_instant(text).or_else(|_| rules.read_date(text)).ok()
     }
 
-    /// The number by which this value ranks as a `version`.
+    /// Returns the number by which this value ranks as a `version`.
     pub fn rank(&self) -> Result<Decimal, RowError> {
         match (&self.value, self.time()) {
             (_, Some(instant)) => instant.seconds(),
@@ -104,12 +111,12 @@ impl Typed {
     }
 }
 
-/// The typed value, or nothing if the input means that the field is absent.
+/// Returns the converted value, or `None` if the input means that the field is absent.
 pub fn convert(
     field: &Field,
     input: Input<'_>,
-    terms: Terms<'_>,
-) -> Result<Option<Typed>, RowError> {
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
     let json = match input {
         Input::Text(text) => {
             // An empty cell is the only way for a spreadsheet to leave out a number or a time.
@@ -117,15 +124,15 @@ pub fn convert(
             return if !takes_blank && text.chars().all(char::is_whitespace) {
                 Ok(None)
             } else {
-                from_text(field, text, terms)
+                from_text(field, text, options)
             };
         }
-        Input::Cell(text, kind) => return from_cell(field, text, kind, terms),
+        Input::Cell(text, kind) => return from_cell(field, text, kind, options),
         Input::Json(json) => json,
     };
     let text = json.get();
     if let Some(word) = non_finite(json) {
-        return absent_or_not_finite(word, terms);
+        return absent_or_not_finite(word, options);
     }
     if text.starts_with(['[', '{']) {
         return match (&field.kind, field.in_key) {
@@ -135,29 +142,37 @@ pub fn convert(
     }
     match (Node::of(json)?, &field.kind) {
         (Node::Null, _) => Ok(None),
-        (Node::String(text), _) => from_text(field, &text, terms),
+        (Node::String(text), _) => from_text(field, &text, options),
         (_, Kind::Undeclared) => Ok(Some(Value::from_json(json)?.into())),
-        _ if terms.null_values.iter().any(|null| null == text) => Ok(None),
+        _ if options.null_values.iter().any(|null| null == text) => Ok(None),
         (_, Kind::Json) => Ok(Some(Value::from_json(json)?.into())),
-        // A JSON number has a decimal point, whatever the dataset says of text.
+        // A JSON number has a decimal point, whatever the dataset's `decimal_separator` is.
         (Node::Number(_), Kind::Number | Kind::Integer) => Ok(Some(
             Value::Number(whole_if_integer(field, Decimal::from_json(text)?, text)?).into(),
         )),
-        _ => from_text(field, text, terms.plain()),
+        _ => from_text(field, text, options.plain()),
     }
 }
 
-/// DynamoDB holds no `NaN`, so `null_values` applies to one even where no field is declared.
-pub fn absent_or_not_finite<T>(word: &str, terms: Terms<'_>) -> Result<Option<T>, RowError> {
-    if terms.null_values.iter().any(|null| null == word) {
+/// Returns `None` if `null_values` lists a word such as `NaN`, and otherwise an error. DynamoDB
+/// cannot store such a number, so `null_values` applies even if no field is declared.
+pub fn absent_or_not_finite<T>(
+    word: &str,
+    options: ConvertOptions<'_>,
+) -> Result<Option<T>, RowError> {
+    if options.null_values.iter().any(|null| null == word) {
         return Ok(None);
     }
     Err(not_finite(word).hint(IF_ABSENT))
 }
 
-/// The same goes for a cell that shows an error.
-pub fn absent_or_error_cell<T>(text: &str, terms: Terms<'_>) -> Result<Option<T>, RowError> {
-    if terms.is_null(text) {
+/// Returns `None` if `null_values` lists the error that a cell shows, and otherwise an error. This
+/// applies even if no field is declared for the cell.
+pub fn absent_or_error_cell<T>(
+    text: &str,
+    options: ConvertOptions<'_>,
+) -> Result<Option<T>, RowError> {
+    if options.is_null(text) {
         return Ok(None);
     }
     if text == UNSAVED_FORMULA {
@@ -170,63 +185,71 @@ pub fn absent_or_error_cell<T>(text: &str, terms: Terms<'_>) -> Result<Option<T>
     Err(RowCode::ErrorCell.because(message).hint(IF_ABSENT))
 }
 
-/// What the settings say of how numbers and times are written holds for text only.
+/// Converts a workbook's typed cell. `decimal_separator` and `parse` describe text, so they do not
+/// apply to a number cell or a time cell.
 fn from_cell(
     field: &Field,
     text: &str,
     cell: CellKind,
-    terms: Terms<'_>,
-) -> Result<Option<Typed>, RowError> {
-    let terms = Terms { decimal_separator: None, ..terms };
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
+    let options = ConvertOptions { decimal_separator: None, ..options };
     match (cell, &field.kind) {
-        (CellKind::Error, _) => absent_or_error_cell(text, terms),
+        (CellKind::Error, _) => absent_or_error_cell(text, options),
         (CellKind::Time, Kind::Timestamp(rules)) => {
-            as_kind(field, &Kind::Timestamp(rules.without_parse()), text, terms)
+            as_kind(field, &Kind::Timestamp(rules.without_parse()), text, options)
         }
         (CellKind::Time, Kind::Date(rules)) => {
-            as_kind(field, &Kind::Date(rules.without_parse()), text, terms)
+            as_kind(field, &Kind::Date(rules.without_parse()), text, options)
         }
         (CellKind::Number, kind) => {
             let typed = match kind {
-                Kind::Number | Kind::Integer if !terms.is_null(text) => {
+                Kind::Number | Kind::Integer if !options.is_null(text) => {
                     let number = whole_if_integer(field, number_in_cell(text)?, text)?;
                     Some(Value::Number(number).into())
                 }
-                _ => from_text(field, text, terms)?,
+                _ => from_text(field, text, options)?,
             };
             let lost_digits =
-                suspicions::of_number_cell(text, field.in_key.is_some()).map(Box::new);
-            Ok(typed.map(|typed| Typed { doubt: lost_digits.or(typed.doubt), ..typed }))
+                value_checks::of_number_cell(text, field.in_key.is_some()).map(Box::new);
+            Ok(typed.map(|typed| TypedValue {
+                failed_check: lost_digits.or(typed.failed_check),
+                ..typed
+            }))
         }
-        _ => from_text(field, text, terms),
+        _ => from_text(field, text, options),
     }
 }
 
-/// A cell's format can have put letters around its number, as in `A-0042`.
+/// Parses a number cell. The cell's format may have put text around the number, as in `A-0042`.
 fn number_in_cell(text: &str) -> Result<Decimal, RowError> {
-    let digits = text.trim_matches(|letter: char| !letter.is_ascii_digit());
+    let digits = text.trim_matches(|character: char| !character.is_ascii_digit());
     Decimal::from_json(text).or_else(|error| Decimal::from_json(digits).or(Err(error)))
 }
 
-fn from_text(field: &Field, text: &str, terms: Terms<'_>) -> Result<Option<Typed>, RowError> {
-    as_kind(field, &field.kind, text, terms)
+fn from_text(
+    field: &Field,
+    text: &str,
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
+    as_kind(field, &field.kind, text, options)
 }
 
 fn as_kind(
     field: &Field,
     kind: &Kind,
     text: &str,
-    terms: Terms<'_>,
-) -> Result<Option<Typed>, RowError> {
-    let (value, instant, doubt) = match kind {
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
+    let (value, instant, failed_check) = match kind {
         Kind::Undeclared => (Value::String(text.into()), None, None),
-        _ if terms.is_null(text) => return Ok(None),
+        _ if options.is_null(text) => return Ok(None),
         Kind::String | Kind::Json => (Value::String(text.into()), None, None),
         Kind::Number | Kind::Integer => {
             let digits = field.without_currency(text);
-            let separator = terms.decimal_separator.or(separator_of_amount(field, &digits));
+            let separator = options.decimal_separator.or(separator_of_amount(field, &digits));
             let number = whole_if_integer(field, Decimal::from_text(&digits, separator)?, text)?;
-            (Value::Number(number), None, suspicions::of_number(field, &digits, separator))
+            (Value::Number(number), None, value_checks::of_number(field, &digits, separator))
         }
         Kind::Boolean => return Ok(Some(Value::Boolean(boolean(text)?).into())),
         Kind::Timestamp(rules) => {
@@ -235,24 +258,29 @@ fn as_kind(
             if field.in_key.is_some() {
                 rules.check_for_key(instant)?;
             }
-            let doubt = suspicions::of_time(field, rules, text, read, terms.arrival);
-            (rules.spell_instant(instant)?, Some(instant), doubt)
+            let failed_check = value_checks::of_time(field, rules, text, read, options.arrival);
+            (rules.spell_instant(instant)?, Some(instant), failed_check)
         }
         Kind::Date(rules) => {
             let read = rules.read_date(text)?;
             let midnight = rules.adjust(read)?;
-            let doubt = suspicions::of_time(field, rules, text, read, terms.arrival);
-            (rules.spell_date(midnight)?, Some(midnight), doubt)
+            let failed_check = value_checks::of_time(field, rules, text, read, options.arrival);
+            (rules.spell_date(midnight)?, Some(midnight), failed_check)
         }
     };
-    // The text of a template or of `meta` is not the sender's, and a template's inputs are checked
-    // by themselves.
-    let doubt = match &field.source {
-        _ if instant.is_some() => doubt,
+    // The text of a template or of `meta` does not come from the sender, and a template's inputs
+    // are checked separately.
+    let failed_check = match &field.source {
+        _ if instant.is_some() => failed_check,
         Source::Template(_) | Source::Meta(_) => None,
-        _ => suspicions::of_key_part(field, text).or(doubt),
+        _ => value_checks::of_key_part(field, text).or(failed_check),
     };
-    Ok(Some(Typed { value, instant, doubt: doubt.map(Box::new), broken_rule: None }))
+    Ok(Some(TypedValue {
+        value,
+        instant,
+        failed_check: failed_check.map(Box::new),
+        broken_rule: None,
+    }))
 }
 
 impl Field {
@@ -264,21 +292,23 @@ impl Field {
     }
 }
 
-/// Money is often grouped, and `1,299.00` says itself which mark is which.
+/// Infers the decimal separator of an amount of money. Amounts often have grouped digits, and
+/// `1,299.00` shows by itself which mark is the decimal one.
 fn separator_of_amount(field: &Field, digits: &str) -> Option<DecimalSeparator> {
     let is_grouped = field.currency.is_some() && digits.contains(',') && digits.contains('.');
-    is_grouped.then_some(DecimalSeparator::Point).filter(|point| point.read(digits).is_some())
+    let point = DecimalSeparator::Point;
+    if is_grouped && point.read(digits).is_some() { Some(point) } else { None }
 }
 
 fn whole_if_integer(field: &Field, number: Decimal, text: &str) -> Result<Decimal, RowError> {
     if number.is_whole() || !matches!(field.kind, Kind::Integer) {
         return Ok(number);
     }
-    let hint = match has_two_readings(text) {
-        true => {
-            "set the dataset's `decimal_separator` if the mark groups digits, or else declare the field a number"
-        }
-        false => "declare the field a number",
+    let hint = if has_two_readings(text) {
+        "set the dataset's `decimal_separator` if the mark groups digits, or else declare the \
+         field a number"
+    } else {
+        "declare the field a number"
     };
     let message = format!("{} has a fraction; send a whole number", quoted(text));
     Err(RowCode::WrongType.because(message).hint(hint))
@@ -288,11 +318,14 @@ fn boolean(text: &str) -> Result<bool, RowError> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "t" | "yes" | "y" | "1" => Ok(true),
         "false" | "f" | "no" | "n" | "0" => Ok(false),
-        _ => Err(RowCode::WrongType
-            .because(format!("{} is not a boolean; send true or false", quoted(text)))
-            .hint(match may_mean_absent(text) {
-                true => IF_ABSENT,
-                false => "give the field a `map` from each such word to true or false",
-            })),
+        _ => {
+            let message = format!("{} is not a boolean; send true or false", quoted(text));
+            let hint = if may_mean_absent(text) {
+                IF_ABSENT
+            } else {
+                "give the field a `map` from each such word to true or false"
+            };
+            Err(RowCode::WrongType.because(message).hint(hint))
+        }
     }
 }

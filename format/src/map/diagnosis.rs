@@ -1,7 +1,9 @@
-//! All that is wrong with a row. Mapping stops at the first error, so the rest are looked for only
-//! when someone asks, and take no room beside a kept row.
+//! Finds all of a row's errors.
+//!
+//! Mapping stops at the first error. The others are looked for only when someone asks, so they are
+//! not stored with a row that is set aside.
 
-use super::{Mapper, key, row::Row, slot::Slot};
+use super::{key, mapper::Mapper, row::RowInput, slot::FieldSlot};
 use crate::{
     model::{codes::RowError, limits::ROW_ERRORS},
     read::Record,
@@ -9,61 +11,88 @@ use crate::{
 };
 
 impl<'a> Mapper<'a> {
-    /// `first`, which the row was set aside with, and what today's settings find in its other fields.
+    /// Returns `first`, the error with which the row was set aside, followed by the errors that the
+    /// current settings find in the row's other fields.
     pub fn all_errors(self, first: RowError, record: &'a Record) -> Vec<RowError> {
         let mut errors = vec![first];
-        let mut note = |error: RowError| {
+        let mut report = |error: RowError| {
             let error = match error.check() {
                 Some(_) if self.admit(&error).is_ok() => return,
                 _ => self.admit(&error).err().unwrap_or(error),
             };
             let is_new =
                 error.field.is_some() && errors.iter().all(|known| known.field != error.field);
-            errors.extend((is_new && errors.len() < ROW_ERRORS).then_some(error));
+            if is_new && errors.len() < ROW_ERRORS {
+                errors.push(error);
+            }
         };
-        if let Ok(input) = Row::of(self.schema, self.context, record) {
-            self.look_at_each_field(input, &mut note);
+        if let Ok(input) = RowInput::of(self.schema, self.context, record) {
+            self.check_each_field(input, &mut report);
         }
         errors
     }
 
-    fn look_at_each_field(self, mut input: Row<'a>, note: &mut impl FnMut(RowError)) {
+    fn check_each_field(self, mut input: RowInput<'a>, report: &mut impl FnMut(RowError)) {
         let schema = self.schema;
-        let is_delete = self.is_delete(&mut input).map_err(&mut *note).unwrap_or(false);
-        // What is built from a wrong field has no error of its own.
-        let (mut slots, mut is_wrong) = (Vec::new(), Vec::new());
+        let is_delete = match self.is_delete(&mut input) {
+            Ok(is_delete) => is_delete,
+            Err(error) => {
+                report(error);
+                false
+            }
+        };
+
+        // A field that is built from an invalid field reports no error of its own.
+        let mut slots = Vec::new();
+        let mut is_invalid = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
-            let is_blocked = matches!(&field.source, Source::Template(template) if template.inputs().any(|input| is_wrong[input]));
+            let is_blocked = match &field.source {
+                Source::Template(template) => template.inputs().any(|input| is_invalid[input]),
+                _ => false,
+            };
             let is_needed = !is_delete || schema.delete_needs.has(index);
-            let resolved =
-                (is_needed && !is_blocked).then(|| self.resolve(index, &mut input, &slots));
-            let slot = resolved.unwrap_or(Ok(Slot::Absent));
-            is_wrong.push(is_blocked || slot.is_err());
+            let slot = if is_needed && !is_blocked {
+                self.resolve(index, &mut input, &slots)
+            } else {
+                Ok(FieldSlot::Absent)
+            };
+            is_invalid.push(is_blocked || slot.is_err());
             let error = match &slot {
                 Ok(slot) => match slot.typed().and_then(|typed| typed.broken_rule.as_deref()) {
                     Some(broken) => Some(input.about_field(broken.clone(), schema, index)),
-                    None => self.doubt_of(index, slot, &input),
+                    None => self.failed_check_of(index, slot, &input),
                 },
-                Err(error) => Some(self.advised(error.clone(), &input, index)),
+                Err(error) => Some(self.with_advice(error.clone(), &input, index)),
             };
-            error.into_iter().for_each(&mut *note);
-            slots.push(slot.unwrap_or(Slot::Absent));
+            if let Some(error) = error {
+                report(error);
+            }
+            slots.push(slot.unwrap_or(FieldSlot::Absent));
         }
-        let is_sound = |index: usize| !is_wrong[index];
+
+        let is_valid = |index: usize| !is_invalid[index];
         let mut keys = Vec::new();
         for (index, key) in schema.keys.iter().enumerate() {
-            if key.template.inputs().all(is_sound) {
-                keys.extend(key::build(schema, index, &slots).map_err(&mut *note));
+            if key.template.inputs().all(is_valid) {
+                match key::build(schema, index, &slots) {
+                    Ok(value) => keys.push(value),
+                    Err(error) => report(error),
+                }
             }
         }
-        if schema.version.iter().copied().all(is_sound) {
-            self.version(&slots, &input).err().into_iter().for_each(&mut *note);
+        if schema.version.iter().copied().all(is_valid)
+            && let Err(error) = self.version(&slots, &input)
+        {
+            report(error);
         }
+
         if !is_delete {
-            input.respelled_members(schema, &slots).into_iter().for_each(&mut *note);
+            for error in input.misspelled_members(schema, &slots) {
+                report(error);
+            }
             let keys = if keys.len() == schema.keys.len() { keys.as_slice() } else { &[] };
             let _ = input.into_undeclared(schema, keys, |error| {
-                note(error);
+                report(error);
                 Ok(())
             });
         }

@@ -1,6 +1,11 @@
-//! Applies the checks for doubtful input to one row.
+//! Decides whether a row's failed checks reject the row or only produce warnings.
 
-use super::{Checked, Mapper, row::Row, slot::Slot, suspicions::is_whole_float};
+use super::{
+    mapper::{CheckedRow, Mapper},
+    row::RowInput,
+    slot::FieldSlot,
+    value_checks::is_whole_float,
+};
 use crate::{
     model::{
         codes::{RowCode, RowError},
@@ -9,66 +14,87 @@ use crate::{
     read::{Record, correction::FOOTER_ERROR},
 };
 
-impl<'a> Mapper<'a> {
-    /// Passes a doubt that the owner allows, and otherwise gives it as the row's error.
-    pub(super) fn admit(self, doubt: &RowError) -> Result<(), RowError> {
-        let Some(check) = doubt.check().filter(|check| !self.allowed.has(*check)) else {
+impl Mapper<'_> {
+    /// Succeeds if the operator allows the failed check. Otherwise this returns it as the row's
+    /// error, with a hint on how to allow it.
+    pub(super) fn admit(self, failed_check: &RowError) -> Result<(), RowError> {
+        let Some(check) = failed_check.check().filter(|check| !self.allowed.has(*check)) else {
             return Ok(());
         };
         let allow = format!("if it is right as it is, {}", check.how_to_allow());
-        let hint = match &doubt.hint {
+        let hint = match &failed_check.hint {
             Some(own) => format!("{own}; or {allow}"),
             None => allow,
         };
-        Err(doubt.clone().hint(hint))
+        Err(failed_check.clone().hint(hint))
     }
 
-    pub(super) fn as_footer(self, row: u32) -> Option<RowError> {
+    /// Returns the checks that the row's values have failed, or an error if one is not allowed.
+    pub(super) fn check_values(
+        self,
+        slots: &[FieldSlot<'_>],
+        input: &RowInput<'_>,
+    ) -> Result<Vec<RowError>, RowError> {
+        let failed_checks =
+            slots.iter().enumerate().filter_map(|(at, slot)| self.failed_check_of(at, slot, input));
+        failed_checks.map(|failed_check| self.admit(&failed_check).map(|()| failed_check)).collect()
+    }
+
+    /// Returns a failed check if the parser took this row for a total or a note.
+    pub(super) fn footer_check(self, row: u32) -> Option<RowError> {
         self.context.other_rows.footers.binary_search(&row).ok()?;
         let message = format!(
-            "{FOOTER_ERROR}, or stands where the dataset expects one; remove it, or if it is a record, \
-             tell the dataset's owner"
+            "{FOOTER_ERROR}, or stands where the dataset expects one; remove it, or if it is a \
+             record, tell the dataset's owner"
         );
         let hint =
             "drop footers with `csv.skip_last_rows`, or with `skip_when` if they look like records";
         Some(RowCode::PossibleFooter.because(message).hint(hint))
     }
 
-    /// The check that a field's value has failed, if any.
-    pub(super) fn doubt_of(
+    /// Returns the check that a field's value has failed, if any.
+    pub(super) fn failed_check_of(
         self,
         index: usize,
-        slot: &Slot<'_>,
-        input: &Row<'_>,
+        slot: &FieldSlot<'_>,
+        input: &RowInput<'_>,
     ) -> Option<RowError> {
         let typed = slot.typed()?;
-        let doubt = typed.doubt.as_deref()?;
+        let failed_check = typed.failed_check.as_deref()?;
         let is_among_fractions = self.context.other_rows.fields_with_fractions.contains(&index);
         if is_among_fractions && typed.value.text().is_some_and(is_whole_float) {
             return None;
         }
-        Some(input.about_field(doubt.clone(), self.schema, index))
+        Some(input.about_field(failed_check.clone(), self.schema, index))
     }
 
-    /// Gives what a receipt says of a row that has passed. Rows must come in order.
-    pub(super) fn warnings(self, row: u32, record: &Record, checked: &Checked<'_>) -> Vec<Warning> {
+    /// Returns the receipt's warnings for a valid row. The caller must pass the rows in order.
+    pub(super) fn warnings(
+        self,
+        row: u32,
+        record: &Record,
+        checked: &CheckedRow<'_>,
+    ) -> Vec<Warning> {
         let mut warnings = Vec::<Warning>::new();
         let mut add = |warning: Warning| {
-            if self.allowed.shows(&warning) && warnings.iter().all(|it| it.code != warning.code) {
+            if self.allowed.shows(&warning)
+                && warnings.iter().all(|known| known.code != warning.code)
+            {
                 warnings.push(warning.at(row, record.line));
             }
         };
-        for doubt in &checked.failed_checks {
-            let place = doubt.column.as_ref().or(doubt.field.as_ref());
-            let place = place.map(|name| format!("{name}: ")).unwrap_or_default();
-            if let Some(check) = doubt.check() {
-                add(check.because(place + &doubt.message));
+        for failed_check in &checked.failed_checks {
+            let name = failed_check.column.as_ref().or(failed_check.field.as_ref());
+            let prefix = name.map(|name| format!("{name}: ")).unwrap_or_default();
+            if let Some(check) = failed_check.check() {
+                add(check.because(prefix + &failed_check.message));
             }
         }
-        let is_of_changes = self.context.other_rows.last_rows.is_none();
-        if is_of_changes && !self.allowed.always.contains(&WarningCode::RepeatedKey) {
-            let mut recent = self.context.memory.recent_rows.lock();
-            if let Some(warning) = recent.compare(self, (row, record.line), checked) {
+
+        let rows_are_changes = self.context.other_rows.last_rows.is_none();
+        if rows_are_changes && !self.allowed.always.contains(&WarningCode::RepeatedKey) {
+            let repeat = self.repeated_key_warning(row, record.line, checked);
+            if let Some(warning) = repeat {
                 add(warning);
             }
         }

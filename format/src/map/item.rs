@@ -1,29 +1,37 @@
-//! What mapping makes of a record.
+//! The item that mapping produces from a record, and the short forms of its keys.
+
+use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
-use super::{row::Attribute, tag::Tag};
+use super::tag::Tag;
 use crate::{
     model::codes::RowError,
     schema::{KeyType, Schema},
     value::{Value, number::Decimal},
 };
 
+/// This is DynamoDB's limit on the size of an item.
+pub const MAX_ITEM_BYTES: usize = 409_600;
+
+/// A name and a value, either of which may be shared by all rows of the request.
+pub type Attribute<'a> = (Cow<'a, str>, Cow<'a, Value>);
+
 /// A row that is ready to write.
 #[derive(Debug)]
 pub struct Item<'a> {
     pub action: Action,
-    /// In the order of the dataset's keys.
+    /// These values are in the order of the dataset's keys.
     pub keys: Vec<Value>,
     pub attributes: Vec<Attribute<'a>>,
     pub tag: Tag,
     pub stored_bytes: usize,
-    /// It changes only an item that has the dataset's tag, and so none that the table's owner has
-    /// deleted or replaced.
+    /// The write applies only if the stored item has the dataset's tag. It therefore leaves alone
+    /// an item that the table's owner has deleted or replaced.
     pub needs_tag: bool,
 }
 
-/// Why a record gives no item.
+/// The reason why a record produces no item.
 #[derive(Debug)]
 pub enum NoItem {
     Skipped,
@@ -39,16 +47,17 @@ impl From<RowError> for NoItem {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Action {
     Upsert,
-    /// A row that meets `delete_when`. Like any row, it beats an item that has no tag.
+    /// The row meets `delete_when`. Like any row, it beats an item that has no tag.
     Delete,
-    /// Forebay's own delete, for a snapshot or a second look. It spares an item that has no tag.
+    /// Forebay itself deletes the item, for a snapshot or a delete recheck. An item that has no tag
+    /// is left alone.
     Remove,
 }
 
-/// An item's keys as text, in the order of the dataset's.
+/// An item's keys as text, in the order of the dataset's keys.
 pub type KeyText = Vec<String>;
 
-/// Stands for an item's keys, or a part of them, where they would be too long.
+/// A hash that replaces an item's keys, or some of them, where the keys would be too long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KeyHash(pub [u8; 16]);
 
@@ -63,21 +72,22 @@ impl KeyHash {
     }
 }
 
-/// Three bytes that tell whether a row still has the key that it was written under. They are
-/// stored for every row, and two keys share them once in 16 million.
+/// Three bytes that show whether a row still has the key that it was written under. A digest is
+/// stored for every row, and two keys have the same digest once in 16 million times.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct KeyDigest(pub [u8; 3]);
 
 impl KeyDigest {
-    /// This stands for a settled row that never met an item.
+    /// This is the digest of a settled row that was never compared with a stored item.
     pub const NOT_TRIED: Self = Self([0; 3]);
 
-    /// The same key counts as another in another `table`, or once a delete has become an upsert.
+    /// Returns the digest of a key. The digest also depends on the `table`, and on whether the row
+    /// is a delete.
     pub fn of(table: Option<&str>, action: Action, keys: &[Value]) -> Self {
         let mut checksum = crc32fast::Hasher::new_with_initial(u32::from(action == Action::Delete));
         for text in keys.iter().map(Value::text).chain([table]).map(Option::unwrap_or_default) {
             checksum.update(text.as_bytes());
-            // No UTF-8 has this byte, so it marks the end of each text.
+            // This byte never occurs in UTF-8, so it can mark the end of each text.
             checksum.update(&[0xff]);
         }
         let [first, second, third, _] = checksum.finalize().to_be_bytes();
@@ -94,7 +104,7 @@ impl Item<'_> {
         Self { stored_bytes: 1024, needs_tag: true, ..Self::new(Action::Remove, keys, rank) }
     }
 
-    /// Equal for two items exactly when they have the same key.
+    /// Returns a value that is equal for two items exactly when they have the same key.
     pub fn identity(&self) -> [Option<&str>; 2] {
         [0, 1].map(|index| self.keys.get(index).and_then(Value::text))
     }
@@ -109,12 +119,15 @@ pub fn key_text(keys: &[Value]) -> KeyText {
 }
 
 impl Schema {
-    /// The reverse of [`key_text`]. Nothing if the text is no key of this dataset's table.
+    /// Reverses [`key_text`]. Returns `None` if the texts are not a key of this dataset's table.
     pub fn keys_from(&self, texts: &[String]) -> Option<Vec<Value>> {
+        if texts.len() != self.keys.len() {
+            return None;
+        }
         let keys = self.keys.iter().zip(texts).map(|(key, text)| match key.kind {
             KeyType::String => Some(Value::String(text.into())),
             KeyType::Number => Decimal::from_json(text).ok().map(Value::Number),
         });
-        keys.collect::<Option<Vec<_>>>().filter(|_| texts.len() == self.keys.len())
+        keys.collect()
     }
 }

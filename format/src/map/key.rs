@@ -1,18 +1,19 @@
 //! Builds key attributes from their templates.
 
-use super::slot::Slot;
+use super::slot::FieldSlot;
 use crate::{
     model::codes::{RowCode, RowError, quoted},
     schema::{KeyType, Schema},
     value::{Value, number::Decimal},
 };
 
-/// DynamoDB's limits on the partition key and the sort key.
+/// These are DynamoDB's limits on the sizes of the partition key and the sort key.
 pub const MAX_BYTES: [usize; 2] = [2048, 1024];
 
-/// The schema's key of this index.
-pub fn build(schema: &Schema, index: usize, slots: &[Slot<'_>]) -> Result<Value, RowError> {
-    let (key, max_bytes) = (&schema.keys[index], MAX_BYTES[index]);
+/// Builds the partition key if `index` is 0, or the sort key if it is 1.
+pub fn build(schema: &Schema, index: usize, slots: &[FieldSlot<'_>]) -> Result<Value, RowError> {
+    let key = &schema.keys[index];
+    let max_bytes = MAX_BYTES[index];
     let parts = key.template.parts.iter().map(|(input, separator)| {
         let name = &schema.fields[*input].name;
         Ok::<_, RowError>((
@@ -21,8 +22,10 @@ pub fn build(schema: &Schema, index: usize, slots: &[Slot<'_>]) -> Result<Value,
             separator,
         ))
     });
-    // It is measured first, because a part from the envelope can have megabytes.
-    let (mut bytes, mut longest) = (key.template.prefix.len(), (0, &key.name));
+
+    // The key is measured before it is built, because a part from the envelope can have megabytes.
+    let mut bytes = key.template.prefix.len();
+    let mut longest = (0, &key.name);
     for part in parts.clone() {
         let (name, part, separator) = part?;
         bytes += part.len() + separator.len();
@@ -35,6 +38,7 @@ pub fn build(schema: &Schema, index: usize, slots: &[Slot<'_>]) -> Result<Value,
         );
         return Err(RowCode::KeyTooLong.because(message).in_field(longest.1));
     }
+
     let mut text = String::with_capacity(bytes);
     text.push_str(&key.template.prefix);
     for part in parts {
@@ -49,19 +53,19 @@ pub fn build(schema: &Schema, index: usize, slots: &[Slot<'_>]) -> Result<Value,
     }
 }
 
-/// Adds a value and the text that follows it to a key, unless two keys could then collide.
+/// Appends a value and the text that follows it to a key. Fails if two keys could then collide.
 pub fn push_part(text: &mut String, part: &str, separator: &str) -> Result<(), RowError> {
     if part.is_empty() {
         return Err(RowCode::EmptyKey.because("a part of the key is empty; give it a value"));
     }
     let start = text.len();
     text.extend([part, separator]);
-    // Searching the two together also catches "a#" before the separator "##".
+    // Searching the part and the separator together also catches "a#" before the separator "##".
     if !separator.is_empty() && text[start..].find(separator) != Some(part.len()) {
         return Err(RowCode::SeparatorInKey
             .because(format!(
                 "{} holds {separator:?}, which follows it in the key, so two keys could collide; \
-             change the value",
+                 change the value",
                 quoted(part)
             ))
             .hint("change the separator in the key's template"));

@@ -1,45 +1,50 @@
-//! A key from values that an operator has typed, built as a row's would be.
+//! Builds a key from values that an operator has typed, in the same way as a row's key.
 
 use super::{
-    convert::{Input, Terms},
+    convert::{ConvertOptions, Input},
     key,
-    slot::Slot,
+    slot::FieldSlot,
     steps,
 };
 use crate::{
     model::codes::{RowError, quoted},
     read::CellKind,
-    schema::{KeyType, Kind, Needs, Schema, Source},
+    schema::{Dependencies, KeyType, Kind, Schema, Source},
     value::{Value, number::Decimal},
 };
 
-/// Values that give no key of the dataset. The text says what to give.
+/// The given values do not make a key of the dataset. The message says which values are needed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct WrongKey(pub String);
 
 impl Schema {
-    /// The fields that the first `count` keys are built from.
+    /// Returns the names of the fields that the first `count` keys are built from.
     pub fn key_fields(&self, count: usize) -> Vec<String> {
         let mut names = Vec::new();
         for key in self.keys.iter().take(count) {
-            for field in Needs::of(key.template.inputs(), &self.fields).fields(&self.fields) {
+            for field in Dependencies::of(key.template.inputs(), &self.fields).fields(&self.fields)
+            {
                 let is_new =
                     !matches!(field.source, Source::Template(_)) && !names.contains(&field.name);
-                names.extend(is_new.then(|| field.name.clone()));
+                if is_new {
+                    names.push(field.name.clone());
+                }
             }
         }
         names
     }
 
-    /// The first `count` keys. Each is given by the fields that it is built from, or whole under its own name.
+    /// Builds the first `count` keys. For each key, `given` holds either the fields that the key is
+    /// built from, or the whole key under the key's own name.
     pub fn keys_of_values(
         &self,
         given: &[(String, String)],
         count: usize,
     ) -> Result<Vec<Value>, WrongKey> {
         let keys = &self.keys[..count];
-        let needs = Needs::of(keys.iter().flat_map(|key| key.template.inputs()), &self.fields);
+        let needs =
+            Dependencies::of(keys.iter().flat_map(|key| key.template.inputs()), &self.fields);
         let is_field = |name: &str| needs.fields(&self.fields).any(|field| field.name == name);
         let wrong = |problem: String| {
             let wanted =
@@ -49,6 +54,7 @@ impl Schema {
                 if wanted.is_empty() { "no field".into() } else { wanted.join(" ") }
             ))
         };
+
         for (at, (name, _)) in given.iter().enumerate() {
             if !is_field(name) && keys.iter().all(|key| key.name != *name) {
                 return Err(wrong(format!("{} is no part of the key", quoted(name))));
@@ -56,11 +62,12 @@ impl Schema {
                 return Err(wrong(format!("{} is given twice", quoted(name))));
             }
         }
+
         let value_of = |name: &str| {
             given.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
         };
         let built = keys.iter().filter(|key| is_field(&key.name) || value_of(&key.name).is_none());
-        let used = Needs::of(built.flat_map(|key| key.template.inputs()), &self.fields);
+        let used = Dependencies::of(built.flat_map(|key| key.template.inputs()), &self.fields);
         if let Some((name, _)) = given.iter().find(|(name, _)| {
             is_field(name) && used.fields(&self.fields).all(|field| field.name != *name)
         }) {
@@ -69,52 +76,57 @@ impl Schema {
                 quoted(name)
             )));
         }
-        let unfit = |name: &str, error: RowError| WrongKey(format!("{name}: {}", error.message));
+        let invalid_value =
+            |name: &str, error: RowError| WrongKey(format!("{name}: {}", error.message));
 
-        let terms = Terms::default();
+        let options = ConvertOptions::default();
         let mut slots = Vec::new();
         for (index, field) in self.fields.iter().enumerate() {
             let slot = match (value_of(&field.name), &field.source, &field.default) {
-                _ if !needs.has(index) => Ok(Slot::Absent),
+                _ if !needs.has(index) => Ok(FieldSlot::Absent),
                 (Some(text), ..) => {
                     let is_time = matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_));
-                    let as_sent = steps::read(field, Input::Text(text), terms);
+                    let as_sent = steps::read(field, Input::Text(text), options);
                     let as_stored = |error| {
                         if is_time {
-                            steps::read(field, Input::Cell(text, CellKind::Time), terms)
+                            steps::read(field, Input::Cell(text, CellKind::Time), options)
                                 .or(Err(error))
                         } else {
                             Err(error)
                         }
                     };
-                    as_sent.or_else(as_stored).map(Slot::from)
+                    as_sent.or_else(as_stored).map(FieldSlot::from)
                 }
                 (None, Source::Template(template), _) => {
-                    Slot::filled(self, field, template, &slots, terms)
+                    FieldSlot::from_template(self, field, template, &slots, options)
                 }
-                (None, _, Some(default)) => steps::read_default(field, default).map(Slot::from),
-                (None, _, None) => Ok(Slot::Absent),
+                (None, _, Some(default)) => {
+                    steps::read_default(field, default).map(FieldSlot::from)
+                }
+                (None, _, None) => Ok(FieldSlot::Absent),
             };
-            slots.push(slot.map_err(|error| unfit(&field.name, error))?);
+            slots.push(slot.map_err(|error| invalid_value(&field.name, error))?);
         }
+
         let build = |index: usize| {
             let key = &keys[index];
-            let inputs = Needs::of(key.template.inputs(), &self.fields);
-            let is_absent = |at: &usize| inputs.has(*at) && matches!(slots[*at], Slot::Absent);
-            let lacks = key.template.inputs().any(|input| is_absent(&input));
-            match (value_of(&key.name).filter(|_| !is_field(&key.name)), key.kind) {
+            let inputs = Dependencies::of(key.template.inputs(), &self.fields);
+            let is_absent = |at: &usize| inputs.has(*at) && matches!(slots[*at], FieldSlot::Absent);
+            let lacks_input = key.template.inputs().any(|input| is_absent(&input));
+            let first_absent = if lacks_input { (0..slots.len()).find(is_absent) } else { None };
+            let whole_key = if is_field(&key.name) { None } else { value_of(&key.name) };
+            match (whole_key, key.kind) {
                 (Some(""), _) => Err(wrong(format!("{} is empty", key.name))),
                 (Some(whole), KeyType::String) => Ok(Value::String(whole.into())),
                 (Some(whole), KeyType::Number) => Decimal::from_text(whole, None)
                     .map(Value::Number)
-                    .map_err(|error| unfit(&key.name, error)),
-                _ => match (0..slots.len()).find(is_absent).filter(|_| lacks) {
+                    .map_err(|error| invalid_value(&key.name, error)),
+                _ => match first_absent {
                     Some(absent) => {
                         Err(wrong(format!("the key needs {}", quoted(&self.fields[absent].name))))
                     }
-                    None => {
-                        key::build(self, index, &slots).map_err(|error| unfit(&key.name, error))
-                    }
+                    None => key::build(self, index, &slots)
+                        .map_err(|error| invalid_value(&key.name, error)),
                 },
             }
         };

@@ -1,89 +1,90 @@
-//! Takes one field's input through its steps: split, trim, map, type, and a look at its rules.
+//! Takes one field's input through its steps: split, trim, map, convert, and check the rules.
 
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
 use super::{
-    MAX_ITEM_BYTES, advice,
-    convert::{Input, Terms, Typed, absent_or_not_finite, convert},
-    rules::Rules,
-    suspicions::is_invisible,
+    advice,
+    convert::{ConvertOptions, Input, TypedValue, absent_or_not_finite, convert},
+    item::MAX_ITEM_BYTES,
+    rules,
+    value_checks::is_invisible,
 };
 use crate::{
     model::codes::{RowCode, RowError, listed, quoted},
     read::CellKind,
-    schema::Field,
+    schema::{Field, Steps},
     value::{
         Value,
         json::{Node, non_finite, to_raw_json},
     },
 };
 
-/// What a field does besides having a type.
-#[derive(Debug, Default)]
-pub struct Steps {
-    pub split: Option<String>,
-    pub trim: bool,
-    pub map: Option<BTreeMap<String, Box<RawValue>>>,
-    pub rules: Rules,
-}
-
-/// Why a value was not read to the end.
-enum Stop {
+/// The reason why a value did not get through all of its steps.
+enum StepError {
+    /// The field's `map` does not list the value. The field takes its default if it has one.
     Unmapped(RowError),
     Wrong(RowError),
 }
 
-impl From<RowError> for Stop {
+impl From<RowError> for StepError {
     fn from(error: RowError) -> Self {
         Self::Wrong(error)
     }
 }
 
-/// The field's value, or nothing if it is to take its default.
-pub fn read(field: &Field, input: Input<'_>, terms: Terms<'_>) -> Result<Option<Typed>, RowError> {
-    let terms = terms.of_field(field);
-    let Some(steps) = &field.steps else { return convert(field, input, terms) };
-    match (Reading { field, steps, map: steps.map.as_ref(), terms }).whole(input) {
+/// Returns the field's value, or `None` if the field is absent and should take its default.
+pub fn read(
+    field: &Field,
+    input: Input<'_>,
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
+    let options = options.of_field(field);
+    let Some(steps) = &field.steps else { return convert(field, input, options) };
+    match (StepRunner { field, steps, map: steps.map.as_ref(), options }).whole(input) {
         Ok(typed) => Ok(typed),
-        Err(Stop::Unmapped(_)) if field.default.is_some() => Ok(None),
-        Err(Stop::Unmapped(error) | Stop::Wrong(error)) => Err(error),
+        Err(StepError::Unmapped(_)) if field.default.is_some() => Ok(None),
+        Err(StepError::Unmapped(error) | StepError::Wrong(error)) => Err(error),
     }
 }
 
-/// A default stands for what `map` would give, so it is not mapped.
-pub fn read_default(field: &Field, json: &RawValue) -> Result<Option<Typed>, RowError> {
-    let (input, terms) = (Input::Json(json), Terms::default());
-    let Some(steps) = &field.steps else { return convert(field, input, terms).map(trusted) };
-    let typed = Reading { field, steps, map: None, terms }.whole(input);
-    match typed.map_err(|(Stop::Unmapped(error) | Stop::Wrong(error))| error)? {
-        Some(Typed { broken_rule: Some(error), .. }) => Err(*error),
+/// Converts a field's default. A default stands for a result of `map`, so it is not mapped.
+pub fn read_default(field: &Field, json: &RawValue) -> Result<Option<TypedValue>, RowError> {
+    let input = Input::Json(json);
+    let options = ConvertOptions::default();
+    let Some(steps) = &field.steps else { return convert(field, input, options).map(trusted) };
+    let typed = StepRunner { field, steps, map: None, options }.whole(input);
+    match typed.map_err(|(StepError::Unmapped(error) | StepError::Wrong(error))| error)? {
+        Some(TypedValue { broken_rule: Some(error), .. }) => Err(*error),
         typed => Ok(trusted(typed)),
     }
 }
 
-/// A value from the settings is what the owner means, whatever it looks like.
-fn trusted(typed: Option<Typed>) -> Option<Typed> {
-    typed.map(|typed| Typed { doubt: None, ..typed })
+/// Clears the failed check of a value from the settings, because the operator means that value,
+/// however suspicious it looks.
+fn trusted(typed: Option<TypedValue>) -> Option<TypedValue> {
+    typed.map(|typed| TypedValue { failed_check: None, ..typed })
 }
 
-fn has_parts(list: &Typed) -> bool {
+fn has_parts(list: &TypedValue) -> bool {
     !matches!(&list.value, Value::Nested { json, .. } if json.get() == "[]")
 }
 
-struct Reading<'a> {
+/// Runs the steps of one field.
+struct StepRunner<'a> {
     field: &'a Field,
     steps: &'a Steps,
     map: Option<&'a BTreeMap<String, Box<RawValue>>>,
-    terms: Terms<'a>,
+    options: ConvertOptions<'a>,
 }
 
-impl Reading<'_> {
-    fn whole(&self, input: Input<'_>) -> Result<Option<Typed>, Stop> {
+impl StepRunner<'_> {
+    /// Reads the whole input, which becomes a list if the field has `split`.
+    fn whole(&self, input: Input<'_>) -> Result<Option<TypedValue>, StepError> {
         let Some(separator) = &self.steps.split else { return self.single(input) };
         let json = match input {
-            Input::Text(text) if self.terms.is_null(text) => return Ok(None),
+            Input::Text(text) if self.options.is_null(text) => return Ok(None),
             Input::Text(text) => {
                 let list = self.list(text.split(separator.as_str()).map(Input::Text))?;
                 return Ok(list.filter(has_parts));
@@ -92,7 +93,7 @@ impl Reading<'_> {
             Input::Json(json) => json,
         };
         if let Some(word) = non_finite(json) {
-            return Ok(absent_or_not_finite(word, self.terms)?);
+            return Ok(absent_or_not_finite(word, self.options)?);
         }
         match Node::of(json)? {
             Node::Null => Ok(None),
@@ -102,34 +103,41 @@ impl Reading<'_> {
         }
     }
 
-    fn list<'i>(&self, parts: impl Iterator<Item = Input<'i>>) -> Result<Option<Typed>, Stop> {
-        let (mut values, mut bytes, mut doubt) = (Vec::new(), 0, None);
+    fn list<'i>(
+        &self,
+        parts: impl Iterator<Item = Input<'i>>,
+    ) -> Result<Option<TypedValue>, StepError> {
+        let mut values = Vec::new();
+        let mut bytes = 0;
+        let mut failed_check = None;
         for part in parts {
             let Some(typed) = self.single(part)? else { continue };
             if typed.broken_rule.is_some() {
                 return Ok(Some(typed));
             }
-            // Spelled out, a number can be twenty times as long as it was sent.
+            // When it is written out in full, a number can be twenty times as long as it was sent.
             bytes += 1 + typed.value.text().map_or(typed.value.stored_bytes(), str::len);
             if bytes > MAX_ITEM_BYTES {
-                return Err(Stop::Wrong(RowCode::ItemTooLarge.because(format!(
-                    "the list has over {MAX_ITEM_BYTES} bytes when it is spelled out; send fewer parts"
+                return Err(StepError::Wrong(RowCode::ItemTooLarge.because(format!(
+                    "the list has over {MAX_ITEM_BYTES} bytes when it is spelled out; send fewer \
+                     parts"
                 ))));
             }
             values.push(typed.value);
-            doubt = doubt.or(typed.doubt);
+            failed_check = failed_check.or(typed.failed_check);
         }
-        Ok(Some(Typed { doubt, ..Value::from_json(&to_raw_json(&values))?.into() }))
+        Ok(Some(TypedValue { failed_check, ..Value::from_json(&to_raw_json(&values))?.into() }))
     }
 
-    fn single(&self, input: Input<'_>) -> Result<Option<Typed>, Stop> {
+    /// Reads one value, which is either the whole input or one part of a list.
+    fn single(&self, input: Input<'_>) -> Result<Option<TypedValue>, StepError> {
         let node = match input {
             Input::Text(text) => Node::String(text.into()),
             Input::Cell(..) => Node::Null,
             Input::Json(json) if non_finite(json).is_some() => Node::Null,
             Input::Json(json) => Node::of(json)?,
         };
-        let terms = self.terms;
+        let options = self.options;
         let typed = match (node, input, self.map) {
             (Node::String(text), ..)
                 if self.steps.split.is_some() && text.chars().all(is_invisible) =>
@@ -140,8 +148,8 @@ impl Reading<'_> {
                 let text = if self.steps.trim { text.trim_matches(is_invisible) } else { &text };
                 match (map, input) {
                     (Some(map), _) => self.mapped(map, text)?,
-                    (None, Input::Text(_)) => convert(self.field, Input::Text(text), terms)?,
-                    (None, _) => convert(self.field, Input::Json(&to_raw_json(text)), terms)?,
+                    (None, Input::Text(_)) => convert(self.field, Input::Text(text), options)?,
+                    (None, _) => convert(self.field, Input::Json(&to_raw_json(text)), options)?,
                 }
             }
             (Node::Number(_) | Node::Boolean(_), Input::Json(json), Some(map)) => {
@@ -153,11 +161,11 @@ impl Reading<'_> {
             (Node::List(_) | Node::Map(_), Input::Json(json), Some(_)) => {
                 return Err(advice::not_single(self.field, json).into());
             }
-            _ => convert(self.field, input, terms)?,
+            _ => convert(self.field, input, options)?,
         };
         Ok(typed.map(|mut typed| {
             typed.broken_rule =
-                self.steps.rules.check(&typed, self.terms.arrival).err().map(Box::new);
+                rules::check(&self.steps.rules, &typed, self.options.arrival).err().map(Box::new);
             typed
         }))
     }
@@ -166,11 +174,13 @@ impl Reading<'_> {
         &self,
         map: &BTreeMap<String, Box<RawValue>>,
         text: &str,
-    ) -> Result<Option<Typed>, Stop> {
+    ) -> Result<Option<TypedValue>, StepError> {
         match map.get(text) {
-            Some(json) => Ok(trusted(convert(self.field, Input::Json(json), Terms::default())?)),
-            None if text.trim().is_empty() || self.terms.is_null(text) => Ok(None),
-            None => Err(Stop::Unmapped(
+            Some(json) => {
+                Ok(trusted(convert(self.field, Input::Json(json), ConvertOptions::default())?))
+            }
+            None if text.trim().is_empty() || self.options.is_null(text) => Ok(None),
+            None => Err(StepError::Unmapped(
                 RowCode::RuleBroken
                     .because(format!(
                         "{} is not a known value; send one of {}",

@@ -1,8 +1,9 @@
-//! The tag: a string on every item that sorts as rows rank, and names the row that wrote it.
+//! The tag: a string on every item that sorts by rank, and identifies the row that wrote the item.
 //!
-//! `1#<version>#<request id>#<row>#<generation>`. The generation is `0`, or the id of a replay.
-//! A snapshot's rank is a tag with no row, which sorts just below those of its rows. A row of an
-//! error file has the request and the row that it corrects, and then its own after a dot each.
+//! Its format is `1#<version>#<request id>#<row>#<generation>`. The generation is `0`, or the id of
+//! a replay. A snapshot's rank is a tag with no row, which sorts just below the tags of the
+//! snapshot's rows. The tag of a row in a resubmitted error file has the request and the row that
+//! it corrects, and the row is followed by `.<own request id>.<own row>`.
 
 use std::fmt::Write;
 
@@ -11,29 +12,32 @@ use crate::model::{ids::RequestId, versions};
 
 pub const TAG_PREFIX: &str = "_forebay_";
 const FORMAT: u8 = versions::TAG;
-/// A row that a sender adds to an error file ranks after all of the original's.
+/// This is the position of a row that a sender has added to an error file. Such a row ranks above
+/// all the rows of the original request.
 const ADDED_ROW: u32 = 999_999_999;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tag(String);
 
-/// What it means that a write's condition failed against a stored tag.
+/// The reason why a write's condition failed against a stored tag.
 #[derive(Debug, PartialEq)]
 pub enum TagConflict {
-    /// An earlier attempt of this very write landed.
+    /// An earlier attempt of this same write has succeeded.
     Ours,
+    /// The stored tag belongs to another row, or to a later generation of this row.
     Beaten,
-    /// An older generation of the same row, which ranks higher only by a wrong version.
+    /// The stored tag is from an older generation of the same row, and ranks higher only because
+    /// its version was wrong.
     OutdatedCopy,
 }
 
-/// What a tag says, part by part.
+/// The parsed parts of a tag.
 #[derive(Clone, Copy)]
 pub struct TagParts<'a> {
     pub is_reset: bool,
     pub version: &'a str,
     pub origin: RequestId,
-    /// Nothing for a snapshot's rank.
+    /// This is `None` for a snapshot's rank.
     pub row: Option<u32>,
     pub replay: Option<RequestId>,
 }
@@ -45,7 +49,7 @@ impl Tag {
         row: u32,
         replay: Option<RequestId>,
     ) -> Self {
-        // One allocation, where `format!` would make four for each row.
+        // This makes one allocation for each row, where `format!` would make four.
         let mut tag = String::with_capacity(version.len() + if replay.is_some() { 88 } else { 52 });
         let _ = match replay {
             None => write!(tag, "{FORMAT}#{version}#{origin}#{row:09}#0"),
@@ -54,16 +58,17 @@ impl Tag {
         Self(tag)
     }
 
-    /// It sorts above the row that it corrects and any replay of that, and below the next row.
+    /// Returns the tag for a row of a resubmitted error file. The tag sorts above the row that it
+    /// corrects and any replay of that row, and below the next row.
     pub fn of_resubmitted_row(
         Version(version): &Version,
         (original, original_row): (RequestId, Option<u32>),
         (request, row): (RequestId, u32),
         replay: Option<RequestId>,
     ) -> Self {
-        let place = original_row.unwrap_or(ADDED_ROW).min(ADDED_ROW);
+        let position = original_row.unwrap_or(ADDED_ROW).min(ADDED_ROW);
         let generation = replay.map_or("0".into(), |replay| replay.to_string());
-        Self(format!("{FORMAT}#{version}#{original}#{place:09}.{request}.{row:09}#{generation}"))
+        Self(format!("{FORMAT}#{version}#{original}#{position:09}.{request}.{row:09}#{generation}"))
     }
 
     pub fn of_snapshot(
@@ -83,12 +88,12 @@ impl Tag {
         &self.0
     }
 
-    /// Whether both come from one request, or from its replays.
+    /// Returns whether both tags come from one request, or from its replays.
     pub fn shares_origin(&self, other: &Self) -> bool {
         self.0.split('#').nth(2) == other.0.split('#').nth(2)
     }
 
-    /// Whether both also have one version.
+    /// Returns whether both tags have the same format, version and original request.
     pub fn shares_rank(&self, other: &Self) -> bool {
         self.0.split('#').take(3).eq(other.0.split('#').take(3))
     }
@@ -97,7 +102,7 @@ impl Tag {
         self.0.rsplit('#').next().unwrap_or_default()
     }
 
-    /// Nothing if Forebay did not write it.
+    /// Parses the tag. Returns `None` if Forebay did not write it.
     pub fn parts(&self) -> Option<TagParts<'_>> {
         let [format, version, origin, row, generation] =
             Vec::from_iter(self.0.split('#')).try_into().ok()?;
@@ -112,12 +117,13 @@ impl Tag {
         })
     }
 
-    /// It sorts below every row's, and still names the row that wrote the item.
+    /// Returns a tag that sorts below every row's tag, and still identifies the same row.
     pub fn reset(&self) -> Self {
         Self(format!("{}#{}", versions::RESET_TAG, self.0.split_once('#').unwrap_or_default().1))
     }
 
-    /// Whether `stored` ranks higher only because a wrong setting gave this very row too high a version.
+    /// Returns whether `stored` ranks higher only because a wrong setting gave this same row too
+    /// high a version.
     pub fn corrects(&self, stored: &Self) -> bool {
         stored > self && self.against(stored.as_str()) == TagConflict::OutdatedCopy
     }
@@ -126,6 +132,7 @@ impl Tag {
         !self.0.ends_with("#0")
     }
 
+    /// Explains why a write with this tag failed its condition against the `stored` tag.
     pub fn against(&self, stored: &str) -> TagConflict {
         match (origin_and_generation(&self.0), origin_and_generation(stored)) {
             (Some(ours), Some(theirs)) if ours == theirs => TagConflict::Ours,

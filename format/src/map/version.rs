@@ -2,35 +2,40 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{convert::Typed, slot::Slot};
+use super::{convert::TypedValue, slot::FieldSlot};
 use crate::{
     model::codes::{RowCode, RowError, quoted},
     schema::{Field, Kind, Meta, Schema, Source},
     value::{number::Decimal, time::Instant},
 };
 
-const TEXT_BYTES: usize = 255;
-/// It sorts above the `#` that ends a version, and below all that a part can hold. So a version
-/// that gains a field still beats the tags that were written without it.
-const BETWEEN_PARTS: char = ',';
+/// A text field in a version has at most this many bytes.
+const MAX_TEXT_BYTES: usize = 255;
+/// This separator sorts above the `#` that ends a version, and below every character that a part
+/// can hold. A version that gains a field therefore still beats the tags that were written without
+/// that field.
+const PART_SEPARATOR: char = ',';
 const ESCAPE: char = '-';
-/// This is `max_ahead` for a time in a version. A day allows for a date in any zone.
-const USUALLY_AHEAD: SignedDuration = SignedDuration::from_hours(24);
+/// This is the default `max_ahead` for a time in a version. A day allows for any time zone.
+const DEFAULT_MAX_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 
-/// Empty for a dataset without `version`.
+/// A version, encoded so that its text sorts by rank. It is empty if the dataset has no `version`.
 #[derive(Debug, Default, Hash)]
 pub struct Version(pub(super) String);
 
 impl Version {
     pub(super) fn of(
         schema: &Schema,
-        slots: &[Slot<'_>],
+        slots: &[FieldSlot<'_>],
         arrival: Option<Timestamp>,
     ) -> Result<Self, RowError> {
         let mut version = Self::default();
         for (position, &index) in schema.version.iter().enumerate() {
-            let (field, slot) = (&schema.fields[index], &slots[index]);
-            version.0.extend((position > 0).then_some(BETWEEN_PARTS));
+            let field = &schema.fields[index];
+            let slot = &slots[index];
+            if position > 0 {
+                version.0.push(PART_SEPARATOR);
+            }
             let added = match (&field.kind, slot.typed()) {
                 (Kind::String, _) => version.push_text(slot),
                 (_, Some(typed)) => check_not_ahead(field, typed, arrival)
@@ -43,21 +48,22 @@ impl Version {
         Ok(version)
     }
 
-    fn push_text(&mut self, slot: &Slot<'_>) -> Result<(), RowError> {
-        if slot.stored_bytes() > Some(TEXT_BYTES) {
-            return Err(RowCode::WrongType
-                .because(format!("text in a version has at most {TEXT_BYTES} bytes; shorten it")));
+    fn push_text(&mut self, slot: &FieldSlot<'_>) -> Result<(), RowError> {
+        if slot.stored_bytes() > Some(MAX_TEXT_BYTES) {
+            return Err(RowCode::WrongType.because(format!(
+                "text in a version has at most {MAX_TEXT_BYTES} bytes; shorten it"
+            )));
         }
         self.0.extend(slot.text()?.chars().flat_map(escaped));
         Ok(())
     }
 }
 
-/// One mistyped year would beat every later row, so a time is held to this unless its field has a
-/// `max_ahead` of its own.
+/// Rejects a time that is too far in the future, unless its field has its own `max_ahead`. A row
+/// with a mistyped year would otherwise beat every later row.
 fn check_not_ahead(
     field: &Field,
-    typed: &Typed,
+    typed: &TypedValue,
     arrival: Option<Timestamp>,
 ) -> Result<(), RowError> {
     let has_own_rule = field.steps.as_ref().is_some_and(|steps| steps.rules.max_ahead.is_some());
@@ -71,7 +77,7 @@ fn check_not_ahead(
         }
         _ => time,
     };
-    if as_sent.since_epoch() - arrival.as_duration() <= USUALLY_AHEAD {
+    if as_sent.since_epoch() - arrival.as_duration() <= DEFAULT_MAX_AHEAD {
         return Ok(());
     }
     let message = format!(
@@ -82,14 +88,18 @@ fn check_not_ahead(
     Err(RowCode::RuleBroken.because(message).hint("declare the field with a longer `max_ahead`"))
 }
 
-/// The parts of a tag's version as a person would write them, if the settings are still those that made it.
-pub fn spelled(schema: &Schema, version: &str) -> Vec<String> {
+/// Returns the parts of a tag's version as a person would write them. The result is right only if
+/// the dataset still has the settings that produced the tag.
+pub fn version_as_text(schema: &Schema, version: &str) -> Vec<String> {
+    if version.is_empty() {
+        return Vec::new();
+    }
     let kinds = schema
         .version
         .iter()
         .map(|index| Some(&schema.fields[*index].kind))
         .chain(std::iter::repeat(None));
-    let spell = |(part, kind): (&str, Option<&Kind>)| {
+    let to_text = |(part, kind): (&str, Option<&Kind>)| {
         let number = Decimal::from_sortable(part);
         let time =
             number.as_ref().and_then(|seconds| Instant::from_epoch_nanos(seconds.scaled(9)?));
@@ -100,22 +110,23 @@ pub fn spelled(schema: &Schema, version: &str) -> Vec<String> {
             (_, Some(number), _) => number.as_str().into(),
         }
     };
-    version.split(BETWEEN_PARTS).filter(|_| !version.is_empty()).zip(kinds).map(spell).collect()
+    version.split(PART_SEPARATOR).zip(kinds).map(to_text).collect()
 }
 
 fn unescaped(text: &str) -> String {
-    let mut letters = text.chars();
-    let next = || match letters.next()? {
-        ESCAPE => char::from_u32(u32::from(letters.next()?).checked_sub(b'0'.into())?),
-        letter => Some(letter),
+    let mut characters = text.chars();
+    let next = || match characters.next()? {
+        ESCAPE => char::from_u32(u32::from(characters.next()?).checked_sub(b'0'.into())?),
+        character => Some(character),
     };
     std::iter::from_fn(next).collect()
 }
 
-/// Keeps the order of the letters, and leaves none as low as the marks of a tag.
-fn escaped(letter: char) -> impl Iterator<Item = char> {
-    let is_low = letter <= ESCAPE;
-    let last = if is_low { char::from(b'0' + letter as u8) } else { letter };
+/// Escapes a character so that it sorts above the separators of a tag. Escaped texts sort in the
+/// same order as the original texts.
+fn escaped(character: char) -> impl Iterator<Item = char> {
+    let is_low = character <= ESCAPE;
+    let last = if is_low { char::from(b'0' + character as u8) } else { character };
     is_low.then_some(ESCAPE).into_iter().chain([last])
 }
 
@@ -125,20 +136,24 @@ mod tests {
 
     #[test]
     fn escaped_texts_sort_as_the_texts_do_whatever_follows_them() {
-        let (mut random, letters) =
-            (fastrand::Rng::with_seed(1), Vec::from_iter("\0 #,-.0a~é".chars()));
+        let mut random = fastrand::Rng::with_seed(1);
+        let characters = Vec::from_iter("\0 #,-.0a~é".chars());
         let mut text = || -> String {
-            (0..random.usize(..4)).map(|_| letters[random.usize(..letters.len())]).collect()
+            (0..random.usize(..4)).map(|_| characters[random.usize(..characters.len())]).collect()
         };
-        let spell = |parts: &[String; 2]| {
+        let to_text = |parts: &[String; 2]| {
             let [a, b] =
                 parts.each_ref().map(|part| String::from_iter(part.chars().flat_map(escaped)));
-            format!("{a}{BETWEEN_PARTS}{b}#")
+            format!("{a}{PART_SEPARATOR}{b}#")
         };
         for _ in 0..5000 {
             let (ours, theirs) = ([text(), text()], [text(), text()]);
-            assert_eq!(spell(&ours).cmp(&spell(&theirs)), ours.cmp(&theirs), "{ours:?} {theirs:?}");
-            assert_eq!(spell(&ours).matches('#').count(), 1);
+            assert_eq!(
+                to_text(&ours).cmp(&to_text(&theirs)),
+                ours.cmp(&theirs),
+                "{ours:?} {theirs:?}"
+            );
+            assert_eq!(to_text(&ours).matches('#').count(), 1);
             assert_eq!(unescaped(&String::from_iter(ours[0].chars().flat_map(escaped))), ours[0]);
         }
     }

@@ -4,12 +4,13 @@
 #[derive(Debug, Clone, Default)]
 pub struct Template {
     pub prefix: String,
-    /// Each field is an index into its dataset's fields.
+    /// Each part is an index into the dataset's fields, and the fixed text that follows that field.
     pub parts: Vec<(usize, String)>,
 }
 
 impl Template {
-    /// `{{` and `}}` stand for braces. `index_of` finds a field by its name.
+    /// Parses a template, in which `{{` and `}}` stand for braces. `index_of` finds a field by its
+    /// name.
     pub fn parse<E: From<&'static str>>(
         text: &str,
         mut index_of: impl FnMut(&str) -> Result<usize, E>,
@@ -40,7 +41,7 @@ impl Template {
         self.parts.iter().map(|part| part.0)
     }
 
-    /// Whether no values can make the two templates give the same text.
+    /// Returns true if the prefixes show that the two templates can never produce the same text.
     pub fn never_equals(&self, other: &Self) -> bool {
         let may_grow_into =
             |a: &Self, b: &Self| !a.parts.is_empty() && b.prefix.starts_with(&a.prefix);

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use toml::Spanned;
 
-use super::{Mistake, file, mistake};
+use super::{
+    error::{Mistake, mistake},
+    file,
+};
 use crate::read::{CsvSettings, Escape, folded};
 
 pub(super) fn check(csv: file::Csv) -> Result<CsvSettings, Mistake> {
@@ -20,7 +23,8 @@ pub(super) fn check(csv: file::Csv) -> Result<CsvSettings, Mistake> {
     {
         return mistake(
             stated.span(),
-            "a quote is one ASCII mark that is no usual delimiter; write it like \"'\", or \"\" for no quoting",
+            "a quote is one ASCII mark that is no usual delimiter; write it like \"'\", or \"\" \
+             for no quoting",
         );
     }
     if let Some(delimiter) = &csv.delimiter
@@ -28,7 +32,8 @@ pub(super) fn check(csv: file::Csv) -> Result<CsvSettings, Mistake> {
     {
         return mistake(
             delimiter.span(),
-            "a delimiter is one ASCII mark that is not the quote or the escape; write it like \";\", or \"\\t\" in double quotes for a tab",
+            "a delimiter is one ASCII mark that is not the quote or the escape; write it like \
+             \";\", or \"\\t\" in double quotes for a tab",
         );
     }
     if let Some(columns) = &csv.columns {
@@ -57,7 +62,8 @@ fn check_columns(columns: &Spanned<Vec<String>>, has_header_line: bool) -> Resul
     mistake(columns.span(), problem)
 }
 
-/// Excel's own limit also keeps it small enough for each payload's S3 metadata.
+/// Checks a sheet's name against Excel's own limit, which also keeps the name small enough for each
+/// payload's S3 metadata.
 pub(super) fn check_sheet(name: Spanned<String>) -> Result<String, Mistake> {
     let text = name.get_ref();
     if (1..=31).contains(&text.encode_utf16().count()) && !text.contains(char::is_control) {

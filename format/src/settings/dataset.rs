@@ -6,11 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use toml::Spanned;
 
 use super::{
-    Mistake, SnapshotRules, WriteMode, condition, csv,
-    field::{Fields, check_attribute_name, pointer},
-    file, mistake,
+    SnapshotRules, WriteMode, condition, csv,
+    error::{Mistake, mistake},
+    field::{FieldChecker, check_attribute_name, pointer},
+    file,
     one_or_many::{self, OneOrMany},
-    sharing,
 };
 use crate::{
     map::tag::TAG_PREFIX,
@@ -21,21 +21,23 @@ use crate::{
         warnings::WarningCode,
     },
     read::{BadLines, CsvSettings, Layout},
-    schema::{Key, KeyType, Kind, Names, Needs, Schema, Source, UnknownFields},
+    schema::{
+        Dependencies, Field, Key, KeyType, Kind, Meta, NameIndex, Schema, Source, UnknownFields,
+    },
     value::{number::Decimal, time::duration},
 };
 
-/// Keeps a merge's update expression under DynamoDB's 4 KB.
+/// This limit keeps a merge's update expression under DynamoDB's 4 KB.
 const MAX_MERGED_FIELDS: usize = 250;
-/// Every item carries its version in its tag.
+/// A version must be short, because every item carries its version in its tag.
 const MAX_VERSION_FIELDS: usize = 8;
-/// The pointer is pinned in each payload's S3 metadata.
+/// The pointer must be short, because it is frozen in each payload's S3 metadata.
 const MAX_RECORDS_POINTER_BYTES: usize = 128;
 
 #[derive(Debug)]
 pub struct Dataset {
     pub name: DatasetName,
-    /// `None` is the stack's own table.
+    /// This is `None` if the dataset writes to the stack's own table.
     pub table: Option<String>,
     pub records: Option<String>,
     csv: CsvSettings,
@@ -45,12 +47,12 @@ pub struct Dataset {
     key_names: Vec<String>,
     pub schema: Schema,
     pub write: WriteMode,
-    /// Set exactly if the schema has `delete_when`.
+    /// This is how long tombstones are kept. It is `None` unless the schema has `delete_when`.
     pub remember_deletes: Option<SignedDuration>,
     pub snapshot: Option<SnapshotRules>,
     pub max_writes_per_second: Option<NonZeroU32>,
     pub max_retry_runs: u32,
-    /// The ages, rising, at which the minute run tries failed rows.
+    /// These are the ages, in ascending order, at which the scheduled run retries failed rows.
     pub retry_after: Vec<SignedDuration>,
     pub expect_every: Option<SignedDuration>,
     pub alarm_on_rejected: bool,
@@ -67,8 +69,14 @@ impl Dataset {
         let write = write_mode(&dataset)?;
         check_table(name, &dataset)?;
         let remember_deletes = condition::remember_deletes(&dataset)?;
-        let declared_at: Vec<_> = dataset.fields.keys().cloned().collect();
-        let mut fields = Fields::check(
+
+        let declared_names: Vec<_> = dataset.fields.keys().cloned().collect();
+        // An error about a field points at the field's declaration, or else at the dataset.
+        let span_of_field = |field: &str| {
+            let declared = declared_names.iter().find(|declared| declared.get_ref() == field);
+            declared.map_or(name.span(), Spanned::span)
+        };
+        let mut fields = FieldChecker::check(
             dataset.fields,
             dataset.unknown_fields == UnknownFields::Keep,
             dataset.currency.as_ref(),
@@ -77,15 +85,16 @@ impl Dataset {
         )?;
         let keys = [Some(dataset.partition_key), dataset.sort_key].into_iter().flatten();
         let keys = keys.map(|key| check_key(key, &mut fields)).collect::<Result<Vec<_>, _>>()?;
-        let version =
-            dataset.version.map_or(Ok(Vec::new()), |typed| check_version(&typed, &mut fields))?;
+        let version = dataset
+            .version
+            .map_or(Ok(Vec::new()), |setting| check_version(&setting, &mut fields))?;
         let skip_when = (dataset.skip_when.as_ref())
-            .map(|typed| condition::check(typed, &mut fields, &dataset.null_values))
+            .map(|setting| condition::check(setting, &mut fields, &dataset.null_values))
             .transpose()?;
         let delete_when = dataset
             .delete_when
             .as_ref()
-            .map(|typed| condition::check_delete_when(typed, &mut fields, &dataset.null_values))
+            .map(|setting| condition::check_delete_when(setting, &mut fields, &dataset.null_values))
             .transpose()?;
 
         let mut fields = fields.checked;
@@ -94,19 +103,16 @@ impl Dataset {
                 continue;
             };
             if fields[index].store && !key.template.inputs().any(|input| input == index) {
-                let span = declared_at
-                    .iter()
-                    .find(|name| *name.get_ref() == key.name)
-                    .map_or(name.span(), Spanned::span);
                 return mistake(
-                    span,
+                    span_of_field(&key.name),
                     format!(
-                        "`{}` is both a key attribute and another field; rename the field or set `store = false`",
+                        "`{}` is both a key attribute and another field; rename the field or set \
+                         `store = false`",
                         key.name
                     ),
                 );
             }
-            // The key attribute holds this field.
+            // The key attribute already holds this field's value.
             fields[index].store = false;
         }
         if write == WriteMode::Merge
@@ -115,7 +121,8 @@ impl Dataset {
             return mistake(
                 name.span(),
                 format!(
-                    "a merge stores at most {MAX_MERGED_FIELDS} fields; gather some in a `json` field"
+                    "a merge stores at most {MAX_MERGED_FIELDS} fields; gather some in a `json` \
+                     field"
                 ),
             );
         }
@@ -132,21 +139,19 @@ impl Dataset {
         } else if let Some(field) =
             fields.iter().find(|field| matches!(field.source, Source::Envelope(_)))
         {
-            let span = declared_at
-                .iter()
-                .find(|name| *name.get_ref() == field.name)
-                .map_or(name.span(), Spanned::span);
             return mistake(
-                span,
-                "`envelope` reads the body around the records; set the dataset's `records`, or use `from`",
+                span_of_field(&field.name),
+                "`envelope` reads the body around the records; set the dataset's `records`, or \
+                 use `from`",
             );
         }
+
         let key_inputs = || keys.iter().flat_map(|key| key.template.inputs());
         let schema = Schema {
-            key_needs: Needs::of(key_inputs(), &fields),
-            delete_needs: Needs::of(key_inputs().chain(version.iter().copied()), &fields),
+            key_needs: Dependencies::of(key_inputs(), &fields),
+            delete_needs: Dependencies::of(key_inputs().chain(version.iter().copied()), &fields),
             keys,
-            names: Names::of(&fields),
+            names: NameIndex::of(&fields),
             fields,
             version,
             skip_when,
@@ -167,8 +172,9 @@ impl Dataset {
                 .collect::<Result<_, _>>()?,
         };
         if !dataset.shared_keys {
-            sharing::check_senders(name, &schema, senders)?;
+            check_keys_hold_sender(name, &schema, senders)?;
         }
+
         Ok(Self {
             name: name.get_ref().clone(),
             table: dataset.table.map(Spanned::into_inner),
@@ -180,7 +186,7 @@ impl Dataset {
             key_names: schema.key_names(),
             snapshot: dataset
                 .snapshot
-                .map(|typed| SnapshotRules::check(typed, &schema))
+                .map(|setting| SnapshotRules::check(setting, &schema))
                 .transpose()?,
             schema,
             write,
@@ -193,19 +199,22 @@ impl Dataset {
         })
     }
 
-    /// Why a request's rows may not be written any more, if a delete that beats them may be forgotten.
+    /// Returns an error if a request is too old for its rows to be written, because the tombstone
+    /// of a later delete may already have expired.
     pub fn outlived_by(&self, original: RequestId, now: Timestamp) -> Option<RowError> {
         let remembered = self.remember_deletes?;
         (now.duration_since(original.received_at()) > remembered).then(|| {
-            RowCode::TooOld.because(format!(
-                "it arrived over {} days ago, so it could bring back an item whose delete is forgotten; \
-                 send it again if it is still true",
-                remembered.as_hours() / 24
-            )).hint("pass --force to redrive or replay")
+            RowCode::TooOld
+                .because(format!(
+                    "it arrived over {} days ago, so it could bring back an item whose delete is \
+                     forgotten; send it again if it is still true",
+                    remembered.as_hours() / 24
+                ))
+                .hint("pass --force to redrive or replay")
         })
     }
 
-    /// The states that only some datasets' rows can have.
+    /// Returns the optional row states that this dataset's settings make possible.
     pub fn own_row_states(&self) -> impl Iterator<Item = RowState> + use<> {
         let deleted = self.schema.delete_when.as_ref().map(|_| RowState::Deleted);
         let unchanged = self.snapshot.as_ref().map(|_| RowState::Unchanged);
@@ -225,7 +234,7 @@ impl Dataset {
     }
 }
 
-/// Names the first in the file.
+/// Fails at the first `question` that `forebay init` has left in the dataset's settings.
 fn check_questions(dataset: &file::Dataset) -> Result<(), Mistake> {
     let of_fields = dataset.fields.values().flat_map(|field| field.question.values());
     match dataset.question.values().chain(of_fields).min_by_key(|text| text.span().start) {
@@ -240,15 +249,13 @@ fn check_questions(dataset: &file::Dataset) -> Result<(), Mistake> {
 }
 
 fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
-    duration(text.get_ref()).filter(|gap| gap.as_mins() >= 1).map_or_else(
-        || {
-            mistake(
-                text.span(),
-                "`expect_every` is a time of a minute or more; write it like \"26h\" or \"8d\"",
-            )
-        },
-        Ok,
-    )
+    match duration(text.get_ref()) {
+        Some(gap) if gap.as_mins() >= 1 => Ok(gap),
+        _ => mistake(
+            text.span(),
+            "`expect_every` is a time of a minute or more; write it like \"26h\" or \"8d\"",
+        ),
+    }
 }
 
 fn retry_ages(texts: &Spanned<OneOrMany<String>>) -> Result<Vec<SignedDuration>, Mistake> {
@@ -278,7 +285,8 @@ fn write_mode(dataset: &file::Dataset) -> Result<WriteMode, Mistake> {
         (None, None) => Ok(WriteMode::Replace),
         (None, Some(table)) => mistake(
             table.span(),
-            "an existing table needs `write`; set \"merge\" if others write its items too, or \"replace\"",
+            "an existing table needs `write`; set \"merge\" if others write its items too, or \
+             \"replace\"",
         ),
         (Some(write), _)
             if *write.get_ref() == WriteMode::Merge
@@ -286,7 +294,8 @@ fn write_mode(dataset: &file::Dataset) -> Result<WriteMode, Mistake> {
         {
             mistake(
                 write.span(),
-                "a merge owns only its declared fields; set `unknown_fields` to \"drop\" or \"reject\"",
+                "a merge owns only its declared fields; set `unknown_fields` to \"drop\" or \
+                 \"reject\"",
             )
         }
         (Some(write), _) => Ok(*write.get_ref()),
@@ -296,7 +305,8 @@ fn write_mode(dataset: &file::Dataset) -> Result<WriteMode, Mistake> {
 fn check_table(name: &Spanned<DatasetName>, dataset: &file::Dataset) -> Result<(), Mistake> {
     const STACK_KEYS: &str =
         "the stack's table has the string keys `pk` and `sk`; use those, or name your own `table`";
-    let (partition, sort) = (&dataset.partition_key, dataset.sort_key.as_ref());
+    let partition = &dataset.partition_key;
+    let sort = dataset.sort_key.as_ref();
     if let Some(sort) = sort.filter(|sort| sort.name == partition.name) {
         return mistake(sort.name.span(), "the two keys have one name; give each its own");
     }
@@ -304,7 +314,8 @@ fn check_table(name: &Spanned<DatasetName>, dataset: &file::Dataset) -> Result<(
         let Some(sort) = sort else {
             return mistake(
                 name.span(),
-                "the stack's table has a sort key; add one, such as sort_key = { name = \"sk\", value = \"ITEM\" }",
+                "the stack's table has a sort key; add one, such as sort_key = { name = \"sk\", \
+                 value = \"ITEM\" }",
             );
         };
         let wrong = [(partition, "pk"), (sort, "sk")]
@@ -312,17 +323,19 @@ fn check_table(name: &Spanned<DatasetName>, dataset: &file::Dataset) -> Result<(
             .find(|(key, name)| key.name.get_ref() != name || key.kind != KeyType::String);
         return wrong.map_or(Ok(()), |(key, _)| mistake(key.name.span(), STACK_KEYS));
     };
+
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
     if !(3..=255).contains(&table.get_ref().len()) || !table.get_ref().bytes().all(allowed) {
         return mistake(
             table.span(),
-            "a table's name is 3 to 255 letters, digits, `_`, `-` or `.`; give the name, not an ARN",
+            "a table's name is 3 to 255 letters, digits, `_`, `-` or `.`; give the name, not an \
+             ARN",
         );
     }
     Ok(())
 }
 
-fn check_key(key: file::Key, fields: &mut Fields<'_>) -> Result<Key, Mistake> {
+fn check_key(key: file::Key, fields: &mut FieldChecker<'_>) -> Result<Key, Mistake> {
     check_attribute_name(key.name.get_ref(), &key.name)?;
     let template = fields.template(&key.value)?;
     if key.value.get_ref().is_empty() {
@@ -331,7 +344,7 @@ fn check_key(key: file::Key, fields: &mut Fields<'_>) -> Result<Key, Mistake> {
             "a key cannot be empty; write fixed text or a field, such as \"{id}\"",
         );
     }
-    fields.keep_apart(&template, &key.value, key.kind)?;
+    fields.check_key_template(&template, &key.value, key.kind)?;
     let one_number = match template.parts.as_slice() {
         [] => Decimal::from_json(&template.prefix).is_ok(),
         [(_, suffix)] => template.prefix.is_empty() && suffix.is_empty(),
@@ -340,28 +353,32 @@ fn check_key(key: file::Key, fields: &mut Fields<'_>) -> Result<Key, Mistake> {
     if key.kind == KeyType::Number && !one_number {
         return mistake(
             key.value.span(),
-            "a number key is one field or one number; write it like \"{id}\", or make the key a string",
+            "a number key is one field or one number; write it like \"{id}\", or make the key a \
+             string",
         );
     }
-    template.inputs().for_each(|input| fields.require(input));
+    for input in template.inputs() {
+        fields.require(input);
+    }
     Ok(Key { name: key.name.into_inner(), kind: key.kind, template })
 }
 
 fn check_version(
-    typed: &Spanned<OneOrMany<String>>,
-    fields: &mut Fields<'_>,
+    setting: &Spanned<OneOrMany<String>>,
+    fields: &mut FieldChecker<'_>,
 ) -> Result<Vec<usize>, Mistake> {
-    let names = one_or_many::each(typed);
+    let names = one_or_many::each(setting);
     if !(1..=MAX_VERSION_FIELDS).contains(&names.len()) {
         return mistake(
-            typed.span(),
+            setting.span(),
             format!(
                 "a version has 1 to {MAX_VERSION_FIELDS} fields; name those that rank the rows"
             ),
         );
     }
-    // Text puts 10 before 9, so it takes a list to show that this is meant.
-    let takes_text = fields.file_text[typed.span()].starts_with('[');
+    // As text, 10 sorts before 9, so a text version must be written as a list to show that this
+    // order is intended.
+    let takes_text = fields.file_text[setting.span()].starts_with('[');
     let check = |name: &Spanned<String>| {
         let index = fields.single(name.get_ref(), name)?;
         let remedy = match fields.checked[index].kind {
@@ -378,4 +395,30 @@ fn check_version(
         )
     };
     names.iter().map(check).collect()
+}
+
+/// Refuses a dataset that several senders use, unless its keys include the sender.
+fn check_keys_hold_sender(
+    name: &Spanned<DatasetName>,
+    schema: &Schema,
+    senders: &file::Senders,
+) -> Result<(), Mistake> {
+    let is_sender = |field: &Field| matches!(field.source, Source::Meta(Meta::Sender));
+    let mut own = senders.iter().filter(|(_, sender)| sender.datasets.contains(name));
+    match (own.next(), own.next()) {
+        (Some((first, _)), Some((second, _)))
+            if !schema.key_needs.fields(&schema.fields).any(is_sender) =>
+        {
+            mistake(
+                name.span(),
+                format!(
+                    "`{first}` and `{second}` both send to `{name}`, whose keys do not hold the \
+                     sender, so each could overwrite and delete the other's items; put a field \
+                     with `meta = \"sender\"` in a key, or if they are meant to share items, set \
+                     `shared_keys = true`"
+                ),
+            )
+        }
+        _ => Ok(()),
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf, str::FromStr};
 
-use super::{SettingsError, TokenHash, parse_hash};
+use super::{TokenHash, error::SettingsError, parse_hash};
 
-/// The template's `MaximumConcurrency`. They count as workers, so that `receive` keeps its share.
+/// This is the template's `MaximumConcurrency`. These invocations count as workers, so that
+/// `receive` keeps its share of the concurrency.
 const INVOCATIONS_ON_ARRIVAL: u32 = 2;
 
 /// One deployment's variables. An empty variable counts as unset.
@@ -15,7 +16,7 @@ pub struct Environment {
     pub table: String,
     pub state_table: String,
     pub token_hashes: Vec<TokenHash>,
-    /// 0 if nothing is archived.
+    /// This is 0 if nothing is archived.
     pub archive_days: u16,
     pub receipt_days: u16,
     pub max_workers: u32,
@@ -30,7 +31,7 @@ impl Environment {
         Self::from_variables(text)
     }
 
-    /// Reads the given variables. Of two with one name, the later counts.
+    /// Reads the given variables. If a name occurs twice, the later value is used.
     pub fn from_variables(
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self, SettingsError> {
@@ -68,28 +69,30 @@ impl Environment {
         {
             return Err(wrong(
                 "AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL_DYNAMODB",
-                "is not set under `sam local`, so calls would reach real AWS; use scripts/sam-local",
+                "is not set under `sam local`, so calls would reach real AWS; use \
+                 scripts/sam-local",
             ));
         }
         Ok(environment)
     }
 
-    /// Where the settings are: `FOREBAY_CONFIG`, or else `config/forebay.toml`.
+    /// Returns the path of the settings: `FOREBAY_CONFIG`, or else `config/forebay.toml`.
     pub fn settings_path(&self) -> PathBuf {
         self.variable("FOREBAY_CONFIG").unwrap_or("config/forebay.toml").into()
     }
 
-    /// The value of a variable.
+    /// Returns the value of a variable, or `None` if the variable is unset or empty.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str)
     }
 
-    /// The endpoint that replaces a service's own, by the service's name in variables.
+    /// Returns the endpoint that overrides an AWS service's own. `service` is written as it is in a
+    /// variable's name, such as `DYNAMODB`.
     pub fn endpoint(&self, service: &str) -> Option<&str> {
         self.variable(&format!("AWS_ENDPOINT_URL_{service}")).or(self.variable("AWS_ENDPOINT_URL"))
     }
 
-    /// The bus on which requests' statuses are announced.
+    /// Returns the EventBridge bus to which the statuses of requests are published.
     pub fn event_bus(&self) -> Option<&str> {
         self.variable("FOREBAY_EVENT_BUS")
     }

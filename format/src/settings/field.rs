@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use http::HeaderName;
-use serde_json::value::RawValue;
 use toml::Spanned;
 
 use super::{
-    Mistake,
+    error::{Mistake, mistake},
     file::{self, FieldType},
-    header, kind, mistake,
+    header, kind,
+    literal::as_json,
     one_or_many::{self, OneOrMany},
     steps,
 };
@@ -19,28 +19,24 @@ use crate::{
     value::json::pointer_steps,
 };
 
-/// Collects fields so that each comes after those that its template reads.
-pub(super) struct Fields<'a> {
+/// Checks fields, and orders them so that each comes after the fields that its template reads.
+pub(super) struct FieldChecker<'a> {
     pub checked: Vec<Field>,
     unchecked: BTreeMap<Spanned<String>, file::Field>,
+    /// These fields are being checked. A template that reads one of them is circular.
     in_progress: Vec<String>,
     /// These are the declared names, each with the pointers in its `from`.
     declared: Vec<(String, Vec<String>)>,
-    /// This is the dataset's, for each number that has none of its own.
+    /// This is the dataset's currency, which applies to each number field that has no currency of
+    /// its own.
     currency: Option<String>,
     stores_undeclared: bool,
-    /// Those that this file's senders sign in.
+    /// These are the headers in which this file's senders put their signatures.
     signature_headers: Vec<HeaderName>,
     pub file_text: &'a str,
 }
 
-impl From<&'static str> for Mistake {
-    fn from(message: &'static str) -> Self {
-        Self(0..0, message.into())
-    }
-}
-
-impl<'a> Fields<'a> {
+impl<'a> FieldChecker<'a> {
     pub fn check(
         declared: BTreeMap<Spanned<String>, file::Field>,
         stores_undeclared: bool,
@@ -73,7 +69,8 @@ impl<'a> Fields<'a> {
         Ok(fields)
     }
 
-    /// The field of this name. `used_at` is the setting that names it.
+    /// Returns the index of the named field, and checks the field if this is its first use.
+    /// `used_at` is the setting that names the field.
     fn index_of(&mut self, name: &str, used_at: &Spanned<String>) -> Result<usize, Mistake> {
         if let Some(index) = self.checked.iter().position(|field| field.name == name) {
             return Ok(index);
@@ -100,7 +97,10 @@ impl<'a> Fields<'a> {
         Ok(self.checked.len() - 1)
     }
 
-    /// A setting may name any member of a record. One that looks mistyped would be missing in every row.
+    /// Returns the field for a name that a setting uses and `fields` does not declare.
+    ///
+    /// A setting may name any member of a record. A name that looks mistyped is refused, because it
+    /// would be missing from every row.
     fn undeclared(&self, name: &str, used_at: &Spanned<String>) -> Result<Field, Mistake> {
         let is_read = self.declared.iter().any(|(_, from)| from.contains(&format!("/{name}")));
         let mut others = self.declared.iter().map(|(other, _)| other);
@@ -118,7 +118,8 @@ impl<'a> Fields<'a> {
             return mistake(
                 used_at.span(),
                 format!(
-                    "`{name}` is not declared, and {problem}, or declare it if records have this very name"
+                    "`{name}` is not declared, and {problem}, or declare it if records have this \
+                     very name"
                 ),
             );
         }
@@ -138,14 +139,16 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// The same, for a setting that needs one value.
+    /// Returns the index of the named field, for a setting that needs a single value and not a
+    /// list.
     pub fn single(&mut self, name: &str, used_at: &Spanned<String>) -> Result<usize, Mistake> {
         let index = self.index_of(name, used_at)?;
         if self.checked[index].steps.as_ref().is_some_and(|steps| steps.split.is_some()) {
             return mistake(
                 used_at.span(),
                 format!(
-                    "`{name}` has `split`, so it is a list, and this needs one value; name another field"
+                    "`{name}` has `split`, so it is a list, and this needs one value; name \
+                     another field"
                 ),
             );
         }
@@ -160,17 +163,22 @@ impl<'a> Fields<'a> {
         )
     }
 
-    /// Makes a field required, with those that it is built from.
+    /// Makes a field required. Unless it has a default, the fields that it is built from become
+    /// required too.
     pub fn require(&mut self, index: usize) {
         let field = &mut self.checked[index];
         field.required = true;
         if let (Source::Template(template), None) = (&field.source, &field.default) {
-            template.inputs().collect::<Vec<_>>().into_iter().for_each(|input| self.require(input));
+            let inputs = Vec::from_iter(template.inputs());
+            for input in inputs {
+                self.require(input);
+            }
         }
     }
 
-    /// Holds a key's template, and those that it is built from, to the rule that fields stand apart.
-    pub fn keep_apart(
+    /// Checks that the fields in a key's template, and in the templates that it reads, have
+    /// separators between them. This also marks those fields as parts of a key.
+    pub fn check_key_template(
         &mut self,
         template: &Template,
         key: &Spanned<String>,
@@ -181,41 +189,57 @@ impl<'a> Fields<'a> {
             return mistake(
                 key.span(),
                 format!(
-                    "`{first}` and `{second}` touch in this key, so \"ab\" + \"c\" would collide with \"a\" + \"bc\"; put a separator such as # between them"
+                    "`{first}` and `{second}` touch in this key, so \"ab\" + \"c\" would collide \
+                     with \"a\" + \"bc\"; put a separator such as # between them"
                 ),
             );
         }
         for input in template.inputs() {
             let field = &mut self.checked[input];
-            field.in_key = field.in_key.filter(|known| *known == KeyType::String).or(Some(kind));
-            // A time is read from its text, so two that collide are the same time.
+            if field.in_key != Some(KeyType::String) {
+                field.in_key = Some(kind);
+            }
+            // A template that is parsed as a time needs no separators, because inputs that produce
+            // the same text are the same time.
             if let Source::Template(inner) = &field.source
                 && !matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_))
             {
                 let inner = inner.clone();
                 field.builds_key = true;
-                self.keep_apart(&inner, key, kind)?;
+                self.check_key_template(&inner, key, kind)?;
             }
         }
         Ok(())
     }
 
     fn declared(&mut self, name: Spanned<String>, field: file::Field) -> Result<Field, Mistake> {
-        let mut sources = Vec::from_iter(field.from.as_ref().map(paths).transpose()?);
-        sources.extend(field.envelope.as_ref().map(pointer).transpose()?.map(Source::Envelope));
-        sources.extend(field.param.clone().map(Source::Param));
-        let header = field.header.as_ref().map(|name| header::check(name, &self.signature_headers));
-        sources.extend(header.transpose()?.map(Source::Header));
-        sources.extend(field.meta.map(Source::Meta));
-        sources.extend(
-            field.value.as_ref().map(|text| self.template(text)).transpose()?.map(Source::Template),
-        );
+        let mut sources = Vec::new();
+        if let Some(from) = &field.from {
+            sources.push(paths(from)?);
+        }
+        if let Some(text) = &field.envelope {
+            sources.push(Source::Envelope(pointer(text)?));
+        }
+        if let Some(name) = &field.param {
+            sources.push(Source::Param(name.clone()));
+        }
+        if let Some(name) = &field.header {
+            sources.push(Source::Header(header::check(name, &self.signature_headers)?));
+        }
+        if let Some(meta) = field.meta {
+            sources.push(Source::Meta(meta));
+        }
+        if let Some(text) = &field.value {
+            sources.push(Source::Template(self.template(text)?));
+        }
         if sources.len() > 1 {
             return mistake(
                 name.span(),
-                "a field has one source; keep one of `from`, `envelope`, `param`, `header`, `meta` and `value`",
+                "a field has one source; keep one of `from`, `envelope`, `param`, `header`, \
+                 `meta` and `value`",
             );
         }
+
         let fits = match field.meta {
             None => true,
             Some(Meta::ReceivedAt) => {
@@ -227,9 +251,11 @@ impl<'a> Fields<'a> {
         if !fits {
             return mistake(
                 name.span(),
-                "`meta` gives a string, or for \"receivedAt\" a timestamp with no `parse`; declare that type",
+                "`meta` gives a string, or for \"receivedAt\" a timestamp with no `parse`; \
+                 declare that type",
             );
         }
+
         let mut checked = Field {
             kind: kind::check(&field)?,
             source: sources.pop().unwrap_or_else(|| own_member(name.get_ref())),
@@ -244,7 +270,8 @@ impl<'a> Fields<'a> {
             null_values: field.null_values.clone(),
             currency: match &field.currency {
                 Some(own) => Some(kind::currency(own)?),
-                None => self.currency.clone().filter(|_| field.kind.is_number()),
+                None if field.kind.is_number() => self.currency.clone(),
+                None => None,
             },
             zero_padded: field.zero_padded.as_ref().is_some_and(|padded| *padded.get_ref()),
             builds_key: false,
@@ -252,12 +279,12 @@ impl<'a> Fields<'a> {
             name: name.into_inner(),
         };
         checked.steps =
-            steps::Typed { field: &checked, settings: &field, file_text: self.file_text }
+            steps::StepsChecker { field: &checked, settings: &field, file_text: self.file_text }
                 .steps()?;
-        if let (Some(json), Some(typed)) = (&checked.default, &field.default)
+        if let (Some(json), Some(setting)) = (&checked.default, &field.default)
             && let Err(error) = read_default(&checked, json)
         {
-            return mistake(typed.span(), format!("the default does not fit the field: {error}"));
+            return mistake(setting.span(), format!("the default does not fit the field: {error}"));
         }
         Ok(checked)
     }
@@ -277,22 +304,6 @@ fn paths(from: &Spanned<OneOrMany<String>>) -> Result<Source, Mistake> {
         [] => mistake(from.span(), EMPTY),
         texts => texts.iter().map(path).collect::<Result<_, _>>().map(Source::Record),
     }
-}
-
-pub(super) fn as_json(
-    value: &Spanned<toml::Value>,
-    file_text: &str,
-) -> Result<Box<RawValue>, Mistake> {
-    // TOML reads a decimal as a float, so take the digits that were typed.
-    let typed = file_text[value.span()].trim_start_matches('+').replace('_', "");
-    match value.get_ref() {
-        toml::Value::Float(_) => RawValue::from_string(typed),
-        toml::Value::Datetime(time) => serde_json::value::to_raw_value(&time.to_string()),
-        other => serde_json::value::to_raw_value(other),
-    }
-    .or_else(|error| {
-        mistake(value.span(), format!("the value has no JSON form ({error}); use a finite number"))
-    })
 }
 
 pub(super) fn check_attribute_name(name: &str, at: &Spanned<String>) -> Result<(), Mistake> {

@@ -1,11 +1,11 @@
-//! The settings as they are typed, with the positions that errors point to.
+//! The settings as they are written in the file, with the positions that errors point to.
 
 use std::{collections::BTreeMap, num::NonZeroU32};
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{one_or_many::OneOrMany, sender::Signature};
+use super::{one_or_many::OneOrMany, signature::Signature};
 use crate::{
     model::ids::{DatasetName, SenderName},
     read::{BadLines, Escape, SnapshotScope},
@@ -61,7 +61,7 @@ pub(super) struct Dataset {
     pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
     pub fields: BTreeMap<Spanned<String>, Field>,
-    /// These are what `forebay init` could not tell from its sample, by topic.
+    /// These are the questions, by topic, that `forebay init` could not answer from its sample.
     #[serde(default)]
     pub question: BTreeMap<String, Spanned<String>>,
 }
@@ -193,4 +193,10 @@ pub enum WriteMode {
 pub enum SecretSource {
     SecretsManager(String),
     Env(String),
+}
+
+impl FieldType {
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Number | Self::Integer)
+    }
 }

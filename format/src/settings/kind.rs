@@ -4,9 +4,8 @@ use jiff::{Timestamp, Unit, tz::TimeZone};
 use toml::Spanned;
 
 use super::{
-    Mistake,
+    error::{Mistake, mistake},
     file::{self, FieldType},
-    mistake,
     one_or_many::{self, OneOrMany},
 };
 use crate::{
@@ -16,32 +15,39 @@ use crate::{
 
 pub(super) fn check(field: &file::Field) -> Result<Kind, Mistake> {
     let for_times = [&field.timezone, &field.format_timezone, &field.truncate];
-    if let Some(setting) =
-        for_times.into_iter().flatten().next().filter(|_| field.kind != FieldType::Timestamp)
+    if field.kind != FieldType::Timestamp
+        && let Some(setting) = for_times.into_iter().flatten().next()
     {
         return mistake(
             setting.span(),
-            "only a timestamp takes `timezone`, `format_timezone` and `truncate`; remove it or change the type",
+            "only a timestamp takes `timezone`, `format_timezone` and `truncate`; remove it or \
+             change the type",
         );
     }
+
     let for_numbers =
         [field.currency.as_ref().map(Spanned::span), field.zero_padded.as_ref().map(Spanned::span)];
-    if let Some(span) = for_numbers.into_iter().flatten().next().filter(|_| !field.kind.is_number())
+    if !field.kind.is_number()
+        && let Some(span) = for_numbers.into_iter().flatten().next()
     {
         return mistake(
             span,
-            "only a number or an integer takes `currency` and `zero_padded`; remove it or change the type",
+            "only a number or an integer takes `currency` and `zero_padded`; remove it or change \
+             the type",
         );
     }
+
     let has_short_year =
-        field.parse.iter().flat_map(|parse| &parse.get_ref().0).any(|it| it.contains("%y"));
+        field.parse.iter().flat_map(|parse| &parse.get_ref().0).any(|format| format.contains("%y"));
     let is_usable = |year: &i16| has_short_year && (1000..=9900).contains(year);
     if let Some(year) = field.first_year.as_ref().filter(|year| !is_usable(year.get_ref())) {
         return mistake(
             year.span(),
-            "`first_year` is a year such as 1930, for a `parse` that has %y; correct it or remove it",
+            "`first_year` is a year such as 1930, for a `parse` that has %y; correct it or remove \
+             it",
         );
     }
+
     let plain = match field.kind {
         FieldType::Timestamp => return time_rules(field).map(Kind::Timestamp),
         FieldType::Date => return time_rules(field).map(Kind::Date),
@@ -55,22 +61,18 @@ pub(super) fn check(field: &file::Field) -> Result<Kind, Mistake> {
     match field.parse.iter().map(Spanned::span).chain(others).next() {
         Some(span) => mistake(
             span,
-            "only a timestamp or a date takes `parse`, `format` and `add`; remove it or change the type",
+            "only a timestamp or a date takes `parse`, `format` and `add`; remove it or change \
+             the type",
         ),
         None => Ok(plain),
-    }
-}
-
-impl FieldType {
-    pub fn is_number(self) -> bool {
-        matches!(self, Self::Number | Self::Integer)
     }
 }
 
 pub(super) fn currency(sign: &Spanned<String>) -> Result<String, Mistake> {
     let text = sign.get_ref().trim();
     if text.is_empty()
-        || text.contains(|letter: char| letter.is_ascii_digit() || "-+(),".contains(letter))
+        || text
+            .contains(|character: char| character.is_ascii_digit() || "-+(),".contains(character))
     {
         return mistake(
             sign.span(),
@@ -80,7 +82,8 @@ pub(super) fn currency(sign: &Spanned<String>) -> Result<String, Mistake> {
     Ok(text.into())
 }
 
-const TIME_FORMATS: &str = "a time format; use \"epoch_days\", \"epoch_seconds\", \"epoch_millis\", \"epoch_micros\", \"epoch_nanos\" or a strftime pattern, such as \"%Y-%m-%d %H:%M\"";
+const TIME_FORMATS: &str = "a time format; use \"epoch_days\", \"epoch_seconds\", \"epoch_millis\", \"epoch_micros\", \
+     \"epoch_nanos\" or a strftime pattern, such as \"%Y-%m-%d %H:%M\"";
 
 fn read<T>(
     setting: &Option<Spanned<String>>,
@@ -93,18 +96,18 @@ fn read<T>(
         .ok_or_else(|| Mistake(text.span(), format!("{:?} is not {expected}", text.get_ref())))
 }
 
-fn spellings(typed: &Spanned<OneOrMany<String>>) -> Result<Vec<TimeFormat>, Mistake> {
-    let spelling =
+fn parse_formats(setting: &Spanned<OneOrMany<String>>) -> Result<Vec<TimeFormat>, Mistake> {
+    let parse_format =
         |text: &str| if text == "rfc3339" { Some(TimeFormat::Usual) } else { time_format(text) };
     let expected = format!("{TIME_FORMATS}, or \"rfc3339\"");
     let mut formats = Vec::new();
-    for text in one_or_many::each(typed) {
-        formats.extend(read(&Some(text), spelling, &expected)?);
+    for text in one_or_many::each(setting) {
+        formats.extend(read(&Some(text), parse_format, &expected)?);
     }
     let epochs = formats.iter().filter(|format| matches!(format, TimeFormat::Epoch(_)));
     if formats.is_empty() || epochs.count() > 1 {
         return mistake(
-            typed.span(),
+            setting.span(),
             "`parse` lists at least one format, and at most one epoch unit, since a number fits \
              them all; write it like [\"epoch_seconds\", \"rfc3339\"]",
         );
@@ -121,7 +124,7 @@ fn time_rules(field: &file::Field) -> Result<TimeRules, Mistake> {
         )
     };
     let rules = TimeRules {
-        parse: field.parse.as_ref().map_or(Ok(Vec::new()), spellings)?,
+        parse: field.parse.as_ref().map_or(Ok(Vec::new()), parse_formats)?,
         first_year: field.first_year.as_ref().map(|year| *year.get_ref()),
         timezone: zone(&field.timezone)?,
         add: read(
@@ -132,7 +135,8 @@ fn time_rules(field: &file::Field) -> Result<TimeRules, Mistake> {
         truncate: read(
             &field.truncate,
             unit,
-            "a unit; use \"microsecond\", \"millisecond\", \"second\", \"minute\", \"hour\" or \"day\"",
+            "a unit; use \"microsecond\", \"millisecond\", \"second\", \"minute\", \"hour\" or \
+             \"day\"",
         )?,
         format: read(&field.format, time_format, TIME_FORMATS)?,
         format_timezone: zone(&field.format_timezone)?,

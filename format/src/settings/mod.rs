@@ -4,24 +4,31 @@ mod condition;
 mod csv;
 mod dataset;
 mod environment;
+mod error;
 mod field;
 mod file;
 mod header;
 mod kind;
+mod literal;
 mod notify;
 mod one_or_many;
 mod sender;
 mod sharing;
+mod signature;
 mod snapshot;
 mod steps;
+#[cfg(test)]
+mod tests;
 
-use std::{collections::BTreeMap, ops::Range, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
 pub use dataset::Dataset;
 pub use environment::Environment;
+pub use error::SettingsError;
+use error::{Mistake, mistake};
 pub use file::{SecretSource, WriteMode};
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};
@@ -33,29 +40,6 @@ pub struct Settings {
     text: String,
     pub datasets: BTreeMap<DatasetName, Dataset>,
     pub senders: Vec<Sender>,
-}
-
-/// A mistake in the settings or the environment.
-#[derive(Debug, thiserror::Error)]
-pub enum SettingsError {
-    /// The file cannot be read.
-    #[error(
-        "cannot read the settings at {path}; check the path, or create them with `forebay init`"
-    )]
-    Unreadable { path: String, source: std::io::Error },
-    /// The file holds a mistake.
-    #[error("{path}:{line}: {message}")]
-    Invalid { path: String, line: usize, message: String },
-    /// A variable is missing or wrong.
-    #[error("{name} {problem}")]
-    Variable { name: &'static str, problem: &'static str },
-}
-
-/// A mistake, and where in the file it is.
-struct Mistake(Range<usize>, String);
-
-fn mistake<T>(span: Range<usize>, message: impl Into<String>) -> Result<T, Mistake> {
-    Err(Mistake(span, message.into()))
 }
 
 impl Settings {
@@ -77,22 +61,24 @@ impl Settings {
         })
     }
 
-    /// The file as it was read.
+    /// Returns the text of the file.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// What was worked out under other settings has another hash.
+    /// Returns a hash of the file. A stored result that has another hash was computed under other
+    /// settings.
     pub fn hash(&self) -> String {
         hex::encode(Sha256::digest(&self.text))
     }
 
-    /// The datasets' names, in order.
+    /// Returns the datasets' names, in order.
     pub fn dataset_names(&self) -> impl Iterator<Item = &DatasetName> {
         self.datasets.keys()
     }
 
-    /// The lines that have the hash of a token from the documentation, which only `dev` takes.
+    /// Returns the numbers of the lines that have the hash of a token from the documentation. Only
+    /// `forebay dev` accepts such a token.
     pub fn lines_with_published_tokens(&self) -> Vec<usize> {
         let hashes = self.senders.iter().flat_map(|sender| &sender.token_hashes);
         let published = Vec::from_iter(hashes.filter(|hash| is_published(hash)).map(hex::encode));
@@ -100,7 +86,7 @@ impl Settings {
         (1..).zip(self.text.lines()).filter(|(_, line)| has_one(line)).map(|(at, _)| at).collect()
     }
 
-    /// Those who may send a snapshot of a dataset. The built-in senders are left out.
+    /// Returns the senders that may send a snapshot of a dataset, apart from the built-in senders.
     pub fn snapshot_senders(&self, dataset: &DatasetName) -> Vec<SenderName> {
         let rules = self.datasets.get(dataset).and_then(|dataset| dataset.snapshot.as_ref());
         let senders = self.senders.iter().filter(|sender| sender.datasets.contains(dataset));
@@ -108,7 +94,7 @@ impl Settings {
         names.filter(|name| rules.is_none_or(|rules| rules.allows(name))).collect()
     }
 
-    /// Nothing for one that is built in.
+    /// Returns the named sender's settings. This is `None` for a built-in or unknown sender.
     pub fn sender(&self, name: &SenderName) -> Option<&Sender> {
         self.senders.iter().find(|sender| sender.name == *name)
     }
@@ -119,20 +105,29 @@ impl Settings {
         if file.datasets.is_empty() {
             return mistake(0..0, "there is no dataset; add a [datasets.NAME] table with its keys");
         }
+
         let mut datasets = BTreeMap::new();
         for (name, dataset) in file.datasets {
             let dataset = Dataset::check(&name, dataset, &file.senders, text)?;
-            datasets
-                .values()
-                .try_for_each(|other| sharing::check_datasets(&name, &dataset, other))?;
+            for other in datasets.values() {
+                sharing::check_datasets(&name, &dataset, other)?;
+            }
             datasets.insert(name.into_inner(), dataset);
         }
+
         let mut senders = Vec::new();
         for (name, sender) in file.senders {
             senders.push(Sender::check(name, sender, &datasets, &senders)?);
         }
         for (name, dataset) in &datasets {
-            dataset.snapshot.iter().try_for_each(|rules| rules.check_senders(name, &senders))?;
+            if let Some(rules) = &dataset.snapshot {
+                let may_use_dataset = |wanted: &SenderName| {
+                    senders
+                        .iter()
+                        .any(|sender| sender.name == *wanted && sender.datasets.contains(name))
+                };
+                rules.check_senders(name, may_use_dataset)?;
+            }
         }
         Ok(Self { text: text.into(), datasets, senders })
     }

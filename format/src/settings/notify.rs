@@ -1,13 +1,17 @@
-//! Where a sender is told what has become of its requests.
+//! Checks the address to which a sender's notifications are sent.
 
 use std::net::IpAddr;
 
 use http::Uri;
 
-use super::{Mistake, SecretSource, file, mistake};
+use super::{
+    SecretSource,
+    error::{Mistake, mistake},
+    file,
+};
 
 pub struct Notify {
-    /// It may hold a token, so it is never logged.
+    /// The URL may hold a token, so it is never logged.
     pub url: Uri,
     pub secret: SecretSource,
 }
@@ -16,7 +20,7 @@ impl Notify {
     pub(super) fn check(notify: file::Notify) -> Result<Self, Mistake> {
         match address(notify.url.get_ref().trim()) {
             Ok(url) => Ok(Self { url, secret: notify.secret }),
-            Err(flaw) => mistake(notify.url.span(), flaw),
+            Err(problem) => mistake(notify.url.span(), problem),
         }
     }
 }
@@ -62,7 +66,9 @@ mod tests {
             "http://localhost/x",
             "http://[::1]:9000/",
         ];
-        good.iter().for_each(|text| assert!(address(text).is_ok(), "{text}"));
+        for text in good {
+            assert!(address(text).is_ok(), "{text}");
+        }
         let bad = [
             ("http://example.com/", "over HTTPS"),
             ("http://127.0.0.1.example.com/", "over HTTPS"),
@@ -75,7 +81,7 @@ mod tests {
             ("", "not a URL"),
         ];
         for (text, words) in bad {
-            assert!(address(text).is_err_and(|flaw| flaw.contains(words)), "{text}");
+            assert!(address(text).is_err_and(|problem| problem.contains(words)), "{text}");
         }
     }
 }

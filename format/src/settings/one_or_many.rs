@@ -15,9 +15,9 @@ use toml::Spanned;
 
 pub(super) struct OneOrMany<T>(pub Vec<T>);
 
-/// Each text of a setting, at the position of the whole.
-pub(super) fn each(typed: &Spanned<OneOrMany<String>>) -> Vec<Spanned<String>> {
-    typed.get_ref().0.iter().map(|text| Spanned::new(typed.span(), text.clone())).collect()
+/// Returns each text of a setting, with the position of the whole setting.
+pub(super) fn each(setting: &Spanned<OneOrMany<String>>) -> Vec<Spanned<String>> {
+    setting.get_ref().0.iter().map(|text| Spanned::new(setting.span(), text.clone())).collect()
 }
 
 struct Visitor<T>(PhantomData<T>);

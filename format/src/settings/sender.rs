@@ -1,21 +1,22 @@
-//! One sender's settings: how it proves itself, and its habits.
+//! One sender's settings: how it authenticates, what it sends, and where it is notified.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use http::StatusCode;
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, value::MapAccessDeserializer},
-};
+
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 
-use super::{Dataset, Mistake, Notify, SecretSource, file, mistake};
+use super::{
+    Dataset, Notify, SecretSource,
+    error::{Mistake, mistake},
+    file,
+};
 use crate::{
     model::ids::{DatasetName, SenderName},
     read::encoding_named,
-    signature::{PRESETS, Scheme, preset},
+    signature::{Scheme, preset},
 };
 
 pub type TokenHash = [u8; 32];
@@ -52,7 +53,8 @@ impl Sender {
         if !has_credentials && !sender.datasets.iter().any(has_inbox) {
             return mistake(
                 name.span(),
-                "this sender cannot authenticate; give it `token_sha256` or `webhook_secrets`, or a dataset with `inbox = true`",
+                "this sender cannot authenticate; give it `token_sha256` or `webhook_secrets`, or \
+                 a dataset with `inbox = true`",
             );
         }
         if let Some(unknown) =
@@ -63,6 +65,7 @@ impl Sender {
                 format!("there is no dataset `{unknown}`; name one of this file"),
             );
         }
+
         let signature = signature(&name, &sender, others)?;
         Ok(Self {
             token_hashes: token_hashes(&sender, others)?,
@@ -88,15 +91,16 @@ fn token_hashes(sender: &file::Sender, others: &[Sender]) -> Result<Vec<TokenHas
     sender.token_sha256.iter().map(check).collect()
 }
 
-/// The documentation shows these, so anyone can send them.
+/// The documentation shows these tokens, so anyone could send them.
 const PUBLISHED_TOKENS: [&str; 4] =
     ["acme-example-token", "globex-example-token", "local-example-token", "test"];
 
+/// Returns whether this is the hash of a token that the documentation shows.
 pub fn is_published(hash: &TokenHash) -> bool {
     PUBLISHED_TOKENS.iter().any(|token| Sha256::digest(token)[..] == *hash)
 }
 
-/// A SHA-256 from its hex digits.
+/// Parses a SHA-256 hash from its hex digits.
 pub fn parse_hash(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim()).ok()?.try_into().ok()
 }
@@ -106,9 +110,10 @@ fn signature(
     sender: &file::Sender,
     others: &[Sender],
 ) -> Result<Scheme, Mistake> {
-    let scheme = sender.signature.as_ref().map_or(Scheme::standard(), |typed| &typed.get_ref().0);
-    if let (Some(typed), []) = (&sender.signature, sender.webhook_secrets.as_slice()) {
-        return mistake(typed.span(), "a signature needs a secret; add `webhook_secrets`");
+    let scheme =
+        sender.signature.as_ref().map_or(Scheme::standard(), |setting| &setting.get_ref().0);
+    if let (Some(setting), []) = (&sender.signature, sender.webhook_secrets.as_slice()) {
+        return mistake(setting.span(), "a signature needs a secret; add `webhook_secrets`");
     }
     let sharing = others.iter().find(|other| {
         other.webhook_secrets.iter().any(|secret| sender.webhook_secrets.contains(secret))
@@ -118,7 +123,8 @@ fn signature(
         Some(other) => mistake(
             name.span(),
             format!(
-                "`{}` has the same secret, so each could send as the other; give each its own, or make them one sender",
+                "`{}` has the same secret, so each could send as the other; give each its own, or \
+                 make them one sender",
                 other.name
             ),
         ),
@@ -144,32 +150,4 @@ fn charset(label: &Spanned<String>) -> Result<&'static Encoding, Mistake> {
             ),
         )
     })
-}
-
-/// A preset's name, or a description.
-pub(super) struct Signature(pub Scheme);
-
-impl<'de> Deserialize<'de> for Signature {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SignatureVisitor).map(Self)
-    }
-}
-
-struct SignatureVisitor;
-
-impl<'de> de::Visitor<'de> for SignatureVisitor {
-    type Value = Scheme;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = PRESETS.keys().map(|name| format!("{name:?}")).collect();
-        write!(f, "one of {}, or a table that describes the signature", names.join(", "))
-    }
-
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<Scheme, E> {
-        preset(name).cloned().ok_or_else(|| E::invalid_value(de::Unexpected::Str(name), &self))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Scheme, A::Error> {
-        Scheme::deserialize(MapAccessDeserializer::new(map))
-    }
 }

@@ -1,36 +1,15 @@
-//! Refuses settings under which senders, or datasets, would overwrite each other by accident.
+//! Refuses settings under which two datasets would overwrite each other's items by accident.
 
 use toml::Spanned;
 
-use super::{Dataset, Mistake, WriteMode, file, mistake};
+use super::{
+    Dataset, WriteMode,
+    error::{Mistake, mistake},
+};
 use crate::{
     model::ids::DatasetName,
-    schema::{Field, Meta, Needs, Schema, Source},
+    schema::{Dependencies, Field, Schema, Source},
 };
-
-pub(super) fn check_senders(
-    name: &Spanned<DatasetName>,
-    schema: &Schema,
-    senders: &file::Senders,
-) -> Result<(), Mistake> {
-    let is_sender = |field: &Field| matches!(field.source, Source::Meta(Meta::Sender));
-    let mut own = senders.iter().filter(|(_, sender)| sender.datasets.contains(name));
-    match (own.next(), own.next()) {
-        (Some((first, _)), Some((second, _)))
-            if !schema.key_needs.fields(&schema.fields).any(is_sender) =>
-        {
-            mistake(
-                name.span(),
-                format!(
-                    "`{first}` and `{second}` both send to `{name}`, whose keys do not hold the sender, so \
-                 each could overwrite and delete the other's items; put a field with `meta = \"sender\"` \
-                 in a key, or if they are meant to share items, set `shared_keys = true`"
-                ),
-            )
-        }
-        _ => Ok(()),
-    }
-}
 
 pub(super) fn check_datasets(
     name: &Spanned<DatasetName>,
@@ -41,6 +20,7 @@ pub(super) fn check_datasets(
     if ours.table != theirs.table || keys.any(|(a, b)| a.template.never_equals(&b.template)) {
         return Ok(());
     }
+
     let both = format!("`{name}` and `{}`", theirs.name);
     if ours.write != WriteMode::Merge || theirs.write != WriteMode::Merge {
         return mistake(
@@ -51,9 +31,10 @@ pub(super) fn check_datasets(
             ),
         );
     }
+
     let contested = stored(&ours.schema).find(|(field, origin)| {
         stored(&theirs.schema).any(|(other, other_origin)| {
-            other.name == field.name && (*origin == Origin::Row || *origin != other_origin)
+            other.name == field.name && (*origin == ValueDependency::Row || *origin != other_origin)
         })
     });
     match contested {
@@ -61,32 +42,39 @@ pub(super) fn check_datasets(
         Some((field, _)) => mistake(
             name.span(),
             format!(
-                "{both} both merge `{}` into the same items, so an older row of one could erase the \
-                 other's value; store it in only one, or under two names",
+                "{both} both merge `{}` into the same items, so an older row of one could erase \
+                 the other's value; store it in only one, or under two names",
                 field.name
             ),
         ),
     }
 }
 
-/// What an attribute's value depends on. Two datasets agree on one that no row can change.
+/// What an attribute's value depends on. Two datasets may both write an attribute that depends only
+/// on the key, or that is the same constant in both.
 #[derive(PartialEq)]
-enum Origin<'a> {
+enum ValueDependency<'a> {
     Row,
     Key,
     Constant(&'a str),
 }
 
-fn stored(schema: &Schema) -> impl Iterator<Item = (&Field, Origin<'_>)> {
+/// Returns each stored field, with what its value depends on.
+fn stored(schema: &Schema) -> impl Iterator<Item = (&Field, ValueDependency<'_>)> {
     let origin = |index: usize| match &schema.fields[index].source {
         Source::Template(template) if template.parts.is_empty() => {
-            Origin::Constant(&template.prefix)
+            ValueDependency::Constant(&template.prefix)
         }
         _ => {
-            let needs = Needs::of([index], &schema.fields);
-            let mut read =
-                needs.fields(&schema.fields).filter(|it| !matches!(it.source, Source::Template(_)));
-            if read.all(|field| field.in_key.is_some()) { Origin::Key } else { Origin::Row }
+            let needs = Dependencies::of([index], &schema.fields);
+            let mut read = needs
+                .fields(&schema.fields)
+                .filter(|field| !matches!(field.source, Source::Template(_)));
+            if read.all(|field| field.in_key.is_some()) {
+                ValueDependency::Key
+            } else {
+                ValueDependency::Row
+            }
         }
     };
     let fields = schema.fields.iter().enumerate().filter(|(_, field)| field.store);

@@ -1,4 +1,4 @@
-//! Checks what a field does besides having a type: its steps and its rules.
+//! Checks a field's steps and rules.
 
 use std::ops::Range;
 
@@ -6,15 +6,15 @@ use regex_lite::Regex;
 use serde_json::value::RawValue;
 use toml::Spanned;
 
-use super::{Mistake, field::as_json, file, mistake};
+use super::{
+    error::{Mistake, mistake},
+    file,
+    literal::as_json,
+};
 use crate::{
-    map::{
-        condition::spelling_of,
-        rules::{Rules, Stated},
-        steps::{Steps, read_default},
-    },
+    map::{condition::literal_as_text, steps::read_default},
     model::codes::RowError,
-    schema::{Field, Kind},
+    schema::{Field, Kind, RuleArgument, Rules, Steps},
     value::{
         number::Decimal,
         time::{TimeRules, duration},
@@ -23,15 +23,16 @@ use crate::{
 
 type Literal = Spanned<toml::Value>;
 
-/// A field that has no steps yet, and its settings.
-pub(super) struct Typed<'a> {
+/// Builds the steps of a field whose type and source have already been checked.
+pub(super) struct StepsChecker<'a> {
     pub field: &'a Field,
     pub settings: &'a file::Field,
     pub file_text: &'a str,
 }
 
-impl Typed<'_> {
-    /// Nothing for a field that has none, which is then mapped by the short way.
+impl StepsChecker<'_> {
+    /// Returns `None` for a field with no steps and no rules, so that mapping can take a faster
+    /// path.
     pub fn steps(&self) -> Result<Option<Box<Steps>>, Mistake> {
         let file::Field { split, trim, map, min, max, pattern, one_of, none_of, max_ahead, .. } =
             self.settings;
@@ -53,6 +54,7 @@ impl Typed<'_> {
         if let Some(split) = split.as_ref().filter(|split| split.get_ref().is_empty()) {
             return mistake(split.span(), "`split` is empty; give the text between the parts");
         }
+
         let entry = |(from, to): (&String, &Literal)| {
             if to.get_ref().is_table() && !matches!(self.field.kind, Kind::Json) {
                 return mistake(
@@ -79,20 +81,27 @@ impl Typed<'_> {
 
     fn rules(&self) -> Result<Rules, Mistake> {
         let settings = self.settings;
-        let bound = |typed: &Option<Literal>| typed.as_ref().map(|at| self.bound(at)).transpose();
-        let list = |typed: &Option<Spanned<Vec<Literal>>>| {
-            typed.as_ref().map(|values| self.list(values)).transpose()
+        let bound =
+            |setting: &Option<Literal>| setting.as_ref().map(|at| self.bound(at)).transpose();
+        let list = |setting: &Option<Spanned<Vec<Literal>>>| {
+            setting.as_ref().map(|values| self.list(values)).transpose()
         };
-        let (min, max) = (bound(&settings.min)?, bound(&settings.max)?);
-        if let (Some(min), Some(max), Some(typed)) = (&min, &max, &settings.min)
+
+        let min = bound(&settings.min)?;
+        let max = bound(&settings.max)?;
+        if let (Some(min), Some(max), Some(setting)) = (&min, &max, &settings.min)
             && max.0.is_below(&min.0)
         {
-            return mistake(typed.span(), "`min` is over `max`, so no value could pass; swap them");
+            return mistake(
+                setting.span(),
+                "`min` is over `max`, so no value could pass; swap them",
+            );
         }
+
         let max_ahead = settings.max_ahead.as_ref().map(|text| {
             self.time_rules(text.span(), "only a timestamp or a date takes `max_ahead`")?;
             match duration(text.get_ref()).filter(|ahead| !ahead.is_negative()) {
-                Some(ahead) => Ok(Stated(ahead, text.get_ref().clone())),
+                Some(ahead) => Ok(RuleArgument(ahead, text.get_ref().clone())),
                 None => {
                     mistake(text.span(), "`max_ahead` is a length of time; write it like \"1d\"")
                 }
@@ -108,15 +117,15 @@ impl Typed<'_> {
         })
     }
 
-    /// A time is written in RFC 3339, however its senders spell it.
-    fn bound(&self, typed: &Literal) -> Result<Stated<Decimal>, Mistake> {
-        let json = as_json(typed, self.file_text)?;
+    /// Checks a `min` or a `max`. A time is written in RFC 3339, whatever format senders use.
+    fn bound(&self, setting: &Literal) -> Result<RuleArgument<Decimal>, Mistake> {
+        let json = as_json(setting, self.file_text)?;
         let text = json.get().trim_matches('"');
         let bound = match &self.field.kind {
             Kind::Number | Kind::Integer => Decimal::from_json(text),
             _ => {
                 let problem = "only a number, a date or a timestamp takes `min` and `max`";
-                let timezone = self.time_rules(typed.span(), problem)?.timezone.clone();
+                let timezone = self.time_rules(setting.span(), problem)?.timezone.clone();
                 let rules = TimeRules { timezone, ..TimeRules::default() };
                 let time = match self.field.kind {
                     Kind::Date(_) => rules.read_date(text),
@@ -127,10 +136,11 @@ impl Typed<'_> {
                 time.and_then(|time| time.seconds())
             }
         };
-        bound.map(|bound| Stated(bound, text.into())).or_else(|_| {
+        bound.map(|bound| RuleArgument(bound, text.into())).or_else(|_| {
             mistake(
-                typed.span(),
-                "this bound does not fit the field; give a number a number, a date one like 2020-01-31, and a timestamp one like 2020-01-31T00:00:00Z",
+                setting.span(),
+                "this bound does not fit the field; give a number a number, a date one like \
+                 2020-01-31, and a timestamp one like 2020-01-31T00:00:00Z",
             )
         })
     }
@@ -139,7 +149,7 @@ impl Typed<'_> {
         if values.get_ref().is_empty() {
             return mistake(values.span(), "the list is empty; add a value, or remove the rule");
         }
-        values.get_ref().iter().map(|value| self.literal(value, spelling_of)).collect()
+        values.get_ref().iter().map(|value| self.literal(value, literal_as_text)).collect()
     }
 
     fn literal<T>(
@@ -160,11 +170,13 @@ impl Typed<'_> {
     }
 }
 
-/// It must match the whole value. Matching takes linear time, whatever a sender sends.
-fn pattern(text: &Spanned<String>) -> Result<Stated<Regex>, Mistake> {
-    // Alone first, since a stray bracket could close the group around it.
+/// Compiles a pattern that must match the whole value. Matching takes linear time, whatever a
+/// sender sends.
+fn pattern(text: &Spanned<String>) -> Result<RuleArgument<Regex>, Mistake> {
+    // The pattern is first compiled by itself, because an unmatched parenthesis in it could close
+    // the group that is put around it.
     let whole = Regex::new(text.get_ref()).and_then(|_| Regex::new(&format!(r"\A(?:{text})\z")));
-    whole.map(|regex| Stated(regex, text.get_ref().clone())).or_else(|error| {
+    whole.map(|regex| RuleArgument(regex, text.get_ref().clone())).or_else(|error| {
         mistake(text.span(), format!("`pattern` is not a regular expression ({error}); correct it"))
     })
 }

@@ -1,4 +1,4 @@
-//! One request, as a scheme sees it.
+//! Verifies one webhook delivery against a signature scheme.
 
 use std::borrow::Cow;
 
@@ -11,23 +11,27 @@ use sha1::Sha1;
 use sha2::{Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
-use super::scheme::{Algorithm, Encoding, Part, Place, Scheme, TimeSpelling, TimestampRule};
+use super::scheme::{
+    Algorithm, Location, Scheme, SignatureEncoding, SignedPart, TimestampFormat, TimestampRule,
+};
 use crate::{
     model::codes::{Refusal, RequestCode},
     value::json::{Node, Paths, pointer_of},
 };
 
-/// A request whose signatures are well formed. Its body is not parsed until one of them is right.
+/// A request whose signatures are well formed. Its body is not parsed until a signature has been
+/// verified.
 pub struct Delivery<'a> {
     scheme: &'a Scheme,
     headers: &'a HeaderMap,
     body: &'a [u8],
     signatures: Vec<Vec<u8>>,
+    /// These pieces, in this order, are the message that the sender has signed.
     signed: Vec<Cow<'a, [u8]>>,
 }
 
 impl<'a> Delivery<'a> {
-    /// Makes every check that needs no secret.
+    /// Reads the signatures, and makes every check that needs no secret.
     pub fn read(
         scheme: &'a Scheme,
         headers: &'a HeaderMap,
@@ -39,28 +43,32 @@ impl<'a> Delivery<'a> {
         let time = scheme.timestamp.as_ref();
         for part in &scheme.signed {
             let bytes = match part {
-                Part::Text(text) => text.as_bytes().into(),
-                Part::Body => body.into(),
-                Part::Id => delivery.needed(scheme.id.as_ref())?,
-                Part::Timestamp => delivery.needed(time.map(|rule| &rule.place))?,
+                SignedPart::Text(text) => text.as_bytes().into(),
+                SignedPart::Body => body.into(),
+                SignedPart::Id => delivery.required_part(scheme.id.as_ref())?,
+                SignedPart::Timestamp => delivery.required_part(time.map(|rule| &rule.location))?,
             };
             delivery.signed.push(bytes);
         }
-        if let Some(rule) = time.filter(|rule| !matches!(rule.place, Place::Body(_))) {
+        if let Some(rule) = time.filter(|rule| !matches!(rule.location, Location::Body(_))) {
             delivery.check_time(rule, now)?;
         }
+
         let texts = delivery.entries(&scheme.prefix);
         delivery.signatures = texts.filter_map(|text| scheme.encoding.decode(text)).collect();
         if delivery.signatures.is_empty() {
-            let (header, prefix, encoding) =
-                (&scheme.header, &scheme.prefix, scheme.encoding.name());
+            let Scheme { header, prefix, .. } = scheme;
+            let encoding = scheme.encoding.name();
             return Err(refuse(format!(
-                "`{header}` holds no signature; send `{prefix}SIGNATURE`, with the signature in {encoding}"
+                "`{header}` holds no signature; send `{prefix}SIGNATURE`, with the signature in \
+                 {encoding}"
             )));
         }
         Ok(delivery)
     }
 
+    /// Returns whether any of the signatures was made with `key`. The comparison takes constant
+    /// time.
     pub fn is_by(&self, key: &[u8]) -> bool {
         let expected = match self.scheme.algorithm {
             Algorithm::Sha1 => self.mac::<Hmac<Sha1>>(key),
@@ -74,76 +82,87 @@ impl<'a> Delivery<'a> {
 
     fn mac<M: Mac + KeyInit>(&self, key: &[u8]) -> Option<Vec<u8>> {
         let mut mac = M::new_from_slice(key).ok()?;
-        self.signed.iter().for_each(|part| mac.update(part));
+        for part in &self.signed {
+            mac.update(part);
+        }
         Some(mac.finalize().into_bytes().to_vec())
     }
 
+    /// Returns the refusal for a delivery whose signatures match no key.
     pub fn mismatch(&self) -> Refusal {
         let parts = self.scheme.signed.iter().map(|part| match part {
-            Part::Text(text) => text,
-            Part::Id => "{id}",
-            Part::Timestamp => "{timestamp}",
-            Part::Body => "{body}",
+            SignedPart::Text(text) => text,
+            SignedPart::Id => "{id}",
+            SignedPart::Timestamp => "{timestamp}",
+            SignedPart::Body => "{body}",
         });
         refuse(format!(
-            "no signature in `{}` matches; check the secret, and sign `{}` over the exact bytes that are sent",
+            "no signature in `{}` matches; check the secret, and sign `{}` over the exact bytes \
+             that are sent",
             self.scheme.header,
             parts.collect::<String>()
         ))
     }
 
-    /// For a delivery whose signature is right.
+    /// Checks the timestamp, if the scheme has it in the body. This parses the body, so call it
+    /// only after the signature has been verified.
     pub fn check_time_in_body(&self, now: Timestamp) -> Result<(), Refusal> {
-        let rule = self.scheme.timestamp.as_ref();
-        rule.filter(|rule| matches!(rule.place, Place::Body(_)))
-            .map_or(Ok(()), |rule| self.check_time(rule, now))
+        match &self.scheme.timestamp {
+            Some(rule) if matches!(rule.location, Location::Body(_)) => self.check_time(rule, now),
+            _ => Ok(()),
+        }
     }
 
     pub fn id(&self) -> Option<String> {
         self.text_at(self.scheme.id.as_ref()?).filter(|id| !id.is_empty()).map(Cow::into_owned)
     }
 
-    /// What the sender wants echoed, if this only proves the URL.
+    /// Returns the text that the sender wants echoed, if this request only verifies the URL.
     pub fn challenge(&self) -> Option<String> {
         let member = |name: &str| self.in_body(&[name.into()]);
         let is_proof = self.scheme.challenge && member("type")? == "url_verification";
-        is_proof.then(|| member("challenge"))?.map(Cow::into_owned)
+        if is_proof { member("challenge").map(Cow::into_owned) } else { None }
     }
 
     fn check_time(&self, rule: &TimestampRule, now: Timestamp) -> Result<(), Refusal> {
-        let (place, allowed) = (self.describe(&rule.place), rule.tolerance.as_secs());
-        let sent = self.text_at(&rule.place).and_then(|text| rule.spelling.read(&text));
+        let location = self.describe(&rule.location);
+        let allowed = rule.tolerance.as_secs();
+        let sent = self.text_at(&rule.location).and_then(|text| rule.format.read(&text));
         match sent.map(|sent| sent.as_second().abs_diff(now.as_second())) {
             Some(off) if off <= allowed.unsigned_abs() => Ok(()),
             Some(off) => Err(refuse(format!(
-                "{place} is {off} seconds from now, and {allowed} are allowed; check the clock, and sign each resend anew"
+                "{location} is {off} seconds from now, and {allowed} are allowed; check the \
+                 clock, and sign each resend anew"
             ))),
-            None => Err(refuse(format!("{place} is not a time; send {}", rule.spelling.name()))),
+            None => Err(refuse(format!("{location} is not a time; send {}", rule.format.name()))),
         }
     }
 
-    fn needed(&self, place: Option<&Place>) -> Result<Cow<'a, [u8]>, Refusal> {
-        match place.and_then(|place| self.text_at(place)) {
+    fn required_part(&self, location: Option<&Location>) -> Result<Cow<'a, [u8]>, Refusal> {
+        match location.and_then(|location| self.text_at(location)) {
             Some(text) => Ok(text.into_owned().into_bytes().into()),
             None => {
-                let place = place.map(|place| self.describe(place)).unwrap_or_default();
-                Err(refuse(format!("the signature covers {place}, which is missing; send it too")))
+                let location = location.map(|location| self.describe(location)).unwrap_or_default();
+                Err(refuse(format!(
+                    "the signature covers {location}, which is missing; send it too"
+                )))
             }
         }
     }
 
-    fn text_at(&self, place: &Place) -> Option<Cow<'a, str>> {
-        match place {
-            Place::Header(name) => self.headers.get(name)?.to_str().ok().map(Cow::from),
-            Place::Entry(prefix) => self.entries(prefix).next().map(Cow::from),
-            Place::Body(steps) => self.in_body(steps),
+    fn text_at(&self, location: &Location) -> Option<Cow<'a, str>> {
+        match location {
+            Location::Header(name) => self.headers.get(name)?.to_str().ok().map(Cow::from),
+            Location::Entry(prefix) => self.entries(prefix).next().map(Cow::from),
+            Location::Body(steps) => self.in_body(steps),
         }
     }
 
-    /// The entries of the signature's header that start with `prefix`, without it.
+    /// Returns the entries of the signature's header that start with `prefix`, with the prefix
+    /// removed.
     fn entries(&self, prefix: &str) -> impl Iterator<Item = &'a str> {
         let header = self.headers.get(&self.scheme.header).and_then(|value| value.to_str().ok());
-        // No header holds a line break.
+        // No header holds a line break, so without a separator the whole header is one entry.
         let separator = self.scheme.separator.as_deref().unwrap_or("\n");
         let entries = header.unwrap_or_default().split(separator);
         entries.filter_map(move |entry| entry.trim().strip_prefix(prefix))
@@ -158,18 +177,18 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    fn describe(&self, place: &Place) -> String {
-        match place {
-            Place::Header(name) => format!("`{name}`"),
-            Place::Entry(prefix) => format!("`{prefix}` in `{}`", self.scheme.header),
-            Place::Body(steps) => {
+    fn describe(&self, location: &Location) -> String {
+        match location {
+            Location::Header(name) => format!("`{name}`"),
+            Location::Entry(prefix) => format!("`{prefix}` in `{}`", self.scheme.header),
+            Location::Body(steps) => {
                 format!("`{}` in the body", pointer_of(steps.iter().map(String::as_str)))
             }
         }
     }
 }
 
-impl Encoding {
+impl SignatureEncoding {
     fn decode(self, text: &str) -> Option<Vec<u8>> {
         let bytes = match self {
             Self::Hex => hex::decode(text).ok(),
@@ -186,7 +205,7 @@ impl Encoding {
     }
 }
 
-impl TimeSpelling {
+impl TimestampFormat {
     fn read(self, text: &str) -> Option<Timestamp> {
         match self {
             Self::EpochSeconds => Timestamp::from_second(text.parse().ok()?).ok(),

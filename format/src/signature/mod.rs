@@ -1,8 +1,12 @@
-//! HMAC signatures. Every scheme is a value of one description, and nothing here does I/O.
+//! Verifies the HMAC signatures of webhooks. No I/O happens here.
+//!
+//! Every vendor's scheme is a value of the one type [`Scheme`], so no vendor has code of its own.
 
 mod delivery;
 mod presets;
 mod scheme;
+#[cfg(test)]
+mod tests;
 
 pub use delivery::Delivery;
 pub use presets::{PRESETS, preset};

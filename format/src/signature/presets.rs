@@ -1,4 +1,4 @@
-//! The schemes that have a name.
+//! The built-in signature schemes, which the settings can refer to by name.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -13,7 +13,7 @@ pub fn preset(name: &str) -> Option<&'static Scheme> {
 }
 
 impl Scheme {
-    /// Standard Webhooks.
+    /// Returns the scheme of Standard Webhooks.
     pub fn standard() -> &'static Self {
         &PRESETS["standard"]
     }

@@ -5,45 +5,48 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    map::{names::resembles, row::Row},
+    map::{names::resembles, row::RowInput},
     model::{
         codes::{listed, quoted},
         warnings::{Warning, WarningCode},
     },
-    schema::{Needs, Role, Schema},
+    schema::{Dependencies, InputRole, Schema},
 };
 
 /// The names of the optional fields that a table has columns for.
 pub type ColumnSet = BTreeSet<String>;
 
-/// How a table's header meets the dataset's optional fields. A required one rejects each row that
-/// lacks it, and needs no check here.
+/// Which of the dataset's optional fields a table's header has columns for. A required field needs
+/// no check here, because each row that lacks it is rejected.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Header {
+pub struct OptionalColumns {
     present: ColumnSet,
-    absent: Vec<Absent>,
+    absent: Vec<AbsentColumn>,
 }
 
+/// An optional field for which the header has no column.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Absent {
+struct AbsentColumn {
     field: String,
     column: String,
-    /// This column is read by no field, and has nearly that name.
+    /// This is a column that no field reads, and whose name resembles the missing column's name.
     renamed_to: Option<String>,
     is_stored: bool,
 }
 
-impl Header {
-    pub fn of(schema: &Schema, row: &Row<'_>) -> Self {
+impl OptionalColumns {
+    pub fn of(schema: &Schema, row: &RowInput<'_>) -> Self {
         let mut header = Self { present: ColumnSet::new(), absent: Vec::new() };
-        let Row::Cells(cells, columns) = row else { return header };
-        let unread = cells.iter().zip(&columns.roles).filter(|(_, role)| **role == Role::Unread);
+        let RowInput::Cells(cells, columns) = row else { return header };
+        let unread =
+            cells.iter().zip(&columns.roles).filter(|(_, role)| **role == InputRole::Unread);
         let unread = Vec::from_iter(unread.map(|(cell, _)| cell.name.as_ref()));
-        // A column that only a condition reads may come and go, as one that marks deletes does.
+        // A column that only a condition reads, such as one that marks deletes, may come and go.
         let stored = (0..schema.fields.len()).filter(|index| schema.fields[*index].store);
-        let stored = Needs::of(stored.chain(schema.version.iter().copied()), &schema.fields);
+        let stored = Dependencies::of(stored.chain(schema.version.iter().copied()), &schema.fields);
         let is_stored = |index| stored.has(index) || schema.key_needs.has(index);
+
         for (index, field) in schema.fields.iter().enumerate() {
             let names = field.paths().iter().filter(|path| path.steps.is_empty());
             let names = Vec::from_iter(names.map(|path| path.top.as_str()));
@@ -55,7 +58,7 @@ impl Header {
                 let is_like = |column: &&&str| {
                     names.iter().chain([&field.name.as_str()]).any(|name| resembles(name, column))
                 };
-                header.absent.push(Absent {
+                header.absent.push(AbsentColumn {
                     field: field.name.clone(),
                     column: names[0].into(),
                     renamed_to: unread.iter().find(is_like).map(|column| (*column).into()),
@@ -68,14 +71,21 @@ impl Header {
         header
     }
 
-    /// Gives `None` if the dataset has no optional field to lose.
+    /// Returns the stored optional fields that have a column, or `None` if the dataset has no
+    /// optional field whose values could be erased.
     pub fn present(&self) -> Option<ColumnSet> {
-        let has_optional = !self.present.is_empty() || self.absent.iter().any(|it| it.is_stored);
+        let has_optional =
+            !self.present.is_empty() || self.absent.iter().any(|absent| absent.is_stored);
         has_optional.then(|| self.present.clone())
     }
 
-    pub fn doubt(&self, last: Option<&ColumnSet>) -> Option<Warning> {
-        let renamed = self.absent.iter().find_map(|it| Some((&it.column, it.renamed_to.as_ref()?)));
+    /// Returns a failed check if a column seems to have been renamed, or if the sender's `last`
+    /// table had a column that this table lacks.
+    pub fn failed_check(&self, last: Option<&ColumnSet>) -> Option<Warning> {
+        let renamed = self
+            .absent
+            .iter()
+            .find_map(|absent| Some((&absent.column, absent.renamed_to.as_ref()?)));
         if let Some((declared, sent)) = renamed {
             return Some(WarningCode::MissingColumn.because(format!(
                 "the header lacks the column {}, whose values would be erased, and has {}, which \
@@ -84,14 +94,16 @@ impl Header {
                 quoted(sent)
             )));
         }
+
         let last = last?;
-        let dropped = self.absent.iter().filter(|it| it.is_stored && last.contains(&it.field));
-        let dropped = Vec::from_iter(dropped.map(|it| it.column.as_str()));
+        let dropped =
+            self.absent.iter().filter(|absent| absent.is_stored && last.contains(&absent.field));
+        let dropped = Vec::from_iter(dropped.map(|absent| absent.column.as_str()));
         (!dropped.is_empty()).then(|| {
             WarningCode::MissingColumn.because(format!(
                 "the header lacks {}, which this sender's last file had, so those values would be \
-                 erased; restore the column, with empty cells if they are to go, or if it has a new name, \
-                 have that added to the field's `from`",
+                 erased; restore the column, with empty cells if they are to go, or if it has a \
+                 new name, have that added to the field's `from`",
                 listed(dropped.into_iter())
             ))
         })

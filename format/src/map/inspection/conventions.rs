@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    map::{Mapper, row::Row},
+    map::{Mapper, row::RowInput},
     model::{
         codes::quoted,
         warnings::{Warning, WarningCode},
@@ -19,19 +19,21 @@ use crate::{
 };
 
 #[derive(Default, Clone, Serialize, Deserialize)]
-pub struct Conventions(Vec<Column>);
+pub struct Conventions(Vec<ColumnEvidence>);
 
+/// What the values of one number or date column have shown so far.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Column {
+struct ColumnEvidence {
     field: usize,
-    /// For a date, this is its pattern with the day and the month swapped.
+    /// For a date, this is its pattern with the day and the month swapped. It is `None` for a
+    /// number.
     swapped: Option<String>,
     /// This is the first value with two readings.
     ambiguous: Option<Example>,
     /// This is the first value that only the other convention reads.
     foreign: Option<Example>,
-    /// Some value is read only by the settings' convention.
+    /// At least one value can be read only by the convention that the settings state.
     is_confirmed: bool,
 }
 
@@ -42,8 +44,9 @@ struct Example {
     text: String,
 }
 
+/// What one value shows about the convention of its column.
 #[derive(PartialEq)]
-enum Shows {
+enum Evidence {
     Nothing,
     TwoReadings,
     OwnConvention,
@@ -60,7 +63,7 @@ impl Conventions {
                 Kind::Timestamp(rules) | Kind::Date(rules) => Some(swapped_pattern(rules)?),
                 _ => return None,
             };
-            Some(Column {
+            Some(ColumnEvidence {
                 field: index,
                 swapped,
                 ambiguous: None,
@@ -71,39 +74,40 @@ impl Conventions {
         Self(columns.collect())
     }
 
-    /// Most JSON has its numbers as numbers, and this spares it from being parsed once more.
+    /// Returns whether a JSON record may have a number or a date in a string. Most JSON has no
+    /// quoted numbers, and this quick test saves parsing such a record once more.
     pub fn may_learn_from(&self, schema: &Schema, json: &str) -> bool {
         let bytes = json.as_bytes();
         let ends_a_quoted_number = |mark: usize| {
             let digits = bytes[mark + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
             digits > 0 && bytes.get(mark + 1 + digits) == Some(&b'"')
         };
-        let reads_other_text = |column: &Column| {
+        let reads_other_text = |column: &ColumnEvidence| {
             column.swapped.is_some() || schema.fields[column.field].currency.is_some()
         };
         self.0.iter().any(reads_other_text)
             || memchr::memchr2_iter(b'.', b',', bytes).any(ends_a_quoted_number)
     }
 
-    pub fn add(&mut self, mapper: Mapper<'_>, input: &mut Row<'_>, line: Option<u32>) {
+    pub fn add(&mut self, mapper: Mapper<'_>, input: &mut RowInput<'_>, line: Option<u32>) {
         let schema = mapper.schema;
         for column in &mut self.0 {
             let field = &schema.fields[column.field];
             let Some(text) = input.text(schema, column.field) else { continue };
-            let shows = match (&field.kind, &column.swapped) {
+            let evidence = match (&field.kind, &column.swapped) {
                 (Kind::Timestamp(rules) | Kind::Date(rules), Some(swapped)) => of_date(
                     rules,
                     swapped,
                     &text,
                     column.ambiguous.is_some() && column.is_confirmed,
                 ),
-                _ => of_number(field, &text, mapper.terms.decimal_separator),
+                _ => of_number(field, &text, mapper.options.decimal_separator),
             };
-            column.is_confirmed |= shows == Shows::OwnConvention;
-            let first = match shows {
-                Shows::TwoReadings => &mut column.ambiguous,
-                Shows::OtherConvention => &mut column.foreign,
-                Shows::Nothing | Shows::OwnConvention => continue,
+            column.is_confirmed |= evidence == Evidence::OwnConvention;
+            let first = match evidence {
+                Evidence::TwoReadings => &mut column.ambiguous,
+                Evidence::OtherConvention => &mut column.foreign,
+                Evidence::Nothing | Evidence::OwnConvention => continue,
             };
             if first.is_none() {
                 let text = quoted(&text);
@@ -127,38 +131,54 @@ impl Conventions {
         }
     }
 
-    pub fn doubt(
+    pub fn failed_check(
         &self,
         separator: Option<DecimalSeparator>,
         has_semicolons: bool,
     ) -> Option<Warning> {
-        [false, true].into_iter().find_map(|are_dates| {
-            let columns = || self.0.iter().filter(move |column| column.swapped.is_some() == are_dates);
-            // A column that shows no convention itself has that of the file's other columns.
-            let is_confirmed = columns().any(|column| column.is_confirmed);
-            let elsewhere = columns().find_map(|column| column.foreign.as_ref()).filter(|_| !is_confirmed);
-            let is_european = has_semicolons && separator.is_none() && !is_confirmed && !are_dates;
-            columns().find_map(|column| {
-                let Example { line, column: name, text } = column.ambiguous.as_ref()?;
-                let evidence = match column.foreign.as_ref().or(elsewhere) {
-                    Some(Example { line, column, text }) => {
-                        format!("{text} in {column} on line {line} is not written as the settings say")
-                    }
-                    None if is_european => "a file with semicolons usually has decimal commas".into(),
-                    None => return None,
-                };
-                let remedy = match (are_dates, separator) {
-                    (true, _) => "write all dates as the field's `parse` says, or have that corrected".into(),
-                    (false, None) => "write all numbers like 1234.5, or have the `decimal_separator` set".into(),
-                    (false, Some(separator)) => format!(
-                        "write all numbers like 1234{}5, or have the `decimal_separator` corrected",
-                        separator.mark()
-                    ),
-                };
-                Some(WarningCode::MixedFormats.because(format!(
-                    "{text} in the column {name} on line {line} has two readings, and {evidence}; {remedy}"
-                )))
-            })
+        self.failed_check_among(false, separator, has_semicolons)
+            .or_else(|| self.failed_check_among(true, separator, has_semicolons))
+    }
+
+    /// Checks the date columns if `are_dates` is set, and otherwise the number columns.
+    fn failed_check_among(
+        &self,
+        are_dates: bool,
+        separator: Option<DecimalSeparator>,
+        has_semicolons: bool,
+    ) -> Option<Warning> {
+        let columns = || self.0.iter().filter(move |column| column.swapped.is_some() == are_dates);
+        // A column that shows no convention itself is taken to follow the file's other columns.
+        let is_confirmed = columns().any(|column| column.is_confirmed);
+        let elsewhere =
+            if is_confirmed { None } else { columns().find_map(|column| column.foreign.as_ref()) };
+        let is_european = has_semicolons && separator.is_none() && !is_confirmed && !are_dates;
+
+        columns().find_map(|column| {
+            let Example { line, column: name, text } = column.ambiguous.as_ref()?;
+            let evidence = match column.foreign.as_ref().or(elsewhere) {
+                Some(Example { line, column, text }) => {
+                    format!("{text} in {column} on line {line} is not written as the settings say")
+                }
+                None if is_european => "a file with semicolons usually has decimal commas".into(),
+                None => return None,
+            };
+            let remedy = match (are_dates, separator) {
+                (true, _) => {
+                    "write all dates as the field's `parse` says, or have that corrected".into()
+                }
+                (false, None) => {
+                    "write all numbers like 1234.5, or have the `decimal_separator` set".into()
+                }
+                (false, Some(separator)) => format!(
+                    "write all numbers like 1234{}5, or have the `decimal_separator` corrected",
+                    separator.mark()
+                ),
+            };
+            Some(WarningCode::MixedFormats.because(format!(
+                "{text} in the column {name} on line {line} has two readings, and {evidence}; \
+                 {remedy}"
+            )))
         })
     }
 }
@@ -170,41 +190,42 @@ fn swapped_pattern(rules: &TimeRules) -> Option<String> {
     })
 }
 
-fn of_number(field: &Field, text: &str, separator: Option<DecimalSeparator>) -> Shows {
+fn of_number(field: &Field, text: &str, separator: Option<DecimalSeparator>) -> Evidence {
     let text = field.without_currency(text);
     let own = separator.unwrap_or(DecimalSeparator::Point);
     if !text.contains(['.', ',']) {
-        return Shows::Nothing;
+        return Evidence::Nothing;
     }
     if has_two_readings(&text) {
-        // With no separator set, these reject their rows, and so cannot be stored wrongly.
+        // If no separator is set, such a value rejects its row, so it cannot be stored wrongly.
         let is_rejected =
             separator.is_none() && (text.contains(',') || matches!(field.kind, Kind::Integer));
-        return if is_rejected { Shows::Nothing } else { Shows::TwoReadings };
+        return if is_rejected { Evidence::Nothing } else { Evidence::TwoReadings };
     }
     let is_plain = |(whole, fraction): (&str, &str)| {
         whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
             && !fraction.is_empty()
     };
     if text.split_once(own.mark()).is_some_and(is_plain) || own.read(&text).is_some() {
-        Shows::OwnConvention
+        Evidence::OwnConvention
     } else if own.other().read(&text).is_some() {
-        Shows::OtherConvention
+        Evidence::OtherConvention
     } else {
-        Shows::Nothing
+        Evidence::Nothing
     }
 }
 
-/// If the column `is_known` to have both other kinds, only a foreign date is still news.
-fn of_date(rules: &TimeRules, swapped: &str, text: &str, is_known: bool) -> Shows {
+/// Classifies a date. `is_known` says that the column has already shown both an ambiguous date and
+/// a confirming date, so only a date in the other convention still matters.
+fn of_date(rules: &TimeRules, swapped: &str, text: &str, is_known: bool) -> Evidence {
     let own = rules.parse.iter().find_map(|format| rules.local_time(format, text));
     if own.is_some() && is_known {
-        return Shows::Nothing;
+        return Evidence::Nothing;
     }
     match (own, rules.local_time(&TimeFormat::Pattern(swapped.into()), text)) {
-        (Some(own), Some(other)) if own != other => Shows::TwoReadings,
-        (Some(_), None) => Shows::OwnConvention,
-        (None, Some(_)) => Shows::OtherConvention,
-        _ => Shows::Nothing,
+        (Some(own), Some(other)) if own != other => Evidence::TwoReadings,
+        (Some(_), None) => Evidence::OwnConvention,
+        (None, Some(_)) => Evidence::OtherConvention,
+        _ => Evidence::Nothing,
     }
 }

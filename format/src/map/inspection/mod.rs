@@ -1,7 +1,8 @@
-//! The checks that need a whole body and the settings. They end before any row is written. No I/O.
+//! The checks that need both the settings and a whole body. They finish before any row is written,
+//! and do no I/O.
 //!
-//! An [`Inspection`] takes in each record once, and keeps little of it. Its [`Conclusion`] either
-//! stops the request, or tells mapping what the other rows mean for each one.
+//! An [`Inspection`] sees each record once, and keeps little of it. Its [`Conclusion`] either stops
+//! the request, or tells mapping what each row needs to know about the other rows.
 
 mod columns;
 mod conventions;
@@ -10,10 +11,11 @@ mod key_filter;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Mapper, OtherRows,
-    repeats::{LastRows, key_hash},
-    row::Row,
-    suspicions::has_real_fraction,
+    context::OtherRows,
+    mapper::Mapper,
+    row::RowInput,
+    seen_rows::{LastRows, key_hash},
+    value_checks::has_real_fraction,
 };
 use crate::{
     model::{
@@ -26,16 +28,17 @@ use crate::{
     schema::{KeyType, Schema, Source},
 };
 pub use columns::ColumnSet;
-use columns::Header;
+use columns::OptionalColumns;
 use conventions::Conventions;
 use key_filter::KeyFilter;
 
-/// Taking in a record twice changes nothing, so a pass may go on from an earlier place.
+/// What has been learned from a body's records so far. Adding a record twice changes nothing, so a
+/// pass may resume from an earlier position.
 #[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inspection {
-    header: Option<Header>,
-    /// Some row of the table is neither a delete nor skipped.
+    header: Option<OptionalColumns>,
+    /// At least one row of the table is neither a delete nor skipped.
     has_upsert: bool,
     conventions: Conventions,
     fields_with_fractions: Vec<usize>,
@@ -49,15 +52,15 @@ pub struct Inspection {
 pub struct Conclusion {
     /// This says why the request is stopped.
     pub refusal: Option<Refusal>,
-    /// The body has failed these checks, which the owner has lifted for this request.
+    /// The body has failed these checks, but the operator allows them for this request.
     pub warnings: Vec<Warning>,
     pub other_rows: OtherRows,
-    /// The sender's next table is to be compared with these.
+    /// The sender's next table will be compared with these columns.
     pub columns: Option<ColumnSet>,
 }
 
 impl Inspection {
-    /// For a body of `size` bytes, which is `compressed` if it is gzip.
+    /// Starts the inspection of a body of `size` bytes. `compressed` says whether the body is gzip.
     pub fn new(schema: &Schema, manifest: &Manifest, size: u64, compressed: bool) -> Self {
         let mut inspection = Self::of_a_part(schema, manifest);
         if inspection.last_rows.is_some() {
@@ -67,21 +70,23 @@ impl Inspection {
         inspection
     }
 
-    /// For some of a body's rows, any of whose keys an earlier part may have.
+    /// Starts the inspection of one part of a body. Any key may also occur in an earlier part, so
+    /// every key is treated as a possible repeat.
     pub fn of_a_part(schema: &Schema, manifest: &Manifest) -> Self {
-        let is_a_list_of_things =
+        let is_table_or_snapshot =
             manifest.format.record_style() == RecordStyle::Cells || manifest.snapshot().is_some();
-        let has_one_row_a_key = is_a_list_of_things
+        let has_one_row_per_key = is_table_or_snapshot
             && !schema.takes_changes()
             && !schema.ignored_warnings.contains(&WarningCode::RepeatedKey);
         Self {
             conventions: Conventions::of(schema),
-            last_rows: has_one_row_a_key.then(LastRows::default),
+            last_rows: has_one_row_per_key.then(LastRows::default),
             ..Self::default()
         }
     }
 
-    /// Whether the rows can be inspected only once the envelope is known, which may follow them.
+    /// Returns whether the envelope must be known before the rows can be inspected. In the body,
+    /// the envelope may come after the rows.
     pub fn needs_envelope(&self, schema: &Schema) -> bool {
         self.last_rows.is_some()
             && schema.fields.iter().any(|field| matches!(field.source, Source::Envelope(_)))
@@ -97,16 +102,19 @@ impl Inspection {
     }
 
     pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
-        let (schema, mapper) = (mapper.schema, mapper.without_checks());
+        let schema = mapper.schema;
+        let mapper = mapper.without_checks();
         if !self.may_learn_from(schema, record) {
             return;
         }
-        let Ok(mut input) = Row::of(schema, mapper.context, record) else { return };
-        if matches!(input, Row::Cells(..)) && !self.has_upsert {
-            self.header.get_or_insert_with(|| Header::of(schema, &input));
+        let Ok(mut input) = RowInput::of(schema, mapper.context, record) else { return };
+
+        if matches!(input, RowInput::Cells(..)) && !self.has_upsert {
+            self.header.get_or_insert_with(|| OptionalColumns::of(schema, &input));
             self.has_upsert = mapper.is_skipped(&mut input) != Ok(true)
                 && mapper.is_delete(&mut input) != Ok(true);
         }
+
         self.conventions.add(mapper, &mut input, record.line);
         for (index, field) in schema.fields.iter().enumerate() {
             let is_open = field.in_key == Some(KeyType::String)
@@ -116,14 +124,15 @@ impl Inspection {
                 self.fields_with_fractions.push(index);
             }
         }
-        self.note_key(mapper, &mut input, row, record);
+        self.record_key(mapper, &mut input, row, record);
     }
 
-    /// Only a row whose key may have come before is mapped whole, and remembered.
-    fn note_key<'a>(
+    /// Records a row's key. Only a row whose key may have occurred before is fully mapped and
+    /// remembered.
+    fn record_key<'a>(
         &mut self,
         mapper: Mapper<'a>,
-        input: &mut Row<'a>,
+        input: &mut RowInput<'a>,
         row: u32,
         record: &'a Record,
     ) {
@@ -156,18 +165,22 @@ impl Inspection {
         }
     }
 
-    /// These bytes are stored beside its JSON, which would take a third more for them.
+    /// Returns the bytes of the key filter. They are stored beside the inspection's JSON, because
+    /// they would be a third larger inside it.
     pub fn seen_keys(&mut self) -> &mut Vec<u8> {
         &mut self.seen_keys.0
     }
 
-    /// The optional fields that the table has columns for, to be compared with the sender's next.
-    /// This is `None` if no row of the body could erase one.
+    /// Returns the optional fields that the table has columns for, which the sender's next table is
+    /// compared with. This is `None` if no row of the body could erase an optional field.
     pub fn columns(&self) -> Option<ColumnSet> {
-        self.header.as_ref().filter(|_| self.has_upsert)?.present()
+        if !self.has_upsert {
+            return None;
+        }
+        self.header.as_ref()?.present()
     }
 
-    /// `last_columns` are those of the sender's last table.
+    /// Ends the inspection. `last_columns` are the columns of the sender's previous table.
     pub fn conclude(
         self,
         schema: &Schema,
@@ -177,25 +190,29 @@ impl Inspection {
         last_columns: Option<&ColumnSet>,
     ) -> Conclusion {
         let mut failed_checks = summary.failed_checks.clone();
-        failed_checks.extend(of_the_request(manifest, summary));
-        if let Some(header) = self.header.as_ref().filter(|_| self.has_upsert) {
-            failed_checks.extend(header.doubt(last_columns));
+        failed_checks.extend(check_against_request(manifest, summary));
+        if self.has_upsert
+            && let Some(header) = &self.header
+        {
+            failed_checks.extend(header.failed_check(last_columns));
         }
         let separator = schema.decimal_separator_of(&request.sender);
-        failed_checks.extend(self.conventions.doubt(separator, summary.has_semicolons));
+        failed_checks.extend(self.conventions.failed_check(separator, summary.has_semicolons));
         if self.has_too_many_repeats {
             failed_checks.push(WarningCode::RepeatedKey.because(format!(
-                "over {REPEATED_KEYS} keys may be repeated, which is too many to compare; give each \
-                 row its own key, or split the body"
+                "over {REPEATED_KEYS} keys may be repeated, which is too many to compare; give \
+                 each row its own key, or split the body"
             )));
         }
 
         let allowed = schema.allowing(&manifest.allowed);
-        let refusal = check_header(schema, request, manifest, summary)
-            .and_then(|()| failed_checks.iter().try_for_each(|doubt| allowed.admit(doubt)));
+        let refusal = check_header(schema, request, manifest, summary).and_then(|()| {
+            failed_checks.iter().try_for_each(|failed_check| allowed.admit(failed_check))
+        });
         let mut warnings = Vec::new();
-        for doubt in failed_checks.iter().filter(|doubt| allowed.shows(doubt)) {
-            doubt.add_to(&mut warnings);
+        for failed_check in failed_checks.iter().filter(|failed_check| allowed.shows(failed_check))
+        {
+            failed_check.add_to(&mut warnings);
         }
         let other_rows = OtherRows {
             footers: summary.footer_rows.clone(),
@@ -206,8 +223,8 @@ impl Inspection {
     }
 }
 
-/// Compares the body with what its sender has said of it.
-fn of_the_request(manifest: &Manifest, summary: &BodySummary) -> Vec<Warning> {
+/// Returns the checks that fail when the body is compared with what its request says about it.
+fn check_against_request(manifest: &Manifest, summary: &BodySummary) -> Vec<Warning> {
     let mut failed_checks = Vec::new();
     if manifest.snapshot_ignored {
         failed_checks.push(snapshot_ignored());
@@ -216,8 +233,8 @@ fn of_the_request(manifest: &Manifest, summary: &BodySummary) -> Vec<Warning> {
     let records = summary.total.saturating_sub(summary.footer_rows.len() as u32);
     if let Some(stated) = manifest.rows.filter(|rows| ![summary.total, records].contains(rows)) {
         failed_checks.push(WarningCode::WrongRowCount.because(format!(
-            "the body has {} rows, and its request says {stated}, so it may be cut off or the wrong \
-             file; send the whole file, and count its rows without the header",
+            "the body has {} rows, and its request says {stated}, so it may be cut off or the \
+             wrong file; send the whole file, and count its rows without the header",
             summary.total
         )));
     }
@@ -232,7 +249,9 @@ pub fn snapshot_ignored() -> Warning {
     )
 }
 
-/// No owner can allow these, since the body would have no right reading.
+/// Refuses an error file that belongs to another dataset or sender, and a header that repeats a
+/// column which a field reads. An operator cannot allow these errors, because there is no right way
+/// to read such a body.
 fn check_header(
     schema: &Schema,
     request: &RequestRef,

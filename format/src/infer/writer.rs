@@ -1,4 +1,4 @@
-//! The settings file as it is being written, and the questions in it.
+//! Builds the text of a settings file, and collects the questions in it.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,10 @@ const WIDTH: usize = 100;
 /// Something that a sample cannot tell, and that could lose data if it were guessed.
 #[derive(Debug, Clone, Serialize)]
 pub struct Question {
-    /// An answer is given under this name.
+    /// The answer is given under this name.
     pub topic: String,
     pub text: String,
-    /// Each is an answer, and what it means.
+    /// Each choice is an answer, and a description of what that answer means.
     pub choices: Vec<(String, String)>,
     /// This says what else may be typed, if anything.
     pub other: Option<&'static str>,
@@ -34,21 +34,21 @@ impl Question {
         Self { other: Some(what), ..self }
     }
 
-    /// Makes it one of a field's questions.
+    /// Turns the question into a question about the named field.
     pub(super) fn of_field(self, name: &str) -> Self {
         Self { topic: format!("{}.{}", key(name), self.topic), ..self }
     }
 }
 
-pub struct Page<'a> {
+pub struct SettingsWriter<'a> {
     pub text: String,
-    /// This lacks the lines of the open questions, so that the rest can be checked.
+    /// This is the text without the open questions, so that the rest of it can be checked.
     pub without_questions: String,
     pub questions: Vec<Question>,
     answers: &'a BTreeMap<String, String>,
 }
 
-impl<'a> Page<'a> {
+impl<'a> SettingsWriter<'a> {
     pub fn new(answers: &'a BTreeMap<String, String>) -> Self {
         Self {
             text: String::new(),
@@ -63,10 +63,10 @@ impl<'a> Page<'a> {
         self.without_questions.extend([line.as_ref(), "\n"]);
     }
 
-    /// Wrapped, and with no character that could end the comment.
+    /// Writes a wrapped comment. Control characters, which could end the comment, become spaces.
     pub fn comment(&mut self, text: &str) {
         let mut line = String::from("#");
-        for word in text.split(|letter: char| letter == ' ' || letter.is_control()) {
+        for word in text.split(|character: char| character == ' ' || character.is_control()) {
             if line.len() > 1 && line.chars().count() + word.chars().count() >= WIDTH {
                 self.line(std::mem::replace(&mut line, "#".into()));
             }
@@ -75,8 +75,8 @@ impl<'a> Page<'a> {
         self.line(line);
     }
 
-    /// Gives the answer. Without one, it writes the question, `how` to settle it in the file, and
-    /// `settings` as comments.
+    /// Returns the answer to a question. If there is none yet, this writes the question, followed
+    /// by comments with `how` to settle it in the file and the suggested `settings`.
     pub fn ask(&mut self, question: Question, how: &str, settings: &[String]) -> Option<&'a str> {
         if let Some(answer) = self.answers.get(&question.topic) {
             return Some(answer);
@@ -87,13 +87,16 @@ impl<'a> Page<'a> {
         };
         self.text += &format!("{name} = {}\n", string(&question.text));
         self.comment(how);
-        settings.iter().for_each(|setting| self.line(format!("# {setting}")));
+        for setting in settings {
+            self.line(format!("# {setting}"));
+        }
         self.questions.push(question);
         None
     }
 }
 
-/// A TOML string. JSON's escapes are TOML's too, but leave out one character that TOML forbids.
+/// Formats a TOML string. JSON's escapes are valid in TOML, but JSON does not escape DEL, which
+/// TOML forbids.
 pub fn string(text: &str) -> String {
     to_json(&text).replace('\u{7f}', "\\u007f")
 }
@@ -102,6 +105,7 @@ pub fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> String {
     format!("[{}]", Vec::from_iter(texts.map(string)).join(", "))
 }
 
+/// Formats a TOML key, with quotes if it needs them.
 pub fn key(name: &str) -> String {
     let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_bare && !name.is_empty() { name.into() } else { string(name) }

@@ -1,4 +1,4 @@
-//! The checks of single values that are valid, and probably not what the sender meant.
+//! Checks for single values that are valid, but are probably not what the sender meant.
 
 use std::ops::Range;
 
@@ -17,15 +17,16 @@ use crate::{
 
 /// Any time of this century falls before March 1970 if it is read in a unit 1,000 times too small.
 const MISREAD_EPOCHS: SignedDuration = SignedDuration::from_hours(59 * 24);
+/// A number in this range may be a date that is written as `YYYYMMDD`.
 const COMPACT_DATES: Range<i64> = 19_000_101..21_000_101;
-/// A year of two digits that is further ahead is more likely a birth than an expiry.
+/// A two-digit year that is further ahead than this is more likely a birth than an expiry.
 const YEARS_AHEAD: i16 = 10;
 /// A spreadsheet keeps this many digits of a number, and turns the rest into zeros.
 const CELL_DIGITS: usize = 15;
 
 /// Checks the text that a field was read from, if the field is in a key.
 pub fn of_key_part(field: &Field, text: &str) -> Option<RowError> {
-    // A number has one spelling in a key, whatever was sent. Only lost digits stay lost.
+    // A number is normalized in a key, whatever was sent, so only lost digits matter for it.
     let is_verbatim =
         field.in_key? == KeyType::String && !matches!(field.kind, Kind::Number | Kind::Integer);
     let as_text = "export the column as text, and send the key as it really is";
@@ -63,12 +64,13 @@ pub fn of_key_part(field: &Field, text: &str) -> Option<RowError> {
     Some(RowCode::SuspiciousKey.because(format!("{} {sign}; {remedy}", quoted(text))))
 }
 
-/// As in `101.0`.
+/// Returns whether the text is a whole number that ends in `.0`, such as `101.0`.
 pub fn is_whole_float(text: &str) -> bool {
     text.strip_suffix(".0").is_some_and(is_digits)
 }
 
-/// As in `1.1`. Among such keys, `1.0` is a version or a size, and no damaged whole number.
+/// Returns whether the text has a fraction other than `.0`, such as `1.1`. In a column of such
+/// keys, `1.0` is a version or a size, and not a damaged whole number.
 pub fn has_real_fraction(text: &str) -> bool {
     text.split_once('.').is_some_and(|(whole, fraction)| {
         is_digits(whole) && fraction.split('.').all(is_digits) && fraction != "0"
@@ -78,15 +80,15 @@ pub fn has_real_fraction(text: &str) -> bool {
 /// Checks a workbook's number cell for digits that the spreadsheet has turned into zeros.
 pub fn of_number_cell(text: &str, is_in_key: bool) -> Option<RowError> {
     let digits = text.trim_start_matches(['-', '0']);
-    // An amount such as 5e18 is round, and was never longer.
+    // An amount such as 5e18 is simply round, and has not lost any digits.
     let is_round = digits.trim_end_matches('0').len() < CELL_DIGITS - 3 && !is_in_key;
     if digits.len() <= CELL_DIGITS || !digits.ends_with('0') || !is_digits(digits) || is_round {
         return None;
     }
     let code = if is_in_key { RowCode::SuspiciousKey } else { RowCode::SuspiciousNumber };
     Some(code.because(format!(
-        "{} is a number cell, which keeps only {CELL_DIGITS} digits; format the column as text, and \
-         enter the value again",
+        "{} is a number cell, which keeps only {CELL_DIGITS} digits; format the column as text, \
+         and enter the value again",
         quoted(text)
     )))
 }
@@ -126,11 +128,12 @@ pub fn of_number(
     None
 }
 
-pub fn is_invisible(letter: char) -> bool {
-    letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{200b}')
+pub fn is_invisible(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
 }
 
-/// As in `4.00638E+12`. Without its sign, it could be a code such as `7e0`.
+/// Returns whether the text is in scientific notation, such as `4.00638E+12`. The exponent must
+/// have a plus sign, because text such as `7e0` could be a code.
 fn is_scientific(text: &str) -> bool {
     let Some((mantissa, exponent)) = text.split_once('+') else { return false };
     let mantissa = mantissa.strip_suffix(['E', 'e']).unwrap_or_default();
@@ -141,7 +144,8 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Checks a time as it was read, before `add`. A `min` or a `max` says which times are meant.
+/// Checks a time as it was read, before `add` is applied. A field's `min` or `max` says which times
+/// are intended, and so turns off the corresponding check.
 pub fn of_time(
     field: &Field,
     rules: &TimeRules,
@@ -167,7 +171,7 @@ pub fn of_time(
     Some(RowCode::SuspiciousTime.because(message).hint(hint))
 }
 
-/// Gives the hint for a count since 1970 that is in another unit, or stands for no time.
+/// Returns a hint if an epoch time seems to be in another unit, or to mean "no time".
 fn misread_epoch(unit: EpochUnit, since: SignedDuration) -> Option<&'static str> {
     let is_midnight = since.subsec_nanos() == 0 && since.as_secs() % 86_400 == 0;
     match unit {

@@ -1,0 +1,39 @@
+//! Tells from a column's name whether the column holds identifiers or codes.
+
+const IDENTIFIER_WORDS: [&str; 11] =
+    ["id", "uuid", "guid", "key", "sku", "code", "ean", "upc", "gtin", "isbn", "ref"];
+/// These words name codes that are made of digits, and that many rows can share.
+const OTHER_CODE_WORDS: [&str; 5] = ["zip", "postcode", "plz", "phone", "fax"];
+
+/// Returns whether the column's values should be text, even if they have only digits.
+pub fn is_named_like_a_code(name: &str) -> bool {
+    is_named_like_an_id(name) || is_named_like_another_code(name)
+}
+
+pub fn is_named_like_an_identifier(name: &str) -> bool {
+    is_named_like_an_id(name) || is_named_like_a_serial(name)
+}
+
+/// Returns whether the name is like `id`, `order_id` or `deviceId`.
+pub fn is_named_like_an_id(name: &str) -> bool {
+    let last = last_word(name);
+    let has_ending = ["Id", "ID", "Code"].iter().any(|ending| last.ends_with(ending));
+    (IDENTIFIER_WORDS.contains(&last.to_lowercase().as_str()) || has_ending)
+        && !is_named_like_another_code(name)
+}
+
+fn is_named_like_another_code(name: &str) -> bool {
+    let name = name.to_lowercase();
+    OTHER_CODE_WORDS.iter().chain(&["postal"]).any(|word| name.contains(word))
+}
+
+/// Returns whether the name is like `Order No.`. Such a column may still hold a count, so its
+/// values decide its type.
+pub fn is_named_like_a_serial(name: &str) -> bool {
+    ["no", "nr", "num", "number"]
+        .contains(&last_word(name.trim_end_matches('.')).to_lowercase().as_str())
+}
+
+fn last_word(name: &str) -> &str {
+    name.rsplit(|character: char| !character.is_alphanumeric()).next().unwrap_or_default()
+}
