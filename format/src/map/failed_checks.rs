@@ -42,7 +42,9 @@ impl Mapper<'_> {
 
     /// Returns a failed check if the parser took this row for a total or a note.
     pub(super) fn footer_check(self, row: u32) -> Option<RowError> {
-        self.context.other_rows.footers.binary_search(&row).ok()?;
+        if self.context.other_rows.footers.binary_search(&row).is_err() {
+            return None;
+        }
         let message = format!(
             "{FOOTER_ERROR}, or stands where the dataset expects one; remove it, or if it is a \
              record, tell the dataset's owner"
@@ -92,11 +94,11 @@ impl Mapper<'_> {
         }
 
         let rows_are_changes = self.context.other_rows.last_rows.is_none();
-        if rows_are_changes && !self.allowed.always.contains(&WarningCode::RepeatedKey) {
-            let repeat = self.repeated_key_warning(row, record.line, checked);
-            if let Some(warning) = repeat {
-                add(warning);
-            }
+        if rows_are_changes
+            && !self.allowed.always.contains(&WarningCode::RepeatedKey)
+            && let Some(warning) = self.repeated_key_warning(row, record.line, checked)
+        {
+            add(warning);
         }
         warnings
     }

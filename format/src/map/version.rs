@@ -147,7 +147,8 @@ mod tests {
             format!("{a}{PART_SEPARATOR}{b}#")
         };
         for _ in 0..5000 {
-            let (ours, theirs) = ([text(), text()], [text(), text()]);
+            let ours = [text(), text()];
+            let theirs = [text(), text()];
             assert_eq!(
                 to_text(&ours).cmp(&to_text(&theirs)),
                 ours.cmp(&theirs),

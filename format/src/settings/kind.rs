@@ -82,8 +82,9 @@ pub(super) fn currency(sign: &Spanned<String>) -> Result<String, Mistake> {
     Ok(text.into())
 }
 
-const TIME_FORMATS: &str = "a time format; use \"epoch_days\", \"epoch_seconds\", \"epoch_millis\", \"epoch_micros\", \
-     \"epoch_nanos\" or a strftime pattern, such as \"%Y-%m-%d %H:%M\"";
+const TIME_FORMATS: &str = "a time format; use \"epoch_days\", \"epoch_seconds\", \
+    \"epoch_millis\", \"epoch_micros\", \"epoch_nanos\" or a strftime pattern, such as \
+    \"%Y-%m-%d %H:%M\"";
 
 fn read<T>(
     setting: &Option<Spanned<String>>,

@@ -111,7 +111,7 @@ struct RawScheme {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "struct TypedPlace")]
 struct RawLocation {
     header: Option<String>,
     prefix: Option<String>,
