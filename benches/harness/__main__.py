@@ -45,8 +45,7 @@ def parse_arguments() -> argparse.Namespace:
 def build() -> Path:
     binaries = ROOT / "target/lambda"
     command = ["cargo", "lambda", "build", "--release", "--locked", "--lambda-dir", str(binaries)]
-    # The functions' own optimisation settings apply only to a build that starts in their folder.
-    subprocess.run([*command, "-p", "receive", "-p", "process"], cwd=ROOT / "functions", check=True)
+    subprocess.run([*command, "-p", "receive", "-p", "process"], cwd=ROOT, check=True)
     return binaries
 
 
