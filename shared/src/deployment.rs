@@ -20,9 +20,10 @@ use crate::{
     write::{Pacer, RowWriter},
 };
 
-/// The large payloads of a run that may fetch ranges ahead, which takes memory.
+/// The number of a run's large payloads that may fetch ranges ahead at once, which takes memory.
 const READING_AHEAD: usize = 2;
 
+/// The settings and the clients, which last for longer than one run.
 #[derive(Clone)]
 pub struct Deployment {
     pub settings: Arc<Settings>,
@@ -63,8 +64,8 @@ impl Deployment {
     pub fn dataset_of(&self, folder: &str, report: &mut DatasetReport) -> Option<&Dataset> {
         let dataset = folder.parse().ok().and_then(|name| self.settings.datasets.get(&name));
         if dataset.is_none() {
-            let problem = "the dataset is not in the settings, so its objects are kept; put it back \
-                           to have them written";
+            let problem = "the dataset is not in the settings, so its objects are kept; put it \
+                           back to have them written";
             report.problem(folder, None, problem);
         }
         dataset
@@ -85,7 +86,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// Starts the run's time.
+    /// Begins a run, whose deadline is measured from now.
     pub fn begin(deployment: &'a Deployment, options: &'a RunOptions) -> Self {
         Self {
             deployment,

@@ -1,8 +1,8 @@
 //! Cancels a request.
 //!
 //! Storing the request's id in the dataset's control flags is enough, because any run that finds it
-//! there rejects the request's unwritten rows. The rest of this file rejects them at once, even during
-//! a pause, and for that it waits until a run that is under way has released its lease.
+//! there rejects the request's unwritten rows. The rest of this file rejects them at once, even
+//! during a pause, and for that it waits until a run that is under way has released its lease.
 
 use forebay_format::model::ids::RequestRef;
 

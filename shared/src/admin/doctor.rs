@@ -1,4 +1,5 @@
-//! Has a function try every kind of store call that it needs, under its own role, and change nothing.
+//! Makes a function try every kind of AWS call that it needs, under its own role and without
+//! changing anything.
 //!
 //! A test removes each of the template's grants in turn, and requires a check here to fail.
 
@@ -32,16 +33,16 @@ pub enum Role {
     Retry,
 }
 
-/// One thing that was tried.
+/// The result of trying one permission or secret.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Check {
     pub name: String,
-    /// The cause and the remedy, if it failed.
+    /// The cause and the remedy, or `None` if the check has passed.
     pub problem: Option<String>,
 }
 
 struct Permissions {
-    /// By the template's patterns for keys.
+    /// The actions on objects, for each of the key patterns in `template.yaml`.
     objects: &'static [(&'static str, &'static [ObjectAction])],
     state: &'static [ItemAction],
     tables: &'static [ItemAction],
@@ -96,61 +97,55 @@ fn permissions_of(role: Role) -> Permissions {
 }
 
 pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
-    let (stores, Permissions { objects, state, tables }) =
-        (&*deployment.stores, permissions_of(role));
+    let stores = &*deployment.stores;
+    let Permissions { objects, state, tables } = permissions_of(role);
     let mut probes: Vec<(String, BoxFuture<'_, _>)> =
         vec![("s3:ListBucket on the bucket".into(), stores.try_listing().boxed())];
-    for (pattern, action) in objects
-        .iter()
-        .flat_map(|(pattern, actions)| actions.iter().map(move |action| (pattern, *action)))
-    {
-        // No dataset's name has a dot, and the inbox leaves such a name alone.
-        let key = pattern.replace('*', ".doctor");
-        probes.push((
-            format!("s3:{action:?} on {pattern}"),
-            async move { stores.try_on_object(action, &key).await }.boxed(),
-        ));
-    }
-    for &action in state {
-        probes.push((
-            format!("dynamodb:{action:?} on the state table"),
-            stores.try_on_state(action).boxed(),
-        ));
-    }
-    let datasets = || deployment.settings.datasets.values().filter(|_| !tables.is_empty());
-    // Datasets of one table can still disagree on its keys.
-    let by_keys = datasets().map(|dataset| {
-        (
-            stores.table(dataset).name(),
-            Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8))),
-            dataset,
-        )
-    });
-    for ((table, _), dataset) in
-        BTreeMap::from_iter(by_keys.map(|(table, keys, dataset)| ((table, keys), dataset)))
-    {
-        probes.push((
-            format!("dynamodb:DescribeTable on {table}, and its keys"),
-            async move { stores.table(dataset).check_keys().await }.boxed(),
-        ));
-        for &action in tables {
-            probes.push((
-                format!("dynamodb:{action:?} on {table}"),
-                stores.try_on_table(dataset, action).boxed(),
-            ));
+    for &(pattern, actions) in objects {
+        for &action in actions {
+            // This key belongs to no dataset, because no dataset's name has a dot. The inbox
+            // ignores a name that starts with one.
+            let key = pattern.replace('*', ".doctor");
+            let probe = async move { stores.try_on_object(action, &key).await };
+            probes.push((format!("s3:{action:?} on {pattern}"), probe.boxed()));
         }
     }
+    for &action in state {
+        let probe = stores.try_on_state(action);
+        probes.push((format!("dynamodb:{action:?} on the state table"), probe.boxed()));
+    }
+
+    // Datasets of one table can disagree on its keys, so a table is tried once for each set of
+    // keys.
+    let mut by_table_and_keys = BTreeMap::new();
+    if !tables.is_empty() {
+        for dataset in deployment.settings.datasets.values() {
+            let keys = Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
+            by_table_and_keys.insert((stores.table(dataset).name(), keys), dataset);
+        }
+    }
+    for ((table, _), dataset) in by_table_and_keys {
+        let probe = async move { stores.table(dataset).check_keys().await };
+        probes.push((format!("dynamodb:DescribeTable on {table}, and its keys"), probe.boxed()));
+        for &action in tables {
+            let probe = stores.try_on_table(dataset, action);
+            probes.push((format!("dynamodb:{action:?} on {table}"), probe.boxed()));
+        }
+    }
+
     if let Some(function) = &deployment.worker_function {
         probes.push((
             "lambda:InvokeFunction on itself, for workers".into(),
             stores.try_invoking(function).boxed(),
         ));
     }
-    if let Some(bus) = stores.bus().filter(|_| role == Role::Process) {
-        // Putting an event cannot be tried without starting whatever listens.
+    if let Some(bus) = stores.bus() && role == Role::Process {
+        // Putting an event would trigger whatever listens to the bus, so this only checks that the
+        // bus exists.
         let exists = async move { bus.check_exists().await };
         probes.push(("events:DescribeEventBus on the event bus".into(), exists.boxed()));
     }
+
     let checks = probes.into_iter().map(|(name, probe)| async move {
         Check { problem: probe.await.err().map(|error| problem(role, &error)), name }
     });
@@ -159,14 +154,18 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
     checks
 }
 
-/// No row is in these calls, so the service's own words are safe to show.
+/// Describes a failed call and its remedy. These calls contain no row, so the service's own message
+/// is safe to show.
 fn problem(role: Role, error: &StoreError) -> String {
-    let remedy = match error.is_denied() {
-        true => format!(
-            "grant it to the {role} role as template.yaml does, list a table of your own in `ExistingTableArns`, \
-             and look for a policy of the organisation, the resource or its KMS key that denies it"
-        ),
-        false => "correct the name or the keys in the settings, or if the service is in trouble, try again".into(),
+    let remedy = if error.is_denied() {
+        format!(
+            "grant it to the {role} role as template.yaml does, list a table of your own in \
+             `ExistingTableArns`, and look for a policy of the organisation, the resource or its \
+             KMS key that denies it"
+        )
+    } else {
+        "correct the name or the keys in the settings, or if the service is in trouble, try \
+         again".into()
     };
     format!("{error} ({}); {remedy}", error.detail())
 }
@@ -180,24 +179,25 @@ async fn secrets(deployment: &Deployment, role: Role) -> Vec<Check> {
             _ => continue,
         };
         for source in sources {
+            let stores = &deployment.stores;
             let (name, text, remedy) = match source {
                 SecretSource::SecretsManager(id) => (
                     format!("secretsmanager:GetSecretValue on {id}"),
-                    deployment.stores.secret(id).await.map_err(|error| error.to_string()),
+                    stores.secret(id).await.map_err(|error| error.to_string()),
                     format!(
-                        "create it under the stack's `SecretPrefix`, and let the {role} role use its KMS key"
+                        "create it under the stack's `SecretPrefix`, and let the {role} role use \
+                         its KMS key"
                     ),
                 ),
                 SecretSource::Env(name) => (
                     format!("the variable {name}"),
-                    deployment
-                        .stores
-                        .environment
+                    stores.environment
                         .variable(name)
                         .map(Into::into)
                         .ok_or("it is not set".into()),
                     format!(
-                        "set it for the {role} function, or in the shell of `forebay dev` and of this command"
+                        "set it for the {role} function, or in the shell of `forebay dev` and of \
+                         this command"
                     ),
                 ),
             };

@@ -17,7 +17,8 @@ pub async fn erase(
     dry_run: bool,
 ) -> Result<Vec<String>, StoreError> {
     let mut keys = Vec::new();
-    // This goes by the bucket's folders, because the dataset may have been removed from the settings.
+    // This goes by the bucket's folders, because the dataset may have been removed from the
+    // settings.
     for folder in bucket.list(ARCHIVE).top_level().await?.folders {
         if let Ok(dataset) = folder.parse() {
             keys.extend(archive::erase(bucket, &dataset, id, dry_run).await?);

@@ -18,7 +18,8 @@ pub async fn redrive(run: &Run<'_>) -> RunReport {
             if !run.options.dry_run {
                 return writer.if_allowed(scan.over(SetAside::Rejected, &[])).await;
             }
-            // A dry run counts even in a paused dataset, but it must know which requests are cancelled.
+            // A dry run counts even in a paused dataset, but it must know which requests are
+            // cancelled.
             match writer.task.attempt(writer.read_control_flags()).await {
                 Some(_) => scan.over(SetAside::Rejected, &[]).await,
                 None => Work::Remains,

@@ -35,10 +35,10 @@ pub struct Arrival<'a> {
     pub idempotency: Option<Idempotency<'a>>,
 }
 
-/// What tells a resend from a new request.
+/// The value that distinguishes a resend from a new request.
 #[derive(Clone, Copy)]
 pub enum Idempotency<'a> {
-    /// The sender promises the same body each time.
+    /// An idempotency key, with which the sender promises the same body each time.
     Key(&'a [u8]),
     /// A vendor's id for an event, whose bytes can differ from one try to the next.
     Delivery(&'a [u8]),
@@ -74,18 +74,24 @@ struct IdempotencyRecord {
 
 /// Puts the body under `pending/`. Without an idempotency key, this is one S3 call.
 ///
-/// With one, the key is claimed first, and every resend stores the payload again. That mends a
-/// crash between the two writes, and is harmless otherwise: the receipt knows its rows.
+/// With an idempotency key, the key is claimed first, and every resend stores the payload again.
+/// That repairs a crash between the two writes. It is harmless otherwise, because the receipt
+/// records which rows are already done.
 pub async fn store_body(
     deployment: &Deployment,
     arrival: Arrival<'_>,
     body: Bytes,
 ) -> Result<RequestId, NotAccepted> {
     let (key, manifest) = identify(deployment, arrival, || Sha256::digest(&body).into()).await?;
-    let (bucket, request) = (deployment.stores.bucket(), &key.request);
+    let bucket = deployment.stores.bucket();
+    let request = &key.request;
     if key.copy_id != CopyId::ORIGINAL {
-        tracing::info!(dataset = request.dataset.as_str(), requestId = %request.id, "a redelivery differs from the first");
-        // A run would write the rows of both.
+        tracing::info!(
+            dataset = request.dataset.as_str(),
+            requestId = %request.id,
+            "a redelivery differs from the first"
+        );
+        // If two different copies were pending, a run would write the rows of both.
         if bucket.has_pending(request).await? {
             return Ok(request.id);
         }
@@ -94,7 +100,7 @@ pub async fn store_body(
     Ok(request.id)
 }
 
-/// Signs a PUT of exactly this body, straight into `pending/`.
+/// Presigns a PUT of exactly this body, straight into `pending/`.
 pub async fn offer_upload(
     deployment: &Deployment,
     arrival: Arrival<'_>,
@@ -111,7 +117,8 @@ pub async fn offer_upload(
     Ok(Upload { id: key.request.id, url, headers, expires_at })
 }
 
-/// Where the body goes and how it is read: as a new request, or as the one that holds its key.
+/// Returns the payload's key and manifest. They are those of a new request, unless an earlier
+/// request holds the idempotency key.
 async fn identify(
     deployment: &Deployment,
     arrival: Arrival<'_>,
@@ -127,6 +134,7 @@ async fn identify(
     else {
         return Ok((PayloadKey::original(request), arrival.manifest));
     };
+
     let ours = IdempotencyRecord {
         v: ClaimVersion::default(),
         request_id: request.id,
@@ -137,23 +145,32 @@ async fn identify(
     let Some(theirs) = claim(deployment, &key, &ours).await? else {
         return Ok((PayloadKey::original(request), ours.manifest));
     };
+
     let request = RequestRef { id: theirs.request_id, ..request };
     let is_same =
         theirs.body_sha256 == ours.body_sha256 && theirs.manifest.describes_as(&ours.manifest);
+    if is_same {
+        return Ok((PayloadKey::original(request), theirs.manifest));
+    }
     match idempotency {
-        _ if is_same => Ok((PayloadKey::original(request), theirs.manifest)),
-        // A crash may have lost the first body. If that has been read, this copy is dropped unread.
+        // The new body is stored as another copy, because a crash may have lost the first body. If
+        // the first has been read, this copy is dropped unread.
         Idempotency::Delivery(_) => {
             Ok((PayloadKey { request, copy_id: CopyId::new(&deployment.clock) }, ours.manifest))
         }
-        Idempotency::Key(_) => Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(format!(
-            "this key belongs to request {}, which had another body, type, charset, parameters, declared headers, `rows` or `snapshot`; use a new key for new or corrected data",
+        Idempotency::Key(_) => {
+            let message = format!(
+            "this key belongs to request {}, which had another body, type, charset, parameters, \
+             declared headers, `rows` or `snapshot`; use a new key for new or corrected data",
             request.id
-        )))),
+            );
+            Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(message)))
+        }
     }
 }
 
-/// The earlier claim that holds the key. Nothing if ours does now.
+/// Claims an idempotency key. Returns `None` on success, or the record of the earlier request that
+/// holds the key.
 async fn claim(
     deployment: &Deployment,
     key: &str,
@@ -166,7 +183,7 @@ async fn claim(
             return Ok(None);
         }
         let Some(object) = bucket.get(key, None).await? else {
-            // The winner's PUT is still under way.
+            // The PUT of the request that won the key is still under way.
             tokio::time::sleep(wait).await;
             continue;
         };

@@ -1,4 +1,4 @@
-//! What processing, retries and redrives all record about a row besides its outcome.
+//! The facts that processing, retries and redrives all record about a row besides its outcome.
 
 use forebay_format::{
     map::{Action, Item, KeyDigest, Mapper, NoItem},
@@ -9,8 +9,8 @@ use forebay_format::{
 
 use crate::{ledger::Decision, runtime::DatasetTask};
 
-/// Returns the digest of the key under which a row is tried. A row that is rejected for repeating a key
-/// has a digest too, from which a redrive can tell that its key has been corrected.
+/// Returns the digest of the key under which a row is tried. A row that is rejected for repeating a
+/// key has a digest too, from which a redrive can tell that its key has been corrected.
 pub fn key_digest<'r>(
     dataset: &Dataset,
     mapper: Mapper<'r>,

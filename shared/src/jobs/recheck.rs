@@ -1,5 +1,6 @@
-//! Looks at deleted keys again, once no writer can be left that has missed their deletes, and
-//! removes what such a writer has brought back.
+//! The delete recheck, which removes items that a slow writer has created again after their delete.
+//!
+//! A recheck is due once no writer that missed the delete's tombstone can still be writing.
 
 use forebay_format::{
     map::{Item, KeyHash, KeyText, key_text},
@@ -31,7 +32,7 @@ async fn recheck(writer: &RowWriter<'_>, timer: Timer) -> Result<Work, StoreErro
     };
     let texts: Vec<KeyText> = serde_json::from_slice(&object.body)
         .map_err(|cause| StoreError::unreadable("Reading the keys for a delete recheck", cause))?;
-    // Others are of a table that the dataset has left.
+    // A key that does not fit the schema belongs to a table that the dataset no longer uses.
     let keys: Vec<_> =
         texts.iter().filter_map(|text| task.dataset.schema.keys_from(text)).collect();
     let mut revived = Vec::new();
@@ -44,8 +45,8 @@ async fn recheck(writer: &RowWriter<'_>, timer: Timer) -> Result<Work, StoreErro
     Ok(Work::done_if(outcomes.iter().all(Outcome::is_settled)))
 }
 
-/// A removal for each item that ranks below its key's delete, as that is remembered now: a replay
-/// may have lowered it since.
+/// Returns a removal for each item that ranks below its key's tombstone. The tombstone is read
+/// again, because a replay may have lowered it since the delete.
 async fn revived_among(
     task: &DatasetTask<'_>,
     keys: &[Vec<Value>],

@@ -1,4 +1,4 @@
-//! When something last arrived in a dataset, and whether that is longer ago than it expects.
+//! Detects datasets in which no request has arrived for longer than their `expect_every`.
 
 use forebay_format::{
     model::ids::{DatasetName, RequestId},
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::{
     deployment::Deployment,
-    payloads::{Backlog, COUNTED},
+    payloads::{Backlog, MAX_COUNTED_REQUESTS},
     runtime::{
         DatasetReport, LeaseState, RunControl, RunOptions, Selection,
         concurrently::{STORE_CALLS, in_order},
@@ -19,14 +19,15 @@ use crate::{
     },
 };
 
-/// The newest request that a run has seen in each. One that is pending may be newer.
+/// Returns the newest request that a run has seen in each of the datasets. A pending request may be
+/// newer.
 pub async fn last_seen_in(
     deployment: &Deployment,
     datasets: &[DatasetName],
 ) -> Result<Vec<Option<RequestId>>, StoreError> {
     let keys = Vec::from_iter(datasets.iter().cloned().map(LeaseKey::Process));
-    let notes = deployment.stores.state().lease_states(&keys).await?;
-    Ok(notes
+    let states = deployment.stores.state().lease_states(&keys).await?;
+    Ok(states
         .into_iter()
         .map(|text| serde_json::from_str::<LeaseState>(&text?).ok()?.last_arrival)
         .collect())
@@ -39,7 +40,8 @@ pub async fn last_seen(
     Ok(last_seen_in(deployment, std::slice::from_ref(dataset)).await?.pop().flatten())
 }
 
-/// Silence counts from the last arrival, or with none, from when a run first looked out for it.
+/// Returns whether a dataset has been silent for too long. Silence counts from the last arrival or,
+/// if there has been none, from when a run first checked the dataset.
 pub fn is_silent(
     dataset: &Dataset,
     last: Option<RequestId>,
@@ -51,15 +53,18 @@ pub fn is_silent(
     since.zip(limit).is_some_and(|(since, limit)| i128::from(now.as_millisecond() - since) > limit)
 }
 
-/// A report for each dataset with `expect_every` that is silent, or cannot be told.
+/// Returns a report for each dataset with `expect_every` that is silent, or whose last arrival
+/// cannot be read.
 pub async fn silences(
     deployment: &Deployment,
     options: &RunOptions,
     control: &RunControl,
 ) -> Vec<(String, DatasetReport)> {
+    if !options.selection.is_whole_datasets() || options.dry_run {
+        return Vec::new();
+    }
     let watched =
         deployment.selected(&options.selection).filter(|dataset| dataset.expect_every.is_some());
-    let watched = watched.filter(|_| options.selection.is_whole_datasets() && !options.dry_run);
     let checks = watched.map(|dataset| async move {
         let mut report = DatasetReport::default();
         match control.until_over(check(deployment, dataset)).await? {
@@ -77,7 +82,9 @@ pub async fn silences(
 }
 
 async fn check(deployment: &Deployment, dataset: &Dataset) -> Result<bool, StoreError> {
-    let (state, name, now) = (deployment.stores.state(), &dataset.name, deployment.clock.now());
+    let state = deployment.stores.state();
+    let name = &dataset.name;
+    let now = deployment.clock.now();
     let seen = last_seen(deployment, name).await?;
     let flags =
         if seen.is_none() { state.control_flags(name).await? } else { ControlFlags::default() };
@@ -87,10 +94,11 @@ async fn check(deployment: &Deployment, dataset: &Dataset) -> Result<bool, Store
     if !is_silent(dataset, seen, &flags, now) {
         return Ok(false);
     }
-    // No run lists the payloads of a dataset that is paused.
+
+    // No run records the arrivals of a paused dataset, so the pending payloads are checked too.
     let recent = Selection {
         since: dataset.expect_every.and_then(|gap| now.checked_sub(gap).ok()),
         ..Selection::default()
     };
-    Ok(Backlog::count(deployment, name.as_str(), &recent, COUNTED).await?.newest_arrival.is_none())
+    Ok(Backlog::count(deployment, name.as_str(), &recent, MAX_COUNTED_REQUESTS).await?.newest_arrival.is_none())
 }

@@ -15,18 +15,20 @@ use crate::{
 };
 
 /// A run stops counting here, so that measuring a backlog never delays clearing it.
-pub const COUNTED: u64 = 10_000;
+pub const MAX_COUNTED_REQUESTS: u64 = 10_000;
+
+/// The number, size and age of the payloads in one folder of `pending/`.
 #[derive(Default)]
 pub struct Backlog {
     pub requests: u64,
     pub bytes: u64,
     pub oldest_seconds: u64,
     pub newest_arrival: Option<RequestId>,
-    /// Objects that Forebay did not put there.
+    /// The number of objects in the folder that Forebay did not put there.
     pub foreign_objects: u64,
-    /// The count has reached the folder's end.
+    /// This is true if the count has reached the end of the folder.
     pub is_whole: bool,
-    /// The listing, if it had one page.
+    /// If the listing had only one page, this is that page.
     pub only_page: Option<ListPage>,
 }
 
@@ -40,7 +42,8 @@ impl Backlog {
     ) -> Result<Self, StoreError> {
         let listing = deployment.stores.bucket().list(format!("{PENDING}{folder}/"));
         let mut pages = listing.after(selection.first_id()).pages();
-        let (mut backlog, mut oldest) = (Self::default(), Timestamp::MAX);
+        let mut backlog = Self::default();
+        let mut oldest = Timestamp::MAX;
         let mut is_first = true;
         while backlog.requests < limit {
             let Some(page) = pages.try_next().await? else {
@@ -59,8 +62,12 @@ impl Backlog {
                     Some(_) => {}
                 }
             }
-            backlog.only_page = (std::mem::take(&mut is_first) && !page.has_next).then_some(page);
+            if is_first && !page.has_next {
+                backlog.only_page = Some(page);
+            }
+            is_first = false;
         }
+
         backlog.oldest_seconds =
             (deployment.clock.now().as_second() - oldest.as_second()).max(0).unsigned_abs();
         Ok(backlog)

@@ -1,7 +1,7 @@
 //! Decides whether a body that has been inspected may be written.
 //!
-//! The checks are in `mapping/inspection/`. One of them needs the columns of the sender's last
-//! table, which this keeps in the state table.
+//! The checks are in `format/src/map/inspection/`. One of them needs the columns of the last table
+//! that the sender sent, which this module keeps in the state table.
 
 use std::collections::HashMap;
 
@@ -21,7 +21,8 @@ use crate::store::{
 pub struct BodyChecks<'a> {
     state: &'a StateTable,
     dataset: &'a Dataset,
-    /// A run reads each sender's only once, and so misses what a worker beside it stores meanwhile.
+    /// A run reads each sender's last columns only once, and so misses what another worker stores
+    /// meanwhile.
     last_columns: Mutex<HashMap<SenderName, Option<LastColumns>>>,
 }
 
@@ -30,15 +31,17 @@ impl<'a> BodyChecks<'a> {
         Self { state, dataset, last_columns: Mutex::default() }
     }
 
-    /// This stores nothing, so that it serves a dry run too.
+    /// Returns the result of the checks for a body. This stores nothing, so a dry run can use it
+    /// too.
     pub async fn conclude(
         &self,
         request: &RequestRef,
         (manifest, summary): (&Manifest, &BodySummary),
         inspection: Inspection,
     ) -> Result<Conclusion, StoreError> {
-        // A replay's body was compared with its predecessor when it arrived.
-        let columns = inspection.columns().filter(|_| manifest.replay_of.is_none());
+        // A replay's columns were compared with the sender's previous table when the original
+        // arrived.
+        let columns = if manifest.replay_of.is_none() { inspection.columns() } else { None };
         let mut expected = None;
         if columns.is_some() {
             let mut known = self.last_columns.lock().await;
@@ -49,10 +52,12 @@ impl<'a> BodyChecks<'a> {
         }
         let schema = &self.dataset.schema;
         let conclusion = inspection.conclude(schema, request, manifest, summary, expected.as_ref());
-        Ok(Conclusion { columns: columns.filter(|_| !summary.is_error_file), ..conclusion })
+        let columns = if summary.is_error_file { None } else { columns };
+        Ok(Conclusion { columns, ..conclusion })
     }
 
-    /// Takes in the `columns` of a conclusion, once it is known whether the table `is_written`.
+    /// Updates the sender's stored columns with the `columns` of a conclusion. `is_written` says
+    /// whether the body's rows will be written, or the request is stopped.
     pub async fn remember(
         &self,
         request: &RequestRef,
@@ -62,9 +67,10 @@ impl<'a> BodyChecks<'a> {
         let Some(columns) = columns else { return Ok(()) };
         let mut known = self.last_columns.lock().await;
         let last = known.entry(request.sender.clone()).or_default();
-        let changed = match is_written {
-            true => LastColumns::after(last.as_ref(), request.id, columns),
-            false => last.as_ref().and_then(|last| last.after_stopping(&columns)),
+        let changed = if is_written {
+            LastColumns::after(last.as_ref(), request.id, columns)
+        } else {
+            last.as_ref().and_then(|last| last.after_stopping(&columns))
         };
         if let Some(changed) = changed {
             self.state.put_last_columns(request, &changed).await?;

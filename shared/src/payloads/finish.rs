@@ -27,14 +27,16 @@ use crate::{
 
 /// A payload that no row needs any more.
 pub enum Finished {
-    /// With its bytes, if it is small.
+    /// The payload still has to be archived. A small payload comes with its bytes.
     ToArchive(Pending, Option<Object>),
-    /// It is kept elsewhere: in the archive, under `rejected/`, or as another copy.
+    /// The payload is already kept elsewhere: in the archive, under `rejected/`, or as another
+    /// copy.
     ToDelete(Pending),
 }
 
 impl Finished {
-    /// None of its rows is waiting.
+    /// Returns what to do with a payload that has no waiting rows. A replay is not archived,
+    /// because it was copied from the archive.
     pub fn processed(payload: &Payload, object: Option<Object>) -> Self {
         match payload.context.replay_of {
             None => Self::ToArchive(payload.pending.clone(), object),
@@ -43,44 +45,52 @@ impl Finished {
     }
 }
 
-/// Archives the payloads, owes their notices, and then deletes them from `pending/` in one call. One
-/// that cannot be archived stays.
+/// Archives the payloads, queues their notifications, and then deletes them from `pending/` in one
+/// call. A payload that cannot be archived stays pending.
 pub async fn archive_and_delete(
     task: &DatasetTask<'_>,
     ledger: &Ledger<'_>,
     finished: Vec<Finished>,
 ) -> Result<Work, StoreError> {
-    let (mut work, mut keys, mut archived) = (Work::Done, Vec::new(), Vec::new());
+    let mut to_delete = Vec::new();
+    let mut to_archive = Vec::new();
     for finished in finished {
         match finished {
             Finished::ToArchive(pending, object) if ledger.archive_days > 0 => {
-                archived.push((pending, object))
+                to_archive.push((pending, object))
             }
-            Finished::ToArchive(pending, _) | Finished::ToDelete(pending) => keys.push(pending.key),
+            Finished::ToArchive(pending, _) | Finished::ToDelete(pending) => {
+                to_delete.push(pending.key)
+            }
         }
     }
-    archived.sort_by_key(|(pending, _)| pending.key.request.id);
-    let groups = archive::groups_among(&archived, |(pending, _)| &pending.key.request);
-    for stored in any_order(STORE_CALLS, groups.into_iter().map(|group| store(task, group))).await {
-        match stored {
-            Ok(stored) => keys.extend(stored),
-            Err(left) => work &= left,
+
+    to_archive.sort_by_key(|(pending, _)| pending.key.request.id);
+    let groups = archive::split_into_groups(&to_archive, |(pending, _)| &pending.key.request);
+    let archiving = groups.into_iter().map(|group| archive_group(task, group));
+    let mut work = Work::Done;
+    for result in any_order(STORE_CALLS, archiving).await {
+        match result {
+            Ok(archived) => to_delete.extend(archived),
+            Err(remaining) => work &= remaining,
         }
     }
-    let count = keys.len() as u64;
-    ledger.enqueue_notifications(&Vec::from_iter(keys.iter().map(|key| &key.request))).await?;
-    task.bucket.delete(keys.iter().map(PayloadKey::pending).collect()).await?;
+
+    let count = to_delete.len() as u64;
+    let requests = Vec::from_iter(to_delete.iter().map(|key| &key.request));
+    ledger.enqueue_notifications(&requests).await?;
+    task.bucket.delete(to_delete.iter().map(PayloadKey::pending).collect()).await?;
     task.reporter.update(|report| report.requests += count);
     Ok(work)
 }
 
-/// Archives several small payloads in one object, or one by a copy. Gives the keys that may now be
-/// deleted, unless another run has done that.
-async fn store(
+/// Archives several small payloads in one object, or a single payload by copying it. Returns the
+/// keys that may now be deleted, without any that the copy found already gone.
+async fn archive_group(
     task: &DatasetTask<'_>,
     group: &[(Pending, Option<Object>)],
 ) -> Result<Vec<PayloadKey>, Work> {
-    let members = group.iter().map(|(it, object)| Some((it.key.request.clone(), object.clone()?)));
+    let members = group.iter().map(|(pending, object)| Some((pending.key.request.clone(), object.clone()?)));
     if let Some(members) = members.collect::<Option<Vec<_>>>().filter(|all| all.len() > 1) {
         let put = archive::put_group(task.bucket, &members).await;
         put.map_err(|error| task.reporter.failed(None, error))?;
@@ -90,12 +100,13 @@ async fn store(
     for (Pending { key, size }, _) in group {
         let copied = task.bucket.copy(&key.pending(), &key.archived(), *size, None).await;
         let copied = copied.map_err(|error| task.reporter.failed(Some(key.request.id), error))?;
-        keys.extend(copied.then(|| key.clone()));
+        if copied { keys.push(key.clone()); }
     }
     Ok(keys)
 }
 
-/// Copies a payload that cannot be read, is stopped or is held to `rejected/`, and says so on its receipt.
+/// Copies a payload to `rejected/`, and records the error on its receipt. This happens if the
+/// payload cannot be read, a check has stopped it, or it is a held snapshot.
 pub async fn reject_payload(
     task: &DatasetTask<'_>,
     ledger: &Ledger<'_>,
@@ -117,7 +128,12 @@ pub async fn reject_payload(
             code if code.as_str().parse::<WarningCode>().is_ok() => "the request is stopped",
             _ => "the payload cannot be read",
         };
-        tracing::warn!(dataset = request.dataset.as_str(), requestId = %request.id, code = error.code.as_str(), "{what}");
+        tracing::warn!(
+            dataset = request.dataset.as_str(),
+            requestId = %request.id,
+            code = error.code.as_str(),
+            "{what}"
+        );
         task.reporter.update(|report| report.failed_requests += 1);
         task.reporter.finished(request.id);
     }
@@ -125,7 +141,8 @@ pub async fn reject_payload(
     Ok(Finished::ToDelete(pending.clone()))
 }
 
-/// A payload whose rows are on a receipt is never rejected as a whole. It stays pending.
+/// Returns the error for a payload that reads differently than it did before. A payload whose rows
+/// are on a receipt is never rejected as a whole, so it stays pending.
 pub fn reads_differently(how: &'static str) -> StoreError {
     StoreError::unreadable("Reading a payload that was read before", how)
 }

@@ -16,7 +16,7 @@ mod row_set;
 mod stored;
 mod time_slice;
 
-pub use backlog::{Backlog, COUNTED};
+pub use backlog::{Backlog, MAX_COUNTED_REQUESTS};
 pub use checks::BodyChecks;
 pub use finish::Finished;
 pub use interruption::Interruption;

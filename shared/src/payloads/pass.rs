@@ -6,8 +6,7 @@
 use bytes::Bytes;
 use forebay_format::{
     model::limits::UPLOAD_BYTES,
-    read::Reader,
-    read::{Checkpoint, Manifest, RecordStream},
+    read::{Checkpoint, Manifest, Reader, RecordStream},
 };
 use tokio::sync::Semaphore;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -34,8 +33,8 @@ pub struct Pass<'a> {
     /// The latest checkpoint, if it is beyond the stored one.
     unsaved: Option<Checkpoint>,
     saved_offset: u64,
-    /// A payload that has no checkpoints holds this until its reading has paid off, because stopping
-    /// earlier would lose more than the pass has gained.
+    /// A payload that cannot have checkpoints holds this until it has spent long enough on writing,
+    /// because stopping earlier would lose more than the pass has gained.
     yield_deferral: Option<TaskTrackerToken>,
 }
 
@@ -81,7 +80,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// The pass must be at the start of the payload.
+    /// Continues reading from a checkpoint. The pass must be at the start of the payload.
     pub async fn jump_to(&mut self, checkpoint: Checkpoint) -> Result<(), Interruption> {
         // The text before the first record has the header, or the start of the envelope.
         self.records.skip().await?;
@@ -98,8 +97,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Takes a checkpoint in memory if one is due and `needed_row` is still to come. Call this just
-    /// after a record. Returns the number of bytes from the stored checkpoint to the previous one in
-    /// memory.
+    /// after a record. Returns the number of bytes from the stored checkpoint to the previous one
+    /// in memory.
     pub fn take_checkpoint(&mut self, needed_row: u32) -> u64 {
         let latest =
             self.unsaved.as_ref().map_or(self.saved_offset, |checkpoint| checkpoint.offset);
@@ -118,8 +117,8 @@ impl<'a> Pass<'a> {
         Some(checkpoint)
     }
 
-    /// Takes a checkpoint as [`take_checkpoint`](Self::take_checkpoint) does, and stores one from time
-    /// to time.
+    /// Takes a checkpoint as [`take_checkpoint`](Self::take_checkpoint) does, and stores one from
+    /// time to time.
     pub async fn checkpoint_before(&mut self, needed_row: u32) {
         if self.take_checkpoint(needed_row) >= BYTES_BETWEEN_SAVES {
             self.save_checkpoint().await;

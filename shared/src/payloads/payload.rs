@@ -41,7 +41,8 @@ pub struct Segment {
 }
 
 impl Payload {
-    /// `head` is the request's first chunk. Once a run has committed it, its total is final.
+    /// Combines what the first pass has found. `head` is the request's first chunk, and once a run
+    /// has committed that chunk, its total is final.
     pub fn new(
         writer: &RowWriter<'_>,
         pending: &Pending,
@@ -63,8 +64,8 @@ impl Payload {
         }
     }
 
-    /// Returns the payload's segments, in order. Every payload is a single segment, because only the
-    /// start of a body is a known place to begin reading.
+    /// Returns the payload's segments, in order. Every payload is a single segment, because only
+    /// the start of a body is a known place to begin reading.
     pub fn segments(&self) -> Vec<Segment> {
         vec![Segment { chunks: 0..chunks_of(self.total) }]
     }

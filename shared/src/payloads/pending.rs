@@ -10,11 +10,12 @@ use crate::{
     },
 };
 
-/// A small payload has at most this many bytes, both as it is stored and as records. A group of small
-/// payloads has at most this many stored bytes too.
+/// A small payload has at most this many bytes, both as it is stored and as records. A group of
+/// small payloads has at most this many stored bytes too.
 pub const SMALL_BYTES: u64 = 256 * 1024;
 
-/// The payloads of one sender sort in the order of their arrival.
+/// A pending payload's key and stored size. The payloads of one sender sort in the order of their
+/// arrival.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pending {
     pub key: PayloadKey,
@@ -33,7 +34,8 @@ impl Pending {
         (self.key.copy_id != CopyId::REPLAY).then_some(self.key.request.id)
     }
 
-    /// Judges by the stored size. The payload may still inflate to more, or have too many rows.
+    /// Returns whether the stored size is small. The payload may still inflate to more, or have too
+    /// many rows.
     pub fn looks_small(&self) -> bool {
         self.size <= SMALL_BYTES
     }

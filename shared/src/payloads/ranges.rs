@@ -1,7 +1,7 @@
 //! Fetches a payload from the bucket one range at a time, as a source for a stream of records.
 //!
-//! It uses ranges instead of one download, because S3 would close a download that a slow table keeps
-//! idle.
+//! It uses ranges instead of one download, because S3 would close a download that a slow table
+//! keeps idle.
 
 use std::{collections::VecDeque, future::poll_fn, ops::Range, pin::pin, task::Poll};
 
@@ -27,7 +27,7 @@ const RANGES_AHEAD: usize = 4;
 /// The result of one GET, which is `None` if the payload is gone.
 type Fetched = Result<Option<Object>, StoreError>;
 
-/// Where a payload is, and how much of it one GET fetches.
+/// The location of a payload, and the number of bytes that one GET fetches of it.
 #[derive(Clone)]
 pub struct RangedObject<'a> {
     pub bucket: &'a Bucket,
@@ -37,7 +37,8 @@ pub struct RangedObject<'a> {
 }
 
 impl RangedObject<'_> {
-    /// Fetches the first range, which also brings the manifest. Returns `None` if the payload is gone.
+    /// Fetches the first range, which also brings the manifest. Returns `None` if the payload is
+    /// gone.
     pub async fn first_range(&self) -> Fetched {
         let range = (self.size > self.range_bytes).then_some(0..self.range_bytes);
         self.bucket.get(&self.key, range).await

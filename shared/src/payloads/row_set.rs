@@ -1,4 +1,4 @@
-//! Some of a request's rows, at a bit each.
+//! A set of a request's rows, which takes one bit for each row.
 
 use serde::{Deserialize, Serialize};
 

@@ -20,7 +20,7 @@ impl TimeSlice<'_> {
     }
 }
 
-/// How the work on a large payload has ended.
+/// Says how a large payload's time slice has ended.
 pub enum SliceEnd {
     /// The payload has yielded its slot, and needs another time slice.
     Yielded,

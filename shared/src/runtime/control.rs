@@ -1,5 +1,5 @@
-//! Tells one dataset's part of a run when to stop: at its deadline, or when it is told to. It also
-//! carries what the dataset asks of the run's schedule.
+//! Tells a task when to stop: at the run's deadline, or earlier on request. It also carries the
+//! task's requests to the scheduler.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use tokio_util::{
 
 use super::Deadline;
 
-/// Clones share the signals.
+/// The deadline and the stop signal of a run, or of one part of a run. Clones share the signals.
 #[derive(Clone)]
 pub struct RunControl {
     pub deadline: Deadline,
@@ -21,29 +21,31 @@ pub struct RunControl {
     risk: Arc<Mutex<Option<Risk>>>,
 }
 
-/// How likely some work is to crash the function. Lower risks are taken first.
+/// Says how likely some work is to crash the function. Work with a lower risk runs first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Risk(pub u32);
 
 impl RunControl {
     pub(super) fn new(deadline: Deadline, stopped_by: &CancellationToken) -> Self {
-        let (stop, yield_deferral) = (stopped_by.child_token(), TaskTracker::new());
-        Self { deadline, stop, yield_deferral, risk: Arc::default() }
+        let stop = stopped_by.child_token();
+        Self { deadline, stop, yield_deferral: TaskTracker::new(), risk: Arc::default() }
     }
 
-    /// For one part of this run. It stops when the whole does, and can be stopped by itself.
-    pub fn part(&self) -> Self {
+    /// Returns a control for one part of this run. The part stops when this control does, and can
+    /// also be stopped by itself.
+    pub fn child(&self) -> Self {
         Self::new(self.deadline, &self.stop)
     }
 
-    /// For a side job that must not use up the run.
+    /// Returns a control with a tenth of the remaining time, for a side job that must not use up
+    /// the run.
     pub fn for_a_moment(&self) -> Self {
         let writes = Instant::now() + self.deadline.time_to_write() / 10;
         Self::new(Deadline { writes, ..self.deadline }, &self.stop)
     }
 
-    /// Asks not to be stopped for another dataset's sake while the token lives, because the work
-    /// so far would be lost.
+    /// Asks the scheduler not to stop the task for another dataset's sake while the token lives,
+    /// because the work so far would be lost.
     pub fn defer_yield(&self) -> TaskTrackerToken {
         self.yield_deferral.token()
     }
@@ -52,7 +54,8 @@ impl RunControl {
         !self.yield_deferral.is_empty()
     }
 
-    /// Asks to be started again later in this run, with no other work under way.
+    /// Asks the scheduler to start the task again later in this run, while no other task is
+    /// running.
     pub fn request_isolation(&self, risk: Risk) {
         *self.risk.lock() = Some(risk);
     }
@@ -61,7 +64,7 @@ impl RunControl {
         *self.risk.lock()
     }
 
-    /// Ends the writing early. What is not written stays where it is.
+    /// Ends the writing early. Rows that are not written yet stay where they are.
     pub fn stop(&self) {
         self.stop.cancel();
     }
@@ -70,14 +73,15 @@ impl RunControl {
         self.stop.is_cancelled()
     }
 
-    /// Whether it is time to commit what there is and start nothing more.
+    /// Returns whether the writing is over, so that the task must commit its results and start
+    /// nothing more.
     pub fn is_over(&self) -> bool {
         self.was_stopped() || Instant::now() >= self.deadline.writes
     }
 
-    /// Runs `work`, but drops it when the writing is over.
+    /// Runs `work`. If the writing is over first, this drops the work and returns `None`.
     pub fn until_over<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
-        // On the heap, or every caller's future would hold a copy of it.
+        // The work is boxed, because every caller's future would otherwise hold a copy of it.
         let work = Box::pin(work);
         async move {
             if self.is_over() {
@@ -87,7 +91,8 @@ impl RunControl {
         }
     }
 
-    /// Runs `work` for as long as commits may go on, also after a stop.
+    /// Runs `work` for as long as commits may go on, even after a stop. Returns `None` if time runs
+    /// out.
     pub fn until_commits_end<T, F: Future<Output = T>>(
         &self,
         work: F,
@@ -108,8 +113,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn writing_ends_before_commits_do() {
-        let (control, began) =
-            (RunOptions::within(Duration::from_secs(20)).begin(), Instant::now());
+        let control = RunOptions::within(Duration::from_secs(20)).begin();
+        let began = Instant::now();
         assert_eq!(control.until_over(pending::<()>()).await, None);
         assert_eq!(began.elapsed().as_secs(), 15);
         assert_eq!(control.until_over(async {}).await, None);
@@ -119,8 +124,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stop_drops_the_writes_of_every_clone_and_lets_commits_go_on() {
-        let (control, began) =
-            (RunOptions::within(Duration::from_secs(20)).begin(), Instant::now());
+        let control = RunOptions::within(Duration::from_secs(20)).begin();
+        let began = Instant::now();
         let other = control.clone();
         let (dropped, ()) =
             futures::join!(control.until_over(pending::<()>()), async { other.stop() });

@@ -8,6 +8,9 @@
 //! when the others have committed and released their leases. A crash then costs the others nothing,
 //! and shows which dataset caused it.
 
+#[cfg(test)]
+mod tests;
+
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use forebay_format::model::clock::Clock;
@@ -221,7 +224,7 @@ impl<'a> DatasetScheduler<'a> {
         if state.reports[task].is_some() && self.control.is_over() {
             return async { AfterRun::Sleep }.boxed();
         }
-        let control = self.control.part();
+        let control = self.control.child();
         let mut budget = Budget::among(self.queue.active_tasks().min(SLOTS), control.clone());
         if self.is_event_driven {
             budget.wake_ups = Some(WakeUps { scheduler: self.queue.clone(), task });
@@ -325,7 +328,7 @@ impl<'a> DatasetScheduler<'a> {
         if self.control.is_over() {
             return;
         }
-        let control = self.control.part();
+        let control = self.control.child();
         let budget = Budget { is_isolated: true, ..Budget::among(1, control.clone()) };
         let mut work = (self.tasks[task].start)(budget);
         let slice_end = async {

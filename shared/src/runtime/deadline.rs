@@ -1,17 +1,17 @@
-//! The time that a run has.
+//! The deadlines by which a run must stop writing, stop committing and return.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The three moments at which a run winds down.
+/// The three moments at which a run shuts down, in order.
 #[derive(Debug, Clone, Copy)]
 pub struct Deadline {
-    /// Row writes end, and those in flight are given up.
+    /// Row writes end at this time, and those in flight are abandoned.
     pub writes: Instant,
-    /// Commits end, finished or not.
+    /// Commits end at this time, whether they have finished or not.
     pub commits: Instant,
-    /// Leases are released, and the run returns.
+    /// The run must have released its leases by this time, and returns.
     pub end: Instant,
 }
 

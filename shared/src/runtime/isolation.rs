@@ -1,12 +1,16 @@
 //! Finds the objects that crash the function, and keeps them from holding up anything else.
 //!
-//! A lease that lapsed shows that its run died. From then on the dataset works only when it is
-//! alone in a run (see `run/schedule.rs`), and says in the lease what it is about to do:
+//! A lease that expired without being released shows that its run died. From then on the dataset
+//! works only in isolation, while no other task is running (see `dataset_scheduler.rs`), and first
+//! stores in the lease what it is about to do:
 //!
-//! 1. It is put on trial, with its ordinary work. If it survives, the crash was not its own.
-//! 2. If not, its objects are taken one at a time. One that a run dies on becomes a suspect.
-//! 3. Its ordinary work then leaves the suspects out. They are tried alone, ever more rarely, and
-//!    never dropped, since the crash may not have been their fault.
+//! 1. The dataset does its ordinary work. If the run survives, the dataset did not cause the crash.
+//! 2. Otherwise its objects are tried one at a time. If a run dies on one, that is a poison object.
+//! 3. The ordinary work then skips the poison objects. They are tried in isolation, at growing
+//!    intervals, and are never dropped, because the crash may have had another cause.
+
+#[cfg(test)]
+mod tests;
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -20,34 +24,40 @@ use super::{
 };
 use crate::store::{StoreError, bucket::listing::Listed};
 
-/// As many small objects as a run has in flight.
-const TAKEN_SINGLY: usize = 100;
-/// Those beyond it are found again by a later search.
+/// A search tries this many small objects, which is as many as a run has in flight at once.
+const SEARCHED_OBJECTS: usize = 100;
+/// The lease state keeps at most this many poison objects. A later search finds the others again.
 const MAX_POISON_OBJECTS: usize = 100;
+/// A poison object waits at most this long between two tries.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-/// Work on the objects under one prefix of the bucket: pending payloads, or failed rows.
+/// A job whose objects can be tried one at a time after a crash. The objects are under one prefix
+/// of the bucket, and are pending payloads, failed rows or timers.
 pub trait IsolatedJob: Sync {
-    /// What one of them is called in the log.
+    /// The name that the log uses for one of the job's objects.
     const OBJECT: &'static str;
 
     fn prefix(&self) -> String;
 
-    /// Nothing if the object is not one that this job works on.
+    /// Returns when the ordinary work starts on an object, or `None` if the job does not work on
+    /// it.
     fn candidate(&self, object: &Listed) -> Option<Queueing>;
 
     fn request_of(key: &str) -> Option<RequestId>;
 
+    /// Does the job's ordinary work, but skips the objects with these keys.
     fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work>;
 
-    /// Enough of the work on one object to meet what a dead run met.
+    /// Does enough of the work on one object to repeat a crash that the object has caused.
     fn only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work>;
 }
 
-/// When the ordinary work starts on an object.
+/// Says when the ordinary work starts on an object, and so whether a dead run may have reached it.
 #[derive(PartialEq)]
 pub enum Queueing {
+    /// The object waits for the objects before it, so a run has only a limited number in flight.
     InOrder,
+    /// The object may start wherever it is in the listing, as a large payload does.
     AsSoonAsListed,
 }
 
@@ -57,64 +67,88 @@ struct Isolation<'a, J> {
     job: &'a J,
 }
 
-/// Does the job, or as much of it as is safe in this company, and asks to be alone for the rest.
-pub async fn guarded<J: IsolatedJob>(task: &DatasetTask<'_>, lease: &Lease<'_>, job: &J) -> Work {
-    take_over(task, lease);
+/// Does as much of the job as is safe. If other tasks may be running, it asks the scheduler to run
+/// the rest in isolation.
+pub async fn run_with_isolation<J: IsolatedJob>(task: &DatasetTask<'_>, lease: &Lease<'_>, job: &J) -> Work {
+    check_previous_holder(task, lease);
     let Some(state) = lease.state() else {
-        task.reporter.problem(None, "the lease's notes are damaged or from a later release, and are left alone; until they are mended or removed, an object that crashes the function is not singled out");
+        task.reporter.problem(None, "the lease's notes are damaged or from a later release, and are left alone; until \
+             they are mended or removed, an object that crashes the function is not singled out");
         return job.all_except(&[]).await;
     };
-    let guard = Isolation { task, lease, job };
-    let work = match (&state.stage, task.budget.is_isolated) {
-        (IsolationStage::Healthy, false) => return guard.ordinary_work(&state).await,
-        (_, false) => {
-            guard.report(&state.poison_objects);
-            task.control.request_isolation(risk_of(&state));
-            return Work::Remains;
+    let isolation = Isolation { task, lease, job };
+    if !task.budget.is_isolated {
+        if state.stage == IsolationStage::Healthy {
+            return isolation.ordinary_work(&state).await;
         }
-        (IsolationStage::AfterCrash | IsolationStage::Isolated, true) => {
-            guard.run_isolated(&state).await
+        isolation.report(&state.poison_objects);
+        task.control.request_isolation(risk_of(&state));
+        return Work::Remains;
+    }
+
+    let work = match &state.stage {
+        IsolationStage::AfterCrash | IsolationStage::Isolated => {
+            isolation.run_isolated(&state).await
         }
-        (IsolationStage::Searching { after, taken }, true) => {
-            guard.search(&state, after.clone(), *taken).await
+        IsolationStage::Searching { after, taken } => {
+            isolation.search(&state, after.clone(), *taken).await
         }
-        (IsolationStage::Healthy, true) => guard.try_poison_objects(&state).await,
+        IsolationStage::Healthy => isolation.try_poison_objects(&state).await,
     };
     work.unwrap_or_else(|error| task.reporter.failed(None, error))
 }
 
-/// Draws the conclusion from how the lease's last holder ended. Every new holder must, guarded or not.
-pub fn take_over(task: &DatasetTask<'_>, lease: &Lease<'_>) {
+/// Updates the lease state according to how the previous holder ended. Every new holder must call
+/// this, even if it does not use [`run_with_isolation`].
+pub fn check_previous_holder(task: &DatasetTask<'_>, lease: &Lease<'_>) {
     if lease.predecessor_died {
         tracing::warn!(dataset = task.dataset.name.as_str(), "the last run died");
     }
-    lease.update_state(|state| match (state.working_on.take(), &state.stage) {
-        _ if !lease.predecessor_died => {}
-        (Some(poison_object), _) => blame(state, poison_object, task.clock.millis()),
-        (None, IsolationStage::Healthy) => state.stage = IsolationStage::AfterCrash,
-        (None, IsolationStage::Isolated) => {
-            state.stage = IsolationStage::Searching { after: None, taken: 0 }
+    lease.update_state(|state| {
+        let working_on = state.working_on.take();
+        if lease.predecessor_died {
+            record_crash(state, working_on, task.clock.millis());
         }
-        (None, IsolationStage::AfterCrash | IsolationStage::Searching { .. }) => {}
     });
 }
 
+/// Blames the object that the dead run had named, or else moves on to the next stage of isolation.
+fn record_crash(state: &mut LeaseState, working_on: Option<PoisonObject>, now: i64) {
+    if let Some(poison_object) = working_on {
+        blame(state, poison_object, now);
+        return;
+    }
+    match state.stage {
+        IsolationStage::Healthy => state.stage = IsolationStage::AfterCrash,
+        IsolationStage::Isolated => {
+            state.stage = IsolationStage::Searching { after: None, taken: 0 }
+        }
+        IsolationStage::AfterCrash | IsolationStage::Searching { .. } => {}
+    }
+}
+
+/// Counts a crash against an object, and sets the time before which it is not tried again.
 fn blame(state: &mut LeaseState, mut poison_object: PoisonObject, now: i64) {
     if let IsolationStage::Searching { after, taken } = &mut state.stage {
-        (*after, *taken) = (Some(poison_object.key.clone()), 0);
+        *after = Some(poison_object.key.clone());
+        *taken = 0;
     }
+
     poison_object.crashes = poison_object.crashes.saturating_add(1);
-    // Runs are also killed for reasons of their own, so the first two cost no wait.
+    // Runs are also killed for unrelated reasons, so an object's first two crashes cause no wait.
+    // From the third on, the wait is four minutes and doubles each time.
     let minutes = poison_object.crashes.checked_sub(3).map_or(0, |beyond| 4 << beyond.min(8));
-    poison_object.not_before =
-        now + Duration::from_secs(minutes * 60).min(LONGEST_WAIT).as_millis() as i64;
+    let wait = Duration::from_secs(minutes * 60).min(LONGEST_WAIT);
+    poison_object.not_before = now + wait.as_millis() as i64;
+
     state.poison_objects.retain(|other| other.key != poison_object.key);
     state.poison_objects.push(poison_object);
     state.poison_objects.sort_by_key(|poison_object| Reverse(poison_object.crashes));
     state.poison_objects.truncate(MAX_POISON_OBJECTS);
 }
 
-/// A dataset that crashes run after run falls behind those that have crashed fewer.
+/// Returns the risk of the dataset's next isolated work. A dataset that crashes run after run is
+/// scheduled behind datasets that have crashed fewer runs.
 fn risk_of(state: &LeaseState) -> Risk {
     let crashes = state.poison_objects.iter().map(|poison_object| poison_object.crashes);
     match state.stage {
@@ -135,8 +169,8 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         if state.poison_objects.iter().any(|poison_object| self.is_due(poison_object)) {
             self.task.control.request_isolation(risk_of(state));
         }
-        self.job.all_except(&keys_of(&state.poison_objects)).await
-            & Work::done_if(state.poison_objects.is_empty())
+        let work = self.job.all_except(&keys_of(&state.poison_objects)).await;
+        work & Work::done_if(state.poison_objects.is_empty())
     }
 
     async fn run_isolated(&self, state: &LeaseState) -> Result<Work, StoreError> {
@@ -147,7 +181,7 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         Ok(work)
     }
 
-    /// Takes the objects that the dead run may have had in flight, one by one.
+    /// Tries the objects that the dead run may have had in flight, one at a time.
     async fn search(
         &self,
         state: &LeaseState,
@@ -156,20 +190,20 @@ impl<J: IsolatedJob> Isolation<'_, J> {
     ) -> Result<Work, StoreError> {
         let poison_objects = keys_of(&state.poison_objects);
         let mut pages = self.task.bucket.list(self.job.prefix()).after_key(after).pages();
-        while taken < TAKEN_SINGLY {
+        while taken < SEARCHED_OBJECTS {
             let Some(page) = pages.try_next().await? else { break };
-            for object in
-                page.objects.into_iter().filter(|object| !poison_objects.contains(&object.key))
-            {
+            for object in page.objects {
+                if poison_objects.contains(&object.key) {
+                    continue;
+                }
                 match self.job.candidate(&object) {
-                    Some(Queueing::InOrder) if taken < TAKEN_SINGLY => taken += 1,
+                    Some(Queueing::InOrder) if taken < SEARCHED_OBJECTS => taken += 1,
                     Some(Queueing::AsSoonAsListed) => {}
                     _ => continue,
                 }
                 let Listed { key, size, .. } = object;
-                if !self
-                    .survives(PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 })
-                    .await?
+                let candidate = PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 };
+                if !self.survives(candidate).await?
                 {
                     return Ok(Work::Remains);
                 }
@@ -179,15 +213,17 @@ impl<J: IsolatedJob> Isolation<'_, J> {
             }
         }
         self.lease.update_state(|state| state.stage = IsolationStage::Healthy);
-        // The ordinary work, which follows, sees what is left.
+        // The ordinary work runs next, and finds out whether anything is really left.
         Ok(Work::Remains)
     }
 
-    /// Gives each suspect whose wait is over another try, the least suspect first.
+    /// Tries each poison object whose wait is over, starting with the one that has the fewest
+    /// crashes.
     async fn try_poison_objects(&self, state: &LeaseState) -> Result<Work, StoreError> {
-        for poison_object in
-            state.poison_objects.iter().rev().filter(|poison_object| self.is_due(poison_object))
-        {
+        for poison_object in state.poison_objects.iter().rev() {
+            if !self.is_due(poison_object) {
+                continue;
+            }
             if !self.survives(poison_object.clone()).await? {
                 break;
             }
@@ -198,31 +234,32 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         Ok(Work::Remains)
     }
 
-    /// Works on one object, having named it in the lease. False if the run was over too soon to tell.
+    /// Stores an object's key in the lease, and then works on that object. Returns false if the run
+    /// was over too soon to show that the object is harmless.
     async fn survives(&self, poison_object: PoisonObject) -> Result<bool, StoreError> {
         self.lease.update_state(|state| state.working_on = Some(poison_object.clone()));
-        let named = self.lease.renew().await;
-        let is_done = named.is_ok()
+        let renewal = self.lease.renew().await;
+        let is_done = renewal.is_ok()
             && self.job.only(&poison_object.key, poison_object.size).await == Work::Done;
         self.lease.update_state(|state| state.working_on = None);
-        named.map(|()| is_done || !self.task.control.is_over())
+        renewal?;
+        Ok(is_done || !self.task.control.is_over())
     }
 
     fn is_due(&self, poison_object: &PoisonObject) -> bool {
         poison_object.not_before <= self.task.clock.millis()
     }
 
-    /// Logs each suspect now, since this run may not live to make its report.
+    /// Logs each poison object at once, because this run may die before it makes its report.
     fn report(&self, poison_objects: &[PoisonObject]) {
         for poison_object in poison_objects {
-            let (request, crashes, object) =
-                (J::request_of(&poison_object.key), poison_object.crashes, J::OBJECT);
+            let request = J::request_of(&poison_object.key);
+            let crashes = poison_object.crashes;
+            let object = J::OBJECT;
             if self.is_due(poison_object) {
-                let (dataset, request) =
-                    (self.task.dataset.name.as_str(), request.map(tracing::field::display));
                 tracing::warn!(
-                    dataset,
-                    requestId = request,
+                    dataset = self.task.dataset.name.as_str(),
+                    requestId = request.map(tracing::field::display),
                     "{crashes} runs died on this {object}; it is tried again after all other work"
                 );
             } else {

@@ -12,10 +12,11 @@ use crate::store::{
     state::{StateTable, leases::LeaseKey},
 };
 
-/// A killed run's lease is gone within this time, so the next tick or the one after gets it.
+/// A killed run's lease expires within this time, so one of the next two scheduled runs gets it.
 const TERM: Duration = Duration::from_secs(45);
 const RENEW_EVERY: Duration = Duration::from_secs(10);
-/// Between two tries for a lease that is waited for.
+/// A run that waits for a lease first pauses this long between tries, and doubles the pause each
+/// time.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -27,48 +28,56 @@ pub struct Leases<'a> {
     pub control: RunControl,
 }
 
+/// A lease that this run holds.
 pub struct Lease<'a> {
     leases: Leases<'a>,
     key: LeaseKey,
     holder: u64,
-    /// The last holder never released the lease.
+    /// This is true if the previous holder never released the lease.
     pub predecessor_died: bool,
-    /// Or their text, if this release cannot read it. That is passed on as it is.
+    /// The lease state. If this release cannot parse the state, this is its text, which is passed
+    /// on unchanged.
     state: Result<Mutex<LeaseState>, String>,
-    /// In epoch milliseconds, if it is to lapse then instead of being released.
+    /// If this is set, the lease is not released, and expires at this epoch millisecond instead.
     kept_until: Mutex<Option<i64>>,
 }
 
 impl<'a> Leases<'a> {
-    /// Nothing if another run holds it.
+    /// Takes a lease. Returns `None` if another run holds it.
     pub async fn take(&self, key: LeaseKey) -> Result<Option<Lease<'a>>, StoreError> {
         let holder = self.clock.random();
         let term = self.clock.millis()..self.term_end();
-        Ok(self.state.take_lease(&key, holder, term).await?.map(|handover| Lease {
+        let Some(handover) = self.state.take_lease(&key, holder, term).await? else {
+            return Ok(None);
+        };
+        let state = match handover.notes.filter(|text| !text.is_empty()) {
+            Some(text) => serde_json::from_str(&text).map(Mutex::new).or(Err(text)),
+            None => Ok(Mutex::default()),
+        };
+        Ok(Some(Lease {
             leases: self.clone(),
             key,
             holder,
             predecessor_died: handover.died,
             kept_until: Mutex::default(),
-            state: match handover.notes.filter(|text| !text.is_empty()) {
-                Some(text) => serde_json::from_str(&text).map(Mutex::new).or(Err(text)),
-                None => Ok(Mutex::default()),
-            },
+            state,
         }))
     }
 
-    /// Waits until it is free. Nothing if the writing, or the patience, is over first.
+    /// Takes a lease as soon as it is free. Returns `None` if the writing is over, or `max_wait`
+    /// has passed, before that.
     pub async fn wait_for(
         &self,
         key: LeaseKey,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Option<Lease<'a>>, StoreError> {
-        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let began = Instant::now();
+        let mut pause = FIRST_PAUSE;
         loop {
             if let Some(lease) = self.take(key.clone()).await? {
                 return Ok(Some(lease));
             }
-            if began.elapsed() >= patience || self.control.until_over(sleep(pause)).await.is_none()
+            if began.elapsed() >= max_wait || self.control.until_over(sleep(pause)).await.is_none()
             {
                 return Ok(None);
             }
@@ -76,7 +85,7 @@ impl<'a> Leases<'a> {
         }
     }
 
-    /// Takes it from whoever holds it. Nothing if a third run is quicker.
+    /// Takes a lease even if another run holds it. Returns `None` if a third run is quicker.
     pub async fn seize(&self, key: LeaseKey) -> Result<Option<Lease<'a>>, StoreError> {
         if let Some(lease) = self.take(key.clone()).await? {
             return Ok(Some(lease));
@@ -92,23 +101,28 @@ impl<'a> Leases<'a> {
 }
 
 impl Lease<'_> {
-    /// What is passed from holder to holder. Nothing if a later release wrote it.
+    /// Returns the state that passes from holder to holder, or `None` if it is damaged or a later
+    /// release wrote it.
     pub fn state(&self) -> Option<LeaseState> {
-        self.state.as_ref().ok().map(|notes| notes.lock().clone())
+        self.state.as_ref().ok().map(|state| state.lock().clone())
     }
 
-    /// The next renewal or the release stores the change.
+    /// Changes the state in memory. The next renewal, or the release, stores the change.
     pub fn update_state(&self, change: impl FnOnce(&mut LeaseState)) {
-        if let Ok(notes) = &self.state {
-            change(&mut notes.lock());
+        if let Ok(state) = &self.state {
+            change(&mut state.lock());
         }
     }
 
     fn state_text(&self) -> String {
-        self.state.as_ref().map_or_else(Clone::clone, |notes| to_json(&*notes.lock()))
+        match &self.state {
+            Ok(state) => to_json(&*state.lock()),
+            Err(unreadable) => unreadable.clone(),
+        }
     }
 
-    /// Extends the lease and stores the notes. If it has passed to another run, the writing stops.
+    /// Extends the lease and stores its state. If the lease has passed to another run, this stops
+    /// the writing.
     pub async fn renew(&self) -> Result<(), StoreError> {
         let Leases { state, control, .. } = &self.leases;
         let until = Some(self.leases.term_end());
@@ -118,18 +132,19 @@ impl Lease<'_> {
         Ok(())
     }
 
-    /// For work that goes on elsewhere when the holder has left.
+    /// Keeps the lease until the given epoch millisecond instead of releasing it. This is for work
+    /// that continues elsewhere after the holder has returned.
     pub fn keep_until(&self, millis: i64) {
         *self.kept_until.lock() = Some(millis);
     }
 
-    /// Keeps the lease during `work`, and then releases it.
+    /// Keeps renewing the lease during `work`, and then releases it.
     pub async fn during(&self, work: impl Future<Output = Work>) -> Work {
         let Leases { state, control, .. } = &self.leases;
         let work = tokio::select! {
             biased;
             work = control.until_commits_end(work) => work.unwrap_or(Work::Remains),
-            never = self.keep() => match never {},
+            never = self.keep_renewing() => match never {},
         };
         let until = *self.kept_until.lock();
         let release = state.update_lease(&self.key, self.holder, until, self.state_text());
@@ -140,10 +155,10 @@ impl Lease<'_> {
         work
     }
 
-    async fn keep(&self) -> std::convert::Infallible {
+    async fn keep_renewing(&self) -> std::convert::Infallible {
         loop {
             sleep(RENEW_EVERY).await;
-            // A missed renewal is made up by the next, well within the term.
+            // If a renewal fails, the next one still comes well within the term.
             let _ = self.renew().await;
         }
     }

@@ -1,4 +1,5 @@
-//! What a lease passes from run to run. Losing it costs time, and never a row.
+//! The state that is stored with a lease, and so passes from run to run. Losing it costs time, but
+//! never a row.
 
 use forebay_format::model::{ids::RequestId, versions::LeaseStateVersion};
 use serde::{Deserialize, Serialize};
@@ -7,13 +8,14 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct LeaseState {
     v: LeaseStateVersion,
-    /// The object that the holder is working on, with nothing else under way.
+    /// The object that the holder is working on in isolation. If the holder dies, this object is
+    /// blamed.
     pub working_on: Option<PoisonObject>,
     #[serde(rename = "suspects")]
     pub poison_objects: Vec<PoisonObject>,
     #[serde(default)]
     pub stage: IsolationStage,
-    /// The table held back the last run that wrote to it.
+    /// This is true if the table throttled the last run that wrote to it.
     #[serde(default)]
     pub throttled: bool,
     /// The newest request that a run has seen.
@@ -23,45 +25,48 @@ pub struct LeaseState {
     pub rate: Option<LearnedRate>,
 }
 
-/// What the table's last throttle has taught a run.
+/// The write rate that a run has learned from the table's last throttle.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LearnedRate {
     pub units_per_second: u32,
-    /// Epoch milliseconds.
+    /// The time at which the rate was set, in epoch milliseconds.
     pub set_at: i64,
+    /// This is true if the rate comes from the first throttle.
     pub is_first: bool,
 }
 
-/// An object that runs have died on.
+/// An object that runs were working on when they died.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PoisonObject {
     pub key: String,
     pub size: u64,
     pub crashes: u32,
-    /// Epoch milliseconds.
+    /// The object is not tried again before this time, in epoch milliseconds.
     pub not_before: i64,
 }
 
-/// How far the search for the cause of a crash has come.
+/// The stage that the search for the cause of a crash has reached.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum IsolationStage {
-    /// Nothing but the suspects is in doubt.
+    /// The dataset works normally, apart from any poison objects.
     #[default]
     #[serde(rename = "calm")]
     Healthy,
-    /// A run died, perhaps of another dataset's work.
+    /// A run died while it held the lease, perhaps because of another dataset's work.
     #[serde(rename = "inDoubt")]
     AfterCrash,
-    /// The holder is at its ordinary work, with no other dataset's under way.
+    /// The holder is doing its ordinary work while no other task is running.
     #[serde(rename = "onTrial")]
     Isolated,
-    /// A run died of this dataset's work. Its objects are taken singly, from this key on.
+    /// A run died of this dataset's work, so its objects are tried one at a time.
     Searching {
+        /// The search continues after the object with this key.
         after: Option<String>,
-        /// Those that have been taken since the last crash.
+        /// The number of objects that the search has tried since the last crash. Objects that start
+        /// as soon as they are listed are not counted.
         taken: usize,
     },
 }

@@ -1,4 +1,5 @@
-//! What every job runs on.
+//! The parts that every job runs on: deadlines, schedulers, leases, timers, crash isolation and
+//! reports.
 //!
 //! A run is one invocation of a function, or one command. It is a single tokio task whose futures
 //! are polled side by side, so none of its locks is ever contended by another thread.

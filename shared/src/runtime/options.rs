@@ -1,4 +1,4 @@
-//! What a run is asked to do.
+//! The options of a run, and the selection of the data that it works on.
 
 use std::time::Duration;
 
@@ -12,17 +12,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Deadline, RunControl};
 
-/// Narrows a command. The default selects everything.
+/// Narrows a command to some datasets, requests or rows. The default selects everything.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     pub dataset: Option<DatasetName>,
     pub request: Option<RequestId>,
-    /// Requests that arrived at this time or later.
+    /// Selects the requests that arrived at this time or later.
     pub since: Option<Timestamp>,
-    /// Requests that arrived before this time.
+    /// Selects the requests that arrived before this time.
     pub until: Option<Timestamp>,
     pub sender: Option<SenderName>,
-    /// Set-aside rows, or unreadable payloads, with this error code.
+    /// Selects the set-aside rows, or the unreadable payloads, that have this error code.
     pub code: Option<String>,
 }
 
@@ -39,7 +39,7 @@ impl Selection {
         self.sender.as_ref().is_none_or(|selected| selected == sender)
     }
 
-    /// No selected request sorts at this or later.
+    /// Returns an id that is higher than that of every selected request, if there is such a bound.
     pub(crate) fn end_id(&self) -> Option<RequestId> {
         self.until.map(RequestId::before)
     }
@@ -54,11 +54,12 @@ impl Selection {
         self.code.as_ref().is_none_or(|selected| selected == code)
     }
 
-    /// No selected request sorts before this.
+    /// Returns the lowest id that a selected request can have, if there is such a bound.
     pub(crate) fn first_id(&self) -> Option<RequestId> {
         self.request.max(self.since.map(RequestId::before))
     }
 
+    /// Returns whether everything in the selected datasets is selected.
     pub(crate) fn is_whole_datasets(&self) -> bool {
         let Self { dataset: _, request, since, until, sender, code } = self;
         request.is_none()
@@ -68,7 +69,7 @@ impl Selection {
             && code.is_none()
     }
 
-    /// Every code that [`code`](Self::code) can be.
+    /// Returns every value that [`code`](Self::code) can have.
     pub fn codes() -> impl Iterator<Item = &'static str> {
         // Some checks reject a row in one case and stop a request in another, under one code.
         let of_requests = RequestCode::all().map(Code::as_str);
@@ -77,17 +78,18 @@ impl Selection {
     }
 }
 
-/// One run of a command.
+/// The time limit, the selection and the flags of one run.
 #[derive(Debug, Clone)]
 pub struct RunOptions {
     /// The run commits what it has and returns within this time.
     pub time: Duration,
     pub selection: Selection,
-    /// Count what would be done, and change nothing.
+    /// The run only counts what it would do, and changes nothing.
     pub dry_run: bool,
-    /// Redrive or replay rows that are older than their dataset remembers deletes.
+    /// A redrive or a replay also takes rows that are older than their dataset keeps tombstones.
     pub force: bool,
-    /// Let a redrive release a held snapshot, however much it removes. It needs one selected request.
+    /// A redrive releases a held snapshot, however much it removes. This has an effect only if one
+    /// request is selected.
     pub allow_deletes: bool,
     /// A redrive lifts these checks for the requests that it selects.
     pub allowed: Vec<WarningCode>,
@@ -97,7 +99,7 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    /// A run over everything.
+    /// Returns the options of a run that selects everything and has the given time.
     pub fn within(time: Duration) -> Self {
         Self {
             time,
@@ -111,12 +113,13 @@ impl RunOptions {
         }
     }
 
-    /// Ends early on `stop`, as it would at its deadline. `forebay dev` does so for new settings.
+    /// Makes the run end early when `stop` is cancelled, as it would at its deadline. `forebay dev`
+    /// uses this when it reloads its settings.
     pub fn stopped_by(self, stop: CancellationToken) -> Self {
         Self { stop, ..self }
     }
 
-    /// Starts the run's time.
+    /// Returns the run's control, whose deadline is measured from now.
     pub(crate) fn begin(&self) -> RunControl {
         RunControl::new(Deadline::after(self.time), &self.stop)
     }

@@ -1,4 +1,4 @@
-//! What a run did.
+//! The report of what a run has done.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,49 +18,53 @@ pub struct RunReport {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DatasetReport {
-    /// Payloads finished, redriven, discarded or replayed.
+    /// The number of payloads that the run has finished, redriven, discarded or replayed.
     pub requests: u64,
-    /// Rows by the state that this run gave them. In a dry run, by the state that they have.
+    /// The rows, counted by the state that this run gave them. A dry run counts them by their
+    /// current state.
     pub rows: RowCounts,
-    /// Items that snapshots lacked, or that came back after their delete.
+    /// The number of items that were removed because a snapshot lacked them, or because they came
+    /// back after their delete.
     #[serde(skip_serializing_if = "is_zero")]
     pub removed: u64,
-    /// Payloads that were unreadable or stopped, and snapshots that were held.
+    /// The number of payloads that were unreadable or stopped, and of snapshots that were held.
     pub failed_requests: u64,
-    /// The rejected rows that raise the alarm.
+    /// The number of rejected rows that raise the alarm.
     #[serde(skip)]
     pub(crate) alarming_rows: u64,
-    /// Notices that a sender's receiver, or the event bus, has taken.
+    /// The number of notifications that a sender's receiver, or the event bus, has accepted.
     #[serde(skip_serializing_if = "is_zero")]
     pub notices_sent: u64,
-    /// Tries of notices that were not taken.
+    /// The number of attempts to send a notification that have failed.
     #[serde(skip_serializing_if = "is_zero")]
     pub notices_failed: u64,
-    /// Nothing has arrived for longer than `expect_every`.
+    /// No request has arrived for longer than `expect_every`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
-    /// Cancelled requests that a redrive or a replay has left out.
+    /// The cancelled requests that a redrive or a replay has left out.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<RequestId>,
-    /// Rows that a replay leaves out, because the table's owner has deleted or replaced their items.
+    /// The number of rows that a replay leaves out, because the table's owner has deleted or
+    /// replaced their items.
     #[serde(skip_serializing_if = "is_zero")]
     pub not_recreated: u64,
-    /// Further rows that it leaves out, which may instead have had other keys when they were written.
+    /// The number of further rows that a replay leaves out. Their items may be missing only because
+    /// the rows had other keys when they were written.
     #[serde(skip_serializing_if = "is_zero")]
     pub not_recreated_unsure: u64,
     pub writes_sent: u64,
     pub writes_throttled: u64,
-    /// Pending requests when the run began, counted up to 10,000.
+    /// The number of requests that were pending when the run began, counted up to 10,000.
     pub backlog: u64,
     pub oldest_pending_seconds: u64,
-    /// Rows still under `failed/` after a retry run.
+    /// The number of rows that are still under `failed/` after a retry pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaiting_retry: Option<u64>,
     pub workers_invoked: u32,
     pub paused: bool,
     /// Another run holds the dataset's lease.
     pub busy: bool,
-    /// The table takes nothing, so the dataset rested.
+    /// The table accepted no writes, so the run stopped writing this dataset.
     pub table_unavailable: bool,
     /// Some selected work is left for a later run.
     pub unfinished: bool,
@@ -80,22 +84,22 @@ fn is_zero(count: &u64) -> bool {
 pub struct Progress {
     pub dataset: DatasetName,
     pub request_id: RequestId,
-    /// The rows that this step settled or set aside.
+    /// The counts of the rows that this step has settled or set aside.
     pub rows: RowCounts,
-    /// The run has finished its work on this request. It says so once.
+    /// The run has finished its work on this request. Only one step of a request has this set.
     pub done: bool,
 }
 
 impl RunReport {
-    /// The rows of all datasets.
+    /// Returns the row counts of all datasets together.
     pub fn rows(&self) -> RowCounts {
         let mut rows = RowCounts::default();
-        self.datasets.values().for_each(|dataset| rows += dataset.rows);
+        for dataset in self.datasets.values() { rows += dataset.rows; }
         rows
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        other.datasets.into_iter().for_each(|(name, report)| self.add(&name, report));
+        for (name, report) in other.datasets { self.add(&name, report); }
     }
 
     pub(crate) fn add(&mut self, name: &str, other: DatasetReport) {
@@ -106,7 +110,7 @@ impl RunReport {
 impl FromIterator<(String, DatasetReport)> for RunReport {
     fn from_iter<I: IntoIterator<Item = (String, DatasetReport)>>(reports: I) -> Self {
         let mut all = Self::default();
-        reports.into_iter().for_each(|(name, report)| all.add(&name, report));
+        for (name, report) in reports { all.add(&name, report); }
         all
     }
 }
@@ -143,7 +147,8 @@ impl DatasetReport {
         self.replays.extend(other.replays);
     }
 
-    /// Adds the report of the same work, started again.
+    /// Adds the report of a later start of the same task. The backlog is not counted again, and the
+    /// later start decides whether work is unfinished.
     pub(super) fn continue_with(&mut self, later: Self) {
         if !later.busy {
             self.unfinished = false;
@@ -151,7 +156,8 @@ impl DatasetReport {
         }
     }
 
-    /// Notes and logs something that is safe to log. An outage logs a few lines, not thousands.
+    /// Records and logs a problem, whose text must not quote a sender's data. Only the first few
+    /// are kept, so that an outage logs a few lines instead of thousands.
     pub(crate) fn problem(
         &mut self,
         dataset: &str,
@@ -161,10 +167,10 @@ impl DatasetReport {
         const KEPT: usize = 10;
         if self.problems.len() < KEPT {
             tracing::warn!(dataset, requestId = request.map(tracing::field::display), "{problem}");
-            self.problems.push(
-                request
-                    .map_or_else(|| problem.to_string(), |id| format!("request {id}: {problem}")),
-            );
+            self.problems.push(match request {
+                Some(id) => format!("request {id}: {problem}"),
+                None => problem.to_string(),
+            });
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Collects one dataset's report, and tells the log and the observer. No decision rests on it.
+//! Collects one dataset's report, and passes events to the log and the observer. No decision
+//! depends on the report.
 
 use std::{fmt::Display, sync::Arc};
 
@@ -11,9 +12,10 @@ use parking_lot::Mutex;
 use super::{DatasetReport, Progress, Work};
 use crate::store::StoreError;
 
+/// A callback that is told of each commit, so that a command can show progress.
 pub type Observer = Arc<dyn Fn(&Progress) + Send + Sync>;
 
-/// Clones share the report.
+/// Collects a task's report. Clones of a reporter share one report.
 #[derive(Clone)]
 pub struct Reporter {
     dataset: DatasetName,
@@ -30,20 +32,22 @@ impl Reporter {
         change(&mut self.report.lock());
     }
 
-    /// Notes something that went wrong, in words that are safe to log.
+    /// Reports something that went wrong. The text is logged, so it must not quote a sender's data.
     pub fn problem(&self, request: Option<RequestId>, problem: impl Display) {
         self.update(|report| report.problem(self.dataset.as_str(), request, problem));
     }
 
-    /// Notes a store's error, which leaves the step's work for a later run.
+    /// Reports a store's error, and returns `Work::Remains`, because the step is left for a later
+    /// run.
     pub fn failed(&self, request: Option<RequestId>, error: StoreError) -> Work {
         self.problem(request, error);
         Work::Remains
     }
 
-    /// Notes the first reason why a table takes nothing.
+    /// Reports that the table accepts no writes. Only the first reason is kept.
     pub fn table_unavailable(&self, table: &str, why: &StoreError) {
-        if !std::mem::replace(&mut self.report.lock().table_unavailable, true) {
+        let was_reported = std::mem::replace(&mut self.report.lock().table_unavailable, true);
+        if !was_reported {
             self.problem(
                 None,
                 format_args!("the table {table} takes nothing, so rows stay where they are: {why}"),
@@ -51,8 +55,9 @@ impl Reporter {
         }
     }
 
-    /// Counts the rows of a commit. `request` is `Done` if this commit has finished their request.
-    pub fn committed(&self, request_id: RequestId, rows: RowCounts, request: Work) {
+    /// Counts the rows of a commit. `request_work` is `Done` if this commit has finished their
+    /// request.
+    pub fn committed(&self, request_id: RequestId, rows: RowCounts, request_work: Work) {
         self.update(|report| report.rows += rows);
         if rows.total > 0 {
             let RowCounts {
@@ -66,15 +71,27 @@ impl Reporter {
                 unchanged,
                 skipped,
             } = rows;
-            tracing::info!(dataset = self.dataset.as_str(), requestId = %request_id, written, superseded, retrying, rejected, deleted, unchanged, skipped, "rows settled");
+            tracing::info!(
+                dataset = self.dataset.as_str(),
+                requestId = %request_id,
+                written,
+                superseded,
+                retrying,
+                rejected,
+                deleted,
+                unchanged,
+                skipped,
+                "rows settled"
+            );
         }
         if let Some(observer) = &self.observer {
-            let done = request == Work::Done;
+            let done = request_work == Work::Done;
             observer(&Progress { dataset: self.dataset.clone(), request_id, rows, done });
         }
     }
 
-    /// Says that this run has finished a request, and has no more of its rows to count.
+    /// Tells the observer that this run has finished a request, and has no more of its rows to
+    /// count.
     pub fn finished(&self, request_id: RequestId) {
         self.committed(request_id, RowCounts::default(), Work::Done);
     }

@@ -125,8 +125,8 @@ impl<T: Ord + Clone> Scheduler<T> {
         self.until(|queue| queue.is_idle().then_some(())).await;
     }
 
-    /// Lets a running task handle its next wake-up itself, without returning first. Returns false if
-    /// the scheduler is closed and the task has not been woken.
+    /// Lets a running task handle its next wake-up itself, without returning first. Returns false
+    /// if the scheduler is closed and the task has not been woken.
     pub async fn next_wake_up(&self, task: &T) -> bool {
         self.until(|queue| {
             let was_woken = queue.remove(task);

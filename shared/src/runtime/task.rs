@@ -27,8 +27,8 @@ impl<'a> DatasetTask<'a> {
         Leases { state: self.state, clock: self.clock, control: self.control.clone() }
     }
 
-    /// Runs a step for as long as commits may go on. Returns `None` if time runs out, or if the step
-    /// fails, in which case the error is added to the report.
+    /// Runs a step for as long as commits may go on. Returns `None` if time runs out, or if the
+    /// step fails, in which case the error is added to the report.
     // An `async fn` would hold the step twice, as its argument and while it awaits it. Steps are
     // nested in steps, so that would double a future's size at each level.
     pub fn attempt<T>(
@@ -39,7 +39,8 @@ impl<'a> DatasetTask<'a> {
         self.control.until_commits_end(step).map(move |result| result?.map_err(report).ok())
     }
 
-    /// Does the same as [`attempt`](Self::attempt), for a step that returns whether work remains.
+    /// Runs a step that returns whether work remains. If the step fails or time runs out, as
+    /// described for [`attempt`](Self::attempt), this returns `Work::Remains`.
     pub fn finish(
         &self,
         step: impl Future<Output = Result<Work, StoreError>>,

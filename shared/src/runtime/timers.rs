@@ -43,7 +43,7 @@ impl<'a> TimerQueue<'a> {
         self.kind.prefix(&self.task.dataset.name)
     }
 
-    /// Returns the timer that an object is, if that timer is due.
+    /// Parses an object's key as a timer. Returns `None` unless it is a timer that is due.
     pub fn due(self, object: &Listed) -> Option<Timer> {
         Timer::parse(&object.key).filter(|timer| timer.is_due(self.now))
     }
@@ -51,7 +51,8 @@ impl<'a> TimerQueue<'a> {
     /// Returns the earliest timers that are due, as many as one listing holds.
     pub async fn first_due(self) -> Result<Vec<Timer>, StoreError> {
         let page = self.task.bucket.list(self.prefix()).pages().try_next().await?;
-        Ok(page.iter().flat_map(|page| &page.objects).filter_map(|it| self.due(it)).collect())
+        let objects = page.iter().flat_map(|page| &page.objects);
+        Ok(objects.filter_map(|object| self.due(object)).collect())
     }
 
     /// Fires each timer that is due, apart from those whose keys are in `except`.

@@ -1,13 +1,14 @@
-//! Whether a step got through what it was given.
+//! The result of a step, which says whether the step has left work for a later run.
 
 use std::ops::{BitAnd, BitAndAssign};
 
-/// `&` combines two steps: the work is done only if both are.
+/// Says whether a step has finished its work. `&` combines the results of two steps, and is `Done`
+/// only if both are.
 #[must_use]
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Work {
     Done,
-    /// Something is left where it was, for a later run.
+    /// Some of the work is left for a later run.
     Remains,
 }
 

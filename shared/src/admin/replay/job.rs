@@ -1,4 +1,4 @@
-//! The parts that a replay uses, and its way through the archive.
+//! The parts that a replay uses, and its loop over the archive.
 
 use std::collections::HashSet;
 
@@ -30,8 +30,8 @@ pub struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// Calls `visit` once for each selected request in the archive, apart from those that are cancelled
-    /// or too old.
+    /// Calls `visit` once for each selected request in the archive, apart from those that are
+    /// cancelled or too old.
     pub async fn each_archived<F>(
         self,
         visit: impl Fn(Archived) -> F + Sync,
@@ -48,7 +48,7 @@ impl Replay<'_> {
             for objects in page.chunks(OBJECTS_AT_ONCE) {
                 let reads = objects
                     .iter()
-                    .map(|it| archive::requests_in(task.bucket, it, &options.selection));
+                    .map(|object| archive::requests_in(task.bucket, object, &options.selection));
                 let mut selected = Vec::new();
                 for (object, found) in objects.iter().zip(in_order(STORE_CALLS, reads).await) {
                     match found {
@@ -59,6 +59,7 @@ impl Replay<'_> {
                         }
                     }
                 }
+
                 selected.retain(|Archived { request, .. }| {
                     seen.insert(request.id)
                         && !is_left_out(writer, options, request.id)

@@ -82,8 +82,8 @@ async fn count_not_recreated(job: Replay<'_>, original: Archived) -> Result<Work
     Box::pin(not_recreated::count(job.task, job.ledger, original)).await
 }
 
-/// Queues the newest request first. After a reset, each old snapshot would otherwise be applied in turn,
-/// or be held for what it removes. This way the newest snapshot supersedes them.
+/// Queues the newest request first. After a reset, each old snapshot would otherwise be applied in
+/// turn, or be held for what it removes. This way the newest snapshot supersedes them.
 async fn newest_first<F>(
     job: Replay<'_>,
     queue: impl Fn(Archived, RequestId) -> F + Sync,
@@ -152,8 +152,8 @@ async fn queue_one(
     Ok(true)
 }
 
-/// Discards the rejected rows of earlier replays of the same requests. The new replay has all of those
-/// rows, and would otherwise keep the bad ones a second time.
+/// Discards the rejected rows of earlier replays of the same requests. The new replay has all of
+/// those rows, and would otherwise keep the bad ones a second time.
 async fn discard_earlier_replays(
     job: Replay<'_>,
     replays: &BTreeMap<RequestId, RequestId>,

@@ -1,7 +1,8 @@
-//! Counts the rows that a replay will leave out, for the command to say so.
+//! Counts the rows that a replay will leave out, so that the command can report them.
 //!
-//! The command only queues a replay, so it reads the items that the rows would meet. It is the
-//! condition of each write that leaves a row out, and the replay's receipt has the final count.
+//! The command only queues a replay, so it predicts the count by reading the rows' items. What
+//! really leaves a row out is the condition on its write, and the replay's receipt has the final
+//! count.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +30,7 @@ pub async fn count(
     original: Archived,
 ) -> Result<Work, StoreError> {
     match count_rows(task, ledger, &original).await {
-        // Its replay fails for the same cause, and gets a receipt that says so.
+        // The request's replay will fail for the same reason, and get a receipt that says so.
         Err(error) if error.class == Class::Unreadable => Ok(Work::Done),
         counted => counted.map(|()| Work::Done),
     }
@@ -76,7 +77,8 @@ async fn count_rows(
 
 type ReplayedRow<'a> = (Item<'a>, WrittenBefore);
 
-/// The rows whose items have lost their tags, unless Forebay itself has deleted them.
+/// Returns the rows whose items are gone or have lost their tags, unless Forebay itself has deleted
+/// those items.
 async fn without_a_tag<'r, 'a>(
     task: &DatasetTask<'_>,
     rows: &'r [ReplayedRow<'a>],
@@ -84,17 +86,18 @@ async fn without_a_tag<'r, 'a>(
     let dataset = task.dataset;
     let distinct =
         BTreeMap::from_iter(rows.iter().map(|(item, _)| (key_text(&item.keys), item.keys.clone())));
-    let table = task.table;
-    let stored =
-        BTreeMap::from_iter(table.tags_of_items(&Vec::from_iter(distinct.into_values())).await?);
+    let distinct = Vec::from_iter(distinct.into_values());
+    let stored = BTreeMap::from_iter(task.table.tags_of_items(&distinct).await?);
     let mut rows = Vec::from_iter(rows.iter().filter(|(item, _)| {
-        match (item.action, stored.get(&key_text(&item.keys))) {
-            (_, Some(Some(_))) => false,
-            (Action::Upsert, _) => true,
-            // A merge's own delete leaves an item without a tag, so that shows nothing.
-            (_, untagged) => untagged.is_some() && dataset.write == WriteMode::Replace,
+        match stored.get(&key_text(&item.keys)) {
+            Some(Some(_tag)) => false,
+            // With `merge`, Forebay's own delete leaves an item without a tag, so such an item is
+            // no sign that the table's owner has replaced it.
+            Some(None) => item.action == Action::Upsert || dataset.write == WriteMode::Replace,
+            None => item.action == Action::Upsert,
         }
     }));
+
     if dataset.remember_deletes.is_some() {
         let keys = Vec::from_iter(rows.iter().map(|(item, _)| KeyHash::of(&item.keys)));
         let mut deletes = task.state.tombstones(&dataset.name, &keys).await?.into_iter();

@@ -1,4 +1,4 @@
-//! The first step of a replay: takes back the ranks that a wrong `version` made too high.
+//! The first step of a replay, which lowers the ranks that a wrong `version` made too high.
 //!
 //! A replayed row replaces its own earlier copy, but a row that should beat that copy may be tried
 //! before it. So every selected payload's ranks are corrected before any is queued.
@@ -16,6 +16,8 @@ use crate::{
     write::RowWriter,
 };
 
+/// Lowers the watermark, tags and tombstones that one archived request has left, wherever the
+/// current settings give it a lower rank.
 pub async fn correct(
     writer: &RowWriter<'_>,
     original: Archived,
@@ -29,27 +31,20 @@ pub async fn correct(
         return Ok(Work::Done);
     };
     let context = RequestContext { replay_of: Some(original.request.id), ..context };
-    if let Some(target) = body
-        .manifest
-        .snapshot()
-        .and_then(|scope| SnapshotTarget::of(task.dataset, scope, &context).ok())
+
+    if let Some(scope) = body.manifest.snapshot()
+        && let Ok(target) = SnapshotTarget::of(task.dataset, scope, &context)
     {
-        let ScopeState { watermark, losses, .. } =
-            task.state.scope(&task.dataset.name, target.scope()).await?;
-        if watermark.as_ref().is_some_and(|watermark| target.rank.corrects(watermark)) {
-            task.state
-                .move_watermark(
-                    &task.dataset.name,
-                    target.scope(),
-                    watermark.as_ref(),
-                    &target.rank,
-                    &losses,
-                )
-                .await?;
+        let name = &task.dataset.name;
+        let ScopeState { watermark, losses, .. } = task.state.scope(name, target.scope()).await?;
+        let watermark = watermark.as_ref();
+        if watermark.is_some_and(|watermark| target.rank.corrects(watermark)) {
+            task.state.move_watermark(name, target.scope(), watermark, &target.rank, &losses).await?;
         }
     }
-    let (mapper, mut work) =
-        (Mapper::new(&task.dataset.schema, &context).without_checks(), Work::Done);
+
+    let mapper = Mapper::new(&task.dataset.schema, &context).without_checks();
+    let mut work = Work::Done;
     loop {
         let records = body.next_batch().await?;
         if records.is_empty() {

@@ -1,4 +1,4 @@
-//! What an object in the inbox is to become, or why it is left alone. No I/O.
+//! Decides which request an object in the inbox becomes, or why the object is ignored.
 
 use forebay_format::{
     model::{
@@ -17,20 +17,21 @@ use crate::store::bucket::{
     listing::Listed,
 };
 
-/// Tools write under such names until a file is whole, or keep their own notes in them.
-const OWN_STARTS: [&str; 3] = ["_", ".", "~$"];
-const OWN_ENDS: [&str; 3] = [".part", ".filepart", ".tmp"];
+/// Tools use names with these prefixes and suffixes for unfinished files and for their own
+/// metadata.
+const TEMPORARY_PREFIXES: [&str; 3] = ["_", ".", "~$"];
+const TEMPORARY_SUFFIXES: [&str; 3] = [".part", ".filepart", ".tmp"];
 
 pub struct InboxFile<'a> {
     pub object: &'a Listed,
     pub request: RequestRef,
     dataset: &'a Dataset,
-    /// Nothing for the one that is built in.
+    /// This is `None` for the built-in default sender.
     sender: Option<&'a Sender>,
     pub name: &'a str,
 }
 
-/// Why nothing will take an object.
+/// The reason why no run will take an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum IgnoreReason {
@@ -45,10 +46,13 @@ pub enum IgnoreReason {
 }
 
 impl IgnoreReason {
-    /// Its sender expects it to be loaded, and hears nothing of it.
+    /// Returns whether the file's sender probably expects it to be loaded, and is not told
+    /// otherwise.
     pub fn is_misplaced(self) -> bool {
         !matches!(self, Self::FolderMarker | Self::TemporaryName | Self::TooLarge)
     }
+
+    /// Returns the cause and the remedy, for an operator.
     pub fn explanation(self) -> &'static str {
         match self {
             Self::FolderMarker => "it only marks a folder",
@@ -73,11 +77,12 @@ impl<'a> InboxFile<'a> {
             return Err(IgnoreReason::FolderMarker);
         }
         let path = object.key.strip_prefix(INBOX).unwrap_or_default();
-        let is_own = |part: &str| OWN_STARTS.iter().any(|start| part.starts_with(start));
+        let has_temporary_prefix = |part: &str| TEMPORARY_PREFIXES.iter().any(|start| part.starts_with(start));
         let last = path.rsplit('/').next().unwrap_or_default();
-        if is_own(last) || OWN_ENDS.iter().any(|end| last.to_lowercase().ends_with(end)) {
+        if has_temporary_prefix(last) || TEMPORARY_SUFFIXES.iter().any(|end| last.to_lowercase().ends_with(end)) {
             return Err(IgnoreReason::TemporaryName);
         }
+
         let mut parts = path.splitn(3, '/');
         let (Some(dataset), Some(sender), Some(name)) = (parts.next(), parts.next(), parts.next())
         else {
@@ -87,32 +92,39 @@ impl<'a> InboxFile<'a> {
         let dataset = dataset.ok_or(IgnoreReason::UnknownDataset)?;
         let sender_name: SenderName = sender.parse().or(Err(IgnoreReason::UnknownSender))?;
         let sender = settings.sender(&sender_name);
+        if !dataset.inbox {
+            return Err(IgnoreReason::NoInbox);
+        }
         match sender {
-            _ if !dataset.inbox => return Err(IgnoreReason::NoInbox),
             None if sender_name != SenderName::default_sender() => {
                 return Err(IgnoreReason::UnknownSender);
             }
             Some(sender) if !sender.datasets.contains(&dataset.name) => {
                 return Err(IgnoreReason::DatasetForbidden);
             }
-            _ if name.split('/').any(is_own) => return Err(IgnoreReason::TemporaryName),
             _ => {}
         }
+        if name.split('/').any(has_temporary_prefix) {
+            return Err(IgnoreReason::TemporaryName);
+        }
+
         let request =
             RequestRef { dataset: dataset.name.clone(), sender: sender_name, id: id_of(object, 0) };
         Ok(Self { object, request, dataset, sender, name })
     }
 
-    /// Ranks it at this `place` among its sender's files of the same second.
-    pub fn rank_at(&mut self, place: i64) {
-        self.request.id = id_of(self.object, place);
+    /// Ranks the file at this position among its sender's files of the same second.
+    pub fn rank_at(&mut self, position: i64) {
+        self.request.id = id_of(self.object, position);
     }
 
     pub fn is_too_large(&self) -> bool {
         self.object.size > UPLOAD_BYTES
     }
 
-    /// Under other settings it is another copy of the payload, so that rows keep their positions.
+    /// Returns the key and the manifest of the file's payload. Other settings produce another
+    /// manifest, and so another copy of the payload, which keeps the rows of each copy at their
+    /// positions.
     pub fn as_payload(&self) -> (PayloadKey, Manifest) {
         let charset = self.sender.and_then(|sender| sender.charset);
         let mut manifest =
@@ -124,28 +136,28 @@ impl<'a> InboxFile<'a> {
         {
             manifest.make_snapshot(rules.scope);
         }
-        let copy_id = CopyId((bits_of(&[&to_json(&manifest)]) >> 2).max(2));
+        // The ids 0 and 1 stand for an original and a replay.
+        let copy_id = CopyId((hash_of(&[&to_json(&manifest)]) >> 2).max(2));
         (PayloadKey { request: self.request.clone(), copy_id }, manifest)
     }
 }
 
-/// Every release must derive the same id for a place, or an upgrade could make two requests of a file.
-fn id_of(object: &Listed, place: i64) -> RequestId {
-    // An id tells apart times that are 245 nanoseconds from each other.
-    let time = object.modified + SignedDuration::from_nanos(250 * place);
-    RequestId::derived(time, bits_of(&[&object.key, object.etag.trim_matches('"')]))
+/// Derives a file's request id. Every release must derive the same id for the same position, or an
+/// upgrade could turn one file into two requests.
+fn id_of(object: &Listed, position: i64) -> RequestId {
+    // An id distinguishes times that are at least 245 nanoseconds apart.
+    let time = object.modified + SignedDuration::from_nanos(250 * position);
+    RequestId::derived(time, hash_of(&[&object.key, object.etag.trim_matches('"')]))
 }
 
-fn bits_of(texts: &[&str]) -> u64 {
+fn hash_of(texts: &[&str]) -> u64 {
     let digest = Sha256::digest(texts.join("\n"));
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-/// The end of a name, as much of it as there is room for in S3's metadata.
+/// Returns the name, or as much of its end as fits in S3's metadata.
 fn shortened(name: &str) -> String {
     let mut ends = name.char_indices().map(|(at, _)| &name[at..]);
-    match ends.find(|end| to_json(end).len() <= PARAMETER_BYTES).unwrap_or_default() {
-        end if end.len() < name.len() => format!("…{end}"),
-        whole => whole.into(),
-    }
+    let end = ends.find(|end| to_json(end).len() <= PARAMETER_BYTES).unwrap_or_default();
+    if end.len() < name.len() { format!("…{end}") } else { name.into() }
 }

@@ -1,7 +1,9 @@
-//! Ranks the files that one sender has put within one second, which S3 dates alike, by their names.
+//! Orders by name the files that one sender has put within one second, because S3 gives them all
+//! the same time.
 //!
-//! A file's place must not change when others have been taken and deleted, or show up later. So the
-//! first run that sees any stores their names, and every run reads the places from there.
+//! A file's position must not change when other files have been taken and deleted, or appear later.
+//! So the first run that sees any of the files stores their names, and every run takes the
+//! positions from that list.
 
 use forebay_format::{model::ids::RequestRef, value::json::to_json};
 
@@ -10,8 +12,9 @@ use crate::store::{
     bucket::{Bucket, keys},
 };
 
-/// Gives a place for each of `names`, which are of the `request`'s sender and second.
-pub async fn places(
+/// Returns a position for each of `names`, which are the files with the same sender and second as
+/// `request`.
+pub async fn positions(
     bucket: &Bucket,
     request: &RequestRef,
     names: &[&str],
@@ -21,40 +24,38 @@ pub async fn places(
     let mut known = Vec::from_iter(names.iter().map(|name| String::from(*name)));
     known.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
     if !bucket.put_if(&key, to_json(&known), None).await? {
-        match bucket.get(&key, None).await? {
-            Some(object) => {
-                known = serde_json::from_slice(&object.body)
-                    .map_err(|cause| StoreError::unreadable("Reading the order of files", cause))?;
-            }
-            None => {
-                let problem = "another run is still storing it";
-                return Err(StoreError::new(
-                    Class::Transient,
-                    "Reading the order of files",
-                    problem,
-                    key,
-                ));
-            }
-        }
-    }
-    // A file that showed up later, as a long upload does, goes between its neighbours.
-    let place =
-        |name: &&str| match known.binary_search_by(|other| sort_key(other).cmp(&sort_key(name))) {
-            Ok(index) => 2 * index as i64,
-            Err(index) => 2 * index as i64 - 1,
+        let action = "Reading the order of files";
+        let Some(object) = bucket.get(&key, None).await? else {
+            let problem = "another run is still storing it";
+            return Err(StoreError::new(Class::Transient, action, problem, key));
         };
-    Ok(names.iter().map(place).collect())
+        known = serde_json::from_slice(&object.body)
+            .map_err(|cause| StoreError::unreadable(action, cause))?;
+    }
+    Ok(names.iter().map(|name| position_among(&known, name)).collect())
 }
 
-/// Digits count as numbers, so that `changes-10` follows `changes-9`.
+/// Returns a name's position, given the stored names in their order. Stored names get even
+/// positions. A file that appeared later, as a long upload does, gets the odd position between its
+/// neighbours.
+fn position_among(known: &[String], name: &str) -> i64 {
+    match known.binary_search_by(|other| sort_key(other).cmp(&sort_key(name))) {
+        Ok(index) => 2 * index as i64,
+        Err(index) => 2 * index as i64 - 1,
+    }
+}
+
+/// Returns a key under which digits sort as numbers, so that `changes-10` follows `changes-9`.
 fn sort_key(name: &str) -> (Vec<(usize, &[u8])>, &str) {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let parts = runs.map(|run| match run[0].is_ascii_digit() {
-        true => {
-            let digits = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
+    let parts = runs.map(|run| {
+        if run[0].is_ascii_digit() {
+            let leading_zeros = run.iter().take_while(|digit| **digit == b'0').count();
+            let digits = &run[leading_zeros..];
             (digits.len(), digits)
+        } else {
+            (usize::MAX, run)
         }
-        false => (usize::MAX, run),
     });
     (parts.collect(), name)
 }

@@ -1,4 +1,4 @@
-//! What lies in the inbox, for an operator.
+//! Summarises the contents of the inbox for an operator.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
 
 const KEYS_SHOWN: usize = 5;
 
-/// The files that wait to be taken, and those that nothing will take.
+/// The files that are waiting to be taken, and the files that are ignored.
 #[derive(Debug, Default, Serialize)]
 pub struct InboxOverview {
     pub waiting: BTreeMap<DatasetName, u64>,
@@ -30,7 +30,7 @@ pub struct IgnoredFiles {
     /// The cause and the remedy.
     pub message: &'static str,
     pub count: u64,
-    /// The first few. They are a sender's text.
+    /// The keys of the first few files. A sender has chosen this text, so it cannot be trusted.
     pub keys: Vec<String>,
 }
 
@@ -40,31 +40,30 @@ pub async fn overview(
     max_files: Option<u16>,
 ) -> Result<InboxOverview, StoreError> {
     let folder = selection.dataset.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-    let mut pages = deployment
-        .stores
-        .bucket()
-        .list(format!("{INBOX}{folder}"))
-        .of_any_names()
-        .pages_up_to(max_files);
-    let (mut waiting, mut ignored) = (BTreeMap::new(), BTreeMap::new());
+    let listing = deployment.stores.bucket().list(format!("{INBOX}{folder}"));
+    let mut pages = listing.of_any_names().pages_up_to(max_files);
+    let mut waiting = BTreeMap::new();
+    let mut ignored = BTreeMap::new();
     while let Some(page) = pages.try_next().await? {
         for object in &page.objects {
-            let file = InboxFile::of(&deployment.settings, object);
-            match file.and_then(|file| {
-                if file.is_too_large() { Err(IgnoreReason::TooLarge) } else { Ok(file) }
-            }) {
+            let file = match InboxFile::of(&deployment.settings, object) {
+                Ok(file) if file.is_too_large() => Err(IgnoreReason::TooLarge),
+                other => other,
+            };
+            match file {
                 Ok(file) => *waiting.entry(file.request.dataset).or_default() += 1,
                 Err(IgnoreReason::FolderMarker) => {}
-                Err(why) => {
-                    let none = || IgnoredFiles {
-                        code: why.into(),
-                        message: why.explanation(),
+                Err(reason) => {
+                    let files = ignored.entry(reason).or_insert_with(|| IgnoredFiles {
+                        code: reason.into(),
+                        message: reason.explanation(),
                         count: 0,
                         keys: Vec::new(),
-                    };
-                    let same = ignored.entry(why).or_insert_with(none);
-                    same.count += 1;
-                    same.keys.extend((same.keys.len() < KEYS_SHOWN).then(|| object.key.clone()));
+                    });
+                    files.count += 1;
+                    if files.keys.len() < KEYS_SHOWN {
+                        files.keys.push(object.key.clone());
+                    }
                 }
             }
         }

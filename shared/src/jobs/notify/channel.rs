@@ -1,4 +1,4 @@
-//! The two ways in which a notice goes.
+//! The two ways to send a notification: to the event bus, or to a sender's receiver.
 
 use forebay_format::{
     settings::{Notify, SecretSource},
@@ -18,8 +18,8 @@ use crate::{
 
 const DETAIL_TYPE: &str = "Request Status Changed";
 
-/// Or why not, in words that are safe to log.
-pub type Taken = Result<(), String>;
+/// The result of sending one notification. The error's text is safe to log.
+pub type SendResult = Result<(), String>;
 
 pub enum Channel<'a> {
     Bus(Bus<'a>),
@@ -27,7 +27,7 @@ pub enum Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// Nothing if the destination is not one of the deployment's.
+    /// Returns the channel to a destination, or `None` if the deployment has no such destination.
     pub fn to(destination: &Destination, deployment: &'a Deployment) -> Option<Self> {
         let Destination::Sender(name) = destination else {
             return deployment.stores.bus().map(Self::Bus);
@@ -43,18 +43,21 @@ impl<'a> Channel<'a> {
         }
     }
 
-    /// A result for each notice, in order.
+    /// Sends the notifications, and returns a result for each, in order.
     pub async fn send(
         &self,
-        notices: &[Notification],
+        notifications: &[Notification],
         deployment: &Deployment,
         secrets: &Secrets,
-    ) -> Vec<Taken> {
-        let all_failed = |problem: String| vec![Err(problem); notices.len()];
+    ) -> Vec<SendResult> {
+        if notifications.is_empty() {
+            return Vec::new();
+        }
+        let all_failed = |problem: String| vec![Err(problem); notifications.len()];
         let results = match self {
-            _ if notices.is_empty() => Vec::new(),
+            
             Self::Bus(bus) => {
-                let details = Vec::from_iter(notices.iter().map(Notification::as_detail));
+                let details = Vec::from_iter(notifications.iter().map(Notification::as_detail));
                 match bus.put(DETAIL_TYPE, details.into_iter()).await {
                     Ok(results) => results,
                     Err(error) => return all_failed(error.to_string()),
@@ -68,7 +71,7 @@ impl<'a> Channel<'a> {
                     return all_failed(problem.into());
                 };
                 let mut results = Vec::new();
-                for notification in notices {
+                for notification in notifications {
                     let (headers, json) = notification.signed(&keys, deployment.clock.now());
                     results.push(receiver.post(headers, json).await);
                 }

@@ -1,10 +1,10 @@
 //! Sends the notifications in the ledger's outbox, alongside a run's other work.
 //!
-//! Each destination is a task of its own, so a slow destination holds up neither the rows nor the other
-//! destinations.
+//! Each destination is a task of its own, so a slow destination holds up neither the rows nor the
+//! other destinations.
 
 mod channel;
-mod delivery;
+mod notifier;
 mod notification;
 
 use std::collections::BTreeMap;
@@ -17,17 +17,17 @@ use crate::{
     runtime::{AfterRun, RunOptions, RunReport},
     store::secrets::Secrets,
 };
-use delivery::Delivery;
+use notifier::Notifier;
 
 /// A run makes at most this many calls to destinations at once.
 const CALLS: usize = 128;
 const CALLS_TO_ONE_DESTINATION: usize = 16;
 
-/// Runs `work`, and sends notifications as the work queues them. Returns the work's output and a report
-/// of the notifications, when both are done.
+/// Runs `work`, and sends notifications as the work queues them. Returns the work's output and a
+/// report of the notifications, when both are done.
 ///
-/// A run that is narrowed to some datasets or requests, or that is a dry run, leaves the notifications
-/// to a later run.
+/// A run that is narrowed to some datasets or requests, or that is a dry run, leaves the
+/// notifications to a later run.
 pub async fn alongside<T>(
     run: &Run<'_>,
     secrets: &Secrets,
@@ -39,14 +39,14 @@ pub async fn alongside<T>(
     }
     let destinations = Vec::from_iter(run.deployment.destinations());
     let at_once = (CALLS / destinations.len().max(1)).clamp(1, CALLS_TO_ONE_DESTINATION);
-    let deliveries = BTreeMap::from_iter(destinations.iter().map(|destination| {
-        (destination, Mutex::new(Delivery::new(run.deployment, secrets, destination, at_once)))
+    let notifiers = BTreeMap::from_iter(destinations.iter().map(|destination| {
+        (destination, Mutex::new(Notifier::new(run.deployment, secrets, destination, at_once)))
     }));
     let sending = run.notifications.run(|destination| {
-        let delivery = deliveries.get(&destination);
+        let notifier = notifiers.get(&destination);
         async move {
-            if let Some(delivery) = delivery {
-                delivery.lock().await.send_those_due(run.control.part()).await;
+            if let Some(notifier) = notifier {
+                notifier.lock().await.send_due(run.control.child()).await;
             }
             AfterRun::Sleep
         }
@@ -58,7 +58,7 @@ pub async fn alongside<T>(
     };
     let (output, ()) = join(work, sending).await;
     let reports =
-        deliveries.into_values().flat_map(|delivery| delivery.into_inner().report.datasets);
+        notifiers.into_values().flat_map(|notifier| notifier.into_inner().report.datasets);
     (output, reports.collect())
 }
 

@@ -1,4 +1,4 @@
-//! What is said of one request.
+//! The notification about one request's status.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
@@ -15,7 +15,8 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 pub struct Notification {
-    /// It follows from the receipt, so every run that sends the notice gives it the same.
+    /// The id is derived from the receipt, so every run that sends this notification uses the same
+    /// id.
     id: String,
     body: NotificationBody,
 }
@@ -29,12 +30,13 @@ struct NotificationBody {
 }
 
 impl Notification {
-    /// Nothing while rows wait: the run that finishes them owes the next notice.
+    /// Returns the notification for a receipt, or `None` while rows are waiting. The run that
+    /// finishes those rows queues the next notification.
     pub fn of(mut receipt: Receipt, queued_at: Timestamp) -> Option<Self> {
         if matches!(receipt.status, Status::Pending | Status::Processing) {
             return None;
         }
-        // A message may quote a record.
+        // A message may quote a record, so each is replaced by the general meaning of its code.
         for warning in &mut receipt.warnings {
             warning.message = meaning_of::<WarningCode>(&warning.code);
         }
@@ -52,13 +54,14 @@ impl Notification {
         Some(Self { id: format!("msg_{}", hex::encode(&hash[..16])), body })
     }
 
-    /// Standard Webhooks' headers, with a signature for each key, and the body.
+    /// Returns the Standard Webhooks headers, with a signature for each key, and the body.
     pub fn signed(
         &self,
         keys: &[Vec<u8>],
         now: Timestamp,
     ) -> ([(&'static str, String); 3], String) {
-        let (json, second) = (to_json(&self.body), now.as_second());
+        let json = to_json(&self.body);
+        let second = now.as_second();
         let content = format!("{}.{second}.{json}", self.id);
         let signatures = keys.iter().filter_map(|key| {
             let mac = Hmac::<Sha256>::new_from_slice(key).ok()?.chain_update(&content);
@@ -72,7 +75,8 @@ impl Notification {
         (headers, json)
     }
 
-    /// An event has no headers, so the id goes beside the rest.
+    /// Returns the `detail` of an EventBridge event. An event has no headers, so the id is part of
+    /// the JSON.
     pub fn as_detail(&self) -> String {
         #[derive(Serialize)]
         struct Detail<'a> {

@@ -1,7 +1,7 @@
 //! Waits for more payloads, in a run that S3 events have started.
 //!
-//! Such a run keeps its lease and its write window for as long as payloads keep arriving, so a burst
-//! is processed as one stream, however many events it raises.
+//! Such a run keeps its lease and its write window for as long as payloads keep arriving, so a
+//! burst is processed as one stream, however many events it raises.
 
 use std::{future::pending, time::Duration};
 

@@ -1,5 +1,5 @@
-//! One dataset's payloads, while its lease is held. If no run has died, the crash guard goes
-//! straight to `all_except`, which hands them to the queue.
+//! Processes one dataset's payloads while its lease is held. If no run has died, crash isolation
+//! goes straight to `all_except`, which hands the payloads to `queue`.
 
 use std::time::Duration;
 
@@ -34,9 +34,10 @@ pub struct ProcessJob<'a> {
 
 impl ProcessJob<'_> {
     pub async fn run(&self) -> Work {
-        let work = match self.selection.is_whole_datasets() {
-            true => isolation::guarded(self.processor.task, self.lease, self).boxed(),
-            false => self.chosen_by_an_operator().boxed(),
+        let work = if self.selection.is_whole_datasets() {
+            isolation::run_with_isolation(self.processor.task, self.lease, self).boxed()
+        } else {
+            self.process_selection().boxed()
         };
         let work = self.processor.writer.at_the_learned_rate(self.lease, work).await;
         workers::note_throttling(self.processor, self.lease);
@@ -46,22 +47,20 @@ impl ProcessJob<'_> {
 
     fn note_last_arrival(&self) {
         let newest = self.processor.listing.newest_arrival();
-        self.lease.update_state(|notes| notes.last_arrival = notes.last_arrival.max(newest));
+        self.lease.update_state(|state| state.last_arrival = state.last_arrival.max(newest));
     }
 
-    /// Suspects too, since a command may well have the memory or time that the function lacks.
-    async fn chosen_by_an_operator(&self) -> Work {
-        isolation::take_over(self.processor.task, self.lease);
-        let work = queue::process_all(
-            self.processor,
-            PayloadFilter { selection: self.selection, subset: Subset::All },
-        )
-        .await;
+    /// Processes the payloads that an operator has selected. That includes poison objects, because
+    /// a command may well have the memory or the time that the function lacks.
+    async fn process_selection(&self) -> Work {
+        isolation::check_previous_holder(self.processor.task, self.lease);
+        let filter = PayloadFilter { selection: self.selection, subset: Subset::All };
+        let work = queue::process_all(self.processor, filter).await;
         if work == Work::Done {
             let was_chosen =
                 |key: &str| Self::request_of(key).is_some_and(|id| self.selection.has_request(id));
-            self.lease.update_state(|notes| {
-                notes.poison_objects.retain(|poison_object| !was_chosen(&poison_object.key))
+            self.lease.update_state(|state| {
+                state.poison_objects.retain(|poison_object| !was_chosen(&poison_object.key))
             });
         }
         work
@@ -73,19 +72,23 @@ impl IsolatedJob for ProcessJob<'_> {
 
     fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
         let all = async move {
-            let (processor, selection) = (self.processor, self.selection);
-            // Workers know nothing of suspects, and a trial must be this function's own.
-            let shared = match poison_objects.is_empty() && !processor.task.budget.is_isolated {
-                true => workers::share_if_worthwhile(processor, self.lease, self.backlog).await,
-                false => Work::Done,
+            let Self { processor, selection, lease, backlog } = *self;
+            // Workers would not skip poison objects, and isolated work must run in this invocation
+            // to show whether it crashes.
+            let shared = if poison_objects.is_empty() && !processor.task.budget.is_isolated {
+                workers::share_if_worthwhile(processor, lease, backlog).await
+            } else {
+                Work::Done
             };
+
             let filter = PayloadFilter { selection, subset: Subset::Except(poison_objects) };
             let mut work = shared & queue::process_all(processor, filter).await;
             while work == Work::Done
                 && poison_objects.is_empty()
                 && processor.arrivals.has_more().await
             {
-                // A stream can outlast `expect_every`, and the lease's renewals store this.
+                // Payloads can keep arriving for longer than `expect_every`, so the last arrival is
+                // updated here for the lease's renewals to store.
                 self.note_last_arrival();
                 work = queue::process_all(processor, filter).await;
             }
@@ -94,7 +97,8 @@ impl IsolatedJob for ProcessJob<'_> {
         all.boxed()
     }
 
-    /// A large payload gets its shortest turn, which starts where the dead run's commits ended.
+    /// Processes one payload. A large payload gets the shortest possible time slice, which starts
+    /// where the dead run's commits ended.
     fn only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work> {
         let only = async move {
             let Some(pending) = PayloadKey::parse(key).map(|key| Pending { key, size }) else {
@@ -125,11 +129,8 @@ impl IsolatedJob for ProcessJob<'_> {
     }
 
     fn candidate(&self, object: &Listed) -> Option<Queueing> {
-        Some(if Pending::of(object)?.looks_small() {
-            Queueing::InOrder
-        } else {
-            Queueing::AsSoonAsListed
-        })
+        let is_small = Pending::of(object)?.looks_small();
+        Some(if is_small { Queueing::InOrder } else { Queueing::AsSoonAsListed })
     }
 
     fn request_of(key: &str) -> Option<RequestId> {

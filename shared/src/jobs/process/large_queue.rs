@@ -17,8 +17,8 @@ use crate::{
 pub struct LargeQueue {
     pub scheduler: Scheduler<Pending>,
     pub keeps_order: bool,
-    /// These payloads are not scheduled yet. An earlier payload that looks small and has not been read
-    /// may turn out to be a snapshot, which must go first.
+    /// These payloads are not scheduled yet. An earlier payload that looks small and has not been
+    /// read may turn out to be a snapshot, which must go first.
     held: Mutex<Vec<Pending>>,
     seen: Mutex<HashSet<PayloadKey>>,
 }
@@ -50,8 +50,8 @@ impl LargeQueue {
         }
     }
 
-    /// Schedules the held payloads up to the given request, because every payload before that has been
-    /// read or added. With `None`, it schedules all of them.
+    /// Schedules the held payloads up to the given request, because every payload before that has
+    /// been read or added. With `None`, it schedules all of them.
     pub fn release(&self, up_to: Option<RequestId>) {
         let is_free = |pending: &mut Pending| up_to.is_none_or(|id| pending.key.request.id <= id);
         for pending in self.held.lock().extract_if(.., is_free) {

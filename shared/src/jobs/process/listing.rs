@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// Which of a dataset's payloads to take.
+/// Says which of a dataset's payloads to process.
 #[derive(Clone, Copy)]
 pub struct PayloadFilter<'a> {
     pub selection: &'a Selection,

@@ -32,8 +32,8 @@ pub async fn process_all(processor: &Processor<'_>, filter: PayloadFilter<'_>) -
     small_work & large_work
 }
 
-/// Returns true when the next listing is due, and false if the large payloads are done or the run is
-/// over before that.
+/// Returns true when the next listing is due, and false if the large payloads are done or the run
+/// is over before that.
 async fn wait_to_list_again(processor: &Processor<'_>, large: &LargeQueue) -> bool {
     let waiting = async {
         tokio::select! {
@@ -46,7 +46,8 @@ async fn wait_to_list_again(processor: &Processor<'_>, large: &LargeQueue) -> bo
     processor.task.control.until_over(waiting).await == Some(true)
 }
 
-/// Lists the pending payloads once. It processes the small ones in groups, and queues the large ones.
+/// Lists the pending payloads once. It processes the small ones in groups, and queues the large
+/// ones.
 fn process_listing<'a>(
     processor: &'a Processor<'a>,
     filter: PayloadFilter<'a>,

@@ -1,4 +1,4 @@
-//! The heart of the run, for small and large payloads alike: map, write, commit.
+//! Maps, writes and commits rows, for small and large payloads alike.
 
 use forebay_format::{
     map::{KeyDigest, Mapper},
@@ -29,39 +29,43 @@ use crate::{
 /// Records with their positions in their request.
 pub type Records = Vec<(u32, Record)>;
 
-/// Waiting records of one chunk.
+/// Some waiting records of one chunk. This file calls such a value a part.
 pub struct ChunkRecords<'p> {
     pub payload: &'p Payload,
     pub index: u32,
-    /// As it was last seen.
+    /// The chunk as it was last read or committed.
     pub chunk: Chunk,
     pub records: Records,
 }
 
-/// A part after its commit.
+/// The state of a part's chunk after its commit.
 pub struct CommittedChunk {
     pub chunk: Chunk,
-    /// It was this run that decided the chunk's last waiting rows.
+    /// This is true if this run has decided the chunk's last waiting rows.
     pub is_closed_by_us: bool,
 }
 
-/// Writes the parts' records together and commits each part, also when time runs out.
+/// Writes the records of all parts together, and then commits each part, even if the time for
+/// writing has run out.
 pub async fn write_and_commit(
     processor: &Processor<'_>,
     parts: &[ChunkRecords<'_>],
 ) -> Vec<Result<CommittedChunk, StoreError>> {
+    let dataset = processor.task.dataset;
     let originals =
         in_order(STORE_CALLS, parts.iter().map(|part| original_of(processor, part))).await;
-    let mut notes: Vec<Vec<Note>> = parts.iter().map(|_| Vec::new()).collect();
-    let mapped = parts.iter().zip(&mut notes).enumerate().flat_map(|(index, (part, notes))| {
-        let request =
-            parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
-        let mapper = Mapper::new(&processor.task.dataset.schema, &part.payload.context);
+
+    // The rows are mapped lazily, as the writer takes them.
+    let mut details: Vec<Vec<KeyAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
+    let mapped = parts.iter().zip(&mut details).enumerate().flat_map(|(index, (part, details))| {
+        // The position of a request's first part identifies the request to the writer.
+        let request = parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
+        let mapper = Mapper::new(&dataset.schema, &part.payload.context);
         let original = &originals[index];
         part.records.iter().map(move |(row, record)| {
             let (mut item, warnings) = mapper.map_and_warn(*row, record);
-            let key = key_digest(processor.task.dataset, mapper, record, &item);
-            notes.push((key, warnings));
+            let key = key_digest(dataset, mapper, record, &item);
+            details.push((key, warnings));
             if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
                 chunk.restrict(item, *row, key);
             }
@@ -76,23 +80,25 @@ pub async fn write_and_commit(
         })
     });
     let mut outcomes = processor.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
-    let decided = parts.iter().zip(notes).zip(originals).map(|((part, notes), original)| {
+
+    let decided = parts.iter().zip(details).zip(originals).map(|((part, details), original)| {
         let outcomes = outcomes.by_ref().take(part.records.len()).collect();
-        async move { decide(processor, part, outcomes, notes, original?).await }
+        async move { decide(processor, part, outcomes, details, original?).await }
     });
     commit(processor, parts, in_order(STORE_CALLS, decided).await).await
 }
 
-/// What mapping has learned of a row, besides its item.
-type Note = (Option<KeyDigest>, Vec<Warning>);
-/// A replay writes no row that was discarded, and keeps none that its original keeps.
-type Original = (OriginalChunk, Rejections);
+/// The digest of a row's key and the row's warnings, which mapping produces besides the item.
+type KeyAndWarnings = (Option<KeyDigest>, Vec<Warning>);
+/// The state of the chunk that a replay repeats. A replay writes no row that was discarded, and
+/// does not set aside a rejected row that its original already keeps.
+type OriginalState = (OriginalChunk, Rejections);
 
-/// Gives `None` unless the part is of a replay.
+/// Reads the state of the original's chunk. Returns `None` unless the part belongs to a replay.
 async fn original_of(
     processor: &Processor<'_>,
     part: &ChunkRecords<'_>,
-) -> Result<Option<Original>, StoreError> {
+) -> Result<Option<OriginalState>, StoreError> {
     let context = &part.payload.context;
     if context.replay_of.is_none() {
         return Ok(None);
@@ -108,18 +114,18 @@ async fn original_of(
     read.await
 }
 
-/// A part's chunk, and its rows' new states.
-type Decided = (ChunkKey, Vec<Decision>);
+/// The key of a part's chunk, and the new states of its rows.
+type DecidedChunk = (ChunkKey, Vec<Decision>);
 
 async fn decide(
     processor: &Processor<'_>,
     part: &ChunkRecords<'_>,
     outcomes: Vec<Outcome>,
-    notes: Vec<Note>,
-    original: Option<Original>,
-) -> Result<Decided, StoreError> {
+    details: Vec<KeyAndWarnings>,
+    original: Option<OriginalState>,
+) -> Result<DecidedChunk, StoreError> {
     let now = processor.task.clock.millis();
-    let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(notes))
+    let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(details))
         .filter_map(|(((row, record), outcome), (key, warnings))| {
             Some(Decision::new(*row, record, outcome, 0, now)?.mapped(key, warnings))
         })
@@ -132,9 +138,11 @@ async fn decide(
         }
         Box::pin(processor.ledger.note_replayed(chunk, &decisions)).await?;
     }
+
     let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };
     if decisions.iter().any(|decision| decision.state == RowState::Retrying) {
-        // Before the commit, so that no kill leaves failed rows without it.
+        // The timer is set before the commit, so that a kill cannot leave failed rows without a
+        // timer.
         set_early_retry(processor.task, &key, now, now).await?;
     }
     Ok((key, decisions))
@@ -143,27 +151,30 @@ async fn decide(
 async fn commit(
     processor: &Processor<'_>,
     parts: &[ChunkRecords<'_>],
-    decided: Vec<Result<Decided, StoreError>>,
+    decided: Vec<Result<DecidedChunk, StoreError>>,
 ) -> Vec<Result<CommittedChunk, StoreError>> {
     let edits = parts.iter().zip(&decided).filter_map(|(part, decided)| {
-        let ((key, decisions), payload) = (decided.as_ref().ok()?, part.payload);
-        let (reading, context) = (payload.reading(part.index), &payload.context);
+        let (key, decisions) = decided.as_ref().ok()?;
+        let reading = part.payload.reading(part.index);
+        let context = &part.payload.context;
         Some((key, part.chunk.clone(), Edit::Decide { reading, context, decisions }))
     });
     let mut commits = processor.ledger.commit_together(edits.collect()).await.into_iter();
-    let ends = parts.iter().zip(decided).filter_map(|(part, decided)| {
-        let end = match decided {
+
+    // A part that could not be decided has no commit, and keeps its error.
+    let clean_ups = parts.iter().zip(decided).filter_map(|(part, decided)| {
+        let result = match decided {
             Ok((_, decisions)) => {
                 commits.next()?.map(|committed| report(processor, part, &decisions, committed))
             }
             Err(error) => Err(error),
         };
         Some(async move {
-            let (end, stale) = end?;
-            processor.ledger.delete_stale(stale).await.map(|()| end)
+            let (committed, stale) = result?;
+            processor.ledger.delete_stale(stale).await.map(|()| committed)
         })
     });
-    in_order(STORE_CALLS, Vec::from_iter(ends).into_iter()).await
+    in_order(STORE_CALLS, Vec::from_iter(clean_ups).into_iter()).await
 }
 
 fn report(
@@ -173,12 +184,12 @@ fn report(
     Committed { chunk, counts, is_ours, stale }: Committed,
 ) -> (CommittedChunk, Stale) {
     let is_closed_by_us = is_ours && chunk.is_closed(part.index);
-    let request = Work::done_if(
+    let request_work = Work::done_if(
         is_closed_by_us && chunks_of(part.payload.total) == 1 && !chunk.has_open_snapshot(),
     );
     if is_ours {
         report_rejections(processor.task, decisions);
     }
-    processor.task.reporter.committed(part.payload.context.request.id, counts, request);
+    processor.task.reporter.committed(part.payload.context.request.id, counts, request_work);
     (CommittedChunk { chunk, is_closed_by_us }, stale)
 }

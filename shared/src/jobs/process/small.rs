@@ -1,4 +1,4 @@
-//! Small payloads, worked in groups that share their state reads, batches and deletes.
+//! Processes small payloads in groups, which share their state reads, batches and deletes.
 
 use forebay_format::{
     map::{Mapper, RequestContext, inspection::Inspection},
@@ -32,18 +32,31 @@ use crate::{
 
 pub const GROUP_REQUESTS: usize = 25;
 
-/// A group's payloads, by what reading them showed.
+/// A group's payloads, sorted by what reading them has shown.
 #[derive(Default)]
 struct Opened {
-    /// Each with its bytes, its one chunk and its waiting records.
-    small: Vec<((Payload, Object), (Chunk, Records))>,
-    /// They have more rows, or inflate to more, than their stored size suggested, or are snapshots.
+    small: Vec<SmallPayload>,
+    /// These payloads are snapshots, or have more rows or inflate to more than their stored size
+    /// suggested.
     large: Vec<Pending>,
     finished: Vec<Finished>,
 }
 
+/// A small payload that has been read and checked.
+struct SmallPayload {
+    payload: Payload,
+    /// The stored bytes are kept for the archive.
+    object: Object,
+    /// This is the request's first chunk, and a small payload has no other.
+    head: Chunk,
+    waiting_records: Records,
+}
+
+/// Divides payloads into groups of at most [`GROUP_REQUESTS`] payloads and [`SMALL_BYTES`] bytes,
+/// keeping their order.
 pub fn groups_of(small: Vec<Pending>) -> Vec<Vec<Pending>> {
-    let (mut groups, mut bytes) = (Vec::<Vec<Pending>>::new(), 0);
+    let mut groups = Vec::<Vec<Pending>>::new();
+    let mut bytes = 0;
     for pending in small {
         bytes += pending.size;
         match groups.last_mut() {
@@ -59,20 +72,25 @@ pub fn groups_of(small: Vec<Pending>) -> Vec<Vec<Pending>> {
     groups
 }
 
-/// Reads, writes, commits and finishes a group. Gives back the payloads that turn out to be large.
+/// Reads, writes, commits and finishes a group. Also returns the payloads that turn out to be
+/// large.
 pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Work, Vec<Pending>) {
+    let Processor { task, ledger, .. } = processor;
     let (mut work, Opened { small, large, mut finished }) = open_group(processor, group).await;
 
-    let (payloads, rows): (Vec<_>, Vec<_>) = small.into_iter().unzip();
+    let (payloads, rows): (Vec<_>, Vec<_>) = small
+        .into_iter()
+        .map(|small| ((small.payload, small.object), (small.head, small.waiting_records)))
+        .unzip();
     let parts = payloads.iter().zip(rows);
     let parts: Vec<_> = parts
         .map(|((payload, _), (chunk, records))| ChunkRecords { payload, index: 0, chunk, records })
         .collect();
-    let ends = rows::write_and_commit(processor, &parts).await;
+    let commits = rows::write_and_commit(processor, &parts).await;
 
-    for ((payload, object), end) in payloads.iter().zip(ends) {
+    for ((payload, object), commit) in payloads.iter().zip(commits) {
         let pending = &payload.pending;
-        match end.map(|end| end.chunk) {
+        match commit.map(|committed| committed.chunk) {
             Ok(head) if pending.is_obsolete(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
@@ -81,38 +99,46 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
             }
             Ok(_) => work = Work::Remains,
             Err(error) => {
-                work &= processor.task.reporter.failed(Some(pending.key.request.id), error)
+                work &= task.reporter.failed(Some(pending.key.request.id), error)
             }
         }
     }
-    let left = finish::archive_and_delete(processor.task, &processor.ledger, finished).await;
-    (work & left.unwrap_or_else(|error| processor.task.reporter.failed(None, error)), large)
+
+    let archived = finish::archive_and_delete(task, ledger, finished).await;
+    work &= archived.unwrap_or_else(|error| task.reporter.failed(None, error));
+    (work, large)
 }
 
-/// Fetches each payload with its first chunk, and reads it.
+/// Fetches each payload and its request's first chunk, and reads the payload.
 async fn open_group(processor: &Processor<'_>, group: &[Pending]) -> (Work, Opened) {
-    let (mut work, mut opened) = (Work::Done, Opened::default());
+    let task = processor.task;
+    let mut opened = Opened::default();
     let keys: Vec<_> = group.iter().map(|pending| ChunkKey::head(&pending.key.request)).collect();
     let gets = group
         .iter()
-        .map(|pending| async { processor.task.bucket.get(&pending.key.pending(), None).await });
+        .map(|pending| async { task.bucket.get(&pending.key.pending(), None).await });
     let fetching =
-        futures::future::join(processor.task.state.chunks(&keys), in_order(STORE_CALLS, gets));
-    let (heads, objects) = match processor.task.control.until_over(fetching).await {
+        futures::future::join(task.state.chunks(&keys), in_order(STORE_CALLS, gets));
+    let (heads, objects) = match task.control.until_over(fetching).await {
         Some((Ok(heads), objects)) => (heads, objects),
-        Some((Err(error), _)) => return (processor.task.reporter.failed(None, error), opened),
+        Some((Err(error), _)) => return (task.reporter.failed(None, error), opened),
         None => return (Work::Remains, opened),
     };
+
+    let mut work = Work::Done;
     for ((pending, head), object) in group.iter().zip(heads).zip(objects) {
-        if let Err(error) =
-            async { open(processor, pending, head?, object?, &mut opened).await }.await
-        {
-            work &= processor.task.reporter.failed(Some(pending.key.request.id), error);
+        let result = match (head, object) {
+            (Ok(head), Ok(object)) => open(processor, pending, head, object, &mut opened).await,
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        };
+        if let Err(error) = result {
+            work &= task.reporter.failed(Some(pending.key.request.id), error);
         }
     }
     (work, opened)
 }
 
+/// Reads and checks one payload, and adds it to the right list of `opened`.
 async fn open(
     processor: &Processor<'_>,
     pending: &Pending,
@@ -120,36 +146,36 @@ async fn open(
     object: Option<Object>,
     opened: &mut Opened,
 ) -> Result<(), StoreError> {
-    // Another run has finished it since it was listed.
+    let Processor { task, writer, ledger, checks, .. } = processor;
+    // If the object is gone, another run has finished the payload since it was listed.
     let Some(object) = object else { return Ok(()) };
     if pending.is_obsolete(&head) {
         opened.finished.push(Finished::ToDelete(pending.clone()));
         return Ok(());
     }
-    let manifest = object.manifest(processor.task.dataset.layout())?;
+    let manifest = object.manifest(task.dataset.layout())?;
     if manifest.snapshot().is_some() {
         opened.large.push(pending.clone());
         return Ok(());
     }
+
     let refusal = match read(&manifest, &object).await {
         Ok(Some((mut records, summary))) => {
-            let (request, body) = (&pending.key.request, (&manifest, &summary));
+            let request = &pending.key.request;
+            let body = (&manifest, &summary);
             let inspection = inspect(processor, request, body, &records);
-            let mut conclusion = processor.checks.conclude(request, body, inspection).await?;
+            let mut conclusion = checks.conclude(request, body, inspection).await?;
             // A request that has rows on its receipt can no longer be stopped.
-            let refusal = conclusion.refusal.take().filter(|_| !head.is_read());
-            processor
-                .checks
-                .remember(request, conclusion.columns.take(), refusal.is_none())
-                .await?;
+            let refusal = if head.is_read() { None } else { conclusion.refusal.take() };
+            checks.remember(request, conclusion.columns.take(), refusal.is_none()).await?;
             match refusal {
                 Some(refusal) => refusal,
                 None => {
-                    let payload = Payload::new(&processor.writer, pending, &head, body, conclusion);
+                    let payload = Payload::new(writer, pending, &head, body, conclusion);
                     records.retain(|(row, _)| {
                         *row < payload.total && head.state(*row) == RowState::Waiting
                     });
-                    opened.small.push(((payload, object), (head, records)));
+                    opened.small.push(SmallPayload { payload, object, head, waiting_records: records });
                     return Ok(());
                 }
             }
@@ -160,11 +186,10 @@ async fn open(
             return Ok(());
         }
     };
+
     let origin = manifest.origin();
-    opened.finished.push(
-        finish::reject_payload(processor.task, &processor.ledger, pending, head, &refusal, &origin)
-            .await?,
-    );
+    let rejected = finish::reject_payload(task, ledger, pending, head, &refusal, &origin).await?;
+    opened.finished.push(rejected);
     Ok(())
 }
 
@@ -177,18 +202,17 @@ fn inspect(
     let schema = &processor.task.dataset.schema;
     let size = records.iter().map(|(_, record)| record.bytes() as u64).sum();
     let mut inspection = Inspection::new(schema, manifest, size, false);
-    // Most JSON has nothing to inspect, and is spared a second mapper.
-    let mut telling =
-        records.iter().filter(|(_, record)| inspection.may_learn_from(schema, record));
-    if telling.next().is_some() {
+    // Most JSON has nothing to inspect, so a second mapper is created only if it is needed.
+    if records.iter().any(|(_, record)| inspection.may_learn_from(schema, record)) {
         let context = RequestContext::new(request.clone(), manifest, summary);
         let mapper = Mapper::new(schema, &context);
-        records.iter().for_each(|(row, record)| inspection.add(mapper, *row, record));
+        for (row, record) in records { inspection.add(mapper, *row, record); }
     }
     inspection
 }
 
-/// Nothing if the records are too many or too large.
+/// Reads all of a payload's records. Returns `None` if they are too many or too large for a small
+/// payload.
 async fn read(
     manifest: &Manifest,
     object: &Object,

@@ -1,5 +1,5 @@
-//! The three ways in which the processing of a dataset starts: in the scheduled run, on an S3 event,
-//! and for a command. Each takes the dataset's lease, and then hands over to [`ProcessJob`].
+//! The three ways in which the processing of a dataset starts: in the scheduled run, on an S3
+//! event, and for a command. Each takes the dataset's lease, and then hands over to [`ProcessJob`].
 
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use tokio::time::timeout;
 use super::{job::ProcessJob, processor::Processor};
 use crate::{
     deployment::Run,
-    payloads::{Backlog, COUNTED},
+    payloads::{Backlog, MAX_COUNTED_REQUESTS},
     runtime::{Budget, DatasetReport, RunControl, Work, lease_state::IsolationStage},
     store::{StoreError, state::leases::LeaseKey},
 };
 
-/// Measures the backlog in one folder of `pending/`, and processes it unless another run is doing so.
+/// Measures the backlog in one folder of `pending/`, and processes it unless another run is doing
+/// so.
 ///
 /// `inbox` is the report of taking the dataset's files from the inbox, if it had any.
 pub async fn process_folder(
@@ -46,11 +47,8 @@ pub async fn process_folder(
         match task.attempt(leases.take(LeaseKey::Process(dataset.name.clone()))).await {
             Some(Some(lease)) => {
                 let selection = &run.options.selection;
-                lease
-                    .during(
-                        ProcessJob { processor, lease: &lease, selection, backlog: &backlog }.run(),
-                    )
-                    .await
+                let job = ProcessJob { processor, lease: &lease, selection, backlog: &backlog };
+lease.during(job.run()).await
             }
             Some(None) => {
                 task.reporter.update(|report| report.busy = true);
@@ -65,8 +63,8 @@ pub async fn process_folder(
 
 /// Processes a dataset's payloads for as long as more keep arriving.
 ///
-/// Unlike the scheduled run, this waits for a run that holds the lease, because that run may have made
-/// its last listing before the payload arrived.
+/// Unlike the scheduled run, this waits for a run that holds the lease, because that run may have
+/// made its last listing before the payload arrived.
 pub async fn process_as_they_arrive(
     run: &Run<'_>,
     dataset: &Dataset,
@@ -79,8 +77,8 @@ pub async fn process_as_they_arrive(
         let waiting = leases.wait_for(LeaseKey::Process(dataset.name.clone()), Duration::MAX);
         let Some(Some(lease)) = task.attempt(waiting).await else { return Work::Remains };
         let work = async {
-            // Only the scheduled run can isolate the cause of a crash. It must find the lease free, so
-            // this run spends no time on counting.
+            // Only the scheduled run can isolate the cause of a crash. It must find the lease free,
+            // so this run spends no time on counting.
             let has_crashed = lease.predecessor_died
                 || lease.state().is_some_and(|state| state.stage != IsolationStage::Healthy);
             let mut backlog = Backlog::default();
@@ -100,7 +98,8 @@ pub async fn process_as_they_arrive(
     processor.writer.report(work)
 }
 
-/// Waits for the dataset's lease, and processes the selected payloads even if the dataset is paused.
+/// Waits for the dataset's lease, and processes the selected payloads even if the dataset is
+/// paused.
 pub async fn process_selected(processor: &Processor<'_>) -> Result<Work, StoreError> {
     let Processor { run, task, .. } = processor;
     let key = LeaseKey::Process(task.dataset.name.clone());
@@ -119,11 +118,11 @@ async fn measure_backlog(
     control: &RunControl,
     report: &mut DatasetReport,
 ) -> Backlog {
-    let limit = if run.options.dry_run { u64::MAX } else { COUNTED };
+    let limit = if run.options.dry_run { u64::MAX } else { MAX_COUNTED_REQUESTS };
     let counting = Backlog::count(run.deployment, folder, &run.options.selection, limit);
     // Counting may take only a quarter of the time. If it takes longer, the work starts without it.
-    let backlog =
-        match control.until_over(timeout(control.deadline.time_to_write() / 4, counting)).await {
+    let counting = timeout(control.deadline.time_to_write() / 4, counting);
+    let backlog = match control.until_over(counting).await {
             Some(Ok(Ok(backlog))) => backlog,
             Some(Ok(Err(error))) => {
                 report.problem(folder, None, error);
@@ -131,6 +130,7 @@ async fn measure_backlog(
             }
             Some(Err(_)) | None => Backlog::default(),
         };
+
     report.backlog += backlog.requests;
     report.oldest_pending_seconds = report.oldest_pending_seconds.max(backlog.oldest_seconds);
     if backlog.foreign_objects > 0 {

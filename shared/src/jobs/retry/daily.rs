@@ -1,8 +1,8 @@
 //! The daily run, which starts a retry pass for each dataset that has failed rows.
 //!
-//! A pass stores a timer before it starts, and deletes the timer when it has tried every row. If the
-//! pass runs out of time, is killed or finds the table down, the scheduled runs of `process` see the
-//! timer and continue. They skip the rows that the pass has already tried.
+//! A pass stores a timer before it starts, and deletes the timer when it has tried every row. If
+//! the pass runs out of time, is killed or finds the table down, the scheduled runs of `process`
+//! see the timer and continue. They skip the rows that the pass has already tried.
 
 use std::collections::BTreeSet;
 

@@ -25,8 +25,8 @@ use crate::{
     },
 };
 
-/// Sets a timer for the first of the dataset's ages that is still to come, if there is one. Both times
-/// are in epoch milliseconds.
+/// Sets a timer for the first of the dataset's ages that is still to come, if there is one. Both
+/// times are in epoch milliseconds.
 pub async fn set_early_retry(
     task: &DatasetTask<'_>,
     chunk: &ChunkKey,
@@ -54,7 +54,7 @@ pub async fn run_early_retries(
     let under_lease = async {
         let key = LeaseKey::EarlyRetry(task.dataset.name.clone());
         let Some(lease) = task.leases().take(key).await? else { return Ok(Work::Done) };
-        Ok(lease.during(isolation::guarded(task, &lease, &job)).await)
+        Ok(lease.during(isolation::run_with_isolation(task, &lease, &job)).await)
     };
     writer.report(writer.if_allowed(task.finish(under_lease)).await)
 }

@@ -26,7 +26,8 @@ pub struct RetryPass<'a> {
 }
 
 impl<'a> RetryPass<'a> {
-    /// The pass tries the rows that were last tried before `started`, in epoch milliseconds.
+    /// Returns a pass that tries the rows that were last tried before `started`, in epoch
+    /// milliseconds.
     pub fn new(
         writer: &'a RowWriter<'a>,
         ledger: &'a Ledger<'a>,
@@ -38,7 +39,7 @@ impl<'a> RetryPass<'a> {
         Self { scan: SetAsideScan { started, ..scan } }
     }
 
-    /// Only counts the rows, if the run is a dry run.
+    /// Counts the rows that the pass would try. The run must be a dry run.
     pub async fn count(&self) -> Work {
         self.scan.over(SetAside::Failed, &[]).await
     }
@@ -50,12 +51,13 @@ impl<'a> RetryPass<'a> {
         Work::done_if(task.attempt(put).await.is_some())
     }
 
-    /// Rows that an operator has selected are tried at once, even if they are in a poison object.
+    /// Runs the pass while holding the lease. Rows that an operator has selected are tried at once,
+    /// even if they are in a poison object.
     pub async fn run_under(&self, lease: &Lease<'_>) -> Work {
         if self.scan.options.selection.is_whole_datasets() {
-            return lease.during(isolation::guarded(self.scan.task, lease, self)).await;
+            return lease.during(isolation::run_with_isolation(self.scan.task, lease, self)).await;
         }
-        isolation::take_over(self.scan.task, lease);
+        isolation::check_previous_holder(self.scan.task, lease);
         lease.during(self.run_without_isolation()).await
     }
 

@@ -1,4 +1,4 @@
-//! What a scan over set-aside objects is to do, and the state that it keeps for each chunk.
+//! The parameters of a scan over set-aside objects, and the state that it keeps for each chunk.
 
 use forebay_format::model::ids::RequestId;
 
@@ -33,8 +33,8 @@ pub struct SetAsideScan<'a> {
     pub ledger: &'a Ledger<'a>,
     pub options: &'a RunOptions,
     pub action: ScanAction,
-    /// The scan skips rows that were tried at this epoch millisecond or later, so that it never meets
-    /// its own work again.
+    /// The scan skips rows that were tried at this epoch millisecond or later, so that it never
+    /// meets its own work again.
     pub started: i64,
 }
 

@@ -7,7 +7,8 @@ use crate::{
     write::RowWriter,
 };
 
-/// Returns whether a request is cancelled and the operator has not named it. If so, the report says so.
+/// Returns whether a request is cancelled and the operator has not named it. If so, the report says
+/// so.
 pub fn is_left_out(writer: &RowWriter<'_>, options: &RunOptions, id: RequestId) -> bool {
     let is_left_out = writer.is_cancelled(id) && options.selection.request.is_none();
     if is_left_out {

@@ -1,7 +1,7 @@
 //! Works on the rows and payloads that are set aside under `failed/` and `rejected/`.
 //!
-//! Retry, redrive and discard are all one [`SetAsideScan`] over a dataset's objects, each with its own
-//! [`ScanAction`].
+//! Retry, redrive and discard are all one [`SetAsideScan`] over a dataset's objects, each with its
+//! own [`ScanAction`].
 
 mod action;
 mod exclusions;

@@ -1,4 +1,4 @@
-//! What a walk does with an object that no chunk points to, and that is not stale yet.
+//! Handles a set-aside object that no chunk points to, and that is not stale yet.
 
 use super::{
     action::{ChunkVisit, ScanAction, SetAsideScan},
@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-/// An object that was made for a revision that never came. If nothing else will move the chunk
-/// on, an empty commit does, after which the object is stale.
+/// Handles an object that was made for a revision that was never committed. Nothing else may ever
+/// advance the chunk, so this makes an empty commit, after which the object is stale.
 pub async fn fence(
     SetAsideScan { task, ledger, .. }: SetAsideScan<'_>,
     key: &SetAsideKey,
@@ -33,9 +33,11 @@ pub async fn fence(
     Ok(())
 }
 
-/// An object with no chunk. While its payload is pending, it is a commit in progress. After that,
-/// it has outlived its receipt, or the state table was lost. The two look the same, so it goes only
-/// once its rows are written or an operator discards them.
+/// Handles an object whose chunk does not exist.
+///
+/// While the payload is pending, the object belongs to a commit in progress. After that, either the
+/// object has outlived its receipt or the state table was lost. Those two cases look the same, so
+/// the object is deleted only once its rows are written or an operator discards them.
 pub async fn without_chunk(
     scan: SetAsideScan<'_>,
     key: &SetAsideKey,
@@ -45,7 +47,7 @@ pub async fn without_chunk(
     if task.bucket.has_pending(request).await? || task.state.chunk(&key.chunk).await?.exists() {
         return Ok(());
     }
-    let is_spent = match key.content {
+    let can_be_deleted = match key.content {
         SetAsideContent::Payload => {
             scan.action == ScanAction::Discard && scan.options.selection.code.is_none()
         }
@@ -59,7 +61,7 @@ pub async fn without_chunk(
                 && decided.decisions.iter().all(|row| row.set_aside.is_none())
         }
     };
-    if is_spent {
+    if can_be_deleted {
         return task.bucket.delete(vec![key.to_string()]).await;
     }
     task.reporter.problem(Some(request.id), format_args!("{key} has no receipt, and is kept"));

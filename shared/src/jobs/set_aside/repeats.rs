@@ -1,7 +1,8 @@
-//! Keeps a redriven row from replacing another row of its own table.
+//! Keeps a redriven row from replacing another row of the same file.
 //!
-//! A corrected setting can give two rows one key, as `trim` does to `A1` and `A1 `. The body is not
-//! at hand in a redrive, but an item's tag says whether another of its rows has written the item.
+//! A corrected setting can give two rows one key, as `trim` does to `A1` and `A1 `. A redrive does
+//! not have the whole body, but an item's tag shows whether another row of that body has written
+//! the item.
 
 use std::collections::BTreeMap;
 
@@ -14,17 +15,21 @@ use forebay_format::{
 use super::action::SetAsideScan;
 use crate::store::{StoreError, batch_get::BATCH_KEYS};
 
-/// Turns each such item into a rejection. `items` are in the order of their rows.
+/// Rejects each item whose key belongs to another row of the same request. `items` must be in the
+/// order of their rows.
 pub async fn reject(
     SetAsideScan { task, options, .. }: SetAsideScan<'_>,
     context: &RequestContext,
     items: Vec<&mut Result<Item<'_>, NoItem>>,
 ) -> Result<(), StoreError> {
-    let (schema, check) = (&task.dataset.schema, WarningCode::RepeatedKey);
+    let schema = &task.dataset.schema;
+    let check = WarningCode::RepeatedKey;
     let is_table = context.format.record_style() == RecordStyle::Cells;
     if !is_table || schema.takes_changes() || schema.allowing(&options.allowed).has(check) {
         return Ok(());
     }
+
+    // A key belongs to its last row here, unless another row of the request has written its item.
     let valid = items.iter().filter_map(|item| item.as_ref().ok());
     let last = BTreeMap::from_iter(valid.map(|item| (key_text(&item.keys), item)));
     let keys = Vec::from_iter(last.values().map(|item| item.keys.clone()));
@@ -37,8 +42,9 @@ pub async fn reject(
             }
         }
     }
-    let message = "under today's settings, another row of the file has the same key, and only that one \
-                   is stored; if they are different things, give each its own key";
+
+    let message = "under today's settings, another row of the file has the same key, and only \
+                   that one is stored; if they are different things, give each its own key";
     let error = RowCode::RepeatedKey.because(message);
     let error = error.hint(format!("to let the last of them win, {}", check.how_to_allow()));
     for item in items {
@@ -49,7 +55,7 @@ pub async fn reject(
     Ok(())
 }
 
-/// Whether the tags name two different rows of one request.
+/// Returns whether the tags name two different rows of one request.
 fn are_siblings(ours: &Tag, theirs: &Tag) -> bool {
     let both = ours.parts().zip(theirs.parts());
     both.is_some_and(|(ours, theirs)| ours.origin == theirs.origin && ours.row != theirs.row)

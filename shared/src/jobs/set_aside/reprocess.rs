@@ -1,4 +1,4 @@
-//! What a walk does with one object that its chunk points to.
+//! Retries, redrives or discards the contents of one set-aside object that its chunk points to.
 
 use forebay_format::{
     map::{Item, KeyDigest, Mapper, NoItem, RequestContext},
@@ -27,15 +27,16 @@ use crate::{
     write::{Calls, MappedRow, Outcome},
 };
 
-/// What is to become of an object's rows.
-pub struct Decided {
+/// The new states of an object's rows, before they are committed.
+pub struct DecidedRows {
     pub decisions: Vec<Decision>,
-    /// They were not selected, or their writes came to no conclusion.
+    /// These rows keep their state, because they were not selected or their writes had no definite
+    /// result.
     pub untouched: Vec<SetAsideRow>,
     pub work: Work,
 }
 
-/// Writes or discards an object's selected rows, and commits that.
+/// Writes or discards an object's selected rows, and commits the result.
 pub async fn rows(
     scan: SetAsideScan<'_>,
     key: &SetAsideKey,
@@ -43,11 +44,11 @@ pub async fn rows(
 ) -> Result<(), StoreError> {
     let SetAsideScan { task, ledger, .. } = scan;
     let Some((context, rows)) = ledger.rows_to_map(key).await? else {
-        // Another run has replaced it.
+        // Another run has replaced the object.
         visit.chunk = task.state.chunk(&key.chunk).await?;
         return Ok(());
     };
-    let Decided { decisions, untouched, work } =
+    let DecidedRows { decisions, untouched, work } =
         decide(scan, key, &visit.chunk, &context, rows).await?;
     visit.work &= work;
     let edit = Edit::Revise {
@@ -61,21 +62,24 @@ pub async fn rows(
         report_rejections(task, &decisions);
     }
     task.reporter.committed(context.request.id, committed.counts, Work::Remains);
-    visit.changed = visit.changed.or(committed.is_ours.then_some(context.request.id));
-    visit.own_revisions.extend(committed.is_ours.then_some(committed.chunk.revision));
+    if committed.is_ours {
+        visit.changed.get_or_insert(context.request.id);
+        visit.own_revisions.push(committed.chunk.revision);
+    }
     visit.stale.extend(committed.stale);
     visit.chunk = committed.chunk;
     Ok(())
 }
 
-/// Maps the selected rows with today's settings and writes them, unless they are to be discarded.
+/// Maps the selected rows with the current settings and writes them, unless they are to be
+/// discarded.
 pub async fn decide(
     scan: SetAsideScan<'_>,
     key: &SetAsideKey,
     chunk: &Chunk,
     context: &RequestContext,
     rows: Vec<SetAsideRow>,
-) -> Result<Decided, StoreError> {
+) -> Result<DecidedRows, StoreError> {
     let SetAsideScan { task, writer, ledger, options, action, started } = scan;
     let (selected, mut untouched): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| {
         row.tried < started && options.selection.has_code(row.error.code.as_str())
@@ -89,39 +93,44 @@ pub async fn decide(
             warnings: Vec::new(),
         };
         let decisions = selected.into_iter().map(discard).collect();
-        return Ok(Decided { decisions, untouched, work: Work::Done });
+        return Ok(DecidedRows { decisions, untouched, work: Work::Done });
     }
     if action == ScanAction::Redrive && is_too_old(task, options, context.ranked_as()) {
         untouched.extend(selected);
-        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Remains });
+        return Ok(DecidedRows { decisions: Vec::new(), untouched, work: Work::Remains });
     }
     if action == ScanAction::Redrive && is_left_out(writer, options, context.original_request()) {
         untouched.extend(selected);
-        return Ok(Decided { decisions: Vec::new(), untouched, work: Work::Done });
+        return Ok(DecidedRows { decisions: Vec::new(), untouched, work: Work::Done });
     }
-    let blocked = writer.block_on(context, Overrides::default()).filter(|_| action.is_retry());
+
+    let blocked = if action.is_retry() { writer.block_on(context, Overrides::default()) } else { None };
     let original = ledger.original_chunk(context, key.chunk.index).await?;
     let mapper = Mapper::new(&task.dataset.schema, context).allowing(&options.allowed);
-    let mut again = Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
+    let mut remapped = Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
     if action == ScanAction::Redrive {
-        repeats::reject(scan, context, again.iter_mut().map(|(item, ..)| item).collect()).await?;
+        repeats::reject(scan, context, remapped.iter_mut().map(|(item, ..)| item).collect()).await?;
     }
-    let mut notes = Vec::new();
-    let mapped = selected.iter().zip(again).map(|(row, (mut item, key, warnings))| {
-        notes.push((key, warnings));
+
+    let mut keys_and_warnings = Vec::new();
+    let mapped = selected.iter().zip(remapped).map(|(row, (mut item, key, warnings))| {
+        keys_and_warnings.push((key, warnings));
         if let (Some(original), Ok(item), Some(key)) = (&original, &mut item, key) {
             original.restrict(item, row.row, key);
         }
-        let item = blocked.clone().map_or(item, |error| Err(error.into()));
+        if let Some(error) = &blocked {
+            item = Err(error.clone().into());
+        }
         MappedRow::new(item.map_err(Outcome::from))
     });
-    // A retry writes singly, because the bulk write is what failed.
+    // A retry makes one call for each row, because the batched write is what failed.
     let calls = if action.is_retry() { Calls::OnePerRow } else { Calls::Batched };
     let outcomes = writer.write(Box::new(mapped), calls).await;
 
-    let (mut decisions, mut work, tried) =
-        (Vec::new(), Work::Done, task.clock.millis().max(started));
-    for ((old, outcome), (key, warnings)) in selected.into_iter().zip(outcomes).zip(notes) {
+    let mut decisions = Vec::new();
+    let mut work = Work::Done;
+    let tried = task.clock.millis().max(started);
+    for ((old, outcome), (key, warnings)) in selected.into_iter().zip(outcomes).zip(keys_and_warnings) {
         let (outcome, attempts) = match action {
             ScanAction::Retry => count_attempt(outcome, old.attempts, task.dataset.max_retry_runs),
             ScanAction::EarlyRetry => (outcome, old.attempts),
@@ -138,21 +147,26 @@ pub async fn decide(
     if let Some(original) = &original {
         ledger.note_replayed(original, &decisions).await?;
     }
-    Ok(Decided { decisions, untouched, work })
+    Ok(DecidedRows { decisions, untouched, work })
 }
 
-/// Maps a row that was set aside in `chunk`, which has the key that it had then.
+/// Maps a set-aside row with the current settings. `chunk` has the digest of the key that the row
+/// had when it was set aside.
 fn map_again<'a>(
     SetAsideScan { task, options, .. }: SetAsideScan<'_>,
     mapper: Mapper<'a>,
     chunk: &Chunk,
     SetAsideRow { row, record, error, .. }: &'a SetAsideRow,
 ) -> (Result<Item<'a>, NoItem>, Option<KeyDigest>, Vec<Warning>) {
-    // A row whose write has failed has passed the checks, some of which need its whole body.
+    // A row whose write has failed has already passed the checks. They are not repeated, because
+    // some of them need the whole body.
     let mapper = if error.code.is_the_senders_fault() { mapper } else { mapper.without_checks() };
     let (item, mut warnings) = mapper.map_and_warn(*row, record);
     let key = key_digest(task.dataset, mapper, record, &item);
-    // For the same reason, a row that has failed one of those checks would pass it here by itself.
+
+    // A row that has failed a check of the whole body would pass that check here, where it is
+    // mapped by itself. So it keeps its error, unless the check is lifted or its repeated key has
+    // changed.
     let schema = &task.dataset.schema;
     let check = match error.check() {
         Some(check @ WarningCode::PossibleFooter) => check,
@@ -174,7 +188,8 @@ fn map_again<'a>(
     (item, key, warnings)
 }
 
-/// The outcome and the attempts after one more retry. Throttling uses up no attempt.
+/// Returns a row's outcome and its number of attempts after one more retry. A throttled write does
+/// not count as an attempt.
 fn count_attempt(outcome: Outcome, attempts: u32, max_attempts: u32) -> (Outcome, u32) {
     match outcome {
         Outcome::Retrying(error) if error.code == RowCode::Throttled => {
@@ -193,8 +208,8 @@ fn count_attempt(outcome: Outcome, attempts: u32, max_attempts: u32) -> (Outcome
     }
 }
 
-/// Discards a payload that could not be read or is held, or puts a new copy of it under `pending/`, to be
-/// read with today's settings.
+/// Discards a payload that was rejected as a whole, or puts a new copy of it under `pending/`,
+/// where it is read with the current settings.
 pub async fn payload(
     scan: SetAsideScan<'_>,
     key: &SetAsideKey,
@@ -217,7 +232,9 @@ pub async fn payload(
         if is_too_old(task, options, original) || is_left_out(writer, options, original) {
             return Ok(());
         }
-        // Only for the one snapshot whose counts the operator has seen.
+
+        // The limit on removals is lifted only for the one snapshot whose counts the operator has
+        // seen.
         let is_held =
             head.error.as_ref().is_some_and(|error| error.code == RequestCode::TooManyDeletes);
         let max_deleted = is_held && options.allow_deletes && options.selection.request.is_some();
@@ -232,6 +249,7 @@ pub async fn payload(
                 manifest.allowed.push(*check);
             }
         }
+
         let copy =
             PayloadKey { request: key.chunk.request.clone(), copy_id: CopyId::new(&task.clock) };
         task.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;

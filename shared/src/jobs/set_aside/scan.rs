@@ -20,22 +20,25 @@ use crate::{
     },
 };
 
-/// Between one read of the chunks and one delete of their stale objects.
+/// A step reads this many chunks in one go, and deletes their stale objects together at its end.
 const CHUNKS_PER_STEP: usize = 100;
 
-/// Whether an object that a step was not given is left out on purpose, or is still to be listed.
-type Elsewhere<'e> = &'e (dyn Fn(&SetAsideKey) -> bool + Sync);
+/// Returns true for an object that a step was not given because it is skipped on purpose, or
+/// because it is on a later page of the listing.
+type IsVisitedElsewhere<'e> = &'e (dyn Fn(&SetAsideKey) -> bool + Sync);
 
 impl SetAsideScan<'_> {
-    /// Passes over the objects with the keys in `except`.
+    /// Visits all of the dataset's objects of one kind, apart from those whose keys are in
+    /// `except`.
     pub async fn over(self, kind: SetAside, except: &[String]) -> Work {
         self.under(kind.prefix(&self.task.dataset.name), except).await
     }
 
+    /// Visits the objects under a prefix, apart from those whose keys are in `except`.
     pub async fn under(self, prefix: String, except: &[String]) -> Work {
         let mut changed = BTreeSet::new();
         let work = self.task.finish(self.over_pages(prefix, except, &mut changed)).await;
-        changed.into_iter().for_each(|request| self.task.reporter.finished(request));
+        for request in changed { self.task.reporter.finished(request); }
         work
     }
 
@@ -44,17 +47,20 @@ impl SetAsideScan<'_> {
         self.task.finish(self.step(&[&[key]], &|_| true, &mut BTreeSet::new())).await
     }
 
-    /// `changed` has the requests that have been changed, and not yet reported as finished.
+    /// Visits the objects a page at a time. `changed` collects the requests that the scan has
+    /// changed, and has not yet reported as finished.
     async fn over_pages(
         self,
         prefix: String,
         except: &[String],
         changed: &mut BTreeSet<RequestId>,
     ) -> Result<Work, StoreError> {
-        let (task, selection, mut work) = (self.task, &self.options.selection, Work::Done);
+        let task = self.task;
+        let selection = &self.options.selection;
+        let mut work = Work::Done;
         let mut pages = task.bucket.list(prefix).pages();
         while let Some(mut page) = pages.try_next().await? {
-            let end = page.objects.last().filter(|_| page.has_next).map(|last| last.key.clone());
+            let end = if page.has_next { page.objects.last().map(|last| last.key.clone()) } else { None };
             let elsewhere = |key: &SetAsideKey| {
                 let key = key.to_string();
                 except.contains(&key) || end.as_ref().is_some_and(|end| key > *end)
@@ -67,12 +73,13 @@ impl SetAsideScan<'_> {
                     return Ok(Work::Remains);
                 }
                 work &= self.step(by_chunk, &elsewhere, changed).await?;
-                // A request's objects lie together, so only the last may have more.
+                // A request's objects are listed together, so only the last request may have more.
                 let last = by_chunk.last().map(|keys| keys[0].chunk.request.id);
-                changed
-                    .extract_if(.., |id| Some(*id) != last)
-                    .for_each(|id| task.reporter.finished(id));
+                for id in changed.extract_if(.., |id| Some(*id) != last) {
+                    task.reporter.finished(id);
+                }
             }
+
             // An envelope is listed after its request's rows.
             let envelopes: Vec<_> =
                 page.objects.iter().filter_map(|object| EnvelopeKey::parse(&object.key)).collect();
@@ -91,7 +98,7 @@ impl SetAsideScan<'_> {
     async fn step(
         self,
         by_chunk: &[&[SetAsideKey]],
-        elsewhere: Elsewhere<'_>,
+        elsewhere: IsVisitedElsewhere<'_>,
         changed: &mut BTreeSet<RequestId>,
     ) -> Result<Work, StoreError> {
         let task = self.task;
@@ -101,7 +108,8 @@ impl SetAsideScan<'_> {
             .iter()
             .zip(chunks)
             .map(|(keys, chunk)| self.visit_chunk(keys, chunk, elsewhere));
-        let (mut work, mut stale) = (Work::Done, Stale::default());
+        let mut work = Work::Done;
+        let mut stale = Stale::default();
         for visit in any_order(task.budget.concurrency, visits).await {
             work &= visit.work;
             stale.extend(visit.stale);
@@ -115,12 +123,12 @@ impl SetAsideScan<'_> {
         Ok(work)
     }
 
-    /// One chunk's objects go one after another, so that their commits do not conflict.
+    /// Visits one chunk's objects one after another, so that their commits do not conflict.
     async fn visit_chunk(
         self,
         keys: &[SetAsideKey],
         chunk: Result<Chunk, StoreError>,
-        elsewhere: Elsewhere<'_>,
+        elsewhere: IsVisitedElsewhere<'_>,
     ) -> ChunkVisit {
         let mut visit = ChunkVisit {
             chunk: Chunk::default(),
@@ -140,6 +148,7 @@ impl SetAsideScan<'_> {
         {
             return visit;
         }
+
         for key in keys {
             if self.task.control.is_over() {
                 visit.work = Work::Remains;
@@ -147,7 +156,9 @@ impl SetAsideScan<'_> {
                 visit.work &= self.failed(key.chunk.request.id, error);
             }
         }
-        // Another run may have moved our rows, untried, to an object that the listing did not have.
+
+        // Another run may have moved selected rows, without trying them, to a new object that the
+        // listing did not include.
         let is_missed = |pointer: &Pointer| {
             pointer.key.kind == keys[0].kind
                 && !keys.contains(&pointer.key)
@@ -168,42 +179,52 @@ impl SetAsideScan<'_> {
     ) -> Result<(), StoreError> {
         let dry_run = self.options.dry_run;
         let Some(pointer) = visit.chunk.pointer_to(key) else {
-            return match visit.chunk.exists() {
-                _ if dry_run || visit.chunk.is_obsolete(key) => Ok(()),
-                true => orphans::fence(self, key, &mut visit.chunk).await,
-                false if self.is_due(key) => orphans::without_chunk(self, key, visit).await,
-                false => Ok(()),
-            };
+            if dry_run || visit.chunk.is_obsolete(key) {
+                return Ok(());
+            }
+            if visit.chunk.exists() {
+                return orphans::fence(self, key, &mut visit.chunk).await;
+            }
+            if self.is_due(key) {
+                return orphans::without_chunk(self, key, visit).await;
+            }
+            return Ok(());
         };
+
         let count = self.due_in(pointer, &visit.chunk);
-        match key.content {
-            _ if count == 0 => {}
-            SetAsideContent::Payload if dry_run => {
-                self.task.reporter.update(|report| report.requests += count)
-            }
-            SetAsideContent::Rows if dry_run => {
-                self.task.reporter.update(|report| report.rows.add(key.kind.row_state(), count))
-            }
-            SetAsideContent::Payload => reprocess::payload(self, key, &mut visit.chunk).await?,
-            SetAsideContent::Rows => reprocess::rows(self, key, visit).await?,
+        if count == 0 {
+            return Ok(());
         }
-        Ok(())
+        if dry_run {
+            self.task.reporter.update(|report| match key.content {
+                SetAsideContent::Payload => report.requests += count,
+                SetAsideContent::Rows => report.rows.add(key.kind.row_state(), count),
+            });
+            return Ok(());
+        }
+        match key.content {
+            SetAsideContent::Payload => reprocess::payload(self, key, &mut visit.chunk).await,
+            SetAsideContent::Rows => reprocess::rows(self, key, visit).await,
+        }
     }
 
+    /// Returns whether the object's rows were last tried before this scan began. A clean-up finds
+    /// no object due.
     pub fn is_due(self, key: &SetAsideKey) -> bool {
         self.action != ScanAction::CleanUp && key.tried < self.started
     }
 
-    /// The rows, or the one payload, that an object may hold for this walk.
+    /// Counts the rows, or the one payload, that this scan may have to work on in an object.
     fn due_in(self, pointer: &Pointer, chunk: &Chunk) -> u64 {
+        if !self.is_due(&pointer.key) {
+            return 0;
+        }
         let selection = &self.options.selection;
         match pointer.key.content {
-            _ if !self.is_due(&pointer.key) => 0,
-            SetAsideContent::Payload => chunk
-                .error
-                .as_ref()
-                .is_some_and(|error| selection.has_code(error.code.as_str()))
-                .into(),
+            SetAsideContent::Payload => match &chunk.error {
+                Some(error) if selection.has_code(error.code.as_str()) => 1,
+                _ => 0,
+            },
             SetAsideContent::Rows => {
                 let codes =
                     pointer.codes.iter().filter(|(code, _)| selection.has_code(code.as_str()));
@@ -213,7 +234,8 @@ impl SetAsideScan<'_> {
     }
 
     fn failed(self, request: RequestId, error: StoreError) -> Work {
-        // Trying again within the day cannot help, so such an error does not keep a round open.
+        // Trying again on the same day cannot help with an unreadable object, so such an error does
+        // not keep a retry pass open.
         let work = Work::done_if(error.class == Class::Unreadable);
         self.task.reporter.problem(Some(request), error);
         work

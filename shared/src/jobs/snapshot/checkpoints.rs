@@ -1,7 +1,7 @@
-//! Keeps a survey in the bucket between runs, and its absent keys out of memory.
+//! Stores a scope scan in the bucket between runs, and moves its absent keys out of memory.
 //!
-//! Each stored survey is whole and true by itself, so runs may overwrite each other's. Losing one
-//! costs only reading.
+//! Each checkpoint is complete and valid by itself, so runs may overwrite each other's checkpoints.
+//! Losing a checkpoint only means that the scope is read again.
 
 use forebay_format::{model::clock::Clock, settings::Settings, value::json::to_json};
 use futures::TryStreamExt;
@@ -15,14 +15,16 @@ use crate::store::{
     },
 };
 
-/// The absent keys that are held in memory, besides one page's.
+/// Once a scan has this many absent keys in memory, they are moved to an object of their own, which
+/// is called a part.
 const PART_KEYS: usize = 5000;
 
 pub struct CheckpointStore<'a> {
     bucket: &'a Bucket,
     clock: Clock,
     folder: String,
-    settings: String,
+    settings_hash: String,
+    /// This is true if the folder may hold objects, so that `clear` has to list it.
     is_used: bool,
 }
 
@@ -33,26 +35,27 @@ impl<'a> CheckpointStore<'a> {
         payload: &PayloadKey,
         settings: &Settings,
     ) -> Self {
-        let settings = settings.hash();
-        Self { bucket, clock, folder: scope_scan_folder(payload), settings, is_used: false }
+        let folder = scope_scan_folder(payload);
+        Self { bucket, clock, folder, settings_hash: settings.hash(), is_used: false }
     }
 
-    /// One of other settings has nothing left but its count of what has been removed.
+    /// Returns the stored scan, and the number of items that have been removed. If the settings
+    /// have changed, the scan is discarded, but its count of removed items is still returned.
     pub async fn load(&mut self) -> Result<(Option<ScopeScan>, u64), StoreError> {
         let object = self.bucket.get(&self.checkpoint_key(), None).await?;
-        self.is_used |= object.is_some();
+        if object.is_some() { self.is_used = true; }
         let scan = object.and_then(|object| serde_json::from_slice::<ScopeScan>(&object.body).ok());
         let removed = scan.as_ref().map_or(0, |scan| scan.removed);
-        Ok((scan.filter(|scan| scan.settings == self.settings), removed))
+        Ok((scan.filter(|scan| scan.settings == self.settings_hash), removed))
     }
 
     pub async fn save(&mut self, scan: &mut ScopeScan) -> Result<(), StoreError> {
         self.is_used = true;
-        scan.settings.clone_from(&self.settings);
+        scan.settings.clone_from(&self.settings_hash);
         self.bucket.put_lines(&self.checkpoint_key(), to_json(scan)).await
     }
 
-    /// Moves the survey's absent keys to a part, if they have become many.
+    /// Moves the scan's absent keys to a new part, if there are many of them.
     pub async fn spill(&mut self, scan: &mut ScopeScan) -> Result<(), StoreError> {
         if scan.absent.len() >= PART_KEYS {
             let name = self.clock.random();
@@ -64,26 +67,30 @@ impl<'a> CheckpointStore<'a> {
         Ok(())
     }
 
-    /// Brings back a part, if under `wanted` keys are at hand. False if it is gone, and the survey with it.
+    /// Loads one part if fewer than `wanted` absent keys are in memory. If the part is gone or
+    /// damaged, this deletes the checkpoint and returns false.
     pub async fn refill(
         &mut self,
         scan: &mut ScopeScan,
         wanted: usize,
     ) -> Result<bool, StoreError> {
-        let Some(&name) = scan.parts.last().filter(|_| scan.absent.len() < wanted) else {
+        if scan.absent.len() >= wanted {
             return Ok(true);
-        };
+        }
+        let Some(&name) = scan.parts.last() else { return Ok(true) };
         let part = self.bucket.get(&self.part_key(name), None).await?;
         let Some(keys) = part.and_then(|part| serde_json::from_slice::<Vec<_>>(&part.body).ok())
         else {
-            return self.clear().await.map(|()| false);
+            self.clear().await?;
+            return Ok(false);
         };
         scan.absent.extend(keys);
         scan.parts.pop();
         Ok(true)
     }
 
-    /// What a kill leaves behind, the bucket's lifecycle rule deletes.
+    /// Deletes the checkpoint and its parts. The bucket's lifecycle rule deletes any that a killed
+    /// run leaves behind.
     pub async fn clear(&mut self) -> Result<(), StoreError> {
         if !self.is_used {
             return Ok(());

@@ -1,24 +1,25 @@
 //! The result of comparing one stored item with a snapshot's rows.
 
-/// What a snapshot makes of one stored item.
+/// The effect of a snapshot on one stored item. A number is the position of the item's row.
 #[derive(Debug, PartialEq)]
 pub enum Comparison {
-    /// No row has its key.
+    /// No row has the item's key, and the item ranks below the snapshot.
     Absent,
-    /// Its row is a delete.
+    /// The item's row is a delete.
     Deleted,
-    /// Its row equals it, and needs no write.
+    /// The row equals the item, and needs no write.
     Unchanged(u32),
-    /// Its row equals it, and is written all the same. Without its tag, an earlier row of the same
-    /// snapshot and key would win, or the tag that a replay is to correct would stay.
+    /// The row equals the item, but is written for the sake of its tag. Otherwise an earlier row of
+    /// the snapshot with the same key would win, or a tag that a replay must correct would stay.
     Rewritten(u32),
+    /// The row differs from the item.
     Changed(u32),
-    /// It is newer than the snapshot, or its row will not be written.
+    /// The item ranks above the snapshot, or its row will not be written.
     Kept(Option<u32>),
 }
 
 impl Comparison {
-    /// The upsert or rejected row that has the item's key.
+    /// Returns the position of the row that has the item's key, unless that row deletes the item.
     pub fn row(&self) -> Option<u32> {
         match *self {
             Self::Absent | Self::Deleted => None,

@@ -1,4 +1,4 @@
-//! What a snapshot's rows and the items of its scope show, for the guard to judge. No I/O.
+//! The facts about a snapshot's rows and its scope's items that the removal guard judges.
 
 use forebay_format::{
     map::KeyText,
@@ -9,56 +9,68 @@ use serde::{Deserialize, Serialize};
 use super::Comparison;
 use crate::store::table::StoredItem;
 
-/// What the rows show by themselves. Totals and notes are left out.
+/// The facts that a snapshot's rows show by themselves. Rows that are totals or notes are left out.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RowEvidence {
     pub has_valid_row: bool,
-    /// This counts the keys that have a row which is no delete.
+    /// The number of keys whose winning row is not a delete.
     pub keys: u64,
-    /// This is the line and the error of the first row that has failed a check for doubtful input.
+    /// The line and the error of the first row that has failed a check.
     #[serde(rename = "firstDoubt")]
     pub first_failed_check: Option<(u32, RowError)>,
-    /// This is the line and the error of the last row, if that is rejected.
+    /// The line and the error of the last row, if that row is rejected.
     pub rejected_end: Option<(u32, RowError)>,
-    /// This is about the first row that could stand for any item, so that none can be called absent.
+    /// A warning about the first row whose key cannot be read. That row could stand for any item,
+    /// so no item can be called absent.
     pub unreadable_key: Option<Warning>,
-    /// Nothing shows that the last row is whole.
+    /// The body does not show that its last row is complete.
     pub has_open_end: bool,
 }
 
+/// The counts of a scope's items, by how they compare with the snapshot.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ScopeCounts {
-    /// Those in the scope.
+    /// The number of items in the scope.
     pub items: u64,
-    /// Those of them that the snapshot lacks, or has a delete for.
+    /// The number of items that the snapshot lacks, or has a delete for.
     #[serde(rename = "doomed")]
     pub to_remove: u64,
-    /// Those of them that it has another row for.
+    /// The number of items for which the snapshot has a row that does not delete them.
     matched: u64,
-    /// These two are kept only for a snapshot that has an open end.
-    absent: Last,
-    present: Last,
+    /// The last of the items that the snapshot lacks. It is tracked only if the body has an open
+    /// end.
+    absent: LastItem,
+    /// The last of the items that the snapshot has a row for, which is tracked as `absent` is.
+    present: LastItem,
 }
 
-/// The last of some items, by two orders that a file could have.
+/// The last of a set of items, by each of the two orders that a file could have: position and key.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Last {
-    /// This is the highest position that any of them had in the request that wrote it.
+struct LastItem {
+    /// The highest position that any of the items had in the request that wrote it.
     position: Option<u32>,
+    /// The highest of the items' keys.
     key: KeyText,
-    /// This is the snapshot's row for that key.
+    /// The position of the snapshot's row for `key`.
     row: Option<u32>,
 }
 
 impl ScopeCounts {
     pub fn count(&mut self, item: &StoredItem, comparison: &Comparison, rows: &RowEvidence) {
         self.items += 1;
-        self.to_remove += u64::from(matches!(comparison, Comparison::Absent | Comparison::Deleted));
-        self.matched += u64::from(comparison.row().is_some());
+        if matches!(comparison, Comparison::Absent | Comparison::Deleted) {
+            self.to_remove += 1;
+        }
+        if comparison.row().is_some() {
+            self.matched += 1;
+        }
+        if !rows.has_open_end {
+            return;
+        }
+
         let last = match comparison {
-            _ if !rows.has_open_end => return,
             Comparison::Absent => &mut self.absent,
             Comparison::Kept(None) | Comparison::Deleted => return,
             _ => &mut self.present,
@@ -70,15 +82,16 @@ impl ScopeCounts {
         }
     }
 
-    /// The keys that are new to the scope.
+    /// Counts the snapshot's keys that are new to the scope.
     pub fn added(&self, rows: &RowEvidence) -> u64 {
         rows.keys.saturating_sub(self.matched)
     }
 
-    /// Whether the absent items are those that a file of `total` rows would have had at its end:
-    /// they came last in earlier files, or the file is sorted by key and they sort last.
-    pub fn lacks_a_tail(&self, total: u32) -> bool {
-        let (absent, present) = (&self.absent, &self.present);
+    /// Returns whether the absent items would have been at the end of this file of `total` rows.
+    /// That is so if they came last in earlier files, or if the file is sorted by key and they sort
+    /// last.
+    pub fn lacks_final_items(&self, total: u32) -> bool {
+        let Self { absent, present, .. } = self;
         // The last row's own key may be cut short, and so match no item.
         let is_sorted = present.row.is_some_and(|row| row + 2 >= total);
         absent.position > present.position || (is_sorted && absent.key > present.key)

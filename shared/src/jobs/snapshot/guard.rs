@@ -1,4 +1,7 @@
-//! Holds a snapshot that looks cut off, or like the wrong file. No I/O.
+//! Step 4 of a snapshot: the guard that holds it if it looks cut off, or looks like the wrong file.
+
+#[cfg(test)]
+mod tests;
 
 use forebay_format::{
     model::{
@@ -14,21 +17,23 @@ use forebay_format::{
 use super::{ScopeCounts, counts::RowEvidence};
 use crate::store::state::scopes::PEAK_DAYS;
 
-/// A scope can lose this many whatever `max_deleted` says, as long as that is at most half of it.
+/// A scope may lose this many items whatever `max_deleted` says, as long as that is at most half of
+/// the scope.
 const ALWAYS_ALLOWED: u64 = 10;
 
 pub struct RemovalGuard<'a> {
     pub dataset: &'a Dataset,
     pub manifest: &'a Manifest,
-    /// This counts the snapshot's rows.
+    /// The number of rows in the snapshot.
     pub total: u32,
-    /// Recent snapshots have left the scope this far below its peak.
+    /// The number of items by which recent snapshots have left the scope below its peak.
     pub recent_losses: u64,
 }
 
 impl RemovalGuard<'_> {
-    /// Gives a warning if the snapshot passes only because a check was lifted for this request.
-    /// `rows` is `None` in a survey that release 0.2.0 has completed.
+    /// Returns a refusal if the snapshot must be held, or a warning if it passes only because a
+    /// check was lifted for this request. `rows` is `None` in a scope scan that release 0.2.0 has
+    /// completed.
     pub fn check(
         &self,
         counts: &ScopeCounts,
@@ -41,7 +46,11 @@ impl RemovalGuard<'_> {
         if self.total == 0 && items > 0 {
             return Err(self.held(counts, "it has no rows", None));
         }
-        let Some(rows) = rows.filter(|_| to_remove > 0) else { return Ok(None) };
+        if to_remove == 0 {
+            return Ok(None);
+        }
+
+        let Some(rows) = rows else { return Ok(None) };
         if let Some((line, error)) = &rows.first_failed_check {
             let cause =
                 format!("line {line} fails the check {}: {}", error.code.as_str(), error.message);
@@ -50,17 +59,20 @@ impl RemovalGuard<'_> {
         if !rows.has_valid_row {
             return Err(self.held(counts, "it has no valid row", None));
         }
+
         let allowed = self.dataset.schema.allowing(&self.manifest.allowed);
         let cut_off = self.cut_off(counts, rows);
-        if let Some(cause) = cut_off.as_ref().filter(|_| !allowed.has(WarningCode::SnapshotCutOff))
+        if let Some(cause) = &cut_off && !allowed.has(WarningCode::SnapshotCutOff)
         {
             let refusal = self.held(counts, cause, Some(WarningCode::SnapshotCutOff));
             return Err(refusal.with_remedy(Remedy::RowCount));
         }
-        // With a key that cannot be read it removes no absent item, however many there are.
-        if let Some(cause) = self.too_many(counts, rows).filter(|_| rows.unreadable_key.is_none()) {
+        // If a key cannot be read, the snapshot removes no absent item, so their number does not
+        // matter.
+        if rows.unreadable_key.is_none() && let Some(cause) = self.too_many(counts, rows) {
             return Err(self.held(counts, &cause, None));
         }
+
         let warning = cut_off.map(|cause| Warning {
             remedy: Some(Remedy::RowCount),
             ..WarningCode::SnapshotCutOff.because(cause)
@@ -68,8 +80,10 @@ impl RemovalGuard<'_> {
         Ok(warning.filter(|warning| allowed.shows(warning)))
     }
 
+    /// Returns the reason to think that the file is cut off, if there is one.
     fn cut_off(&self, counts: &ScopeCounts, rows: &RowEvidence) -> Option<String> {
-        // The sender has stated the count, and a body with another has been stopped.
+        // The sender has stated the number of rows, and a body with another number has already been
+        // stopped.
         if self.manifest.rows == Some(self.total) {
             return None;
         }
@@ -79,18 +93,22 @@ impl RemovalGuard<'_> {
         );
         if let Some((line, error)) = &rows.rejected_end {
             return Some(format!(
-                "its last row, on line {line}, is rejected, as a row is that was cut off ({}). {prove}",
+                "its last row, on line {line}, is rejected, as a row is that was cut off ({}). \
+                 {prove}",
                 error.message
             ));
         }
-        (rows.has_open_end && counts.lacks_a_tail(self.total)).then(|| {
-            format!(
-                "its last line is a note or has no line end, and the items that it lacks are those that \
-                 would follow. {prove}, or end the file with a record and a line break"
-            )
-        })
+        if rows.has_open_end && counts.lacks_final_items(self.total) {
+            return Some(format!(
+                "its last line is a note or has no line end, and the items that it lacks are \
+                 those that would follow. {prove}, or end the file with a record and a line \
+                 break"
+            ));
+        }
+        None
     }
 
+    /// Returns the reason why the snapshot removes too many items, if there is one.
     fn too_many(&self, counts: &ScopeCounts, rows: &RowEvidence) -> Option<String> {
         let ScopeCounts { items, to_remove, .. } = *counts;
         let percent = u64::from(self.dataset.snapshot.as_ref()?.max_deleted_percent);
@@ -101,14 +119,17 @@ impl RemovalGuard<'_> {
         if to_remove * 100 > items * percent.max(50) {
             return Some("that is over half".into());
         }
+
         let shrinks_by = to_remove.saturating_sub(counts.added(rows));
-        let (lost, peak) = (self.recent_losses + shrinks_by, self.recent_losses + items);
-        (shrinks_by > 0 && is_over(lost, peak)).then(|| {
-            format!(
+        let lost = self.recent_losses + shrinks_by;
+        let peak = self.recent_losses + items;
+        if shrinks_by > 0 && is_over(lost, peak) {
+            return Some(format!(
                 "with the snapshots of the last {PEAK_DAYS} days, the scope would have lost {lost} \
                  of {peak}, which is over {percent}%, the dataset's `max_deleted`"
-            )
-        })
+            ));
+        }
+        None
     }
 
     fn held(
@@ -117,9 +138,10 @@ impl RemovalGuard<'_> {
         cause: &str,
         check: Option<WarningCode>,
     ) -> Refusal {
-        let of_parts = match self.manifest.source {
+        let inbox_advice = match self.manifest.source {
             Some(_) => {
-                " Each file in the inbox counts as a complete snapshot, so join the parts of an export."
+                " Each file in the inbox counts as a complete snapshot, so join the parts of an \
+                 export."
             }
             None => "",
         };
@@ -128,17 +150,20 @@ impl RemovalGuard<'_> {
             None => "run `forebay redrive --request ID --allow-deletes`".into(),
         };
         RequestCode::TooManyDeletes.because(format!(
-            "the snapshot would remove {to_remove} of the {items} items in its scope, and is held because \
-             {cause}.{of_parts} Send the whole file, or if this one is right, the dataset's owner can {allow}"
+            "the snapshot would remove {to_remove} of the {items} items in its scope, and is \
+             held because {cause}.{inbox_advice} Send the whole file, or if this one is right, \
+             the dataset's owner can {allow}"
         ))
     }
 }
 
+/// Refuses a snapshot that has more rows than the limit.
 pub fn check_rows(rows: u32) -> Result<(), Refusal> {
     if rows <= SNAPSHOT_ROWS {
         return Ok(());
     }
     Err(RequestCode::SnapshotTooLarge.because(format!(
-        "the snapshot has {rows} rows, and the limit is {SNAPSHOT_ROWS}; split its scope into partitions, or send it as an ordinary request"
+        "the snapshot has {rows} rows, and the limit is {SNAPSHOT_ROWS}; split its scope into \
+         partitions, or send it as an ordinary request"
     )))
 }

@@ -1,4 +1,5 @@
-//! A snapshot's rows by key, at 24 bytes each however large they are. No I/O.
+//! An index of a snapshot's rows by key, which takes 24 bytes for each row however large the row
+//! is.
 
 use std::cmp::Reverse;
 
@@ -9,9 +10,10 @@ use forebay_format::{
     value::Value,
 };
 
-use super::{comparison::Comparison, counts::RowEvidence, unreadable_key};
+use super::{comparison::Comparison, counts::RowEvidence, target::unreadable_key};
 use crate::store::table::{Fingerprints, SharedValues, StoredItem};
 
+/// Builds an [`Index`] from a snapshot's rows.
 pub struct Indexing {
     index: Index,
     shared: SharedValues,
@@ -20,7 +22,7 @@ pub struct Indexing {
 pub struct Index {
     pub fingerprints: Fingerprints,
     pub evidence: RowEvidence,
-    /// By key, and one for each.
+    /// There is one entry for each key, and the entries are sorted by the keys' hashes.
     entries: Vec<IndexEntry>,
 }
 
@@ -28,8 +30,9 @@ struct IndexEntry {
     key: u64,
     content: u64,
     row: u32,
-    /// Nothing if the row will not be written, which leaves its item as it is.
+    /// This is `None` if the row will not be written, which leaves its item as it is.
     action: Option<Action>,
+    /// This is true if the snapshot has other rows with the same key.
     is_repeated: bool,
 }
 
@@ -43,7 +46,7 @@ impl Indexing {
         Self { index, shared: SharedValues::default() }
     }
 
-    /// Rows must come in order.
+    /// Adds a row. Rows must be added in order.
     pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
         let Index { fingerprints, evidence, entries } = &mut self.index;
         let (keys, content, action) = match mapper.map(row, record) {
@@ -54,23 +57,23 @@ impl Indexing {
                 (item.keys, content, Some(item.action))
             }
             Err(reason) => {
-                let mut is_no_record = false;
+                let mut is_footer_or_skipped = false;
                 match reason {
-                    NoItem::Skipped => is_no_record = mapper.is_skipped_for_a_value(record),
+                    NoItem::Skipped => is_footer_or_skipped = mapper.is_skipped_for_a_value(record),
                     NoItem::Rejected(error) if error.code == RowCode::PossibleFooter => {
-                        is_no_record = true;
+                        is_footer_or_skipped = true;
                     }
                     NoItem::Rejected(error) => {
-                        let rejected = (record.line.unwrap_or_default(), error);
-                        if evidence.first_failed_check.is_none() && rejected.1.check().is_some() {
-                            evidence.first_failed_check = Some(rejected.clone());
+                        let line = record.line.unwrap_or_default();
+                        if evidence.first_failed_check.is_none() && error.check().is_some() {
+                            evidence.first_failed_check = Some((line, error.clone()));
                         }
-                        evidence.rejected_end = Some(rejected);
+                        evidence.rejected_end = Some((line, error));
                     }
                 }
                 match mapper.keys_of(record) {
                     Ok(keys) => (keys, 0, None),
-                    Err(_) if is_no_record => return,
+                    Err(_) if is_footer_or_skipped => return,
                     Err(error) => {
                         let warning = || unreadable_key(row, record.line, &error);
                         evidence.unreadable_key.get_or_insert_with(warning);
@@ -83,14 +86,18 @@ impl Indexing {
         entries.push(IndexEntry { key, content, row, action, is_repeated: false });
     }
 
-    /// Keeps each key's winner: the last of its rows that will be written.
+    /// Returns the index, which keeps only each key's winner: the last of its rows that will be
+    /// written.
     pub fn finish(mut self) -> Index {
         let entries = &mut self.index.entries;
         entries
             .sort_unstable_by_key(|entry| (entry.key, entry.action.is_none(), Reverse(entry.row)));
         entries.dedup_by(|loser, winner| {
-            winner.is_repeated |= loser.key == winner.key;
-            loser.key == winner.key
+            let has_same_key = loser.key == winner.key;
+            if has_same_key {
+                winner.is_repeated = true;
+            }
+            has_same_key
         });
         let keys = entries.iter().filter(|entry| entry.action != Some(Action::Delete));
         self.index.evidence.keys = keys.count() as u64;
@@ -99,7 +106,7 @@ impl Indexing {
 }
 
 impl Index {
-    /// `rank` is the snapshot's.
+    /// Compares a stored item with the snapshot's row for its key. `rank` is the snapshot's rank.
     pub fn compare(&self, item: &StoredItem, rank: &Tag) -> Comparison {
         let key = self.fingerprints.of_key(item.key.iter().map(String::as_str));
         let Ok(at) = self.entries.binary_search_by_key(&key, |entry| entry.key) else {
@@ -107,8 +114,10 @@ impl Index {
         };
         let IndexEntry { content, row, action, is_repeated, .. } = self.entries[at];
         let is_beaten = item.tag < *rank || item.tag.shares_rank(rank);
+        if !is_beaten && !item.tag.shares_origin(rank) {
+            return Comparison::Kept(Some(row));
+        }
         match action {
-            _ if !is_beaten && !item.tag.shares_origin(rank) => Comparison::Kept(Some(row)),
             None => Comparison::Kept(Some(row)),
             Some(Action::Delete | Action::Remove) => Comparison::Deleted,
             Some(Action::Upsert) if content != item.content => Comparison::Changed(row),
@@ -117,7 +126,7 @@ impl Index {
         }
     }
 
-    /// Each key's row, if that is an upsert.
+    /// Returns the position of each key's winning row, if that row is an upsert.
     pub fn upserts(&self) -> impl Iterator<Item = u32> {
         self.entries
             .iter()

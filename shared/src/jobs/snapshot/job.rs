@@ -19,8 +19,8 @@ pub struct SnapshotJob<'a> {
 }
 
 impl SnapshotJob<'_> {
-    /// Step 9 records on the receipt that the snapshot removes nothing more. Returns the request's
-    /// first chunk as it is now.
+    /// Performs step 9, which records on the receipt that the snapshot removes nothing more.
+    /// Returns the request's first chunk after the commit.
     pub(super) async fn close(
         self,
         payload: &Payload,

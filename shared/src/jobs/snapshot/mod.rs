@@ -1,8 +1,9 @@
-//! Applies a snapshot: a request that holds every item of its scope, so that other items are removed.
+//! Applies a snapshot: a request that holds every item of its scope, so that other items are
+//! removed.
 //!
-//! Before the snapshot's rows are written, [`start`] scans the scope, asks the [`RemovalGuard`] whether
-//! the removals are plausible, and raises the scope's watermark. After the rows are written,
-//! [`Removals`] deletes the items that the snapshot lacks, and closes it.
+//! Before the snapshot's rows are written, [`start`] scans the scope, asks the [`RemovalGuard`]
+//! whether the removals are plausible, and raises the scope's watermark. After the rows are
+//! written, [`Removals`] deletes the items that the snapshot lacks, and closes it.
 //! `docs/internals/deletes-and-snapshots.md` numbers these steps, and explains why each is safe.
 //!
 //! `forebay diff` uses the comparison and the guard too, without writing anything.

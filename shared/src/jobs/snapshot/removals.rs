@@ -1,4 +1,4 @@
-//! Steps 8 and 9: removes the items that a snapshot lacks, and closes it.
+//! Steps 8 and 9 of a snapshot, which remove the items that the snapshot lacks and then close it.
 
 use forebay_format::{
     map::{Item, tag::Tag},
@@ -13,7 +13,7 @@ use crate::{
     write::Outcome,
 };
 
-/// Between two saves of the survey.
+/// This many items are removed between two checkpoints of the scope scan.
 const KEYS_AT_ONCE: usize = 2000;
 
 pub struct Removals<'a> {
@@ -26,7 +26,7 @@ pub struct Removals<'a> {
 }
 
 impl<'a> Removals<'a> {
-    /// The survey must be exact.
+    /// Prepares the removals that a scope scan has found. The scan must be exact (step 6).
     pub fn new(
         job: SnapshotJob<'a>,
         rank: Tag,
@@ -37,19 +37,22 @@ impl<'a> Removals<'a> {
         Self { job, rank, scan, checkpoints, warning }
     }
 
-    /// Spares the next turn the reading.
+    /// Stores the scope scan, so that the next time slice need not read the scope again.
     pub async fn save(&mut self) {
         self.job.task.attempt(self.checkpoints.save(&mut self.scan)).await;
     }
 
-    /// For a snapshot none of whose rows is waiting. Nothing if it is closed now.
-    pub async fn carry_out(
+    /// Removes the absent items, and closes the snapshot. None of its rows may be waiting. Returns
+    /// `None` if the snapshot is closed, and otherwise the reason why the time slice has ended.
+    pub async fn remove_and_close(
         mut self,
         payload: &Payload,
         time_slice: TimeSlice<'_>,
     ) -> Result<Option<SliceEnd>, Interruption> {
-        let (job, mut end) = (self.job, None);
-        // A new survey would not find what is gone already, so the count rests on this one.
+        let job = self.job;
+        let mut end = None;
+        // A new scan would not find the items that are already removed, so this scan is stored
+        // before each batch to keep their count.
         while self.scan.has_absent() {
             self.checkpoints.save(&mut self.scan).await?;
             if end.is_some() {
@@ -64,43 +67,53 @@ impl<'a> Removals<'a> {
                 end = Some(SliceEnd::Yielded);
             }
         }
+
         let head = job.task.state.chunk(&ChunkKey::head(&payload.context.request)).await?;
         job.close(payload, head, self.scan.removed, self.warning, true).await?;
         self.checkpoints.clear().await?;
         Ok(None)
     }
 
-    /// A key whose removal fails stays in the survey, and keeps the snapshot open.
+    /// Removes one batch of absent items. A key whose removal fails stays in the scan, and keeps
+    /// the snapshot open.
     async fn remove_some(&mut self, payload: &Payload) -> Result<Work, StoreError> {
-        let (job, absent) = (self.job, &mut self.scan.absent);
+        let SnapshotJob { task, writer, .. } = self.job;
+        let absent = &mut self.scan.absent;
         let keys = absent.split_off(absent.len().saturating_sub(KEYS_AT_ONCE));
         let items = keys.iter().map(|key| {
-            Some(Item::removal(job.task.dataset.schema.keys_from(key)?, self.rank.clone()))
+            Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone()))
         });
         let items = items
             .collect::<Option<_>>()
             .ok_or_else(|| StoreError::unreadable("Reading a survey", "it holds a wrong key"))?;
-        let (mut left, mut removed, mut failure) = (Vec::new(), 0, None);
-        for (key, outcome) in keys.into_iter().zip(job.writer.remove(items).await) {
-            removed += u64::from(outcome == Outcome::Deleted);
-            left.extend((!outcome.is_settled()).then_some(key));
+
+        let mut left = Vec::new();
+        let mut removed = 0;
+        let mut failure = None;
+        for (key, outcome) in keys.into_iter().zip(writer.remove(items).await) {
+            if !outcome.is_settled() {
+                left.push(key);
+            }
             match outcome {
+                Outcome::Deleted => removed += 1,
                 Outcome::Retrying(error) => failure = Some(error.code.as_str()),
                 Outcome::Rejected(error) => failure = Some(error.code.as_str()),
                 _ => {}
             }
         }
+
         if let Some(code) = failure {
             let problem = format_args!(
                 "{} absent items could not be removed ({code}), and are tried again in each run",
                 left.len()
             );
-            job.task.reporter.problem(Some(payload.context.request.id), problem);
+            task.reporter.problem(Some(payload.context.request.id), problem);
         }
         self.scan.removed += removed;
-        job.task.reporter.update(|report| report.removed += removed);
+        task.reporter.update(|report| report.removed += removed);
         let work = Work::done_if(left.is_empty());
-        // In front, so that they hold up no others in the next run.
+        // Keys are taken from the end, so the failed keys go to the front, where they hold up no
+        // others in the next run.
         absent.splice(..0, left);
         Ok(work)
     }

@@ -1,4 +1,4 @@
-//! What reading a snapshot's scope has shown so far, and how far its removals have come. No I/O.
+//! The state of a scope scan: what it has found so far, and how far the removals have come.
 
 use forebay_format::{
     map::{KeyText, tag::Tag},
@@ -16,9 +16,11 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct ScopeScan {
     v: ScopeScanVersion,
-    /// A hash of those that it was made under. It says nothing under others.
+    /// A hash of the settings that the scan was made under. The scan is not valid under other
+    /// settings.
     pub(super) settings: String,
-    /// The scope's count of tickets when it began, if all of those that could miss the floor were back.
+    /// The scope's writer count when the scan began. This is `None` if a writer that could miss the
+    /// watermark was still registered then.
     #[serde(rename = "visits")]
     writer_count: Option<u64>,
     /// The last key that has been read.
@@ -26,11 +28,12 @@ pub struct ScopeScan {
     pub is_complete: bool,
     #[serde(rename = "tally")]
     pub counts: ScopeCounts,
-    /// This is kept here, so that the guard needs no index once the survey is complete.
+    /// The index's evidence is copied here, so that the guard needs no index once the scan is
+    /// complete.
     #[serde(default)]
     pub evidence: Option<RowEvidence>,
     pub unchanged: RowSet,
-    /// Those that are still to be removed, besides those in `parts`.
+    /// The keys of the items that are still to be removed, apart from the keys in `parts`.
     pub absent: Vec<KeyText>,
     /// The names of the objects with further absent keys.
     pub(super) parts: Vec<u64>,
@@ -38,7 +41,8 @@ pub struct ScopeScan {
 }
 
 impl ScopeScan {
-    /// If the floor is ours, none of its stragglers may be left. `removed` is carried over.
+    /// Begins a scan, and carries over the count of `removed` items. If the snapshot has already
+    /// raised the watermark, none of the earlier writers may be left.
     pub fn begin(
         scope: &ScopeState,
         watermark: WatermarkOrder,
@@ -54,14 +58,15 @@ impl ScopeScan {
         Self { writer_count, removed, ..Self::default() }
     }
 
-    /// For a scope whose floor is ours: whether no writer that missed it can have changed an item
-    /// after this read it.
+    /// Returns true if no writer that missed the watermark can have changed an item after the scan
+    /// read it (step 6). The snapshot must have raised the scope's watermark.
     pub fn is_exact(&self, scope: &ScopeState) -> bool {
         self.writer_count == Some(scope.writer_count_at_watermark)
     }
 
-    pub fn take_in(&mut self, page: ScopePage, index: &Index, rank: &Tag) {
-        (self.is_complete, self.after) = (page.next.is_none(), page.next);
+    pub fn add_page(&mut self, page: ScopePage, index: &Index, rank: &Tag) {
+        self.is_complete = page.next.is_none();
+        self.after = page.next;
         self.evidence.get_or_insert_with(|| index.evidence.clone());
         for item in page.items {
             let comparison = index.compare(&item, rank);

@@ -1,4 +1,4 @@
-//! Steps 2 and 3: indexes the payload, and reads the scope against it.
+//! Steps 2 and 3 of a snapshot, which index the payload and compare the scope's items with it.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::{
     store::Class,
 };
 
-/// The reading that a kill can lose.
+/// The scan stores a checkpoint this often, which bounds the reading that a kill loses.
 const SAVE_EVERY: Duration = Duration::from_secs(20);
 
 /// Starts a pass over the payload.
@@ -25,7 +25,7 @@ pub struct ScopeScanner<'a, 's> {
     payload: &'s Payload,
     target: &'s SnapshotTarget,
     reread: Reread<'a, 's>,
-    /// It is built when it is first needed, and is never stored.
+    /// The index is built when it is first needed, and is never stored.
     index: Option<Index>,
 }
 
@@ -39,7 +39,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         Self { job, payload, target, reread, index: None }
     }
 
-    /// Reads the rest of the scope. If it stops, the shelf has what it read.
+    /// Reads the rest of the scope. If the scan is interrupted, it first stores a checkpoint.
     pub async fn complete(
         &mut self,
         scan: &mut ScopeScan,
@@ -48,29 +48,33 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         if scan.is_complete {
             return Ok(());
         }
-        let (job, began) = (self.job, Instant::now());
-        // A stop loses the index, so the place is kept until the reading has paid for that.
-        let mut yield_deferral = Some(job.task.control.defer_yield());
+        let SnapshotJob { task, writer, .. } = self.job;
+        let began = Instant::now();
+        // A stop loses the index, so the task keeps its slot until it has scanned for twice as long
+        // as building the index took.
+        let mut yield_deferral = Some(task.control.defer_yield());
         let index = match self.index.take() {
             Some(index) => index,
             None => self.build_index().await?,
         };
-        let (index, table) = (&*self.index.insert(index), job.task.table);
-        let (paid_off_at, mut saved_at) = (Instant::now() + began.elapsed() * 2, Instant::now());
+        let index = &*self.index.insert(index);
+        let may_yield_at = Instant::now() + began.elapsed() * 2;
+        let mut saved_at = Instant::now();
+
         while !scan.is_complete {
-            let read = table.read_scope(
+            let read = task.table.read_scope(
                 self.target.partition.as_ref(),
                 scan.after.as_ref(),
                 &index.fingerprints,
             );
-            let stop = match job.task.control.until_over(read).await {
+            let stop = match task.control.until_over(read).await {
                 Some(Ok(page)) => {
-                    scan.take_in(page, index, &self.target.rank);
+                    scan.add_page(page, index, &self.target.rank);
                     checkpoints.spill(scan).await?;
                     None
                 }
                 Some(Err(error)) if error.class == Class::Configuration => {
-                    job.writer.report_unusable_table(&error);
+                    writer.report_unusable_table(&error);
                     Some(Interruption::Postponed)
                 }
                 Some(Err(error)) => Some(error.into()),
@@ -80,8 +84,12 @@ impl<'a, 's> ScopeScanner<'a, 's> {
                 checkpoints.save(scan).await?;
                 saved_at = Instant::now();
             }
-            yield_deferral.take_if(|_| Instant::now() >= paid_off_at);
-            stop.map_or(Ok(()), Err)?;
+            if Instant::now() >= may_yield_at {
+                drop(yield_deferral.take());
+            }
+            if let Some(interruption) = stop {
+                return Err(interruption);
+            }
         }
         Ok(())
     }

@@ -31,35 +31,40 @@ use crate::{
     },
 };
 
+/// The state of a snapshot after steps 1 to 6.
 pub enum SnapshotStart<'a> {
-    /// It has had no effect, and is under `rejected/`.
+    /// The snapshot has had no effect, and has been copied to `rejected/`.
     Held(Finished),
-    /// The floor is its own, and the payload knows its unchanged rows.
+    /// The snapshot has raised the watermark, and the payload knows which of its rows are
+    /// unchanged.
     Open(Box<Removals<'a>>),
-    /// It removes nothing more, and its rows are written as ordinary ones.
+    /// The snapshot removes nothing more, and its rows are written as ordinary rows.
     Closed,
 }
 
-enum Verdict {
+enum StartDecision {
     Apply(SnapshotTarget, Box<ScopeScan>),
     Hold(Refusal),
-    /// With no warning, a higher snapshot speaks for the scope, or another run has ended this one.
+    /// There is no warning if a higher snapshot covers the scope, or if another run has closed this
+    /// snapshot.
     Close(Option<Warning>),
 }
 
 /// One attempt at steps 1 to 6.
-struct Admitting<'a, 'p> {
+struct StartAttempt<'a, 'p> {
     job: SnapshotJob<'a>,
     payload: &'p Payload,
-    /// The guard has passed it only because a check was lifted for this request.
+    /// This is set if the snapshot has passed the guard only because a check was lifted for this
+    /// request.
     lifted: Option<Warning>,
     head: &'p mut Chunk,
     checkpoints: CheckpointStore<'a>,
-    /// By earlier runs.
+    /// The number of items that earlier runs have removed for this snapshot.
     removed: u64,
 }
 
-/// For a snapshot that is unread or open. `head` is kept as it was last seen.
+/// Performs steps 1 to 6 for a snapshot that is unread or open. `head` is updated to the request's
+/// first chunk as it was last read or committed.
 pub async fn start<'a>(
     job: SnapshotJob<'a>,
     payload: &mut Payload,
@@ -67,21 +72,22 @@ pub async fn start<'a>(
     head: &mut Chunk,
     reread: Reread<'a, '_>,
 ) -> Result<SnapshotStart<'a>, Interruption> {
+    let SnapshotJob { task, ledger, .. } = job;
     let checkpoints =
-        CheckpointStore::new(job.task.bucket, job.task.clock, &payload.pending.key, job.settings);
-    let mut admitting = Admitting { job, payload, lifted: None, head, checkpoints, removed: 0 };
-    let verdict = admitting.decide(manifest, reread).await?;
-    let Admitting { mut checkpoints, removed, lifted, .. } = admitting;
-    let warning = match verdict {
-        Verdict::Apply(target, scan) => {
+        CheckpointStore::new(task.bucket, task.clock, &payload.pending.key, job.settings);
+    let mut attempt = StartAttempt { job, payload, lifted: None, head, checkpoints, removed: 0 };
+    let decision = attempt.decide(manifest, reread).await?;
+    let StartAttempt { mut checkpoints, removed, lifted, .. } = attempt;
+
+    let warning = match decision {
+        StartDecision::Apply(target, scan) => {
             payload.unchanged.clone_from(&scan.unchanged);
             let removals = Removals::new(job, target.rank, *scan, checkpoints, lifted);
             return Ok(SnapshotStart::Open(Box::new(removals)));
         }
-        Verdict::Hold(refusal) if !head.is_read() => {
+        StartDecision::Hold(refusal) if !head.is_read() => {
             let finished = finish::reject_payload(
-                job.task,
-                job.ledger,
+                task, ledger,
                 &payload.pending,
                 head.clone(),
                 &refusal,
@@ -91,18 +97,19 @@ pub async fn start<'a>(
             checkpoints.clear().await?;
             return Ok(SnapshotStart::Held(finished));
         }
-        Verdict::Hold(_) => {
+        StartDecision::Hold(_) => {
             // No row is rejected for this, so nothing else would raise the alarm.
-            job.task.reporter.update(|report| report.alarming_rows += 1);
+            task.reporter.update(|report| report.alarming_rows += 1);
             Some(WarningCode::SnapshotIncomplete.because(
-                "the scope grew after the snapshot had passed the guard, and it would remove too much \
-                 now, so it removes no more; send it again, or replay it"
+                "the scope grew after the snapshot had passed the guard, and it would remove too \
+                 much now, so it removes no more; send it again, or replay it"
                     .into(),
             ))
         }
-        Verdict::Close(warning) => warning,
+        StartDecision::Close(warning) => warning,
     };
-    payload.begin(&job.task.reporter, job.ledger, head, true).await?;
+
+    payload.begin(&task.reporter, ledger, head, true).await?;
     if !payload.pending.is_obsolete(head) {
         *head = job.close(payload, head.clone(), removed, warning, payload.total == 0).await?;
     }
@@ -110,80 +117,90 @@ pub async fn start<'a>(
     Ok(SnapshotStart::Closed)
 }
 
-impl<'a> Admitting<'a, '_> {
+impl<'a> StartAttempt<'a, '_> {
     async fn decide(
         &mut self,
         manifest: &Manifest,
         reread: Reread<'a, '_>,
-    ) -> Result<Verdict, Interruption> {
-        let (job, payload) = (self.job, self.payload);
+    ) -> Result<StartDecision, Interruption> {
+        let SnapshotJob { task, ledger, .. } = self.job;
+        let payload = self.payload;
         let (mut scan, removed) = self.checkpoints.load().await?;
         self.removed = removed;
         let target = match self.target(manifest) {
             Ok(target) => target,
             Err(warning) => {
-                let admitted = job.task.dataset.schema.allowing(&manifest.allowed).admit(&warning);
+                let admitted = task.dataset.schema.allowing(&manifest.allowed).admit(&warning);
                 return Ok(match admitted {
-                    Err(refusal) if !self.head.is_read() => Verdict::Hold(refusal),
-                    _ => Verdict::Close(Some(warning)),
+                    Err(refusal) if !self.head.is_read() => StartDecision::Hold(refusal),
+                    _ => StartDecision::Close(Some(warning)),
                 });
             }
         };
         if let Err(refusal) = check_rows(payload.total) {
-            return Ok(Verdict::Hold(refusal));
+            return Ok(StartDecision::Hold(refusal));
         }
-        let mut scanner = ScopeScanner::new(job, payload, &target, reread);
-        while !job.task.control.is_over() {
+
+        // The loop normally runs twice: once to raise the watermark, and once to check that the
+        // scan is exact.
+        let mut scanner = ScopeScanner::new(self.job, payload, &target, reread);
+        while !task.control.is_over() {
             let scope = self.scope_after_earlier_writers(&target).await?;
             let watermark = target.against(scope.watermark.as_ref());
             if watermark == WatermarkOrder::Higher {
-                return Ok(Verdict::Close(None));
+                return Ok(StartDecision::Close(None));
             }
+
             let usable = scan
                 .take()
                 .filter(|scan| watermark != WatermarkOrder::Ours || scan.is_exact(&scope));
             let mut current = usable.unwrap_or_else(|| {
-                ScopeScan::begin(&scope, watermark, job.task.clock.millis(), removed)
+                ScopeScan::begin(&scope, watermark, task.clock.millis(), removed)
             });
             scanner.complete(&mut current, &mut self.checkpoints).await?;
-            let now = job.task.clock.now();
-            // Once the floor is ours, the losses hold this snapshot's own.
+
+            let now = task.clock.now();
+            // Once this snapshot has raised the watermark, the stored losses include its own
+            // removals, which must not be counted twice.
             let recent_losses =
                 if watermark == WatermarkOrder::Ours { 0 } else { scope.losses.total(now) };
             let guard = RemovalGuard {
-                dataset: job.task.dataset,
+                dataset: task.dataset,
                 manifest,
                 total: payload.total,
                 recent_losses,
             };
             match guard.check(&current.counts, current.evidence.as_ref()) {
                 Ok(lifted) => self.lifted = lifted,
-                Err(refusal) => return Ok(Verdict::Hold(refusal)),
+                Err(refusal) => return Ok(StartDecision::Hold(refusal)),
             }
             if let Some(warning) =
                 current.evidence.as_ref().and_then(|rows| rows.unreadable_key.clone())
             {
-                return Ok(Verdict::Close(Some(warning)));
+                return Ok(StartDecision::Close(Some(warning)));
             }
-            payload.begin(&job.task.reporter, job.ledger, self.head, true).await?;
+
+            payload.begin(&task.reporter, ledger, self.head, true).await?;
             if payload.pending.is_obsolete(self.head) || !self.head.has_open_snapshot() {
-                return Ok(Verdict::Close(None));
+                return Ok(StartDecision::Close(None));
             }
             if watermark == WatermarkOrder::Ours {
                 drop(scanner);
-                return Ok(Verdict::Apply(target, Box::new(current)));
+                return Ok(StartDecision::Apply(target, Box::new(current)));
             }
-            // What an operator has let through is the scope's new peak.
-            let losses = match (&current.evidence, manifest.overrides.max_deleted) {
-                (Some(rows), false) => {
+
+            // If an operator has allowed the removals, the scope's size after them becomes its new
+            // peak.
+            let losses = match &current.evidence {
+                Some(rows) if !manifest.overrides.max_deleted => {
                     scope.losses.after(current.counts.to_remove, current.counts.added(rows), now)
                 }
                 _ => Losses::default(),
             };
-            job.task
+            task
                 .state
                 .move_watermark(
-                    &job.task.dataset.name,
+                    &task.dataset.name,
                     target.scope(),
                     scope.watermark.as_ref(),
                     &target.rank,
@@ -192,6 +209,7 @@ impl<'a> Admitting<'a, '_> {
                 .await?;
             scan = Some(current);
         }
+
         if let Some(scan) = &mut scan {
             self.checkpoints.save(scan).await?;
         }
@@ -211,25 +229,31 @@ impl<'a> Admitting<'a, '_> {
         SnapshotTarget::of(self.job.task.dataset, scope, &self.payload.context)
     }
 
-    /// If the floor is ours, waits a little for the writers that have missed it.
+    /// Reads the scope's state. If this snapshot has raised the watermark, this waits briefly for
+    /// the earlier writers, which did not see the watermark, and postpones the snapshot if any
+    /// remain.
     async fn scope_after_earlier_writers(
         &self,
         target: &SnapshotTarget,
     ) -> Result<ScopeState, Interruption> {
-        let job = self.job;
+        let task = self.job.task;
         for wait in backoff::lost_race() {
-            let scope = job.task.state.scope(&job.task.dataset.name, target.scope()).await?;
+            let scope = task.state.scope(&task.dataset.name, target.scope()).await?;
             let are_gone = scope
                 .earlier_writers
                 .iter()
-                .all(|registration| registration.has_expired(job.task.clock.millis()));
+                .all(|registration| registration.has_expired(task.clock.millis()));
             if are_gone || target.against(scope.watermark.as_ref()) != WatermarkOrder::Ours {
                 return Ok(scope);
             }
             sleep(wait).await;
         }
         let id = self.payload.context.request.id;
-        tracing::info!(dataset = job.task.dataset.name.as_str(), requestId = %id, "the snapshot waits up to five minutes for earlier writes that may still land");
+        tracing::info!(
+            dataset = task.dataset.name.as_str(),
+            requestId = %id,
+            "the snapshot waits up to five minutes for earlier writes that may still land"
+        );
         Err(Interruption::Postponed)
     }
 }

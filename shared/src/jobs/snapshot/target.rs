@@ -1,4 +1,4 @@
-//! What a snapshot lays claim to: a scope, at a rank. No I/O.
+//! The scope that a snapshot covers, and the rank that it has there.
 
 use forebay_format::{
     map::{KeyHash, Mapper, RequestContext, inspection::snapshot_ignored, tag::Tag},
@@ -14,23 +14,29 @@ use forebay_format::{
 use crate::store::state::scopes::ScopeId;
 
 pub struct SnapshotTarget {
-    /// Nothing if the scope is the whole dataset.
+    /// The partition key, which is `None` if the scope is the whole dataset.
     pub partition: Option<Value>,
     pub rank: Tag,
 }
 
-/// How a scope's floor stands to a snapshot.
+/// Says how a scope's watermark compares with a snapshot's rank.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WatermarkOrder {
-    /// There is none, it is lower, or it is that of the request's earlier generation.
+    /// The scope has no watermark, or a lower one, or one that an earlier generation of the same
+    /// request has left.
     ToBeMoved,
+    /// This snapshot has set the watermark.
     Ours,
+    /// A higher snapshot, or a later replay of this request, has set the watermark.
     Higher,
 }
 
 impl SnapshotTarget {
-    /// Or why the request is to be applied as an ordinary one. `scope` is as it was on arrival: a
-    /// change of the settings must not widen it, nor leave it to a sender who may no longer.
+    /// Returns the target, or a warning that says why the request is applied as an ordinary one.
+    ///
+    /// `scope` is the scope that the request had on arrival. A later change of the settings must
+    /// not widen it, and must not let a sender who is no longer allowed to send snapshots remove
+    /// items.
     pub fn of(
         dataset: &Dataset,
         scope: SnapshotScope,
@@ -56,24 +62,25 @@ impl SnapshotTarget {
 
     pub fn against(&self, watermark: Option<&Tag>) -> WatermarkOrder {
         let rank = &self.rank;
-        match watermark {
-            Some(watermark) if watermark == rank => WatermarkOrder::Ours,
-            Some(watermark)
-                if watermark.shares_origin(rank) && watermark.generation() > rank.generation() =>
-            {
-                WatermarkOrder::Higher
-            }
-            Some(watermark) if !watermark.shares_origin(rank) && watermark > rank => {
-                WatermarkOrder::Higher
-            }
-            _ => WatermarkOrder::ToBeMoved,
+        let Some(watermark) = watermark else { return WatermarkOrder::ToBeMoved };
+        if watermark == rank {
+            return WatermarkOrder::Ours;
         }
+        // A replay replaces its original's watermark even with a lower version.
+        let is_higher = if watermark.shares_origin(rank) {
+            watermark.generation() > rank.generation()
+        } else {
+            watermark > rank
+        };
+        if is_higher { WatermarkOrder::Higher } else { WatermarkOrder::ToBeMoved }
     }
 }
 
+/// Returns the warning for a snapshot that is applied as an ordinary request.
 pub fn incomplete(cause: &str) -> Warning {
     WarningCode::SnapshotIncomplete.because(format!(
-        "{cause}, so the snapshot is applied as an ordinary request and removes no item for being absent; send it again, corrected"
+        "{cause}, so the snapshot is applied as an ordinary request and removes no item for \
+         being absent; send it again, corrected"
     ))
 }
 

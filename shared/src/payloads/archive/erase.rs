@@ -1,9 +1,9 @@
-//! Takes one request's payload out of the archive, and leaves those that share its object.
+//! Removes one request's payload from the archive, and keeps the other payloads in its object.
 
 use forebay_format::model::ids::{DatasetName, RequestId};
 use futures::TryStreamExt;
 
-use super::{group, objects};
+use super::{group, listing::objects};
 use crate::{
     runtime::Selection,
     store::{
@@ -14,7 +14,7 @@ use crate::{
 
 const MAX_CONFLICTS: usize = 8;
 
-/// Gives the keys of the objects that held it. A dry run only finds them.
+/// Erases a payload, and returns the keys of the objects that held it. A dry run only finds them.
 pub async fn erase(
     bucket: &Bucket,
     dataset: &DatasetName,
@@ -22,19 +22,23 @@ pub async fn erase(
     dry_run: bool,
 ) -> Result<Vec<String>, StoreError> {
     let selection = Selection { request: Some(id), ..Selection::default() };
-    let mut held = Vec::new();
+    let mut keys = Vec::new();
     for object in objects(bucket, dataset, &selection).try_concat().await? {
-        if GroupKey::parse(&object.key).is_none() {
-            bucket.delete(Vec::from_iter((!dry_run).then(|| object.key.clone()))).await?;
-        } else if !erase_from_group(bucket, dataset, &object.key, id, dry_run).await? {
-            continue;
+        if GroupKey::parse(&object.key).is_some() {
+            if !erase_from_group(bucket, dataset, &object.key, id, dry_run).await? {
+                continue;
+            }
+        } else if !dry_run {
+            bucket.delete(vec![object.key.clone()]).await?;
         }
-        held.push(object.key);
+        keys.push(object.key);
     }
-    Ok(held)
+    Ok(keys)
 }
 
-/// The put has a condition, or two erasures in one group would each bring back the other's request.
+/// Rewrites a group without one request, and returns whether the request was in it. The put is
+/// conditional, because two erasures in one group would otherwise each bring back the other's
+/// request.
 async fn erase_from_group(
     bucket: &Bucket,
     dataset: &DatasetName,
@@ -46,15 +50,20 @@ async fn erase_from_group(
     for _ in 0..MAX_CONFLICTS {
         let Some(object) = bucket.get(key, None).await? else { return Ok(was_there) };
         let mut members = group::read(dataset, object.body)?;
-        if members.extract_if(.., |(request, _)| request.id == id).count() == 0 {
+        let count_before = members.len();
+        members.retain(|(request, _)| request.id != id);
+        if members.len() == count_before {
             return Ok(was_there);
         }
         was_there = true;
         if dry_run {
             return Ok(true);
-        } else if members.is_empty() {
-            return bucket.delete(vec![key.into()]).await.map(|()| true);
-        } else if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
+        }
+        if members.is_empty() {
+            bucket.delete(vec![key.into()]).await?;
+            return Ok(true);
+        }
+        if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
             return Ok(true);
         }
     }

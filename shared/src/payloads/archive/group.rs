@@ -1,7 +1,8 @@
-//! Small payloads in one object: a ZIP file, so that any tool can take one out.
+//! Stores several small payloads in one object. The object is a ZIP file, so that any tool can
+//! extract a payload.
 //!
-//! A body is stored as it was sent, under `<request id>.<sender>`. Its manifest follows, under the same
-//! name and `.manifest`.
+//! A body is stored as it was sent, under the name `<request id>.<sender>`. Its manifest follows,
+//! under the same name with `.manifest` added.
 
 use std::io::{Cursor, Read, Write};
 
@@ -18,15 +19,17 @@ use crate::store::{
     bucket::{Bucket, Object, keys::GroupKey},
 };
 
-/// The most by which a group's arrivals differ. It bounds the listing that finds a request.
+/// The arrivals in a group are at most this far apart, which bounds the listing that finds a
+/// request.
 pub const SPAN: SignedDuration = SignedDuration::from_secs(60);
-/// Far more than a payload in a group has.
+/// At most this many bytes are read of one entry, which is far more than a payload in a group has.
 const ENTRY_BYTES: u64 = 1 << 20;
 
 pub type Member = (RequestRef, Object);
 
-/// Divides payloads that are in order of arrival into those that may share an object.
-pub fn groups_among<T>(mut all: &[T], request: fn(&T) -> &RequestRef) -> Vec<&[T]> {
+/// Divides payloads, which must be in the order of their arrival, into groups that may share an
+/// object.
+pub fn split_into_groups<T>(mut all: &[T], request: fn(&T) -> &RequestRef) -> Vec<&[T]> {
     let mut groups = Vec::new();
     while let Some(first) = all.first() {
         let arrival = |member: &T| request(member).id.received_at();
@@ -39,10 +42,12 @@ pub fn groups_among<T>(mut all: &[T], request: fn(&T) -> &RequestRef) -> Vec<&[T
     groups
 }
 
-/// `members` are of one dataset, and one of [`groups_among`].
+/// Stores a group. Its `members` must belong to one dataset, and be one of the groups that
+/// [`split_into_groups`] returns.
 pub async fn put_group(bucket: &Bucket, members: &[Member]) -> Result<(), StoreError> {
     let Some(((first, _), (last, _))) = members.first().zip(members.last()) else { return Ok(()) };
-    let hash = Sha256::digest(String::from_iter(members.iter().map(|(it, _)| it.id.to_string())));
+    let ids = String::from_iter(members.iter().map(|(request, _)| request.id.to_string()));
+    let hash = Sha256::digest(ids);
     let key = GroupKey {
         dataset: first.dataset.clone(),
         first: first.id,
@@ -71,11 +76,13 @@ pub fn write(members: &[Member]) -> Result<Vec<u8>, StoreError> {
 
 pub fn read(dataset: &DatasetName, bytes: Bytes) -> Result<Vec<Member>, StoreError> {
     let unzip = || -> ZipResult<_> {
-        let (mut zip, mut members) = (ZipArchive::new(Cursor::new(bytes))?, Vec::new());
+        let mut zip = ZipArchive::new(Cursor::new(bytes))?;
+        let mut members = Vec::new();
         for index in 0..zip.len() {
             let name = zip.by_index(index)?.name()?.into_owned();
             let Some(request) = request_named(dataset, &name) else { continue };
-            let (mut body, mut metadata) = (Vec::new(), String::new());
+            let mut body = Vec::new();
+            let mut metadata = String::new();
             zip.by_index(index)?.take(ENTRY_BYTES).read_to_end(&mut body)?;
             zip.by_name(&format!("{name}.manifest"))?
                 .take(ENTRY_BYTES)
@@ -89,7 +96,8 @@ pub fn read(dataset: &DatasetName, bytes: Bytes) -> Result<Vec<Member>, StoreErr
     unzip().map_err(|cause| StoreError::unreadable("Reading a group of the archive", cause))
 }
 
-/// Nothing for a manifest's name, since no sender's has a dot.
+/// Parses an entry's name. Returns `None` for a manifest's name, because no sender's name has a
+/// dot.
 fn request_named(dataset: &DatasetName, name: &str) -> Option<RequestRef> {
     let (id, sender) = name.split_once('.')?;
     Some(RequestRef {

@@ -17,8 +17,8 @@ use crate::{
 
 pub struct ChunkProgress {
     total: u32,
-    /// Whether each chunk up to the segment's end needs nothing from this pass. That is true of the
-    /// chunks before the segment too.
+    /// This says for each chunk up to the segment's end whether it needs nothing from this pass.
+    /// The chunks before the segment count as closed.
     closed: Vec<bool>,
     /// The chunks that are stored and not closed.
     open: HashMap<u32, Chunk>,
@@ -65,7 +65,7 @@ impl ChunkProgress {
         progress
     }
 
-    /// Takes in the latest stored state of one chunk.
+    /// Records the latest stored state of one chunk.
     pub fn record(&mut self, index: u32, chunk: Chunk) {
         match self.closed.get_mut(index as usize) {
             Some(closed) if chunk.is_closed(index) => {
@@ -97,7 +97,7 @@ impl ChunkProgress {
         self.has_open_snapshot
     }
 
-    /// Returns the request's total if no row is waiting.
+    /// Returns the position of the first waiting row, or the request's total if no row is waiting.
     pub fn first_waiting_row(&self) -> u32 {
         self.first_waiting_row
     }

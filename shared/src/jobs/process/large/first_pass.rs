@@ -1,8 +1,8 @@
 //! The first pass over a large payload: it counts the rows, finds the envelope, proves that the
 //! body parses, and inspects each record.
 //!
-//! What it has found is kept in the bucket, so that a later run can go on from there or skip the
-//! pass. Losing that object costs only reading.
+//! The pass stores its results in the bucket, so that a later run can resume or skip the pass.
+//! Losing that object only means that the payload is read again.
 
 use bytes::Bytes;
 use forebay_format::{
@@ -19,15 +19,17 @@ use crate::{
     store::{StoreError, bucket::keys, state::chunk::Chunk},
 };
 
-/// A compressed payload with fewer rows is read again sooner than the result is stored and fetched.
+/// For a compressed payload with no more rows than this, repeating the pass is faster than storing
+/// and fetching its result.
 const FEW_ROWS: u32 = 2000;
 
-/// The stored object is this as JSON, a zero byte, which no JSON holds, and the filter of keys.
+/// The results of the first pass so far. The stored object consists of this value as JSON, a zero
+/// byte (which JSON never contains), and the Bloom filter of keys.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct FirstPassProgress {
     v: InspectionVersion,
-    /// This is a hash of the settings, since the inspection says nothing under others.
+    /// A hash of the settings, because the inspection is not valid under other settings.
     settings: String,
     #[serde(rename = "bookmark")]
     checkpoint: Option<Checkpoint>,
@@ -49,7 +51,8 @@ impl<'a> FirstPass<'a> {
         Self { processor, pending, is_stored: false, loaded: None }
     }
 
-    /// This can go beside the fetch of the first range, since the size alone says that it pays.
+    /// Loads the stored progress if the payload's size alone shows that this is worthwhile. It
+    /// needs nothing from the first range, so it can run while that is fetched.
     pub async fn load_if_large(&mut self) -> Result<(), Interruption> {
         if self.pending.size > CHECKPOINTED_BYTES {
             self.load().await?;
@@ -57,63 +60,58 @@ impl<'a> FirstPass<'a> {
         Ok(())
     }
 
-    /// Makes as much of the pass as no earlier run has. `first` is the payload's first range.
+    /// Completes the pass, starting where an earlier run has stopped. `first` is the payload's
+    /// first range.
     pub async fn complete(
         &mut self,
         manifest: &Manifest,
         first: &Bytes,
         head: &Chunk,
     ) -> Result<(BodySummary, Inspection), Interruption> {
-        let (processor, pending) = (self.processor, self.pending);
+        let Processor { run, task, .. } = self.processor;
+        let pending = self.pending;
+        let schema = &task.dataset.schema;
         let is_compressed = is_gzip(first) || manifest.format == Format::Xlsx;
         let is_worth_storing =
             |rows: u32| pending.size > CHECKPOINTED_BYTES || (is_compressed && rows > FEW_ROWS);
         if pending.size <= CHECKPOINTED_BYTES && is_worth_storing(head.total) {
             self.load().await?;
         }
-        let mut progress =
-            self.loaded.take().map(|stored| *stored).unwrap_or_else(|| FirstPassProgress {
+        let mut progress = match self.loaded.take() {
+            Some(stored) => *stored,
+            None => FirstPassProgress {
                 v: InspectionVersion::default(),
-                settings: processor.run.deployment.settings.hash(),
+                settings: run.deployment.settings.hash(),
                 checkpoint: None,
                 summary: BodySummary::default(),
                 is_complete: false,
-                inspection: Inspection::new(
-                    &processor.task.dataset.schema,
-                    manifest,
-                    pending.size,
-                    is_compressed,
-                ),
-            });
-        if !progress.is_complete {
-            let start = || {
-                Pass::new(
-                    processor.task,
-                    &processor.run.read_ahead,
-                    pending,
-                    manifest,
-                    first.clone(),
-                )
-            };
-            let lacks_envelope = manifest.records.is_some() && progress.summary.envelope.is_none();
-            if lacks_envelope && progress.inspection.needs_envelope(&processor.task.dataset.schema)
-            {
-                let mut pass = start()?;
-                while pass.records.skip().await? {}
-                progress.summary.envelope = pass.records.reader.summary().envelope;
-            }
+                inspection: Inspection::new(schema, manifest, pending.size, is_compressed),
+            },
+        };
+        if progress.is_complete {
+            return Ok((progress.summary, progress.inspection));
+        }
+
+        let start = || Pass::new(task, &run.read_ahead, pending, manifest, first.clone());
+        let lacks_envelope = manifest.records.is_some() && progress.summary.envelope.is_none();
+        if lacks_envelope && progress.inspection.needs_envelope(schema) {
             let mut pass = start()?;
-            let read = self.inspect(&mut pass, manifest, &mut progress).await;
-            if let Err(Interruption::Abandoned | Interruption::Store(_)) = &read {
-                self.save_place(&mut pass, &mut progress).await;
-            }
-            read?;
-            progress.summary = pass.records.reader.summary();
-            progress.is_complete = true;
-            *progress.inspection.seen_keys() = Vec::new();
-            if is_worth_storing(progress.summary.total) {
-                self.save(&mut progress).await;
-            }
+            while pass.records.skip().await? {}
+            progress.summary.envelope = pass.records.reader.summary().envelope;
+        }
+
+        let mut pass = start()?;
+        let read = self.inspect(&mut pass, manifest, &mut progress).await;
+        if let Err(Interruption::Abandoned | Interruption::Store(_)) = &read {
+            self.save_checkpoint(&mut pass, &mut progress).await;
+        }
+        read?;
+
+        progress.summary = pass.records.reader.summary();
+        progress.is_complete = true;
+        *progress.inspection.seen_keys() = Vec::new();
+        if is_worth_storing(progress.summary.total) {
+            self.save(&mut progress).await;
         }
         Ok((progress.summary, progress.inspection))
     }
@@ -136,13 +134,13 @@ impl<'a> FirstPass<'a> {
             let mapper = Mapper::new(&self.processor.task.dataset.schema, &context);
             progress.inspection.add(mapper, row, &record);
             if pass.take_checkpoint(u32::MAX) >= between_saves {
-                self.save_place(pass, progress).await;
+                self.save_checkpoint(pass, progress).await;
             }
         }
         Ok(())
     }
 
-    async fn save_place(&mut self, pass: &mut Pass<'_>, progress: &mut FirstPassProgress) {
+    async fn save_checkpoint(&mut self, pass: &mut Pass<'_>, progress: &mut FirstPassProgress) {
         progress.checkpoint = pass.checkpoint_to_save();
         if progress.checkpoint.is_some() {
             pass.alongside(self.save(progress)).await;
@@ -154,15 +152,14 @@ impl<'a> FirstPass<'a> {
         body.extend_from_slice(progress.inspection.seen_keys());
         let key = keys::inspection(&self.pending.key);
         self.is_stored = true;
-        self.processor
-            .task
-            .attempt(self.processor.task.bucket.put(&key, "application/octet-stream", body))
+        let task = self.processor.task;
+        task.attempt(task.bucket.put(&key, "application/octet-stream", body))
             .await;
     }
 
     async fn load(&mut self) -> Result<(), StoreError> {
-        let object =
-            self.processor.task.bucket.get(&keys::inspection(&self.pending.key), None).await?;
+        let Processor { run, task, .. } = self.processor;
+        let object = task.bucket.get(&keys::inspection(&self.pending.key), None).await?;
         self.is_stored = object.is_some();
         let parse = |body: Bytes| {
             let (json, filter) = body.split_at(memchr::memchr(0, &body)?);
@@ -171,16 +168,18 @@ impl<'a> FirstPass<'a> {
             Some(progress)
         };
         let progress = object.and_then(|object| parse(object.body));
-        let settings = self.processor.run.deployment.settings.hash();
+        let settings = run.deployment.settings.hash();
         self.loaded = progress.filter(|progress| progress.settings == settings).map(Box::new);
         Ok(())
     }
 
-    /// For a payload that is finished. What a kill leaves behind, the bucket's lifecycle rule deletes.
+    /// Deletes the stored progress of a finished payload. If a killed run leaves it behind, the
+    /// bucket's lifecycle rule deletes it.
     pub async fn clear(&self) {
         if self.is_stored {
             let key = keys::inspection(&self.pending.key);
-            self.processor.task.attempt(self.processor.task.bucket.delete(vec![key])).await;
+            let task = self.processor.task;
+            task.attempt(task.bucket.delete(vec![key])).await;
         }
     }
 }

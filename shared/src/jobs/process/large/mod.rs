@@ -1,8 +1,8 @@
 //! Processes a large payload in time slices, so that any later run can resume it.
 //!
-//! The payload is read twice. The first pass checks the whole body before any row is written, and the
-//! second pass writes the rows. Each pass leaves a checkpoint if the format allows one, and otherwise
-//! starts from the top next time.
+//! The payload is read twice. The first pass checks the whole body before any row is written, and
+//! the second pass writes the rows. Each pass leaves a checkpoint if the format allows one, and
+//! otherwise starts from the top next time.
 //!
 //! A snapshot of any size is processed here too. `jobs/snapshot` has its steps before and after the
 //! second pass.
@@ -27,7 +27,7 @@ use crate::{
 use chunks::ChunkProgress;
 use first_pass::FirstPass;
 
-/// What the first pass has made of a payload.
+/// The state of a payload after the first pass.
 enum AfterFirstPass<'a> {
     Ready(Box<ReadyPayload<'a>>),
     /// The payload needs no row written.
@@ -90,7 +90,7 @@ async fn process(
                 }
             }
             if let Some(removals) = removals
-                && let Some(end) = removals.carry_out(&payload, time_slice).await?
+                && let Some(end) = removals.remove_and_close(&payload, time_slice).await?
             {
                 return Ok(end);
             }

@@ -17,7 +17,8 @@ use crate::{
 const STEP_BYTES: usize = 1 << 20;
 const STEP_CHUNKS: usize = 4;
 
-/// Writes rows for as long as the time slice lasts. The result matters only if chunks are still open.
+/// Writes rows for as long as the time slice lasts. The result matters only if chunks are still
+/// open.
 pub async fn write(
     processor: &Processor<'_>,
     payload: &Payload,
@@ -32,8 +33,8 @@ pub async fn write(
         if parts.is_empty() {
             break;
         }
-        // Resuming rereads the payload up to this point, so each time slice writes for at least twice
-        // as long as that took.
+        // Resuming rereads the payload up to this point, so each time slice writes for at least
+        // twice as long as that took.
         let (writing_began, worthwhile) =
             *writing.get_or_insert_with(|| (Instant::now(), time_slice.began.elapsed() * 2));
 
@@ -41,7 +42,8 @@ pub async fn write(
         for (part, result) in parts.iter().zip(results) {
             let committed = result?;
             chunks.record(part.index, committed.chunk);
-            // If a request has only one chunk, the commit of that chunk has reported it as finished.
+            // If a request has only one chunk, the commit of that chunk has reported it as
+            // finished.
             let is_last_step = chunks.are_closed() && !chunks.has_open_snapshot();
             if committed.is_closed_by_us && is_last_step && payload.total > CHUNK_ROWS {
                 processor.task.reporter.finished(payload.context.request.id);

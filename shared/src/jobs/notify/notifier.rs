@@ -1,4 +1,5 @@
-//! Sends what is due to one destination, a lot at a time, under its lease.
+//! Sends the notifications that are due to one destination, in batches and under the destination's
+//! lease.
 
 use std::{
     cmp::Reverse,
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    channel::{Channel, Taken},
+    channel::{Channel, SendResult},
     notification::Notification,
 };
 use crate::{
@@ -36,19 +37,21 @@ use crate::{
 };
 
 const ENTRIES_PER_BATCH: u16 = 25;
-/// A holder of the lease sends until nothing is due, so it need only be waited for as it leaves.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// A destination counts as down after as many failed calls in a row as it gets at once, or these.
+/// The lease's holder sends until nothing is due, so another run need only wait for a holder that
+/// is about to release it.
+const LEASE_WAIT: Duration = Duration::from_secs(2);
+/// A destination counts as down when as many calls in a row have failed as it is sent at once, but
+/// never after fewer than this many.
 const FEWEST_FAILURES: usize = 4;
 
 /// A destination that is down is left alone for this long.
 const REST: Duration = Duration::from_secs(60);
 
-pub struct Delivery<'a> {
+pub struct Notifier<'a> {
     deployment: &'a Deployment,
     secrets: &'a Secrets,
     destination: &'a Destination,
-    /// Most runs send nothing, and need none.
+    /// The channel is created on first use, because most runs send nothing.
     channel: OnceLock<Option<Channel<'a>>>,
     at_once: usize,
     failures_in_a_row: AtomicUsize,
@@ -56,56 +59,57 @@ pub struct Delivery<'a> {
     pub report: RunReport,
 }
 
-/// What came of one request's notice.
+/// The result of trying to send one request's notification.
 #[derive(Clone)]
 enum DeliveryResult {
     Sent,
-    /// Its status is none that is announced, or its receipt has expired.
+    /// The request's status is not one that is announced, or its receipt has expired.
     NotNeeded,
     Failed(String),
     /// The run's time is over, or the destination is down.
     Untried,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> Notifier<'a> {
     pub fn new(
         deployment: &'a Deployment,
         secrets: &'a Secrets,
         destination: &'a Destination,
         at_once: usize,
     ) -> Self {
-        let (channel, failures_in_a_row, report) = Default::default();
         Self {
             deployment,
             secrets,
             destination,
-            channel,
+            channel: OnceLock::new(),
             at_once,
-            failures_in_a_row,
+            failures_in_a_row: AtomicUsize::new(0),
             rests_until: Instant::now(),
-            report,
+            report: RunReport::default(),
         }
     }
 
-    /// Sends what is due, unless the destination was found to be down a moment ago.
-    pub async fn send_those_due(&mut self, control: RunControl) {
+    /// Sends the notifications that are due, unless the destination was found to be down a moment
+    /// ago.
+    pub async fn send_due(&mut self, control: RunControl) {
         if Instant::now() < self.rests_until {
             return;
         }
         self.failures_in_a_row.store(0, Relaxed);
-        let (state, clock) = (self.deployment.stores.state(), self.deployment.clock);
-        let (leases, destination) = (Leases { state, clock, control }, self.destination);
+
+        let Self { deployment, destination, .. } = *self;
+        let leases = Leases { state: deployment.stores.state(), clock: deployment.clock, control };
         let warn = |error| tracing::warn!(%destination, "notices wait for a later run: {error}");
         let lease = async {
-            match self.due(1).await?.is_empty() {
-                true => Ok(None),
-                false => leases.wait_for(LeaseKey::Notices(destination.clone()), PATIENCE).await,
+            if self.due(1).await?.is_empty() {
+                return Ok(None);
             }
+            leases.wait_for(LeaseKey::Notices(destination.clone()), LEASE_WAIT).await
         };
         match leases.control.until_over(lease).await {
             Some(Ok(Some(lease))) => {
                 let sending = async {
-                    self.send_batches(&leases.control).await.unwrap_or_else(warn);
+                    if let Err(error) = self.send_batches(&leases.control).await { warn(error); }
                     Work::Done
                 };
                 let _: Work = lease.during(sending).await;
@@ -113,6 +117,7 @@ impl<'a> Delivery<'a> {
             Some(Err(error)) => warn(error),
             _ => {}
         }
+
         if self.is_down() {
             self.rests_until = Instant::now() + REST;
         }
@@ -123,7 +128,8 @@ impl<'a> Delivery<'a> {
     }
 
     async fn due(&self, limit: u16) -> Result<Vec<OutboxEntry>, StoreError> {
-        let (state, now) = (self.deployment.stores.state(), self.deployment.clock.millis());
+        let state = self.deployment.stores.state();
+        let now = self.deployment.clock.millis();
         Ok(state.outbox(self.destination, OutboxQueue::Waiting, [0, now], limit).await?.0)
     }
 
@@ -134,13 +140,14 @@ impl<'a> Delivery<'a> {
                 break;
             }
             let mut outcomes = self.send(&batch, control).await;
+
             let mut settling = Vec::new();
             batch.sort_by_key(|entry| Reverse(entry.queued.as_ref().map(|queued| queued.since)));
             for entry in &batch {
                 let left = entry
                     .queued
                     .as_ref()
-                    .and_then(|queued| self.what_is_left(queued, &mut outcomes));
+                    .and_then(|queued| self.unsent_of(queued, &mut outcomes));
                 settling.push((entry, left));
             }
             let settling = settling.into_iter().map(|(entry, left)| self.settle(entry, left));
@@ -149,7 +156,8 @@ impl<'a> Delivery<'a> {
         Ok(())
     }
 
-    /// Tells of each of the lot's requests once.
+    /// Sends one notification for each request in the batch, even if several entries name the
+    /// request.
     async fn send(
         &self,
         batch: &[OutboxEntry],
@@ -163,6 +171,7 @@ impl<'a> Delivery<'a> {
                 }
             }
         }
+
         let channel = self.channel.get_or_init(|| Channel::to(self.destination, self.deployment));
         let Some(channel) = channel else { return BTreeMap::new() };
         let calls = requests.chunks(channel.notifications_per_call()).map(|requests| async move {
@@ -175,7 +184,8 @@ impl<'a> Delivery<'a> {
         requests.into_iter().map(|(request, _)| request).zip(outcomes).collect()
     }
 
-    /// The receipts are read just before it, so that a notice says what is true when it is sent.
+    /// Makes one call to the destination. The receipts are read just before the call, so that each
+    /// notification is up to date when it is sent.
     async fn call(
         &self,
         channel: &Channel<'_>,
@@ -183,41 +193,49 @@ impl<'a> Delivery<'a> {
     ) -> Vec<DeliveryResult> {
         let ledger = self.deployment.ledger();
         let reads = requests.iter().map(|(request, _)| ledger.receipt(request));
-        let (mut notices, mut outcomes) = (Vec::new(), Vec::new());
+        let mut notifications = Vec::new();
+        let mut outcomes = Vec::new();
         for (receipt, (_, since)) in join_all(reads).await.into_iter().zip(requests) {
             let since = Timestamp::from_millisecond(*since).unwrap_or_default();
             outcomes.push(match receipt.map(|receipt| Notification::of(receipt?, since)) {
                 Ok(Some(notification)) => {
-                    notices.push(notification);
+                    notifications.push(notification);
                     DeliveryResult::Sent
                 }
                 Ok(None) => DeliveryResult::NotNeeded,
                 Err(error) => DeliveryResult::Failed(error.to_string()),
             });
         }
-        let results = channel.send(&notices, self.deployment, self.secrets).await;
-        if results.iter().any(Taken::is_ok) {
+
+        let results = channel.send(&notifications, self.deployment, self.secrets).await;
+        if results.iter().any(SendResult::is_ok) {
             self.failures_in_a_row.store(0, Relaxed);
         } else if !results.is_empty() {
             self.failures_in_a_row.fetch_add(1, Relaxed);
         }
-        for (outcome, result) in
-            outcomes.iter_mut().filter(|result| matches!(result, DeliveryResult::Sent)).zip(results)
-        {
-            *outcome = result.map_or_else(DeliveryResult::Failed, |()| DeliveryResult::Sent);
+        let sent = outcomes.iter_mut().filter(|outcome| matches!(outcome, DeliveryResult::Sent));
+        for (outcome, result) in sent.zip(results) {
+            if let Err(why) = result {
+                *outcome = DeliveryResult::Failed(why);
+            }
         }
         outcomes
     }
 
-    /// What is still owed of an entry, and why if a try has failed. A request that is in several
-    /// entries stays in the first, the newest, whose three days last longest.
-    fn what_is_left(
+    /// Returns the notifications of an entry that are still to be sent, with the reason if an
+    /// attempt has failed.
+    ///
+    /// A request that is in several entries stays only in the first entry that is passed here. That
+    /// is the newest entry, whose three days of retries end last.
+    fn unsent_of(
         &mut self,
         queued: &QueuedNotifications,
         outcomes: &mut BTreeMap<RequestRef, DeliveryResult>,
     ) -> Option<(QueuedNotifications, Option<String>)> {
         let report = self.report.datasets.entry(queued.dataset.to_string()).or_default();
-        let (mut untried, mut failed, mut problem) = (Vec::new(), Vec::new(), None);
+        let mut untried = Vec::new();
+        let mut failed = Vec::new();
+        let mut problem = None;
         for request in queued.requests() {
             match outcomes.remove(&request) {
                 None | Some(DeliveryResult::NotNeeded) => {}
@@ -229,6 +247,7 @@ impl<'a> Delivery<'a> {
                 }
             }
         }
+
         report.notices_failed += failed.len() as u64;
         if let Some((id, why)) = &problem {
             let to = self.destination.in_words();
@@ -238,11 +257,18 @@ impl<'a> Delivery<'a> {
                 format!("its notice has not reached {to}. {why}"),
             );
         }
-        // The untried go first, so that notices which are always refused shut out no others.
+
+        // The untried notifications go first, so that notifications which always fail do not block
+        // the others.
         let left = QueuedNotifications { requests: [untried, failed].concat(), ..queued.clone() };
-        (!left.requests.is_empty()).then(|| (left, problem.map(|(_, why)| why)))
+        if left.requests.is_empty() {
+            return None;
+        }
+        Some((left, problem.map(|(_, why)| why)))
     }
 
+    /// Queues what is `left` of an entry again, and removes the entry. An entry of which nothing
+    /// was tried stays as it is.
     async fn settle(
         &self,
         entry: &OutboxEntry,
@@ -254,14 +280,14 @@ impl<'a> Delivery<'a> {
             return self.deployment.stores.state().remove_from_outbox(destination, entry).await;
         };
         if let Some((left, problem)) = left {
-            let notices = left.requests.len();
-            if problem.is_none() && notices == before.requests.len() {
+            let count = left.requests.len();
+            if problem.is_none() && count == before.requests.len() {
                 return Ok(());
             }
             let queue = self.deployment.ledger().enqueue_again(destination, left, problem).await?;
             if queue == OutboxQueue::GivenUp {
                 let dataset = before.dataset.as_str();
-                tracing::error!(dataset, %destination, notices, "notices are given up");
+                tracing::error!(dataset, %destination, notices = count, "notices are given up");
             }
         }
         self.deployment.stores.state().remove_from_outbox(destination, entry).await
