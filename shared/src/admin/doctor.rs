@@ -120,7 +120,8 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
     let mut by_table_and_keys = BTreeMap::new();
     if !tables.is_empty() {
         for dataset in deployment.settings.datasets.values() {
-            let keys = Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
+            let keys =
+                Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
             by_table_and_keys.insert((stores.table(dataset).name(), keys), dataset);
         }
     }
@@ -139,7 +140,9 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
             stores.try_invoking(function).boxed(),
         ));
     }
-    if let Some(bus) = stores.bus() && role == Role::Process {
+    if let Some(bus) = stores.bus()
+        && role == Role::Process
+    {
         // Putting an event would trigger whatever listens to the bus, so this only checks that the
         // bus exists.
         let exists = async move { bus.check_exists().await };
@@ -165,7 +168,8 @@ fn problem(role: Role, error: &StoreError) -> String {
         )
     } else {
         "correct the name or the keys in the settings, or if the service is in trouble, try \
-         again".into()
+         again"
+            .into()
     };
     format!("{error} ({}); {remedy}", error.detail())
 }
@@ -191,10 +195,7 @@ async fn secrets(deployment: &Deployment, role: Role) -> Vec<Check> {
                 ),
                 SecretSource::Env(name) => (
                     format!("the variable {name}"),
-                    stores.environment
-                        .variable(name)
-                        .map(Into::into)
-                        .ok_or("it is not set".into()),
+                    stores.environment.variable(name).map(Into::into).ok_or("it is not set".into()),
                     format!(
                         "set it for the {role} function, or in the shell of `forebay dev` and of \
                          this command"

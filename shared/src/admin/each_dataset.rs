@@ -9,7 +9,8 @@ use crate::{
     write::RowWriter,
 };
 
-/// The job is not resumable, because starting it again would repeat its work or count it twice.
+/// Runs `job` once for each selected dataset. The job is not resumable, because starting it again
+/// would repeat its work or count it twice.
 pub async fn for_each_dataset(
     run: &Run<'_>,
     job: impl for<'a> Fn(&'a Run<'a>, &'a RowWriter<'a>, &'a Ledger<'a>) -> BoxFuture<'a, Work> + Sync,

@@ -160,9 +160,10 @@ async fn identify(
         }
         Idempotency::Key(_) => {
             let message = format!(
-            "this key belongs to request {}, which had another body, type, charset, parameters, \
-             declared headers, `rows` or `snapshot`; use a new key for new or corrected data",
-            request.id
+                "this key belongs to request {}, which had another body, type, charset, \
+                 parameters, declared headers, `rows` or `snapshot`; use a new key for new or \
+                 corrected data",
+                request.id
             );
             Err(NotAccepted::Refused(RequestCode::IdempotencyKeyReused.because(message)))
         }

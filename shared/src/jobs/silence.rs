@@ -100,5 +100,8 @@ async fn check(deployment: &Deployment, dataset: &Dataset) -> Result<bool, Store
         since: dataset.expect_every.and_then(|gap| now.checked_sub(gap).ok()),
         ..Selection::default()
     };
-    Ok(Backlog::count(deployment, name.as_str(), &recent, MAX_COUNTED_REQUESTS).await?.newest_arrival.is_none())
+    Ok(Backlog::count(deployment, name.as_str(), &recent, MAX_COUNTED_REQUESTS)
+        .await?
+        .newest_arrival
+        .is_none())
 }

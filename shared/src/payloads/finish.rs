@@ -90,7 +90,8 @@ async fn archive_group(
     task: &DatasetTask<'_>,
     group: &[(Pending, Option<Object>)],
 ) -> Result<Vec<PayloadKey>, Work> {
-    let members = group.iter().map(|(pending, object)| Some((pending.key.request.clone(), object.clone()?)));
+    let members =
+        group.iter().map(|(pending, object)| Some((pending.key.request.clone(), object.clone()?)));
     if let Some(members) = members.collect::<Option<Vec<_>>>().filter(|all| all.len() > 1) {
         let put = archive::put_group(task.bucket, &members).await;
         put.map_err(|error| task.reporter.failed(None, error))?;
@@ -100,7 +101,9 @@ async fn archive_group(
     for (Pending { key, size }, _) in group {
         let copied = task.bucket.copy(&key.pending(), &key.archived(), *size, None).await;
         let copied = copied.map_err(|error| task.reporter.failed(Some(key.request.id), error))?;
-        if copied { keys.push(key.clone()); }
+        if copied {
+            keys.push(key.clone());
+        }
     }
     Ok(keys)
 }

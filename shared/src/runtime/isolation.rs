@@ -69,11 +69,17 @@ struct Isolation<'a, J> {
 
 /// Does as much of the job as is safe. If other tasks may be running, it asks the scheduler to run
 /// the rest in isolation.
-pub async fn run_with_isolation<J: IsolatedJob>(task: &DatasetTask<'_>, lease: &Lease<'_>, job: &J) -> Work {
+pub async fn run_with_isolation<J: IsolatedJob>(
+    task: &DatasetTask<'_>,
+    lease: &Lease<'_>,
+    job: &J,
+) -> Work {
     check_previous_holder(task, lease);
     let Some(state) = lease.state() else {
-        task.reporter.problem(None, "the lease's notes are damaged or from a later release, and are left alone; until \
-             they are mended or removed, an object that crashes the function is not singled out");
+        let problem = "the lease's notes are damaged or from a later release, and are left \
+                       alone; until they are mended or removed, an object that crashes the \
+                       function is not singled out";
+        task.reporter.problem(None, problem);
         return job.all_except(&[]).await;
     };
     let isolation = Isolation { task, lease, job };
@@ -203,8 +209,7 @@ impl<J: IsolatedJob> Isolation<'_, J> {
                 }
                 let Listed { key, size, .. } = object;
                 let candidate = PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 };
-                if !self.survives(candidate).await?
-                {
+                if !self.survives(candidate).await? {
                     return Ok(Work::Remains);
                 }
                 self.lease.update_state(|state| {

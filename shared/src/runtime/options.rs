@@ -124,3 +124,41 @@ impl RunOptions {
         RunControl::new(Deadline::after(self.time), &self.stop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn time(millis: i64) -> Timestamp {
+        Timestamp::from_millisecond(millis).unwrap()
+    }
+
+    fn id_at(millis: i64) -> RequestId {
+        RequestId::derived(time(millis), 0)
+    }
+
+    #[test]
+    fn since_includes_its_own_millisecond_and_until_excludes_its_own() {
+        let selection =
+            Selection { since: Some(time(10)), until: Some(time(20)), ..Selection::default() };
+        let selected = [9, 10, 19, 20].map(|millis| selection.has_request(id_at(millis)));
+        assert_eq!(selected, [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_named_request_must_also_be_within_the_times() {
+        let mut selection = Selection { request: Some(id_at(5)), ..Selection::default() };
+        assert!(selection.has_request(id_at(5)) && !selection.has_request(id_at(6)));
+        selection.since = Some(time(6));
+        assert!(!selection.has_request(id_at(5)));
+    }
+
+    #[test]
+    fn naming_a_dataset_selects_all_of_it_and_naming_a_code_does_not() {
+        let mut selection = Selection { dataset: "a".parse().ok(), ..Selection::default() };
+        assert!(selection.has_dataset("a") && !selection.has_dataset("b"));
+        assert!(selection.is_whole_datasets());
+        selection.code = Some("wrong_type".into());
+        assert!(!selection.is_whole_datasets());
+    }
+}

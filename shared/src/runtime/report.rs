@@ -94,12 +94,16 @@ impl RunReport {
     /// Returns the row counts of all datasets together.
     pub fn rows(&self) -> RowCounts {
         let mut rows = RowCounts::default();
-        for dataset in self.datasets.values() { rows += dataset.rows; }
+        for dataset in self.datasets.values() {
+            rows += dataset.rows;
+        }
         rows
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
-        for (name, report) in other.datasets { self.add(&name, report); }
+        for (name, report) in other.datasets {
+            self.add(&name, report);
+        }
     }
 
     pub(crate) fn add(&mut self, name: &str, other: DatasetReport) {
@@ -110,7 +114,9 @@ impl RunReport {
 impl FromIterator<(String, DatasetReport)> for RunReport {
     fn from_iter<I: IntoIterator<Item = (String, DatasetReport)>>(reports: I) -> Self {
         let mut all = Self::default();
-        for (name, report) in reports { all.add(&name, report); }
+        for (name, report) in reports {
+            all.add(&name, report);
+        }
         all
     }
 }

@@ -39,7 +39,9 @@ pub async fn correct(
         let ScopeState { watermark, losses, .. } = task.state.scope(name, target.scope()).await?;
         let watermark = watermark.as_ref();
         if watermark.is_some_and(|watermark| target.rank.corrects(watermark)) {
-            task.state.move_watermark(name, target.scope(), watermark, &target.rank, &losses).await?;
+            task.state
+                .move_watermark(name, target.scope(), watermark, &target.rank, &losses)
+                .await?;
         }
     }
 

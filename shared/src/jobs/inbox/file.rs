@@ -77,9 +77,12 @@ impl<'a> InboxFile<'a> {
             return Err(IgnoreReason::FolderMarker);
         }
         let path = object.key.strip_prefix(INBOX).unwrap_or_default();
-        let has_temporary_prefix = |part: &str| TEMPORARY_PREFIXES.iter().any(|start| part.starts_with(start));
+        let has_temporary_prefix =
+            |part: &str| TEMPORARY_PREFIXES.iter().any(|start| part.starts_with(start));
         let last = path.rsplit('/').next().unwrap_or_default();
-        if has_temporary_prefix(last) || TEMPORARY_SUFFIXES.iter().any(|end| last.to_lowercase().ends_with(end)) {
+        if has_temporary_prefix(last)
+            || TEMPORARY_SUFFIXES.iter().any(|end| last.to_lowercase().ends_with(end))
+        {
             return Err(IgnoreReason::TemporaryName);
         }
 
@@ -160,4 +163,67 @@ fn shortened(name: &str) -> String {
     let mut ends = name.char_indices().map(|(at, _)| &name[at..]);
     let end = ends.find(|end| to_json(end).len() <= PARAMETER_BYTES).unwrap_or_default();
     if end.len() < name.len() { format!("…{end}") } else { name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{IgnoreReason::*, *};
+
+    fn settings() -> Settings {
+        let text = "[datasets.d]
+            partition_key = { name = 'pk', value = '{id}' }
+            inbox = true
+            [datasets.other]
+            partition_key = { name = 'pk', value = 'OTHER#{id}' }
+            table = 'other'
+            inbox = true
+            [datasets.closed]
+            partition_key = { name = 'pk', value = 'CLOSED#{id}' }
+            table = 'closed'
+            [senders.acme]
+            datasets = ['d']";
+        Settings::parse("forebay.toml", text).unwrap()
+    }
+
+    fn object(path: &str, etag: &str) -> Listed {
+        let modified = "2026-03-01T11:00:02Z".parse().unwrap();
+        Listed { key: format!("{INBOX}{path}"), size: 1, modified, etag: etag.into() }
+    }
+
+    #[test]
+    fn a_file_is_ignored_for_its_name_or_its_folder() {
+        let settings = settings();
+        for (path, reason) in [
+            ("d/acme/2026/a.csv", None),
+            ("d/default/a.csv", None),
+            ("d/acme/", Some(FolderMarker)),
+            ("d/acme_$folder$", Some(FolderMarker)),
+            ("d/acme/a.csv.PART", Some(TemporaryName)),
+            ("d/acme/~$a.xlsx", Some(TemporaryName)),
+            ("d/acme/_temporary/a.csv", Some(TemporaryName)),
+            ("d/a.csv", Some(NoSenderFolder)),
+            ("x/acme/a.csv", Some(UnknownDataset)),
+            ("closed/acme/a.csv", Some(NoInbox)),
+            ("d/globex/a.csv", Some(UnknownSender)),
+            ("other/acme/a.csv", Some(DatasetForbidden)),
+        ] {
+            assert_eq!(InboxFile::of(&settings, &object(path, "1")).err(), reason, "{path}");
+        }
+    }
+
+    #[test]
+    fn an_id_depends_on_the_etag_and_sorts_by_position() {
+        let id = |etag, position| id_of(&object("d/acme/a.csv", etag), position);
+        assert_eq!(id("1", 0), id("\"1\"", 0));
+        assert_ne!(id("1", 0), id("2", 0));
+        assert!((-1..5000).map(|position| id("1", position)).is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_end() {
+        assert_eq!(shortened("a.csv"), "a.csv");
+        let short = shortened(&format!("{}.csv", "a".repeat(PARAMETER_BYTES)));
+        // The quotes of the JSON string take two of the bytes, and the extension takes four.
+        assert_eq!(short, format!("…{}.csv", "a".repeat(PARAMETER_BYTES - 6)));
+    }
 }

@@ -229,7 +229,8 @@ impl Intake<'_> {
         mut files: Vec<InboxFile<'f>>,
     ) -> (Vec<InboxFile<'f>>, Option<Result<(), StoreError>>) {
         let names = Vec::from_iter(files.iter().map(|file| file.name));
-        let positions = order::positions(self.deployment.stores.bucket(), &files[0].request, &names);
+        let positions =
+            order::positions(self.deployment.stores.bucket(), &files[0].request, &names);
         let result = self.if_in_time(index, positions).await.map(|positions| {
             // A file that is too large stays in the inbox for good, so its id must not depend on
             // the stored order, which expires.

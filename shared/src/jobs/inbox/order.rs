@@ -59,3 +59,21 @@ fn sort_key(name: &str) -> (Vec<(usize, &[u8])>, &str) {
     });
     (parts.collect(), name)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_sort_as_numbers_and_before_other_characters() {
+        let names = ["2", "a-009", "a-9", "a-10", "a-10-2", "a-99999999999999999999999", "b-1"];
+        assert!(names.is_sorted_by(|a, b| sort_key(a) < sort_key(b)));
+    }
+
+    #[test]
+    fn a_late_file_goes_between_the_stored_names_and_moves_none_of_them() {
+        let known = ["a-2", "a-10"].map(String::from);
+        let names = ["a-1", "a-2", "a-9", "a-10", "a-11"];
+        assert_eq!(names.map(|name| position_among(&known, name)), [-1, 0, 1, 2, 3]);
+    }
+}

@@ -55,7 +55,6 @@ impl<'a> Channel<'a> {
         }
         let all_failed = |problem: String| vec![Err(problem); notifications.len()];
         let results = match self {
-            
             Self::Bus(bus) => {
                 let details = Vec::from_iter(notifications.iter().map(Notification::as_detail));
                 match bus.put(DETAIL_TYPE, details.into_iter()).await {

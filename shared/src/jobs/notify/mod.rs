@@ -4,8 +4,8 @@
 //! other destinations.
 
 mod channel;
-mod notifier;
 mod notification;
+mod notifier;
 
 use std::collections::BTreeMap;
 

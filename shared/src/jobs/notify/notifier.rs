@@ -109,7 +109,9 @@ impl<'a> Notifier<'a> {
         match leases.control.until_over(lease).await {
             Some(Ok(Some(lease))) => {
                 let sending = async {
-                    if let Err(error) = self.send_batches(&leases.control).await { warn(error); }
+                    if let Err(error) = self.send_batches(&leases.control).await {
+                        warn(error);
+                    }
                     Work::Done
                 };
                 let _: Work = lease.during(sending).await;
@@ -144,10 +146,8 @@ impl<'a> Notifier<'a> {
             let mut settling = Vec::new();
             batch.sort_by_key(|entry| Reverse(entry.queued.as_ref().map(|queued| queued.since)));
             for entry in &batch {
-                let left = entry
-                    .queued
-                    .as_ref()
-                    .and_then(|queued| self.unsent_of(queued, &mut outcomes));
+                let left =
+                    entry.queued.as_ref().and_then(|queued| self.unsent_of(queued, &mut outcomes));
                 settling.push((entry, left));
             }
             let settling = settling.into_iter().map(|(entry, left)| self.settle(entry, left));

@@ -59,7 +59,8 @@ pub async fn write_and_commit(
     let mut details: Vec<Vec<KeyAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
     let mapped = parts.iter().zip(&mut details).enumerate().flat_map(|(index, (part, details))| {
         // The position of a request's first part identifies the request to the writer.
-        let request = parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
+        let request =
+            parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
         let mapper = Mapper::new(&dataset.schema, &part.payload.context);
         let original = &originals[index];
         part.records.iter().map(move |(row, record)| {

@@ -98,9 +98,7 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
                 finished.push(Finished::processed(payload, Some(object.clone())))
             }
             Ok(_) => work = Work::Remains,
-            Err(error) => {
-                work &= task.reporter.failed(Some(pending.key.request.id), error)
-            }
+            Err(error) => work &= task.reporter.failed(Some(pending.key.request.id), error),
         }
     }
 
@@ -114,11 +112,9 @@ async fn open_group(processor: &Processor<'_>, group: &[Pending]) -> (Work, Open
     let task = processor.task;
     let mut opened = Opened::default();
     let keys: Vec<_> = group.iter().map(|pending| ChunkKey::head(&pending.key.request)).collect();
-    let gets = group
-        .iter()
-        .map(|pending| async { task.bucket.get(&pending.key.pending(), None).await });
-    let fetching =
-        futures::future::join(task.state.chunks(&keys), in_order(STORE_CALLS, gets));
+    let gets =
+        group.iter().map(|pending| async { task.bucket.get(&pending.key.pending(), None).await });
+    let fetching = futures::future::join(task.state.chunks(&keys), in_order(STORE_CALLS, gets));
     let (heads, objects) = match task.control.until_over(fetching).await {
         Some((Ok(heads), objects)) => (heads, objects),
         Some((Err(error), _)) => return (task.reporter.failed(None, error), opened),
@@ -175,7 +171,12 @@ async fn open(
                     records.retain(|(row, _)| {
                         *row < payload.total && head.state(*row) == RowState::Waiting
                     });
-                    opened.small.push(SmallPayload { payload, object, head, waiting_records: records });
+                    opened.small.push(SmallPayload {
+                        payload,
+                        object,
+                        head,
+                        waiting_records: records,
+                    });
                     return Ok(());
                 }
             }
@@ -206,7 +207,9 @@ fn inspect(
     if records.iter().any(|(_, record)| inspection.may_learn_from(schema, record)) {
         let context = RequestContext::new(request.clone(), manifest, summary);
         let mapper = Mapper::new(schema, &context);
-        for (row, record) in records { inspection.add(mapper, *row, record); }
+        for (row, record) in records {
+            inspection.add(mapper, *row, record);
+        }
     }
     inspection
 }
@@ -228,4 +231,29 @@ async fn read(
         records.push((row, record));
     }
     Ok(Some((records, stream.reader.summary())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::bucket::keys::PayloadKey;
+
+    /// Groups payloads of the given sizes, and returns the number of payloads in each group.
+    fn group_lengths(sizes: &[u64]) -> Vec<usize> {
+        let key = PayloadKey::parse("pending/d/019b0000-0000-7000-8000-000000000001.acme").unwrap();
+        let payloads = sizes.iter().map(|&size| Pending { key: key.clone(), size });
+        groups_of(payloads.collect()).iter().map(Vec::len).collect()
+    }
+
+    #[test]
+    fn a_group_has_a_limited_number_of_payloads() {
+        let lengths = group_lengths(&[1; 2 * GROUP_REQUESTS + 1]);
+        assert_eq!(lengths, [GROUP_REQUESTS, GROUP_REQUESTS, 1]);
+    }
+
+    #[test]
+    fn the_payload_that_would_exceed_the_bytes_of_a_group_starts_the_next() {
+        let half = SMALL_BYTES / 2;
+        assert_eq!(group_lengths(&[half, half, 1, half, half]), [2, 2, 1]);
+    }
 }

@@ -48,7 +48,7 @@ pub async fn process_folder(
             Some(Some(lease)) => {
                 let selection = &run.options.selection;
                 let job = ProcessJob { processor, lease: &lease, selection, backlog: &backlog };
-lease.during(job.run()).await
+                lease.during(job.run()).await
             }
             Some(None) => {
                 task.reporter.update(|report| report.busy = true);
@@ -123,13 +123,13 @@ async fn measure_backlog(
     // Counting may take only a quarter of the time. If it takes longer, the work starts without it.
     let counting = timeout(control.deadline.time_to_write() / 4, counting);
     let backlog = match control.until_over(counting).await {
-            Some(Ok(Ok(backlog))) => backlog,
-            Some(Ok(Err(error))) => {
-                report.problem(folder, None, error);
-                Backlog::default()
-            }
-            Some(Err(_)) | None => Backlog::default(),
-        };
+        Some(Ok(Ok(backlog))) => backlog,
+        Some(Ok(Err(error))) => {
+            report.problem(folder, None, error);
+            Backlog::default()
+        }
+        Some(Err(_)) | None => Backlog::default(),
+    };
 
     report.backlog += backlog.requests;
     report.oldest_pending_seconds = report.oldest_pending_seconds.max(backlog.oldest_seconds);

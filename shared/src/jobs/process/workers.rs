@@ -91,8 +91,7 @@ pub async fn share_if_worthwhile(
     let was_throttled = lease.state().is_some_and(|state| state.throttled);
     // Snapshots are processed in the order of their arrival, so that the guard compares each with
     // the one before it.
-    let may_share = task.dataset.max_writes_per_second.is_none()
-        && task.dataset.snapshot.is_none();
+    let may_share = task.dataset.max_writes_per_second.is_none() && task.dataset.snapshot.is_none();
     if shares <= 1 || was_throttled || !may_share {
         return Work::Done;
     }
@@ -145,9 +144,7 @@ async fn needs_workers(processor: &Processor<'_>, backlog: &Backlog) -> Result<b
     // More writers cannot help a table that is throttling already.
     let is_throttled = processor.writer.totals().throttled > 0;
     let available = task.control.deadline.time_to_write().min(SCHEDULE_INTERVAL);
-    Ok(seconds > available.as_secs_f64()
-        && !is_throttled
-        && !task.control.is_over())
+    Ok(seconds > available.as_secs_f64() && !is_throttled && !task.control.is_over())
 }
 
 /// Invokes a worker for every share but the first, and then takes whichever no worker holds.
@@ -155,13 +152,11 @@ async fn lead(processor: &Processor<'_>, lease: &Lease<'_>, function: &str, shar
     let task = processor.task;
     // A leader that yielded its slot and started again would repeat what its workers are doing.
     let _yield_deferral = task.control.defer_yield();
-    let until = task.clock.millis()
-        + task.control.deadline.time_left().as_millis() as i64;
+    let until = task.clock.millis() + task.control.deadline.time_left().as_millis() as i64;
     let invocations = (1..shares).map(|share| {
         let dataset = task.dataset.name.clone();
         let v = WorkerEventVersion::default();
-        invoke(processor, function, Assignment { v, dataset, share, shares, until }), dataset, share, shares, until },
-        )
+        invoke(processor, function, Assignment { v, dataset, share, shares, until })
     });
     let (_, own) = futures::join!(
         any_order(INVOCATIONS_AT_ONCE, invocations),
@@ -200,8 +195,7 @@ async fn lead(processor: &Processor<'_>, lease: &Lease<'_>, function: &str, shar
 async fn invoke(processor: &Processor<'_>, function: &str, assignment: Assignment) {
     let Processor { run, task, .. } = processor;
     let event = to_json(&WorkerEvent { forebay_worker: assignment });
-    match run.deployment.stores.invoke(function, event).await
-    {
+    match run.deployment.stores.invoke(function, event).await {
         Ok(()) => task.reporter.update(|report| report.workers_invoked += 1),
         // The leader takes the share itself, so no work is left because of this.
         Err(error) => task.reporter.problem(None, error),
@@ -231,8 +225,7 @@ async fn take_share(processor: &Processor<'_>, share: u32, shares: u32) -> Share
         PayloadFilter { selection: &Selection::default(), subset: Subset::Share { share, shares } };
     let task = processor.task;
     let key = LeaseKey::Share(task.dataset.name.clone(), share);
-    match task.attempt(task.leases().take(key)).await
-    {
+    match task.attempt(task.leases().take(key)).await {
         Some(Some(lease)) => {
             ShareResult::Taken(lease.during(queue::process_all(processor, filter)).await)
         }

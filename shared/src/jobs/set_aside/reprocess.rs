@@ -104,12 +104,15 @@ pub async fn decide(
         return Ok(DecidedRows { decisions: Vec::new(), untouched, work: Work::Done });
     }
 
-    let blocked = if action.is_retry() { writer.block_on(context, Overrides::default()) } else { None };
+    let blocked =
+        if action.is_retry() { writer.block_on(context, Overrides::default()) } else { None };
     let original = ledger.original_chunk(context, key.chunk.index).await?;
     let mapper = Mapper::new(&task.dataset.schema, context).allowing(&options.allowed);
-    let mut remapped = Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
+    let mut remapped =
+        Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
     if action == ScanAction::Redrive {
-        repeats::reject(scan, context, remapped.iter_mut().map(|(item, ..)| item).collect()).await?;
+        repeats::reject(scan, context, remapped.iter_mut().map(|(item, ..)| item).collect())
+            .await?;
     }
 
     let mut keys_and_warnings = Vec::new();
@@ -130,7 +133,9 @@ pub async fn decide(
     let mut decisions = Vec::new();
     let mut work = Work::Done;
     let tried = task.clock.millis().max(started);
-    for ((old, outcome), (key, warnings)) in selected.into_iter().zip(outcomes).zip(keys_and_warnings) {
+    for ((old, outcome), (key, warnings)) in
+        selected.into_iter().zip(outcomes).zip(keys_and_warnings)
+    {
         let (outcome, attempts) = match action {
             ScanAction::Retry => count_attempt(outcome, old.attempts, task.dataset.max_retry_runs),
             ScanAction::EarlyRetry => (outcome, old.attempts),
@@ -256,4 +261,33 @@ pub async fn payload(
     }
     task.reporter.update(|report| report.requests += 1);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::write::WriteFailure;
+
+    fn retrying(code: RowCode) -> Outcome {
+        Outcome::Retrying(WriteFailure { code, cause: "the cause".into() })
+    }
+
+    #[test]
+    fn throttling_is_not_an_attempt_even_on_the_last_retry() {
+        let throttled = retrying(RowCode::Throttled);
+        assert_eq!(count_attempt(throttled.clone(), 2, 3), (throttled, 2));
+    }
+
+    #[test]
+    fn a_row_is_rejected_only_if_its_last_attempt_fails() {
+        let failed = retrying(RowCode::WriteFailed);
+        assert_eq!(count_attempt(failed.clone(), 1, 3), (failed.clone(), 2));
+        assert_eq!(count_attempt(Outcome::Written, 2, 3), (Outcome::Written, 3));
+
+        let (Outcome::Rejected(error), 3) = count_attempt(failed, 2, 3) else {
+            panic!("the third failure should reject the row");
+        };
+        assert_eq!(error.code, RowCode::RetriesExhausted);
+        assert!(error.message.starts_with("3 retry runs failed, the last with \"the cause\""));
+    }
 }

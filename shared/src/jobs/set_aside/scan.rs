@@ -38,7 +38,9 @@ impl SetAsideScan<'_> {
     pub async fn under(self, prefix: String, except: &[String]) -> Work {
         let mut changed = BTreeSet::new();
         let work = self.task.finish(self.over_pages(prefix, except, &mut changed)).await;
-        for request in changed { self.task.reporter.finished(request); }
+        for request in changed {
+            self.task.reporter.finished(request);
+        }
         work
     }
 
@@ -60,7 +62,8 @@ impl SetAsideScan<'_> {
         let mut work = Work::Done;
         let mut pages = task.bucket.list(prefix).pages();
         while let Some(mut page) = pages.try_next().await? {
-            let end = if page.has_next { page.objects.last().map(|last| last.key.clone()) } else { None };
+            let end =
+                if page.has_next { page.objects.last().map(|last| last.key.clone()) } else { None };
             let elsewhere = |key: &SetAsideKey| {
                 let key = key.to_string();
                 except.contains(&key) || end.as_ref().is_some_and(|end| key > *end)

@@ -43,7 +43,9 @@ impl<'a> CheckpointStore<'a> {
     /// have changed, the scan is discarded, but its count of removed items is still returned.
     pub async fn load(&mut self) -> Result<(Option<ScopeScan>, u64), StoreError> {
         let object = self.bucket.get(&self.checkpoint_key(), None).await?;
-        if object.is_some() { self.is_used = true; }
+        if object.is_some() {
+            self.is_used = true;
+        }
         let scan = object.and_then(|object| serde_json::from_slice::<ScopeScan>(&object.body).ok());
         let removed = scan.as_ref().map_or(0, |scan| scan.removed);
         Ok((scan.filter(|scan| scan.settings == self.settings_hash), removed))

@@ -97,3 +97,40 @@ impl ScopeCounts {
         absent.position > present.position || (is_sorted && absent.key > present.key)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Comparison::*, *};
+    use crate::jobs::snapshot::fixtures::stored;
+
+    /// Counts items, each given by its key, its position in an earlier file and its comparison.
+    fn counts_of(items: &[(&str, u32, Comparison)]) -> ScopeCounts {
+        let rows = RowEvidence { has_open_end: true, ..RowEvidence::default() };
+        let mut counts = ScopeCounts::default();
+        for (key, position, comparison) in items {
+            counts.count(&stored(key, 1, *position), comparison, &rows);
+        }
+        counts
+    }
+
+    #[test]
+    fn absent_and_deleted_items_are_removed_and_keys_without_an_item_are_added() {
+        let comparisons = [Absent, Deleted, Changed(0), Kept(Some(1)), Kept(None)];
+        let counts = counts_of(&comparisons.map(|comparison| ("a", 0, comparison)));
+        assert_eq!((counts.items, counts.to_remove), (5, 2));
+        assert_eq!(counts.added(&RowEvidence { keys: 6, ..RowEvidence::default() }), 4);
+    }
+
+    #[test]
+    fn absent_items_are_final_if_they_came_last_in_an_earlier_file() {
+        assert!(counts_of(&[("b", 0, Unchanged(0)), ("a", 1, Absent)]).lacks_final_items(1));
+        assert!(!counts_of(&[("b", 1, Unchanged(0)), ("a", 0, Absent)]).lacks_final_items(1));
+    }
+
+    #[test]
+    fn absent_items_that_sort_last_are_final_only_if_the_file_is_sorted() {
+        let counts = counts_of(&[("a", 9, Unchanged(8)), ("b", 0, Absent)]);
+        assert!(counts.lacks_final_items(10));
+        assert!(!counts.lacks_final_items(11));
+    }
+}

@@ -62,14 +62,17 @@ impl RemovalGuard<'_> {
 
         let allowed = self.dataset.schema.allowing(&self.manifest.allowed);
         let cut_off = self.cut_off(counts, rows);
-        if let Some(cause) = &cut_off && !allowed.has(WarningCode::SnapshotCutOff)
+        if let Some(cause) = &cut_off
+            && !allowed.has(WarningCode::SnapshotCutOff)
         {
             let refusal = self.held(counts, cause, Some(WarningCode::SnapshotCutOff));
             return Err(refusal.with_remedy(Remedy::RowCount));
         }
         // If a key cannot be read, the snapshot removes no absent item, so their number does not
         // matter.
-        if rows.unreadable_key.is_none() && let Some(cause) = self.too_many(counts, rows) {
+        if rows.unreadable_key.is_none()
+            && let Some(cause) = self.too_many(counts, rows)
+        {
             return Err(self.held(counts, &cause, None));
         }
 

@@ -134,3 +134,61 @@ impl Index {
             .map(|entry| entry.row)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{json, value::to_raw_value};
+
+    use super::*;
+    use crate::jobs::snapshot::fixtures::{context, dataset, id, stored};
+
+    /// Indexes the rows as request 2. Also returns the fingerprint of the last valid row.
+    fn index_of(rows: &[serde_json::Value]) -> (Index, u64) {
+        let dataset = dataset();
+        let context = context(&dataset, "default", 2);
+        let mut indexing = Indexing::of(rows.len() as u32, false);
+        for (row, json) in (0..).zip(rows) {
+            let record = Record::json(Some(row + 1), to_raw_value(json).unwrap());
+            indexing.add(Mapper::new(&dataset.schema, &context), row, &record);
+        }
+        let last_valid = indexing.index.entries.iter().rfind(|entry| entry.action.is_some());
+        let content = last_valid.unwrap().content;
+        (indexing.finish(), content)
+    }
+
+    fn compare(index: &Index, key: &str, request: u8, content: u64) -> Comparison {
+        let rank = Tag::of_snapshot(&Default::default(), id(2), None);
+        index.compare(&StoredItem { content, ..stored(key, request, 0) }, &rank)
+    }
+
+    #[test]
+    fn an_older_item_is_unchanged_changed_deleted_or_absent_and_a_newer_item_is_kept() {
+        let (index, content) =
+            index_of(&[json!({"id": "b", "op": "d"}), json!({"id": "a", "price": 1})]);
+        assert_eq!(compare(&index, "a", 1, content), Comparison::Unchanged(1));
+        assert_eq!(compare(&index, "a", 1, !content), Comparison::Changed(1));
+        assert_eq!(compare(&index, "b", 1, 0), Comparison::Deleted);
+        assert_eq!(compare(&index, "c", 1, 0), Comparison::Absent);
+        assert_eq!(compare(&index, "a", 3, !content), Comparison::Kept(Some(1)));
+        assert_eq!(compare(&index, "c", 3, 0), Comparison::Kept(None));
+        assert_eq!(index.evidence.keys, 1);
+    }
+
+    #[test]
+    fn the_last_valid_row_of_a_repeated_key_wins_and_is_always_written() {
+        let prices = [json!(1), json!(2), json!("x")];
+        let (index, content) = index_of(&prices.map(|price| json!({"id": "a", "price": price})));
+        assert_eq!(compare(&index, "a", 1, content), Comparison::Rewritten(1));
+        assert_eq!(Vec::from_iter(index.upserts()), [1]);
+        assert_eq!(index.evidence.rejected_end.map(|(line, _)| line), Some(3));
+    }
+
+    #[test]
+    fn a_rejected_row_keeps_its_item_and_a_row_without_a_key_is_reported() {
+        let (index, _) =
+            index_of(&[json!({"id": "a"}), json!({"price": 1}), json!({"id": "b", "price": 1})]);
+        assert_eq!(compare(&index, "a", 1, 0), Comparison::Kept(Some(0)));
+        assert_eq!(index.evidence.unreadable_key.map(|warning| warning.row), Some(1));
+        assert_eq!(index.evidence.rejected_end, None);
+    }
+}

@@ -11,6 +11,8 @@
 mod checkpoints;
 mod comparison;
 mod counts;
+#[cfg(test)]
+mod fixtures;
 mod guard;
 mod index;
 mod job;

@@ -80,9 +80,9 @@ impl<'a> Removals<'a> {
         let SnapshotJob { task, writer, .. } = self.job;
         let absent = &mut self.scan.absent;
         let keys = absent.split_off(absent.len().saturating_sub(KEYS_AT_ONCE));
-        let items = keys.iter().map(|key| {
-            Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone()))
-        });
+        let items = keys
+            .iter()
+            .map(|key| Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone())));
         let items = items
             .collect::<Option<_>>()
             .ok_or_else(|| StoreError::unreadable("Reading a survey", "it holds a wrong key"))?;

@@ -87,7 +87,8 @@ pub async fn start<'a>(
         }
         StartDecision::Hold(refusal) if !head.is_read() => {
             let finished = finish::reject_payload(
-                task, ledger,
+                task,
+                ledger,
                 &payload.pending,
                 head.clone(),
                 &refusal,
@@ -197,8 +198,7 @@ impl<'a> StartAttempt<'a, '_> {
                 }
                 _ => Losses::default(),
             };
-            task
-                .state
+            task.state
                 .move_watermark(
                     &task.dataset.name,
                     target.scope(),

@@ -88,3 +88,41 @@ pub fn unreadable_key(row: u32, line: Option<u32>, error: &RowError) -> Warning 
     let warning = incomplete(&format!("this row's key cannot be read ({})", error.message));
     Warning { remedy: error.remedy.as_deref().cloned(), ..warning.at(row, line) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::jobs::snapshot::fixtures::{context, dataset, id};
+
+    fn rank(version: u8, request: u8, replay: Option<u8>) -> Tag {
+        let generation = replay.map_or("0".into(), |replay| id(replay).to_string());
+        Tag::stored(&format!("1#{version}#{}##{generation}", id(request)))
+    }
+
+    #[test]
+    fn the_watermark_of_another_request_is_moved_only_if_it_is_lower() {
+        let target = SnapshotTarget { partition: None, rank: rank(5, 2, None) };
+        assert_eq!(target.against(None), WatermarkOrder::ToBeMoved);
+        assert_eq!(target.against(Some(&rank(4, 3, None))), WatermarkOrder::ToBeMoved);
+        assert_eq!(target.against(Some(&rank(5, 2, None))), WatermarkOrder::Ours);
+        assert_eq!(target.against(Some(&rank(5, 3, None))), WatermarkOrder::Higher);
+    }
+
+    #[test]
+    fn the_latest_replay_of_a_request_sets_the_watermark_whatever_its_version() {
+        let target = SnapshotTarget { partition: None, rank: rank(5, 2, Some(7)) };
+        assert_eq!(target.against(Some(&rank(9, 2, None))), WatermarkOrder::ToBeMoved);
+        assert_eq!(target.against(Some(&rank(1, 2, Some(8)))), WatermarkOrder::Higher);
+    }
+
+    #[test]
+    fn a_snapshot_is_ignored_if_the_settings_do_not_allow_its_scope_or_its_sender() {
+        let dataset = dataset();
+        let warning = |scope, sender| {
+            SnapshotTarget::of(&dataset, scope, &context(&dataset, sender, 2)).err()
+        };
+        assert_eq!(warning(SnapshotScope::Dataset, "default"), None);
+        assert_eq!(warning(SnapshotScope::Partition, "default"), Some(snapshot_ignored()));
+        assert_eq!(warning(SnapshotScope::Dataset, "acme"), Some(snapshot_ignored()));
+    }
+}

@@ -27,7 +27,7 @@ use crate::{
     },
 };
 pub use erase::erase;
-pub use group::{Member, split_into_groups, put_group};
+pub use group::{Member, put_group, split_into_groups};
 pub use listing::objects;
 
 /// One request's payload in one object.

@@ -153,8 +153,7 @@ impl<'a> FirstPass<'a> {
         let key = keys::inspection(&self.pending.key);
         self.is_stored = true;
         let task = self.processor.task;
-        task.attempt(task.bucket.put(&key, "application/octet-stream", body))
-            .await;
+        task.attempt(task.bucket.put(&key, "application/octet-stream", body)).await;
     }
 
     async fn load(&mut self) -> Result<(), StoreError> {
