@@ -11,10 +11,10 @@ use crate::{
 
 /// Runs `job` once for each selected dataset. The job is not resumable, because starting it again
 /// would repeat its work or count it twice.
-pub async fn for_each_dataset(
-    run: &Run<'_>,
-    job: impl for<'a> Fn(&'a Run<'a>, &'a RowWriter<'a>, &'a Ledger<'a>) -> BoxFuture<'a, Work> + Sync,
-) -> RunReport {
+pub async fn for_each_dataset<J>(run: &Run<'_>, job: J) -> RunReport
+where
+    J: for<'a> Fn(&'a Run<'a>, &'a RowWriter<'a>, &'a Ledger<'a>) -> BoxFuture<'a, Work> + Sync,
+{
     let job = &job;
     let tasks = run.deployment.selected(&run.options.selection).map(|dataset| {
         TaskSpec::once(dataset.name.to_string(), move |budget| async move {

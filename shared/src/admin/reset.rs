@@ -54,9 +54,7 @@ pub async fn reset_key(
     let tags = task.table.tags(std::slice::from_ref(&keys)).await?;
     let items = tags.into_iter().map(|(_, tag)| (keys.clone(), tag)).collect();
     reset.items = lower_tags(writer, items, dry_run).await?;
-    reset.items =
-        lower_tags(writer, tags.into_iter().map(|(_, tag)| (keys.clone(), tag)).collect(), dry_run)
-            .await?;
+
     Ok(reset)
 }
 

@@ -43,7 +43,8 @@ pub async fn without_chunk(
     key: &SetAsideKey,
     visit: &mut ChunkVisit,
 ) -> Result<(), StoreError> {
-    let (task, request) = (scan.task, &key.chunk.request);
+    let task = scan.task;
+    let request = &key.chunk.request;
     if task.bucket.has_pending(request).await? || task.state.chunk(&key.chunk).await?.exists() {
         return Ok(());
     }

@@ -1,3 +1,5 @@
+//! Tests of the queue's order, slots and wake-ups, on tokio's paused clock.
+
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -26,7 +28,7 @@ async fn starts(
         let times = log.lock().iter().filter(|(other, _)| *other == task).count();
         after(task, times)
     };
-    scheduler.run(|task| start(task)).await;
+    scheduler.run(&start).await;
     log.into_inner()
 }
 
@@ -71,7 +73,8 @@ async fn a_running_task_takes_its_own_wake_ups_until_the_scheduler_is_closed() {
     let taken = Mutex::new(Vec::new());
     scheduler.wake(1);
     let running = scheduler.run(|task| {
-        let (scheduler, taken) = (&scheduler, &taken);
+        let scheduler = &scheduler;
+        let taken = &taken;
         async move {
             let mut wake_ups = 0;
             while scheduler.next_wake_up(&task).await {
