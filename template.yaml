@@ -65,7 +65,7 @@ Parameters:
     Type: String
     Default: forebay/
     AllowedPattern: "^[A-Za-z0-9/_+=.@-]+$"
-    Description: The secrets of webhooks and notices can be read from Secrets Manager only if their names start with this.
+    Description: The secrets of webhooks and notifications can be read from Secrets Manager only if their names start with this.
   ArchiveDays:
     Type: Number
     Default: 30

@@ -1,7 +1,7 @@
 //! `forebay console`, which serves the web console with the operator's own credentials.
 
 use anyhow::Result;
-use forebay_console::{Console, Subject};
+use forebay_console::{Console, ShownDeployment};
 use forebay_core::Selection;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub async fn run(
     let address = listener.local_addr()?;
     let name = target.stack.as_deref().unwrap_or("this machine's deployment");
     let mut console =
-        Console::new(name, move || Subject { forebay: forebay.clone(), mistake: None });
+        Console::new(name, move || ShownDeployment { forebay: forebay.clone(), mistake: None });
     console.read_only = read_only;
     let url = format!("http://{address}{}", console.lock(address.port()));
     let text =

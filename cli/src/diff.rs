@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 use forebay_core::{
-    Api, DatasetName, Diff, DiffError, DiffKeys, Draft, Forebay, Selection, SenderName,
+    Api, DatasetName, Diff, DiffError, DiffKeys, DraftRequest, Forebay, Selection, SenderName,
 };
 
 use crate::{
@@ -22,7 +22,7 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
-    let mut draft = Draft::new(dataset, sender, input.content_type.clone(), input.whole()?);
+    let mut draft = DraftRequest::new(dataset, sender, input.content_type.clone(), input.whole()?);
     draft.params.extend(args.body.params);
     draft
         .headers

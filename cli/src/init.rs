@@ -67,7 +67,7 @@ fn infer_settings(args: &InitArgs, sample: &Path, output: Output) -> Result<Infe
         }
     }
     let infer =
-        |answers: &Answers| Inference::fitted_to(&dataset, &input.content_type, answers, &body);
+        |answers: &Answers| Inference::from_sample(&dataset, &input.content_type, answers, &body);
     let mut inference = infer(&answers).map_err(|error| {
         anyhow!("cannot read {}: {}", sample.display(), refusal_in_flags(&error))
     })?;

@@ -158,7 +158,7 @@ fn notification_lines(notifications: &Undelivered) -> String {
     let why = problem.as_ref().map_or_else(untried, |problem| format!("The latest: {problem}"));
     let requests = Vec::from_iter(requests.iter().map(ToString::to_string)).join("\n  ");
     format!(
-        "\n\nNotices to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from \
+        "\n\nNotifications to {to}: {at_least}{overdue} overdue and {given_up} given up, the oldest from \
          {}\n  {why}\n  {requests}",
         ago(since)
     )

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use forebay_core::{FileKind, Forebay, RowView, Selection};
+use forebay_core::{ErrorFileKind, Forebay, RowView, Selection};
 use serde::Serialize;
 use serde_json::{json, value::RawValue};
 
@@ -77,7 +77,7 @@ async fn save(
     forebay: &Forebay,
     args: &RowsArgs,
     path: &Path,
-    kind: FileKind,
+    kind: ErrorFileKind,
     output: Output,
 ) -> Result<CommandOutcome> {
     let id = args.request_id;

@@ -13,7 +13,7 @@ use http::StatusCode;
 use crate::{
     error::PageError,
     form_values::FormValues,
-    state::{Console, Subject},
+    state::{Console, ShownDeployment},
     urls::{HOME, url},
 };
 
@@ -49,7 +49,7 @@ impl FromRequest<Arc<Console>> for PageContext {
         let values = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
         let values = FormValues(values.map(|(name, value)| (name.into(), value.into())).collect());
 
-        let Subject { forebay, mistake } = (console.subject)();
+        let ShownDeployment { forebay, mistake } = (console.subject)();
         Ok(Self {
             console: console.clone(),
             forebay,

@@ -17,4 +17,4 @@ mod state;
 mod urls;
 mod widgets;
 
-pub use state::{Console, Subject};
+pub use state::{Console, ShownDeployment};

@@ -5,7 +5,7 @@ use forebay_core::Forebay;
 use crate::{browser_lock::BrowserLock, jobs::RepairJobs};
 
 /// The deployment that the console shows, with its current settings.
-pub struct Subject {
+pub struct ShownDeployment {
     pub forebay: Forebay,
     /// The error in the saved settings file. This is `None` if the saved settings are in use.
     pub mistake: Option<String>,
@@ -15,7 +15,7 @@ pub struct Console {
     /// A read-only console offers no repairs, and cannot send records.
     pub read_only: bool,
     pub(crate) name: String,
-    pub(crate) subject: Box<dyn Fn() -> Subject + Send + Sync>,
+    pub(crate) subject: Box<dyn Fn() -> ShownDeployment + Send + Sync>,
     pub(crate) lock: Option<BrowserLock>,
     pub(crate) jobs: RepairJobs,
 }
@@ -23,7 +23,7 @@ pub struct Console {
 impl Console {
     /// Returns a console that admits any browser on this machine. It calls `subject` for each
     /// request, so that it follows changes to the settings.
-    pub fn new(name: &str, subject: impl Fn() -> Subject + Send + Sync + 'static) -> Self {
+    pub fn new(name: &str, subject: impl Fn() -> ShownDeployment + Send + Sync + 'static) -> Self {
         Self {
             read_only: false,
             name: name.into(),

@@ -36,7 +36,7 @@ const DOCKER_HOST: &str = "host.docker.internal";
 type TableDefinition = (String, Vec<(String, bool)>);
 
 /// The options for stores that keep a user's data on disk.
-pub struct Kept<'a> {
+pub struct PersistentOptions<'a> {
     pub folder: &'a Path,
     /// The host names by which the stores may be reached, besides this machine's and Docker's.
     pub allowed_hosts: &'a [String],
@@ -59,7 +59,7 @@ pub struct LocalStores {
 impl LocalStores {
     /// Starts both servers on `address`. If `kept` is `None`, as in tests, the data is held in
     /// memory.
-    pub async fn start(kept: Option<Kept<'_>>, address: IpAddr) -> Result<Self> {
+    pub async fn start(kept: Option<PersistentOptions<'_>>, address: IpAddr) -> Result<Self> {
         let folder = kept.as_ref().map(|kept| kept.folder);
         let objects = ObjectStore::open(folder.map(|folder| folder.join("s3.sqlite")).as_deref())
             .context("cannot open the local S3's data")?;
@@ -72,7 +72,7 @@ impl LocalStores {
         let (for_dynamodb, dynamodb_url) = listen(address).await?;
 
         let mut servers = JoinSet::new();
-        if let Some(Kept { folder, allowed_hosts, failing, landed, tell }) = kept {
+        if let Some(PersistentOptions { folder, allowed_hosts, failing, landed, tell }) = kept {
             let hosts =
                 TrustedHosts::new(allowed_hosts.iter().cloned().chain([DOCKER_HOST.into()]));
             let reporter = Some(ErrorReporter::new("S3", folder, tell));

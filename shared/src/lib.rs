@@ -55,14 +55,14 @@ pub use forebay_format::{
 };
 
 pub use admin::{
-    doctor::{Check, Role},
+    doctor::{Check, FunctionRole},
     reset::Reset,
 };
 pub use entry::{
     forebay::Forebay,
     http::{Api, Refused, SentFor},
     lambda,
-    repair::{Effect, Preview, Repair, RepairError, RepairKind},
+    repair::{Preview, Repair, RepairEffect, RepairError, RepairKind},
 };
 pub use jobs::{
     inbox::{IgnoredFiles, InboxOverview},
@@ -70,9 +70,9 @@ pub use jobs::{
 };
 pub use query::{
     Blocked, CallBudget, Candidate, Cell, Dashboard, DatasetForm, DatasetOverview, Diff, DiffError,
-    DiffKeys, Draft, ErrorFile, ErrorSummary, Explanation, FileKind, ItemPage, KeyError,
-    Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered,
-    ValidationReply, cells_of, validate_in_parts,
+    DiffKeys, DraftRequest, ErrorFile, ErrorFileKind, ErrorSummary, Explanation, ItemPage,
+    KeyError, Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline,
+    Undelivered, ValidationReply, cells_of, validate_in_parts,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{

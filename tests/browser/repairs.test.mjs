@@ -92,7 +92,7 @@ scenario("a held snapshot is let through, and a scope is reset", async ({ dev, p
   dev.forebay("process");
   assert.equal(dev.price("p1"), undefined);
   await open("/repairs");
-  assert.equal(await repair(page, "Reset scope", "and a snapshot's floor", () => dev.forebay("explain", "sku=p0").snapshot), null);
+  assert.equal(await repair(page, "Reset scope", "and a snapshot's watermark", () => dev.forebay("explain", "sku=p0").snapshot), null);
 });
 
 scenario("a repair keeps to what its preview showed", async ({ dev, page, open }) => {

@@ -84,7 +84,7 @@ impl Call {
 
     /// Returns the fault that makes the stores so slow that one run cannot clear 160 requests.
     /// Lambda accepts every invocation.
-    pub fn latency_bound(&self) -> Fault {
+    pub fn slow_stores(&self) -> Fault {
         match self.store {
             Store::Lambda => Fault::Reply(202, String::new()),
             Store::Bucket => Fault::Slow(Duration::from_secs(7)),

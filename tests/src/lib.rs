@@ -19,7 +19,6 @@ pub mod workbooks;
 
 pub use app::{App, Reply, TOKEN, token_hash};
 pub use arrivals::at_once;
-pub use notifications as notices;
 pub use stores::{Item, Stores, plain};
 
 /// The settings of a dataset `d` that is keyed by `id` and `ts`, and declares no fields. A test can

@@ -14,7 +14,7 @@ pub const VARIABLES: [(&str, &str); 2] = [("NOTICE_SECRET", SECRET), ("FOREBAY_E
 
 /// Returns the settings of a sender to the dataset `d` that gets notifications. Its name is also
 /// its token, and the path of its receiver.
-pub fn told(name: &str) -> String {
+pub fn notified_sender(name: &str) -> String {
     format!(
         "\n[senders.{name}]\ntoken_sha256 = ['{}']\ndatasets = ['d']\n\
          notify = {{ url = 'http://127.0.0.1:9/{name}', secret = {{ env = 'NOTICE_SECRET' }} }}\n",
@@ -24,7 +24,7 @@ pub fn told(name: &str) -> String {
 
 /// A notification that a receiver or the bus has received.
 #[derive(Debug, Clone)]
-pub struct Heard {
+pub struct ReceivedNotification {
     pub at: Instant,
     /// The name of the sender that received the notification, or `bus`.
     pub by: String,
@@ -34,7 +34,7 @@ pub struct Heard {
     pub request: Arc<http::Request<Bytes>>,
 }
 
-impl Heard {
+impl ReceivedNotification {
     pub fn request_id(&self) -> &str {
         self.json["data"]["requestId"].as_str().unwrap()
     }
@@ -45,14 +45,14 @@ impl Heard {
 }
 
 #[derive(Clone, Default)]
-pub struct Listeners(Arc<watch::Sender<Vec<Heard>>>);
+pub struct Listeners(Arc<watch::Sender<Vec<ReceivedNotification>>>);
 
 impl Listeners {
     pub(crate) fn take(&self, request: &http::Request<Bytes>) -> http::Response<Bytes> {
         let json: Value = serde_json::from_slice(request.body()).unwrap();
         let hear = |by: &str, id: &str, json: Value| {
             let (at, request) = (Instant::now(), Arc::new(request.clone()));
-            let heard = Heard { at, by: by.into(), id: id.into(), json, request };
+            let heard = ReceivedNotification { at, by: by.into(), id: id.into(), json, request };
             self.0.send_modify(|all| all.push(heard));
         };
         if let Some(id) = request.headers().get("webhook-id") {
@@ -78,15 +78,15 @@ impl App {
     }
 
     /// Returns the notifications that a sender or the `bus` has received, in order.
-    pub fn heard_by(&self, listener: &str) -> Vec<Heard> {
+    pub fn notifications_to(&self, listener: &str) -> Vec<ReceivedNotification> {
         let all = self.faults.listeners.0.borrow();
         all.iter().filter(|heard| heard.by == listener).cloned().collect()
     }
 
     /// Runs `work`, and calls `check` on each notification at the moment at which it is received.
-    pub async fn hearing<T>(
+    pub async fn checking_notifications<T>(
         &self,
-        check: impl AsyncFn(&Heard),
+        check: impl AsyncFn(&ReceivedNotification),
         work: impl Future<Output = T>,
     ) -> T {
         let checking = async {

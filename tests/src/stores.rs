@@ -11,7 +11,7 @@ use aws_sdk_dynamodb::types::{
     ScalarAttributeType,
 };
 use aws_sdk_s3::config::{Credentials, SharedHttpClient};
-use forebay_local::{ACCESS_KEY, Kept, LocalStores, SECRET_KEY};
+use forebay_local::{ACCESS_KEY, LocalStores, PersistentOptions, SECRET_KEY};
 use serde_json::{Value, json};
 
 use crate::transport::{Transport, in_background};
@@ -32,7 +32,7 @@ impl Stores {
     /// at those URLs are used instead.
     pub(crate) async fn start(folder: Option<std::path::PathBuf>) -> Self {
         let local = in_background(async move {
-            let kept = folder.as_deref().map(|folder| Kept {
+            let kept = folder.as_deref().map(|folder| PersistentOptions {
                 landed: None,
                 folder,
                 allowed_hosts: &[],

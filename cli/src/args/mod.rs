@@ -6,7 +6,7 @@ mod values;
 use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use forebay_core::{DatasetName, FileKind, RequestId, RowState, SenderName, Status};
+use forebay_core::{DatasetName, ErrorFileKind, RequestId, RowState, SenderName, Status};
 use jiff::Timestamp;
 
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
@@ -116,7 +116,7 @@ pub enum Command {
     /// Show one key's item, and the request, sender and line that made it
     #[command(after_help = "Example: forebay explain --dataset prices sku=A1 --history")]
     Explain(ExplainArgs),
-    /// Write pending requests now, as the minute run does
+    /// Write pending requests now, as the scheduled run does
     #[command(after_help = "Example: forebay process --dataset readings")]
     Process(ChangeArgs<Select>),
     /// Try failed rows again now, as the daily run does
@@ -187,7 +187,7 @@ pub enum Command {
     Reset {
         #[command(flatten)]
         key: SelectKey,
-        /// Every key of a snapshot's scope, and its floor. Give the fields of its partition
+        /// Every key of a snapshot's scope, and its watermark. Give the fields of its partition
         #[arg(long)]
         scope: bool,
         #[command(flatten)]
@@ -317,7 +317,7 @@ pub struct DiffArgs {
 
 #[derive(Args)]
 pub struct AgeArgs {
-    /// Also take rows that are older than deletes are remembered, which can bring deleted items
+    /// Also take rows that are older than `remember_deletes`, which can bring deleted items
     /// back
     #[arg(long)]
     pub force: bool,
@@ -353,7 +353,7 @@ pub struct SendArgs {
     pub wait: bool,
     /// Write the rows that are set aside to this .csv or .xlsx file, to be corrected and sent
     #[arg(long, value_name = "FILE", requires = "wait", value_parser = error_file)]
-    pub errors: Option<(PathBuf, FileKind)>,
+    pub errors: Option<(PathBuf, ErrorFileKind)>,
     /// Show what the file would give, and store nothing
     #[arg(long, conflicts_with_all = ["wait", "errors"])]
     pub dry_run: bool,
@@ -407,7 +407,7 @@ pub struct RowsArgs {
     pub limit: u32,
     /// Write all that are kept to this .csv or .xlsx file instead, as the sender's error file
     #[arg(long, value_name = "FILE", value_parser = error_file)]
-    pub output: Option<(PathBuf, FileKind)>,
+    pub output: Option<(PathBuf, ErrorFileKind)>,
     #[command(flatten)]
     pub target: TargetArgs,
 }

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use forebay_core::FileKind;
+use forebay_core::ErrorFileKind;
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
 /// Parses the path of an error file, whose extension decides its format.
-pub fn error_file(text: &str) -> Result<(PathBuf, FileKind), &'static str> {
+pub fn error_file(text: &str) -> Result<(PathBuf, ErrorFileKind), &'static str> {
     let is_named =
-        |kind: &FileKind| text.to_lowercase().ends_with(&format!(".{}", kind.extension()));
-    let kind = [FileKind::Csv, FileKind::Xlsx].into_iter().find(is_named);
+        |kind: &ErrorFileKind| text.to_lowercase().ends_with(&format!(".{}", kind.extension()));
+    let kind = [ErrorFileKind::Csv, ErrorFileKind::Xlsx].into_iter().find(is_named);
     Ok((text.into(), kind.ok_or("end its name in .csv or .xlsx, which decides its format")?))
 }
 

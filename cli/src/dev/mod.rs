@@ -15,9 +15,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum::extract::Request;
-use forebay_console::{Console, Subject};
+use forebay_console::{Console, ShownDeployment};
 use forebay_core::{Environment, Escaping, Forebay, QUICK_TRIES, Settings};
-use forebay_local::{Kept, LocalStores, TrustedHosts, WriteFaults};
+use forebay_local::{LocalStores, PersistentOptions, TrustedHosts, WriteFaults};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -41,7 +41,7 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
     log_errors();
 
     let (stored_keys, arrivals) = tokio::sync::mpsc::unbounded_channel();
-    let kept = Kept {
+    let kept = PersistentOptions {
         landed: args.on_arrival.then_some(stored_keys),
         folder: &args.data,
         allowed_hosts: &args.allow_host,
@@ -91,7 +91,7 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
     let for_console = deployment.clone();
     let console = Console::new("forebay dev", move || {
         let LoadedDeployment { forebay, mistake, .. } = for_console.current();
-        Subject { forebay, mistake }
+        ShownDeployment { forebay, mistake }
     });
     let router = console.into_router().fallback(async move |request: Request| {
         host_check::answer(for_api.current(), &hosts, request).await

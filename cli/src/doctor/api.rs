@@ -70,7 +70,7 @@ async fn health(url: &str) -> Result<CheckStatus> {
     let client = ApiClient::new(url.into(), None)?;
     let answer = fetch::<Value>(|| client.request(Method::GET, "health")).await;
     answer.with_context(|| {
-        format!("{url} is not well; the receive log and the API's access log say why")
+        format!("{url} is not healthy; the receive log and the API's access log say why")
     })?;
     Ok(CheckStatus::Passed)
 }

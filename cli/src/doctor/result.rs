@@ -1,10 +1,11 @@
 //! The result of one of the checks that `forebay doctor` makes.
 
 use anyhow::Result;
-use forebay_core::{Check, Role};
+use forebay_core::{Check, FunctionRole};
 use serde::Serialize;
 
-pub const ROLES: [Role; 3] = [Role::Receive, Role::Process, Role::Retry];
+pub const ROLES: [FunctionRole; 3] =
+    [FunctionRole::Receive, FunctionRole::Process, FunctionRole::Retry];
 
 #[derive(Serialize)]
 pub struct CheckResult {
@@ -34,7 +35,7 @@ impl CheckResult {
         Self { part: part.to_string(), name: name.into(), status, is_call: false }
     }
 
-    pub fn of_call(role: Role, check: Check) -> Self {
+    pub fn of_call(role: FunctionRole, check: Check) -> Self {
         let status = check.problem.map_or(CheckStatus::Passed, CheckStatus::Failed);
         Self { is_call: true, ..Self::new(role, &check.name, status) }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use aws_sdk_cloudformation::types::Stack;
-use forebay_core::{Check, Role};
+use forebay_core::{Check, FunctionRole};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::json;
@@ -43,7 +43,7 @@ pub async fn examine(deployment: &TargetDeployment, stack: &Stack) -> Result<Vec
 }
 
 impl StackChecker<'_> {
-    async fn function(&self, role: Role) -> Vec<CheckResult> {
+    async fn function(&self, role: FunctionRole) -> Vec<CheckResult> {
         let mut results = match self.calls(role).await {
             Ok(checks) => {
                 let logged = CheckResult::new(
@@ -61,8 +61,8 @@ impl StackChecker<'_> {
         };
 
         let minutes = match role {
-            Role::Process => self.parameter("ProcessAlarmMinutes").unwrap_or(10),
-            Role::Retry => self.parameter("RetryAlarmHours").unwrap_or(26) * 60,
+            FunctionRole::Process => self.parameter("ProcessAlarmMinutes").unwrap_or(10),
+            FunctionRole::Retry => self.parameter("RetryAlarmHours").unwrap_or(26) * 60,
             _ => return results,
         };
         results.push(CheckResult::new(
@@ -80,7 +80,7 @@ impl StackChecker<'_> {
     }
 
     /// Invokes a function, which tries each of its AWS calls and returns the results.
-    async fn calls(&self, role: Role) -> Result<Vec<Check>> {
+    async fn calls(&self, role: FunctionRole) -> Result<Vec<Check>> {
         // An earlier release's functions would mistake the event for a scheduled one, so only a
         // stack that has the output `ReceiveFunctionName` is invoked.
         let function = stack_output(self.stack, "ReceiveFunctionName")
@@ -95,7 +95,7 @@ impl StackChecker<'_> {
         })
     }
 
-    async fn has_logged(&self, role: Role) -> Result<CheckStatus> {
+    async fn has_logged(&self, role: FunctionRole) -> Result<CheckStatus> {
         for _ in 0..LOG_SEARCHES {
             if self.log_has(role, &format!("examined for doctor {}", self.began), 10).await? {
                 return Ok(CheckStatus::Passed);
@@ -108,7 +108,7 @@ impl StackChecker<'_> {
         )))
     }
 
-    async fn has_run(&self, role: Role, minutes: i64) -> Result<CheckStatus> {
+    async fn has_run(&self, role: FunctionRole, minutes: i64) -> Result<CheckStatus> {
         let created = self.stack.creation_time().and_then(|time| time.to_millis().ok());
         Ok(if self.log_has(role, &format!("{role} ran"), minutes).await? {
             CheckStatus::Passed
@@ -123,7 +123,7 @@ impl StackChecker<'_> {
         })
     }
 
-    async fn log_has(&self, role: Role, words: &str, minutes: i64) -> Result<bool> {
+    async fn log_has(&self, role: FunctionRole, words: &str, minutes: i64) -> Result<bool> {
         let group = format!("/forebay/{}/{role}", self.stack.stack_name().unwrap_or_default());
         let call = self
             .logs

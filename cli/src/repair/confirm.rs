@@ -1,7 +1,7 @@
 //! Takes a repair through its preview, the question and the run.
 
 use anyhow::Result;
-use forebay_core::{Effect, Forebay, Repair, RepairKind};
+use forebay_core::{Forebay, Repair, RepairEffect, RepairKind};
 use indicatif::ProgressBar;
 
 use crate::output::{confirm, progress_bar};
@@ -33,9 +33,9 @@ pub async fn confirm_and_run(
     forebay: &Forebay,
     mut repair: Repair,
     mode: ConfirmMode,
-    plan: impl FnOnce(&Effect) -> String,
+    plan: impl FnOnce(&RepairEffect) -> String,
     declined: &str,
-) -> Result<Effect> {
+) -> Result<RepairEffect> {
     let counts_requests = repair.kind == RepairKind::Replay;
     if mode != ConfirmMode::Run {
         let (watched, bar) = with_progress_bar(forebay, counts_requests);

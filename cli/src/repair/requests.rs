@@ -2,7 +2,7 @@
 //! confirmation first.
 
 use anyhow::{Result, bail};
-use forebay_core::{Effect, Repair, RepairKind, RequestId, Reset, Selection};
+use forebay_core::{Repair, RepairEffect, RepairKind, RequestId, Reset, Selection};
 use serde_json::json;
 
 use super::confirm::{ConfirmMode, confirm_and_run};
@@ -75,11 +75,11 @@ pub async fn erase(
     output: Output,
 ) -> Result<CommandOutcome> {
     let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
-    let objects_of = |effect: &Effect| match effect {
-        Effect::Erased(objects) => objects.clone(),
+    let objects_of = |effect: &RepairEffect| match effect {
+        RepairEffect::Erased(objects) => objects.clone(),
         _ => Vec::new(),
     };
-    let plan = |effect: &Effect| {
+    let plan = |effect: &RepairEffect| {
         format!(
             "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows \
              and receipt stay.",
@@ -114,15 +114,15 @@ pub async fn reset(
     let kind = if scope { RepairKind::ResetScope(fields) } else { RepairKind::ResetKey(fields) };
     let repair =
         Repair::new(kind, Selection { dataset: Some(dataset.clone()), ..Selection::default() });
-    let plan = |effect: &Effect| match effect {
-        Effect::Reset(reset) => {
+    let plan = |effect: &RepairEffect| match effect {
+        RepairEffect::Reset(reset) => {
             format!("This resets {}, so that any row wins, even an old one.", counts(reset))
         }
         _ => String::new(),
     };
     let effect =
         confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was reset").await?;
-    let Effect::Reset(reset) = effect else { bail!("the repair has not reset anything") };
+    let RepairEffect::Reset(reset) = effect else { bail!("the repair has not reset anything") };
 
     let mut text = if confirmation.dry_run {
         format!("{dataset}: would reset {}", counts(&reset))

@@ -1,7 +1,7 @@
 //! The commands `process`, `retry`, `redrive`, `discard`, `replay`, `pause` and `resume`.
 
 use anyhow::{Result, bail};
-use forebay_core::{DatasetReport, Effect, Repair, RepairKind, RunReport, Selection};
+use forebay_core::{DatasetReport, Repair, RepairEffect, RepairKind, RunReport, Selection};
 use serde_json::json;
 
 use super::confirm::{ConfirmMode, confirm_and_run};
@@ -141,8 +141,8 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
     format!("{name}: {text}")
 }
 
-fn discard_plan(preview: &Effect) -> String {
-    let Effect::Report(report) = preview else { return String::new() };
+fn discard_plan(preview: &RepairEffect) -> String {
+    let RepairEffect::Report(report) = preview else { return String::new() };
     let rows = report.rows().total;
     let payloads = report.datasets.values().map(|dataset| dataset.requests).sum::<u64>();
     format!(
@@ -166,7 +166,9 @@ pub async fn set_paused(
         "",
     )
     .await?;
-    let Effect::Switched(names) = effect else { bail!("the repair has not switched any dataset") };
+    let RepairEffect::Switched(names) = effect else {
+        bail!("the repair has not switched any dataset")
+    };
     let state = match (paused, change.dry_run) {
         (true, false) => {
             "paused; requests are still accepted, and a run under way stops within seconds"

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use forebay_core::{ErrorFile, FileKind, Receipt, RequestId, RowErrors, Status};
+use forebay_core::{ErrorFile, ErrorFileKind, Receipt, RequestId, RowErrors, Status};
 use reqwest::{Method, header::ACCEPT};
 use serde::Deserialize;
 
@@ -81,8 +81,8 @@ impl Submission<'_> {
     }
 
     /// Downloads the error file to `path`, in parts if it is too large for one reply.
-    async fn write_errors(&self, id: RequestId, path: &Path, kind: FileKind) -> Result<()> {
-        let get = async |kind: FileKind, query: String| {
+    async fn write_errors(&self, id: RequestId, path: &Path, kind: ErrorFileKind) -> Result<()> {
+        let get = async |kind: ErrorFileKind, query: String| {
             let route = format!("requests/{id}/rows{query}");
             client::send(|| {
                 self.client.request(Method::GET, &route).header(ACCEPT, kind.media_type())
@@ -95,7 +95,8 @@ impl Submission<'_> {
                 let mut file = ErrorFile::default();
                 let mut cursor = Some("0".to_owned());
                 while let Some(from) = cursor {
-                    let (headers, part) = get(FileKind::Csv, format!("?cursor={from}")).await?;
+                    let (headers, part) =
+                        get(ErrorFileKind::Csv, format!("?cursor={from}")).await?;
                     file.add_part(str::from_utf8(&part)?)
                         .context("a part of the error file is damaged")?;
                     cursor = headers

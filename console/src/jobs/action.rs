@@ -21,7 +21,7 @@ pub enum RepairAction {
 
 /// Each entry holds an action, its name and its purpose. The order must match the enum's.
 const ALL: [(RepairAction, &str, &str); 11] = [
-    (RepairAction::Process, "Process", "Writes pending requests now, as the minute run does."),
+    (RepairAction::Process, "Process", "Writes pending requests now, as the scheduled run does."),
     (RepairAction::Retry, "Retry", "Tries failed rows again now, as the daily run does."),
     (
         RepairAction::Redrive,

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forebay_core::{DatasetName, Effect, Forebay, Repair, RepairError, RowCounts};
+use forebay_core::{DatasetName, Forebay, Repair, RepairEffect, RepairError, RowCounts};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -41,7 +41,7 @@ pub struct JobState {
     pub requests: u64,
     /// The result of the preview, or of the repair once it is confirmed. This is `None` while
     /// either is running.
-    pub result: Option<Result<Effect, String>>,
+    pub result: Option<Result<RepairEffect, String>>,
     /// The repair that a finished preview has shown, until it is confirmed.
     previewed: Option<Repair>,
 }

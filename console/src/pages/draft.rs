@@ -2,7 +2,7 @@
 
 use axum::body::{Body, Bytes};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use forebay_core::{Draft, Format, SentFor};
+use forebay_core::{DraftRequest, Format, SentFor};
 use http::{Request, header::CONTENT_TYPE};
 
 use crate::{context::PageContext, error::PageError};
@@ -12,7 +12,7 @@ fn invalid(message: &str) -> PageError {
 }
 
 /// Reads the body, its content type, the sender, and the parameters and headers from the form.
-pub fn draft(context: &PageContext) -> Result<Draft, PageError> {
+pub fn draft(context: &PageContext) -> Result<DraftRequest, PageError> {
     let values = &context.values;
     let senders = context.dataset_form()?.senders;
     let (body, charset) = match values.get("file").map(|file| BASE64_STANDARD.decode(file)) {
@@ -36,7 +36,8 @@ pub fn draft(context: &PageContext) -> Result<Draft, PageError> {
 
     let sender = values.parsed("sender")?.filter(|sender| senders.contains(sender));
     let sender = sender.ok_or_else(|| invalid("Choose one of the dataset's senders."))?;
-    let mut draft = Draft::new(context.dataset()?.clone(), sender, content_type, Bytes::from(body));
+    let mut draft =
+        DraftRequest::new(context.dataset()?.clone(), sender, content_type, Bytes::from(body));
     for line in
         values.get("extras").unwrap_or_default().lines().filter(|line| !line.trim().is_empty())
     {
@@ -56,7 +57,11 @@ pub fn draft(context: &PageContext) -> Result<Draft, PageError> {
     Ok(draft)
 }
 
-pub fn request(draft: &Draft, route: &str, is_snapshot: bool) -> Result<Request<Body>, PageError> {
+pub fn request(
+    draft: &DraftRequest,
+    route: &str,
+    is_snapshot: bool,
+) -> Result<Request<Body>, PageError> {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(draft.params.iter().map(|(name, value)| (format!("param.{name}"), value)));
     // The parameter is always sent. Otherwise `snapshot.always` would turn a few pasted rows into a

@@ -141,7 +141,7 @@ pub fn notifications(undelivered: &[Undelivered]) -> Markup {
     };
     html! {
         @if !undelivered.is_empty() {
-            section.card { h2 { "Notices not delivered" } (table("Notices", head, rows)) }
+            section.card { h2 { "Notifications not delivered" } (table("Notifications", head, rows)) }
         }
     }
 }

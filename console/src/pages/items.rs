@@ -50,7 +50,7 @@ pub async fn show(context: PageContext) -> PageResult {
                 (table("Items", html! { th { span.unseen { "Link" } } (columns.head()) }, rows))
             } @else if page.next.is_some() {
                 (empty(
-                    "None in this stretch of the table",
+                    "None in this part of the table",
                     html! {
                         "It holds other items too. Go on to the next page, or name a partition."
                     },

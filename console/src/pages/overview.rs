@@ -62,10 +62,10 @@ fn headline(dashboard: &Dashboard) -> Markup {
     let refused = dashboard.refusals.iter().map(|refusal| refusal.count).sum::<u64>();
     let (tone, words) = match needing_attention {
         0 if refused > 0 || !dashboard.inbox.ignored.is_empty() => {
-            ("warn", "Datasets are well, but not everything gets in".into())
+            ("warn", "Datasets are healthy, but some input is refused or ignored".into())
         }
         0 if dashboard.undelivered.is_empty() => ("good", "All is well".into()),
-        0 => ("warn", "Datasets are well, but not every notice gets out".into()),
+        0 => ("warn", "Datasets are healthy, but some notifications are not delivered".into()),
         1 => ("warn", "1 dataset needs a look".into()),
         count => ("warn", format!("{} datasets need a look", number(count as u64))),
     };

@@ -1,7 +1,7 @@
 //! The page that shows one request's progress and rows, and the download of its error file.
 
 use axum::response::IntoResponse;
-use forebay_core::{Cell, FileKind, Receipt, RowPage, RowState, RowView, Status};
+use forebay_core::{Cell, ErrorFileKind, Receipt, RowPage, RowState, RowView, Status};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use maud::{Markup, html};
 
@@ -211,8 +211,11 @@ fn list(rows: &[(&RowView, Vec<Cell>)]) -> Markup {
 
 pub async fn download(context: PageContext) -> PageResult {
     let id = find(&context).await?.request_id;
-    let kind =
-        if context.values.get("as") == Some("xlsx") { FileKind::Xlsx } else { FileKind::Csv };
+    let kind = if context.values.get("as") == Some("xlsx") {
+        ErrorFileKind::Xlsx
+    } else {
+        ErrorFileKind::Csv
+    };
     let file = context.forebay.queries().error_file(id, &SET_ASIDE).await?.unwrap_or_default();
     let bytes = file
         .to_bytes(kind)

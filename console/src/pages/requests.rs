@@ -149,7 +149,7 @@ fn list(context: &PageContext, page: &RequestPage, is_filtered: bool) -> Markup 
             (table("Requests", head, html! { @for receipt in &page.receipts { (row(receipt)) } }))
         } @else if page.next.is_some() {
             (empty(
-                "None in this stretch",
+                "None among the requests on this page",
                 html! { "Older requests may match: go on to the next page." },
             ))
         } @else if is_filtered {

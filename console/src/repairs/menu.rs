@@ -107,7 +107,7 @@ fn fields(kind: RepairAction, dataset_form: &DatasetForm) -> Markup {
                 }
                 @if dataset_form.has_deletes &&
                     matches!(kind, RepairAction::Redrive | RepairAction::Replay) {
-                    (checkbox(none, "Also rows older than deletes are remembered", "force"))
+                    (checkbox(none, "Also rows older than remember_deletes", "force"))
                 }
             }
             RepairAction::Cancel | RepairAction::Release => {

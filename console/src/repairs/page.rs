@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Redirect, Response};
-use forebay_core::{DatasetReport, Effect, Receipt, RequestId};
+use forebay_core::{DatasetReport, Receipt, RepairEffect, RequestId};
 use maud::{Markup, html};
 
 use super::buttons::button;
@@ -157,7 +157,7 @@ pub fn stage(state: &JobState) -> Markup {
         (None, true) => badge("busy", "running"),
         (Some(Err(_)), _) => badge("bad", "failed"),
         (Some(Ok(_)), false) => badge("plain", "preview"),
-        (Some(Ok(Effect::Report(report))), true)
+        (Some(Ok(RepairEffect::Report(report))), true)
             if report
                 .datasets
                 .values()
@@ -185,21 +185,21 @@ fn about(receipt: &Receipt) -> Markup {
     }
 }
 
-fn effect(job: &RepairJob, effect: &Effect, is_done: bool) -> Markup {
+fn effect(job: &RepairJob, effect: &RepairEffect, is_done: bool) -> Markup {
     let verb = if is_done { "It has touched " } else { "It would touch " };
     html! {
         @match effect {
-            Effect::Erased(objects) => {
+            RepairEffect::Erased(objects) => {
                 p.lead { (verb) (counted(objects.len() as u64, "archived object")) "." }
             }
-            Effect::Switched(_) => {
+            RepairEffect::Switched(_) => {
                 p.lead {
                     "The dataset "
                     @if is_done { "is " } @else { "would be " }
                     (job.kind.name().to_lowercase()) "d."
                 }
             }
-            Effect::Reset(reset) => {
+            RepairEffect::Reset(reset) => {
                 p.lead {
                     (verb) (counted(reset.items, "item")) " and "
                     (counted(reset.deletes, "tombstone"))
@@ -216,7 +216,7 @@ fn effect(job: &RepairJob, effect: &Effect, is_done: bool) -> Markup {
                     ))
                 }
             }
-            Effect::Report(all) => {
+            RepairEffect::Report(all) => {
                 @let empty = DatasetReport::default();
                 @let report = all.datasets.get(job.dataset.as_str()).unwrap_or(&empty);
                 @if job.kind == RepairAction::Cancel {
@@ -278,7 +278,7 @@ fn details(job: &RepairJob, report: &DatasetReport, is_done: bool) -> Markup {
                 html! { "The dataset is paused, so nothing is written until it is resumed." },
             ))
         } @else if report.unfinished && is_done {
-            (note("warn", html! { "Some work is left. Run it again once the table is well." }))
+            (note("warn", html! { "Some work is left. Run it again once the table accepts writes." }))
         }
         @for problem in &report.problems { (note("bad", formatted(problem))) }
     }

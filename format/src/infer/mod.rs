@@ -43,7 +43,7 @@ pub struct Inference {
 
 impl Inference {
     /// Infers the settings of a dataset. Fails if the sample cannot be read, or has no rows.
-    pub fn fitted_to(
+    pub fn from_sample(
         dataset: &DatasetName,
         content_type: &str,
         answers: &Answers,

@@ -35,7 +35,7 @@ pub struct RequestContext {
     /// These are the checks that an operator has allowed for this request.
     pub allowed: Vec<WarningCode>,
     pub other_rows: OtherRows,
-    pub memory: RequestCache,
+    pub cache: RequestCache,
 }
 
 /// The facts about each row that can be learned only from the whole body.
@@ -78,7 +78,7 @@ impl RequestContext {
             envelope: summary.envelope.clone(),
             allowed: manifest.allowed.clone(),
             other_rows: OtherRows::default(),
-            memory: RequestCache::default(),
+            cache: RequestCache::default(),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{
         Value, currency,
         json::{Node, non_finite, not_finite},
         may_mean_absent,
-        number::{Decimal, DecimalSeparator, has_two_readings},
+        number::{Decimal, DecimalSeparator, is_ambiguous_number},
         time::{Instant, TimeRules},
     },
 };
@@ -259,13 +259,13 @@ fn as_kind(
                 rules.check_for_key(instant)?;
             }
             let failed_check = value_checks::of_time(field, rules, text, read, options.arrival);
-            (rules.spell_instant(instant)?, Some(instant), failed_check)
+            (rules.format_instant(instant)?, Some(instant), failed_check)
         }
         Kind::Date(rules) => {
             let read = rules.read_date(text)?;
             let midnight = rules.adjust(read)?;
             let failed_check = value_checks::of_time(field, rules, text, read, options.arrival);
-            (rules.spell_date(midnight)?, Some(midnight), failed_check)
+            (rules.format_date(midnight)?, Some(midnight), failed_check)
         }
     };
     // The text of a template or of `meta` does not come from the sender, and a template's inputs
@@ -304,7 +304,7 @@ fn whole_if_integer(field: &Field, number: Decimal, text: &str) -> Result<Decima
     if number.is_whole() || !matches!(field.kind, Kind::Integer) {
         return Ok(number);
     }
-    let hint = if has_two_readings(text) {
+    let hint = if is_ambiguous_number(text) {
         "set the dataset's `decimal_separator` if the mark groups digits, or else declare the \
          field a number"
     } else {

@@ -50,7 +50,7 @@ impl<'a> Mapper<'a> {
                 Source::Template(template) => template.inputs().any(|input| is_invalid[input]),
                 _ => false,
             };
-            let is_needed = !is_delete || schema.delete_needs.has(index);
+            let is_needed = !is_delete || schema.delete_dependencies.has(index);
             let slot = if is_needed && !is_blocked {
                 self.resolve(index, &mut input, &slots)
             } else {

@@ -11,7 +11,7 @@ use crate::{
         codes::{RowCode, RowError},
         warnings::{Warning, WarningCode},
     },
-    read::{Record, correction::FOOTER_ERROR},
+    read::{Record, resubmitted::FOOTER_ERROR},
 };
 
 impl Mapper<'_> {

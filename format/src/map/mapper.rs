@@ -44,7 +44,7 @@ impl<'a> Mapper<'a> {
             arrival: Some(context.original_request().received_at()),
         };
         let convert_constants = || Constants::of(schema, context.values(), options);
-        let constants = context.memory.constants.get_or_init(convert_constants);
+        let constants = context.cache.constants.get_or_init(convert_constants);
         Self { schema, context, constants, options, allowed: schema.allowing(&context.allowed) }
     }
 

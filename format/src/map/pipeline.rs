@@ -47,7 +47,7 @@ impl<'a> Mapper<'a> {
     /// Returns a record's keys, even if its other fields are invalid.
     pub fn keys_of(self, record: &'a Record) -> Result<Vec<Value>, RowError> {
         let mut input = RowInput::of(self.schema, self.context, record)?;
-        let slots = self.slots(&mut input, Some(&self.schema.key_needs))?;
+        let slots = self.slots(&mut input, Some(&self.schema.key_dependencies))?;
         self.check_values(&slots, &input)?;
         self.keys(&slots)
     }
@@ -102,7 +102,7 @@ impl<'a> Mapper<'a> {
         is_skipped?;
 
         let is_delete = self.is_delete(&mut input)?;
-        let slots = self.slots(&mut input, is_delete.then_some(&schema.delete_needs))?;
+        let slots = self.slots(&mut input, is_delete.then_some(&schema.delete_dependencies))?;
         self.check_rules(&slots, &input)?;
         failed_checks.extend(self.check_values(&slots, &input)?);
 

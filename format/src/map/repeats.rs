@@ -49,7 +49,7 @@ impl Mapper<'_> {
         let content = self.content(checked);
         let seen = SeenRow(row, line.unwrap_or_default(), content);
         let SeenRow(_, first_line, first_content) =
-            self.context.memory.recent_rows.lock().first_or_insert(hash, seen);
+            self.context.cache.recent_rows.lock().first_or_insert(hash, seen);
         if first_content == content {
             return None;
         }

@@ -43,7 +43,7 @@ impl<'a> RowInput<'a> {
                 };
                 let cells: Vec<_> = cells.named().enumerate().map(cell).collect();
                 let columns =
-                    context.memory.columns.get_or_init(|| ColumnBindings::of(schema, &cells));
+                    context.cache.columns.get_or_init(|| ColumnBindings::of(schema, &cells));
                 Ok(Self::Cells(cells, Cow::Borrowed(columns)))
             }
         }

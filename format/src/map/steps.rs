@@ -119,7 +119,7 @@ impl StepRunner<'_> {
             bytes += 1 + typed.value.text().map_or(typed.value.stored_bytes(), str::len);
             if bytes > MAX_ITEM_BYTES {
                 return Err(StepError::Wrong(RowCode::ItemTooLarge.because(format!(
-                    "the list has over {MAX_ITEM_BYTES} bytes when it is spelled out; send fewer \
+                    "the list has over {MAX_ITEM_BYTES} bytes when it is written out; send fewer \
                      parts"
                 ))));
             }

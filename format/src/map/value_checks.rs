@@ -6,11 +6,11 @@ use jiff::{SignedDuration, Timestamp, tz::Offset};
 
 use crate::{
     model::codes::{IF_ABSENT, RowCode, RowError, quoted},
-    read::correction::is_error_word,
+    read::resubmitted::is_error_word,
     schema::{Field, KeyType, Kind},
     value::{
         NO_VALUE,
-        number::{DecimalSeparator, has_two_readings},
+        number::{DecimalSeparator, is_ambiguous_number},
         time::{EpochUnit, Instant, TimeFormat, TimeRules},
     },
 };
@@ -100,7 +100,7 @@ pub fn of_number(
     separator: Option<DecimalSeparator>,
 ) -> Option<RowError> {
     let text = text.trim();
-    if matches!(field.kind, Kind::Integer) && separator.is_none() && has_two_readings(text) {
+    if matches!(field.kind, Kind::Integer) && separator.is_none() && is_ambiguous_number(text) {
         let message = format!(
             "{} could be {} as well as {}; write it without a point",
             quoted(text),

@@ -283,7 +283,7 @@ pub enum RowCode {
     WriteFailed,
     #[strum(serialize = "retries_exhausted", message = "Every retry run failed to write the row")]
     RetriesExhausted,
-    #[strum(serialize = "too_old", message = "The row is older than deletes are remembered")]
+    #[strum(serialize = "too_old", message = "The row is older than `remember_deletes`")]
     TooOld,
     #[strum(
         serialize = "rule_broken",

@@ -6,25 +6,25 @@
 use serde::{Deserialize, Serialize};
 
 /// The version of a payload's manifest.
-pub type ManifestVersion = Version<3>;
+pub type ManifestVersion = FormatVersion<3>;
 /// The version of the rules by which a payload's rows are found and numbered. A payload keeps the
 /// version with which it arrived.
-pub type ParserVersion = Version<3>;
+pub type ParserVersion = FormatVersion<3>;
 /// The version of the claim on an idempotency key.
-pub type ClaimVersion = Version<1>;
+pub type ClaimVersion = FormatVersion<1>;
 /// The version of a chunk in the state table.
-pub type ChunkVersion = Version<2>;
+pub type ChunkVersion = FormatVersion<2>;
 /// The version of a line under `failed/` or `rejected/`.
-pub type SetAsideVersion = Version<3>;
+pub type SetAsideVersion = FormatVersion<3>;
 /// The version of the state that a dataset's lease holds.
-pub type LeaseStateVersion = Version<1>;
+pub type LeaseStateVersion = FormatVersion<1>;
 /// The version of the event that starts a worker.
-pub type WorkerEventVersion = Version<1>;
+pub type WorkerEventVersion = FormatVersion<1>;
 
 /// The version of a snapshot's scope scan.
-pub type ScopeScanVersion = Version<1>;
+pub type ScopeScanVersion = FormatVersion<1>;
 /// The version of the checkpoint of the first pass over a large payload.
-pub type InspectionVersion = Version<1>;
+pub type InspectionVersion = FormatVersion<1>;
 
 /// The version of a tag, which is the tag's first character.
 pub const TAG: u8 = 1;
@@ -69,9 +69,9 @@ pub const WAKE_UP_ITEM: &str = "v1";
 /// one, so that code that was rolled back leaves alone what a later release wrote.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
-pub struct Version<const NEWEST: u32>(u32);
+pub struct FormatVersion<const NEWEST: u32>(u32);
 
-impl<const NEWEST: u32> Version<NEWEST> {
+impl<const NEWEST: u32> FormatVersion<NEWEST> {
     /// Returns version 1, which is the version of data that was stored without one.
     pub const fn first() -> Self {
         Self(1)
@@ -79,19 +79,19 @@ impl<const NEWEST: u32> Version<NEWEST> {
 }
 
 /// New data is always written in the newest version.
-impl<const NEWEST: u32> Default for Version<NEWEST> {
+impl<const NEWEST: u32> Default for FormatVersion<NEWEST> {
     fn default() -> Self {
         Self(NEWEST)
     }
 }
 
-impl<const NEWEST: u32> From<Version<NEWEST>> for u32 {
-    fn from(version: Version<NEWEST>) -> Self {
+impl<const NEWEST: u32> From<FormatVersion<NEWEST>> for u32 {
+    fn from(version: FormatVersion<NEWEST>) -> Self {
         version.0
     }
 }
 
-impl<const NEWEST: u32> TryFrom<u32> for Version<NEWEST> {
+impl<const NEWEST: u32> TryFrom<u32> for FormatVersion<NEWEST> {
     type Error = String;
 
     fn try_from(number: u32) -> Result<Self, String> {
@@ -107,8 +107,8 @@ mod tests {
 
     #[test]
     fn a_format_reads_every_version_up_to_its_own_newest() {
-        let reads = |text| serde_json::from_str::<Version<2>>(text).ok().map(u32::from);
+        let reads = |text| serde_json::from_str::<FormatVersion<2>>(text).ok().map(u32::from);
         assert_eq!(["0", "1", "2", "3"].map(reads), [None, Some(1), Some(2), None]);
-        assert!(serde_json::from_str::<Version<1>>("2").is_err());
+        assert!(serde_json::from_str::<FormatVersion<1>>("2").is_err());
     }
 }

@@ -33,7 +33,7 @@ pub use record::{CellKind, Cells, Content, Record};
 pub use sniff::is_gzip;
 pub use stream::{ByteSource, InMemory, RecordStream};
 pub use summary::BodySummary;
-pub use table::resubmitted as correction;
+pub use table::resubmitted;
 pub use table::{folded, is_value};
 pub use text::{check_posted_size, whole_text};
 pub use xlsx::{UNSAVED_FORMULA, visible_sheets};

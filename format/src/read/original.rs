@@ -14,7 +14,7 @@ pub const ROW_COLUMN: &str = "_forebay_row_";
 
 /// The request whose rows an error file holds.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Original {
+pub struct OriginalRequest {
     pub id: RequestId,
     /// The checksum ties the id to its sender and dataset, even after the receipt has expired. It
     /// need not be secret, because a sender who forges it can only lower the rank of their own
@@ -22,7 +22,7 @@ pub struct Original {
     checksum: u32,
 }
 
-impl Original {
+impl OriginalRequest {
     pub fn of(request: &RequestRef) -> Self {
         let RequestRef { dataset, sender, id } = request;
         let digest = Sha256::digest(format!("{dataset}/{sender}/{id}"));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::original::Original;
+use super::original::OriginalRequest;
 use crate::model::warnings::Warning;
 
 /// The facts about a body that are known only after all of it has been read.
@@ -33,5 +33,5 @@ pub struct BodySummary {
     pub is_error_file: bool,
     /// The request whose rows this error file corrects. Error files from release 0.2.0 name no
     /// request.
-    pub corrects: Option<Original>,
+    pub corrects: Option<OriginalRequest>,
 }

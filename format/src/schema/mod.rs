@@ -40,9 +40,9 @@ pub struct Schema {
     pub skip_when: Option<Condition>,
     pub delete_when: Option<Condition>,
     /// These are the fields that the keys are built from.
-    pub key_needs: Dependencies,
+    pub key_dependencies: Dependencies,
     /// These are the fields that the keys and the version are built from. A delete reads no others.
-    pub delete_needs: Dependencies,
+    pub delete_dependencies: Dependencies,
     pub unknown_fields: UnknownFields,
     pub null_values: Vec<String>,
     pub decimal_separator: Option<DecimalSeparator>,

@@ -148,8 +148,11 @@ impl Dataset {
 
         let key_inputs = || keys.iter().flat_map(|key| key.template.inputs());
         let schema = Schema {
-            key_needs: Dependencies::of(key_inputs(), &fields),
-            delete_needs: Dependencies::of(key_inputs().chain(version.iter().copied()), &fields),
+            key_dependencies: Dependencies::of(key_inputs(), &fields),
+            delete_dependencies: Dependencies::of(
+                key_inputs().chain(version.iter().copied()),
+                &fields,
+            ),
             keys,
             names: NameIndex::of(&fields),
             fields,
@@ -201,7 +204,7 @@ impl Dataset {
 
     /// Returns an error if a request is too old for its rows to be written, because the tombstone
     /// of a later delete may already have expired.
-    pub fn outlived_by(&self, original: RequestId, now: Timestamp) -> Option<RowError> {
+    pub fn too_old_error(&self, original: RequestId, now: Timestamp) -> Option<RowError> {
         let remembered = self.remember_deletes?;
         (now.duration_since(original.received_at()) > remembered).then(|| {
             RowCode::TooOld
@@ -215,7 +218,7 @@ impl Dataset {
     }
 
     /// Returns the optional row states that this dataset's settings make possible.
-    pub fn own_row_states(&self) -> impl Iterator<Item = RowState> + use<> {
+    pub fn optional_row_states(&self) -> impl Iterator<Item = RowState> + use<> {
         let deleted = self.schema.delete_when.as_ref().map(|_| RowState::Deleted);
         let unchanged = self.snapshot.as_ref().map(|_| RowState::Unchanged);
         let skipped = self.schema.skip_when.as_ref().map(|_| RowState::Skipped);
@@ -407,7 +410,7 @@ fn check_keys_hold_sender(
     let mut own = senders.iter().filter(|(_, sender)| sender.datasets.contains(name));
     match (own.next(), own.next()) {
         (Some((first, _)), Some((second, _)))
-            if !schema.key_needs.fields(&schema.fields).any(is_sender) =>
+            if !schema.key_dependencies.fields(&schema.fields).any(is_sender) =>
         {
             mistake(
                 name.span(),

@@ -33,12 +33,14 @@ impl std::fmt::Debug for Notify {
 
 fn address(text: &str) -> Result<Uri, &'static str> {
     const NO_URL: &str =
-        "the address for notices is not a URL; write it like \"https://example.com/forebay\"";
+        "the address for notifications is not a URL; write it like \"https://example.com/forebay\"";
     let url: Uri = text.parse().or(Err(NO_URL))?;
     let (authority, scheme) = url.authority().zip(url.scheme_str()).ok_or(NO_URL)?;
     if authority.as_str().contains('@') {
-        return Err("the address for notices holds a user or a password, which is not sent; \
-                    remove it, and have the receiver check the signature");
+        return Err(
+            "the address for notifications holds a user or a password, which is not sent; \
+                    remove it, and have the receiver check the signature",
+        );
     }
     let host = authority.host();
     if host.is_empty() || (authority.port().is_none() && authority.as_str() != host) {
@@ -49,7 +51,9 @@ fn address(text: &str) -> Result<Uri, &'static str> {
     match scheme {
         "https" => Ok(url),
         "http" if is_loopback => Ok(url),
-        _ => Err("notices go over HTTPS, except to a loopback address; start it with https://"),
+        _ => {
+            Err("notifications go over HTTPS, except to a loopback address; start it with https://")
+        }
     }
 }
 

@@ -101,7 +101,7 @@ fn check_sender_isolation(
     setting: &file::Snapshot,
     schema: &Schema,
 ) -> Result<(), Mistake> {
-    let has_sender = schema.key_needs.fields(&schema.fields).any(is_sender);
+    let has_sender = schema.key_dependencies.fields(&schema.fields).any(is_sender);
     match &setting.senders {
         _ if has_sender && !is_own => mistake(
             at,

@@ -21,7 +21,7 @@ use crate::{
 
 /// A request whose signatures are well formed. Its body is not parsed until a signature has been
 /// verified.
-pub struct Delivery<'a> {
+pub struct SignedRequest<'a> {
     scheme: &'a Scheme,
     headers: &'a HeaderMap,
     body: &'a [u8],
@@ -30,7 +30,7 @@ pub struct Delivery<'a> {
     signed: Vec<Cow<'a, [u8]>>,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> SignedRequest<'a> {
     /// Reads the signatures, and makes every check that needs no secret.
     pub fn read(
         scheme: &'a Scheme,
@@ -69,7 +69,7 @@ impl<'a> Delivery<'a> {
 
     /// Returns whether any of the signatures was made with `key`. The comparison takes constant
     /// time.
-    pub fn is_by(&self, key: &[u8]) -> bool {
+    pub fn is_signed_with(&self, key: &[u8]) -> bool {
         let expected = match self.scheme.algorithm {
             Algorithm::Sha1 => self.mac::<Hmac<Sha1>>(key),
             Algorithm::Sha256 => self.mac::<Hmac<Sha256>>(key),
@@ -236,7 +236,9 @@ mod tests {
         let scheme = preset(name).unwrap();
         let headers = HeaderMap::from_iter([(scheme.header.clone(), signature.parse().unwrap())]);
         let now = Timestamp::from_second(now).unwrap();
-        Delivery::read(scheme, &headers, body.as_bytes(), now).unwrap().is_by(secret.as_bytes())
+        SignedRequest::read(scheme, &headers, body.as_bytes(), now)
+            .unwrap()
+            .is_signed_with(secret.as_bytes())
     }
 
     #[test]

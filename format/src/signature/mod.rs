@@ -8,6 +8,6 @@ mod scheme;
 #[cfg(test)]
 mod tests;
 
-pub use delivery::Delivery;
+pub use delivery::SignedRequest;
 pub use presets::{PRESETS, preset};
 pub use scheme::{Scheme, SecretForm, header_name};

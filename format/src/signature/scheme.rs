@@ -111,7 +111,7 @@ struct RawScheme {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "struct TypedPlace")]
+#[serde(deny_unknown_fields, expecting = "a table")]
 struct RawLocation {
     header: Option<String>,
     prefix: Option<String>,

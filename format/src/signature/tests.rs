@@ -5,7 +5,7 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use sha2::Sha256;
 
-use super::{Delivery, Scheme, preset};
+use super::{Scheme, SignedRequest, preset};
 
 const KEY: &[u8] = b"secret";
 
@@ -27,7 +27,8 @@ fn at(second: i64) -> Timestamp {
 fn stripe_accepts(header: &str, now: i64) -> bool {
     let scheme = preset("stripe").unwrap();
     let headers = signature_header(scheme, header);
-    Delivery::read(scheme, &headers, b"{}", at(now)).is_ok_and(|delivery| delivery.is_by(KEY))
+    SignedRequest::read(scheme, &headers, b"{}", at(now))
+        .is_ok_and(|delivery| delivery.is_signed_with(KEY))
 }
 
 #[test]
@@ -61,8 +62,8 @@ fn a_timestamp_in_the_body_is_checked_separately_from_the_signature() {
     let scheme: Scheme = toml::from_str(settings).unwrap();
     let body = r#"{"at":1000,"id":7}"#;
     let headers = signature_header(&scheme, &sign(body));
-    let delivery = Delivery::read(&scheme, &headers, body.as_bytes(), at(9000)).unwrap();
-    assert!(delivery.is_by(KEY));
+    let delivery = SignedRequest::read(&scheme, &headers, body.as_bytes(), at(9000)).unwrap();
+    assert!(delivery.is_signed_with(KEY));
     assert!(delivery.check_time_in_body(at(1000)).is_ok());
     assert!(delivery.check_time_in_body(at(9000)).is_err());
     assert_eq!(delivery.id().as_deref(), Some("7"));
@@ -74,7 +75,7 @@ fn a_challenge_is_echoed_only_if_the_scheme_has_challenges() {
     for (is_on, expected) in [(true, Some("abc")), (false, None)] {
         let scheme: Scheme = toml::from_str(&format!("header = 'x'\nchallenge = {is_on}")).unwrap();
         let headers = signature_header(&scheme, "00");
-        let delivery = Delivery::read(&scheme, &headers, body, at(0)).unwrap();
+        let delivery = SignedRequest::read(&scheme, &headers, body, at(0)).unwrap();
         assert_eq!(delivery.challenge().as_deref(), expected);
     }
 }

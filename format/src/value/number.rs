@@ -46,7 +46,7 @@ impl DecimalSeparator {
 
 /// Returns whether the text's only separator could either group thousands or start a fraction, as
 /// in `1.234`.
-pub fn has_two_readings(text: &str) -> bool {
+pub fn is_ambiguous_number(text: &str) -> bool {
     let Some((whole, fraction)) = split_sign(text.trim()).1.split_once(['.', ',']) else {
         return false;
     };
@@ -313,10 +313,10 @@ mod tests {
     #[test]
     fn only_three_digits_after_a_short_whole_part_are_ambiguous() {
         for text in ["1.234", "-12,345", " 999.000 "] {
-            assert!(has_two_readings(text), "{text}");
+            assert!(is_ambiguous_number(text), "{text}");
         }
         for text in ["0.123", "1.23", "1234.567", "1,234.5", "1234", ".123"] {
-            assert!(!has_two_readings(text), "{text}");
+            assert!(!is_ambiguous_number(text), "{text}");
         }
     }
 

@@ -27,7 +27,7 @@ const EVERYTHING: &[ObjectAction] = &[GetObject, PutObject, DeleteObject];
 /// One of the three functions.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Role {
+pub enum FunctionRole {
     Receive,
     Process,
     Retry,
@@ -48,9 +48,9 @@ struct Permissions {
     tables: &'static [ItemAction],
 }
 
-fn permissions_of(role: Role) -> Permissions {
+fn permissions_of(role: FunctionRole) -> Permissions {
     match role {
-        Role::Receive => Permissions {
+        FunctionRole::Receive => Permissions {
             objects: &[
                 ("pending/*", &[GetObject, PutObject]),
                 ("idempotency/*", &[GetObject, PutObject]),
@@ -60,7 +60,7 @@ fn permissions_of(role: Role) -> Permissions {
             state: &[GetItem, Query, PutItem],
             tables: &[],
         },
-        Role::Process => Permissions {
+        FunctionRole::Process => Permissions {
             objects: &[
                 ("pending/*", &[GetObject, PutObject, PutObjectTagging, DeleteObject]),
                 ("rejected/*", &[GetObject, PutObject, PutObjectTagging, DeleteObject]),
@@ -82,7 +82,7 @@ fn permissions_of(role: Role) -> Permissions {
                 PartiQLUpdate,
             ],
         },
-        Role::Retry => Permissions {
+        FunctionRole::Retry => Permissions {
             objects: &[
                 ("failed/*", EVERYTHING),
                 ("rejected/*", &[PutObject, DeleteObject]),
@@ -96,7 +96,7 @@ fn permissions_of(role: Role) -> Permissions {
     }
 }
 
-pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
+pub async fn examine(deployment: &Deployment, role: FunctionRole) -> Vec<Check> {
     let stores = &*deployment.stores;
     let Permissions { objects, state, tables } = permissions_of(role);
     let mut probes: Vec<(String, BoxFuture<'_, _>)> =
@@ -141,7 +141,7 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
         ));
     }
     if let Some(bus) = stores.bus()
-        && role == Role::Process
+        && role == FunctionRole::Process
     {
         // Putting an event would trigger whatever listens to the bus, so this only checks that the
         // bus exists.
@@ -159,7 +159,7 @@ pub async fn examine(deployment: &Deployment, role: Role) -> Vec<Check> {
 
 /// Describes a failed call and its remedy. These calls contain no row, so the service's own message
 /// is safe to show.
-fn problem(role: Role, error: &StoreError) -> String {
+fn problem(role: FunctionRole, error: &StoreError) -> String {
     let remedy = if error.is_denied() {
         format!(
             "grant it to the {role} role as template.yaml does, list a table of your own in \
@@ -174,12 +174,16 @@ fn problem(role: Role, error: &StoreError) -> String {
     format!("{error} ({}); {remedy}", error.detail())
 }
 
-async fn secrets(deployment: &Deployment, role: Role) -> Vec<Check> {
+async fn secrets(deployment: &Deployment, role: FunctionRole) -> Vec<Check> {
     let mut checks = Vec::new();
     for sender in &deployment.settings.senders {
         let (sources, form) = match (role, &sender.notify) {
-            (Role::Receive, _) => (sender.webhook_secrets.as_slice(), sender.signature.secret),
-            (Role::Process, Some(notify)) => (slice::from_ref(&notify.secret), SecretForm::Base64),
+            (FunctionRole::Receive, _) => {
+                (sender.webhook_secrets.as_slice(), sender.signature.secret)
+            }
+            (FunctionRole::Process, Some(notify)) => {
+                (slice::from_ref(&notify.secret), SecretForm::Base64)
+            }
             _ => continue,
         };
         for source in sources {
@@ -204,7 +208,7 @@ async fn secrets(deployment: &Deployment, role: Role) -> Vec<Check> {
             };
             let problem = match text {
                 Err(cause) => Some(format!("{cause}; {remedy}")),
-                Ok(text) => Secrets::flaw_in(&text, form),
+                Ok(text) => Secrets::problem_with(&text, form),
             };
             checks.push(Check { name: format!("{name}, the secret of {}", sender.name), problem });
         }

@@ -12,7 +12,7 @@ use crate::{
         DatasetTask, Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::{Class, StoreError, state::scopes::ScopeId, table::Fingerprints},
+    store::{ErrorClass, StoreError, state::scopes::ScopeId, table::Fingerprints},
     write::RowWriter,
 };
 
@@ -117,7 +117,7 @@ async fn lower_tags(
     let count = changes.len() as u64;
     if !dry_run && writer.retag(changes).await? == Work::Remains {
         return Err(StoreError::new(
-            Class::Transient,
+            ErrorClass::Transient,
             "The reset",
             "the table did not take every write",
             "run it again",

@@ -22,7 +22,7 @@ use super::{arrival, tick};
 use crate::{
     admin::{
         cancel,
-        doctor::{self, Check, Role},
+        doctor::{self, Check, FunctionRole},
         erase, redrive, replay,
         reset::{Reset, reset_key, reset_scope},
     },
@@ -227,7 +227,7 @@ impl Forebay {
     }
 
     /// Tries every kind of call that one of the functions needs, and changes nothing.
-    pub fn examine(&self, role: Role) -> BoxFuture<'_, Vec<Check>> {
+    pub fn examine(&self, role: FunctionRole) -> BoxFuture<'_, Vec<Check>> {
         doctor::examine(&self.deployment, role).boxed()
     }
 

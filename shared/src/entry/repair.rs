@@ -54,7 +54,7 @@ pub struct Repair {
 
 /// What a repair has done, or in a preview, what it would do.
 #[derive(Debug)]
-pub enum Effect {
+pub enum RepairEffect {
     Report(RunReport),
     Reset(Reset),
     /// The keys of the archive's objects that held the request.
@@ -63,7 +63,7 @@ pub enum Effect {
     Switched(Vec<DatasetName>),
 }
 
-impl Effect {
+impl RepairEffect {
     /// Returns the report of a repair that works on rows, and an empty report for any other repair.
     pub fn into_report(self) -> RunReport {
         match self {
@@ -74,7 +74,7 @@ impl Effect {
 }
 
 pub struct Preview {
-    pub effect: Effect,
+    pub effect: RepairEffect,
     /// Running this repair confirms the preview.
     pub repair: Repair,
 }
@@ -141,7 +141,10 @@ impl Repair {
         previewing.boxed()
     }
 
-    pub fn run<'a>(&'a self, forebay: &'a Forebay) -> BoxFuture<'a, Result<Effect, RepairError>> {
+    pub fn run<'a>(
+        &'a self,
+        forebay: &'a Forebay,
+    ) -> BoxFuture<'a, Result<RepairEffect, RepairError>> {
         let running = async move {
             if self.previewed_under.as_ref().is_some_and(|hash| *hash != forebay.settings().hash())
             {
@@ -152,20 +155,24 @@ impl Repair {
         running.boxed()
     }
 
-    async fn apply(&self, forebay: &Forebay, options: &RunOptions) -> Result<Effect, RepairError> {
+    async fn apply(
+        &self,
+        forebay: &Forebay,
+        options: &RunOptions,
+    ) -> Result<RepairEffect, RepairError> {
         let selection = &options.selection;
         let request = || selection.request.ok_or(RepairError::NotSelected("request"));
         let dataset = || selection.dataset.as_ref().ok_or(RepairError::NotSelected("dataset"));
         self.check_named_request(forebay).await?;
         Ok(match &self.kind {
-            RepairKind::Process => Effect::Report(forebay.process_waiting(options).await?),
-            RepairKind::Retry => Effect::Report(forebay.retry(options).await?),
-            RepairKind::Redrive => Effect::Report(forebay.redrive(options).await),
-            RepairKind::Discard => Effect::Report(forebay.discard(options).await),
-            RepairKind::Replay => Effect::Report(forebay.replay(options).await),
+            RepairKind::Process => RepairEffect::Report(forebay.process_waiting(options).await?),
+            RepairKind::Retry => RepairEffect::Report(forebay.retry(options).await?),
+            RepairKind::Redrive => RepairEffect::Report(forebay.redrive(options).await),
+            RepairKind::Discard => RepairEffect::Report(forebay.discard(options).await),
+            RepairKind::Replay => RepairEffect::Report(forebay.replay(options).await),
             RepairKind::Cancel => {
                 let id = request()?;
-                Effect::Report(
+                RepairEffect::Report(
                     forebay.cancel(id, options).await?.ok_or(RepairError::UnknownRequest(id))?,
                 )
             }
@@ -175,13 +182,13 @@ impl Repair {
                 if objects.is_empty() {
                     return Err(RepairError::NotArchived(id));
                 }
-                Effect::Erased(objects)
+                RepairEffect::Erased(objects)
             }
             RepairKind::ResetKey(fields) => {
-                Effect::Reset(forebay.reset(dataset()?, fields, options).await?)
+                RepairEffect::Reset(forebay.reset(dataset()?, fields, options).await?)
             }
             RepairKind::ResetScope(fields) => {
-                Effect::Reset(forebay.reset_scope(dataset()?, fields, options).await?)
+                RepairEffect::Reset(forebay.reset_scope(dataset()?, fields, options).await?)
             }
             RepairKind::Pause | RepairKind::Resume => {
                 let names = Vec::from_iter(
@@ -192,7 +199,7 @@ impl Repair {
                         forebay.set_paused(name, self.kind == RepairKind::Pause).await?;
                     }
                 }
-                Effect::Switched(names)
+                RepairEffect::Switched(names)
             }
         })
     }

@@ -100,7 +100,8 @@ async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
 
     // This check comes before the tasks, while the requests that have just arrived are still
     // pending.
-    let silences = silence::silences(deployment, options, &control.for_a_moment()).await;
+    let silences =
+        silence::check_silent_datasets(deployment, options, &control.for_side_job()).await;
     let mut report = run.run_tasks(tasks).await;
     for (name, silence) in silences {
         report.add(&name, silence);
@@ -181,7 +182,7 @@ pub async fn break_leases(deployment: &Deployment) -> Result<(), StoreError> {
         }
     }
     for destination in deployment.destinations() {
-        state.break_lease(&LeaseKey::Notices(destination)).await?;
+        state.break_lease(&LeaseKey::Notifications(destination)).await?;
     }
     state.break_wake_up_item().await
 }

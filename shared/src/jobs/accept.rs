@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     deployment::Deployment,
     store::{
-        Class, StoreError, backoff,
+        ErrorClass, StoreError, backoff,
         bucket::keys::{self, PayloadKey},
     },
 };
@@ -196,7 +196,7 @@ async fn claim(
         expired_etag = Some(object.etag);
     }
     Err(StoreError::new(
-        Class::Transient,
+        ErrorClass::Transient,
         "Claiming an idempotency key",
         "other requests kept racing for it",
         key.to_owned(),

@@ -55,7 +55,7 @@ pub fn is_silent(
 
 /// Returns a report for each dataset with `expect_every` that is silent, or whose last arrival
 /// cannot be read.
-pub async fn silences(
+pub async fn check_silent_datasets(
     deployment: &Deployment,
     options: &RunOptions,
     control: &RunControl,

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     runtime::concurrently::{STORE_CALLS, in_order},
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::keys::{ChunkKey, SetAside, SetAsideContent, SetAsideKey},
         state::chunk::{Chunk, Pointer},
         table::BATCH_ROWS,
@@ -173,7 +173,12 @@ impl Ledger<'_> {
                     fresh_name(SetAside::Rejected, SetAsideContent::Payload, self.clock.millis());
                 if !self.bucket.copy(&source, &key.to_string(), size, None).await? {
                     let problem = "another run has moved the payload";
-                    return Err(StoreError::new(Class::Transient, "CopyObject", problem, source));
+                    return Err(StoreError::new(
+                        ErrorClass::Transient,
+                        "CopyObject",
+                        problem,
+                        source,
+                    ));
                 }
                 pointers.push(Pointer { key, rows: (0, 0), codes: BTreeMap::new() });
             }
@@ -227,5 +232,5 @@ fn pointer_to(key: SetAsideKey, rows: &[&SetAsideRow]) -> Option<Pointer> {
 
 fn kept_changing() -> StoreError {
     let problem = "other runs kept changing the chunk";
-    StoreError::new(Class::Transient, "The commit", problem, "a later run will finish it")
+    StoreError::new(ErrorClass::Transient, "The commit", problem, "a later run will finish it")
 }

@@ -7,7 +7,7 @@ use forebay_format::model::receipt::RowState;
 
 use super::Ledger;
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     bucket::keys::{ChunkKey, SetAside},
     state::chunk::{Chunk, positions},
 };
@@ -39,7 +39,7 @@ impl Ledger<'_> {
         for pointer in objects() {
             let gone = || {
                 StoreError::new(
-                    Class::Transient,
+                    ErrorClass::Transient,
                     "Reading rejected rows",
                     "another run has moved them",
                     pointer.key.to_string(),

@@ -28,9 +28,9 @@ use crate::{
 
 pub enum Edit<'a> {
     /// Gives waiting rows of a payload their first outcomes.
-    Decide { reading: Reading<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
+    Decide { reading: PayloadFacts<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
     /// Records that a large payload has been read to its end, before any of its rows is written.
-    Begin { reading: Reading<'a>, is_snapshot: bool },
+    Begin { reading: PayloadFacts<'a>, is_snapshot: bool },
     /// Ends a snapshot's removals. If some or all were left undone, the warning says why.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
@@ -53,7 +53,7 @@ pub enum Edit<'a> {
 
 /// The facts that reading a payload to its end has established.
 #[derive(Debug, Clone, Copy)]
-pub struct Reading<'a> {
+pub struct PayloadFacts<'a> {
     pub copy_id: CopyId,
     pub total: u32,
     /// The warnings about the whole body. Only the head gets these warnings and the origin.
@@ -219,7 +219,7 @@ impl<'a> Edit<'a> {
     }
 }
 
-impl Reading<'_> {
+impl PayloadFacts<'_> {
     /// Returns the chunk to build on. Returns `None` if the request's rows come from another copy
     /// of the payload, or if another run has rejected or held this copy.
     fn base(self, stored: &Chunk) -> Option<Chunk> {

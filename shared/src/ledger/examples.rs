@@ -10,7 +10,7 @@ use forebay_format::{
 };
 use serde_json::value::RawValue;
 
-use super::{Decision, Reading};
+use super::{Decision, PayloadFacts};
 use crate::{
     store::bucket::keys::{ChunkKey, PayloadKey},
     write::{Outcome, WriteFailure},
@@ -31,8 +31,8 @@ pub fn payload(copy: u64) -> PayloadKey {
     PayloadKey { request: request(), copy_id: CopyId(copy) }
 }
 
-pub fn reading(copy: u64, total: u32) -> Reading<'static> {
-    Reading { copy_id: CopyId(copy), total, warnings: &[], origin: None }
+pub fn reading(copy: u64, total: u32) -> PayloadFacts<'static> {
+    PayloadFacts { copy_id: CopyId(copy), total, warnings: &[], origin: None }
 }
 
 pub fn context() -> RequestContext {
@@ -48,7 +48,7 @@ pub fn context() -> RequestContext {
         corrects: None,
         allowed: Vec::new(),
         other_rows: Default::default(),
-        memory: Default::default(),
+        cache: Default::default(),
     }
 }
 

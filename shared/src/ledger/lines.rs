@@ -229,7 +229,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
         allowed: Vec::new(),
         other_rows: OtherRows::unknown(),
         envelope: first.envelope.take().map(Cow::into_owned),
-        memory: Default::default(),
+        cache: Default::default(),
     };
 
     let mut rows = Vec::<SetAsideRow>::new();

@@ -39,7 +39,7 @@ pub use clean_up::Stale;
 pub use commit::Committed;
 pub use counts::SetAsideCounts;
 pub use discards::Rejections;
-pub use edit::{Decision, Edit, Reading};
+pub use edit::{Decision, Edit, PayloadFacts};
 use envelopes::Envelopes;
 pub use lines::SetAsideRow;
 pub use outbox::GIVEN_UP_KEPT;

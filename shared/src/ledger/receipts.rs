@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::Ledger;
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     bucket::keys::{ChunkKey, PayloadKey},
     state::chunk::{Chunk, SnapshotState, chunks_of},
 };
@@ -90,7 +90,7 @@ impl Ledger<'_> {
             Err(error) => Err(error),
         };
         match receipt {
-            Err(error) if error.class == Class::Unreadable => {
+            Err(error) if error.class == ErrorClass::Unreadable => {
                 let dataset = request.dataset.as_str();
                 tracing::warn!(dataset, requestId = %request.id, "{error}");
                 Ok(None)
@@ -126,7 +126,7 @@ impl Ledger<'_> {
             counts.add(RowState::Waiting, u64::from(head.total).saturating_sub(counts.total));
         }
         if let Some(dataset) = self.settings.datasets.get(&request.dataset) {
-            for state in dataset.own_row_states() {
+            for state in dataset.optional_row_states() {
                 counts.add(state, 0);
             }
         }

@@ -76,7 +76,7 @@ impl Ledger<'_> {
 
     /// Records for later replays which rows this replay was the first to write. The caller does
     /// this after the writes and before the commit, so a crash on either side only causes a repeat.
-    pub async fn note_replayed(
+    pub async fn record_replayed(
         &self,
         original: &OriginalChunk,
         decisions: &[Decision],

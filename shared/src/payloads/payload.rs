@@ -10,7 +10,7 @@ use forebay_format::{
 
 use super::{pending::Pending, row_set::RowSet};
 use crate::{
-    ledger::{Edit, Ledger, Reading},
+    ledger::{Edit, Ledger, PayloadFacts},
     runtime::Reporter,
     store::{
         StoreError,
@@ -57,7 +57,7 @@ impl Payload {
             total: if head.is_read() { head.total } else { summary.total },
             has_open_end: summary.has_open_end,
             unchanged: RowSet::default(),
-            blocked: writer.block_on(&context, manifest.overrides),
+            blocked: writer.blocking_error(&context, manifest.overrides),
             origin: manifest.origin(),
             context,
             warnings,
@@ -88,9 +88,9 @@ impl Payload {
 
     /// Returns what a commit records about the payload in the chunk with this index. Only the first
     /// chunk gets what applies to the whole request.
-    pub fn reading(&self, index: u32) -> Reading<'_> {
+    pub fn reading(&self, index: u32) -> PayloadFacts<'_> {
         let is_head = index == 0;
-        Reading {
+        PayloadFacts {
             copy_id: self.pending.key.copy_id,
             total: self.total,
             warnings: if is_head { &self.warnings } else { &[] },

@@ -5,7 +5,7 @@ use forebay_format::model::ids::{CopyId, RequestId};
 use crate::{
     ledger::PayloadRole,
     store::{
-        bucket::{keys::PayloadKey, listing::Listed},
+        bucket::{keys::PayloadKey, listing::ListedObject},
         state::chunk::Chunk,
     },
 };
@@ -24,7 +24,7 @@ pub struct Pending {
 
 impl Pending {
     /// Returns `None` for an object that Forebay did not put there.
-    pub fn of(object: &Listed) -> Option<Self> {
+    pub fn of(object: &ListedObject) -> Option<Self> {
         let key = PayloadKey::parse(&object.key).filter(|key| key.pending() == object.key)?;
         Some(Self { key, size: object.size })
     }

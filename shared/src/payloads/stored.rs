@@ -16,7 +16,7 @@ use super::{
     ranges::{RangedObject, Ranges},
 };
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     bucket::{Bucket, Object},
     state::chunk::CHUNK_ROWS,
 };
@@ -123,12 +123,17 @@ fn as_store_error(interruption: Interruption) -> StoreError {
         Interruption::Store(error) => error,
         Interruption::Abandoned | Interruption::Postponed => {
             let cause = "another run has moved it";
-            StoreError::new(Class::Transient, "GetObject", "the payload has gone meanwhile", cause)
+            StoreError::new(
+                ErrorClass::Transient,
+                "GetObject",
+                "the payload has gone meanwhile",
+                cause,
+            )
         }
     }
 }
 
 fn unreadable(refusal: Refusal) -> StoreError {
     let cause = "its receipt says why";
-    StoreError::new(Class::Unreadable, "Reading a payload", refusal.code.as_str(), cause)
+    StoreError::new(ErrorClass::Unreadable, "Reading a payload", refusal.code.as_str(), cause)
 }

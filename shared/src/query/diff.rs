@@ -22,7 +22,7 @@ use super::budget::Queries;
 use crate::{
     deployment::Deployment,
     jobs::snapshot::{
-        self, Comparison, Index, Indexing, RemovalGuard, ScopeCounts, SnapshotTarget,
+        self, Comparison, Index, IndexBuilder, RemovalGuard, ScopeCounts, SnapshotTarget,
         WatermarkOrder,
     },
     payloads::{BodyChecks, RowSet},
@@ -31,7 +31,7 @@ use crate::{
 
 /// A body that has not been sent, with the details that its request would have.
 #[derive(Debug, Clone)]
-pub struct Draft {
+pub struct DraftRequest {
     pub dataset: DatasetName,
     pub sender: SenderName,
     pub content_type: String,
@@ -41,7 +41,7 @@ pub struct Draft {
     pub body: Bytes,
 }
 
-impl Draft {
+impl DraftRequest {
     /// Returns a draft that has no parameters and no headers.
     pub fn new(
         dataset: DatasetName,
@@ -113,13 +113,17 @@ impl DiffKeys {
 impl<'a> Queries<'a> {
     /// Returns what a body would add, change and remove as a snapshot, with up to `limit` keys of
     /// each kind. This reads the whole scope.
-    pub fn diff(self, draft: Draft, limit: usize) -> BoxFuture<'a, Result<Diff, DiffError>> {
+    pub fn diff(self, draft: DraftRequest, limit: usize) -> BoxFuture<'a, Result<Diff, DiffError>> {
         diff(self.deployment, draft, limit).boxed()
     }
 }
 
-async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Diff, DiffError> {
-    let Draft { dataset: name, sender, content_type, params, headers, body } = draft;
+async fn diff(
+    deployment: &Deployment,
+    draft: DraftRequest,
+    limit: usize,
+) -> Result<Diff, DiffError> {
+    let DraftRequest { dataset: name, sender, content_type, params, headers, body } = draft;
     let refuse = |text: String| Err(DiffError::NoSnapshot(text, None));
     let found = deployment
         .settings
@@ -183,7 +187,7 @@ async fn diff(deployment: &Deployment, draft: Draft, limit: usize) -> Result<Dif
         );
     }
 
-    let mut indexing = Indexing::of(total, summary.has_open_end);
+    let mut indexing = IndexBuilder::of(total, summary.has_open_end);
     records()?
         .for_each(total, |row, record| indexing.add(Mapper::new(schema, &context), row, record))
         .await?;

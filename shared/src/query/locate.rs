@@ -15,7 +15,7 @@ use super::budget::{Queries, QueryFuture};
 use crate::{
     payloads::archive,
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::keys::{ChunkKey, PENDING},
         state::chunk::Chunk,
     },
@@ -153,7 +153,7 @@ impl<'a> Queries<'a> {
                 partitions.retain(|(name, _)| dataset.is_none_or(|dataset| dataset == name));
                 Ok(partitions)
             }
-            Err(error) if error.class == Class::Configuration => {
+            Err(error) if error.class == ErrorClass::Configuration => {
                 Ok(self.partitions_in_settings(dataset))
             }
             Err(error) => Err(error),

@@ -24,7 +24,7 @@ use crate::{
     payloads::Backlog,
     runtime::Selection,
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::{
             keys::{PENDING, SetAside},
             listing::ListPage,
@@ -276,7 +276,7 @@ impl<'a> Queries<'a> {
         }
         // An operator who may not describe the table still sees what the last run has found.
         match (self.deployment.stores.table(dataset).check_keys().await, &flags.blocked) {
-            (Err(error), _) if error.class == Class::Configuration && !error.is_denied() => {
+            (Err(error), _) if error.class == ErrorClass::Configuration && !error.is_denied() => {
                 because("wrong_table", format!("{error}; {}", error.detail()))
             }
             (_, Some(why)) if has_work => because(

@@ -28,7 +28,7 @@ use crate::{
     deployment::Deployment,
     ledger::{Ledger, SetAsideRow},
     store::{
-        Class, StoreError, backoff,
+        ErrorClass, StoreError, backoff,
         bucket::keys::SetAside,
         state::chunk::{CHUNK_ROWS, Chunk, chunks_of, positions},
     },
@@ -190,7 +190,7 @@ pub async fn read(
         return Ok(Some(NextRow(next)));
     }
     Err(StoreError::new(
-        Class::Transient,
+        ErrorClass::Transient,
         "Reading a request's rows",
         "a set-aside object is missing",
         "it kept changing, or was deleted by hand",

@@ -39,7 +39,7 @@ impl RunControl {
 
     /// Returns a control with a tenth of the remaining time, for a side job that must not use up
     /// the run.
-    pub fn for_a_moment(&self) -> Self {
+    pub fn for_side_job(&self) -> Self {
         let writes = Instant::now() + self.deadline.time_to_write() / 10;
         Self::new(Deadline { writes, ..self.deadline }, &self.stop)
     }

@@ -22,7 +22,7 @@ use super::{
     lease_state::{IsolationStage, LeaseState, PoisonObject},
     task::DatasetTask,
 };
-use crate::store::{StoreError, bucket::listing::Listed};
+use crate::store::{StoreError, bucket::listing::ListedObject};
 
 /// A search tries this many small objects, which is as many as a run has in flight at once.
 const SEARCHED_OBJECTS: usize = 100;
@@ -41,7 +41,7 @@ pub trait IsolatedJob: Sync {
 
     /// Returns when the ordinary work starts on an object, or `None` if the job does not work on
     /// it.
-    fn candidate(&self, object: &Listed) -> Option<Queueing>;
+    fn candidate(&self, object: &ListedObject) -> Option<Queueing>;
 
     fn request_of(key: &str) -> Option<RequestId>;
 
@@ -76,9 +76,7 @@ pub async fn run_with_isolation<J: IsolatedJob>(
 ) -> Work {
     check_previous_holder(task, lease);
     let Some(state) = lease.state() else {
-        let problem = "the lease's notes are damaged or from a later release, and are left \
-                       alone; until they are mended or removed, an object that crashes the \
-                       function is not singled out";
+        let problem = "the lease's `notes` attribute is damaged or from a later release, and is left alone; until it is repaired or removed, an object that crashes the function is not isolated";
         task.reporter.problem(None, problem);
         return job.all_except(&[]).await;
     };
@@ -207,7 +205,7 @@ impl<J: IsolatedJob> Isolation<'_, J> {
                     Some(Queueing::AsSoonAsListed) => {}
                     _ => continue,
                 }
-                let Listed { key, size, .. } = object;
+                let ListedObject { key, size, .. } = object;
                 let candidate = PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 };
                 if !self.survives(candidate).await? {
                     return Ok(Work::Remains);

@@ -150,7 +150,7 @@ impl Lease<'_> {
         let release = state.update_lease(&self.key, self.holder, until, self.state_text());
         if let Ok(Err(error)) = timeout_at(control.deadline.end, release).await {
             let dataset = self.key.dataset().map(|name| name.as_str());
-            tracing::warn!(dataset, "the lease will lapse by itself: {error}");
+            tracing::warn!(dataset, "the lease will expire by itself: {error}");
         }
         work
     }

@@ -34,10 +34,12 @@ pub struct DatasetReport {
     pub(crate) alarming_rows: u64,
     /// The number of notifications that a sender's receiver, or the event bus, has accepted.
     #[serde(skip_serializing_if = "is_zero")]
-    pub notices_sent: u64,
+    #[serde(rename = "noticesSent")]
+    pub notifications_sent: u64,
     /// The number of attempts to send a notification that have failed.
     #[serde(skip_serializing_if = "is_zero")]
-    pub notices_failed: u64,
+    #[serde(rename = "noticesFailed")]
+    pub notifications_failed: u64,
     /// No request has arrived for longer than `expect_every`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
@@ -129,8 +131,8 @@ impl DatasetReport {
         self.removed += other.removed;
         self.failed_requests += other.failed_requests;
         self.alarming_rows += other.alarming_rows;
-        self.notices_sent += other.notices_sent;
-        self.notices_failed += other.notices_failed;
+        self.notifications_sent += other.notifications_sent;
+        self.notifications_failed += other.notifications_failed;
         self.silent |= other.silent;
         self.left_out.extend(other.left_out);
         self.not_recreated += other.not_recreated;
@@ -138,7 +140,7 @@ impl DatasetReport {
         self.writes_sent += other.writes_sent;
         self.writes_throttled += other.writes_throttled;
         self.backlog += other.backlog;
-        self.oldest_pending_seconds += other.oldest_pending_seconds;
+        self.oldest_pending_seconds = self.oldest_pending_seconds.max(other.oldest_pending_seconds);
         self.awaiting_retry = other.awaiting_retry.or(self.awaiting_retry);
         self.workers_invoked += other.workers_invoked;
         self.paused |= other.paused;
@@ -178,5 +180,20 @@ impl DatasetReport {
                 None => problem.to_string(),
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_tasks_of_one_dataset_add_up_their_backlogs_and_keep_the_older_age() {
+        let task = |oldest_pending_seconds| {
+            let report = DatasetReport { backlog: 1, oldest_pending_seconds, ..Default::default() };
+            ("d".to_owned(), report)
+        };
+        let report = &RunReport::from_iter([task(40), task(30)]).datasets["d"];
+        assert_eq!((report.backlog, report.oldest_pending_seconds), (2, 40));
     }
 }

@@ -50,7 +50,9 @@ impl Reporter {
         if !was_reported {
             self.problem(
                 None,
-                format_args!("the table {table} takes nothing, so rows stay where they are: {why}"),
+                format_args!(
+                    "the table {table} accepts no writes, so rows stay where they are: {why}"
+                ),
             );
         }
     }

@@ -9,7 +9,7 @@ use super::{concurrently::any_order, task::DatasetTask, work::Work};
 use crate::store::{
     StoreError,
     bucket::{
-        listing::Listed,
+        listing::ListedObject,
         timers::{Timer, TimerJob, TimerKind},
     },
 };
@@ -44,7 +44,7 @@ impl<'a> TimerQueue<'a> {
     }
 
     /// Parses an object's key as a timer. Returns `None` unless it is a timer that is due.
-    pub fn due(self, object: &Listed) -> Option<Timer> {
+    pub fn due(self, object: &ListedObject) -> Option<Timer> {
         Timer::parse(&object.key).filter(|timer| timer.is_due(self.now))
     }
 

@@ -2,7 +2,7 @@
 
 use aws_sdk_dynamodb::{Client, types::KeysAndAttributes};
 
-use super::{Class, StoreError, attributes::Attributes, backoff, error::in_call};
+use super::{ErrorClass, StoreError, attributes::Attributes, backoff, error::in_call};
 
 pub const BATCH_KEYS: usize = 100;
 
@@ -38,7 +38,12 @@ pub(super) async fn batch_get(
         if request.is_some() {
             let wait = waits.next().ok_or_else(|| {
                 let problem = "some keys stayed unprocessed";
-                StoreError::new(Class::Throttled, "BatchGetItem", problem, "the table is throttled")
+                StoreError::new(
+                    ErrorClass::Throttled,
+                    "BatchGetItem",
+                    problem,
+                    "the table is throttled",
+                )
             });
             tokio::time::sleep(wait?).await;
         }

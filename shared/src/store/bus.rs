@@ -5,7 +5,7 @@ use aws_sdk_eventbridge::{Client, types::PutEventsRequestEntry};
 use super::{StoreError, Stores, clients, error::in_call};
 
 /// The largest number of events that one `PutEvents` call accepts.
-pub const EVENTS_A_CALL: usize = 10;
+pub const EVENTS_PER_CALL: usize = 10;
 
 pub struct Bus<'a> {
     client: Client,

@@ -15,12 +15,12 @@ type BoxError = Box<dyn Error + Send + Sync>;
 pub struct StoreError {
     operation: &'static str,
     code: String,
-    pub(crate) class: Class,
+    pub(crate) class: ErrorClass,
     source: BoxError,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Class {
+pub(crate) enum ErrorClass {
     /// The call had no effect, and the caller should slow down.
     Throttled,
     /// The call timed out or met a server error, so it may have taken effect.
@@ -34,7 +34,7 @@ pub(crate) enum Class {
     Unreadable,
 }
 
-impl Class {
+impl ErrorClass {
     /// Classifies an error code. The shorter codes in the reply to a PartiQL batch are covered too.
     fn of(code: &str) -> Self {
         match code.trim_end_matches("Exception") {
@@ -77,21 +77,21 @@ impl StoreError {
             Some(message) => Box::new(Explained { message: message.into(), source: error.into() }),
             None => error.into(),
         };
-        Self { operation, class: Class::of(&code), code, source }
+        Self { operation, class: ErrorClass::of(&code), code, source }
     }
 
     /// Returns an error that the service reported inside a reply with status 200.
     pub(super) fn from_code(operation: &'static str, code: &str, message: Option<&str>) -> Self {
         Self {
             operation,
-            class: Class::of(code),
+            class: ErrorClass::of(code),
             code: code.into(),
             source: message.unwrap_or(code).into(),
         }
     }
 
     pub(crate) fn new(
-        class: Class,
+        class: ErrorClass,
         operation: &'static str,
         problem: impl Into<String>,
         cause: impl Into<BoxError>,
@@ -101,7 +101,7 @@ impl StoreError {
 
     pub(crate) fn unreadable(operation: &'static str, cause: impl Into<BoxError>) -> Self {
         Self::new(
-            Class::Unreadable,
+            ErrorClass::Unreadable,
             operation,
             "what is stored is damaged, or from a later release",
             cause,
@@ -110,7 +110,7 @@ impl StoreError {
 
     /// Returns whether the same call is worth making again.
     pub(crate) fn is_retryable(&self) -> bool {
-        matches!(self.class, Class::Throttled | Class::Transient)
+        matches!(self.class, ErrorClass::Throttled | ErrorClass::Transient)
     }
 
     pub(crate) fn is_denied(&self) -> bool {

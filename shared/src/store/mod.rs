@@ -19,7 +19,7 @@ pub mod table;
 
 pub use clients::{aws_config, aws_config_over};
 pub use connections::{Connections, IDLE};
-pub(crate) use error::Class;
+pub(crate) use error::ErrorClass;
 pub use error::StoreError;
 pub use needed_tables::TableKeys;
 pub(crate) use needed_tables::needed_tables;

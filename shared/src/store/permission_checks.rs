@@ -11,7 +11,7 @@ use backon::Retryable;
 use forebay_format::settings::Dataset;
 
 use super::{
-    Class, StoreError, Stores, attributes::Attributes, backoff, batch_get::batch_get,
+    ErrorClass, StoreError, Stores, attributes::Attributes, backoff, batch_get::batch_get,
     bucket::has_status, clients, error::in_call, state::refusals::REFUSALS,
 };
 
@@ -213,7 +213,7 @@ async fn try_statement(
     });
     match reply {
         // The `INSERT` is invalid on purpose, so this error shows that it was authorised.
-        Err(error) if is_insert && error.class == Class::Invalid => Ok(()),
+        Err(error) if is_insert && error.class == ErrorClass::Invalid => Ok(()),
         reply => reply,
     }
 }

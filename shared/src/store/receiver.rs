@@ -9,7 +9,7 @@ use aws_smithy_runtime_api::client::{
 use http::Uri;
 use tokio::time::timeout;
 
-use super::{Class, StoreError, Stores, connections::connector_to};
+use super::{ErrorClass, StoreError, Stores, connections::connector_to};
 
 /// The time allowed from the look-up of the host to the end of the reply's headers.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -67,5 +67,5 @@ fn failed(
     problem: impl Into<String>,
     cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
 ) -> StoreError {
-    StoreError::new(Class::Transient, "The post", problem, cause)
+    StoreError::new(ErrorClass::Transient, "The post", problem, cause)
 }

@@ -10,7 +10,7 @@ use forebay_format::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{Class, Stores};
+use super::{ErrorClass, Stores};
 
 const CACHED_FOR: Duration = Duration::from_secs(300);
 /// An unauthenticated caller can cause a look-up of a secret, so a failure is cached too.
@@ -45,7 +45,7 @@ impl Secrets {
     }
 
     /// Returns the reason why `text` is not a secret of this form, or `None` if it is one.
-    pub fn flaw_in(text: &str, form: SecretForm) -> Option<String> {
+    pub fn problem_with(text: &str, form: SecretForm) -> Option<String> {
         read(text, form).err()
     }
 
@@ -62,7 +62,7 @@ impl Secrets {
                     // The last known keys stay in use during an outage, but not once the secret is
                     // missing or access to it is denied.
                     tracing::error!(secret = id, "{error}");
-                    if error.class == Class::Configuration {
+                    if error.class == ErrorClass::Configuration {
                         *keys = None;
                     }
                     *good_until = Instant::now() + FAILURE_CACHED_FOR;

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     runtime::concurrently::any_order,
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         table::{BATCH_ROWS, Batch, BatchKind, DataTable, KeyWas, WriteReply},
     },
 };
@@ -138,7 +138,7 @@ impl<'a> BatchWriter<'a> {
     }
 
     fn note_failure(&self, error: &StoreError) {
-        if error.class == Class::Configuration {
+        if error.class == ErrorClass::Configuration {
             self.is_refused.store(true, Relaxed);
         }
     }

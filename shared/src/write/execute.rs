@@ -75,7 +75,7 @@ impl<'a> Executor<'a> {
         self.task.reporter.table_unavailable(table, why);
         self.blocked
             .lock()
-            .get_or_insert_with(|| format!("the table {table} takes nothing: {why}"));
+            .get_or_insert_with(|| format!("the table {table} accepts no writes: {why}"));
     }
 
     /// Reports that the table cannot be used, and stops the task's writing.

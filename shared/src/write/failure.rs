@@ -10,7 +10,7 @@ use forebay_format::model::codes::RowCode;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{Outcome, limiter::Limiter, outcome::WriteFailure, send_deadline::SendDeadline};
-use crate::store::{Class, StoreError, backoff, table::DataTable};
+use crate::store::{ErrorClass, StoreError, backoff, table::DataTable};
 
 /// A write that keeps failing is tried again at once only until its tries have taken this long.
 pub const QUICK_RETRY_TIME: Duration = Duration::from_secs(4);
@@ -30,20 +30,22 @@ impl<'a> FailureClassifier<'a> {
     /// Returns the outcome of a row whose last attempt met `error`. Returns an error instead if the
     /// table accepts no writes at all.
     pub async fn classify(&self, error: StoreError) -> Result<Outcome, StoreError> {
-        if error.class == Class::Throttled && !self.limiter.has_recent_success() {
+        if error.class == ErrorClass::Throttled && !self.limiter.has_recent_success() {
             return if self.limiter.is_starved() { Err(error) } else { Ok(Outcome::Waiting) };
         }
 
         match self.probe().await {
             // A table that is merely at its capacity is no reason to stop, or to blame the row.
-            Err(probe) if probe.class == Class::Throttled && self.limiter.has_recent_success() => {
+            Err(probe)
+                if probe.class == ErrorClass::Throttled && self.limiter.has_recent_success() =>
+            {
                 return Ok(Outcome::Waiting);
             }
             probed => probed?,
         }
 
         Ok(match error.class {
-            Class::Invalid => Outcome::Rejected(
+            ErrorClass::Invalid => Outcome::Rejected(
                 RowCode::RefusedByTable
                     .because(format!(
                         "DynamoDB refused the item: {}; correct the record",
@@ -51,7 +53,7 @@ impl<'a> FailureClassifier<'a> {
                     ))
                     .hint("make the settings fit the table and its indexes, and redrive the row"),
             ),
-            Class::Throttled => Outcome::Retrying(WriteFailure {
+            ErrorClass::Throttled => Outcome::Retrying(WriteFailure {
                 code: RowCode::Throttled,
                 cause: format!("{error}, while other rows passed"),
             }),

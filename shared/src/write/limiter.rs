@@ -14,7 +14,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{cap::Cap, pacer::Pacer, plan::BATCH_BYTES, send_deadline::SendDeadline};
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     table::{BATCH_ROWS, WriteReply},
 };
 
@@ -87,7 +87,7 @@ impl CallResult {
         self.rows += 1;
         match error {
             None => self.units_taken += units,
-            Some(error) if error.class == Class::Throttled => self.throttled_rows += 1,
+            Some(error) if error.class == ErrorClass::Throttled => self.throttled_rows += 1,
             Some(_) => {}
         }
     }

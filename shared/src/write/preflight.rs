@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::RowWriter;
 use crate::{
     runtime::Work,
-    store::{Class, StoreError, backoff},
+    store::{ErrorClass, StoreError, backoff},
 };
 
 const POLL: Duration = Duration::from_secs(10);
@@ -59,7 +59,11 @@ impl RowWriter<'_> {
 
     /// Returns the error for which all of a request's rows are rejected: the request is cancelled,
     /// or older than tombstones are kept. An operator can override either.
-    pub fn block_on(&self, context: &RequestContext, overrides: Overrides) -> Option<RowError> {
+    pub fn blocking_error(
+        &self,
+        context: &RequestContext,
+        overrides: Overrides,
+    ) -> Option<RowError> {
         let original = context.original_request();
         // An operator who replays a cancelled request by name can still cancel the replay itself.
         let is_overridden = |id| overrides.cancelled && id == original;
@@ -73,7 +77,7 @@ impl RowWriter<'_> {
         if overrides.age {
             return None;
         }
-        self.task.dataset.outlived_by(context.ranked_as(), self.task.clock.now())
+        self.task.dataset.too_old_error(context.ranked_as(), self.task.clock.now())
     }
 
     /// Reports that a read has found the table unusable. The task's other work goes on.
@@ -112,7 +116,10 @@ impl RowWriter<'_> {
 
     async fn check_keys(&self) -> Result<(), StoreError> {
         let check = || self.task.table.check_keys();
-        check.retry(backoff::table_check()).when(|error| error.class != Class::Configuration).await
+        check
+            .retry(backoff::table_check())
+            .when(|error| error.class != ErrorClass::Configuration)
+            .await
     }
 
     /// Records in the control flags whether the table is blocked, if that has changed.

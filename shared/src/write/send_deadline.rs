@@ -12,7 +12,7 @@ use std::{
 use forebay_format::model::clock::Clock;
 use tokio::time::Instant;
 
-use crate::store::{Class, StoreError};
+use crate::store::{ErrorClass, StoreError};
 
 /// A write must be sent within this time of the start of the reads that allowed it.
 const SENT_WITHIN: Duration = Duration::from_secs(30);
@@ -67,7 +67,7 @@ impl CallInFlight<'_> {
     /// Records the reply, given the errors of the call and of its statements. After a time-out or a
     /// server error, the call still counts as unanswered.
     pub fn answered<'e>(self, mut errors: impl Iterator<Item = &'e StoreError>) {
-        if errors.all(|error| error.class != Class::Transient) {
+        if errors.all(|error| error.class != ErrorClass::Transient) {
             self.0.unanswered_calls.fetch_sub(1, Relaxed);
         }
     }

@@ -12,7 +12,7 @@ use super::{
     send_deadline::SendDeadline,
 };
 use crate::store::{
-    Class, StoreError, backoff,
+    ErrorClass, StoreError, backoff,
     table::{DataTable, KeyWas, Write, WriteReply},
 };
 
@@ -82,7 +82,7 @@ impl<'a> SingleWriter<'a> {
                 _ if outdated_tag.take().is_some() => continue,
                 _ if item.needs_tag => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
                 _ => StoreError::new(
-                    Class::Invalid,
+                    ErrorClass::Invalid,
                     "The write",
                     "its condition failed",
                     "the stored item's tag is not a string; remove that attribute",
@@ -90,11 +90,11 @@ impl<'a> SingleWriter<'a> {
             };
 
             let wait = match error.class {
-                Class::Throttled => {
+                ErrorClass::Throttled => {
                     was_throttled = true;
                     if self.limiter.is_starved() { None } else { throttle_waits.next() }
                 }
-                Class::Transient => {
+                ErrorClass::Transient => {
                     time_failing += sent_at.elapsed();
                     if time_failing < QUICK_RETRY_TIME { failure_waits.next() } else { None }
                 }

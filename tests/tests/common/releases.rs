@@ -18,7 +18,7 @@ pub fn of_each_release(path: &str) -> Vec<PathBuf> {
 /// Asserts that today's receipt has every field of the released receipt, with the same value.
 /// Today's receipt may have more fields.
 #[track_caller]
-pub fn assert_says_the_same(today: &Value, released: &Value) {
+pub fn assert_matches_released_receipt(today: &Value, released: &Value) {
     assert!(includes(today, released), "the release said {released}, and today's code {today}");
 }
 

@@ -1,6 +1,6 @@
 //! Tests of the calls that each function makes for `forebay doctor`, under the template's policies.
 
-use forebay_core::{Check, Role};
+use forebay_core::{Check, FunctionRole};
 use forebay_tests::{
     App, DATASET,
     faults::{Actor, Fault, Store},
@@ -29,9 +29,9 @@ async fn failures(app: &App, actor: Actor, removed: Option<&'static Permission>)
         }
     });
     let mut checks = match actor {
-        Actor::Receive => app.receiver.examine(Role::Receive).await,
-        Actor::Process => app.processor.examine(Role::Process).await,
-        _ => app.retrier.examine(Role::Retry).await,
+        Actor::Receive => app.receiver.examine(FunctionRole::Receive).await,
+        Actor::Process => app.processor.examine(FunctionRole::Process).await,
+        _ => app.retrier.examine(FunctionRole::Retry).await,
     };
     checks.retain(|check| check.problem.is_some());
     checks

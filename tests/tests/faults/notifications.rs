@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use forebay_tests::{
     App, DATASET, at_once,
     faults::{Actor, Fault, INTERNAL, Store},
-    notifications::{Heard, SECRET, VARIABLES, told},
+    notifications::{ReceivedNotification, SECRET, VARIABLES, notified_sender},
     records,
 };
 use futures::future::join_all;
@@ -16,12 +16,16 @@ use tokio::time::Instant;
 use crate::{Kill, kill_at_every_call, wait, wait_millis, within};
 
 async fn start(settings: &str) -> App {
-    let settings = format!("{DATASET}shared_keys = true\n{settings}{}{}", told("a"), told("b"));
+    let settings = format!(
+        "{DATASET}shared_keys = true\n{settings}{}{}",
+        notified_sender("a"),
+        notified_sender("b")
+    );
     App::with_variables(&settings, &VARIABLES).await
 }
 
 fn statuses(app: &App, listener: &str) -> Vec<String> {
-    app.heard_by(listener).iter().map(|heard| heard.status().into()).collect()
+    app.notifications_to(listener).iter().map(|heard| heard.status().into()).collect()
 }
 
 async fn receipt(app: &App, id: &str) -> Value {
@@ -42,9 +46,11 @@ async fn a_sender_and_the_bus_get_the_receipt_and_the_public_library_verifies_it
     let id = app.send_as("a", records(0..3)).await;
     app.send(records(3..4)).await;
 
-    assert_eq!(app.process().await.datasets["d"].notices_sent, 3);
+    assert_eq!(app.process().await.datasets["d"].notifications_sent, 3);
 
-    let (receipt, [post]) = (receipt(&app, &id).await, &app.heard_by("a")[..]) else { panic!() };
+    let (receipt, [post]) = (receipt(&app, &id).await, &app.notifications_to("a")[..]) else {
+        panic!()
+    };
     let body =
         json!({"type": "request.completed", "timestamp": receipt["finishedAt"], "data": receipt});
     assert_eq!(post.json, body);
@@ -52,8 +58,8 @@ async fn a_sender_and_the_bus_get_the_receipt_and_the_public_library_verifies_it
         |secret| Webhook::new(secret).unwrap().verify(post.request.body(), post.request.headers());
     assert!(verifies(SECRET).is_ok() && verifies("whsec_b3RoZXI=").is_err());
 
-    let events = app.heard_by("bus");
-    assert_eq!((events.len(), app.heard_by("b").len()), (2, 0));
+    let events = app.notifications_to("bus");
+    assert_eq!((events.len(), app.notifications_to("b").len()), (2, 0));
     assert_eq!((&events[0].id, &events[0].json["data"]), (&post.id, &body["data"]));
     let call: Value = serde_json::from_slice(events[0].request.body()).unwrap();
     let envelope = ["EventBusName", "Source", "DetailType"].map(|name| &call["Entries"][0][name]);
@@ -76,7 +82,7 @@ async fn each_change_of_status_causes_one_notification_with_its_own_id() {
     for max in [3, 4] {
         app.change_settings(&format!(
             "{DATASET}fields.n = {{ type = 'integer', max = {max} }}{}",
-            told("a")
+            notified_sender("a")
         ));
         app.operator.redrive(&within(60)).await;
         app.process().await;
@@ -84,7 +90,10 @@ async fn each_change_of_status_causes_one_notification_with_its_own_id() {
 
     let expected = ["retrying", "completed_with_errors", "completed_with_errors", "completed"];
     assert_eq!([statuses(&app, "a"), statuses(&app, "bus")], [expected; 2]);
-    assert_eq!(BTreeSet::from_iter(app.heard_by("a").into_iter().map(|heard| heard.id)).len(), 4);
+    assert_eq!(
+        BTreeSet::from_iter(app.notifications_to("a").into_iter().map(|heard| heard.id)).len(),
+        4
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -101,9 +110,9 @@ async fn no_notification_quotes_a_record() {
             .to_string()
             .contains("private")
     );
-    let heard = [app.heard_by("a"), app.heard_by("bus")].concat();
+    let heard = [app.notifications_to("a"), app.notifications_to("bus")].concat();
     assert_eq!(
-        BTreeSet::from_iter(heard.iter().map(Heard::status)),
+        BTreeSet::from_iter(heard.iter().map(ReceivedNotification::status)),
         ["completed", "failed"].into()
     );
     assert!(heard.iter().all(|it| !it.json.to_string().contains("private")), "{heard:?}");
@@ -118,8 +127,8 @@ async fn run_with_kill(rows: usize, mut kill: Kill) -> bool {
     let mut corrected = app.clone();
     corrected.change_settings(&format!(
         "{DATASET}shared_keys = true\ninbox = true{}{}",
-        told("a"),
-        told("b")
+        notified_sender("a"),
+        notified_sender("b")
     ));
     let id = app.send_as("a", records(0..rows).replace(r#""n":1}"#, r#""n":"x"}"#)).await;
     app.drop_file("d/a/x.json", "[{").await;
@@ -133,7 +142,7 @@ async fn run_with_kill(rows: usize, mut kill: Kill) -> bool {
         }
         call.failing_rows(|row| fails(row).then_some(INTERNAL))
     });
-    let assert_is_accurate = async |heard: &Heard| {
+    let assert_is_accurate = async |heard: &ReceivedNotification| {
         let reported = &heard.json["data"]["rows"];
         let count = |json: &Value| json.as_u64().unwrap_or(0);
         let in_table = app.stores.count("forebay").await as u64;
@@ -164,15 +173,15 @@ async fn run_with_kill(rows: usize, mut kill: Kill) -> bool {
             }
             assert_eq!(receipt(&app, &id).await["status"], status, "{context}");
             for listener in ["a", "bus"] {
-                let heard = app.heard_by(listener);
+                let heard = app.notifications_to(listener);
                 let last = heard.iter().rfind(|heard| heard.request_id() == id);
-                assert_eq!(last.map(Heard::status), Some(status), "{context}");
+                assert_eq!(last.map(ReceivedNotification::status), Some(status), "{context}");
                 assert!(heard.iter().any(|heard| heard.status() == "failed"), "{context}");
             }
         }
     };
-    app.hearing(assert_is_accurate, steps).await;
-    let own = app.heard_by("a").into_iter().filter(|heard| heard.request_id() == id);
+    app.checking_notifications(assert_is_accurate, steps).await;
+    let own = app.notifications_to("a").into_iter().filter(|heard| heard.request_id() == id);
     assert_eq!(BTreeSet::from_iter(own.map(|heard| heard.id)).len(), 3, "{context}");
     assert_eq!(app.outbox().await.len(), 0, "{context}");
     was_killed
@@ -199,7 +208,7 @@ async fn a_refused_notification_is_retried_with_backoff_for_three_days_and_then_
     while began.elapsed().as_secs() < 80 * 3600 {
         let minute = began.elapsed().as_secs() / 60;
         let report = app.process().await;
-        if report.datasets.get("d").is_some_and(|dataset| dataset.notices_failed > 0) {
+        if report.datasets.get("d").is_some_and(|dataset| dataset.notifications_failed > 0) {
             tries.push(minute);
         }
         if minute == 1 {
@@ -233,9 +242,12 @@ async fn a_receiver_that_recovers_gets_every_notification_and_its_outage_delays_
     app.faults.clear();
     wait(60).await;
     app.process().await;
-    let heard = app.heard_by("a");
+    let heard = app.notifications_to("a");
     assert_eq!(
-        (heard.len(), BTreeSet::from_iter(heard.iter().map(Heard::request_id)).len()),
+        (
+            heard.len(),
+            BTreeSet::from_iter(heard.iter().map(ReceivedNotification::request_id)).len()
+        ),
         (100, 100)
     );
 }
@@ -255,7 +267,10 @@ async fn only_the_events_that_fail_inside_a_200_are_put_again() {
     app.faults.clear();
     wait(60).await;
     app.process().await;
-    assert_eq!(Vec::from_iter(app.heard_by("bus").iter().map(Heard::request_id)), [&ids[1]]);
+    assert_eq!(
+        Vec::from_iter(app.notifications_to("bus").iter().map(ReceivedNotification::request_id)),
+        [&ids[1]]
+    );
 }
 
 /// Returns the longest time from a 202 to the write of its row, for either sender, and the longest
@@ -272,7 +287,7 @@ async fn delays_beside(receiver_of_a: Fault) -> [Duration; 2] {
     let (posts, _) = app.with_arrivals(at_once, join_all(posts)).await;
 
     let entries = app.faults.journal.entries();
-    let heard = app.heard_by("b");
+    let heard = app.notifications_to("b");
     let rows = posts.iter().enumerate().map(|(row, (_, accepted))| {
         let is_this_row = |text: &String| text.contains(&format!("row-{row}\""));
         began + entries.iter().find(|it| it.call.rows.iter().any(is_this_row)).unwrap().at

@@ -1,7 +1,7 @@
 //! Tests that every grant in the template is used. The fault layer checks in every test that no
 //! grant is missing.
 
-use forebay_core::Role;
+use forebay_core::FunctionRole;
 use forebay_tests::{
     App, DATASET, enveloped,
     faults::{Actor, Fault, Store},
@@ -150,7 +150,7 @@ async fn each_function_uses_every_permission_that_it_has() {
 
     app.faults.set(|call| match call.store {
         Store::Secrets => Fault::Reply(200, r#"{"SecretString": "whsec_c2VjcmV0"}"#.into()),
-        _ if call.actor == Actor::Process => call.latency_bound(),
+        _ if call.actor == Actor::Process => call.slow_stores(),
         _ => Fault::None,
     });
     let now = app.clock.now().as_second().to_string();
@@ -177,7 +177,7 @@ async fn each_function_uses_every_permission_that_it_has() {
 
     let mut used: Vec<_> = app.faults.take_calls().iter().flat_map(needs).collect();
     // One grant on the event bus is used only by `forebay doctor`.
-    app.processor.examine(Role::Process).await;
+    app.processor.examine(FunctionRole::Process).await;
     used.extend(
         app.faults.take_calls().iter().filter(|call| call.store == Store::Bus).flat_map(needs),
     );

@@ -26,7 +26,7 @@ async fn backlog(settings: &str) -> App {
 #[tokio::test(start_paused = true)]
 async fn workers_share_a_backlog_without_writing_a_row_twice_or_invoking_others() {
     let app = backlog(DATASET).await;
-    app.faults.set(Call::latency_bound);
+    app.faults.set(Call::slow_stores);
     let (report, workers) = app.with_workers(app.process()).await;
 
     assert_eq!((report.datasets["d"].workers_invoked, workers.len()), (3, 3));
@@ -44,7 +44,7 @@ async fn workers_share_a_backlog_without_writing_a_row_twice_or_invoking_others(
 #[tokio::test(start_paused = true)]
 async fn the_leader_takes_the_shares_of_workers_that_never_start() {
     let app = backlog(DATASET).await;
-    app.faults.set(Call::latency_bound);
+    app.faults.set(Call::slow_stores);
     let report = app.processor.process(&within(900)).await.unwrap();
 
     assert_eq!((report.datasets["d"].workers_invoked, report.rows().written), (3, REQUESTS as u64));
@@ -56,7 +56,7 @@ async fn a_backlog_that_one_run_can_clear_or_that_has_a_cap_gets_no_workers() {
         let cap = if has_cap { "max_writes_per_second = 1000" } else { "" };
         let app = backlog(&format!("{DATASET}{cap}")).await;
         if has_cap {
-            app.faults.set(Call::latency_bound);
+            app.faults.set(Call::slow_stores);
         }
         assert!(app.process().await.rows().written > 0);
         assert!(app.faults.take_calls().iter().all(|call| call.store != Store::Lambda));
@@ -71,21 +71,21 @@ async fn a_backlog_that_throttling_made_gets_no_workers_until_a_run_is_not_throt
 
     // The table accepts the rows that the run times for its estimate, as a table with some burst
     // capacity would.
-    app.faults.set(Call::latency_bound);
+    app.faults.set(Call::slow_stores);
     assert_eq!(app.process().await.datasets["d"].workers_invoked, 0);
 
     app.faults.clear();
     for id in 0..REQUESTS {
         app.send(records(id..=id)).await;
     }
-    app.faults.set(Call::latency_bound);
+    app.faults.set(Call::slow_stores);
     assert_eq!(app.process().await.datasets["d"].workers_invoked, 3);
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_other_run_gets_workers_while_those_of_a_stopped_leader_may_be_at_work() {
     let app = backlog(DATASET).await;
-    app.faults.set(Call::latency_bound);
+    app.faults.set(Call::slow_stores);
     let pause = async {
         while app.faults.take_calls().iter().all(|call| call.store != Store::Lambda) {
             wait(1).await;

@@ -27,7 +27,7 @@ fn sender(name: &str, url: &str) -> String {
 async fn check_refuses_an_address_that_is_not_https_and_ages_that_do_not_rise() {
     let folder = Folder::new();
     folder.save_settings(&format!("{DATASET}{}", sender("a", "http://example.com/x")));
-    folder.forebay("check").await.exits(1).says(":8: notices go over HTTPS");
+    folder.forebay("check").await.exits(1).says(":8: notifications go over HTTPS");
     for ages in ["['10m', '1m']", "['30s']", "['1d']", "['soon']"] {
         folder.save_settings(&format!("{DATASET}retry_after = {ages}"));
         folder.forebay("check").await.exits(1).says(":5: `retry_after` lists ages");
@@ -90,7 +90,7 @@ async fn receivers_that_hang_redirect_never_end_or_are_gone_hold_up_nothing_and_
             r#""moved" "The post failed: HTTP 307, and no redirect is followed""#,
         ]
     );
-    dev.forebay("status").await.exits(0).says("Notices to moved: 1 overdue and 0 given up");
+    dev.forebay("status").await.exits(0).says("Notifications to moved: 1 overdue and 0 given up");
     let page = http_client()
         .get(format!("{}/console", dev.url))
         .send()
@@ -99,7 +99,10 @@ async fn receivers_that_hang_redirect_never_end_or_are_gone_hold_up_nothing_and_
         .text()
         .await
         .unwrap();
-    assert!(page.contains("not every notice gets out") && page.contains("HTTP 307"), "{page}");
+    assert!(
+        page.contains("some notifications are not delivered") && page.contains("HTTP 307"),
+        "{page}"
+    );
     assert_eq!(dev.item_count().await, 5);
     assert_eq!(heard.lock().unwrap().len(), 1);
 }

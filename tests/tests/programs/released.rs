@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::*,
-    releases::{assert_says_the_same, of_each_release},
+    releases::{assert_matches_released_receipt, of_each_release},
 };
 
 /// Restores a user's folder as `scripts/record-dev-folder` recorded it.
@@ -40,7 +40,7 @@ async fn dev_finishes_the_work_in_a_released_folder() {
             assert_eq!(after["rows"]["written"], after["rows"]["total"], "{name}");
         };
         for name in receipts.as_object().unwrap().keys() {
-            assert_says_the_same(&receipt(id(name)).await, &receipts[name]);
+            assert_matches_released_receipt(&receipt(id(name)).await, &receipts[name]);
         }
 
         finishes("process", "pending", "pending").await;

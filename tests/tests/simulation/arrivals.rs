@@ -16,7 +16,7 @@ use forebay_tests::{
     App, DATASET,
     faults::{Actor, Fault, Store},
     journal::Entry,
-    notifications::{Heard, VARIABLES, told},
+    notifications::{ReceivedNotification, VARIABLES, notified_sender},
 };
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ impl ArrivalsWorld {
         let settings = format!(
             "{DATASET}shared_keys = true\ninbox = true\nversion = 'v'\nretry_after = ['1m', '1h']\nmax_retry_runs = 50\n{cap}\n\
              fields.v = {{ type = 'integer' }}{}",
-            SENDERS.map(told).concat()
+            SENDERS.map(notified_sender).concat()
         );
         let app = App::start_with(&settings, &VARIABLES, Clock::simulated(START)).await;
         app.faults.journal.start();
@@ -148,7 +148,7 @@ impl ArrivalsWorld {
 
     /// Asserts that the notification accounts for every row, and that the table already has an item
     /// for each row that it counts as written or superseded.
-    async fn check(&self, heard: &Heard) {
+    async fn check(&self, heard: &ReceivedNotification) {
         let (stores, id) = (&self.app.stores, heard.request_id());
         let body = match stores.keys("pending/d/").await.iter().find(|key| key.contains(id)) {
             Some(key) => stores.object(key).await,
@@ -184,7 +184,7 @@ impl ArrivalsWorld {
 
         for receipt in &receipts {
             for listener in [receipt.sender.as_str(), "bus"] {
-                let mut heard = app.heard_by(listener);
+                let mut heard = app.notifications_to(listener);
                 heard.retain(|heard| heard.request_id() == receipt.request_id.to_string());
                 assert!(heard.iter().any(|it| it.json["data"] == json!(receipt)), "{receipt:?}");
                 assert!(heard.len() == 1 || !self.is_calm, "{heard:?}");
@@ -235,7 +235,10 @@ fn check_seeds(default_count: u64) {
         let world = ArrivalsWorld::new(seed).await;
         let journal = world.app.faults.journal.clone();
         let _trace = trace::SavedOnDrop { seed, journal: journal.clone() };
-        world.app.hearing(async |heard| world.check(heard).await, world.simulate()).await;
+        world
+            .app
+            .checking_notifications(async |heard| world.check(heard).await, world.simulate())
+            .await;
         let entries = journal.entries();
         world.audit(&entries).await;
         paths_in(&entries)

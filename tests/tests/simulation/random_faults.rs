@@ -48,7 +48,7 @@ impl RandomFaults {
             // Calls start to fail only once a worker is invoked, because after a kill the next run
             // would not share its backlog.
             self.failing_calls_percent = self.failing_calls_percent.max(1);
-            call.latency_bound()
+            call.slow_stores()
         } else if self.grants_every_lease && key.starts_with("lease#") {
             Fault::Reply(200, "{}".into())
         } else if deletes_unreadable && self.random.u8(..3) > 0 {
@@ -90,7 +90,7 @@ impl RandomFaults {
         let mut fails =
             |row: &str| row.contains(r#"-row2""#) || random.u8(..100) < *failing_rows_percent;
         match call.failing_rows(|row| fails(row).then_some(code)) {
-            Fault::None if *is_slow => call.latency_bound(),
+            Fault::None if *is_slow => call.slow_stores(),
             Fault::None => Fault::Slow(Duration::from_millis(random.u64(..8).pow(3))),
             fault => fault,
         }

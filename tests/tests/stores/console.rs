@@ -3,7 +3,7 @@
 //! The console's other tests are in `tests/browser`.
 
 use aws_sdk_dynamodb::types::{AttributeValue::S, PutRequest, WriteRequest};
-use forebay_console::{Console, Subject};
+use forebay_console::{Console, ShownDeployment};
 use forebay_core::{CallBudget, RequestFilter, Status};
 use forebay_tests::{App, records, token_hash};
 use tower::ServiceExt;
@@ -20,7 +20,8 @@ fn prefixed(name: &str) -> String {
 /// Returns the number of store calls that a page makes, and asserts that they are all reads.
 async fn count_page_calls(app: &App, path: &str) -> usize {
     let forebay = app.operator.clone();
-    let console = Console::new("test", move || Subject { forebay: forebay.clone(), mistake: None });
+    let console =
+        Console::new("test", move || ShownDeployment { forebay: forebay.clone(), mistake: None });
     let request =
         http::Request::get(path).header("host", "localhost").body(axum::body::Body::empty());
     app.faults.take_calls();

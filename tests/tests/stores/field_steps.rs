@@ -265,7 +265,7 @@ async fn only_declared_headers_are_stored_and_they_last_through_retry_redrive_an
     let id = post_and_process(&app, &headers, body).await;
     let line = &app.stores.lines("failed/").await[0];
     let archived = &app.stores.keys("archive/").await[0];
-    assert_eq!((&line["v"], &line["headers"]), (&json!(2), &json!({"x-shop": "Zürich,b"})));
+    assert_eq!((&line["v"], &line["headers"]), (&json!(3), &json!({"x-shop": "Zürich,b"})));
     let head = app.stores.s3.head_object().bucket(app.stores.bucket()).key(archived).send().await;
     let manifest = base64::Engine::decode(
         &base64::prelude::BASE64_STANDARD,

@@ -18,7 +18,7 @@ fn infer_with_answers(
 ) -> Inference {
     let mut given = Answers::default();
     given.by_topic.extend(answers.iter().map(|&(topic, answer)| (topic.into(), answer.into())));
-    Inference::fitted_to(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
+    Inference::from_sample(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
 }
 
 fn topics(inference: &Inference) -> Vec<&str> {
@@ -153,7 +153,7 @@ fn an_uncertain_key_or_table_raises_a_question_and_a_sample_without_rows_is_refu
     assert!(question_text("id;n\na;1.200\nb;30\n").contains("decimal point"));
     assert_eq!(question_text("id,ip,n\na,192.168.100.200,1.5\nb,10.100.100.101,1.200\n"), "");
     assert!(infer("text/csv", "Order No.,Customer\n1,a\n2,b\n").settings.contains("D#{Order No.}"));
-    let error = Inference::fitted_to(
+    let error = Inference::from_sample(
         &"d".parse().unwrap(),
         "application/json",
         &Answers::default(),
@@ -169,7 +169,8 @@ async fn an_uncertain_header_line_or_sheet_raises_a_question_and_the_line_can_be
     assert!(question_text(&infer("text/csv", titled)).contains("`--header-line`"));
     let answers = Answers { header_line: 3.try_into().ok(), ..Answers::default() };
     let inference =
-        Inference::fitted_to(&"d".parse().unwrap(), "text/csv", &answers, &titled.into()).unwrap();
+        Inference::from_sample(&"d".parse().unwrap(), "text/csv", &answers, &titled.into())
+            .unwrap();
     assert_eq!(load(&inference.settings, "text/csv", titled).await.1, "completed: 2 written");
 
     let mut book = rust_xlsxwriter::Workbook::new();

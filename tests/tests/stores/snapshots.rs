@@ -1,7 +1,7 @@
 //! Tests that a snapshot makes its scope equal to its rows, and writes only the rows that differ.
 
 use aws_sdk_dynamodb::types::AttributeValue::{N, S};
-use forebay_core::Draft;
+use forebay_core::DraftRequest;
 use forebay_tests::{
     App, DATASET,
     mirror::{DELETES, SNAPSHOTS, UNGUARDED_SNAPSHOTS, WRITE_MODES, catalogue, many, products},
@@ -210,7 +210,8 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
     app.apply_rows(9, "newer=9").await;
     let rows = "same=1 changed=2 bad=x added=2 also=2";
     let (dataset, sender) = ("d".parse().unwrap(), "default".parse().unwrap());
-    let mut draft = Draft::new(dataset, sender, "application/json".into(), products(rows).into());
+    let mut draft =
+        DraftRequest::new(dataset, sender, "application/json".into(), products(rows).into());
     draft.params.insert("rev".into(), "2".into());
     let before = app.stores.scan("forebay-state").await;
 

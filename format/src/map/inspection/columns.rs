@@ -45,7 +45,7 @@ impl OptionalColumns {
         // A column that only a condition reads, such as one that marks deletes, may come and go.
         let stored = (0..schema.fields.len()).filter(|index| schema.fields[*index].store);
         let stored = Dependencies::of(stored.chain(schema.version.iter().copied()), &schema.fields);
-        let is_stored = |index| stored.has(index) || schema.key_needs.has(index);
+        let is_stored = |index| stored.has(index) || schema.key_dependencies.has(index);
 
         for (index, field) in schema.fields.iter().enumerate() {
             let names = field.paths().iter().filter(|path| path.steps.is_empty());

@@ -13,7 +13,7 @@ use crate::{
     },
     schema::{Field, Kind, Schema},
     value::{
-        number::{DecimalSeparator, has_two_readings},
+        number::{DecimalSeparator, is_ambiguous_number},
         time::{TimeFormat, TimeRules, patterns},
     },
 };
@@ -196,7 +196,7 @@ fn of_number(field: &Field, text: &str, separator: Option<DecimalSeparator>) -> 
     if !text.contains(['.', ',']) {
         return Evidence::Nothing;
     }
-    if has_two_readings(&text) {
+    if is_ambiguous_number(&text) {
         // If no separator is set, such a value rejects its row, so it cannot be stored wrongly.
         let is_rejected =
             separator.is_none() && (text.contains(',') || matches!(field.kind, Kind::Integer));

@@ -137,7 +137,7 @@ impl Inspection {
         record: &'a Record,
     ) {
         let Some(last_rows) = &mut self.last_rows else { return };
-        let slots = mapper.slots(input, Some(&mapper.schema.key_needs));
+        let slots = mapper.slots(input, Some(&mapper.schema.key_dependencies));
         let Ok(key) = slots.and_then(|slots| mapper.keys(&slots)).map(|keys| key_hash(&keys))
         else {
             return;

@@ -8,7 +8,7 @@
 use jiff::civil::DateTime;
 
 use super::{TableRow, header::folded};
-pub use crate::read::original::Original;
+pub use crate::read::original::OriginalRequest;
 use crate::{
     model::codes::{Refusal, quoted},
     read::{CellKind, original::ROW_COLUMN, refusals::invalid_csv},
@@ -58,7 +58,7 @@ pub fn is_time(text: &str) -> bool {
 pub struct AddedColumns {
     positions: Vec<usize>,
     /// The position of the [`ROW_COLUMN`], and the request that its name identifies.
-    original: Option<(usize, Original)>,
+    original: Option<(usize, OriginalRequest)>,
 }
 
 impl AddedColumns {
@@ -75,7 +75,7 @@ impl AddedColumns {
                 ));
             }
             if name.starts_with(ROW_COLUMN) {
-                let named = Original::in_column_name(&name).ok_or_else(|| {
+                let named = OriginalRequest::in_column_name(&name).ok_or_else(|| {
                     invalid_csv(format!(
                         "the column {} no longer names its request; restore its name, or remove it",
                         quoted(row.cells[at])
@@ -87,7 +87,7 @@ impl AddedColumns {
         Ok(Self { positions, original })
     }
 
-    pub fn original(&self) -> Option<Original> {
+    pub fn original(&self) -> Option<OriginalRequest> {
         self.original.map(|(_, original)| original)
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{footer::Footer, row_numbers::RowNumbers};
 use crate::{
     model::warnings::{Warning, WarningCode},
-    read::original::Original,
+    read::original::OriginalRequest,
 };
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct TableState {
     #[serde(rename = "isCorrection")]
     pub is_error_file: bool,
     /// The request whose rows the error file corrects.
-    pub corrects: Option<Original>,
+    pub corrects: Option<OriginalRequest>,
     /// The checks that have failed, with one entry for each code.
     #[serde(rename = "doubts")]
     pub failed_checks: Vec<Warning>,

@@ -214,7 +214,7 @@ impl TimeRules {
         Ok(time)
     }
 
-    pub fn spell_instant(&self, time: Instant) -> Result<Value, RowError> {
+    pub fn format_instant(&self, time: Instant) -> Result<Value, RowError> {
         match &self.format {
             Some(format) => self.format_as(time, format),
             None => {
@@ -240,7 +240,7 @@ impl TimeRules {
         if self.truncate == Some(Unit::Microsecond) { 6 } else { 3 }
     }
 
-    pub fn spell_date(&self, midnight: Instant) -> Result<Value, RowError> {
+    pub fn format_date(&self, midnight: Instant) -> Result<Value, RowError> {
         match &self.format {
             Some(format) => self.format_as(midnight, format),
             None => Ok(Value::String(midnight.utc().date().to_string().into())),

@@ -71,7 +71,7 @@ fn the_last_day_is_cut_and_shown_in_any_zone() {
     let format_timezone = TimeZone::get("America/New_York").ok();
     let rules = TimeRules { truncate: Some(Unit::Day), format, format_timezone, ..in_zone("UTC") };
     let time = rules.adjust(rules.read_instant("9999-12-31 23:59:59").unwrap()).unwrap();
-    assert_eq!(rules.spell_instant(time).unwrap().text(), Some("Fri 9999-12-31 00:00 -05:00"));
+    assert_eq!(rules.format_instant(time).unwrap().text(), Some("Fri 9999-12-31 00:00 -05:00"));
 
     let past_the_end = rules.read_instant("9999-12-31T23:00:00-05:00");
     assert_eq!(past_the_end.unwrap_err().code, RowCode::InvalidTime);

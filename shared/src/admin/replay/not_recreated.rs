@@ -17,7 +17,7 @@ use crate::{
     payloads::archive::Archived,
     runtime::{DatasetTask, Work},
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         batch_get::BATCH_KEYS,
         state::{chunk::CHUNK_ROWS, scopes::ScopeId},
     },
@@ -31,7 +31,7 @@ pub async fn count(
 ) -> Result<Work, StoreError> {
     match count_rows(task, ledger, &original).await {
         // The request's replay will fail for the same reason, and get a receipt that says so.
-        Err(error) if error.class == Class::Unreadable => Ok(Work::Done),
+        Err(error) if error.class == ErrorClass::Unreadable => Ok(Work::Done),
         counted => counted.map(|()| Work::Done),
     }
 }

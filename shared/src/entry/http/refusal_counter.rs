@@ -41,7 +41,7 @@ impl RefusalCounter {
         let Some((hour, instance, kinds)) = self.0.lock().add(deployment, refused) else { return };
         let write = deployment.stores.state().put_refusals(hour, instance, &kinds);
         if let Ok(Err(error)) = timeout(WRITE_TIMEOUT, write).await {
-            tracing::warn!("refusals are not noted for `forebay status`: {error}");
+            tracing::warn!("refusals could not be recorded for `forebay status`: {error}");
         }
     }
 }

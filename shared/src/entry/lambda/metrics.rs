@@ -78,7 +78,7 @@ impl Metrics {
                 ("RowsSkipped", dataset.rows.skipped),
                 ("ItemsRemoved", Some(dataset.removed).filter(|removed| *removed > 0)),
                 ("RowsToLookAt", Some(dataset.alarming_rows).filter(|rows| *rows > 0)),
-                ("NoticesFailed", Some(dataset.notices_failed).filter(|tries| *tries > 0)),
+                ("NoticesFailed", Some(dataset.notifications_failed).filter(|tries| *tries > 0)),
                 ("DatasetsSilent", dataset.silent.then_some(1)),
             ];
             values.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));

@@ -20,7 +20,7 @@ use tracing::Level;
 
 use super::{forebay::Forebay, http::Api};
 use crate::{
-    admin::doctor::Role,
+    admin::doctor::FunctionRole,
     runtime::RunOptions,
     store::{Connections, StoreError, aws_config_over},
 };
@@ -48,7 +48,7 @@ pub async fn receive() -> ExitCode {
                         gateway::handle(router, metrics, *request, body).await?,
                     ),
                     ReceiveEvent::Doctor(check_id) => ReceiveReply::Doctor(
-                        run_doctor_checks(&forebay, Role::Receive, check_id).await,
+                        run_doctor_checks(&forebay, FunctionRole::Receive, check_id).await,
                     ),
                 })
             }
@@ -112,7 +112,7 @@ async fn on_process(
             result.map_err(without_causes)?
         }
         ProcessEvent::Doctor(check_id) => {
-            return Ok(run_doctor_checks(&forebay, Role::Process, check_id).await);
+            return Ok(run_doctor_checks(&forebay, FunctionRole::Process, check_id).await);
         }
         ProcessEvent::Settings => return Ok(json!({"settings": forebay.settings().text()})),
     };
@@ -126,7 +126,7 @@ async fn on_retry(
     event: LambdaEvent<Value>,
 ) -> Result<Value, Error> {
     if let Some(check_id) = doctor_check_id(&event.payload) {
-        return Ok(run_doctor_checks(&forebay, Role::Retry, check_id).await);
+        return Ok(run_doctor_checks(&forebay, FunctionRole::Retry, check_id).await);
     }
     let report = forebay
         .retry(&RunOptions::within(time_left(&forebay, &event.context)))
@@ -139,7 +139,7 @@ async fn on_retry(
 
 /// Runs the checks of `forebay doctor`. The command then looks for `check_id` in the log, which
 /// shows that the function can write there.
-async fn run_doctor_checks(forebay: &Forebay, role: Role, check_id: u64) -> Value {
+async fn run_doctor_checks(forebay: &Forebay, role: FunctionRole, check_id: u64) -> Value {
     tracing::info!("examined for doctor {check_id}");
     json!({"checks": forebay.examine(role).await})
 }

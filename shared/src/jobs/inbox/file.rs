@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::store::bucket::{
     keys::{INBOX, PayloadKey},
-    listing::Listed,
+    listing::ListedObject,
 };
 
 /// Tools use names with these prefixes and suffixes for unfinished files and for their own
@@ -23,7 +23,7 @@ const TEMPORARY_PREFIXES: [&str; 3] = ["_", ".", "~$"];
 const TEMPORARY_SUFFIXES: [&str; 3] = [".part", ".filepart", ".tmp"];
 
 pub struct InboxFile<'a> {
-    pub object: &'a Listed,
+    pub object: &'a ListedObject,
     pub request: RequestRef,
     dataset: &'a Dataset,
     /// This is `None` for the built-in default sender.
@@ -72,7 +72,7 @@ impl IgnoreReason {
 }
 
 impl<'a> InboxFile<'a> {
-    pub fn of(settings: &'a Settings, object: &'a Listed) -> Result<Self, IgnoreReason> {
+    pub fn of(settings: &'a Settings, object: &'a ListedObject) -> Result<Self, IgnoreReason> {
         if object.key.ends_with('/') || object.key.ends_with("_$folder$") {
             return Err(IgnoreReason::FolderMarker);
         }
@@ -147,7 +147,7 @@ impl<'a> InboxFile<'a> {
 
 /// Derives a file's request id. Every release must derive the same id for the same position, or an
 /// upgrade could turn one file into two requests.
-fn id_of(object: &Listed, position: i64) -> RequestId {
+fn id_of(object: &ListedObject, position: i64) -> RequestId {
     // An id distinguishes times that are at least 245 nanoseconds apart.
     let time = object.modified + SignedDuration::from_nanos(250 * position);
     RequestId::derived(time, hash_of(&[&object.key, object.etag.trim_matches('"')]))
@@ -185,9 +185,9 @@ mod tests {
         Settings::parse("forebay.toml", text).unwrap()
     }
 
-    fn object(path: &str, etag: &str) -> Listed {
+    fn object(path: &str, etag: &str) -> ListedObject {
         let modified = "2026-03-01T11:00:02Z".parse().unwrap();
-        Listed { key: format!("{INBOX}{path}"), size: 1, modified, etag: etag.into() }
+        ListedObject { key: format!("{INBOX}{path}"), size: 1, modified, etag: etag.into() }
     }
 
     #[test]

@@ -26,7 +26,7 @@ use crate::{
         StoreError,
         bucket::{
             keys::{ChunkKey, INBOX},
-            listing::{ListPage, Listed},
+            listing::{ListPage, ListedObject},
         },
     },
 };
@@ -68,7 +68,7 @@ pub async fn folders(
         return Ok(InboxFolders::default());
     }
 
-    let list = |prefix: String| deployment.stores.bucket().list(prefix).of_any_names();
+    let list = |prefix: String| deployment.stores.bucket().list(prefix).with_encoded_keys();
     let mut top = list(INBOX.into()).top_level_by(deadline.end).await?;
     let (datasets, others): (Vec<_>, Vec<_>) = top.folders.into_iter().partition(has_inbox);
     let mut misplaced = DatasetReport::default();
@@ -116,7 +116,7 @@ pub async fn take_files(
     }
 }
 
-fn count_misplaced(deployment: &Deployment, objects: &[Listed], report: &mut DatasetReport) {
+fn count_misplaced(deployment: &Deployment, objects: &[ListedObject], report: &mut DatasetReport) {
     for object in objects {
         if InboxFile::of(&deployment.settings, object).is_err_and(IgnoreReason::is_misplaced) {
             count_as_backlog(deployment, object, report);
@@ -124,7 +124,7 @@ fn count_misplaced(deployment: &Deployment, objects: &[Listed], report: &mut Dat
     }
 }
 
-fn count_as_backlog(deployment: &Deployment, object: &Listed, report: &mut DatasetReport) {
+fn count_as_backlog(deployment: &Deployment, object: &ListedObject, report: &mut DatasetReport) {
     let age = deployment.clock.now().duration_since(object.modified).as_secs();
     report.oldest_pending_seconds = report.oldest_pending_seconds.max(age.max(0).unsigned_abs());
     report.backlog += 1;
@@ -164,7 +164,7 @@ impl Intake<'_> {
     async fn list(&self, after: Option<String>) -> Result<ListPage, StoreError> {
         let listing =
             self.deployment.stores.bucket().list(format!("{INBOX}{}/", self.dataset.name));
-        let mut pages = listing.after_key(after).of_any_names().pages().take(PAGES_AT_ONCE);
+        let mut pages = listing.after_key(after).with_encoded_keys().pages().take(PAGES_AT_ONCE);
         let mut all = ListPage::default();
         while let Some(page) = pages.try_next().await? {
             all.objects.extend(page.objects);
@@ -173,7 +173,7 @@ impl Intake<'_> {
         Ok(all)
     }
 
-    async fn take_all(&self, objects: &[Listed], report: &mut DatasetReport) {
+    async fn take_all(&self, objects: &[ListedObject], report: &mut DatasetReport) {
         let mut by_second_and_sender = BTreeMap::<_, Vec<_>>::new();
         for object in objects {
             if let Ok(file) = InboxFile::of(&self.deployment.settings, object) {

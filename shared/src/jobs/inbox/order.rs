@@ -8,7 +8,7 @@
 use forebay_format::{model::ids::RequestRef, value::json::to_json};
 
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     bucket::{Bucket, keys},
 };
 
@@ -27,7 +27,7 @@ pub async fn positions(
         let action = "Reading the order of files";
         let Some(object) = bucket.get(&key, None).await? else {
             let problem = "another run is still storing it";
-            return Err(StoreError::new(Class::Transient, action, problem, key));
+            return Err(StoreError::new(ErrorClass::Transient, action, problem, key));
         };
         known = serde_json::from_slice(&object.body)
             .map_err(|cause| StoreError::unreadable(action, cause))?;

@@ -41,7 +41,7 @@ pub async fn overview(
 ) -> Result<InboxOverview, StoreError> {
     let folder = selection.dataset.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
     let listing = deployment.stores.bucket().list(format!("{INBOX}{folder}"));
-    let mut pages = listing.of_any_names().pages_up_to(max_files);
+    let mut pages = listing.with_encoded_keys().pages_up_to(max_files);
     let mut waiting = BTreeMap::new();
     let mut ignored = BTreeMap::new();
     while let Some(page) = pages.try_next().await? {

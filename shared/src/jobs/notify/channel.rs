@@ -9,7 +9,7 @@ use super::notification::Notification;
 use crate::{
     deployment::Deployment,
     store::{
-        bus::{Bus, EVENTS_A_CALL},
+        bus::{Bus, EVENTS_PER_CALL},
         receiver::Receiver,
         secrets::Secrets,
         state::outbox::Destination,
@@ -38,7 +38,7 @@ impl<'a> Channel<'a> {
 
     pub fn notifications_per_call(&self) -> usize {
         match self {
-            Self::Bus(_) => EVENTS_A_CALL,
+            Self::Bus(_) => EVENTS_PER_CALL,
             Self::Receiver(..) => 1,
         }
     }

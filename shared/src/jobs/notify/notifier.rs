@@ -99,12 +99,13 @@ impl<'a> Notifier<'a> {
 
         let Self { deployment, destination, .. } = *self;
         let leases = Leases { state: deployment.stores.state(), clock: deployment.clock, control };
-        let warn = |error| tracing::warn!(%destination, "notices wait for a later run: {error}");
+        let warn =
+            |error| tracing::warn!(%destination, "notifications wait for a later run: {error}");
         let lease = async {
             if self.due(1).await?.is_empty() {
                 return Ok(None);
             }
-            leases.wait_for(LeaseKey::Notices(destination.clone()), LEASE_WAIT).await
+            leases.wait_for(LeaseKey::Notifications(destination.clone()), LEASE_WAIT).await
         };
         match leases.control.until_over(lease).await {
             Some(Ok(Some(lease))) => {
@@ -239,7 +240,7 @@ impl<'a> Notifier<'a> {
         for request in queued.requests() {
             match outcomes.remove(&request) {
                 None | Some(DeliveryResult::NotNeeded) => {}
-                Some(DeliveryResult::Sent) => report.notices_sent += 1,
+                Some(DeliveryResult::Sent) => report.notifications_sent += 1,
                 Some(DeliveryResult::Untried) => untried.push((request.id, request.sender)),
                 Some(DeliveryResult::Failed(why)) => {
                     problem.get_or_insert((request.id, why));
@@ -248,13 +249,13 @@ impl<'a> Notifier<'a> {
             }
         }
 
-        report.notices_failed += failed.len() as u64;
+        report.notifications_failed += failed.len() as u64;
         if let Some((id, why)) = &problem {
             let to = self.destination.in_words();
             report.problem(
                 queued.dataset.as_str(),
                 Some(*id),
-                format!("its notice has not reached {to}. {why}"),
+                format!("its notification has not reached {to}. {why}"),
             );
         }
 
@@ -287,7 +288,7 @@ impl<'a> Notifier<'a> {
             let queue = self.deployment.ledger().enqueue_again(destination, left, problem).await?;
             if queue == OutboxQueue::GivenUp {
                 let dataset = before.dataset.as_str();
-                tracing::error!(dataset, %destination, notices = count, "notices are given up");
+                tracing::error!(dataset, %destination, notices = count, "notifications are given up");
             }
         }
         self.deployment.stores.state().remove_from_outbox(destination, entry).await

@@ -21,7 +21,7 @@ use crate::{
     },
     store::bucket::{
         keys::{PayloadKey, pending_prefix},
-        listing::Listed,
+        listing::ListedObject,
     },
 };
 
@@ -128,7 +128,7 @@ impl IsolatedJob for ProcessJob<'_> {
         pending_prefix(&self.processor.task.dataset.name)
     }
 
-    fn candidate(&self, object: &Listed) -> Option<Queueing> {
+    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
         let is_small = Pending::of(object)?.looks_small();
         Some(if is_small { Queueing::InOrder } else { Queueing::AsSoonAsListed })
     }

@@ -137,7 +137,7 @@ async fn decide(
                 decision.set_aside = None;
             }
         }
-        Box::pin(processor.ledger.note_replayed(chunk, &decisions)).await?;
+        Box::pin(processor.ledger.record_replayed(chunk, &decisions)).await?;
     }
 
     let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };

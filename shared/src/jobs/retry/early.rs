@@ -18,7 +18,7 @@ use crate::{
         StoreError,
         bucket::{
             keys::{ChunkKey, SetAside},
-            listing::Listed,
+            listing::ListedObject,
             timers::{Timer, TimerJob},
         },
         state::leases::LeaseKey,
@@ -88,7 +88,7 @@ impl IsolatedJob for EarlyRetries<'_> {
         self.timers.prefix()
     }
 
-    fn candidate(&self, object: &Listed) -> Option<Queueing> {
+    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
         self.timers.due(object).map(|_| Queueing::InOrder)
     }
 

@@ -12,7 +12,7 @@ use crate::{
     },
     store::bucket::{
         keys::{SetAside, SetAsideKey},
-        listing::Listed,
+        listing::ListedObject,
         timers::{TimerJob, TimerKind},
     },
     write::RowWriter,
@@ -102,7 +102,7 @@ impl IsolatedJob for RetryPass<'_> {
         SetAside::Failed.prefix(&self.scan.task.dataset.name)
     }
 
-    fn candidate(&self, object: &Listed) -> Option<Queueing> {
+    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
         self.scan.is_due(&SetAsideKey::parse(&object.key)?).then_some(Queueing::InOrder)
     }
 

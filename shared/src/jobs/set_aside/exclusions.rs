@@ -22,7 +22,7 @@ pub fn is_left_out(writer: &RowWriter<'_>, options: &RunOptions, id: RequestId) 
 /// Returns whether a request is older than tombstones are kept, and the operator has not passed
 /// `--force`. If so, the report says so.
 pub fn is_too_old(task: &DatasetTask<'_>, options: &RunOptions, original: RequestId) -> bool {
-    match task.dataset.outlived_by(original, task.clock.now()) {
+    match task.dataset.too_old_error(original, task.clock.now()) {
         Some(error) if !options.force => {
             task.reporter.problem(Some(original), error);
             true

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     ledger::Edit,
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::keys::{SetAsideContent, SetAsideKey},
         state::chunk::Chunk,
     },
@@ -23,8 +23,8 @@ pub async fn fence(
     *chunk = task.state.chunk(&key.chunk).await?;
     if key.revision > chunk.revision + 1 {
         return Err(StoreError::new(
-            Class::Unreadable,
-            "Sweeping",
+            ErrorClass::Unreadable,
+            "Deleting stale objects",
             format!("{key} is ahead of its receipt, and is kept"),
             "the state table may have been restored",
         ));

@@ -43,7 +43,7 @@ pub async fn reject(
         }
     }
 
-    let message = "under today's settings, another row of the file has the same key, and only \
+    let message = "under the current settings, another row of the file has the same key, and only \
                    that one is stored; if they are different things, give each its own key";
     let error = RowCode::RepeatedKey.because(message);
     let error = error.hint(format!("to let the last of them win, {}", check.how_to_allow()));

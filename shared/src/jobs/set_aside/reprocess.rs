@@ -105,7 +105,7 @@ pub async fn decide(
     }
 
     let blocked =
-        if action.is_retry() { writer.block_on(context, Overrides::default()) } else { None };
+        if action.is_retry() { writer.blocking_error(context, Overrides::default()) } else { None };
     let original = ledger.original_chunk(context, key.chunk.index).await?;
     let mapper = Mapper::new(&task.dataset.schema, context).allowing(&options.allowed);
     let mut remapped =
@@ -150,7 +150,7 @@ pub async fn decide(
         }
     }
     if let Some(original) = &original {
-        ledger.note_replayed(original, &decisions).await?;
+        ledger.record_replayed(original, &decisions).await?;
     }
     Ok(DecidedRows { decisions, untouched, work })
 }

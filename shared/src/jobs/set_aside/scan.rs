@@ -14,7 +14,7 @@ use crate::{
     ledger::{Stale, set_aside},
     runtime::{Work, concurrently::any_order},
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::keys::{EnvelopeKey, SetAside, SetAsideContent, SetAsideKey},
         state::chunk::{Chunk, Pointer},
     },
@@ -239,7 +239,7 @@ impl SetAsideScan<'_> {
     fn failed(self, request: RequestId, error: StoreError) -> Work {
         // Trying again on the same day cannot help with an unreadable object, so such an error does
         // not keep a retry pass open.
-        let work = Work::done_if(error.class == Class::Unreadable);
+        let work = Work::done_if(error.class == ErrorClass::Unreadable);
         self.task.reporter.problem(Some(request), error);
         work
     }

@@ -14,7 +14,7 @@ use super::{comparison::Comparison, counts::RowEvidence, target::unreadable_key}
 use crate::store::table::{Fingerprints, SharedValues, StoredItem};
 
 /// Builds an [`Index`] from a snapshot's rows.
-pub struct Indexing {
+pub struct IndexBuilder {
     index: Index,
     shared: SharedValues,
 }
@@ -36,7 +36,7 @@ struct IndexEntry {
     is_repeated: bool,
 }
 
-impl Indexing {
+impl IndexBuilder {
     pub fn of(rows: u32, has_open_end: bool) -> Self {
         let index = Index {
             fingerprints: Fingerprints::default(),
@@ -146,7 +146,7 @@ mod tests {
     fn index_of(rows: &[serde_json::Value]) -> (Index, u64) {
         let dataset = dataset();
         let context = context(&dataset, "default", 2);
-        let mut indexing = Indexing::of(rows.len() as u32, false);
+        let mut indexing = IndexBuilder::of(rows.len() as u32, false);
         for (row, json) in (0..).zip(rows) {
             let record = Record::json(Some(row + 1), to_raw_value(json).unwrap());
             indexing.add(Mapper::new(&dataset.schema, &context), row, &record);

@@ -25,7 +25,7 @@ mod target;
 pub use comparison::Comparison;
 pub use counts::ScopeCounts;
 pub use guard::{RemovalGuard, check_rows};
-pub use index::{Index, Indexing};
+pub use index::{Index, IndexBuilder};
 pub use job::SnapshotJob;
 pub use removals::Removals;
 pub use start::{SnapshotStart, start};

@@ -83,9 +83,9 @@ impl<'a> Removals<'a> {
         let items = keys
             .iter()
             .map(|key| Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone())));
-        let items = items
-            .collect::<Option<_>>()
-            .ok_or_else(|| StoreError::unreadable("Reading a survey", "it holds a wrong key"))?;
+        let items = items.collect::<Option<_>>().ok_or_else(|| {
+            StoreError::unreadable("Reading a scope scan", "it holds a wrong key")
+        })?;
 
         let mut left = Vec::new();
         let mut removed = 0;

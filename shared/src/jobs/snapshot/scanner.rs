@@ -6,12 +6,12 @@ use forebay_format::map::Mapper;
 use tokio::time::Instant;
 
 use super::{
-    Index, Indexing, SnapshotTarget, checkpoints::CheckpointStore, job::SnapshotJob,
+    Index, IndexBuilder, SnapshotTarget, checkpoints::CheckpointStore, job::SnapshotJob,
     scan::ScopeScan,
 };
 use crate::{
     payloads::{Interruption, Pass, Payload, finish},
-    store::Class,
+    store::ErrorClass,
 };
 
 /// The scan stores a checkpoint this often, which bounds the reading that a kill loses.
@@ -73,7 +73,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
                     checkpoints.spill(scan).await?;
                     None
                 }
-                Some(Err(error)) if error.class == Class::Configuration => {
+                Some(Err(error)) if error.class == ErrorClass::Configuration => {
                     writer.report_unusable_table(&error);
                     Some(Interruption::Postponed)
                 }
@@ -96,7 +96,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
 
     async fn build_index(&self) -> Result<Index, Interruption> {
         let mut pass = (self.reread)()?;
-        let mut indexing = Indexing::of(self.payload.total, self.payload.has_open_end);
+        let mut indexing = IndexBuilder::of(self.payload.total, self.payload.has_open_end);
         while pass.records.row < self.payload.total {
             let Some((row, record)) = pass.records.next().await? else {
                 return Err(finish::reads_differently("it has fewer rows now").into());

@@ -222,7 +222,7 @@ impl<'a> StartAttempt<'a, '_> {
                 return Err(WarningCode::SnapshotIncomplete
                     .because("it was cancelled, and removes no more".into()));
             }
-            Some(_) => return Err(incomplete("it is older than deletes are remembered")),
+            Some(_) => return Err(incomplete("it is older than `remember_deletes`")),
             None => {}
         }
         let scope = manifest.snapshot().ok_or_else(snapshot_ignored)?;

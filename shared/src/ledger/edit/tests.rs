@@ -2,7 +2,7 @@
 
 use forebay_format::model::{ids::CopyId, warnings::WarningCode};
 
-use super::{ChunkChange, Edit, NewObjects, Reading};
+use super::{ChunkChange, Edit, NewObjects, PayloadFacts};
 use crate::{
     ledger::{examples::*, payload_role::PayloadRole},
     store::{
@@ -80,7 +80,7 @@ fn a_warning_is_counted_by_the_change_that_decides_its_row_or_makes_the_chunk() 
     }
     let warnings = &[warning(WarningCode::PossibleFooter, 2)];
     let record = |decisions| Edit::Decide {
-        reading: Reading { warnings, ..reading(0, 3) },
+        reading: PayloadFacts { warnings, ..reading(0, 3) },
         context,
         decisions,
     };

@@ -7,7 +7,7 @@ use super::{group, listing::objects};
 use crate::{
     runtime::Selection,
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::{Bucket, keys::GroupKey},
     },
 };
@@ -67,5 +67,10 @@ async fn erase_from_group(
             return Ok(true);
         }
     }
-    Err(StoreError::new(Class::Transient, "The erasure", "its group kept changing", "try again"))
+    Err(StoreError::new(
+        ErrorClass::Transient,
+        "The erasure",
+        "its group kept changing",
+        "try again",
+    ))
 }

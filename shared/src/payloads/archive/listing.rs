@@ -14,7 +14,7 @@ use crate::{
         bucket::{
             Bucket,
             keys::{GroupKey, PayloadKey, archive_prefix},
-            listing::{ListPage, Listed},
+            listing::{ListPage, ListedObject},
         },
     },
 };
@@ -25,10 +25,10 @@ pub fn objects<'a>(
     bucket: &Bucket,
     dataset: &DatasetName,
     selection: &'a Selection,
-) -> BoxStream<'a, Result<Vec<Listed>, StoreError>> {
+) -> BoxStream<'a, Result<Vec<ListedObject>, StoreError>> {
     let pages = bucket.list(archive_prefix(dataset)).after(selection.first_id()).pages();
     let last = selection.request.or(selection.end_id()).map(RequestId::received_at);
-    let is_past = move |object: &Listed| {
+    let is_past = move |object: &ListedObject| {
         let arrival = span_of(&object.key).map(|(_, last)| last.received_at());
         arrival.zip(last).is_some_and(|(arrival, last)| arrival.duration_since(last) > group::SPAN)
     };

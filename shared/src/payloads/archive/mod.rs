@@ -22,7 +22,7 @@ use crate::{
         bucket::{
             Bucket, Object,
             keys::{GroupKey, PayloadKey},
-            listing::Listed,
+            listing::ListedObject,
         },
     },
 };
@@ -51,7 +51,7 @@ enum ArchiveLocation {
 /// payload.
 pub async fn requests_in(
     bucket: &Bucket,
-    object: &Listed,
+    object: &ListedObject,
     selection: &Selection,
 ) -> Result<Vec<Archived>, StoreError> {
     let mut found = Vec::new();

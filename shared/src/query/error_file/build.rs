@@ -7,7 +7,7 @@ use forebay_format::{
     },
     read::{
         CellKind, Cells, Content, RecordStyle,
-        correction::{self, JSON_COLUMN, Original, is_error_word},
+        resubmitted::{self, JSON_COLUMN, OriginalRequest, is_error_word},
     },
     schema::{Kind, Schema},
     value::{
@@ -62,7 +62,7 @@ pub async fn error_file(
     let separator = schema.and_then(|schema| schema.decimal_separator_of(&request.sender));
     let file = ErrorFile {
         has_decimal_comma: separator == Some(DecimalSeparator::Comma),
-        row_column: Original::of(request).column_name(),
+        row_column: OriginalRequest::of(request).column_name(),
         ..ErrorFile::default()
     };
     let mut builder =
@@ -113,7 +113,8 @@ impl RowSink for ErrorFileBuilder<'_> {
             self.file.row_column = match format.record_style() {
                 RecordStyle::Json => JSON_COLUMN.into(),
                 RecordStyle::Cells => {
-                    Original::of(&RequestRef { id: original, ..self.request.clone() }).column_name()
+                    OriginalRequest::of(&RequestRef { id: original, ..self.request.clone() })
+                        .column_name()
                 }
             };
         }
@@ -219,7 +220,7 @@ impl ErrorFileBuilder<'_> {
             }
             // Without the space, the text would come back as a workbook's date, which the field's
             // `parse` patterns do not read.
-            CellKind::Text if has_pattern && correction::is_time(text) => {
+            CellKind::Text if has_pattern && resubmitted::is_time(text) => {
                 guarded(&format!("{text} "))
             }
             _ => guarded(text),

@@ -1,7 +1,7 @@
 //! Guards a cell's text with a leading apostrophe, if a spreadsheet that opens the CSV file would
 //! otherwise run the text as a formula or convert it.
 
-use forebay_format::read::correction::{GUARD, is_error_word};
+use forebay_format::read::resubmitted::{GUARD, is_error_word};
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];

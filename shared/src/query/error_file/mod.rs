@@ -8,4 +8,4 @@ mod table;
 mod write;
 
 pub use build::error_file;
-pub use table::{ErrorFile, FileKind};
+pub use table::{ErrorFile, ErrorFileKind};

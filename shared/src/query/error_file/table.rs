@@ -6,12 +6,12 @@ use forebay_format::read::XLSX_TYPE;
 
 /// The two forms of an error file.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum FileKind {
+pub enum ErrorFileKind {
     Csv,
     Xlsx,
 }
 
-impl FileKind {
+impl ErrorFileKind {
     /// Returns the media type, by which a client asks for this kind of file in `Accept`.
     pub fn media_type(self) -> &'static str {
         match self {

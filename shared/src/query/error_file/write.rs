@@ -1,11 +1,11 @@
 //! Writes an error file as CSV or as a workbook, and reads back the parts that the API serves.
 
-use forebay_format::read::correction::{ERROR_COLUMN, LINE_COLUMN};
+use forebay_format::read::resubmitted::{ERROR_COLUMN, LINE_COLUMN};
 use rust_xlsxwriter::{Color, Format, Workbook, XlsxError};
 
 use super::{
     guard::{for_workbook, is_plain_number},
-    table::{ErrorCell, ErrorFile, ErrorLine, FileKind},
+    table::{ErrorCell, ErrorFile, ErrorFileKind, ErrorLine},
 };
 
 /// A workbook's cell holds at most this many UTF-16 code units.
@@ -46,10 +46,10 @@ fn fits_a_cell(text: &str) -> bool {
 impl ErrorFile {
     /// Writes the file. This fails only if a workbook would have more rows or columns than a
     /// worksheet allows.
-    pub fn to_bytes(&self, kind: FileKind) -> Result<Vec<u8>, XlsxError> {
+    pub fn to_bytes(&self, kind: ErrorFileKind) -> Result<Vec<u8>, XlsxError> {
         match kind {
-            FileKind::Csv => Ok(self.to_csv().into_bytes()),
-            FileKind::Xlsx => self.to_xlsx(),
+            ErrorFileKind::Csv => Ok(self.to_csv().into_bytes()),
+            ErrorFileKind::Xlsx => self.to_xlsx(),
         }
     }
 

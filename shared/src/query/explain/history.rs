@@ -23,13 +23,13 @@ use crate::{
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
-        Class, StoreError,
+        ErrorClass, StoreError,
         bucket::{
             keys::{
                 ChunkKey, GroupKey, PayloadKey, SetAside, SetAsideContent, SetAsideKey,
                 pending_prefix,
             },
-            listing::Listed,
+            listing::ListedObject,
         },
         state::chunk::CHUNK_ROWS,
     },
@@ -80,7 +80,7 @@ impl KeyLookup<'_> {
                 let reads = page.iter().map(|object| self.rows_in(object, selection));
                 for (object, found) in page.iter().zip(in_order(STORE_CALLS, reads).await) {
                     let found = match found {
-                        Err(error) if error.class == Class::Unreadable => {
+                        Err(error) if error.class == ErrorClass::Unreadable => {
                             unread.push(object.key.clone());
                             continue;
                         }
@@ -103,7 +103,7 @@ impl KeyLookup<'_> {
     /// set-aside object.
     async fn rows_in(
         &self,
-        object: &Listed,
+        object: &ListedObject,
         selection: &Selection,
     ) -> Result<Vec<Candidate>, StoreError> {
         let bucket = self.deployment.stores.bucket();
@@ -229,7 +229,7 @@ impl KeyLookup<'_> {
             (true, _) if action == Action::Delete => ("won", "it deleted the item".into()),
             (true, _) if ours.version != theirs.version => (
                 "won",
-                "it made the item, at another version than today's settings give it; replay it"
+                "it made the item, at another version than the current settings give it; replay it"
                     .into(),
             ),
             (true, _) => ("won", "it made the item".into()),

@@ -15,10 +15,10 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout_at};
 
-use crate::store::{Class, StoreError, error::in_call};
+use crate::store::{ErrorClass, StoreError, error::in_call};
 
 /// One object's entry in a listing.
-pub struct Listed {
+pub struct ListedObject {
     pub key: String,
     pub size: u64,
     /// The time of the object's last write, which S3 gives to the second.
@@ -28,7 +28,7 @@ pub struct Listed {
 
 #[derive(Default)]
 pub struct ListPage {
-    pub objects: Vec<Listed>,
+    pub objects: Vec<ListedObject>,
     pub folders: Vec<String>,
     pub has_next: bool,
 }
@@ -56,7 +56,7 @@ impl ListingRequest {
     }
 
     /// Asks S3 to URL-encode the keys. Senders may choose keys that XML cannot carry as they are.
-    pub fn of_any_names(self) -> Self {
+    pub fn with_encoded_keys(self) -> Self {
         Self { call: self.call.encoding_type(EncodingType::Url), ..self }
     }
 
@@ -87,7 +87,7 @@ impl ListingRequest {
     /// Returns what [`top_level`](Self::top_level) does, or fails at `deadline`.
     pub async fn top_level_by(self, deadline: Instant) -> Result<ListPage, StoreError> {
         timeout_at(deadline, self.top_level()).await.map_err(|cause| {
-            StoreError::new(Class::Transient, "ListObjectsV2", "the run's time was up", cause)
+            StoreError::new(ErrorClass::Transient, "ListObjectsV2", "the run's time was up", cause)
         })?
     }
 
@@ -119,7 +119,7 @@ fn page_of(
 
     let objects = reply.contents.unwrap_or_default().into_iter().filter_map(|object| {
         let modified = Timestamp::from_second(object.last_modified?.secs()).ok()?;
-        Some(Listed {
+        Some(ListedObject {
             key: decoded(object.key?),
             size: object.size?.unsigned_abs(),
             modified,

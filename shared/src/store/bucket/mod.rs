@@ -21,11 +21,11 @@ use forebay_format::{
 };
 
 use super::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     clients::{Lazy, S3_ATTEMPT},
     error::in_call,
 };
-use listing::{Listed, ListingRequest};
+use listing::{ListedObject, ListingRequest};
 
 /// The name of the metadata entry that holds a payload's manifest.
 const MANIFEST: &str = "forebay";
@@ -133,7 +133,7 @@ impl Bucket {
     ) -> Result<(String, BTreeMap<String, String>), StoreError> {
         let config = PresigningConfig::expires_in(valid_for).map_err(|cause| {
             StoreError::new(
-                Class::Configuration,
+                ErrorClass::Configuration,
                 "Signing an upload",
                 "its lifetime is refused",
                 cause,
@@ -181,10 +181,11 @@ impl Bucket {
 
         // The SDK's time-outs end when the headers arrive, so the body needs its own.
         let body = tokio::time::timeout(S3_ATTEMPT, reply.body.collect()).await;
-        let body = body
-            .map_err(|cause| StoreError::new(Class::Transient, "GetObject", "timed out", cause))?;
         let body = body.map_err(|cause| {
-            StoreError::new(Class::Transient, "GetObject", "the body was cut short", cause)
+            StoreError::new(ErrorClass::Transient, "GetObject", "timed out", cause)
+        })?;
+        let body = body.map_err(|cause| {
+            StoreError::new(ErrorClass::Transient, "GetObject", "the body was cut short", cause)
         })?;
         let metadata = reply.metadata.and_then(|mut metadata| metadata.remove(MANIFEST));
         Ok(Some(Object {
@@ -251,7 +252,7 @@ impl Bucket {
         &self,
         dataset: &DatasetName,
         id: RequestId,
-    ) -> Result<Option<(keys::PayloadKey, Listed)>, StoreError> {
+    ) -> Result<Option<(keys::PayloadKey, ListedObject)>, StoreError> {
         let page = self.list(format!("{}{id}", keys::pending_prefix(dataset))).top_level().await?;
         Ok(page
             .objects

@@ -10,7 +10,7 @@ use aws_sdk_s3::{
 use forebay_format::{model::limits::BODY_BYTES, read::Manifest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Bucket, MANIFEST, has_status, listing::Listed};
+use super::{Bucket, MANIFEST, has_status, listing::ListedObject};
 use crate::store::StoreError;
 
 /// The time-out for copying a large object. S3 copies a gigabyte within one call, which therefore
@@ -37,7 +37,7 @@ impl Bucket {
     /// bytes have changed since it was listed.
     pub async fn copy_unchanged(
         &self,
-        from: &Listed,
+        from: &ListedObject,
         to: &str,
         manifest: &Manifest,
     ) -> Result<bool, StoreError> {
@@ -45,7 +45,7 @@ impl Bucket {
     }
 
     /// Deletes a listed object, unless it has been put again since it was listed.
-    pub async fn delete_unchanged(&self, object: &Listed) -> Result<(), StoreError> {
+    pub async fn delete_unchanged(&self, object: &ListedObject) -> Result<(), StoreError> {
         // The delete's own condition cannot tell when the same bytes were put a second time.
         match self.client.head_object().bucket(&self.name).key(&object.key).send().await {
             Ok(now)

@@ -262,7 +262,7 @@ mod tests {
         for name in ["revision", "chunk"] {
             let mut item = stored(None);
             item.remove(name);
-            assert_eq!(chunk_from(item).unwrap_err().class, crate::store::Class::Unreadable);
+            assert_eq!(chunk_from(item).unwrap_err().class, crate::store::ErrorClass::Unreadable);
         }
     }
 }

@@ -11,7 +11,7 @@ use forebay_format::model::{
 
 use super::{StateTable, Updated, key_of, outbox::Destination};
 use crate::store::{
-    Class, StoreError,
+    ErrorClass, StoreError,
     attributes::{Attributes, number, number_in, text_in},
 };
 
@@ -23,7 +23,7 @@ pub enum LeaseKey {
     Share(DatasetName, u32),
     Retry(DatasetName),
     EarlyRetry(DatasetName),
-    Notices(Destination),
+    Notifications(Destination),
     /// The right to invoke workers, which one run holds at a time.
     Workers,
 }
@@ -33,7 +33,7 @@ impl LeaseKey {
         match self {
             Self::Process(name) | Self::Share(name, _) => Some(name),
             Self::Retry(name) | Self::EarlyRetry(name) => Some(name),
-            Self::Notices(_) | Self::Workers => None,
+            Self::Notifications(_) | Self::Workers => None,
         }
     }
 
@@ -51,7 +51,7 @@ impl fmt::Display for LeaseKey {
             Self::Share(dataset, share) => write!(f, "process#{dataset}#{share}"),
             Self::Retry(dataset) => write!(f, "retry#{dataset}"),
             Self::EarlyRetry(dataset) => write!(f, "early#{dataset}"),
-            Self::Notices(destination) => write!(f, "notices#{destination}"),
+            Self::Notifications(destination) => write!(f, "notices#{destination}"),
             Self::Workers => f.write_str("workers"),
         }
     }
@@ -176,7 +176,7 @@ impl StateTable {
             }
         }
         Err(StoreError::new(
-            Class::Throttled,
+            ErrorClass::Throttled,
             "Booking write capacity",
             "other runs kept taking it",
             "too many runs share the cap",

@@ -58,7 +58,7 @@ impl StateTable {
             (_, true) => Ok(tag.clone()),
             (stored, false) => text_in(&stored, "tag")
                 .map(Tag::stored)
-                .ok_or_else(|| StoreError::unreadable("Remembering a delete", "it has no tag")),
+                .ok_or_else(|| StoreError::unreadable("Storing a tombstone", "it has no tag")),
         }
     }
 

@@ -12,7 +12,7 @@ use super::{
     expressions::{BatchKind, ExpressionBuilder},
     reply::WriteReply,
 };
-use crate::store::error::{Class, StoreError, in_call};
+use crate::store::error::{ErrorClass, StoreError, in_call};
 
 pub const BATCH_ROWS: usize = 25;
 
@@ -52,7 +52,12 @@ impl<'a> Batch<'a> {
         let replies = call.send().await.map_err(in_call(CALL))?.responses.unwrap_or_default();
         if replies.len() != self.members.len() {
             let cause = "it does not answer every statement";
-            return Err(StoreError::new(Class::Transient, CALL, "the reply is incomplete", cause));
+            return Err(StoreError::new(
+                ErrorClass::Transient,
+                CALL,
+                "the reply is incomplete",
+                cause,
+            ));
         }
         let replies = replies.into_iter().map(|reply| {
             let Some(error) = reply.error else { return WriteReply::STORED };

@@ -4,7 +4,7 @@ use aws_sdk_dynamodb::types::ScalarAttributeType;
 use forebay_format::schema::KeyType;
 
 use super::DataTable;
-use crate::store::{Class, StoreError, error::in_call};
+use crate::store::{ErrorClass, StoreError, error::in_call};
 
 impl DataTable<'_> {
     /// Compares the table's keys with the dataset's. Writes alone would not show every mismatch: a
@@ -53,7 +53,7 @@ impl DataTable<'_> {
             describe(&expected)
         );
         Err(StoreError::new(
-            Class::Configuration,
+            ErrorClass::Configuration,
             "Checking the keys",
             problem,
             "correct `partition_key` and `sort_key`, or `table`",

@@ -42,7 +42,9 @@ impl DataTable<'_> {
     ) -> Result<ScopePage, StoreError> {
         let start = after.map(|key| {
             let keys = self.schema.keys_from(key);
-            keys.ok_or_else(|| StoreError::unreadable("Resuming a survey", "its place is no key"))
+            keys.ok_or_else(|| {
+                StoreError::unreadable("Resuming a scope scan", "its checkpoint holds no valid key")
+            })
         });
         let start = start.transpose()?.map(|keys| self.key_attributes(&keys));
         let read = || self.page(partition, start.clone(), None);

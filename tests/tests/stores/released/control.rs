@@ -73,7 +73,7 @@ async fn the_backlog_of_a_killed_leader_is_taken_over_once_its_lease_expires() {
         app.faults.set(move |call| {
             has_workers |= call.store == Store::Lambda;
             let is_in_own_share = has_workers && !call.rows.is_empty();
-            if is_in_own_share { Fault::KillBefore } else { call.latency_bound() }
+            if is_in_own_share { Fault::KillBefore } else { call.slow_stores() }
         });
         assert!(app.killable(app.process()).await.is_none());
         Requests::new()

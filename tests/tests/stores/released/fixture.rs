@@ -8,12 +8,12 @@ use std::{collections::BTreeMap, fs, io::Write, path::Path, time::Duration};
 use aws_sdk_dynamodb::types::AttributeValue;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_core::Clock;
-use forebay_tests::{App, faults::Store, notices::SECRET, repository};
+use forebay_tests::{App, faults::Store, notifications::SECRET, repository};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::releases::{assert_says_the_same, of_each_release};
+use crate::releases::{assert_matches_released_receipt, of_each_release};
 
 /// One minute, which is longer than any lease lasts.
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -111,7 +111,7 @@ impl Fixture {
             }
         }
         for (name, receipt) in self.receipts() {
-            assert_says_the_same(&app.receipt(self.id(name)).await, receipt);
+            assert_matches_released_receipt(&app.receipt(self.id(name)).await, receipt);
         }
         app
     }

@@ -3,7 +3,7 @@
 use forebay_tests::{
     App, DATASET,
     faults::{Fault, Store},
-    notices::told,
+    notifications::notified_sender,
     records,
 };
 use serde_json::json;
@@ -22,13 +22,13 @@ async fn a_postponed_notification_is_sent() {
         app.process().await;
         Requests::new()
     };
-    for fixture in fixtures("outbox", &format!("{DATASET}{}", told("a")), recipe).await {
+    for fixture in fixtures("outbox", &format!("{DATASET}{}", notified_sender("a")), recipe).await {
         let app = fixture.open().await;
 
         wait(61).await;
         app.process().await;
 
-        let [notification] = &app.heard_by("a")[..] else {
+        let [notification] = &app.notifications_to("a")[..] else {
             panic!("expected exactly one notification")
         };
         assert_eq!(notification.status(), "completed");

@@ -12,7 +12,7 @@ use forebay_format::{
         remedy::Remedy,
     },
     settings::Sender,
-    signature::{Delivery, PRESETS, Scheme},
+    signature::{PRESETS, Scheme, SignedRequest},
 };
 use http::{
     HeaderMap,
@@ -127,11 +127,11 @@ impl Api {
     async fn verify(&self, attempt: &AuthAttempt<'_>, sender: &Sender) -> Result<Proof, Refusal> {
         let scheme = &sender.signature;
         let now = self.deployment.clock.now();
-        let delivery = Delivery::read(scheme, attempt.headers, attempt.body, now)?;
+        let delivery = SignedRequest::read(scheme, attempt.headers, attempt.body, now)?;
         let mut unavailable = None;
         for source in &sender.webhook_secrets {
             match self.secrets.keys(source, scheme.secret, &self.deployment.stores).await {
-                Ok(keys) if keys.iter().any(|key| delivery.is_by(key)) => {
+                Ok(keys) if keys.iter().any(|key| delivery.is_signed_with(key)) => {
                     delivery.check_time_in_body(now)?;
                     if scheme.is_standard() {
                         return Ok(Proof::StandardSignature);

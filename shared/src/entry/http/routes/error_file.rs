@@ -12,7 +12,7 @@ use crate::{
         call::{DatasetCall, unknown_request},
         problem::Problem,
     },
-    query::{self, FileKind},
+    query::{self, ErrorFileKind},
 };
 
 /// The largest file that is served. A Lambda function's reply may have 6 MB, and a file goes into
@@ -26,7 +26,7 @@ const WORKBOOK_TEXT_BYTES: usize = 12_000_000;
 ///
 /// The `headers-accept` crate would change the result. It orders the types by specificity and `q`,
 /// and it rejects the whole header if one entry is malformed.
-pub fn accepted_kind(accept: &str) -> Option<FileKind> {
+pub fn accepted_kind(accept: &str) -> Option<ErrorFileKind> {
     for entry in accept.split(',') {
         let Ok(media) = entry.trim().parse::<mime::Mime>() else { continue };
         if media.get_param("q").is_some_and(|q| q.as_str().parse() == Ok(0.0)) {
@@ -34,8 +34,8 @@ pub fn accepted_kind(accept: &str) -> Option<FileKind> {
         }
         match media.essence_str() {
             "application/json" => return None,
-            "text/csv" | "application/csv" => return Some(FileKind::Csv),
-            XLSX_TYPE => return Some(FileKind::Xlsx),
+            "text/csv" | "application/csv" => return Some(ErrorFileKind::Csv),
+            XLSX_TYPE => return Some(ErrorFileKind::Xlsx),
             _ => {}
         }
     }
@@ -48,13 +48,13 @@ pub async fn respond(
     request: &RequestRef,
     states: &[RowState],
     cursor: Option<u32>,
-    kind: FileKind,
+    kind: ErrorFileKind,
 ) -> Result<Response, Problem> {
     let too_large = |message: &str| Err(RequestCode::FileTooLarge.because(message).into());
     // A workbook's size is known only once it is written. If it is too large, less text is tried.
     let text_limits: &[usize] = match kind {
-        FileKind::Xlsx => &[WORKBOOK_TEXT_BYTES, FILE_BYTES / 2],
-        FileKind::Csv => &[FILE_BYTES],
+        ErrorFileKind::Xlsx => &[WORKBOOK_TEXT_BYTES, FILE_BYTES / 2],
+        ErrorFileKind::Csv => &[FILE_BYTES],
     };
     for &text_bytes in text_limits {
         let file = query::error_file(
@@ -76,7 +76,7 @@ pub async fn respond(
             continue;
         };
 
-        let charset = if kind == FileKind::Csv { "; charset=utf-8" } else { "" };
+        let charset = if kind == ErrorFileKind::Csv { "; charset=utf-8" } else { "" };
         let name = format!("attachment; filename=\"{}-errors.{}\"", request.id, kind.extension());
         let headers = [
             (CONTENT_TYPE, format!("{}{charset}", kind.media_type())),
@@ -96,13 +96,13 @@ mod tests {
 
     #[test]
     fn the_first_listed_type_wins_unless_its_weight_is_zero() {
-        assert_eq!(accepted_kind("text/csv;q=0.1, application/json"), Some(FileKind::Csv));
+        assert_eq!(accepted_kind("text/csv;q=0.1, application/json"), Some(ErrorFileKind::Csv));
         assert_eq!(accepted_kind("application/json, text/csv"), None);
-        assert_eq!(accepted_kind(&format!("text/csv;q=0, {XLSX_TYPE}")), Some(FileKind::Xlsx));
+        assert_eq!(accepted_kind(&format!("text/csv;q=0, {XLSX_TYPE}")), Some(ErrorFileKind::Xlsx));
     }
 
     #[test]
     fn malformed_and_unknown_types_are_skipped() {
-        assert_eq!(accepted_kind("nonsense, */*, application/csv"), Some(FileKind::Csv));
+        assert_eq!(accepted_kind("nonsense, */*, application/csv"), Some(ErrorFileKind::Csv));
     }
 }
