@@ -58,7 +58,8 @@ impl Visit<'_> for Module {
             }
             Item::Use(import) => {
                 for (name, path) in names_in(&import.tree, &[]) {
-                    // A re-export is only a signpost, so it does not make the file depend on anything.
+                    // A re-export is only a signpost, so it does not make the file depend on
+                    // anything.
                     if matches!(import.vis, Visibility::Inherited) {
                         self.paths.push(path.clone());
                     }
@@ -114,7 +115,8 @@ impl Crate {
     }
 
     /// Returns the module that defines what `path` names in module `from`, following imports and
-    /// re-exports. Anything that is not found further on counts as defined in the module reached so far.
+    /// re-exports. Anything that is not found further on counts as defined in the module reached so
+    /// far.
     fn defining_module(&self, from: &[String], path: &[String]) -> ModulePath {
         let Some((first, rest)) = path.split_first() else { return from.to_vec() };
         let module = &self.0[from];
@@ -136,13 +138,14 @@ impl Crate {
         }
     }
 
-    /// Returns which parts of each folder use which others. A part is a file, a folder, or the folder's own
-    /// `mod.rs`.
+    /// Returns which parts of each folder use which others. A part is a file, a folder, or the
+    /// folder's own `mod.rs`.
     fn dependencies(&self) -> BTreeSet<(ModulePath, ModulePath)> {
         let mut edges = BTreeSet::new();
         for (from, module) in &self.0 {
             for path in &module.paths {
-                // A lone name in the code is a variable, or has an import that is counted by itself.
+                // A lone name in the code is a variable, or has an import that is counted by
+                // itself.
                 if path.len() == 1 && !module.imports.contains_key(&path[0]) {
                     continue;
                 }

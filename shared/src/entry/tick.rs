@@ -7,8 +7,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use forebay_format::model::ids::DatasetName;
-use futures::FutureExt;
-use tokio::time::{Instant, sleep};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::time::sleep;
 
 use crate::{
     deployment::{Deployment, Run},
@@ -42,11 +42,7 @@ pub async fn tick(
     options: &RunOptions,
 ) -> Result<RunReport, StoreError> {
     let run = Run::begin(deployment, options);
-    notify::wake_all_destinations(&run);
-    let (report, notifications) = notify::alongside(&run, secrets, run_jobs(&run).boxed()).await;
-    let mut report = report?;
-    report.merge(notifications);
-    Ok(report)
+    with_notifications(&run, secrets, run_jobs(&run).boxed()).await
 }
 
 /// Repeats the scheduled run for as long as another run holds one of the selected datasets.
@@ -55,11 +51,27 @@ pub async fn tick_until_done(
     secrets: &Secrets,
     options: &RunOptions,
 ) -> Result<RunReport, StoreError> {
-    let began = Instant::now();
+    let run = Run::begin(deployment, options);
+    with_notifications(&run, secrets, run_jobs_until_done(&run).boxed()).await
+}
+
+async fn with_notifications(
+    run: &Run<'_>,
+    secrets: &Secrets,
+    jobs: BoxFuture<'_, Result<RunReport, StoreError>>,
+) -> Result<RunReport, StoreError> {
+    notify::wake_all_destinations(run);
+    let (report, notifications) = notify::alongside(run, secrets, jobs).await;
+    let mut report = report?;
+    report.merge(notifications);
+    Ok(report)
+}
+
+async fn run_jobs_until_done(run: &Run<'_>) -> Result<RunReport, StoreError> {
     let mut all = RunReport::default();
     loop {
-        let time = options.time.saturating_sub(began.elapsed());
-        let report = tick(deployment, secrets, &RunOptions { time, ..options.clone() }).await?;
+        let report = run_jobs(run).await?;
+        let time = run.control.deadline.time_to_write();
         let is_last = time < BUSY_POLL * 2 || !report.datasets.values().any(|dataset| dataset.busy);
         for (name, dataset) in report.datasets {
             if is_last || !dataset.busy {
@@ -90,6 +102,12 @@ async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
     }
     if !options.dry_run && options.selection.is_whole_datasets() {
         for (kind, dataset) in TimerKind::queues_in(&top_level) {
+            // The daily run reports the failed rows of a dataset that has left the settings. Nothing
+            // deletes its timer, which would otherwise be reported every minute for ever.
+            if kind == TimerKind::RetryPass && !deployment.settings.datasets.contains_key(&dataset)
+            {
+                continue;
+            }
             if options.selection.has_dataset(dataset.as_str()) {
                 let name = dataset.to_string();
                 let start = move |budget| fire_timers(run, dataset.clone(), kind, budget);

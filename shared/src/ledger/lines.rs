@@ -2,8 +2,9 @@
 //! map a row again. No I/O happens here.
 //!
 //! What the whole request shares is on the first line only. Otherwise each line is complete, so
-//! that an operator can read it by itself. If the repeated parts would be far larger than the rows,
-//! the object is compact instead: a line then omits each value that equals the previous line's.
+//! that an operator can read it by itself. An object is compact instead if its rows come from a
+//! workbook or have typed cells, if its envelope is stored apart, or if the repeated parts would be
+//! far larger than the rows. A line then omits each value that equals the previous line's.
 
 #[cfg(test)]
 mod tests;

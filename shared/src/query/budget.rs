@@ -19,6 +19,9 @@ pub struct CallBudget {
     pub requests_examined: usize,
     /// A page of requests ends after this many receipts have needed a call of their own.
     pub receipt_calls: usize,
+    /// A page of requests may make a call for each pending replay or file from the inbox, to show
+    /// where it came from.
+    pub reads_manifests: bool,
     /// The state table may be scanned for senders that have been removed from the settings.
     pub may_scan: bool,
     /// A page must fit into a Lambda function's reply.
@@ -32,6 +35,7 @@ impl CallBudget {
         set_aside_objects: None,
         requests_examined: usize::MAX,
         receipt_calls: usize::MAX,
+        reads_manifests: true,
         may_scan: true,
         must_fit_a_reply: false,
     };
@@ -39,6 +43,7 @@ impl CallBudget {
     /// The API gives a complete answer over several pages, each of which is quick.
     pub const API: Self = Self {
         requests_examined: 1000,
+        reads_manifests: false,
         may_scan: false,
         must_fit_a_reply: true,
         ..Self::UNLIMITED
@@ -51,6 +56,7 @@ impl CallBudget {
         set_aside_objects: Some(300),
         requests_examined: 500,
         receipt_calls: 50,
+        reads_manifests: true,
         may_scan: false,
         must_fit_a_reply: false,
     };

@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, ops::Range};
 use forebay_format::model::ids::{DatasetName, RequestId, RequestRef, SenderName};
 use futures::TryStreamExt;
 
-use super::{budget::Queries, locate::Partitions};
+use super::{
+    budget::{CallBudget, Queries},
+    locate::Partitions,
+};
 use crate::{
     runtime::concurrently::{STORE_CALLS, in_order},
     store::{
@@ -20,6 +23,10 @@ use crate::{
 
 /// A source that has run out of its first batch is read in batches of this size.
 const LATER_BATCH: u16 = 1000;
+
+// Listing pending payloads a second time takes a `BatchGetItem`, which `receive` may not call. So a
+// page of the API must end within the first listing.
+const _: () = assert!(CallBudget::API.requests_examined <= LATER_BATCH as usize);
 
 /// A request that a source has shown.
 pub struct IndexedRequest {

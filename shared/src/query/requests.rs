@@ -1,6 +1,6 @@
 //! Lists requests, newest first and a page at a time, for the API, the command and the console.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 
 use forebay_format::model::{
     ids::{CopyId, RequestId},
@@ -97,7 +97,7 @@ impl<'a> Queries<'a> {
             return Ok(RequestPage { receipts: Vec::from_iter(receipt), ..RequestPage::default() });
         }
         let index = match selection.code {
-            Some(_) => self.index_by_code(filter).await?,
+            Some(_) => self.index_by_code(filter, limit).await?,
             None => self.index_by_time(filter, limit).await?,
         };
         self.fill_page(index, filter, limit).await
@@ -137,6 +137,7 @@ impl<'a> Queries<'a> {
     async fn index_by_code(
         self,
         filter: &'a RequestFilter,
+        limit: usize,
     ) -> Result<RequestIndex<'a>, StoreError> {
         let selection = &filter.selection;
         let mut index = RequestIndex::new(self, filter.ids(), selection.sender.as_ref());
@@ -147,8 +148,15 @@ impl<'a> Queries<'a> {
         for name in names {
             let (failed, rejected) = self.set_aside_counts(name, selection).await?;
             index.lacks_some |= failed.has_more || rejected.has_more;
-            let keys =
+            let mut keys =
                 Vec::from_iter(failed.requests.union(&rejected.requests).map(ChunkKey::head));
+            keys.retain(|key| filter.ids().contains(&key.request.id));
+            if filter.status.is_none() {
+                // Every request matches, so the page needs only the newest, and one more to show that
+                // there is a next page.
+                keys.sort_by_key(|key| Reverse(key.request.id));
+                keys.truncate(limit.saturating_add(1));
+            }
             let heads = self.state().chunks(&keys).await?;
             for (key, head) in keys.into_iter().zip(heads) {
                 index.add_request(key.request, head);
@@ -189,7 +197,9 @@ impl<'a> Queries<'a> {
                 }
                 // Only the manifest says which request a pending copy replays, or which file it
                 // came from.
-                (Ok(unread), Some(key)) if key.copy_id != CopyId::ORIGINAL => {
+                (Ok(unread), Some(key))
+                    if key.copy_id != CopyId::ORIGINAL && budget.reads_manifests =>
+                {
                     calls += 1;
                     if let Ok(Some(manifest)) = self.bucket().manifest(&key.pending()).await {
                         unread.set_origin(&manifest.origin());

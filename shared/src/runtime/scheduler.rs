@@ -76,6 +76,14 @@ impl<T: Ord + Clone> Scheduler<T> {
         self.change(|queue| queue.is_closed = true);
     }
 
+    /// Drops every task that is waiting.
+    pub fn clear(&self) {
+        self.change(|queue| {
+            queue.waiting.clear();
+            queue.is_waiting.clear();
+        });
+    }
+
     /// Calls `start` for each task as it gets a slot, until the scheduler is closed and idle.
     pub async fn run<F: Future<Output = AfterRun>>(&self, start: impl Fn(T) -> F) {
         let mut running = FuturesUnordered::new();

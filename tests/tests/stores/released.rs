@@ -102,3 +102,12 @@ async fn a_payload_from_a_later_release_is_kept_and_reported() {
     assert!(app.process().await.datasets["d"].problems[0].contains("later release"));
     assert_eq!(app.stores.keys("").await.len(), 1);
 }
+
+#[tokio::test]
+async fn the_retry_timer_of_a_removed_dataset_is_kept_and_is_no_problem_for_a_scheduled_run() {
+    let app = App::start(DATASET).await;
+    put(&app, "pending/removed.retry-v1.1772362841020", "", "").await;
+
+    assert!(app.process().await.datasets.is_empty());
+    assert_eq!(app.stores.keys("").await.len(), 1);
+}

@@ -172,14 +172,17 @@ mod tests {
     fn settings() -> Settings {
         let text = "[datasets.d]
             partition_key = { name = 'pk', value = '{id}' }
+            sort_key = { name = 'sk', value = 'ITEM' }
             inbox = true
             [datasets.other]
             partition_key = { name = 'pk', value = 'OTHER#{id}' }
             table = 'other'
+            write = 'replace'
             inbox = true
             [datasets.closed]
             partition_key = { name = 'pk', value = 'CLOSED#{id}' }
             table = 'closed'
+            write = 'replace'
             [senders.acme]
             datasets = ['d']";
         Settings::parse("forebay.toml", text).unwrap()

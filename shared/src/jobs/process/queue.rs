@@ -107,6 +107,8 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             is_slot_needed: &|| large.scheduler.waiting_for_a_slot() > 0,
         };
         let end = if control.is_over() {
+            // Going through thousands of waiting payloads would delay other datasets' commits.
+            large.scheduler.clear();
             SliceEnd::Ended(Work::Remains)
         } else {
             large::run_time_slice(processor, &pending, time_slice).await

@@ -12,6 +12,8 @@ use crate::store::table::StoredItem;
 /// Returns a dataset that is keyed by `id`, with the default `max_deleted` of 20%.
 pub fn dataset() -> Dataset {
     let text = "[datasets.d]
+        table = 'Products'
+        write = 'replace'
         partition_key = { name = 'pk', value = '{id}' }
         snapshot = { scope = 'dataset', senders = ['default'] }
         delete_when = { field = 'op', in = ['d'] }

@@ -95,3 +95,16 @@ async fn a_running_task_takes_its_own_wake_ups_until_the_scheduler_is_closed() {
     futures::join!(running, waking);
     assert_eq!(taken.into_inner(), [2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cleared_task_does_not_start_unless_it_is_woken_again() {
+    let scheduler = Scheduler::new(1);
+    let after = |task, _| {
+        if task == 1 {
+            scheduler.clear();
+            scheduler.wake(3);
+        }
+        AfterRun::Sleep
+    };
+    assert_eq!(starts(&scheduler, &[1, 2, 3], after).await, [(1, 0), (3, 1)]);
+}
