@@ -34,13 +34,13 @@ pub struct RequestContext {
     pub envelope: Option<Box<RawValue>>,
     /// These are the checks that an operator has allowed for this request.
     pub allowed: Vec<WarningCode>,
-    pub other_rows: OtherRows,
+    pub whole_body_facts: WholeBodyFacts,
     pub cache: RequestCache,
 }
 
 /// The facts about each row that can be learned only from the whole body.
 #[derive(Debug, Default)]
-pub struct OtherRows {
+pub struct WholeBodyFacts {
     /// These are the positions, in ascending order, of the rows that look like totals or notes.
     pub footers: Vec<u32>,
     /// This is `None` if the rows of one key are changes, so that the later row simply wins.
@@ -49,7 +49,7 @@ pub struct OtherRows {
     pub fields_with_fractions: Vec<usize>,
 }
 
-impl OtherRows {
+impl WholeBodyFacts {
     /// Returns the value for rows that were set aside. They are separated from their body, so they
     /// are not compared with any other row.
     pub fn unknown() -> Self {
@@ -77,7 +77,7 @@ impl RequestContext {
             headers: manifest.headers.clone(),
             envelope: summary.envelope.clone(),
             allowed: manifest.allowed.clone(),
-            other_rows: OtherRows::default(),
+            whole_body_facts: WholeBodyFacts::default(),
             cache: RequestCache::default(),
         }
     }

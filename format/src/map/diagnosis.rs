@@ -17,8 +17,8 @@ impl<'a> Mapper<'a> {
         let mut errors = vec![first];
         let mut report = |error: RowError| {
             let error = match error.check() {
-                Some(_) if self.admit(&error).is_ok() => return,
-                _ => self.admit(&error).err().unwrap_or(error),
+                Some(_) if self.reject_unless_allowed(&error).is_ok() => return,
+                _ => self.reject_unless_allowed(&error).err().unwrap_or(error),
             };
             let is_new =
                 error.field.is_some() && errors.iter().all(|known| known.field != error.field);

@@ -17,7 +17,7 @@ use crate::{
 impl Mapper<'_> {
     /// Succeeds if the operator allows the failed check. Otherwise this returns it as the row's
     /// error, with a hint on how to allow it.
-    pub(super) fn admit(self, failed_check: &RowError) -> Result<(), RowError> {
+    pub(super) fn reject_unless_allowed(self, failed_check: &RowError) -> Result<(), RowError> {
         let Some(check) = failed_check.check().filter(|check| !self.allowed.has(*check)) else {
             return Ok(());
         };
@@ -37,12 +37,14 @@ impl Mapper<'_> {
     ) -> Result<Vec<RowError>, RowError> {
         let failed_checks =
             slots.iter().enumerate().filter_map(|(at, slot)| self.failed_check_of(at, slot, input));
-        failed_checks.map(|failed_check| self.admit(&failed_check).map(|()| failed_check)).collect()
+        failed_checks
+            .map(|failed_check| self.reject_unless_allowed(&failed_check).map(|()| failed_check))
+            .collect()
     }
 
     /// Returns a failed check if the parser took this row for a total or a note.
     pub(super) fn footer_check(self, row: u32) -> Option<RowError> {
-        if self.context.other_rows.footers.binary_search(&row).is_err() {
+        if self.context.whole_body_facts.footers.binary_search(&row).is_err() {
             return None;
         }
         let message = format!(
@@ -63,7 +65,8 @@ impl Mapper<'_> {
     ) -> Option<RowError> {
         let typed = slot.typed()?;
         let failed_check = typed.failed_check.as_deref()?;
-        let is_among_fractions = self.context.other_rows.fields_with_fractions.contains(&index);
+        let is_among_fractions =
+            self.context.whole_body_facts.fields_with_fractions.contains(&index);
         if is_among_fractions && typed.value.text().is_some_and(is_whole_float) {
             return None;
         }
@@ -93,7 +96,7 @@ impl Mapper<'_> {
             }
         }
 
-        let rows_are_changes = self.context.other_rows.last_rows.is_none();
+        let rows_are_changes = self.context.whole_body_facts.last_rows.is_none();
         if rows_are_changes
             && !self.allowed.always.contains(&WarningCode::RepeatedKey)
             && let Some(warning) = self.repeated_key_warning(row, record.line, checked)

@@ -28,7 +28,7 @@ pub struct Item<'a> {
     pub stored_bytes: usize,
     /// The write applies only if the stored item has the dataset's tag. It therefore leaves alone
     /// an item that the table's owner has deleted or replaced.
-    pub needs_tag: bool,
+    pub only_if_tagged: bool,
 }
 
 /// The reason why a record produces no item.
@@ -48,10 +48,10 @@ impl From<RowError> for NoItem {
 pub enum Action {
     Upsert,
     /// The row meets `delete_when`. Like any row, it beats an item that has no tag.
-    Delete,
+    DeleteByRow,
     /// Forebay itself deletes the item, for a snapshot or a delete recheck. An item that has no tag
     /// is left alone.
-    Remove,
+    DeleteByForebay,
 }
 
 /// An item's keys as text, in the order of the dataset's keys.
@@ -84,7 +84,8 @@ impl KeyDigest {
     /// Returns the digest of a key. The digest also depends on the `table`, and on whether the row
     /// is a delete.
     pub fn of(table: Option<&str>, action: Action, keys: &[Value]) -> Self {
-        let mut checksum = crc32fast::Hasher::new_with_initial(u32::from(action == Action::Delete));
+        let mut checksum =
+            crc32fast::Hasher::new_with_initial(u32::from(action == Action::DeleteByRow));
         for text in keys.iter().map(Value::text).chain([table]).map(Option::unwrap_or_default) {
             checksum.update(text.as_bytes());
             // This byte never occurs in UTF-8, so it can mark the end of each text.
@@ -97,11 +98,16 @@ impl KeyDigest {
 
 impl Item<'_> {
     pub fn new(action: Action, keys: Vec<Value>, tag: Tag) -> Self {
-        Self { action, keys, attributes: Vec::new(), tag, stored_bytes: 0, needs_tag: false }
+        Self { action, keys, attributes: Vec::new(), tag, stored_bytes: 0, only_if_tagged: false }
     }
 
     pub fn removal(keys: Vec<Value>, rank: Tag) -> Self {
-        Self { stored_bytes: 1024, needs_tag: true, ..Self::new(Action::Remove, keys, rank) }
+        // The item's size is unknown, so its removal is paced as one write unit.
+        Self {
+            stored_bytes: 1024,
+            only_if_tagged: true,
+            ..Self::new(Action::DeleteByForebay, keys, rank)
+        }
     }
 
     /// Returns a value that is equal for two items exactly when they have the same key.

@@ -34,7 +34,7 @@ mod undeclared;
 mod value_checks;
 mod version;
 
-pub use context::{OtherRows, RequestContext};
+pub use context::{RequestContext, WholeBodyFacts};
 pub use item::{Action, Item, KeyDigest, KeyHash, KeyText, NoItem, key_text};
 pub use lookup::WrongKey;
 pub use mapper::Mapper;

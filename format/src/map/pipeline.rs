@@ -96,7 +96,7 @@ impl<'a> Mapper<'a> {
         // If the row is a footer, that explains all of its other errors, so it is reported first.
         let mut failed_checks = Vec::from_iter(self.footer_check(row));
         for failed_check in &failed_checks {
-            self.admit(failed_check)?;
+            self.reject_unless_allowed(failed_check)?;
         }
         let mut input = input?;
         is_skipped?;
@@ -109,7 +109,7 @@ impl<'a> Mapper<'a> {
         let keys = self.keys(&slots).map_err(|error| input.with_column(error, schema))?;
         let version = self.version(&slots, &input)?;
         let tag = self.tag(&version, row, record);
-        let action = if is_delete { Action::Delete } else { Action::Upsert };
+        let action = if is_delete { Action::DeleteByRow } else { Action::Upsert };
         let mut item = Item::new(action, keys, tag);
 
         if !is_delete {
@@ -117,7 +117,7 @@ impl<'a> Mapper<'a> {
                 if error.check().is_none() {
                     return Err(error);
                 }
-                self.admit(&error)?;
+                self.reject_unless_allowed(&error)?;
                 failed_checks.push(error);
                 Ok(())
             };
@@ -130,7 +130,7 @@ impl<'a> Mapper<'a> {
 
         let mut checked = CheckedRow { slots, version, item, failed_checks };
         if let Some(failed_check) = self.replacement_check(row, &checked) {
-            self.admit(&failed_check)?;
+            self.reject_unless_allowed(&failed_check)?;
             checked.failed_checks.push(failed_check);
         }
         Ok(checked)
@@ -180,7 +180,7 @@ impl<'a> Mapper<'a> {
         self,
         CheckedRow { mut slots, mut item, .. }: CheckedRow<'a>,
     ) -> Result<Item<'a>, RowError> {
-        if item.action == Action::Delete {
+        if item.action == Action::DeleteByRow {
             return Ok(item);
         }
         let fields = &self.schema.fields;

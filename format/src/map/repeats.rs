@@ -23,7 +23,8 @@ use crate::{
 impl Mapper<'_> {
     /// Returns a failed check if a later row would replace this row with other values.
     pub(super) fn replacement_check(self, row: u32, checked: &CheckedRow<'_>) -> Option<RowError> {
-        let last_rows = self.context.other_rows.last_rows.as_ref().filter(|all| !all.is_empty())?;
+        let last_rows =
+            self.context.whole_body_facts.last_rows.as_ref().filter(|all| !all.is_empty())?;
         let SeenRow(last_row, line, content) = *last_rows.get(&key_hash(&checked.item.keys))?;
         if last_row <= row || content == self.content(checked) {
             return None;

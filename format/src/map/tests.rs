@@ -226,7 +226,7 @@ fn a_delete_is_recognized_by_its_converted_value_and_reads_only_its_key() {
          fields.n = { type = 'number', required = true }",
     );
     let item = fixture.item(r#"{"id":"a","gone":"yes"}"#);
-    assert_eq!((item.action, item.attributes), (Action::Delete, json!({})));
+    assert_eq!((item.action, item.attributes), (Action::DeleteByRow, json!({})));
     assert_eq!(fixture.item(r#"{"id":"a","gone":"no","n":1}"#).action, Action::Upsert);
 }
 
@@ -235,7 +235,7 @@ fn a_word_that_may_mean_absent_does_not_delete() {
     let fixture = Fixture::new("delete_when = { field = 'deleted_at', is_set = true }");
     assert_eq!(fixture.error(r#"{"id":"a","deleted_at":"NULL"}"#).code, RowCode::AmbiguousValue);
     assert_eq!(fixture.item(r#"{"id":"a","deleted_at":" "}"#).action, Action::Upsert);
-    assert_eq!(fixture.item(r#"{"id":"a","deleted_at":"today"}"#).action, Action::Delete);
+    assert_eq!(fixture.item(r#"{"id":"a","deleted_at":"today"}"#).action, Action::DeleteByRow);
 }
 
 #[test]

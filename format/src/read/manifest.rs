@@ -104,7 +104,8 @@ pub enum SnapshotScope {
 #[serde(rename_all = "camelCase")]
 pub struct Overrides {
     /// A snapshot may remove more items than the dataset allows (`--allow-deletes`).
-    pub max_deleted: bool,
+    #[serde(rename = "maxDeleted")]
+    pub allow_deletes: bool,
     /// Rows are written even if they are too old (`--force`).
     pub age: bool,
     /// The operator named this request, so its cancellation does not block it.

@@ -194,11 +194,11 @@ impl Reader {
                 summary.envelope = parser.envelope();
                 // A single object is a whole document, so it needs no line break after it.
                 let has_lines = parser.has_lines() && state.records > 1;
-                summary.has_open_end = has_lines && text.lines().is_in_line;
+                summary.may_end_mid_row = has_lines && text.lines().is_in_line;
             }
             Parser::Csv(text, parser) => {
                 summary.has_semicolons = parser.delimiter() == Some(b';');
-                summary.has_open_end = text.lines().is_in_line;
+                summary.may_end_mid_row = text.lines().is_in_line;
             }
             Parser::Workbook(_) => {}
         }

@@ -26,7 +26,8 @@ pub struct BodySummary {
     pub has_semicolons: bool,
     /// The last record may be truncated, because neither a line break nor an array's closing
     /// bracket follows it.
-    pub has_open_end: bool,
+    #[serde(rename = "hasOpenEnd")]
+    pub may_end_mid_row: bool,
     /// The body is a resubmitted error file. It holds only some of its source's rows, so it is
     /// never a snapshot.
     #[serde(rename = "isCorrection")]

@@ -108,7 +108,7 @@ impl Forebay {
 
     /// Does the work of the scheduled run, as [`process`](Self::process) does, but waits for a
     /// dataset that another run holds.
-    pub fn process_waiting<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+    pub fn process_until_done<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
         tick::tick_until_done(&self.deployment, &self.secrets, options).boxed()
     }
 

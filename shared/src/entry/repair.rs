@@ -165,7 +165,7 @@ impl Repair {
         let dataset = || selection.dataset.as_ref().ok_or(RepairError::NotSelected("dataset"));
         self.check_named_request(forebay).await?;
         Ok(match &self.kind {
-            RepairKind::Process => RepairEffect::Report(forebay.process_waiting(options).await?),
+            RepairKind::Process => RepairEffect::Report(forebay.process_until_done(options).await?),
             RepairKind::Retry => RepairEffect::Report(forebay.retry(options).await?),
             RepairKind::Redrive => RepairEffect::Report(forebay.redrive(options).await),
             RepairKind::Discard => RepairEffect::Report(forebay.discard(options).await),

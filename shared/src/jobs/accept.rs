@@ -28,7 +28,7 @@ const KEY_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 const UPLOAD_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// A request that has passed its checks.
-pub struct Arrival<'a> {
+pub struct CheckedRequest<'a> {
     pub dataset: &'a DatasetName,
     pub sender: &'a SenderName,
     pub manifest: Manifest,
@@ -79,7 +79,7 @@ struct IdempotencyRecord {
 /// records which rows are already done.
 pub async fn store_body(
     deployment: &Deployment,
-    arrival: Arrival<'_>,
+    arrival: CheckedRequest<'_>,
     body: Bytes,
 ) -> Result<RequestId, NotAccepted> {
     let (key, manifest) = identify(deployment, arrival, || Sha256::digest(&body).into()).await?;
@@ -103,7 +103,7 @@ pub async fn store_body(
 /// Presigns a PUT of exactly this body, straight into `pending/`.
 pub async fn offer_upload(
     deployment: &Deployment,
-    arrival: Arrival<'_>,
+    arrival: CheckedRequest<'_>,
     bytes: u64,
     sha256: [u8; 32],
 ) -> Result<Upload, NotAccepted> {
@@ -121,7 +121,7 @@ pub async fn offer_upload(
 /// request holds the idempotency key.
 async fn identify(
     deployment: &Deployment,
-    arrival: Arrival<'_>,
+    arrival: CheckedRequest<'_>,
     body_hash: impl FnOnce() -> [u8; 32],
 ) -> Result<(PayloadKey, Manifest), NotAccepted> {
     let request = RequestRef {

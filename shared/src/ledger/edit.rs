@@ -28,9 +28,9 @@ use crate::{
 
 pub enum Edit<'a> {
     /// Gives waiting rows of a payload their first outcomes.
-    Decide { reading: PayloadFacts<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
+    Decide { facts: PayloadFacts<'a>, context: &'a RequestContext, decisions: &'a [Decision] },
     /// Records that a large payload has been read to its end, before any of its rows is written.
-    Begin { reading: PayloadFacts<'a>, is_snapshot: bool },
+    Begin { facts: PayloadFacts<'a>, is_snapshot: bool },
     /// Ends a snapshot's removals. If some or all were left undone, the warning says why.
     CloseSnapshot { removed: u64, warning: Option<&'a Warning> },
     /// Keeps a pending payload that cannot be read, or is held, under `rejected/`.
@@ -147,21 +147,21 @@ impl<'a> Edit<'a> {
     /// Returns the change that `stored` needs, or `None` if it needs no change.
     pub fn apply(&self, stored: &Chunk) -> Option<ChunkChange<'a>> {
         match *self {
-            Self::Decide { reading, context, decisions } => {
+            Self::Decide { facts, context, decisions } => {
                 let is_waiting =
                     |decision: &&Decision| stored.state(decision.row) == RowState::Waiting;
                 let open: Vec<_> = decisions.iter().filter(is_waiting).collect();
                 // A request of no rows still needs its receipt.
-                if open.is_empty() && (stored.is_read() || reading.total > 0) {
+                if open.is_empty() && (stored.has_row_total() || facts.total > 0) {
                     return None;
                 }
-                Some(ChunkChange::deciding(reading.base(stored)?, context, &open, &[]))
+                Some(ChunkChange::deciding(facts.base(stored)?, context, &open, &[]))
             }
-            Self::Begin { reading, is_snapshot } => {
-                if stored.is_read() {
+            Self::Begin { facts, is_snapshot } => {
+                if stored.has_row_total() {
                     return None;
                 }
-                let mut chunk = reading.base(stored)?;
+                let mut chunk = facts.base(stored)?;
                 if is_snapshot {
                     chunk.set_snapshot(SnapshotState::Open);
                 }

@@ -31,7 +31,7 @@ pub fn payload(copy: u64) -> PayloadKey {
     PayloadKey { request: request(), copy_id: CopyId(copy) }
 }
 
-pub fn reading(copy: u64, total: u32) -> PayloadFacts<'static> {
+pub fn facts(copy: u64, total: u32) -> PayloadFacts<'static> {
     PayloadFacts { copy_id: CopyId(copy), total, warnings: &[], origin: None }
 }
 
@@ -47,7 +47,7 @@ pub fn context() -> RequestContext {
         recreate: false,
         corrects: None,
         allowed: Vec::new(),
-        other_rows: Default::default(),
+        whole_body_facts: Default::default(),
         cache: Default::default(),
     }
 }

@@ -12,7 +12,7 @@ mod tests;
 use std::{borrow::Cow, sync::Arc};
 
 use forebay_format::{
-    map::{OtherRows, RequestContext},
+    map::{RequestContext, WholeBodyFacts},
     model::{
         codes::RowError,
         ids::{RequestId, RequestRef},
@@ -228,7 +228,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
         recreate: first.recreate,
         corrects: first.corrects,
         allowed: Vec::new(),
-        other_rows: OtherRows::unknown(),
+        whole_body_facts: WholeBodyFacts::unknown(),
         envelope: first.envelope.take().map(Cow::into_owned),
         cache: Default::default(),
     };

@@ -56,7 +56,7 @@ impl OriginalChunk {
     /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
     /// for.
     pub fn restrict(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
-        item.needs_tag = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
+        item.only_if_tagged = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
     }
 }
 

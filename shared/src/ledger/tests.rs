@@ -53,7 +53,7 @@ impl Fixture {
     async fn record(&self, total: u32, first: u32, states: &str) -> Committed {
         let context = &context();
         let decisions = &decisions(first, states);
-        let edit = Edit::Decide { reading: reading(0, total), context, decisions };
+        let edit = Edit::Decide { facts: facts(0, total), context, decisions };
         self.ledger().commit(&key(first / 500), Chunk::default(), edit).await.unwrap()
     }
 
@@ -129,7 +129,7 @@ async fn a_commit_from_a_chunk_that_is_ahead_of_the_table_builds_on_the_stored_c
     let mut ahead = fixture.record(2, 0, "w.").await.chunk;
     ahead.revision = 5;
     let edit =
-        Edit::Decide { reading: reading(0, 2), context: &context(), decisions: &decisions(1, "s") };
+        Edit::Decide { facts: facts(0, 2), context: &context(), decisions: &decisions(1, "s") };
     assert_eq!(fixture.ledger().commit(&key(0), ahead, edit).await.unwrap().chunk.revision, 2);
 }
 
@@ -240,7 +240,7 @@ async fn a_large_envelope_of_several_chunks_is_kept_once_for_as_long_as_a_row_is
     let written = "w".repeat(499);
     for (index, states) in [(1, "f".into()), (0, written + "r")] {
         let edit = Edit::Decide {
-            reading: reading(0, 501),
+            facts: facts(0, 501),
             context,
             decisions: &decisions(index * 500, &states),
         };

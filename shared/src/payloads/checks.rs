@@ -58,7 +58,7 @@ impl<'a> BodyChecks<'a> {
 
     /// Updates the sender's stored columns with the `columns` of a conclusion. `is_written` says
     /// whether the body's rows will be written, or the request is stopped.
-    pub async fn remember(
+    pub async fn remember_columns(
         &self,
         request: &RequestRef,
         columns: Option<ColumnSet>,

@@ -10,7 +10,8 @@ pub enum Interruption {
     Store(StoreError),
     /// The payload is gone because another run has finished it, or this run's time is over.
     Abandoned,
-    /// A snapshot must wait for earlier writers, or must scan its scope again.
+    /// A snapshot cannot go on yet. It must wait for earlier writers or for a usable table, or scan
+    /// its scope again.
     Postponed,
 }
 

@@ -26,7 +26,7 @@ pub struct Payload {
     /// The number of rows in the request.
     pub total: u32,
     /// The body does not show that its last record is complete.
-    pub has_open_end: bool,
+    pub may_end_mid_row: bool,
     /// These rows of a snapshot equal their items, and need no write.
     pub unchanged: RowSet,
     /// If this is set, every row is rejected with it.
@@ -48,14 +48,14 @@ impl Payload {
         pending: &Pending,
         head: &Chunk,
         (manifest, summary): (&Manifest, &BodySummary),
-        Conclusion { warnings, other_rows, .. }: Conclusion,
+        Conclusion { warnings, whole_body_facts, .. }: Conclusion,
     ) -> Self {
         let context = RequestContext::new(pending.key.request.clone(), manifest, summary);
-        let context = RequestContext { other_rows, ..context };
+        let context = RequestContext { whole_body_facts, ..context };
         Self {
             pending: pending.clone(),
-            total: if head.is_read() { head.total } else { summary.total },
-            has_open_end: summary.has_open_end,
+            total: if head.has_row_total() { head.total } else { summary.total },
+            may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
             blocked: writer.blocking_error(&context, manifest.overrides),
             origin: manifest.origin(),
@@ -64,8 +64,8 @@ impl Payload {
         }
     }
 
-    /// Returns the payload's segments, in order. Every payload is a single segment, because only
-    /// the start of a body is a known place to begin reading.
+    /// Returns the payload's segments, in order. There is always exactly one, which covers all of
+    /// the payload's chunks. The second pass would accept several.
     pub fn segments(&self) -> Vec<Segment> {
         vec![Segment { chunks: 0..chunks_of(self.total) }]
     }
@@ -88,7 +88,7 @@ impl Payload {
 
     /// Returns what a commit records about the payload in the chunk with this index. Only the first
     /// chunk gets what applies to the whole request.
-    pub fn reading(&self, index: u32) -> PayloadFacts<'_> {
+    pub fn facts_for_chunk(&self, index: u32) -> PayloadFacts<'_> {
         let is_head = index == 0;
         PayloadFacts {
             copy_id: self.pending.key.copy_id,
@@ -108,7 +108,7 @@ impl Payload {
         is_snapshot: bool,
     ) -> Result<(), StoreError> {
         let key = ChunkKey::head(&self.context.request);
-        let edit = Edit::Begin { reading: self.reading(0), is_snapshot };
+        let edit = Edit::Begin { facts: self.facts_for_chunk(0), is_snapshot };
         let committed = ledger.commit(&key, head.clone(), edit).await?;
         if committed.is_ours && self.total == 0 && !is_snapshot {
             reporter.finished(key.request.id);

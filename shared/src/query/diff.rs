@@ -173,21 +173,21 @@ async fn diff(
     if let Some(refusal) = conclusion.refusal {
         return Err(refusal.into());
     }
-    context.other_rows = conclusion.other_rows;
+    context.whole_body_facts = conclusion.whole_body_facts;
 
     let target = SnapshotTarget::of(dataset, rules.scope, &context).map_err(|warning| {
         let Warning { message, remedy, .. } = warning;
         DiffError::NoSnapshot(message, remedy)
     })?;
     let scope = deployment.stores.state().scope(&dataset.name, target.scope()).await?;
-    if target.against(scope.watermark.as_ref()) == WatermarkOrder::Higher {
+    if target.compare_watermark(scope.watermark.as_ref()) == WatermarkOrder::SetByNewerSnapshot {
         return refuse(
             "a snapshot of a higher version has been applied, so this one would change nothing"
                 .into(),
         );
     }
 
-    let mut indexing = IndexBuilder::of(total, summary.has_open_end);
+    let mut indexing = IndexBuilder::of(total, summary.may_end_mid_row);
     records()?
         .for_each(total, |row, record| indexing.add(Mapper::new(schema, &context), row, record))
         .await?;

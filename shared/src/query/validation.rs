@@ -103,7 +103,7 @@ impl Validation {
         conclusion: Conclusion,
         context: &mut RequestContext,
     ) -> Self {
-        context.other_rows = conclusion.other_rows;
+        context.whole_body_facts = conclusion.whole_body_facts;
         Self {
             total: if conclusion.refusal.is_some() { summary.total } else { 0 },
             skipped: schema.skip_when.as_ref().map(|_| 0),
@@ -182,7 +182,7 @@ impl Validation {
             self.add_item(Action::Upsert, json);
         }
         for json in later.deletes {
-            self.add_item(Action::Delete, json);
+            self.add_item(Action::DeleteByRow, json);
         }
         for problem in later.errors {
             self.add_problem(problem);

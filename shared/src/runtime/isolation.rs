@@ -41,15 +41,15 @@ pub trait IsolatedJob: Sync {
 
     /// Returns when the ordinary work starts on an object, or `None` if the job does not work on
     /// it.
-    fn candidate(&self, object: &ListedObject) -> Option<Queueing>;
+    fn queueing_of(&self, object: &ListedObject) -> Option<Queueing>;
 
     fn request_of(key: &str) -> Option<RequestId>;
 
     /// Does the job's ordinary work, but skips the objects with these keys.
-    fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work>;
+    fn process_all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work>;
 
     /// Does enough of the work on one object to repeat a crash that the object has caused.
-    fn only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work>;
+    fn process_only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work>;
 }
 
 /// Says when the ordinary work starts on an object, and so whether a dead run may have reached it.
@@ -78,7 +78,7 @@ pub async fn run_with_isolation<J: IsolatedJob>(
     let Some(state) = lease.state() else {
         let problem = "the lease's `notes` attribute is damaged or from a later release, and is left alone; until it is repaired or removed, an object that crashes the function is not isolated";
         task.reporter.problem(None, problem);
-        return job.all_except(&[]).await;
+        return job.process_all_except(&[]).await;
     };
     let isolation = Isolation { task, lease, job };
     if !task.budget.is_isolated {
@@ -173,14 +173,14 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         if state.poison_objects.iter().any(|poison_object| self.is_due(poison_object)) {
             self.task.control.request_isolation(risk_of(state));
         }
-        let work = self.job.all_except(&keys_of(&state.poison_objects)).await;
+        let work = self.job.process_all_except(&keys_of(&state.poison_objects)).await;
         work & Work::done_if(state.poison_objects.is_empty())
     }
 
     async fn run_isolated(&self, state: &LeaseState) -> Result<Work, StoreError> {
         self.lease.update_state(|state| state.stage = IsolationStage::Isolated);
         self.lease.renew().await?;
-        let work = self.job.all_except(&keys_of(&state.poison_objects)).await;
+        let work = self.job.process_all_except(&keys_of(&state.poison_objects)).await;
         self.lease.update_state(|state| state.stage = IsolationStage::Healthy);
         Ok(work)
     }
@@ -200,14 +200,15 @@ impl<J: IsolatedJob> Isolation<'_, J> {
                 if poison_objects.contains(&object.key) {
                     continue;
                 }
-                match self.job.candidate(&object) {
+                match self.job.queueing_of(&object) {
                     Some(Queueing::InOrder) if taken < SEARCHED_OBJECTS => taken += 1,
                     Some(Queueing::AsSoonAsListed) => {}
                     _ => continue,
                 }
                 let ListedObject { key, size, .. } = object;
-                let candidate = PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 };
-                if !self.survives(candidate).await? {
+                let queueing_of =
+                    PoisonObject { key: key.clone(), size, crashes: 0, not_before: 0 };
+                if !self.survives(queueing_of).await? {
                     return Ok(Work::Remains);
                 }
                 self.lease.update_state(|state| {
@@ -243,7 +244,7 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         self.lease.update_state(|state| state.working_on = Some(poison_object.clone()));
         let renewal = self.lease.renew().await;
         let is_done = renewal.is_ok()
-            && self.job.only(&poison_object.key, poison_object.size).await == Work::Done;
+            && self.job.process_only(&poison_object.key, poison_object.size).await == Work::Done;
         self.lease.update_state(|state| state.working_on = None);
         renewal?;
         Ok(is_done || !self.task.control.is_over())

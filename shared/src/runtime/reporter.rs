@@ -28,6 +28,11 @@ impl Reporter {
         Self { dataset, report: Arc::default(), observer }
     }
 
+    /// Starts the report with what was found before the task began.
+    pub fn start_from(&self, report: DatasetReport) {
+        *self.report.lock() = report;
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut DatasetReport)) {
         change(&mut self.report.lock());
     }

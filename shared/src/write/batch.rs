@@ -122,7 +122,7 @@ impl<'a> BatchWriter<'a> {
         guess: &BatchGuess<'_>,
     ) -> Option<Outcome> {
         match reply {
-            WriteReply::Stored { .. } => return Some(Outcome::Written),
+            WriteReply::Done { .. } => return Some(Outcome::Written),
             WriteReply::Tagged { tag, .. } => match row.item.tag.against(&tag) {
                 TagConflict::Ours => return Some(Outcome::Written),
                 TagConflict::Beaten => return Some(Outcome::Superseded),

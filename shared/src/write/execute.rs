@@ -118,9 +118,9 @@ async fn write_in_batches<'r>(
     let Executor { batches, streak, .. } = executor;
     let (upserts, mut singles): (PlannedRows, PlannedRows) =
         rows.iter().partition(|row| row.item.action == Action::Upsert);
-    // A row that needs a tag creates no item, so there is nothing to learn from a sample.
+    // A write that requires an existing item with a tag cannot insert, so it needs no sample.
     let (existing, unknown): (PlannedRows, PlannedRows) =
-        upserts.iter().partition(|row| row.item.needs_tag);
+        upserts.iter().partition(|row| row.item.only_if_tagged);
     let mut groups = plan::sample_groups(&unknown);
     let mut inserts = PlannedRows::new();
     let mut updates = PlannedRows::new();
@@ -224,8 +224,8 @@ async fn write_repeats(
         }
         write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
         match higher {
-            // The replayed row has replaced its own earlier tag, whose version was wrongly high.
-            // Only that tag had superseded the higher row, so the higher row is written again.
+            // The replay has lowered the stored tag, whose version was wrongly high. `higher` had
+            // lost to that tag, so it is written again.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
                 write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;

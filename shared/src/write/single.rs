@@ -63,10 +63,10 @@ impl<'a> SingleWriter<'a> {
             slot.finish(result);
 
             let error = match reply {
-                WriteReply::Stored { key, .. } if item.action == Action::Upsert => {
+                WriteReply::Done { key, .. } if item.action == Action::Upsert => {
                     return Ok((Outcome::Written, key));
                 }
-                WriteReply::Stored { key, .. } => return Ok((Outcome::Deleted, key)),
+                WriteReply::Done { key, .. } => return Ok((Outcome::Deleted, key)),
                 WriteReply::Failed(error) => error,
                 WriteReply::Tagged { tag, .. } if outdated_tag.is_none() => {
                     match item.tag.against(&tag) {
@@ -80,7 +80,7 @@ impl<'a> SingleWriter<'a> {
                 }
                 // The outdated tag changed before it could be replaced, so the write starts again.
                 _ if outdated_tag.take().is_some() => continue,
-                _ if item.needs_tag => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
+                _ if item.only_if_tagged => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
                 _ => StoreError::new(
                     ErrorClass::Invalid,
                     "The write",

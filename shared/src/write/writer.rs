@@ -25,8 +25,9 @@ const PLAN_BYTES: usize = 2 << 20;
 
 /// What the mapping has made of one record.
 pub struct MappedRow<'d> {
-    /// The items that the row writes, or the outcome that it has without a write. The mapping
-    /// produces one item for each row, which this list holds without an allocation.
+    /// The items that the row writes, or the outcome that it has without a write. The writer
+    /// accepts any number of items for a row, although the mapping always produces exactly one. The
+    /// list holds one item without an allocation.
     pub items: Result<SmallVec<[Item<'d>; 1]>, Outcome>,
     /// The rows of one request share this number, and later requests have higher numbers.
     pub request: usize,
@@ -113,7 +114,7 @@ impl<'a> RowWriter<'a> {
         }
     }
 
-    /// Allows at most this many small calls in flight from now on.
+    /// Caps the limiter's window of writes in flight from now on.
     pub fn limit_window(&self, limit: usize) {
         self.executor.limiter.limit_window(limit);
     }

@@ -11,7 +11,7 @@ mod key_filter;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    context::OtherRows,
+    context::WholeBodyFacts,
     mapper::Mapper,
     row::RowInput,
     seen_rows::{LastRows, key_hash},
@@ -54,7 +54,7 @@ pub struct Conclusion {
     pub refusal: Option<Refusal>,
     /// The body has failed these checks, but the operator allows them for this request.
     pub warnings: Vec<Warning>,
-    pub other_rows: OtherRows,
+    pub whole_body_facts: WholeBodyFacts,
     /// The sender's next table will be compared with these columns.
     pub columns: Option<ColumnSet>,
 }
@@ -214,12 +214,12 @@ impl Inspection {
         {
             failed_check.add_to(&mut warnings);
         }
-        let other_rows = OtherRows {
+        let whole_body_facts = WholeBodyFacts {
             footers: summary.footer_rows.clone(),
             last_rows: self.last_rows,
             fields_with_fractions: self.fields_with_fractions,
         };
-        Conclusion { refusal: refusal.err(), warnings, other_rows, columns: None }
+        Conclusion { refusal: refusal.err(), warnings, whole_body_facts, columns: None }
     }
 }
 

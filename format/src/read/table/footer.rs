@@ -351,9 +351,9 @@ impl Footer {
             leading.into_iter().chain(above).chain(tail.clone()).take(FOOTER_ROWS + 1).collect();
 
         if summary.total < records || self.is_summed_up {
-            summary.has_open_end = false;
+            summary.may_end_mid_row = false;
         } else if self.candidates_from.is_some() {
-            summary.has_open_end = true;
+            summary.may_end_mid_row = true;
         }
         if summary.footer_rows.len() > FOOTER_ROWS {
             let message = format!(

@@ -197,7 +197,7 @@ impl TableHeader {
         }
 
         // `ID` is more likely Indonesia than a header if it stands under `id`, or far down.
-        let is_exact = self.marker.exact.iter().any(|name| name == marked);
+        let missed_no_writes = self.marker.exact.iter().any(|name| name == marked);
         // A title such as `Sorted by,ID` has the key's name after other words.
         let is_moved = is_first
             && !self.marker.matches(self.name_at(column))
@@ -208,7 +208,7 @@ impl TableHeader {
         let is_in_style =
             self.names().iter().any(|name| has_capitals(name)) || !cells().any(has_capitals);
         let is_names = row.filled() > 1 && !cells().any(is_code);
-        if is_names && (is_moved || (is_exact && is_in_style)) {
+        if is_names && (is_moved || (missed_no_writes && is_in_style)) {
             Similarity::Unsure
         } else {
             Similarity::Data

@@ -130,7 +130,7 @@ async fn queue_one(
         // allowed again.
         manifest.overrides = Overrides {
             age: options.force,
-            max_deleted: false,
+            allow_deletes: false,
             cancelled: writer.is_cancelled(original.request.id),
             recreate: options.recreate,
         };

@@ -1,4 +1,4 @@
-//! Builds an [`Arrival`] from a call's headers and query, which say how to read the body and
+//! Builds an [`CheckedRequest`] from a call's headers and query, which say how to read the body and
 //! whether the call repeats an earlier request.
 
 use forebay_format::{
@@ -17,13 +17,13 @@ use super::{
     posted::PostedBody,
 };
 use crate::jobs::{
-    accept::{Arrival, Idempotency},
+    accept::{CheckedRequest, Idempotency},
     snapshot,
 };
 
 impl DatasetCall {
     /// Returns the arrival of this call's own body, after checking that the whole body parses.
-    pub async fn posted_records(&self) -> Result<(Arrival<'_>, PostedBody), Refusal> {
+    pub async fn posted_records(&self) -> Result<(CheckedRequest<'_>, PostedBody), Refusal> {
         let mut arrival =
             self.arrival(self.header("content-type"), self.header("content-encoding"))?;
         let posted = PostedBody::check(&mut arrival.manifest, self.body.clone()).await?;
@@ -39,7 +39,7 @@ impl DatasetCall {
         &self,
         content_type: Option<&str>,
         content_encoding: Option<&str>,
-    ) -> Result<Arrival<'_>, Refusal> {
+    ) -> Result<CheckedRequest<'_>, Refusal> {
         let params = self.params()?;
         let idempotency = self.idempotency()?;
         let description = Description {
@@ -52,7 +52,7 @@ impl DatasetCall {
         let mut manifest = Manifest::new(self.dataset().layout(), description)?;
         manifest.rows = self.parameter("rows", "the number of rows in the body")?;
         self.decide_snapshot(&mut manifest)?;
-        Ok(Arrival {
+        Ok(CheckedRequest {
             dataset: &self.dataset().name,
             sender: &self.caller.sender,
             manifest,

@@ -1,5 +1,5 @@
 //! Processes one dataset's payloads while its lease is held. If no run has died, crash isolation
-//! goes straight to `all_except`, which hands the payloads to `queue`.
+//! goes straight to `process_all_except`, which hands the payloads to `queue`.
 
 use std::time::Duration;
 
@@ -50,8 +50,9 @@ impl ProcessJob<'_> {
         self.lease.update_state(|state| state.last_arrival = state.last_arrival.max(newest));
     }
 
-    /// Processes the payloads that an operator has selected. That includes poison objects, because
-    /// a command may well have the memory or the time that the function lacks.
+    /// Processes the payloads that an operator has selected. That includes poison objects, which
+    /// are payloads that have crashed a run, because a command may have the memory or the time that
+    /// the function lacks.
     async fn process_selection(&self) -> Work {
         isolation::check_previous_holder(self.processor.task, self.lease);
         let filter = PayloadFilter { selection: self.selection, subset: Subset::All };
@@ -70,7 +71,7 @@ impl ProcessJob<'_> {
 impl IsolatedJob for ProcessJob<'_> {
     const OBJECT: &'static str = "payload";
 
-    fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
+    fn process_all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
         let all = async move {
             let Self { processor, selection, lease, backlog } = *self;
             // Workers would not skip poison objects, and isolated work must run in this invocation
@@ -99,7 +100,7 @@ impl IsolatedJob for ProcessJob<'_> {
 
     /// Processes one payload. A large payload gets the shortest possible time slice, which starts
     /// where the dead run's commits ended.
-    fn only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work> {
+    fn process_only<'s>(&'s self, key: &'s str, size: u64) -> BoxFuture<'s, Work> {
         let only = async move {
             let Some(pending) = PayloadKey::parse(key).map(|key| Pending { key, size }) else {
                 return Work::Done;
@@ -128,7 +129,7 @@ impl IsolatedJob for ProcessJob<'_> {
         pending_prefix(&self.processor.task.dataset.name)
     }
 
-    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
+    fn queueing_of(&self, object: &ListedObject) -> Option<Queueing> {
         let is_small = Pending::of(object)?.looks_small();
         Some(if is_small { Queueing::InOrder } else { Queueing::AsSoonAsListed })
     }

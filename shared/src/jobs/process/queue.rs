@@ -117,7 +117,7 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             SliceEnd::Yielded => AfterRun::Requeue,
             SliceEnd::Ended(of_payload) => {
                 *work.lock() &= of_payload;
-                AfterRun::Sleep
+                AfterRun::WaitForWakeUp
             }
         }
     };

@@ -91,8 +91,8 @@ pub async fn write_and_commit(
 
 /// The digest of a row's key and the row's warnings, which mapping produces besides the item.
 type KeyAndWarnings = (Option<KeyDigest>, Vec<Warning>);
-/// The state of the chunk that a replay repeats. A replay writes no row that was discarded, and
-/// does not set aside a rejected row that its original already keeps.
+/// For a replay, the original request's chunk and rejections. They keep the replay from writing a
+/// discarded row, and from storing a rejected row twice.
 type OriginalState = (OriginalChunk, Rejections);
 
 /// Reads the state of the original's chunk. Returns `None` unless the part belongs to a replay.
@@ -156,9 +156,9 @@ async fn commit(
 ) -> Vec<Result<CommittedChunk, StoreError>> {
     let edits = parts.iter().zip(&decided).filter_map(|(part, decided)| {
         let (key, decisions) = decided.as_ref().ok()?;
-        let reading = part.payload.reading(part.index);
+        let facts = part.payload.facts_for_chunk(part.index);
         let context = &part.payload.context;
-        Some((key, part.chunk.clone(), Edit::Decide { reading, context, decisions }))
+        Some((key, part.chunk.clone(), Edit::Decide { facts, context, decisions }))
     });
     let mut commits = processor.ledger.commit_together(edits.collect()).await.into_iter();
 

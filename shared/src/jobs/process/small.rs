@@ -94,7 +94,7 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
             Ok(head) if pending.is_obsolete(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
-            Ok(head) if head.is_read() && head.is_closed(0) => {
+            Ok(head) if head.has_row_total() && head.is_closed(0) => {
                 finished.push(Finished::processed(payload, Some(object.clone())))
             }
             Ok(_) => work = Work::Remains,
@@ -162,8 +162,8 @@ async fn open(
             let inspection = inspect(processor, request, body, &records);
             let mut conclusion = checks.conclude(request, body, inspection).await?;
             // A request that has rows on its receipt can no longer be stopped.
-            let refusal = if head.is_read() { None } else { conclusion.refusal.take() };
-            checks.remember(request, conclusion.columns.take(), refusal.is_none()).await?;
+            let refusal = if head.has_row_total() { None } else { conclusion.refusal.take() };
+            checks.remember_columns(request, conclusion.columns.take(), refusal.is_none()).await?;
             match refusal {
                 Some(refusal) => refusal,
                 None => {

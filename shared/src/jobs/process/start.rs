@@ -39,7 +39,7 @@ pub async fn process_folder(
 
     let inbox_work = Work::done_if(!report.unfinished);
     let task = &run.task(dataset, budget);
-    task.reporter.update(|empty| *empty = report);
+    task.reporter.start_from(report);
     let processor = &Processor::new(run, task);
     processor.listing.reuse_page_of(&mut backlog);
     let under_lease = async {
@@ -77,8 +77,8 @@ pub async fn process_as_they_arrive(
         let waiting = leases.wait_for(LeaseKey::Process(dataset.name.clone()), Duration::MAX);
         let Some(Some(lease)) = task.attempt(waiting).await else { return Work::Remains };
         let work = async {
-            // Only the scheduled run can isolate the cause of a crash. It must find the lease free,
-            // so this run spends no time on counting.
+            // Only the scheduled run can isolate the cause of a crash. So after a crash, this run
+            // skips counting the backlog, in order to release the lease sooner.
             let has_crashed = lease.predecessor_died
                 || lease.state().is_some_and(|state| state.stage != IsolationStage::Healthy);
             let mut backlog = Backlog::default();
@@ -86,7 +86,7 @@ pub async fn process_as_they_arrive(
                 let mut report = DatasetReport::default();
                 backlog =
                     measure_backlog(run, dataset.name.as_str(), &task.control, &mut report).await;
-                task.reporter.update(|empty| *empty = report);
+                task.reporter.start_from(report);
             }
             processor.listing.reuse_page_of(&mut backlog);
             let selection = &run.options.selection;

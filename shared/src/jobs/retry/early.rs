@@ -88,7 +88,7 @@ impl IsolatedJob for EarlyRetries<'_> {
         self.timers.prefix()
     }
 
-    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
+    fn queueing_of(&self, object: &ListedObject) -> Option<Queueing> {
         self.timers.due(object).map(|_| Queueing::InOrder)
     }
 
@@ -99,14 +99,14 @@ impl IsolatedJob for EarlyRetries<'_> {
         }
     }
 
-    fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
+    fn process_all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
         let task = self.scan.task;
         let firing =
             self.timers.fire_due(poison_objects, task.budget.concurrency, |timer| self.fire(timer));
         task.finish(firing).boxed()
     }
 
-    fn only<'s>(&'s self, key: &'s str, _: u64) -> BoxFuture<'s, Work> {
+    fn process_only<'s>(&'s self, key: &'s str, _: u64) -> BoxFuture<'s, Work> {
         let timers = Vec::from_iter(Timer::parse(key));
         let firing = async move { self.timers.fire(timers, 1, &|timer| self.fire(timer)).await };
         self.scan.task.finish(firing).boxed()

@@ -62,7 +62,7 @@ impl<'a> RetryPass<'a> {
     }
 
     pub async fn run_without_isolation(&self) -> Work {
-        self.all_except(&[]).await
+        self.process_all_except(&[]).await
     }
 }
 
@@ -71,7 +71,7 @@ impl IsolatedJob for RetryPass<'_> {
 
     /// Scans both prefixes, and ends the pass if no work remains. A poison object does not keep the
     /// pass open, because every scheduled run would then scan both prefixes again.
-    fn all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
+    fn process_all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
         let all = async move {
             let SetAsideScan { task, options, started, .. } = self.scan;
             let clean_up = SetAsideScan { action: ScanAction::CleanUp, ..self.scan };
@@ -90,7 +90,7 @@ impl IsolatedJob for RetryPass<'_> {
         all.boxed()
     }
 
-    fn only<'s>(&'s self, key: &'s str, _: u64) -> BoxFuture<'s, Work> {
+    fn process_only<'s>(&'s self, key: &'s str, _: u64) -> BoxFuture<'s, Work> {
         let only = async move {
             let Some(key) = SetAsideKey::parse(key) else { return Work::Done };
             self.scan.only(key).await
@@ -102,7 +102,7 @@ impl IsolatedJob for RetryPass<'_> {
         SetAside::Failed.prefix(&self.scan.task.dataset.name)
     }
 
-    fn candidate(&self, object: &ListedObject) -> Option<Queueing> {
+    fn queueing_of(&self, object: &ListedObject) -> Option<Queueing> {
         self.scan.is_due(&SetAsideKey::parse(&object.key)?).then_some(Queueing::InOrder)
     }
 

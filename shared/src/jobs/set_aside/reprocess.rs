@@ -242,9 +242,9 @@ pub async fn payload(
         // seen.
         let is_held =
             head.error.as_ref().is_some_and(|error| error.code == RequestCode::TooManyDeletes);
-        let max_deleted = is_held && options.allow_deletes && options.selection.request.is_some();
+        let allow_deletes = is_held && options.allow_deletes && options.selection.request.is_some();
         manifest.overrides = Overrides {
-            max_deleted,
+            allow_deletes,
             age: options.force,
             cancelled: writer.is_cancelled(original),
             recreate: manifest.overrides.recreate,

@@ -63,7 +63,7 @@ impl<'a> CheckpointStore<'a> {
             let name = self.clock.random();
             self.is_used = true;
             self.bucket.put_lines(&self.part_key(name), to_json(&scan.absent)).await?;
-            scan.parts.push(name);
+            scan.spilled_key_objects.push(name);
             scan.absent.clear();
         }
         Ok(())
@@ -79,7 +79,7 @@ impl<'a> CheckpointStore<'a> {
         if scan.absent.len() >= wanted {
             return Ok(true);
         }
-        let Some(&name) = scan.parts.last() else { return Ok(true) };
+        let Some(&name) = scan.spilled_key_objects.last() else { return Ok(true) };
         let part = self.bucket.get(&self.part_key(name), None).await?;
         let Some(keys) = part.and_then(|part| serde_json::from_slice::<Vec<_>>(&part.body).ok())
         else {
@@ -87,7 +87,7 @@ impl<'a> CheckpointStore<'a> {
             return Ok(false);
         };
         scan.absent.extend(keys);
-        scan.parts.pop();
+        scan.spilled_key_objects.pop();
         Ok(true)
     }
 

@@ -25,7 +25,8 @@ pub struct RowEvidence {
     /// so no item can be called absent.
     pub unreadable_key: Option<Warning>,
     /// The body does not show that its last row is complete.
-    pub has_open_end: bool,
+    #[serde(rename = "hasOpenEnd")]
+    pub may_end_mid_row: bool,
 }
 
 /// The counts of a scope's items, by how they compare with the snapshot.
@@ -66,7 +67,7 @@ impl ScopeCounts {
         if comparison.row().is_some() {
             self.matched += 1;
         }
-        if !rows.has_open_end {
+        if !rows.may_end_mid_row {
             return;
         }
 
@@ -105,7 +106,7 @@ mod tests {
 
     /// Counts items, each given by its key, its position in an earlier file and its comparison.
     fn counts_of(items: &[(&str, u32, Comparison)]) -> ScopeCounts {
-        let rows = RowEvidence { has_open_end: true, ..RowEvidence::default() };
+        let rows = RowEvidence { may_end_mid_row: true, ..RowEvidence::default() };
         let mut counts = ScopeCounts::default();
         for (key, position, comparison) in items {
             counts.count(&stored(key, 1, *position), comparison, &rows);

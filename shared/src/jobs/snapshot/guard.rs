@@ -26,21 +26,21 @@ pub struct RemovalGuard<'a> {
     pub manifest: &'a Manifest,
     /// The number of rows in the snapshot.
     pub total: u32,
-    /// The number of items by which recent snapshots have left the scope below its peak.
+    /// How many fewer items the scope has than at its peak in the last [`PEAK_DAYS`] days.
     pub recent_losses: u64,
 }
 
 impl RemovalGuard<'_> {
     /// Returns a refusal if the snapshot must be held, or a warning if it passes only because a
-    /// check was lifted for this request. `rows` is `None` in a scope scan that release 0.2.0 has
+    /// check was lifted for this request. `evidence` is `None` in a scope scan that release 0.2.0 has
     /// completed.
     pub fn check(
         &self,
         counts: &ScopeCounts,
-        rows: Option<&RowEvidence>,
+        evidence: Option<&RowEvidence>,
     ) -> Result<Option<Warning>, Refusal> {
         let ScopeCounts { items, to_remove, .. } = *counts;
-        if self.manifest.overrides.max_deleted {
+        if self.manifest.overrides.allow_deletes {
             return Ok(None);
         }
         if self.total == 0 && items > 0 {
@@ -50,7 +50,7 @@ impl RemovalGuard<'_> {
             return Ok(None);
         }
 
-        let Some(rows) = rows else { return Ok(None) };
+        let Some(rows) = evidence else { return Ok(None) };
         if let Some((line, error)) = &rows.first_failed_check {
             let cause =
                 format!("line {line} fails the check {}: {}", error.code.as_str(), error.message);
@@ -96,12 +96,12 @@ impl RemovalGuard<'_> {
         );
         if let Some((line, error)) = &rows.rejected_end {
             return Some(format!(
-                "its last row, on line {line}, is rejected, as a row is that was cut off ({}). \
+                "its last row, on line {line}, is rejected, which suggests that the file was cut off ({}). \
                  {prove}",
                 error.message
             ));
         }
-        if rows.has_open_end && counts.lacks_final_items(self.total) {
+        if rows.may_end_mid_row && counts.lacks_final_items(self.total) {
             return Some(format!(
                 "its last line is a note or has no line end, and the items that it lacks are \
                  those that would follow. {prove}, or end the file with a record and a line \

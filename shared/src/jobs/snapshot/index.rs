@@ -37,10 +37,10 @@ struct IndexEntry {
 }
 
 impl IndexBuilder {
-    pub fn of(rows: u32, has_open_end: bool) -> Self {
+    pub fn of(rows: u32, may_end_mid_row: bool) -> Self {
         let index = Index {
             fingerprints: Fingerprints::default(),
-            evidence: RowEvidence { has_open_end, ..RowEvidence::default() },
+            evidence: RowEvidence { may_end_mid_row, ..RowEvidence::default() },
             entries: Vec::with_capacity(rows as usize),
         };
         Self { index, shared: SharedValues::default() }
@@ -99,7 +99,7 @@ impl IndexBuilder {
             }
             has_same_key
         });
-        let keys = entries.iter().filter(|entry| entry.action != Some(Action::Delete));
+        let keys = entries.iter().filter(|entry| entry.action != Some(Action::DeleteByRow));
         self.index.evidence.keys = keys.count() as u64;
         self.index
     }
@@ -119,7 +119,7 @@ impl Index {
         }
         match action {
             None => Comparison::Kept(Some(row)),
-            Some(Action::Delete | Action::Remove) => Comparison::Deleted,
+            Some(Action::DeleteByRow | Action::DeleteByForebay) => Comparison::Deleted,
             Some(Action::Upsert) if content != item.content => Comparison::Changed(row),
             Some(Action::Upsert) if is_repeated || !is_beaten => Comparison::Rewritten(row),
             Some(Action::Upsert) => Comparison::Unchanged(row),

@@ -19,8 +19,8 @@ pub struct ScopeScan {
     /// A hash of the settings that the scan was made under. The scan is not valid under other
     /// settings.
     pub(super) settings: String,
-    /// The scope's writer count when the scan began. This is `None` if a writer that could miss the
-    /// watermark was still registered then.
+    /// The total number of writer registrations that the scope had had when the scan began. This is
+    /// `None` if a writer that could miss the watermark was still registered then.
     #[serde(rename = "visits")]
     writer_count: Option<u64>,
     /// The last key that has been read.
@@ -36,13 +36,15 @@ pub struct ScopeScan {
     /// The keys of the items that are still to be removed, apart from the keys in `parts`.
     pub absent: Vec<KeyText>,
     /// The names of the objects with further absent keys.
-    pub(super) parts: Vec<u64>,
+    #[serde(rename = "parts")]
+    pub(super) spilled_key_objects: Vec<u64>,
     pub removed: u64,
 }
 
 impl ScopeScan {
     /// Begins a scan, and carries over the count of `removed` items. If the snapshot has already
-    /// raised the watermark, none of the earlier writers may be left.
+    /// raised the watermark, the caller must first wait until every writer that registered before
+    /// then has finished or expired.
     pub fn begin(
         scope: &ScopeState,
         watermark: WatermarkOrder,
@@ -60,7 +62,7 @@ impl ScopeScan {
 
     /// Returns true if no writer that missed the watermark can have changed an item after the scan
     /// read it (step 6). The snapshot must have raised the scope's watermark.
-    pub fn is_exact(&self, scope: &ScopeState) -> bool {
+    pub fn missed_no_writes(&self, scope: &ScopeState) -> bool {
         self.writer_count == Some(scope.writer_count_at_watermark)
     }
 
@@ -80,6 +82,6 @@ impl ScopeScan {
     }
 
     pub fn has_absent(&self) -> bool {
-        !self.absent.is_empty() || !self.parts.is_empty()
+        !self.absent.is_empty() || !self.spilled_key_objects.is_empty()
     }
 }

@@ -96,7 +96,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
 
     async fn build_index(&self) -> Result<Index, Interruption> {
         let mut pass = (self.reread)()?;
-        let mut indexing = IndexBuilder::of(self.payload.total, self.payload.has_open_end);
+        let mut indexing = IndexBuilder::of(self.payload.total, self.payload.may_end_mid_row);
         while pass.records.row < self.payload.total {
             let Some((row, record)) = pass.records.next().await? else {
                 return Err(finish::reads_differently("it has fewer rows now").into());

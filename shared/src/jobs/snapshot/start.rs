@@ -45,8 +45,8 @@ pub enum SnapshotStart<'a> {
 enum StartDecision {
     Apply(SnapshotTarget, Box<ScopeScan>),
     Hold(Refusal),
-    /// There is no warning if a higher snapshot covers the scope, or if another run has closed this
-    /// snapshot.
+    /// The snapshot is closed without further removals. The warning is `None` if a newer snapshot
+    /// covers the scope, or if another run has closed this one.
     Close(Option<Warning>),
 }
 
@@ -54,9 +54,9 @@ enum StartDecision {
 struct StartAttempt<'a, 'p> {
     job: SnapshotJob<'a>,
     payload: &'p Payload,
-    /// This is set if the snapshot has passed the guard only because a check was lifted for this
-    /// request.
-    lifted: Option<Warning>,
+    /// This is set if the snapshot has passed the guard only because an operator allowed a failed
+    /// check for this request.
+    override_warning: Option<Warning>,
     head: &'p mut Chunk,
     checkpoints: CheckpointStore<'a>,
     /// The number of items that earlier runs have removed for this snapshot.
@@ -75,17 +75,18 @@ pub async fn start<'a>(
     let SnapshotJob { task, ledger, .. } = job;
     let checkpoints =
         CheckpointStore::new(task.bucket, task.clock, &payload.pending.key, job.settings);
-    let mut attempt = StartAttempt { job, payload, lifted: None, head, checkpoints, removed: 0 };
+    let mut attempt =
+        StartAttempt { job, payload, override_warning: None, head, checkpoints, removed: 0 };
     let decision = attempt.decide(manifest, reread).await?;
-    let StartAttempt { mut checkpoints, removed, lifted, .. } = attempt;
+    let StartAttempt { mut checkpoints, removed, override_warning, .. } = attempt;
 
     let warning = match decision {
         StartDecision::Apply(target, scan) => {
             payload.unchanged.clone_from(&scan.unchanged);
-            let removals = Removals::new(job, target.rank, *scan, checkpoints, lifted);
+            let removals = Removals::new(job, target.rank, *scan, checkpoints, override_warning);
             return Ok(SnapshotStart::Open(Box::new(removals)));
         }
-        StartDecision::Hold(refusal) if !head.is_read() => {
+        StartDecision::Hold(refusal) if !head.has_row_total() => {
             let finished = finish::reject_payload(
                 task,
                 ledger,
@@ -133,7 +134,7 @@ impl<'a> StartAttempt<'a, '_> {
             Err(warning) => {
                 let admitted = task.dataset.schema.allowing(&manifest.allowed).admit(&warning);
                 return Ok(match admitted {
-                    Err(refusal) if !self.head.is_read() => StartDecision::Hold(refusal),
+                    Err(refusal) if !self.head.has_row_total() => StartDecision::Hold(refusal),
                     _ => StartDecision::Close(Some(warning)),
                 });
             }
@@ -147,14 +148,14 @@ impl<'a> StartAttempt<'a, '_> {
         let mut scanner = ScopeScanner::new(self.job, payload, &target, reread);
         while !task.control.is_over() {
             let scope = self.scope_after_earlier_writers(&target).await?;
-            let watermark = target.against(scope.watermark.as_ref());
-            if watermark == WatermarkOrder::Higher {
+            let watermark = target.compare_watermark(scope.watermark.as_ref());
+            if watermark == WatermarkOrder::SetByNewerSnapshot {
                 return Ok(StartDecision::Close(None));
             }
 
             let usable = scan
                 .take()
-                .filter(|scan| watermark != WatermarkOrder::Ours || scan.is_exact(&scope));
+                .filter(|scan| watermark != WatermarkOrder::Ours || scan.missed_no_writes(&scope));
             let mut current = usable.unwrap_or_else(|| {
                 ScopeScan::begin(&scope, watermark, task.clock.millis(), removed)
             });
@@ -172,7 +173,7 @@ impl<'a> StartAttempt<'a, '_> {
                 recent_losses,
             };
             match guard.check(&current.counts, current.evidence.as_ref()) {
-                Ok(lifted) => self.lifted = lifted,
+                Ok(override_warning) => self.override_warning = override_warning,
                 Err(refusal) => return Ok(StartDecision::Hold(refusal)),
             }
             if let Some(warning) =
@@ -193,7 +194,7 @@ impl<'a> StartAttempt<'a, '_> {
             // If an operator has allowed the removals, the scope's size after them becomes its new
             // peak.
             let losses = match &current.evidence {
-                Some(rows) if !manifest.overrides.max_deleted => {
+                Some(rows) if !manifest.overrides.allow_deletes => {
                     scope.losses.after(current.counts.to_remove, current.counts.added(rows), now)
                 }
                 _ => Losses::default(),
@@ -243,7 +244,9 @@ impl<'a> StartAttempt<'a, '_> {
                 .earlier_writers
                 .iter()
                 .all(|registration| registration.has_expired(task.clock.millis()));
-            if are_gone || target.against(scope.watermark.as_ref()) != WatermarkOrder::Ours {
+            if are_gone
+                || target.compare_watermark(scope.watermark.as_ref()) != WatermarkOrder::Ours
+            {
                 return Ok(scope);
             }
             sleep(wait).await;

@@ -22,13 +22,13 @@ pub struct SnapshotTarget {
 /// Says how a scope's watermark compares with a snapshot's rank.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WatermarkOrder {
-    /// The scope has no watermark, or a lower one, or one that an earlier generation of the same
-    /// request has left.
+    /// The scope has no watermark, or a lower one, or one that this request's original or an
+    /// earlier replay of it has left.
     ToBeMoved,
     /// This snapshot has set the watermark.
     Ours,
     /// A higher snapshot, or a later replay of this request, has set the watermark.
-    Higher,
+    SetByNewerSnapshot,
 }
 
 impl SnapshotTarget {
@@ -60,7 +60,7 @@ impl SnapshotTarget {
         ScopeId(self.partition.as_ref().map(|key| KeyHash::of(std::slice::from_ref(key))))
     }
 
-    pub fn against(&self, watermark: Option<&Tag>) -> WatermarkOrder {
+    pub fn compare_watermark(&self, watermark: Option<&Tag>) -> WatermarkOrder {
         let rank = &self.rank;
         let Some(watermark) = watermark else { return WatermarkOrder::ToBeMoved };
         if watermark == rank {
@@ -72,7 +72,7 @@ impl SnapshotTarget {
         } else {
             watermark > rank
         };
-        if is_higher { WatermarkOrder::Higher } else { WatermarkOrder::ToBeMoved }
+        if is_higher { WatermarkOrder::SetByNewerSnapshot } else { WatermarkOrder::ToBeMoved }
     }
 }
 
@@ -102,17 +102,23 @@ mod tests {
     #[test]
     fn the_watermark_of_another_request_is_moved_only_if_it_is_lower() {
         let target = SnapshotTarget { partition: None, rank: rank(5, 2, None) };
-        assert_eq!(target.against(None), WatermarkOrder::ToBeMoved);
-        assert_eq!(target.against(Some(&rank(4, 3, None))), WatermarkOrder::ToBeMoved);
-        assert_eq!(target.against(Some(&rank(5, 2, None))), WatermarkOrder::Ours);
-        assert_eq!(target.against(Some(&rank(5, 3, None))), WatermarkOrder::Higher);
+        assert_eq!(target.compare_watermark(None), WatermarkOrder::ToBeMoved);
+        assert_eq!(target.compare_watermark(Some(&rank(4, 3, None))), WatermarkOrder::ToBeMoved);
+        assert_eq!(target.compare_watermark(Some(&rank(5, 2, None))), WatermarkOrder::Ours);
+        assert_eq!(
+            target.compare_watermark(Some(&rank(5, 3, None))),
+            WatermarkOrder::SetByNewerSnapshot
+        );
     }
 
     #[test]
     fn the_latest_replay_of_a_request_sets_the_watermark_whatever_its_version() {
         let target = SnapshotTarget { partition: None, rank: rank(5, 2, Some(7)) };
-        assert_eq!(target.against(Some(&rank(9, 2, None))), WatermarkOrder::ToBeMoved);
-        assert_eq!(target.against(Some(&rank(1, 2, Some(8)))), WatermarkOrder::Higher);
+        assert_eq!(target.compare_watermark(Some(&rank(9, 2, None))), WatermarkOrder::ToBeMoved);
+        assert_eq!(
+            target.compare_watermark(Some(&rank(1, 2, Some(8)))),
+            WatermarkOrder::SetByNewerSnapshot
+        );
     }
 
     #[test]

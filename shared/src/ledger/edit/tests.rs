@@ -54,7 +54,7 @@ fn rows_to_keep(change: &ChunkChange<'_>) -> Vec<u32> {
 fn only_rows_that_are_still_waiting_are_recorded_counted_and_kept() {
     let context = &context();
     let decisions = &decisions(0, "rfr.s");
-    let record = Edit::Decide { reading: reading(0, 5), context, decisions };
+    let record = Edit::Decide { facts: facts(0, 5), context, decisions };
 
     let first = record.apply(&Chunk::default()).unwrap();
     assert_eq!((states(&first), first.chunk.total), ("rfr.s".into(), 5));
@@ -80,7 +80,7 @@ fn a_warning_is_counted_by_the_change_that_decides_its_row_or_makes_the_chunk() 
     }
     let warnings = &[warning(WarningCode::PossibleFooter, 2)];
     let record = |decisions| Edit::Decide {
-        reading: PayloadFacts { warnings, ..reading(0, 3) },
+        facts: PayloadFacts { warnings, ..facts(0, 3) },
         context,
         decisions,
     };
@@ -95,7 +95,7 @@ fn a_warning_is_counted_by_the_change_that_decides_its_row_or_makes_the_chunk() 
 #[test]
 fn with_nothing_decided_only_an_empty_request_gets_a_chunk_and_only_once() {
     let context = &context();
-    let record = |total| Edit::Decide { reading: reading(0, total), context, decisions: &[] };
+    let record = |total| Edit::Decide { facts: facts(0, total), context, decisions: &[] };
     assert!(record(1).apply(&Chunk::default()).is_none());
     assert!(record(0).apply(&Chunk::default()).is_some());
     assert!(record(0).apply(&stored("", &[])).is_none());
@@ -105,7 +105,7 @@ fn with_nothing_decided_only_an_empty_request_gets_a_chunk_and_only_once() {
 fn rows_of_two_copies_never_mix() {
     let context = &context();
     let decisions = &decisions(0, ".w");
-    let record = Edit::Decide { reading: reading(7, 2), context, decisions };
+    let record = Edit::Decide { facts: facts(7, 2), context, decisions };
     assert!(record.apply(&stored("w.", &[])).is_none());
 
     let ChunkChange { chunk, .. } = record.apply(&unreadable()).unwrap();
@@ -114,7 +114,7 @@ fn rows_of_two_copies_never_mix() {
 
 #[test]
 fn a_large_payload_is_begun_once() {
-    let begin = Edit::Begin { reading: reading(0, 900), is_snapshot: false };
+    let begin = Edit::Begin { facts: facts(0, 900), is_snapshot: false };
     let ChunkChange { chunk, counts, .. } = begin.apply(&Chunk::default()).unwrap();
     assert_eq!((chunk.total, counts.total), (900, 0));
     assert!(begin.apply(&stored("..", &[])).is_none());
@@ -200,7 +200,7 @@ fn only_a_chunk_at_rest_one_revision_behind_the_object_is_fenced() {
 
 #[test]
 fn a_copy_that_another_run_has_held_is_not_begun_but_its_redriven_copy_is() {
-    let begin = |copy| Edit::Begin { reading: reading(copy, 5), is_snapshot: true };
+    let begin = |copy| Edit::Begin { facts: facts(copy, 5), is_snapshot: true };
     assert!(begin(0).apply(&unreadable()).is_none());
     assert!(begin(1).apply(&unreadable()).unwrap().chunk.has_open_snapshot());
 }

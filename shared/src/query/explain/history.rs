@@ -226,7 +226,7 @@ impl KeyLookup<'_> {
 
         let is_same_request = ours.origin == theirs.origin;
         match (is_same_request && ours.row == theirs.row, tag < highest) {
-            (true, _) if action == Action::Delete => ("won", "it deleted the item".into()),
+            (true, _) if action == Action::DeleteByRow => ("won", "it deleted the item".into()),
             (true, _) if ours.version != theirs.version => (
                 "won",
                 "it made the item, at another version than the current settings give it; replay it"

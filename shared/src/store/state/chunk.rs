@@ -123,7 +123,7 @@ impl Chunk {
 
     /// Returns whether a payload has been read, which fixes the request's total and its rows'
     /// positions.
-    pub fn is_read(&self) -> bool {
+    pub fn has_row_total(&self) -> bool {
         self.exists() && self.error.is_none()
     }
 

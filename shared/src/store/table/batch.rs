@@ -60,7 +60,7 @@ impl<'a> Batch<'a> {
             ));
         }
         let replies = replies.into_iter().map(|reply| {
-            let Some(error) = reply.error else { return WriteReply::STORED };
+            let Some(error) = reply.error else { return WriteReply::DONE };
             match error.code() {
                 Some(BatchStatementErrorCodeEnum::DuplicateItem) => {
                     WriteReply::WrongGuess { old_bytes: 0 }

@@ -11,7 +11,7 @@ use crate::store::{
 #[derive(Debug)]
 pub enum WriteReply {
     /// The table is now as the write wanted it.
-    Stored {
+    Done {
         key: KeyWas,
         old_bytes: usize,
     },
@@ -37,7 +37,7 @@ pub enum KeyWas {
 }
 
 impl WriteReply {
-    pub(super) const STORED: Self = Self::Stored { key: KeyWas::Unknown, old_bytes: 0 };
+    pub(super) const DONE: Self = Self::Done { key: KeyWas::Unknown, old_bytes: 0 };
 
     pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &Schema) -> Self {
         let old_bytes = stored.map_or(0, rough_bytes);
@@ -49,7 +49,7 @@ impl WriteReply {
 
     pub fn old_bytes(&self) -> usize {
         match *self {
-            Self::Stored { old_bytes, .. }
+            Self::Done { old_bytes, .. }
             | Self::Tagged { old_bytes, .. }
             | Self::WrongGuess { old_bytes } => old_bytes,
             Self::Failed(_) => 0,

@@ -73,7 +73,7 @@ impl DataTable<'_> {
             Some(old) if old.len() > self.schema.keys.len() => KeyWas::Present,
             _ => KeyWas::New,
         };
-        WriteReply::Stored { key, old_bytes: old.map_or(0, rough_bytes) }
+        WriteReply::Done { key, old_bytes: old.map_or(0, rough_bytes) }
     }
 
     fn reply_if_not_applied(&self, write: Write<'_>, stored: Option<&Attributes>) -> WriteReply {
@@ -82,14 +82,14 @@ impl DataTable<'_> {
             Operation::Put | Operation::Merge => false,
             // The item has another tag by now, so the tag that was too high is gone.
             Operation::SetTag => true,
-            // A replayed delete that finds an item without a tag must report that it left the item,
-            // because the table's owner has written it since.
-            Operation::Delete if write.item.action == Action::Delete => stored.is_none(),
+            // Only a replayed delete can fail on an item without a tag. The table's owner has
+            // written that item since, so a row's delete counts as done only if no item exists.
+            Operation::Delete if write.item.action == Action::DeleteByRow => stored.is_none(),
             // Nothing of the dataset's is left in the item, which is what the delete wanted.
             Operation::Delete | Operation::RemoveFields => !has_tag,
         };
         if is_needless {
-            WriteReply::STORED
+            WriteReply::DONE
         } else {
             WriteReply::of_failed_condition(stored, self.schema)
         }

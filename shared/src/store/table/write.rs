@@ -48,11 +48,15 @@ impl<'a> Write<'a> {
         let operation = match (item.action, mode) {
             (Action::Upsert, WriteMode::Replace) => Operation::Put,
             (Action::Upsert, WriteMode::Merge) => Operation::Merge,
-            (Action::Delete | Action::Remove, WriteMode::Replace) => Operation::Delete,
-            (Action::Delete | Action::Remove, WriteMode::Merge) => Operation::RemoveFields,
+            (Action::DeleteByRow | Action::DeleteByForebay, WriteMode::Replace) => {
+                Operation::Delete
+            }
+            (Action::DeleteByRow | Action::DeleteByForebay, WriteMode::Merge) => {
+                Operation::RemoveFields
+            }
         };
         let condition =
-            if item.needs_tag { TagCondition::Lower } else { TagCondition::AbsentOrLower };
+            if item.only_if_tagged { TagCondition::Lower } else { TagCondition::AbsentOrLower };
         Self { item, operation, condition, returns_old_item: false }
     }
 

@@ -1,6 +1,6 @@
 //! The ordering check, which the rows of a dataset with deletes or snapshots pass before they are
-//! written. A delete removes an item's tag and an unchanged row leaves an old tag, so their ranks
-//! are kept in the state table instead.
+//! written. A deleted item has no tag, and an item that a snapshot leaves unchanged keeps its old
+//! tag, so the ranks of deletes and snapshots are kept in the state table.
 //!
 //! `docs/internals/deletes-and-snapshots.md` has the reasoning.
 

@@ -27,7 +27,9 @@ pub async fn lower_tags<'r>(
 ) -> Result<(), StoreError> {
     let mut by_key = BTreeMap::<_, PlannedRows>::new();
     for row in batch.iter().filter(|row| row.item.tag.is_replay()) {
-        if row.item.action != Action::Remove && row.outcome() == Outcome::SupersededByRemoval {
+        if row.item.action != Action::DeleteByForebay
+            && row.outcome() == Outcome::SupersededByRemoval
+        {
             row.set_outcome(Outcome::Waiting);
             by_key.entry(key_text(&row.item.keys)).or_default().push(row);
         }

@@ -51,7 +51,7 @@ impl<'a> Tombstones<'a> {
     ) -> Result<(), StoreError> {
         let mut by_key = BTreeMap::<KeyHash, PlannedRows>::new();
         // A removal creates no item, and a watermark or a tombstone already holds its rank.
-        for row in rows.iter().filter(|row| row.item.action != Action::Remove) {
+        for row in rows.iter().filter(|row| row.item.action != Action::DeleteByForebay) {
             by_key.entry(KeyHash::of(&row.item.keys)).or_default().push(row);
         }
 
@@ -92,7 +92,7 @@ impl<'a> Tombstones<'a> {
             let tag = &row.item.tag;
             let higher = tombstone.as_ref().filter(|tombstone| *tombstone >= tag);
             let replacing = match higher.map(|higher| tag.against(higher.as_str())) {
-                None if row.item.action == Action::Delete => Some(tag),
+                None if row.item.action == Action::DeleteByRow => Some(tag),
                 // This also applies if the row is no longer a delete, because the rows that it
                 // outranks must stay superseded.
                 Some(TagConflict::OutdatedCopy) => higher,
@@ -122,7 +122,7 @@ impl<'a> Tombstones<'a> {
     /// the deletes go back to waiting.
     pub async fn schedule_recheck(&self, rows: &[PlannedRow<'_>]) {
         let is_tried = |row: &&PlannedRow<'_>| {
-            row.item.action == Action::Delete
+            row.item.action == Action::DeleteByRow
                 && !matches!(
                     row.outcome(),
                     Outcome::Waiting | Outcome::Superseded | Outcome::SupersededByRemoval

@@ -13,7 +13,7 @@ use crate::{
         openapi::{BodyQuery, DatasetPath, PostErrors, records},
         problem::Problem,
     },
-    jobs::accept::Arrival,
+    jobs::accept::CheckedRequest,
     payloads::BodyChecks,
     query::{BodyPart, PartReply, Validation},
 };
@@ -111,7 +111,7 @@ async fn begin_validation(
 /// Returns the context that the body's rows would have if the body were accepted at this moment.
 fn request_context(
     call: &DatasetCall,
-    arrival: &Arrival<'_>,
+    arrival: &CheckedRequest<'_>,
     summary: &BodySummary,
 ) -> RequestContext {
     let id = RequestId::new(&call.api.deployment.clock);

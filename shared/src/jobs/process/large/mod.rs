@@ -137,9 +137,9 @@ async fn check_and_begin<'a>(
     let columns = conclusion.columns.take();
     // A request that has rows on its receipt can no longer be stopped.
     if let Some(refusal) = conclusion.refusal.take()
-        && !head.is_read()
+        && !head.has_row_total()
     {
-        checks.remember(&key.request, columns, false).await?;
+        checks.remember_columns(&key.request, columns, false).await?;
         return reject(head, refusal).await;
     }
 
@@ -147,7 +147,7 @@ async fn check_and_begin<'a>(
     let mut removals = None;
     if manifest.snapshot().is_none() || summary.is_error_file {
         payload.begin(&task.reporter, ledger, &mut head, false).await?;
-    } else if !head.is_read() || head.has_open_snapshot() {
+    } else if !head.has_row_total() || head.has_open_snapshot() {
         let job = SnapshotJob { task, writer, ledger, settings: &run.deployment.settings };
         let reread = || Pass::new(task, &run.read_ahead, pending, &manifest, first.body.clone());
         match Box::pin(snapshot::start(job, &mut payload, &manifest, &mut head, &reread)).await? {
@@ -160,7 +160,7 @@ async fn check_and_begin<'a>(
         return obsolete();
     }
     // The columns are stored after the removal guard, so that a held snapshot leaves no trace.
-    checks.remember(&key.request, columns, true).await?;
+    checks.remember_columns(&key.request, columns, true).await?;
     let ready = ReadyPayload { payload, head, manifest, first_range: first.body, removals };
     Ok(AfterFirstPass::Ready(Box::new(ready)))
 }

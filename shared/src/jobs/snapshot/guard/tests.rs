@@ -69,7 +69,7 @@ fn recent_losses_count_unless_new_keys_make_up_for_the_removals() {
 fn an_empty_snapshot_is_held_until_an_operator_allows_its_removals() {
     let mut case = Case::removing(5, 5);
     assert!(case.is_held_because("it has no rows"));
-    case.manifest.overrides.max_deleted = true;
+    case.manifest.overrides.allow_deletes = true;
     assert_eq!(case.check(), Ok(None));
 }
 

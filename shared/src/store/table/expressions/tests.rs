@@ -45,7 +45,7 @@ fn a_merge_sets_the_row_and_its_tag_and_removes_the_declared_fields_that_it_lack
 
 #[test]
 fn a_delete_in_a_merging_dataset_cannot_create_an_item() {
-    let item = item(Action::Delete, None);
+    let item = item(Action::DeleteByRow, None);
     let built = with_builder(Write::of(&item, WriteMode::Merge), |builder| builder.expressions());
     assert_eq!(built.update.as_deref(), Some("REMOVE #r0,#r1,#r2"));
     assert!(built.condition.starts_with("attribute_exists(#key) AND "));
