@@ -16,7 +16,7 @@ impl<'a> Mapper<'a> {
     pub fn all_errors(self, first: RowError, record: &'a Record) -> Vec<RowError> {
         let mut errors = vec![first];
         let mut report = |error: RowError| {
-            let error = match error.check() {
+            let error = match error.failed_check() {
                 Some(_) if self.reject_unless_allowed(&error).is_ok() => return,
                 _ => self.reject_unless_allowed(&error).err().unwrap_or(error),
             };

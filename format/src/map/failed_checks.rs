@@ -17,16 +17,16 @@ use crate::{
 impl Mapper<'_> {
     /// Succeeds if the operator allows the failed check. Otherwise this returns it as the row's
     /// error, with a hint on how to allow it.
-    pub(super) fn reject_unless_allowed(self, failed_check: &RowError) -> Result<(), RowError> {
-        let Some(check) = failed_check.check().filter(|check| !self.allowed.has(*check)) else {
+    pub(super) fn reject_unless_allowed(self, error: &RowError) -> Result<(), RowError> {
+        let Some(check) = error.failed_check().filter(|check| !self.allowed.has(*check)) else {
             return Ok(());
         };
         let allow = format!("if it is right as it is, {}", check.how_to_allow());
-        let hint = match &failed_check.hint {
+        let hint = match &error.hint {
             Some(own) => format!("{own}; or {allow}"),
             None => allow,
         };
-        Err(failed_check.clone().hint(hint))
+        Err(error.clone().hint(hint))
     }
 
     /// Returns the checks that the row's values have failed, or an error if one is not allowed.
@@ -37,9 +37,7 @@ impl Mapper<'_> {
     ) -> Result<Vec<RowError>, RowError> {
         let failed_checks =
             slots.iter().enumerate().filter_map(|(at, slot)| self.failed_check_of(at, slot, input));
-        failed_checks
-            .map(|failed_check| self.reject_unless_allowed(&failed_check).map(|()| failed_check))
-            .collect()
+        failed_checks.map(|error| self.reject_unless_allowed(&error).map(|()| error)).collect()
     }
 
     /// Returns a failed check if the parser took this row for a total or a note.
@@ -64,13 +62,13 @@ impl Mapper<'_> {
         input: &RowInput<'_>,
     ) -> Option<RowError> {
         let typed = slot.typed()?;
-        let failed_check = typed.failed_check.as_deref()?;
+        let error = typed.failed_check.as_deref()?;
         let is_among_fractions =
             self.context.whole_body_facts.fields_with_fractions.contains(&index);
         if is_among_fractions && typed.value.text().is_some_and(is_whole_float) {
             return None;
         }
-        Some(input.about_field(failed_check.clone(), self.schema, index))
+        Some(input.about_field(error.clone(), self.schema, index))
     }
 
     /// Returns the receipt's warnings for a valid row. The caller must pass the rows in order.
@@ -88,11 +86,11 @@ impl Mapper<'_> {
                 warnings.push(warning.at(row, record.line));
             }
         };
-        for failed_check in &checked.failed_checks {
-            let name = failed_check.column.as_ref().or(failed_check.field.as_ref());
+        for error in &checked.failed_checks {
+            let name = error.column.as_ref().or(error.field.as_ref());
             let prefix = name.map(|name| format!("{name}: ")).unwrap_or_default();
-            if let Some(check) = failed_check.check() {
-                add(check.because(prefix + &failed_check.message));
+            if let Some(check) = error.failed_check() {
+                add(check.because(prefix + &error.message));
             }
         }
 

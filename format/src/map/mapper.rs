@@ -45,12 +45,18 @@ impl<'a> Mapper<'a> {
         };
         let convert_constants = || Constants::of(schema, context.values(), options);
         let constants = context.cache.constants.get_or_init(convert_constants);
-        Self { schema, context, constants, options, allowed: schema.allowing(&context.allowed) }
+        Self {
+            schema,
+            context,
+            constants,
+            options,
+            allowed: schema.allowed_checks(&context.allowed),
+        }
     }
 
     /// Allows the given checks, instead of those that the request's manifest allows.
-    pub fn allowing(self, once: &'a [WarningCode]) -> Self {
-        Self { allowed: self.schema.allowing(once), ..self }
+    pub fn allowed_checks(self, once: &'a [WarningCode]) -> Self {
+        Self { allowed: self.schema.allowed_checks(once), ..self }
     }
 
     /// Allows every check, without warnings. This is for rows that have been checked before.

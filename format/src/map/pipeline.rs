@@ -114,7 +114,7 @@ impl<'a> Mapper<'a> {
 
         if !is_delete {
             let mut on_error = |error: RowError| {
-                if error.check().is_none() {
+                if error.failed_check().is_none() {
                     return Err(error);
                 }
                 self.reject_unless_allowed(&error)?;

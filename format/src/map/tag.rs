@@ -28,7 +28,7 @@ pub enum TagConflict {
     Beaten,
     /// The stored tag is from an older generation of the same row, and ranks higher only because
     /// its version was wrong.
-    OutdatedCopy,
+    OlderGeneration,
 }
 
 /// The parsed parts of a tag.
@@ -125,7 +125,7 @@ impl Tag {
     /// Returns whether `stored` ranks higher only because a wrong setting gave this same row too
     /// high a version.
     pub fn corrects(&self, stored: &Self) -> bool {
-        stored > self && self.against(stored.as_str()) == TagConflict::OutdatedCopy
+        stored > self && self.against(stored.as_str()) == TagConflict::OlderGeneration
     }
 
     pub fn is_replay(&self) -> bool {
@@ -137,7 +137,7 @@ impl Tag {
         match (origin_and_generation(&self.0), origin_and_generation(stored)) {
             (Some(ours), Some(theirs)) if ours == theirs => TagConflict::Ours,
             (Some(ours), Some(theirs)) if ours.0 == theirs.0 && ours.1 > theirs.1 => {
-                TagConflict::OutdatedCopy
+                TagConflict::OlderGeneration
             }
             _ => TagConflict::Beaten,
         }
@@ -191,7 +191,7 @@ mod tests {
         let replayed = tag(Some("5"), 1, 3, Some(7));
         assert_eq!(
             replayed.against(tag(Some("500"), 1, 3, None).as_str()),
-            TagConflict::OutdatedCopy
+            TagConflict::OlderGeneration
         );
         assert_eq!(replayed.against(tag(Some("500"), 1, 4, None).as_str()), TagConflict::Beaten);
         assert_eq!(replayed.against(tag(Some("5"), 1, 3, Some(8)).as_str()), TagConflict::Beaten);

@@ -140,7 +140,7 @@ impl WarningCode {
 
 impl RowError {
     /// Returns the check that the row has failed, or `None` for an error that cannot be allowed.
-    pub fn check(&self) -> Option<WarningCode> {
+    pub fn failed_check(&self) -> Option<WarningCode> {
         self.code.as_str().parse().ok()
     }
 }
@@ -166,7 +166,7 @@ impl Allowed<'_> {
 
     /// Returns the refusal that stops the request, if the failed check is one that stops requests
     /// and has not been overridden.
-    pub fn admit(self, failed: &Warning) -> Result<(), Refusal> {
+    pub fn refuse_unless_allowed(self, failed: &Warning) -> Result<(), Refusal> {
         match (failed.code.parse::<WarningCode>(), failed.code.parse::<RequestCode>()) {
             (Ok(check), Ok(code)) if !self.has(check) => {
                 let message = format!(

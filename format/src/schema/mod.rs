@@ -91,7 +91,7 @@ impl Schema {
     }
 
     /// Returns the checks that the settings always allow, together with those allowed `once`.
-    pub fn allowing<'a>(&'a self, once: &'a [WarningCode]) -> Allowed<'a> {
+    pub fn allowed_checks<'a>(&'a self, once: &'a [WarningCode]) -> Allowed<'a> {
         Allowed { always: &self.ignored_warnings, once }
     }
 

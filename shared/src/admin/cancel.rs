@@ -38,7 +38,7 @@ async fn reject_unwritten_rows(processor: &Processor<'_>) -> Result<Work, StoreE
     let Processor { run, writer, ledger, .. } = processor;
     writer.read_control_flags().await?;
     let waiting_rows = process_selected(processor).await?;
-    if processor.task.control.is_over() {
+    if processor.task.control.is_writing_over() {
         return Ok(Work::Remains);
     }
     let scan = SetAsideScan::new(writer, ledger, run.options, ScanAction::Retry);

@@ -20,7 +20,7 @@ pub async fn redrive(run: &Run<'_>) -> RunReport {
             }
             // A dry run counts even in a paused dataset, but it must know which requests are
             // cancelled.
-            match writer.task.attempt(writer.read_control_flags()).await {
+            match writer.task.run_or_report(writer.read_control_flags()).await {
                 Some(_) => scan.over(SetAside::Rejected, &[]).await,
                 None => Work::Remains,
             }

@@ -22,7 +22,8 @@ use crate::{
     store::StoreError,
 };
 
-/// A repair has no deadline to speak of, because interrupting one is safe at any point.
+/// A repair may run for a day, which in practice is no limit. The operator can safely interrupt it
+/// at any point.
 const TIME: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone, PartialEq)]

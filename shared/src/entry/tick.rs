@@ -98,7 +98,7 @@ async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
     for folder in BTreeSet::from_iter(payload_folders.chain(inbox_folders)) {
         let has_files = inbox_folders.contains(folder);
         let start = move |budget| take_files_and_process(run, folder, has_files, budget);
-        tasks.push(TaskSpec::resumable(folder.clone(), start).once_if(options.dry_run));
+        tasks.push(TaskSpec::resumable(folder.clone(), start).not_resumable_if(options.dry_run));
     }
     if !options.dry_run && options.selection.is_whole_datasets() {
         for (kind, dataset) in TimerKind::queues_in(&top_level) {
@@ -155,7 +155,7 @@ async fn fire_timers(
     };
     let task = run.task(dataset, budget);
     let timers = TimerQueue::new(&task, kind);
-    let Some(due) = task.attempt(timers.first_due()).await else {
+    let Some(due) = task.run_or_report(timers.first_due()).await else {
         return task.report(Work::Remains);
     };
     let Some(latest) = due.iter().map(|timer| timer.due).max() else {

@@ -79,10 +79,10 @@ struct IdempotencyRecord {
 /// records which rows are already done.
 pub async fn store_body(
     deployment: &Deployment,
-    arrival: CheckedRequest<'_>,
+    checked: CheckedRequest<'_>,
     body: Bytes,
 ) -> Result<RequestId, NotAccepted> {
-    let (key, manifest) = identify(deployment, arrival, || Sha256::digest(&body).into()).await?;
+    let (key, manifest) = identify(deployment, checked, || Sha256::digest(&body).into()).await?;
     let bucket = deployment.stores.bucket();
     let request = &key.request;
     if key.copy_id != CopyId::ORIGINAL {
@@ -103,11 +103,11 @@ pub async fn store_body(
 /// Presigns a PUT of exactly this body, straight into `pending/`.
 pub async fn offer_upload(
     deployment: &Deployment,
-    arrival: CheckedRequest<'_>,
+    checked: CheckedRequest<'_>,
     bytes: u64,
     sha256: [u8; 32],
 ) -> Result<Upload, NotAccepted> {
-    let (key, manifest) = identify(deployment, arrival, || sha256).await?;
+    let (key, manifest) = identify(deployment, checked, || sha256).await?;
     let expires_at = deployment.clock.now() + UPLOAD_LIFETIME;
     let (url, headers) = deployment
         .stores
@@ -121,25 +121,25 @@ pub async fn offer_upload(
 /// request holds the idempotency key.
 async fn identify(
     deployment: &Deployment,
-    arrival: CheckedRequest<'_>,
+    checked: CheckedRequest<'_>,
     body_hash: impl FnOnce() -> [u8; 32],
 ) -> Result<(PayloadKey, Manifest), NotAccepted> {
     let request = RequestRef {
-        dataset: arrival.dataset.clone(),
-        sender: arrival.sender.clone(),
+        dataset: checked.dataset.clone(),
+        sender: checked.sender.clone(),
         id: RequestId::new(&deployment.clock),
     };
     let Some(idempotency @ (Idempotency::Key(key) | Idempotency::Delivery(key))) =
-        arrival.idempotency
+        checked.idempotency
     else {
-        return Ok((PayloadKey::original(request), arrival.manifest));
+        return Ok((PayloadKey::original(request), checked.manifest));
     };
 
     let ours = IdempotencyRecord {
         v: ClaimVersion::default(),
         request_id: request.id,
         body_sha256: hex::encode(body_hash()),
-        manifest: arrival.manifest,
+        manifest: checked.manifest,
     };
     let key = keys::idempotency(&request, &hex::encode(Sha256::digest(key)));
     let Some(theirs) = claim(deployment, &key, &ours).await? else {

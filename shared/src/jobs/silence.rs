@@ -67,7 +67,7 @@ pub async fn check_silent_datasets(
         deployment.selected(&options.selection).filter(|dataset| dataset.expect_every.is_some());
     let checks = watched.map(|dataset| async move {
         let mut report = DatasetReport::default();
-        match control.until_over(check(deployment, dataset)).await? {
+        match control.until_writing_ends(check(deployment, dataset)).await? {
             Ok(false) => return None,
             Ok(true) => report.silent = true,
             Err(error) => report.problem(

@@ -55,7 +55,7 @@ impl OriginalChunk {
 
     /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
     /// for.
-    pub fn restrict(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
+    pub fn forbid_recreating(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
         item.only_if_tagged = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
     }
 }

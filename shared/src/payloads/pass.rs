@@ -130,7 +130,7 @@ impl<'a> Pass<'a> {
         let Some(checkpoint) = self.checkpoint_to_save() else { return };
         let task = self.task;
         let put = task.state.put_checkpoint(&self.pending.key, &checkpoint, task.clock.now());
-        self.alongside(task.attempt(put)).await;
+        self.alongside(task.run_or_report(put)).await;
     }
 
     pub fn allow_yield(&mut self) {

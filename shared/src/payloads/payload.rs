@@ -30,7 +30,7 @@ pub struct Payload {
     /// These rows of a snapshot equal their items, and need no write.
     pub unchanged: RowSet,
     /// If this is set, every row is rejected with it.
-    pub blocked: Option<RowError>,
+    pub error_for_every_row: Option<RowError>,
     pub origin: Origin,
     warnings: Vec<Warning>,
 }
@@ -57,7 +57,7 @@ impl Payload {
             total: if head.has_row_total() { head.total } else { summary.total },
             may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
-            blocked: writer.blocking_error(&context, manifest.overrides),
+            error_for_every_row: writer.blocking_error(&context, manifest.overrides),
             origin: manifest.origin(),
             context,
             warnings,
@@ -77,7 +77,7 @@ impl Payload {
         item: Result<Item<'i>, NoItem>,
     ) -> Result<Item<'i>, Outcome> {
         let item = item?;
-        if let Some(error) = &self.blocked {
+        if let Some(error) = &self.error_for_every_row {
             return Err(Outcome::Rejected(error.clone()));
         }
         if self.unchanged.has(row) {
@@ -100,7 +100,7 @@ impl Payload {
 
     /// Commits the request's first chunk with what the first pass has found, unless another run has
     /// done that. `head` is updated to the stored chunk.
-    pub async fn begin(
+    pub async fn commit_head(
         &self,
         reporter: &Reporter,
         ledger: &Ledger<'_>,

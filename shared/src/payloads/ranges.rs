@@ -117,7 +117,9 @@ impl ByteSource for Ranges<'_> {
         self.request_more();
         let fetched = match (self.arrived.pop_front(), self.control) {
             (Some(fetched), _) => Some(fetched),
-            (None, Some(control)) => control.until_over(self.in_flight.next()).await.flatten(),
+            (None, Some(control)) => {
+                control.until_writing_ends(self.in_flight.next()).await.flatten()
+            }
             (None, None) => self.in_flight.next().await,
         };
         let object = fetched.ok_or(Interruption::Abandoned)??;
@@ -125,7 +127,7 @@ impl ByteSource for Ranges<'_> {
     }
 
     async fn pause(&mut self) -> Result<(), Interruption> {
-        if self.control.is_some_and(RunControl::is_over) {
+        if self.control.is_some_and(RunControl::is_writing_over) {
             return Err(Interruption::Abandoned);
         }
         self.alongside(yield_now()).await;

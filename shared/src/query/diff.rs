@@ -193,8 +193,8 @@ async fn diff(
         .await?;
     let index = indexing.finish();
     let (mut diff, counts, added) = compare(deployment, dataset, &target, &index, limit).await?;
-    let recent_losses = scope.losses.total(deployment.clock.now());
-    let guard = RemovalGuard { dataset, manifest: &manifest, total, recent_losses };
+    let recent_shrinkage = scope.shrinkage.total(deployment.clock.now());
+    let guard = RemovalGuard { dataset, manifest: &manifest, total, recent_shrinkage };
     diff.held = guard.check(&counts, Some(&index.evidence)).err().map(|refusal| refusal.message);
     if diff.held.is_none()
         && let Some(warning) = &index.evidence.unreadable_key

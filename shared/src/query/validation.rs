@@ -130,11 +130,11 @@ impl Validation {
         let mapper = Mapper::new(schema, context);
         let (item, mut warnings) = mapper.map_and_warn(row, record);
         if self.is_whole_snapshot
-            && matches!(&item, Err(NoItem::Rejected(error)) if error.check().is_none())
+            && matches!(&item, Err(NoItem::Rejected(error)) if error.failed_check().is_none())
             && let Err(error) = mapper.keys_of(record)
         {
             let warning = snapshot::unreadable_key(row, record.line, &error);
-            if schema.allowing(&[]).shows(&warning) {
+            if schema.allowed_checks(&[]).shows(&warning) {
                 warnings.push(warning);
             }
             self.is_whole_snapshot = false;

@@ -75,16 +75,19 @@ impl RunControl {
 
     /// Returns whether the writing is over, so that the task must commit its results and start
     /// nothing more.
-    pub fn is_over(&self) -> bool {
+    pub fn is_writing_over(&self) -> bool {
         self.was_stopped() || Instant::now() >= self.deadline.writes
     }
 
     /// Runs `work`. If the writing is over first, this drops the work and returns `None`.
-    pub fn until_over<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    pub fn until_writing_ends<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> impl Future<Output = Option<T>> {
         // The work is boxed, because every caller's future would otherwise hold a copy of it.
         let work = Box::pin(work);
         async move {
-            if self.is_over() {
+            if self.is_writing_over() {
                 return None;
             }
             timeout_at(self.deadline.writes, self.stop.run_until_cancelled(work)).await.ok()?
@@ -115,9 +118,9 @@ mod tests {
     async fn writing_ends_before_commits_do() {
         let control = RunOptions::within(Duration::from_secs(20)).begin();
         let began = Instant::now();
-        assert_eq!(control.until_over(pending::<()>()).await, None);
+        assert_eq!(control.until_writing_ends(pending::<()>()).await, None);
         assert_eq!(began.elapsed().as_secs(), 15);
-        assert_eq!(control.until_over(async {}).await, None);
+        assert_eq!(control.until_writing_ends(async {}).await, None);
         assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, Some(()));
         assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, None);
     }
@@ -128,7 +131,7 @@ mod tests {
         let began = Instant::now();
         let other = control.clone();
         let (dropped, ()) =
-            futures::join!(control.until_over(pending::<()>()), async { other.stop() });
+            futures::join!(control.until_writing_ends(pending::<()>()), async { other.stop() });
         assert_eq!((dropped, began.elapsed()), (None, Duration::ZERO));
         assert_eq!(control.until_commits_end(sleep(Duration::from_secs(3))).await, Some(()));
     }

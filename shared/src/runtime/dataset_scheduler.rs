@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     control::{Risk, RunControl},
     report::{DatasetReport, RunReport},
-    scheduler::{AfterRun, Scheduler},
+    scheduler::{AfterTurn, Scheduler},
 };
 
 /// With this many datasets at once and the limits of [`Budget`], a run holds at most about 700
@@ -69,7 +69,7 @@ impl<'a> TaskSpec<'a> {
     }
 
     /// Starts the task only once if this is a dry run, which changes nothing and so cannot resume.
-    pub fn once_if(self, is_dry_run: bool) -> Self {
+    pub fn not_resumable_if(self, is_dry_run: bool) -> Self {
         Self { is_resumable: self.is_resumable && !is_dry_run, ..self }
     }
 }
@@ -214,15 +214,15 @@ impl<'a> DatasetScheduler<'a> {
         }
     }
 
-    fn start(&self, task: usize) -> BoxFuture<'_, AfterRun> {
+    fn start(&self, task: usize) -> BoxFuture<'_, AfterTurn> {
         let mut state = self.state.lock();
         if self.must_isolate_now(&state) {
             state.postponed.push(task);
-            return async { AfterRun::WaitForWakeUp }.boxed();
+            return async { AfterTurn::WaitForWakeUp }.boxed();
         }
         // A task starts once even if no time is left, because the run needs its report.
-        if state.reports[task].is_some() && self.control.is_over() {
-            return async { AfterRun::WaitForWakeUp }.boxed();
+        if state.reports[task].is_some() && self.control.is_writing_over() {
+            return async { AfterTurn::WaitForWakeUp }.boxed();
         }
         let control = self.control.child();
         let mut budget = Budget::among(self.queue.active_tasks().min(SLOTS), control.clone());
@@ -234,11 +234,11 @@ impl<'a> DatasetScheduler<'a> {
         (self.tasks[task].start)(budget).map(move |report| self.end(task, report)).boxed()
     }
 
-    fn end(&self, task: usize, report: DatasetReport) -> AfterRun {
+    fn end(&self, task: usize, report: DatasetReport) -> AfterTurn {
         let mut state = self.state.lock();
-        let mut after = AfterRun::WaitForWakeUp;
+        let mut after = AfterTurn::WaitForWakeUp;
         if self.is_event_driven && report.unfinished {
-            after = AfterRun::WaitForWakeUpAfter(REST.min(self.control.deadline.time_to_write()));
+            after = AfterTurn::WaitForWakeUpAfter(REST.min(self.control.deadline.time_to_write()));
         }
         state.add_report(task, report);
         if let Some(position) = state.running.iter().position(|running| running.task == task) {
@@ -246,7 +246,7 @@ impl<'a> DatasetScheduler<'a> {
             if let Some(risk) = self.isolation_request(&state, &ended) {
                 state.awaiting_isolation.push((risk, task));
             } else if ended.is_yielding {
-                after = AfterRun::Requeue;
+                after = AfterTurn::Requeue;
             }
         }
         after
@@ -325,7 +325,7 @@ impl<'a> DatasetScheduler<'a> {
             state.awaiting_isolation.retain(|(_, other)| *other != task);
             !state.awaiting_isolation.is_empty() || !state.postponed.is_empty()
         };
-        if self.control.is_over() {
+        if self.control.is_writing_over() {
             return;
         }
         let control = self.control.child();

@@ -247,7 +247,7 @@ impl<J: IsolatedJob> Isolation<'_, J> {
             && self.job.process_only(&poison_object.key, poison_object.size).await == Work::Done;
         self.lease.update_state(|state| state.working_on = None);
         renewal?;
-        Ok(is_done || !self.task.control.is_over())
+        Ok(is_done || !self.task.control.is_writing_over())
     }
 
     fn is_due(&self, poison_object: &PoisonObject) -> bool {

@@ -77,7 +77,8 @@ impl<'a> Leases<'a> {
             if let Some(lease) = self.take(key.clone()).await? {
                 return Ok(Some(lease));
             }
-            if began.elapsed() >= max_wait || self.control.until_over(sleep(pause)).await.is_none()
+            if began.elapsed() >= max_wait
+                || self.control.until_writing_ends(sleep(pause)).await.is_none()
             {
                 return Ok(None);
             }

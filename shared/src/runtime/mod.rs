@@ -27,7 +27,7 @@ pub use lease_state::LeaseState;
 pub use options::{RunOptions, Selection};
 pub use report::{DatasetReport, Progress, RunReport};
 pub use reporter::{Observer, Reporter};
-pub use scheduler::{AfterRun, Scheduler};
+pub use scheduler::{AfterTurn, Scheduler};
 pub use task::DatasetTask;
 pub use timers::TimerQueue;
 pub use work::Work;

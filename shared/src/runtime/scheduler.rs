@@ -31,7 +31,7 @@ pub struct Scheduler<T> {
 
 /// What the scheduler does with a task that has returned.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum AfterRun {
+pub enum AfterTurn {
     /// The task runs again only if it is woken.
     WaitForWakeUp,
     /// The task runs again only if it is woken, and no sooner than after this time.
@@ -85,7 +85,7 @@ impl<T: Ord + Clone> Scheduler<T> {
     }
 
     /// Calls `start` for each task as it gets a slot, until the scheduler is closed and idle.
-    pub async fn run<F: Future<Output = AfterRun>>(&self, start: impl Fn(T) -> F) {
+    pub async fn run<F: Future<Output = AfterTurn>>(&self, start: impl Fn(T) -> F) {
         let mut running = FuturesUnordered::new();
         loop {
             let changed = self.changed.notified();
@@ -177,15 +177,15 @@ impl<T: Ord + Clone> Scheduler<T> {
         !is_resting && !is_blocked && !queue.running.contains(task)
     }
 
-    fn end(&self, task: T, after: AfterRun) {
+    fn end(&self, task: T, after: AfterTurn) {
         self.change(|queue| {
             queue.running.remove(&task);
             match after {
-                AfterRun::WaitForWakeUp => {}
-                AfterRun::WaitForWakeUpAfter(time) => {
+                AfterTurn::WaitForWakeUp => {}
+                AfterTurn::WaitForWakeUpAfter(time) => {
                     queue.resting_until.insert(task, Instant::now() + time);
                 }
-                AfterRun::Requeue => {
+                AfterTurn::Requeue => {
                     // A wake-up during the task's time slice must not put it ahead of the others.
                     queue.remove(&task);
                     queue.push(task);

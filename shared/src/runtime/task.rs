@@ -31,7 +31,7 @@ impl<'a> DatasetTask<'a> {
     /// step fails, in which case the error is added to the report.
     // An `async fn` would hold the step twice, as its argument and while it awaits it. Steps are
     // nested in steps, so that would double a future's size at each level.
-    pub fn attempt<T>(
+    pub fn run_or_report<T>(
         &self,
         step: impl Future<Output = Result<T, StoreError>>,
     ) -> impl Future<Output = Option<T>> {
@@ -40,12 +40,12 @@ impl<'a> DatasetTask<'a> {
     }
 
     /// Runs a step that returns whether work remains. If the step fails or time runs out, as
-    /// described for [`attempt`](Self::attempt), this returns `Work::Remains`.
+    /// described for [`run_or_report`](Self::run_or_report), this returns `Work::Remains`.
     pub fn finish(
         &self,
         step: impl Future<Output = Result<Work, StoreError>>,
     ) -> impl Future<Output = Work> {
-        self.attempt(step).map(|work| work.unwrap_or(Work::Remains))
+        self.run_or_report(step).map(|work| work.unwrap_or(Work::Remains))
     }
 
     /// Takes the task's report, when the task has ended with the given result.

@@ -73,7 +73,7 @@ impl<'a> TimerQueue<'a> {
             if due.is_empty() {
                 break;
             }
-            if self.task.control.is_over() {
+            if self.task.control.is_writing_over() {
                 return Ok(Work::Remains);
             }
             work &= self.fire(due, at_once, &fire).await?;
@@ -95,7 +95,8 @@ impl<'a> TimerQueue<'a> {
         let count = timers.len();
         let calls = timers.into_iter().map(|timer| async move {
             let key = timer.to_string();
-            let is_done = !task.control.is_over() && task.finish(fire(timer)).await == Work::Done;
+            let is_done =
+                !task.control.is_writing_over() && task.finish(fire(timer)).await == Work::Done;
             is_done.then_some(key)
         });
         let done = Vec::from_iter(any_order(at_once, calls).await.into_iter().flatten());

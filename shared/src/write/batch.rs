@@ -88,7 +88,7 @@ impl<'a> BatchWriter<'a> {
             return rows.into();
         };
 
-        let Some(sent) = guess.send_deadline.send() else { return rows.into() };
+        let Some(sent) = guess.send_deadline.begin_call() else { return rows.into() };
         let mut result = CallResult::default();
         match batch.send().await {
             Err(error) => {
@@ -126,7 +126,7 @@ impl<'a> BatchWriter<'a> {
             WriteReply::Tagged { tag, .. } => match row.item.tag.against(&tag) {
                 TagConflict::Ours => return Some(Outcome::Written),
                 TagConflict::Beaten => return Some(Outcome::Superseded),
-                TagConflict::OutdatedCopy => {}
+                TagConflict::OlderGeneration => {}
             },
             WriteReply::WrongGuess { .. } => {
                 guess.wrong.fetch_add(1, Relaxed);

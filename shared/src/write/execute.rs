@@ -224,8 +224,8 @@ async fn write_repeats(
         }
         write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
         match higher {
-            // The replay has lowered the stored tag, whose version was wrongly high. `higher` had
-            // lost to that tag, so it is written again.
+            // This replayed row has replaced a tag whose version was too high. `higher` was
+            // superseded by that tag and can now win, so it is written again.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
                 write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;

@@ -102,7 +102,7 @@ impl RowWriter<'_> {
 
     async fn may_write(&self) -> bool {
         let checks = futures::future::join(self.read_control_flags(), self.check_keys());
-        match self.task.control.until_over(checks).await {
+        match self.task.control.until_writing_ends(checks).await {
             Some((Ok(false), Ok(()))) => return true,
             Some((Ok(true), _)) => self.task.reporter.update(|report| report.paused = true),
             Some((_, Err(error)) | (Err(error), _)) => {

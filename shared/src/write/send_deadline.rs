@@ -49,7 +49,7 @@ impl SendDeadline {
     }
 
     /// Records that a call is about to be sent. Returns `None` if the deadline has expired.
-    pub fn send(&self) -> Option<CallInFlight<'_>> {
+    pub fn begin_call(&self) -> Option<CallInFlight<'_>> {
         if self.has_expired() {
             return None;
         }

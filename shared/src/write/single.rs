@@ -51,7 +51,7 @@ impl<'a> SingleWriter<'a> {
                 return Ok(TOO_LATE);
             }
             let slot = self.limiter.admit(send_deadline, 1, item.write_units()).await?;
-            let Some(sent) = send_deadline.send() else { return Ok(TOO_LATE) };
+            let Some(sent) = send_deadline.begin_call() else { return Ok(TOO_LATE) };
             let sent_at = Instant::now();
             let reply = match &outdated_tag {
                 Some(tag) => self.table.send(write.replacing_tag(tag)).await,
@@ -72,7 +72,7 @@ impl<'a> SingleWriter<'a> {
                     match item.tag.against(&tag) {
                         TagConflict::Ours => return Ok((Outcome::Written, KeyWas::Present)),
                         TagConflict::Beaten => return Ok((Outcome::Superseded, KeyWas::Present)),
-                        TagConflict::OutdatedCopy => {
+                        TagConflict::OlderGeneration => {
                             outdated_tag = Some(tag);
                             continue;
                         }

@@ -109,7 +109,7 @@ impl<'a> RowWriter<'a> {
                 let no_deadline = SendDeadline::default();
                 let writing =
                     execute::write_all(&self.executor, &no_deadline, rows.iter().collect(), calls);
-                self.task.control.until_over(writing).await;
+                self.task.control.until_writing_ends(writing).await;
             }
         }
     }

@@ -205,9 +205,11 @@ impl Inspection {
             )));
         }
 
-        let allowed = schema.allowing(&manifest.allowed);
+        let allowed = schema.allowed_checks(&manifest.allowed);
         let refusal = check_header(schema, request, manifest, summary).and_then(|()| {
-            failed_checks.iter().try_for_each(|failed_check| allowed.admit(failed_check))
+            failed_checks
+                .iter()
+                .try_for_each(|failed_check| allowed.refuse_unless_allowed(failed_check))
         });
         let mut warnings = Vec::new();
         for failed_check in failed_checks.iter().filter(|failed_check| allowed.shows(failed_check))

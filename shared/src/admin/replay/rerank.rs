@@ -36,11 +36,12 @@ pub async fn correct(
         && let Ok(target) = SnapshotTarget::of(task.dataset, scope, &context)
     {
         let name = &task.dataset.name;
-        let ScopeState { watermark, losses, .. } = task.state.scope(name, target.scope()).await?;
+        let ScopeState { watermark, shrinkage, .. } =
+            task.state.scope(name, target.scope()).await?;
         let watermark = watermark.as_ref();
         if watermark.is_some_and(|watermark| target.rank.corrects(watermark)) {
             task.state
-                .move_watermark(name, target.scope(), watermark, &target.rank, &losses)
+                .move_watermark(name, target.scope(), watermark, &target.rank, &shrinkage)
                 .await?;
         }
     }

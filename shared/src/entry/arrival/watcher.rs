@@ -74,7 +74,8 @@ impl<'a> WakeUpWatcher<'a> {
         let control = &self.run.control;
         let time = control.deadline.time_to_write();
         let last_poll = Instant::now() + time - TIME_AFTER_RELEASE.min(time / 4);
-        let is_released = control.until_over(self.poll_until(last_poll)).await == Some(true);
+        let is_released =
+            control.until_writing_ends(self.poll_until(last_poll)).await == Some(true);
         if !is_released {
             match control.until_commits_end(self.state.release_wake_up_item(self.holder)).await {
                 Some(Ok(counts)) => {

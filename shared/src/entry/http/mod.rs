@@ -1,9 +1,9 @@
 //! The HTTP API, which is the same under Lambda and under `forebay dev`.
 
 mod api;
-mod arrival;
 mod auth;
 mod call;
+mod checked_request;
 mod openapi;
 mod posted;
 mod problem;

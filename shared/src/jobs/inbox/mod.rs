@@ -96,7 +96,7 @@ pub async fn take_files(
     let mut report = DatasetReport::default();
     let mut after = None;
     loop {
-        let page = match control.until_over(intake.settled_page(after)).await {
+        let page = match control.until_writing_ends(intake.settled_page(after)).await {
             Some(Ok(page)) => page,
             Some(Err(error)) => {
                 report.problem(dataset.name.as_str(), None, error);
@@ -218,7 +218,7 @@ impl Intake<'_> {
     async fn if_in_time<T>(&self, index: usize, work: impl Future<Output = T>) -> Option<T> {
         let may_start =
             !self.is_dry_run && (index < STORE_CALLS || Instant::now() < self.last_start);
-        if may_start { self.control.until_over(work).await } else { None }
+        if may_start { self.control.until_writing_ends(work).await } else { None }
     }
 
     /// Ranks the `files` of one sender and one second by their names. The result is `None` if there

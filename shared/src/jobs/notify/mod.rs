@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     deployment::Run,
-    runtime::{AfterRun, RunOptions, RunReport},
+    runtime::{AfterTurn, RunOptions, RunReport},
     store::secrets::Secrets,
 };
 use notifier::Notifier;
@@ -48,7 +48,7 @@ pub async fn alongside<T>(
             if let Some(notifier) = notifier {
                 notifier.lock().await.send_due(run.control.child()).await;
             }
-            AfterRun::WaitForWakeUp
+            AfterTurn::WaitForWakeUp
         }
     });
     let work = async {

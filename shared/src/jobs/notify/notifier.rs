@@ -107,7 +107,7 @@ impl<'a> Notifier<'a> {
             }
             leases.wait_for(LeaseKey::Notifications(destination.clone()), LEASE_WAIT).await
         };
-        match leases.control.until_over(lease).await {
+        match leases.control.until_writing_ends(lease).await {
             Some(Ok(Some(lease))) => {
                 let sending = async {
                     if let Err(error) = self.send_batches(&leases.control).await {
@@ -137,7 +137,7 @@ impl<'a> Notifier<'a> {
     }
 
     async fn send_batches(&mut self, control: &RunControl) -> Result<(), StoreError> {
-        while !control.is_over() && !self.is_down() {
+        while !control.is_writing_over() && !self.is_down() {
             let mut batch = self.due(ENTRIES_PER_BATCH).await?;
             if batch.is_empty() {
                 break;
@@ -176,7 +176,7 @@ impl<'a> Notifier<'a> {
         let channel = self.channel.get_or_init(|| Channel::to(self.destination, self.deployment));
         let Some(channel) = channel else { return BTreeMap::new() };
         let calls = requests.chunks(channel.notifications_per_call()).map(|requests| async move {
-            let call = control.until_over(self.call(channel, requests));
+            let call = control.until_writing_ends(self.call(channel, requests));
             let outcomes = if self.is_down() { None } else { call.await };
             outcomes.unwrap_or_else(|| vec![DeliveryResult::Untried; requests.len()])
         });

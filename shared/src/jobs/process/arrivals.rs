@@ -32,7 +32,8 @@ impl<'a> ArrivalWatch<'a> {
         if wake_ups.is_slot_needed() {
             return false;
         }
-        let woken = self.task.control.until_over(timeout(QUIET_TIME, wake_ups.next())).await;
+        let woken =
+            self.task.control.until_writing_ends(timeout(QUIET_TIME, wake_ups.next())).await;
         if woken != Some(Ok(true)) {
             return false;
         }

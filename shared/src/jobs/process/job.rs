@@ -76,14 +76,15 @@ impl IsolatedJob for ProcessJob<'_> {
             let Self { processor, selection, lease, backlog } = *self;
             // Workers would not skip poison objects, and isolated work must run in this invocation
             // to show whether it crashes.
-            let shared = if poison_objects.is_empty() && !processor.task.budget.is_isolated {
+            let work_of_workers = if poison_objects.is_empty() && !processor.task.budget.is_isolated
+            {
                 workers::share_if_worthwhile(processor, lease, backlog).await
             } else {
                 Work::Done
             };
 
             let filter = PayloadFilter { selection, subset: Subset::Except(poison_objects) };
-            let mut work = shared & queue::process_all(processor, filter).await;
+            let mut work = work_of_workers & queue::process_all(processor, filter).await;
             while work == Work::Done
                 && poison_objects.is_empty()
                 && processor.arrivals.has_more().await

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::{large, large_queue::LargeQueue, listing::PayloadFilter, processor::Processor, small};
 use crate::{
     payloads::{Pending, SliceEnd, TimeSlice},
-    runtime::{AfterRun, Work},
+    runtime::{AfterTurn, Work},
 };
 
 /// A large payload keeps its slot for this long while another is waiting.
@@ -43,7 +43,7 @@ async fn wait_to_list_again(processor: &Processor<'_>, large: &LargeQueue) -> bo
             () = processor.arrivals.next_arrival() => true,
         }
     };
-    processor.task.control.until_over(waiting).await == Some(true)
+    processor.task.control.until_writing_ends(waiting).await == Some(true)
 }
 
 /// Lists the pending payloads once. It processes the small ones in groups, and queues the large
@@ -60,12 +60,11 @@ fn process_listing<'a>(
         large.add(others);
         stream::iter(small::groups_of(small)).map(Ok)
     });
-    // The first group that finds the run over is still started, so that it reports the work as
-    // unfinished. No later group is.
+    // After writing has ended, exactly one more group starts, so that it returns `Work::Remains`.
     let mut is_past_the_end = false;
     let groups = groups.try_flatten().take_while(move |_| {
         let is_taken = !is_past_the_end;
-        is_past_the_end = task.control.is_over();
+        is_past_the_end = task.control.is_writing_over();
         ready(is_taken)
     });
     // An error ends the listing, but the groups in flight still commit.
@@ -106,7 +105,7 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             length: LARGE_TIME_SLICE.min(control.deadline.time_to_write() / 3),
             is_slot_needed: &|| large.scheduler.waiting_for_a_slot() > 0,
         };
-        let end = if control.is_over() {
+        let end = if control.is_writing_over() {
             // Going through thousands of waiting payloads would delay other datasets' commits.
             large.scheduler.clear();
             SliceEnd::Ended(Work::Remains)
@@ -114,10 +113,10 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             large::run_time_slice(processor, &pending, time_slice).await
         };
         match end {
-            SliceEnd::Yielded => AfterRun::Requeue,
+            SliceEnd::Yielded => AfterTurn::Requeue,
             SliceEnd::Ended(of_payload) => {
                 *work.lock() &= of_payload;
-                AfterRun::WaitForWakeUp
+                AfterTurn::WaitForWakeUp
             }
         }
     };

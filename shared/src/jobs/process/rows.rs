@@ -29,7 +29,7 @@ use crate::{
 /// Records with their positions in their request.
 pub type Records = Vec<(u32, Record)>;
 
-/// Some waiting records of one chunk. This file calls such a value a part.
+/// Some waiting records of one chunk. A request's records are written and committed in such parts.
 pub struct ChunkRecords<'p> {
     pub payload: &'p Payload,
     pub index: u32,
@@ -58,7 +58,8 @@ pub async fn write_and_commit(
     // The rows are mapped lazily, as the writer takes them.
     let mut details: Vec<Vec<KeyAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
     let mapped = parts.iter().zip(&mut details).enumerate().flat_map(|(index, (part, details))| {
-        // The position of a request's first part identifies the request to the writer.
+        // The writer needs one number for each request, so use the index of the request's first
+        // entry in `parts`.
         let request =
             parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
         let mapper = Mapper::new(&dataset.schema, &part.payload.context);
@@ -68,7 +69,7 @@ pub async fn write_and_commit(
             let key = key_digest(dataset, mapper, record, &item);
             details.push((key, warnings));
             if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
-                chunk.restrict(item, *row, key);
+                chunk.forbid_recreating(item, *row, key);
             }
             let item = match original {
                 Err(_) => Err(Outcome::Waiting),

@@ -36,8 +36,8 @@ pub const GROUP_REQUESTS: usize = 25;
 #[derive(Default)]
 struct Opened {
     small: Vec<SmallPayload>,
-    /// These payloads are snapshots, or have more rows or inflate to more than their stored size
-    /// suggested.
+    /// These payloads need the large path, because they are snapshots or exceed a small payload's
+    /// limits once they are read.
     large: Vec<Pending>,
     finished: Vec<Finished>,
 }
@@ -115,7 +115,7 @@ async fn open_group(processor: &Processor<'_>, group: &[Pending]) -> (Work, Open
     let gets =
         group.iter().map(|pending| async { task.bucket.get(&pending.key.pending(), None).await });
     let fetching = futures::future::join(task.state.chunks(&keys), in_order(STORE_CALLS, gets));
-    let (heads, objects) = match task.control.until_over(fetching).await {
+    let (heads, objects) = match task.control.until_writing_ends(fetching).await {
         Some((Ok(heads), objects)) => (heads, objects),
         Some((Err(error), _)) => return (task.reporter.failed(None, error), opened),
         None => return (Work::Remains, opened),

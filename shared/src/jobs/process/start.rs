@@ -44,7 +44,7 @@ pub async fn process_folder(
     processor.listing.reuse_page_of(&mut backlog);
     let under_lease = async {
         let leases = task.leases();
-        match task.attempt(leases.take(LeaseKey::Process(dataset.name.clone()))).await {
+        match task.run_or_report(leases.take(LeaseKey::Process(dataset.name.clone()))).await {
             Some(Some(lease)) => {
                 let selection = &run.options.selection;
                 let job = ProcessJob { processor, lease: &lease, selection, backlog: &backlog };
@@ -75,7 +75,7 @@ pub async fn process_as_they_arrive(
     let under_lease = async {
         let leases = task.leases();
         let waiting = leases.wait_for(LeaseKey::Process(dataset.name.clone()), Duration::MAX);
-        let Some(Some(lease)) = task.attempt(waiting).await else { return Work::Remains };
+        let Some(Some(lease)) = task.run_or_report(waiting).await else { return Work::Remains };
         let work = async {
             // Only the scheduled run can isolate the cause of a crash. So after a crash, this run
             // skips counting the backlog, in order to release the lease sooner.
@@ -122,7 +122,7 @@ async fn measure_backlog(
     let counting = Backlog::count(run.deployment, folder, &run.options.selection, limit);
     // Counting may take only a quarter of the time. If it takes longer, the work starts without it.
     let counting = timeout(control.deadline.time_to_write() / 4, counting);
-    let backlog = match control.until_over(counting).await {
+    let backlog = match control.until_writing_ends(counting).await {
         Some(Ok(Ok(backlog))) => backlog,
         Some(Ok(Err(error))) => {
             report.problem(folder, None, error);

@@ -144,7 +144,7 @@ async fn needs_workers(processor: &Processor<'_>, backlog: &Backlog) -> Result<b
     // More writers cannot help a table that is throttling already.
     let is_throttled = processor.writer.totals().throttled > 0;
     let available = task.control.deadline.time_to_write().min(SCHEDULE_INTERVAL);
-    Ok(seconds > available.as_secs_f64() && !is_throttled && !task.control.is_over())
+    Ok(seconds > available.as_secs_f64() && !is_throttled && !task.control.is_writing_over())
 }
 
 /// Invokes a worker for every share but the first, and then takes whichever no worker holds.
@@ -166,7 +166,7 @@ async fn lead(processor: &Processor<'_>, lease: &Lease<'_>, function: &str, shar
     let mut work = own.work();
     let mut left = Vec::from_iter(1..shares);
     let mut revisited = Instant::now();
-    while !left.is_empty() && !task.control.is_over() {
+    while !left.is_empty() && !task.control.is_writing_over() {
         // New requests arrive in finished shares too, and must not wait for the slowest.
         let revisits = revisited.elapsed() >= RELIST_EVERY;
         for share in 0..shares {
@@ -182,7 +182,7 @@ async fn lead(processor: &Processor<'_>, lease: &Lease<'_>, function: &str, shar
             revisited = Instant::now();
         }
         if !left.is_empty() {
-            task.control.until_over(sleep(POLL)).await;
+            task.control.until_writing_ends(sleep(POLL)).await;
         }
     }
 
@@ -225,7 +225,7 @@ async fn take_share(processor: &Processor<'_>, share: u32, shares: u32) -> Share
         PayloadFilter { selection: &Selection::default(), subset: Subset::Share { share, shares } };
     let task = processor.task;
     let key = LeaseKey::Share(task.dataset.name.clone(), share);
-    match task.attempt(task.leases().take(key)).await {
+    match task.run_or_report(task.leases().take(key)).await {
         Some(Some(lease)) => {
             ShareResult::Taken(lease.during(queue::process_all(processor, filter)).await)
         }

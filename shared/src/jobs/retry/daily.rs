@@ -27,7 +27,9 @@ pub async fn retry(run: &Run<'_>) -> Result<RunReport, StoreError> {
         if run.options.selection.has_dataset(folder) {
             let has_failed_rows = failed.folders.contains(folder);
             let start = move |budget| start_pass(run, folder, has_failed_rows, started, budget);
-            tasks.push(TaskSpec::resumable(folder.clone(), start).once_if(run.options.dry_run));
+            tasks.push(
+                TaskSpec::resumable(folder.clone(), start).not_resumable_if(run.options.dry_run),
+            );
         }
     }
     Ok(run.run_tasks(tasks).await)
@@ -56,7 +58,11 @@ async fn start_pass(
     // The daily run always goes ahead. It takes the lease only to keep the scheduled runs out.
     let under_lease = async {
         let leases = task.leases();
-        match task.attempt(leases.seize(LeaseKey::Retry(dataset.name.clone()))).await.flatten() {
+        match task
+            .run_or_report(leases.seize(LeaseKey::Retry(dataset.name.clone())))
+            .await
+            .flatten()
+        {
             Some(lease) => pass.run_under(&lease).await,
             None => pass.run_without_isolation().await,
         }
@@ -72,7 +78,7 @@ pub async fn continue_pass(run: &Run<'_>, task: &DatasetTask<'_>, started: i64) 
     let mut had_lease = false;
     let under_lease = async {
         let leases = task.leases();
-        match task.attempt(leases.take(LeaseKey::Retry(task.dataset.name.clone()))).await {
+        match task.run_or_report(leases.take(LeaseKey::Retry(task.dataset.name.clone()))).await {
             Some(Some(lease)) => {
                 had_lease = true;
                 RetryPass::new(&writer, &ledger, run.options, started).run_under(&lease).await

@@ -48,7 +48,7 @@ impl<'a> RetryPass<'a> {
     pub async fn set_timer(&self) -> Work {
         let SetAsideScan { task, started, .. } = self.scan;
         let put = TimerQueue::set(task, started, TimerJob::RetryPass, String::new());
-        Work::done_if(task.attempt(put).await.is_some())
+        Work::done_if(task.run_or_report(put).await.is_some())
     }
 
     /// Runs the pass while holding the lease. Rows that an operator has selected are tried at once,
@@ -83,7 +83,8 @@ impl IsolatedJob for RetryPass<'_> {
             {
                 // This pass covers any earlier pass that was left unfinished.
                 let timers = TimerQueue::new(task, TimerKind::RetryPass);
-                work = Work::done_if(task.attempt(timers.clear_until(started)).await.is_some());
+                work =
+                    Work::done_if(task.run_or_report(timers.clear_until(started)).await.is_some());
             }
             work
         };

@@ -25,7 +25,7 @@ pub async fn reject(
     let schema = &task.dataset.schema;
     let check = WarningCode::RepeatedKey;
     let is_table = context.format.record_style() == RecordStyle::Cells;
-    if !is_table || schema.takes_changes() || schema.allowing(&options.allowed).has(check) {
+    if !is_table || schema.takes_changes() || schema.allowed_checks(&options.allowed).has(check) {
         return Ok(());
     }
 

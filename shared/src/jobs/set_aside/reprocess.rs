@@ -104,10 +104,10 @@ pub async fn decide(
         return Ok(DecidedRows { decisions: Vec::new(), untouched, work: Work::Done });
     }
 
-    let blocked =
+    let error_for_every_row =
         if action.is_retry() { writer.blocking_error(context, Overrides::default()) } else { None };
     let original = ledger.original_chunk(context, key.chunk.index).await?;
-    let mapper = Mapper::new(&task.dataset.schema, context).allowing(&options.allowed);
+    let mapper = Mapper::new(&task.dataset.schema, context).allowed_checks(&options.allowed);
     let mut remapped =
         Vec::from_iter(selected.iter().map(|row| map_again(scan, mapper, chunk, row)));
     if action == ScanAction::Redrive {
@@ -119,9 +119,9 @@ pub async fn decide(
     let mapped = selected.iter().zip(remapped).map(|(row, (mut item, key, warnings))| {
         keys_and_warnings.push((key, warnings));
         if let (Some(original), Ok(item), Some(key)) = (&original, &mut item, key) {
-            original.restrict(item, row.row, key);
+            original.forbid_recreating(item, row.row, key);
         }
-        if let Some(error) = &blocked {
+        if let Some(error) = &error_for_every_row {
             item = Err(error.clone().into());
         }
         MappedRow::new(item.map_err(Outcome::from))
@@ -173,7 +173,7 @@ fn map_again<'a>(
     // mapped by itself. So it keeps its error, unless the check is lifted or its repeated key has
     // changed.
     let schema = &task.dataset.schema;
-    let check = match error.check() {
+    let check = match error.failed_check() {
         Some(check @ WarningCode::PossibleFooter) => check,
         Some(check @ WarningCode::RepeatedKey)
             if !schema.takes_changes() && chunk.key(*row).is_none_or(|old| key == Some(old)) =>
@@ -182,7 +182,7 @@ fn map_again<'a>(
         }
         _ => return (item, key, warnings),
     };
-    let allowed = schema.allowing(&options.allowed);
+    let allowed = schema.allowed_checks(&options.allowed);
     if !allowed.has(check) && !matches!(item, Err(NoItem::Skipped)) {
         return (Err(error.clone().into()), None, Vec::new());
     }

@@ -72,7 +72,7 @@ impl SetAsideScan<'_> {
             let keys = set_aside::selected(&page, selection);
             let by_chunk: Vec<_> = keys.chunk_by(|a, b| a.chunk == b.chunk).collect();
             for by_chunk in by_chunk.chunks(CHUNKS_PER_STEP) {
-                if task.control.is_over() {
+                if task.control.is_writing_over() {
                     return Ok(Work::Remains);
                 }
                 work &= self.step(by_chunk, &elsewhere, changed).await?;
@@ -153,7 +153,7 @@ impl SetAsideScan<'_> {
         }
 
         for key in keys {
-            if self.task.control.is_over() {
+            if self.task.control.is_writing_over() {
                 visit.work = Work::Remains;
             } else if let Err(error) = self.visit_object(key, &mut visit).await {
                 visit.work &= self.failed(key.chunk.request.id, error);

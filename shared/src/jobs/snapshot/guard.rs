@@ -27,13 +27,13 @@ pub struct RemovalGuard<'a> {
     /// The number of rows in the snapshot.
     pub total: u32,
     /// How many fewer items the scope has than at its peak in the last [`PEAK_DAYS`] days.
-    pub recent_losses: u64,
+    pub recent_shrinkage: u64,
 }
 
 impl RemovalGuard<'_> {
-    /// Returns a refusal if the snapshot must be held, or a warning if it passes only because a
-    /// check was lifted for this request. `evidence` is `None` in a scope scan that release 0.2.0 has
-    /// completed.
+    /// Returns a refusal if the snapshot must be held, or a warning if it passes only because an
+    /// operator has allowed a failed check for this request. `evidence` is `None` in a scope scan
+    /// that release 0.2.0 has completed.
     pub fn check(
         &self,
         counts: &ScopeCounts,
@@ -54,13 +54,13 @@ impl RemovalGuard<'_> {
         if let Some((line, error)) = &rows.first_failed_check {
             let cause =
                 format!("line {line} fails the check {}: {}", error.code.as_str(), error.message);
-            return Err(self.held(counts, &cause, error.check()));
+            return Err(self.held(counts, &cause, error.failed_check()));
         }
         if !rows.has_valid_row {
             return Err(self.held(counts, "it has no valid row", None));
         }
 
-        let allowed = self.dataset.schema.allowing(&self.manifest.allowed);
+        let allowed = self.dataset.schema.allowed_checks(&self.manifest.allowed);
         let cut_off = self.cut_off(counts, rows);
         if let Some(cause) = &cut_off
             && !allowed.has(WarningCode::SnapshotCutOff)
@@ -124,8 +124,8 @@ impl RemovalGuard<'_> {
         }
 
         let shrinks_by = to_remove.saturating_sub(counts.added(rows));
-        let lost = self.recent_losses + shrinks_by;
-        let peak = self.recent_losses + items;
+        let lost = self.recent_shrinkage + shrinks_by;
+        let peak = self.recent_shrinkage + items;
         if shrinks_by > 0 && is_over(lost, peak) {
             return Some(format!(
                 "with the snapshots of the last {PEAK_DAYS} days, the scope would have lost {lost} \

@@ -65,7 +65,7 @@ impl IndexBuilder {
                     }
                     NoItem::Rejected(error) => {
                         let line = record.line.unwrap_or_default();
-                        if evidence.first_failed_check.is_none() && error.check().is_some() {
+                        if evidence.first_failed_check.is_none() && error.failed_check().is_some() {
                             evidence.first_failed_check = Some((line, error.clone()));
                         }
                         evidence.rejected_end = Some((line, error));

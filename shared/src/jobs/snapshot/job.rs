@@ -29,7 +29,7 @@ impl SnapshotJob<'_> {
         warning: Option<Warning>,
         is_last_step: bool,
     ) -> Result<Chunk, StoreError> {
-        let allowed = self.task.dataset.schema.allowing(&[]);
+        let allowed = self.task.dataset.schema.allowed_checks(&[]);
         let warning = warning.as_ref().filter(|warning| allowed.shows(warning));
         let key = ChunkKey::head(&payload.context.request);
         let committed =

@@ -26,7 +26,8 @@ pub struct Removals<'a> {
 }
 
 impl<'a> Removals<'a> {
-    /// Prepares the removals that a scope scan has found. The scan must be exact (step 6).
+    /// Prepares the removals that a scope scan has found. The scan must have missed no writes (step
+    /// 6).
     pub fn new(
         job: SnapshotJob<'a>,
         rank: Tag,
@@ -39,7 +40,7 @@ impl<'a> Removals<'a> {
 
     /// Stores the scope scan, so that the next time slice need not read the scope again.
     pub async fn save(&mut self) {
-        self.job.task.attempt(self.checkpoints.save(&mut self.scan)).await;
+        self.job.task.run_or_report(self.checkpoints.save(&mut self.scan)).await;
     }
 
     /// Removes the absent items, and closes the snapshot. None of its rows may be waiting. Returns

@@ -22,7 +22,7 @@ pub struct ScopeScan {
     /// The total number of writer registrations that the scope had had when the scan began. This is
     /// `None` if a writer that could miss the watermark was still registered then.
     #[serde(rename = "visits")]
-    writer_count: Option<u64>,
+    registrations_ever: Option<u64>,
     /// The last key that has been read.
     pub after: Option<KeyText>,
     pub is_complete: bool,
@@ -53,17 +53,17 @@ impl ScopeScan {
     ) -> Self {
         let is_quiet =
             scope.writers.iter().all(|registration| registration.has_expired(now_millis));
-        let writer_count = match watermark {
-            WatermarkOrder::Ours => Some(scope.writer_count_at_watermark),
-            _ => is_quiet.then_some(scope.writer_count),
+        let registrations_ever = match watermark {
+            WatermarkOrder::Ours => Some(scope.registrations_at_watermark),
+            _ => is_quiet.then_some(scope.registrations_ever),
         };
-        Self { writer_count, removed, ..Self::default() }
+        Self { registrations_ever, removed, ..Self::default() }
     }
 
     /// Returns true if no writer that missed the watermark can have changed an item after the scan
     /// read it (step 6). The snapshot must have raised the scope's watermark.
     pub fn missed_no_writes(&self, scope: &ScopeState) -> bool {
-        self.writer_count == Some(scope.writer_count_at_watermark)
+        self.registrations_ever == Some(scope.registrations_at_watermark)
     }
 
     pub fn add_page(&mut self, page: ScopePage, index: &Index, rank: &Tag) {

@@ -40,7 +40,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
     }
 
     /// Reads the rest of the scope. If the scan is interrupted, it first stores a checkpoint.
-    pub async fn complete(
+    pub async fn scan_to_end(
         &mut self,
         scan: &mut ScopeScan,
         checkpoints: &mut CheckpointStore<'_>,
@@ -50,8 +50,8 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         }
         let SnapshotJob { task, writer, .. } = self.job;
         let began = Instant::now();
-        // A stop loses the index, so the task keeps its slot until it has scanned for twice as long
-        // as building the index took.
+        // Yielding to another dataset discards the index, so the task does not yield until it has
+        // scanned for twice as long as building the index took.
         let mut yield_deferral = Some(task.control.defer_yield());
         let index = match self.index.take() {
             Some(index) => index,
@@ -67,7 +67,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
                 scan.after.as_ref(),
                 &index.fingerprints,
             );
-            let stop = match task.control.until_over(read).await {
+            let stop = match task.control.until_writing_ends(read).await {
                 Some(Ok(page)) => {
                     scan.add_page(page, index, &self.target.rank);
                     checkpoints.spill(scan).await?;

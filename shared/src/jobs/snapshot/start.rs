@@ -26,7 +26,7 @@ use crate::{
         backoff,
         state::{
             chunk::Chunk,
-            scopes::{Losses, ScopeState},
+            scopes::{ScopeState, Shrinkage},
         },
     },
 };
@@ -63,8 +63,8 @@ struct StartAttempt<'a, 'p> {
     removed: u64,
 }
 
-/// Performs steps 1 to 6 for a snapshot that is unread or open. `head` is updated to the request's
-/// first chunk as it was last read or committed.
+/// Performs steps 1 to 6 for a snapshot that is open, or whose first chunk is not yet committed.
+/// `head` is updated to that chunk as it was last read or committed.
 pub async fn start<'a>(
     job: SnapshotJob<'a>,
     payload: &mut Payload,
@@ -111,7 +111,7 @@ pub async fn start<'a>(
         StartDecision::Close(warning) => warning,
     };
 
-    payload.begin(&task.reporter, ledger, head, true).await?;
+    payload.commit_head(&task.reporter, ledger, head, true).await?;
     if !payload.pending.is_obsolete(head) {
         *head = job.close(payload, head.clone(), removed, warning, payload.total == 0).await?;
     }
@@ -132,7 +132,11 @@ impl<'a> StartAttempt<'a, '_> {
         let target = match self.target(manifest) {
             Ok(target) => target,
             Err(warning) => {
-                let admitted = task.dataset.schema.allowing(&manifest.allowed).admit(&warning);
+                let admitted = task
+                    .dataset
+                    .schema
+                    .allowed_checks(&manifest.allowed)
+                    .refuse_unless_allowed(&warning);
                 return Ok(match admitted {
                     Err(refusal) if !self.head.has_row_total() => StartDecision::Hold(refusal),
                     _ => StartDecision::Close(Some(warning)),
@@ -144,9 +148,9 @@ impl<'a> StartAttempt<'a, '_> {
         }
 
         // The loop normally runs twice: once to raise the watermark, and once to check that the
-        // scan is exact.
+        // scan has missed no writes.
         let mut scanner = ScopeScanner::new(self.job, payload, &target, reread);
-        while !task.control.is_over() {
+        while !task.control.is_writing_over() {
             let scope = self.scope_after_earlier_writers(&target).await?;
             let watermark = target.compare_watermark(scope.watermark.as_ref());
             if watermark == WatermarkOrder::SetByNewerSnapshot {
@@ -159,18 +163,18 @@ impl<'a> StartAttempt<'a, '_> {
             let mut current = usable.unwrap_or_else(|| {
                 ScopeScan::begin(&scope, watermark, task.clock.millis(), removed)
             });
-            scanner.complete(&mut current, &mut self.checkpoints).await?;
+            scanner.scan_to_end(&mut current, &mut self.checkpoints).await?;
 
             let now = task.clock.now();
-            // Once this snapshot has raised the watermark, the stored losses include its own
+            // Once this snapshot has raised the watermark, the stored shrinkage includes its own
             // removals, which must not be counted twice.
-            let recent_losses =
-                if watermark == WatermarkOrder::Ours { 0 } else { scope.losses.total(now) };
+            let recent_shrinkage =
+                if watermark == WatermarkOrder::Ours { 0 } else { scope.shrinkage.total(now) };
             let guard = RemovalGuard {
                 dataset: task.dataset,
                 manifest,
                 total: payload.total,
-                recent_losses,
+                recent_shrinkage,
             };
             match guard.check(&current.counts, current.evidence.as_ref()) {
                 Ok(override_warning) => self.override_warning = override_warning,
@@ -182,7 +186,7 @@ impl<'a> StartAttempt<'a, '_> {
                 return Ok(StartDecision::Close(Some(warning)));
             }
 
-            payload.begin(&task.reporter, ledger, self.head, true).await?;
+            payload.commit_head(&task.reporter, ledger, self.head, true).await?;
             if payload.pending.is_obsolete(self.head) || !self.head.has_open_snapshot() {
                 return Ok(StartDecision::Close(None));
             }
@@ -193,11 +197,11 @@ impl<'a> StartAttempt<'a, '_> {
 
             // If an operator has allowed the removals, the scope's size after them becomes its new
             // peak.
-            let losses = match &current.evidence {
+            let shrinkage = match &current.evidence {
                 Some(rows) if !manifest.overrides.allow_deletes => {
-                    scope.losses.after(current.counts.to_remove, current.counts.added(rows), now)
+                    scope.shrinkage.after(current.counts.to_remove, current.counts.added(rows), now)
                 }
-                _ => Losses::default(),
+                _ => Shrinkage::default(),
             };
             task.state
                 .move_watermark(
@@ -205,7 +209,7 @@ impl<'a> StartAttempt<'a, '_> {
                     target.scope(),
                     scope.watermark.as_ref(),
                     &target.rank,
-                    &losses,
+                    &shrinkage,
                 )
                 .await?;
             scan = Some(current);
@@ -218,7 +222,7 @@ impl<'a> StartAttempt<'a, '_> {
     }
 
     fn target(&self, manifest: &Manifest) -> Result<SnapshotTarget, Warning> {
-        match &self.payload.blocked {
+        match &self.payload.error_for_every_row {
             Some(error) if error.code == RowCode::Cancelled => {
                 return Err(WarningCode::SnapshotIncomplete
                     .because("it was cancelled, and removes no more".into()));

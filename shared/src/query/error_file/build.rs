@@ -142,9 +142,10 @@ impl RowSink for ErrorFileBuilder<'_> {
         self.bytes += texts.chain([&line.error]).map(|text| write::csv_bytes(text)).sum::<usize>()
             + ROW_OVERHEAD_BYTES;
         let delimiters = (self.file.len() + 2) * self.file.columns.len();
-        let is_over = self.bytes + delimiters > self.max_bytes || known_columns > MAX_COLUMNS;
+        let is_writing_over =
+            self.bytes + delimiters > self.max_bytes || known_columns > MAX_COLUMNS;
         // The first row is always added, so that every part of a file makes progress.
-        self.is_full = is_over && !self.file.is_empty();
+        self.is_full = is_writing_over && !self.file.is_empty();
         if self.is_full {
             self.file.columns.truncate(known_columns);
         } else {

@@ -25,7 +25,7 @@ where
 }
 
 async fn work_until_stopped(budget: Budget) {
-    budget.control.until_over(pending::<()>()).await;
+    budget.control.until_writing_ends(pending::<()>()).await;
 }
 
 /// Returns a task that asks for isolation on its first start, and otherwise returns at once.
@@ -71,7 +71,7 @@ async fn with_twice_as_many_tasks_as_slots_the_first_yield_after_half_of_the_run
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_cannot_resume_keeps_its_slot_and_the_others_still_start_once() {
-    assert_eq!(starts_of_two_rounds(|task| task.once_if(true)).await, (0, 120));
+    assert_eq!(starts_of_two_rounds(|task| task.not_resumable_if(true)).await, (0, 120));
 }
 
 #[tokio::test(start_paused = true)]

@@ -39,18 +39,18 @@ pub struct ScopeState {
     /// The writers that registered before the watermark was raised.
     pub earlier_writers: Vec<WriterRegistration>,
     /// The number of registrations that have ever been made.
-    pub writer_count: u64,
-    /// The value that `writer_count` had when the watermark was raised.
-    pub writer_count_at_watermark: u64,
-    pub losses: Losses,
+    pub registrations_ever: u64,
+    /// The value that `registrations_ever` had when the watermark was raised.
+    pub registrations_at_watermark: u64,
+    pub shrinkage: Shrinkage,
 }
 
 /// The number of items by which snapshots have shrunk a scope on each day, less what later
 /// snapshots have added back. Days are counted from 1970.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Losses(Vec<(i64, u64)>);
+pub struct Shrinkage(Vec<(i64, u64)>);
 
-impl Losses {
+impl Shrinkage {
     fn recent(&self, now: Timestamp) -> impl Iterator<Item = (i64, u64)> {
         self.0.iter().copied().filter(move |(day, _)| day_of(now) - day <= PEAK_DAYS)
     }
@@ -60,11 +60,11 @@ impl Losses {
         self.recent(now).map(|(_, items)| items).sum()
     }
 
-    /// Returns the losses after a snapshot that removes and adds these numbers of items.
+    /// Returns the shrinkage after a snapshot that removes and adds these numbers of items.
     pub fn after(&self, removed: u64, added: u64, now: Timestamp) -> Self {
         let mut days = Vec::from_iter(self.recent(now));
 
-        // A net gain makes up for the most recent losses first.
+        // A net gain makes up for the most recent shrinkage first.
         let mut gained = added.saturating_sub(removed);
         for (_, items) in days.iter_mut().rev() {
             let made_up = gained.min(*items);
@@ -115,12 +115,13 @@ struct ScopeItem {
     #[serde(rename = "stragglers", deserialize_with = "or_default")]
     earlier_writers: Vec<String>,
     #[serde(rename = "visits", deserialize_with = "or_default")]
-    writer_count: u64,
+    registrations_ever: u64,
     #[serde(rename = "visitsAtFloor", deserialize_with = "or_default")]
-    writer_count_at_watermark: u64,
-    /// The [`Losses`] as JSON.
+    registrations_at_watermark: u64,
+    /// The [`Shrinkage`] as JSON.
     #[serde(deserialize_with = "or_default")]
-    losses: String,
+    #[serde(rename = "losses")]
+    shrinkage: String,
 }
 
 fn state_in(item: Attributes) -> Result<ScopeState, StoreError> {
@@ -129,9 +130,9 @@ fn state_in(item: Attributes) -> Result<ScopeState, StoreError> {
         watermark: item.watermark.as_deref().map(Tag::stored),
         writers: item.writers.into_iter().map(WriterRegistration).collect(),
         earlier_writers: item.earlier_writers.into_iter().map(WriterRegistration).collect(),
-        writer_count: item.writer_count,
-        writer_count_at_watermark: item.writer_count_at_watermark,
-        losses: serde_json::from_str(&item.losses).unwrap_or_default(),
+        registrations_ever: item.registrations_ever,
+        registrations_at_watermark: item.registrations_at_watermark,
+        shrinkage: serde_json::from_str(&item.shrinkage).unwrap_or_default(),
     })
 }
 
@@ -203,7 +204,7 @@ impl StateTable {
         scope: ScopeId,
         from: Option<&Tag>,
         to: &Tag,
-        losses: &Losses,
+        shrinkage: &Shrinkage,
     ) -> Result<(), StoreError> {
         let call = self
             .update(scope_key(dataset, scope))
@@ -213,7 +214,7 @@ impl StateTable {
                  visitsAtFloor = if_not_exists(visits, :zero)",
             )
             .expression_attribute_values(":to", S(to.as_str().into()))
-            .expression_attribute_values(":losses", S(to_json(losses)))
+            .expression_attribute_values(":losses", S(to_json(shrinkage)))
             // A set cannot be empty, so an expired registration stands for no writers.
             .expression_attribute_values(":nobody", Ss(vec![WriterRegistration::new(0, 0).0]))
             .expression_attribute_values(":zero", number(0));
@@ -244,8 +245,8 @@ mod tests {
         let state = state_in(attributes.map(|(name, value)| (name.into(), value)).into()).unwrap();
         assert_eq!(state.watermark.unwrap().as_str(), "tag");
         assert_eq!((state.writers.len(), state.earlier_writers.len()), (2, 1));
-        assert_eq!((state.writer_count, state.writer_count_at_watermark), (5, 4));
-        assert!(state.losses.0.is_empty());
+        assert_eq!((state.registrations_ever, state.registrations_at_watermark), (5, 4));
+        assert!(state.shrinkage.0.is_empty());
     }
 
     #[test]

@@ -82,8 +82,8 @@ impl DataTable<'_> {
             Operation::Put | Operation::Merge => false,
             // The item has another tag by now, so the tag that was too high is gone.
             Operation::SetTag => true,
-            // Only a replayed delete can fail on an item without a tag. The table's owner has
-            // written that item since, so a row's delete counts as done only if no item exists.
+            // A row's delete requires a tag only when it is replayed. An item without a tag was
+            // written by the table's owner, so the delete counts as done only if no item exists.
             Operation::Delete if write.item.action == Action::DeleteByRow => stored.is_none(),
             // Nothing of the dataset's is left in the item, which is what the delete wanted.
             Operation::Delete | Operation::RemoveFields => !has_tag,

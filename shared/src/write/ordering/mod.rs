@@ -55,7 +55,7 @@ impl<'a> OrderingCheck<'a> {
         calls: Calls,
     ) {
         let mut left: PlannedRows = rows.iter().collect();
-        while !left.is_empty() && !executor.task.control.is_over() {
+        while !left.is_empty() && !executor.task.control.is_writing_over() {
             let mut units = executor.limiter.rate() * BATCH_TIME.as_secs_f64();
             let fitting = left.iter().take_while(|row| {
                 units -= f64::from(row.item.write_units());
@@ -87,14 +87,15 @@ impl<'a> OrderingCheck<'a> {
         calls: Calls,
     ) -> Result<PlannedRows<'r>, StoreError> {
         let locked = if self.tombstones.is_some() { batch } else { &[] };
-        let Some(_held) = executor.task.control.until_over(self.locks.hold(locked)).await else {
+        let Some(_held) = executor.task.control.until_writing_ends(self.locks.hold(locked)).await
+        else {
             return Ok(PlannedRows::new());
         };
 
         let send_deadline = SendDeadline::new(self.clock);
         let mut registrations =
             self.watermarks.as_ref().map(|watermarks| watermarks.registrations_for(batch));
-        let written = executor.task.control.until_over(async {
+        let written = executor.task.control.until_writing_ends(async {
             if let Some(registrations) = &mut registrations {
                 registrations.register_and_supersede(batch).await?;
             }

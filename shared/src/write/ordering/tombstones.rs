@@ -95,7 +95,7 @@ impl<'a> Tombstones<'a> {
                 None if row.item.action == Action::DeleteByRow => Some(tag),
                 // This also applies if the row is no longer a delete, because the rows that it
                 // outranks must stay superseded.
-                Some(TagConflict::OutdatedCopy) => higher,
+                Some(TagConflict::OlderGeneration) => higher,
                 _ => None,
             };
             if let Some(replacing) = replacing {

@@ -107,10 +107,10 @@ pub async fn post_request(call: DatasetCall) -> Result<Response, Problem> {
         return Ok(Json(json!({"challenge": challenge})).into_response());
     }
 
-    let (arrival, posted) = call.posted_records().await?;
-    let dataset = arrival.dataset.as_str();
-    let sender = arrival.sender.as_str();
-    let request_id = accept::store_body(&call.api.deployment, arrival, call.body.clone()).await?;
+    let (checked, posted) = call.check_posted_body().await?;
+    let dataset = checked.dataset.as_str();
+    let sender = checked.sender.as_str();
+    let request_id = accept::store_body(&call.api.deployment, checked, call.body.clone()).await?;
     tracing::info!(
         dataset,
         sender,
@@ -164,10 +164,11 @@ pub async fn start_upload(call: DatasetCall) -> Result<impl IntoResponse, Proble
             .into());
     }
 
-    let arrival = call.arrival(Some(&request.content_type), request.content_encoding.as_deref())?;
-    let dataset = arrival.dataset.as_str();
-    let sender = arrival.sender.as_str();
-    let upload = accept::offer_upload(&call.api.deployment, arrival, request.bytes, sha256).await?;
+    let checked =
+        call.checked_request(Some(&request.content_type), request.content_encoding.as_deref())?;
+    let dataset = checked.dataset.as_str();
+    let sender = checked.sender.as_str();
+    let upload = accept::offer_upload(&call.api.deployment, checked, request.bytes, sha256).await?;
     tracing::info!(
         dataset,
         sender,

@@ -42,10 +42,10 @@ use crate::{
     )
 )]
 pub async fn validate(call: DatasetCall) -> Result<Json<Validation>, Problem> {
-    let (arrival, posted) = call.posted_records().await?;
+    let (checked, posted) = call.check_posted_body().await?;
     let schema = &call.dataset().schema;
-    let manifest = &arrival.manifest;
-    let mut context = request_context(&call, &arrival, &posted.summary);
+    let manifest = &checked.manifest;
+    let mut context = request_context(&call, &checked, &posted.summary);
 
     let mut inspection =
         Inspection::new(schema, manifest, call.body.len() as u64, is_gzip(&call.body));
@@ -70,11 +70,11 @@ pub async fn validate_part(call: DatasetCall) -> Result<Json<PartReply>, Problem
                 .into(),
         )
     })?;
-    let mut arrival = call.arrival(Some(&part.content_type), None)?;
-    arrival.manifest.recognise(&part.start);
+    let mut checked = call.checked_request(Some(&part.content_type), None)?;
+    checked.manifest.recognise(&part.start);
     let schema = &call.dataset().schema;
-    let manifest = &arrival.manifest;
-    let mut context = request_context(&call, &arrival, &part.summary);
+    let manifest = &checked.manifest;
+    let mut context = request_context(&call, &checked, &part.summary);
 
     let mut inspection = Inspection::of_a_part(schema, manifest);
     let mut validation = Validation::default();
@@ -93,7 +93,7 @@ pub async fn validate_part(call: DatasetCall) -> Result<Json<PartReply>, Problem
             inspection.add(Mapper::new(schema, &context), *row, record);
         }
     }
-    Ok(Json(PartReply { manifest: arrival.manifest, inspection, validation }))
+    Ok(Json(PartReply { manifest: checked.manifest, inspection, validation }))
 }
 
 /// Runs the checks of the whole body, and returns a validation that has their result and no rows.
@@ -111,11 +111,11 @@ async fn begin_validation(
 /// Returns the context that the body's rows would have if the body were accepted at this moment.
 fn request_context(
     call: &DatasetCall,
-    arrival: &CheckedRequest<'_>,
+    checked: &CheckedRequest<'_>,
     summary: &BodySummary,
 ) -> RequestContext {
     let id = RequestId::new(&call.api.deployment.clock);
     let request =
-        RequestRef { dataset: arrival.dataset.clone(), sender: arrival.sender.clone(), id };
-    RequestContext::new(request, &arrival.manifest, summary)
+        RequestRef { dataset: checked.dataset.clone(), sender: checked.sender.clone(), id };
+    RequestContext::new(request, &checked.manifest, summary)
 }

@@ -153,7 +153,7 @@ impl<'a> FirstPass<'a> {
         let key = keys::inspection(&self.pending.key);
         self.is_stored = true;
         let task = self.processor.task;
-        task.attempt(task.bucket.put(&key, "application/octet-stream", body)).await;
+        task.run_or_report(task.bucket.put(&key, "application/octet-stream", body)).await;
     }
 
     async fn load(&mut self) -> Result<(), StoreError> {
@@ -178,7 +178,7 @@ impl<'a> FirstPass<'a> {
         if self.is_stored {
             let key = keys::inspection(&self.pending.key);
             let task = self.processor.task;
-            task.attempt(task.bucket.delete(vec![key])).await;
+            task.run_or_report(task.bucket.delete(vec![key])).await;
         }
     }
 }

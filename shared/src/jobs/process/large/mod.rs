@@ -53,7 +53,7 @@ pub async fn run_time_slice(
     let error = match Box::pin(process(processor, pending, time_slice)).await {
         Ok(end) => return end,
         Err(Interruption::Abandoned) => {
-            return SliceEnd::Ended(Work::done_if(!task.control.is_over()));
+            return SliceEnd::Ended(Work::done_if(!task.control.is_writing_over()));
         }
         Err(Interruption::Postponed) => return SliceEnd::Ended(Work::Remains),
         Err(Interruption::Store(error)) => error,
@@ -146,7 +146,7 @@ async fn check_and_begin<'a>(
     let mut payload = Payload::new(writer, pending, &head, body, conclusion);
     let mut removals = None;
     if manifest.snapshot().is_none() || summary.is_error_file {
-        payload.begin(&task.reporter, ledger, &mut head, false).await?;
+        payload.commit_head(&task.reporter, ledger, &mut head, false).await?;
     } else if !head.has_row_total() || head.has_open_snapshot() {
         let job = SnapshotJob { task, writer, ledger, settings: &run.deployment.settings };
         let reread = || Pass::new(task, &run.read_ahead, pending, &manifest, first.body.clone());

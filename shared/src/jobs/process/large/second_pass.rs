@@ -28,14 +28,14 @@ pub async fn write(
 ) -> Result<SliceEnd, Interruption> {
     pass.resume(chunks.first_waiting_row()).await?;
     let mut writing = None;
-    while !processor.task.control.is_over() {
+    while !processor.task.control.is_writing_over() {
         let parts = next_records(pass, payload, chunks).await?;
         if parts.is_empty() {
             break;
         }
         // Resuming rereads the payload up to this point, so each time slice writes for at least
         // twice as long as that took.
-        let (writing_began, worthwhile) =
+        let (writing_began, min_writing_time) =
             *writing.get_or_insert_with(|| (Instant::now(), time_slice.began.elapsed() * 2));
 
         let results = pass.alongside(rows::write_and_commit(processor, &parts)).await;
@@ -51,7 +51,7 @@ pub async fn write(
         }
         pass.checkpoint_before(chunks.first_waiting_row()).await;
 
-        if writing_began.elapsed() >= worthwhile {
+        if writing_began.elapsed() >= min_writing_time {
             pass.allow_yield();
             if (TimeSlice { began: writing_began, ..time_slice }).must_yield() {
                 return Ok(SliceEnd::Yielded);

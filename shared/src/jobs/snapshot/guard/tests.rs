@@ -13,7 +13,7 @@ struct Case {
     manifest: Manifest,
     counts: ScopeCounts,
     rows: RowEvidence,
-    recent_losses: u64,
+    recent_shrinkage: u64,
 }
 
 impl Case {
@@ -27,7 +27,7 @@ impl Case {
                 if row < absent { Comparison::Absent } else { Comparison::Changed(row) };
             counts.count(&stored("a", 1, row), &comparison, &rows);
         }
-        Self { manifest: manifest(&dataset()), counts, rows, recent_losses: 0 }
+        Self { manifest: manifest(&dataset()), counts, rows, recent_shrinkage: 0 }
     }
 
     fn check(&self) -> Result<Option<Warning>, Refusal> {
@@ -35,7 +35,7 @@ impl Case {
             dataset: &dataset(),
             manifest: &self.manifest,
             total: self.rows.keys as u32,
-            recent_losses: self.recent_losses,
+            recent_shrinkage: self.recent_shrinkage,
         };
         guard.check(&self.counts, Some(&self.rows))
     }
@@ -59,7 +59,7 @@ fn a_small_scope_may_lose_ten_items_if_that_is_at_most_half() {
 
 #[test]
 fn recent_losses_count_unless_new_keys_make_up_for_the_removals() {
-    let mut case = Case { recent_losses: 15, ..Case::removing(10, 85) };
+    let mut case = Case { recent_shrinkage: 15, ..Case::removing(10, 85) };
     assert!(case.is_held_because("would have lost 25 of 100"));
     case.rows.keys += 10;
     assert_eq!(case.check(), Ok(None));

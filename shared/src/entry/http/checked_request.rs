@@ -1,4 +1,4 @@
-//! Builds an [`CheckedRequest`] from a call's headers and query, which say how to read the body and
+//! Builds a [`CheckedRequest`] from a call's headers and query, which say how to read the body and
 //! whether the call repeats an earlier request.
 
 use forebay_format::{
@@ -22,20 +22,20 @@ use crate::jobs::{
 };
 
 impl DatasetCall {
-    /// Returns the arrival of this call's own body, after checking that the whole body parses.
-    pub async fn posted_records(&self) -> Result<(CheckedRequest<'_>, PostedBody), Refusal> {
-        let mut arrival =
-            self.arrival(self.header("content-type"), self.header("content-encoding"))?;
-        let posted = PostedBody::check(&mut arrival.manifest, self.body.clone()).await?;
-        if arrival.manifest.snapshot().is_some() && !posted.summary.is_error_file {
+    /// Checks that the whole of this call's own body parses, and returns the request that it makes.
+    pub async fn check_posted_body(&self) -> Result<(CheckedRequest<'_>, PostedBody), Refusal> {
+        let mut checked =
+            self.checked_request(self.header("content-type"), self.header("content-encoding"))?;
+        let posted = PostedBody::check(&mut checked.manifest, self.body.clone()).await?;
+        if checked.manifest.snapshot().is_some() && !posted.summary.is_error_file {
             snapshot::check_rows(posted.summary.total)?;
         }
-        Ok((arrival, posted))
+        Ok((checked, posted))
     }
 
-    /// Returns the arrival of a body that has the given type and encoding. The body may be sent
+    /// Returns the request for a body that has the given type and encoding. The body may be sent
     /// separately, as an upload is.
-    pub fn arrival(
+    pub fn checked_request(
         &self,
         content_type: Option<&str>,
         content_encoding: Option<&str>,
