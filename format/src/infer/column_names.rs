@@ -37,3 +37,31 @@ pub fn is_named_like_a_serial(name: &str) -> bool {
 fn last_word(name: &str) -> &str {
     name.rsplit(|character: char| !character.is_alphanumeric()).next().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_word_of_a_name_makes_it_an_id() {
+        for name in ["id", "order_id", "deviceId", "Product SKU"] {
+            assert!(is_named_like_an_id(name), "{name}");
+        }
+        for name in ["paid", "id_count", "monkey", ""] {
+            assert!(!is_named_like_an_id(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_code_that_many_rows_share_is_text_but_not_an_identifier() {
+        for name in ["zip_code", "PostalCode", "Phone"] {
+            assert!(is_named_like_a_code(name) && !is_named_like_an_identifier(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_serial_is_an_identifier_whose_values_decide_its_type() {
+        assert!(is_named_like_an_identifier("Order No."));
+        assert!(!is_named_like_a_code("Order No."));
+    }
+}

@@ -201,3 +201,65 @@ fn times(values: &Values<'_>) -> Option<Times> {
         patterns,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cells<'a>(texts: &[&'a str]) -> Vec<(ValueOrigin, &'a str)> {
+        texts.iter().map(|text| (ValueOrigin::TextCell, *text)).collect()
+    }
+
+    #[test]
+    fn short_words_are_booleans_only_if_both_of_a_pair_occur() {
+        for texts in [&["true"][..], &["Yes", "no"], &["Y", "N", "y"], &["t", "F"]] {
+            assert!(are_booleans(&cells(texts)), "{texts:?}");
+        }
+        for texts in [&["N"][..], &["F", "F"], &["yes", "n"], &["yes", "no", "maybe"]] {
+            assert!(!are_booleans(&cells(texts)), "{texts:?}");
+        }
+    }
+
+    #[test]
+    fn digits_that_a_number_would_change_are_a_code() {
+        for text in ["007", "+4930123", "10.100.100.101", "1234567890123456", "7e0"] {
+            assert!(is_code(text), "{text}");
+        }
+        for text in ["0", "0.75", "-3", "1,200", "123456789012345", "1e-5", "1.5E3"] {
+            assert!(!is_code(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_point_before_three_digits_may_group_thousands_unless_another_value_rules_that_out() {
+        assert!(numbers(&cells(&["1.200", "30"])).unwrap().may_be_grouped);
+        assert!(!numbers(&cells(&["1.200", "1.5"])).unwrap().may_be_grouped);
+        assert!(!numbers(&[(ValueOrigin::NumberCell, "1.200")]).unwrap().may_be_grouped);
+    }
+
+    #[test]
+    fn decimal_commas_need_a_separator_and_words_are_not_numbers() {
+        let found = numbers(&cells(&["1,5", "2"])).unwrap();
+        assert_eq!((found.are_plain, found.separators), (false, vec![DecimalSeparator::Comma]));
+        assert_eq!(numbers(&cells(&["1", "two"])), None);
+    }
+
+    #[test]
+    fn every_order_of_day_and_month_that_fits_is_kept() {
+        let patterns = |texts: &[&str]| times(&cells(texts)).unwrap().patterns;
+        assert_eq!(patterns(&["2026-03-01"]), [""; 0]);
+        assert_eq!(patterns(&["01/02/2026", "31/03/2026"]), ["%d/%m/%Y"]);
+        let mut ambiguous = patterns(&["01/02/2026"]);
+        ambiguous.sort();
+        assert_eq!(ambiguous, ["%d/%m/%Y", "%m/%d/%Y"]);
+    }
+
+    #[test]
+    fn a_missing_zone_and_microseconds_are_noticed_and_a_number_is_not_a_date() {
+        let of = |text| times(&cells(&[text]));
+        assert!(of("2026-03-01 10:00:00").unwrap().lack_zone);
+        assert!(!of("2026-03-01T10:00:00Z").unwrap().lack_zone);
+        assert!(of("2026-03-01T10:00:00.000001Z").unwrap().are_finer_than_millis);
+        assert_eq!(of("20260301"), None);
+    }
+}

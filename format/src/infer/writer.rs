@@ -110,3 +110,35 @@ pub fn key(name: &str) -> String {
     let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_bare && !name.is_empty() { name.into() } else { string(name) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_senders_text_stays_text_in_keys_values_and_comments() {
+        let answers = BTreeMap::new();
+        for text in ["", "a.b", "\"]\n[senders.x]", "\r\u{7f}\0", "상품 \\"] {
+            let mut writer = SettingsWriter::new(&answers);
+            writer.comment(text);
+            writer.line(format!("{} = {}", key(text), string(text)));
+            let read: BTreeMap<String, String> = toml::from_str(&writer.text).unwrap();
+            assert_eq!(read, BTreeMap::from([(text.into(), text.into())]));
+        }
+    }
+
+    #[test]
+    fn a_question_is_written_only_until_it_is_answered() {
+        let question = || Question::new("parse", "Day first?".into()).of_field("Sold at");
+        let none = BTreeMap::new();
+        let mut writer = SettingsWriter::new(&none);
+        assert_eq!(writer.ask(question(), "Choose.", &[]), None);
+        assert_eq!(writer.text, "\"Sold at\".question.parse = \"Day first?\"\n# Choose.\n");
+        assert_eq!(writer.without_questions, "# Choose.\n");
+
+        let answers = BTreeMap::from([(writer.questions[0].topic.clone(), "yes".into())]);
+        let mut writer = SettingsWriter::new(&answers);
+        assert_eq!(writer.ask(question(), "Choose.", &[]), Some("yes"));
+        assert_eq!((writer.text.as_str(), writer.questions.len()), ("", 0));
+    }
+}
