@@ -80,7 +80,7 @@ impl Mapper<'_> {
     ) -> Vec<Warning> {
         let mut warnings = Vec::<Warning>::new();
         let mut add = |warning: Warning| {
-            if self.allowed.shows(&warning)
+            if self.allowed.receipt_shows(&warning)
                 && warnings.iter().all(|known| known.code != warning.code)
             {
                 warnings.push(warning.at(row, record.line));

@@ -25,7 +25,7 @@ pub enum TagConflict {
     /// An earlier attempt of this same write has succeeded.
     Ours,
     /// The stored tag belongs to another row, or to a later generation of this row.
-    Beaten,
+    Superseded,
     /// The stored tag is from an older generation of the same row, and ranks higher only because
     /// its version was wrong.
     OlderGeneration,
@@ -94,7 +94,7 @@ impl Tag {
     }
 
     /// Returns whether both tags have the same format, version and original request.
-    pub fn shares_rank(&self, other: &Self) -> bool {
+    pub fn shares_version_and_origin(&self, other: &Self) -> bool {
         self.0.split('#').take(3).eq(other.0.split('#').take(3))
     }
 
@@ -139,7 +139,7 @@ impl Tag {
             (Some(ours), Some(theirs)) if ours.0 == theirs.0 && ours.1 > theirs.1 => {
                 TagConflict::OlderGeneration
             }
-            _ => TagConflict::Beaten,
+            _ => TagConflict::Superseded,
         }
     }
 }
@@ -183,7 +183,10 @@ mod tests {
         let id = |n| format!("019b0000-0000-7000-8000-0000000000{n:02}").parse().unwrap();
         let rank = Tag::of_snapshot(&number("5"), id(2), Some(id(8)));
         assert!(tag(Some("5"), 1, 9, Some(9)) < rank && tag(Some("4.9"), 3, 0, None) < rank);
-        assert!(rank < tag(Some("5"), 2, 0, None) && rank.shares_rank(&tag(Some("5"), 2, 0, None)));
+        assert!(
+            rank < tag(Some("5"), 2, 0, None)
+                && rank.shares_version_and_origin(&tag(Some("5"), 2, 0, None))
+        );
     }
 
     #[test]
@@ -193,8 +196,14 @@ mod tests {
             replayed.against(tag(Some("500"), 1, 3, None).as_str()),
             TagConflict::OlderGeneration
         );
-        assert_eq!(replayed.against(tag(Some("500"), 1, 4, None).as_str()), TagConflict::Beaten);
-        assert_eq!(replayed.against(tag(Some("5"), 1, 3, Some(8)).as_str()), TagConflict::Beaten);
+        assert_eq!(
+            replayed.against(tag(Some("500"), 1, 4, None).as_str()),
+            TagConflict::Superseded
+        );
+        assert_eq!(
+            replayed.against(tag(Some("5"), 1, 3, Some(8)).as_str()),
+            TagConflict::Superseded
+        );
         assert_eq!(replayed.against(replayed.as_str()), TagConflict::Ours);
     }
 }

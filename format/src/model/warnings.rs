@@ -159,8 +159,8 @@ impl Allowed<'_> {
         self.always.contains(&code) || self.once.contains(&code)
     }
 
-    /// Returns whether a receipt shows the warning.
-    pub fn shows(self, warning: &Warning) -> bool {
+    /// Returns whether a receipt shows the warning. It does not if the settings always allow it.
+    pub fn receipt_shows(self, warning: &Warning) -> bool {
         !self.always.iter().any(|code| warning.is(*code))
     }
 

@@ -136,7 +136,7 @@ impl Decision {
     }
 
     /// Adds the key and the warnings that mapping the row has produced.
-    pub fn mapped(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
+    pub fn with_key_and_warnings(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
         self.key = self.key.or(key);
         self.warnings.extend(warnings);
         self
@@ -152,13 +152,13 @@ impl<'a> Edit<'a> {
                     |decision: &&Decision| stored.state(decision.row) == RowState::Waiting;
                 let open: Vec<_> = decisions.iter().filter(is_waiting).collect();
                 // A request of no rows still needs its receipt.
-                if open.is_empty() && (stored.has_row_total() || facts.total > 0) {
+                if open.is_empty() && (stored.has_passed_body_checks() || facts.total > 0) {
                     return None;
                 }
                 Some(ChunkChange::deciding(facts.base(stored)?, context, &open, &[]))
             }
             Self::Begin { facts, is_snapshot } => {
-                if stored.has_row_total() {
+                if stored.has_passed_body_checks() {
                     return None;
                 }
                 let mut chunk = facts.base(stored)?;

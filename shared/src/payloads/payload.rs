@@ -54,7 +54,7 @@ impl Payload {
         let context = RequestContext { whole_body_facts, ..context };
         Self {
             pending: pending.clone(),
-            total: if head.has_row_total() { head.total } else { summary.total },
+            total: if head.has_passed_body_checks() { head.total } else { summary.total },
             may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
             error_for_every_row: writer.blocking_error(&context, manifest.overrides),

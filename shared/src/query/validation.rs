@@ -134,7 +134,7 @@ impl Validation {
             && let Err(error) = mapper.keys_of(record)
         {
             let warning = snapshot::unreadable_key(row, record.line, &error);
-            if schema.allowed_checks(&[]).shows(&warning) {
+            if schema.allowed_checks(&[]).receipt_shows(&warning) {
                 warnings.push(warning);
             }
             self.is_whole_snapshot = false;

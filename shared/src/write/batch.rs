@@ -123,9 +123,9 @@ impl<'a> BatchWriter<'a> {
     ) -> Option<Outcome> {
         match reply {
             WriteReply::Done { .. } => return Some(Outcome::Written),
-            WriteReply::Tagged { tag, .. } => match row.item.tag.against(&tag) {
+            WriteReply::TagConditionFailed { tag, .. } => match row.item.tag.against(&tag) {
                 TagConflict::Ours => return Some(Outcome::Written),
-                TagConflict::Beaten => return Some(Outcome::Superseded),
+                TagConflict::Superseded => return Some(Outcome::Superseded),
                 TagConflict::OlderGeneration => {}
             },
             WriteReply::WrongGuess { .. } => {

@@ -224,8 +224,8 @@ async fn write_repeats(
         }
         write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
         match higher {
-            // This replayed row has replaced a tag whose version was too high. `higher` was
-            // superseded by that tag and can now win, so it is written again.
+            // The stored tag had a version that was wrongly high, and had blocked `higher`. This
+            // replay has corrected the tag, so `higher` is written again.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
                 write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;

@@ -66,7 +66,7 @@ impl RowWriter<'_> {
     ) -> Option<RowError> {
         let original = context.original_request();
         // An operator who replays a cancelled request by name can still cancel the replay itself.
-        let is_overridden = |id| overrides.cancelled && id == original;
+        let is_overridden = |id| overrides.ignore_cancellation && id == original;
         let ids = [context.request.id, original];
         if ids.into_iter().any(|id| self.is_cancelled(id) && !is_overridden(id)) {
             let error = RowCode::Cancelled.because(

@@ -68,10 +68,12 @@ impl<'a> SingleWriter<'a> {
                 }
                 WriteReply::Done { key, .. } => return Ok((Outcome::Deleted, key)),
                 WriteReply::Failed(error) => error,
-                WriteReply::Tagged { tag, .. } if outdated_tag.is_none() => {
+                WriteReply::TagConditionFailed { tag, .. } if outdated_tag.is_none() => {
                     match item.tag.against(&tag) {
                         TagConflict::Ours => return Ok((Outcome::Written, KeyWas::Present)),
-                        TagConflict::Beaten => return Ok((Outcome::Superseded, KeyWas::Present)),
+                        TagConflict::Superseded => {
+                            return Ok((Outcome::Superseded, KeyWas::Present));
+                        }
                         TagConflict::OlderGeneration => {
                             outdated_tag = Some(tag);
                             continue;

@@ -60,7 +60,8 @@ pub struct Conclusion {
 }
 
 impl Inspection {
-    /// Starts the inspection of a body of `size` bytes. `compressed` says whether the body is gzip.
+    /// Starts the inspection of a body of `size` bytes. `compressed` says whether that is the
+    /// body's size as gzip.
     pub fn new(schema: &Schema, manifest: &Manifest, size: u64, compressed: bool) -> Self {
         let mut inspection = Self::of_a_part(schema, manifest);
         if inspection.last_rows.is_some() {
@@ -212,7 +213,8 @@ impl Inspection {
                 .try_for_each(|failed_check| allowed.refuse_unless_allowed(failed_check))
         });
         let mut warnings = Vec::new();
-        for failed_check in failed_checks.iter().filter(|failed_check| allowed.shows(failed_check))
+        for failed_check in
+            failed_checks.iter().filter(|failed_check| allowed.receipt_shows(failed_check))
         {
             failed_check.add_to(&mut warnings);
         }

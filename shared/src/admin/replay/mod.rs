@@ -131,7 +131,7 @@ async fn queue_one(
         manifest.overrides = Overrides {
             age: options.force,
             allow_deletes: false,
-            cancelled: writer.is_cancelled(original.request.id),
+            ignore_cancellation: writer.is_cancelled(original.request.id),
             recreate: options.recreate,
         };
         manifest.allowed.retain(|check| *check != WarningCode::SnapshotCutOff);

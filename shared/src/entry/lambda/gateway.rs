@@ -75,16 +75,16 @@ impl GatewayReply {
         // A file is always sent as base64, whose size is predictable. JSON escaping could make the
         // file longer than a reply may be.
         let is_file = head.headers.contains_key(http::header::CONTENT_DISPOSITION);
-        let text = if is_file {
-            Err(body)
-        } else {
-            String::from_utf8(body).map_err(|error| error.into_bytes())
+        let (body, is_base64_encoded) = match String::from_utf8(body) {
+            Ok(text) if !is_file => (text, false),
+            Ok(text) => (BASE64_STANDARD.encode(text), true),
+            Err(not_text) => (BASE64_STANDARD.encode(not_text.as_bytes()), true),
         };
         Self {
             status_code: head.status.as_u16(),
             headers: headers.collect(),
-            is_base64_encoded: text.is_err(),
-            body: text.unwrap_or_else(|binary| BASE64_STANDARD.encode(binary)),
+            is_base64_encoded,
+            body,
         }
     }
 }

@@ -60,7 +60,8 @@ fn process_listing<'a>(
         large.add(others);
         stream::iter(small::groups_of(small)).map(Ok)
     });
-    // After writing has ended, exactly one more group starts, so that it returns `Work::Remains`.
+    // One group is let through after writing has ended. It writes nothing and returns
+    // `Work::Remains`, so that the run does not look complete.
     let mut is_past_the_end = false;
     let groups = groups.try_flatten().take_while(move |_| {
         let is_taken = !is_past_the_end;
@@ -78,7 +79,7 @@ fn process_listing<'a>(
             Err(error) => (task.reporter.failed(None, error), None),
         }
     });
-    let mut results = if large.keeps_order {
+    let mut results = if large.keeps_arrival_order {
         results.buffered(task.budget.concurrency).boxed()
     } else {
         results.buffer_unordered(task.budget.concurrency).boxed()
@@ -86,10 +87,10 @@ fn process_listing<'a>(
     let all = async move {
         let mut work = Work::Done;
         while let Some((of_group, last_request)) = results.next().await {
-            large.release(last_request);
+            large.schedule_up_to(last_request);
             work &= of_group;
         }
-        large.release(None);
+        large.schedule_all();
         work
     };
     all.boxed()
@@ -116,6 +117,7 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             SliceEnd::Yielded => AfterTurn::Requeue,
             SliceEnd::Ended(of_payload) => {
                 *work.lock() &= of_payload;
+                // This run is done with the payload, and nothing wakes it again.
                 AfterTurn::WaitForWakeUp
             }
         }

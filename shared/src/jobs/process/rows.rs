@@ -129,7 +129,10 @@ async fn decide(
     let now = processor.task.clock.millis();
     let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(details))
         .filter_map(|(((row, record), outcome), (key, warnings))| {
-            Some(Decision::new(*row, record, outcome, 0, now)?.mapped(key, warnings))
+            // A row that is still waiting gets no decision.
+            let earlier_attempts = 0;
+            let decision = Decision::new(*row, record, outcome, earlier_attempts, now)?;
+            Some(decision.with_key_and_warnings(key, warnings))
         })
         .collect();
     if let Some((chunk, rejections)) = &original {

@@ -94,7 +94,7 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
             Ok(head) if pending.is_obsolete(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
-            Ok(head) if head.has_row_total() && head.is_closed(0) => {
+            Ok(head) if head.has_passed_body_checks() && head.is_closed(0) => {
                 finished.push(Finished::processed(payload, Some(object.clone())))
             }
             Ok(_) => work = Work::Remains,
@@ -162,7 +162,8 @@ async fn open(
             let inspection = inspect(processor, request, body, &records);
             let mut conclusion = checks.conclude(request, body, inspection).await?;
             // A request that has rows on its receipt can no longer be stopped.
-            let refusal = if head.has_row_total() { None } else { conclusion.refusal.take() };
+            let refusal =
+                if head.has_passed_body_checks() { None } else { conclusion.refusal.take() };
             checks.remember_columns(request, conclusion.columns.take(), refusal.is_none()).await?;
             match refusal {
                 Some(refusal) => refusal,
@@ -202,7 +203,9 @@ fn inspect(
 ) -> Inspection {
     let schema = &processor.task.dataset.schema;
     let size = records.iter().map(|(_, record)| record.bytes() as u64).sum();
-    let mut inspection = Inspection::new(schema, manifest, size, false);
+    // The size is that of the parsed records, even if the body was gzip.
+    let is_size_compressed = false;
+    let mut inspection = Inspection::new(schema, manifest, size, is_size_compressed);
     // Most JSON has nothing to inspect, so a second mapper is created only if it is needed.
     if records.iter().any(|(_, record)| inspection.may_learn_from(schema, record)) {
         let context = RequestContext::new(request.clone(), manifest, summary);

@@ -142,7 +142,7 @@ pub async fn decide(
             _ => (outcome, 0),
         };
         match Decision::new(old.row, &old.record, outcome, attempts, tried) {
-            Some(decision) => decisions.push(decision.mapped(key, warnings)),
+            Some(decision) => decisions.push(decision.with_key_and_warnings(key, warnings)),
             None => {
                 untouched.push(old);
                 work = Work::Remains;
@@ -187,7 +187,7 @@ fn map_again<'a>(
         return (Err(error.clone().into()), None, Vec::new());
     }
     let warning = check.because(error.message.clone()).at(*row, record.line);
-    if item.is_ok() && allowed.shows(&warning) {
+    if item.is_ok() && allowed.receipt_shows(&warning) {
         warnings.push(warning);
     }
     (item, key, warnings)
@@ -246,7 +246,7 @@ pub async fn payload(
         manifest.overrides = Overrides {
             allow_deletes,
             age: options.force,
-            cancelled: writer.is_cancelled(original),
+            ignore_cancellation: writer.is_cancelled(original),
             recreate: manifest.overrides.recreate,
         };
         for check in &options.allowed {

@@ -40,8 +40,8 @@ pub struct ScopeCounts {
     pub to_remove: u64,
     /// The number of items for which the snapshot has a row that does not delete them.
     matched: u64,
-    /// The last of the items that the snapshot lacks. It is tracked only if the body has an open
-    /// end.
+    /// The last of the items that the snapshot lacks. It is tracked only if
+    /// [`RowEvidence::may_end_mid_row`] is set.
     absent: LastItem,
     /// The last of the items that the snapshot has a row for, which is tracked as `absent` is.
     present: LastItem,

@@ -32,8 +32,8 @@ pub struct RemovalGuard<'a> {
 
 impl RemovalGuard<'_> {
     /// Returns a refusal if the snapshot must be held, or a warning if it passes only because an
-    /// operator has allowed a failed check for this request. `evidence` is `None` in a scope scan
-    /// that release 0.2.0 has completed.
+    /// operator has allowed a failed check for this request. `evidence` is `None` only for a
+    /// checkpoint of release 0.2.0, which did not record it.
     pub fn check(
         &self,
         counts: &ScopeCounts,
@@ -80,7 +80,7 @@ impl RemovalGuard<'_> {
             remedy: Some(Remedy::RowCount),
             ..WarningCode::SnapshotCutOff.because(cause)
         });
-        Ok(warning.filter(|warning| allowed.shows(warning)))
+        Ok(warning.filter(|warning| allowed.receipt_shows(warning)))
     }
 
     /// Returns the reason to think that the file is cut off, if there is one.

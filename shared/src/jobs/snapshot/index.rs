@@ -113,15 +113,17 @@ impl Index {
             return if item.tag < *rank { Comparison::Absent } else { Comparison::Kept(None) };
         };
         let IndexEntry { content, row, action, is_repeated, .. } = self.entries[at];
-        let is_beaten = item.tag < *rank || item.tag.shares_rank(rank);
-        if !is_beaten && !item.tag.shares_origin(rank) {
+        let snapshot_outranks_item = item.tag < *rank || item.tag.shares_version_and_origin(rank);
+        if !snapshot_outranks_item && !item.tag.shares_origin(rank) {
             return Comparison::Kept(Some(row));
         }
         match action {
             None => Comparison::Kept(Some(row)),
             Some(Action::DeleteByRow | Action::DeleteByForebay) => Comparison::Deleted,
             Some(Action::Upsert) if content != item.content => Comparison::Changed(row),
-            Some(Action::Upsert) if is_repeated || !is_beaten => Comparison::Rewritten(row),
+            Some(Action::Upsert) if is_repeated || !snapshot_outranks_item => {
+                Comparison::Rewritten(row)
+            }
             Some(Action::Upsert) => Comparison::Unchanged(row),
         }
     }

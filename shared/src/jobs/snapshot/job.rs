@@ -30,7 +30,7 @@ impl SnapshotJob<'_> {
         is_last_step: bool,
     ) -> Result<Chunk, StoreError> {
         let allowed = self.task.dataset.schema.allowed_checks(&[]);
-        let warning = warning.as_ref().filter(|warning| allowed.shows(warning));
+        let warning = warning.as_ref().filter(|warning| allowed.receipt_shows(warning));
         let key = ChunkKey::head(&payload.context.request);
         let committed =
             self.ledger.commit(&key, head, Edit::CloseSnapshot { removed, warning }).await?;

@@ -33,7 +33,8 @@ pub struct ScopeScan {
     #[serde(default)]
     pub evidence: Option<RowEvidence>,
     pub unchanged: RowSet,
-    /// The keys of the items that are still to be removed, apart from the keys in `parts`.
+    /// The keys of the items that are still to be removed, apart from those in
+    /// `spilled_key_objects`.
     pub absent: Vec<KeyText>,
     /// The names of the objects with further absent keys.
     #[serde(rename = "parts")]

@@ -86,7 +86,7 @@ pub async fn start<'a>(
             let removals = Removals::new(job, target.rank, *scan, checkpoints, override_warning);
             return Ok(SnapshotStart::Open(Box::new(removals)));
         }
-        StartDecision::Hold(refusal) if !head.has_row_total() => {
+        StartDecision::Hold(refusal) if !head.has_passed_body_checks() => {
             let finished = finish::reject_payload(
                 task,
                 ledger,
@@ -132,13 +132,15 @@ impl<'a> StartAttempt<'a, '_> {
         let target = match self.target(manifest) {
             Ok(target) => target,
             Err(warning) => {
-                let admitted = task
+                let check_result = task
                     .dataset
                     .schema
                     .allowed_checks(&manifest.allowed)
                     .refuse_unless_allowed(&warning);
-                return Ok(match admitted {
-                    Err(refusal) if !self.head.has_row_total() => StartDecision::Hold(refusal),
+                return Ok(match check_result {
+                    Err(refusal) if !self.head.has_passed_body_checks() => {
+                        StartDecision::Hold(refusal)
+                    }
                     _ => StartDecision::Close(Some(warning)),
                 });
             }

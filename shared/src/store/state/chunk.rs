@@ -121,9 +121,10 @@ impl Chunk {
         self.revision > 0
     }
 
-    /// Returns whether a payload has been read, which fixes the request's total and its rows'
-    /// positions.
-    pub fn has_row_total(&self) -> bool {
+    /// Returns whether a payload has been read and has passed the checks on its whole body. From
+    /// then on, the request's total and its rows' positions are fixed, and it is too late to stop
+    /// or hold it.
+    pub fn has_passed_body_checks(&self) -> bool {
         self.exists() && self.error.is_none()
     }
 

@@ -16,7 +16,7 @@ pub enum WriteReply {
         old_bytes: usize,
     },
     /// The condition failed, and the stored item has this tag.
-    Tagged {
+    TagConditionFailed {
         tag: String,
         old_bytes: usize,
     },
@@ -42,7 +42,7 @@ impl WriteReply {
     pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &Schema) -> Self {
         let old_bytes = stored.map_or(0, rough_bytes);
         match stored.and_then(|item| text_in(item, &schema.tag_attribute)) {
-            Some(tag) => Self::Tagged { tag: tag.into(), old_bytes },
+            Some(tag) => Self::TagConditionFailed { tag: tag.into(), old_bytes },
             None => Self::WrongGuess { old_bytes },
         }
     }
@@ -50,7 +50,7 @@ impl WriteReply {
     pub fn old_bytes(&self) -> usize {
         match *self {
             Self::Done { old_bytes, .. }
-            | Self::Tagged { old_bytes, .. }
+            | Self::TagConditionFailed { old_bytes, .. }
             | Self::WrongGuess { old_bytes } => old_bytes,
             Self::Failed(_) => 0,
         }

@@ -122,8 +122,8 @@ fn answer_has(entry: &Entry, text: &str) -> bool {
 
 pub fn paths_in(entries: &[Entry], receipts: &[Value]) -> BTreeSet<&'static str> {
     let reached = PATHS.iter().filter(|(.., detector)| match detector {
-        Detector::Call(shows) => entries.iter().any(shows),
-        Detector::Receipt(shows) => receipts.iter().any(shows),
+        Detector::Call(receipt_shows) => entries.iter().any(receipt_shows),
+        Detector::Receipt(receipt_shows) => receipts.iter().any(receipt_shows),
     });
     reached.map(|path| path.0).collect()
 }

@@ -73,6 +73,7 @@ async fn process(
         AfterFirstPass::Finished(finished) => finished,
         AfterFirstPass::Ready(ready) => {
             let ReadyPayload { payload, head, manifest, first_range, mut removals } = *ready;
+            // A payload has exactly one segment, which covers all of its chunks.
             for segment in payload.segments() {
                 let mut pass =
                     Pass::new(task, &run.read_ahead, pending, &manifest, first_range.clone())?;
@@ -137,7 +138,7 @@ async fn check_and_begin<'a>(
     let columns = conclusion.columns.take();
     // A request that has rows on its receipt can no longer be stopped.
     if let Some(refusal) = conclusion.refusal.take()
-        && !head.has_row_total()
+        && !head.has_passed_body_checks()
     {
         checks.remember_columns(&key.request, columns, false).await?;
         return reject(head, refusal).await;
@@ -147,7 +148,7 @@ async fn check_and_begin<'a>(
     let mut removals = None;
     if manifest.snapshot().is_none() || summary.is_error_file {
         payload.commit_head(&task.reporter, ledger, &mut head, false).await?;
-    } else if !head.has_row_total() || head.has_open_snapshot() {
+    } else if !head.has_passed_body_checks() || head.has_open_snapshot() {
         let job = SnapshotJob { task, writer, ledger, settings: &run.deployment.settings };
         let reread = || Pass::new(task, &run.read_ahead, pending, &manifest, first.body.clone());
         match Box::pin(snapshot::start(job, &mut payload, &manifest, &mut head, &reread)).await? {
