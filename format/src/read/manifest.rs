@@ -107,7 +107,8 @@ pub struct Overrides {
     #[serde(rename = "maxDeleted")]
     pub allow_deletes: bool,
     /// Rows are written even if they are too old (`--force`).
-    pub age: bool,
+    #[serde(rename = "age")]
+    pub ignore_age: bool,
     /// The operator named this request, so its cancellation does not block it.
     #[serde(rename = "cancelled", default, skip_serializing_if = "is_default")]
     pub ignore_cancellation: bool,

@@ -152,13 +152,13 @@ impl<'a> Edit<'a> {
                     |decision: &&Decision| stored.state(decision.row) == RowState::Waiting;
                 let open: Vec<_> = decisions.iter().filter(is_waiting).collect();
                 // A request of no rows still needs its receipt.
-                if open.is_empty() && (stored.has_passed_body_checks() || facts.total > 0) {
+                if open.is_empty() && (stored.is_committed_without_error() || facts.total > 0) {
                     return None;
                 }
                 Some(ChunkChange::deciding(facts.base(stored)?, context, &open, &[]))
             }
             Self::Begin { facts, is_snapshot } => {
-                if stored.has_passed_body_checks() {
+                if stored.is_committed_without_error() {
                     return None;
                 }
                 let mut chunk = facts.base(stored)?;

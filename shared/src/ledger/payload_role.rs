@@ -30,7 +30,7 @@ impl PayloadRole {
     }
 
     /// Returns whether nothing depends on the copy, so that it may be deleted unread.
-    pub fn is_obsolete(self) -> bool {
+    pub fn is_rejected_or_replaced(self) -> bool {
         matches!(self, Self::Rejected | Self::Replaced)
     }
 }

@@ -131,7 +131,7 @@ impl Ledger<'_> {
             }
         }
 
-        let rows: Option<RowCounts> = head.has_passed_body_checks().then_some(counts);
+        let rows: Option<RowCounts> = head.is_committed_without_error().then_some(counts);
         let status = match rows {
             _ if head.has_open_snapshot() => Status::Processing,
             Some(rows) => match rows.status() {

@@ -122,8 +122,8 @@ pub async fn reject_payload(
     let error = &origin.with_own_advice(error);
     let edit = Edit::RejectPayload { payload: &pending.key, size: pending.size, error, origin };
     let committed = ledger.commit(&ChunkKey::head(request), head, edit).await?;
-    if !pending.is_obsolete(&committed.chunk) {
-        return Err(reads_differently(error.code.as_str()));
+    if !pending.is_rejected_or_replaced(&committed.chunk) {
+        return Err(reread_mismatch_error(error.code.as_str()));
     }
     if committed.is_ours {
         let what = match error.code {
@@ -146,6 +146,6 @@ pub async fn reject_payload(
 
 /// Returns the error for a payload that reads differently than it did before. A payload whose rows
 /// are on a receipt is never rejected as a whole, so it stays pending.
-pub fn reads_differently(how: &'static str) -> StoreError {
+pub fn reread_mismatch_error(how: &'static str) -> StoreError {
     StoreError::unreadable("Reading a payload that was read before", how)
 }

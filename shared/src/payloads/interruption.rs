@@ -9,7 +9,7 @@ pub enum Interruption {
     Refused(Refusal),
     Store(StoreError),
     /// The payload is gone because another run has finished it, or this run's time is over.
-    Abandoned,
+    GoneOrOutOfTime,
     /// A snapshot cannot go on yet. It must wait for earlier writers or for a usable table, or scan
     /// its scope again.
     Postponed,

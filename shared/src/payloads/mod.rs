@@ -21,7 +21,7 @@ pub use checks::BodyChecks;
 pub use finish::Finished;
 pub use interruption::Interruption;
 pub use pass::{BYTES_BETWEEN_SAVES, CHECKPOINTED_BYTES, Pass, first_range};
-pub use payload::{Payload, Segment};
+pub use payload::{HeadKind, Payload, Segment};
 pub use pending::{Pending, SMALL_BYTES};
 pub use row_set::RowSet;
 pub use stored::StoredBody;

@@ -48,7 +48,7 @@ pub async fn first_range(
     task: &DatasetTask<'_>,
     pending: &Pending,
 ) -> Result<Object, Interruption> {
-    object_of(task, pending).first_range().await?.ok_or(Interruption::Abandoned)
+    object_of(task, pending).first_range().await?.ok_or(Interruption::GoneOrOutOfTime)
 }
 
 impl<'a> Pass<'a> {

@@ -29,10 +29,18 @@ pub struct Payload {
     pub may_end_mid_row: bool,
     /// These rows of a snapshot equal their items, and need no write.
     pub unchanged: RowSet,
-    /// If this is set, every row is rejected with it.
+    /// This is set if the request is cancelled, or is older than `remember_deletes`. Every row is
+    /// then rejected with it.
     pub error_for_every_row: Option<RowError>,
     pub origin: Origin,
     warnings: Vec<Warning>,
+}
+
+/// Says whether committing a request's first chunk also marks the request as an open snapshot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HeadKind {
+    Ordinary,
+    Snapshot,
 }
 
 /// Consecutive chunks of a large payload that are written in one pass.
@@ -54,7 +62,7 @@ impl Payload {
         let context = RequestContext { whole_body_facts, ..context };
         Self {
             pending: pending.clone(),
-            total: if head.has_passed_body_checks() { head.total } else { summary.total },
+            total: if head.is_committed_without_error() { head.total } else { summary.total },
             may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
             error_for_every_row: writer.blocking_error(&context, manifest.overrides),
@@ -105,8 +113,9 @@ impl Payload {
         reporter: &Reporter,
         ledger: &Ledger<'_>,
         head: &mut Chunk,
-        is_snapshot: bool,
+        kind: HeadKind,
     ) -> Result<(), StoreError> {
+        let is_snapshot = kind == HeadKind::Snapshot;
         let key = ChunkKey::head(&self.context.request);
         let edit = Edit::Begin { facts: self.facts_for_chunk(0), is_snapshot };
         let committed = ledger.commit(&key, head.clone(), edit).await?;

@@ -41,7 +41,7 @@ impl Pending {
     }
 
     /// Returns whether the request's first chunk shows that no row depends on this payload.
-    pub fn is_obsolete(&self, head: &Chunk) -> bool {
-        PayloadRole::of(self.key.copy_id, head).is_obsolete()
+    pub fn is_rejected_or_replaced(&self, head: &Chunk) -> bool {
+        PayloadRole::of(self.key.copy_id, head).is_rejected_or_replaced()
     }
 }

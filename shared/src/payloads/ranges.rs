@@ -122,13 +122,13 @@ impl ByteSource for Ranges<'_> {
             }
             (None, None) => self.in_flight.next().await,
         };
-        let object = fetched.ok_or(Interruption::Abandoned)??;
-        Ok(object.ok_or(Interruption::Abandoned)?.body)
+        let object = fetched.ok_or(Interruption::GoneOrOutOfTime)??;
+        Ok(object.ok_or(Interruption::GoneOrOutOfTime)?.body)
     }
 
     async fn pause(&mut self) -> Result<(), Interruption> {
         if self.control.is_some_and(RunControl::is_writing_over) {
-            return Err(Interruption::Abandoned);
+            return Err(Interruption::GoneOrOutOfTime);
         }
         self.alongside(yield_now()).await;
         Ok(())

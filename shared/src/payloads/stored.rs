@@ -121,7 +121,7 @@ fn as_store_error(interruption: Interruption) -> StoreError {
     match interruption {
         Interruption::Refused(refusal) => unreadable(refusal),
         Interruption::Store(error) => error,
-        Interruption::Abandoned | Interruption::Postponed => {
+        Interruption::GoneOrOutOfTime | Interruption::Postponed => {
             let cause = "another run has moved it";
             StoreError::new(
                 ErrorClass::Transient,

@@ -159,7 +159,7 @@ async fn diff(
             "this is an error file, which is never a snapshot; give the whole file".into(),
         );
     }
-    snapshot::check_rows(total)?;
+    snapshot::check_row_limit(total)?;
 
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
     let mut context = RequestContext::new(request, &manifest, &summary);

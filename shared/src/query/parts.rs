@@ -151,7 +151,7 @@ pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
     part.summary = read()?.summarize().await.map_err(refused)?;
     let total = part.summary.total;
     if manifest.snapshot().is_some() && !part.summary.is_error_file {
-        snapshot::check_rows(total).map_err(refused)?;
+        snapshot::check_row_limit(total).map_err(refused)?;
     }
 
     // The first pass inspects each part, and combines the inspections.

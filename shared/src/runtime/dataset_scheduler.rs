@@ -218,11 +218,11 @@ impl<'a> DatasetScheduler<'a> {
         let mut state = self.state.lock();
         if self.must_isolate_now(&state) {
             state.postponed.push(task);
-            return async { AfterTurn::WaitForWakeUp }.boxed();
+            return async { AfterTurn::LeaveQueue }.boxed();
         }
         // A task starts once even if no time is left, because the run needs its report.
         if state.reports[task].is_some() && self.control.is_writing_over() {
-            return async { AfterTurn::WaitForWakeUp }.boxed();
+            return async { AfterTurn::LeaveQueue }.boxed();
         }
         let control = self.control.child();
         let mut budget = Budget::among(self.queue.active_tasks().min(SLOTS), control.clone());
@@ -236,9 +236,10 @@ impl<'a> DatasetScheduler<'a> {
 
     fn end(&self, task: usize, report: DatasetReport) -> AfterTurn {
         let mut state = self.state.lock();
-        let mut after = AfterTurn::WaitForWakeUp;
+        let mut after = AfterTurn::LeaveQueue;
         if self.is_event_driven && report.unfinished {
-            after = AfterTurn::WaitForWakeUpAfter(REST.min(self.control.deadline.time_to_write()));
+            after =
+                AfterTurn::LeaveQueueForAtLeast(REST.min(self.control.deadline.time_to_write()));
         }
         state.add_report(task, report);
         if let Some(position) = state.running.iter().position(|running| running.task == task) {

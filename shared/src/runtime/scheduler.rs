@@ -33,9 +33,9 @@ pub struct Scheduler<T> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum AfterTurn {
     /// The task runs again only if it is woken.
-    WaitForWakeUp,
+    LeaveQueue,
     /// The task runs again only if it is woken, and no sooner than after this time.
-    WaitForWakeUpAfter(Duration),
+    LeaveQueueForAtLeast(Duration),
     /// The task has yielded its slot, and goes to the back of the queue.
     Requeue,
 }
@@ -181,8 +181,8 @@ impl<T: Ord + Clone> Scheduler<T> {
         self.change(|queue| {
             queue.running.remove(&task);
             match after {
-                AfterTurn::WaitForWakeUp => {}
-                AfterTurn::WaitForWakeUpAfter(time) => {
+                AfterTurn::LeaveQueue => {}
+                AfterTurn::LeaveQueueForAtLeast(time) => {
                     queue.resting_until.insert(task, Instant::now() + time);
                 }
                 AfterTurn::Requeue => {

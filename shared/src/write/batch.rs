@@ -1,5 +1,5 @@
-//! Writes rows as batches of PartiQL statements. A batch can only settle a row. If anything else
-//! happens to a row, the row is returned to the caller for a single write.
+//! Writes rows as batches of PartiQL statements. A row that a batch does not settle is returned to
+//! the caller for a single write.
 
 use std::sync::{
     Arc,
@@ -25,8 +25,8 @@ use crate::{
 /// The number of batches that may be queued at once. The limiter alone decides how many of them are
 /// in flight.
 const QUEUED_BATCHES: usize = 16;
-/// A wrong guess is billed but writes nothing, so after this many the other rows are written
-/// singly.
+/// A batch guesses whether its keys exist. A wrong guess is billed but writes nothing, so after
+/// this many the other rows are written singly.
 const MAX_WRONG_GUESSES: usize = BATCH_ROWS;
 
 pub struct BatchWriter<'a> {

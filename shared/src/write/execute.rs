@@ -1,4 +1,6 @@
-//! Carries out a plan: samples, then batches, then single writes, then the repeats of a key.
+//! Carries out a plan: samples, then batches, then single writes, then the repeats of a key. A
+//! sample is a row that is written first to learn whether its group's keys are new, because a batch
+//! must choose between INSERT and UPDATE.
 
 use std::sync::Arc;
 

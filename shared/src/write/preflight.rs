@@ -74,7 +74,7 @@ impl RowWriter<'_> {
             );
             return Some(error.hint("name the request in `forebay redrive --request`"));
         }
-        if overrides.age {
+        if overrides.ignore_age {
             return None;
         }
         self.task.dataset.too_old_error(context.ranked_as(), self.task.clock.now())

@@ -129,7 +129,7 @@ async fn queue_one(
         // An operator allowed the original's removals for the table as it was then, so they are not
         // allowed again.
         manifest.overrides = Overrides {
-            age: options.force,
+            ignore_age: options.force,
             allow_deletes: false,
             ignore_cancellation: writer.is_cancelled(original.request.id),
             recreate: options.recreate,

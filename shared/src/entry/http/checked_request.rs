@@ -28,7 +28,7 @@ impl DatasetCall {
             self.checked_request(self.header("content-type"), self.header("content-encoding"))?;
         let posted = PostedBody::check(&mut checked.manifest, self.body.clone()).await?;
         if checked.manifest.snapshot().is_some() && !posted.summary.is_error_file {
-            snapshot::check_rows(posted.summary.total)?;
+            snapshot::check_row_limit(posted.summary.total)?;
         }
         Ok((checked, posted))
     }

@@ -48,7 +48,7 @@ pub async fn alongside<T>(
             if let Some(notifier) = notifier {
                 notifier.lock().await.send_due(run.control.child()).await;
             }
-            AfterTurn::WaitForWakeUp
+            AfterTurn::LeaveQueue
         }
     });
     let work = async {

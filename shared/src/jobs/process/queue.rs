@@ -117,8 +117,8 @@ async fn process_large(processor: &Processor<'_>, large: &LargeQueue) -> Work {
             SliceEnd::Yielded => AfterTurn::Requeue,
             SliceEnd::Ended(of_payload) => {
                 *work.lock() &= of_payload;
-                // This run is done with the payload, and nothing wakes it again.
-                AfterTurn::WaitForWakeUp
+                // This run is done with the payload.
+                AfterTurn::LeaveQueue
             }
         }
     };

@@ -57,30 +57,31 @@ pub async fn write_and_commit(
 
     // The rows are mapped lazily, as the writer takes them.
     let mut details: Vec<Vec<KeyAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
-    let mapped = parts.iter().zip(&mut details).enumerate().flat_map(|(index, (part, details))| {
-        // The writer needs one number for each request, so use the index of the request's first
-        // entry in `parts`.
-        let request =
-            parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
-        let mapper = Mapper::new(&dataset.schema, &part.payload.context);
-        let original = &originals[index];
-        part.records.iter().map(move |(row, record)| {
-            let (mut item, warnings) = mapper.map_and_warn(*row, record);
-            let key = key_digest(dataset, mapper, record, &item);
-            details.push((key, warnings));
-            if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
-                chunk.forbid_recreating(item, *row, key);
-            }
-            let item = match original {
-                Err(_) => Err(Outcome::Waiting),
-                Ok(Some((_, rejections))) if rejections.discarded.contains(row) => {
-                    Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
+    let mapped =
+        parts.iter().zip(&mut details).enumerate().flat_map(|(position, (part, details))| {
+            // The writer needs one number for each request, so use the index of the request's first
+            // entry in `parts`.
+            let request =
+                parts.iter().take_while(|other| !std::ptr::eq(other.payload, part.payload)).count();
+            let mapper = Mapper::new(&dataset.schema, &part.payload.context);
+            let original = &originals[position];
+            part.records.iter().map(move |(row, record)| {
+                let (mut item, warnings) = mapper.map_and_warn(*row, record);
+                let key = key_digest(dataset, mapper, record, &item);
+                details.push((key, warnings));
+                if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
+                    chunk.forbid_recreating(item, *row, key);
                 }
-                Ok(_) => part.payload.item_to_write(*row, item),
-            };
-            MappedRow { request, chunk: index, ..MappedRow::new(item) }
-        })
-    });
+                let item = match original {
+                    Err(_) => Err(Outcome::Waiting),
+                    Ok(Some((_, rejections))) if rejections.discarded.contains(row) => {
+                        Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
+                    }
+                    Ok(_) => part.payload.item_to_write(*row, item),
+                };
+                MappedRow { request, chunk: position, ..MappedRow::new(item) }
+            })
+        });
     let mut outcomes = processor.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
 
     let decided = parts.iter().zip(details).zip(originals).map(|((part, details), original)| {

@@ -91,10 +91,10 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
     for ((payload, object), commit) in payloads.iter().zip(commits) {
         let pending = &payload.pending;
         match commit.map(|committed| committed.chunk) {
-            Ok(head) if pending.is_obsolete(&head) => {
+            Ok(head) if pending.is_rejected_or_replaced(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
-            Ok(head) if head.has_passed_body_checks() && head.is_closed(0) => {
+            Ok(head) if head.is_committed_without_error() && head.is_closed(0) => {
                 finished.push(Finished::processed(payload, Some(object.clone())))
             }
             Ok(_) => work = Work::Remains,
@@ -145,7 +145,7 @@ async fn open(
     let Processor { task, writer, ledger, checks, .. } = processor;
     // If the object is gone, another run has finished the payload since it was listed.
     let Some(object) = object else { return Ok(()) };
-    if pending.is_obsolete(&head) {
+    if pending.is_rejected_or_replaced(&head) {
         opened.finished.push(Finished::ToDelete(pending.clone()));
         return Ok(());
     }
@@ -163,7 +163,7 @@ async fn open(
             let mut conclusion = checks.conclude(request, body, inspection).await?;
             // A request that has rows on its receipt can no longer be stopped.
             let refusal =
-                if head.has_passed_body_checks() { None } else { conclusion.refusal.take() };
+                if head.is_committed_without_error() { None } else { conclusion.refusal.take() };
             checks.remember_columns(request, conclusion.columns.take(), refusal.is_none()).await?;
             match refusal {
                 Some(refusal) => refusal,

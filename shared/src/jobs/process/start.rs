@@ -50,10 +50,12 @@ pub async fn process_folder(
                 let job = ProcessJob { processor, lease: &lease, selection, backlog: &backlog };
                 lease.during(job.run()).await
             }
+            // Another run holds the lease.
             Some(None) => {
                 task.reporter.update(|report| report.busy = true);
                 Work::Done
             }
+            // The call has failed, or time has run out.
             None => Work::Remains,
         }
     };

@@ -245,7 +245,7 @@ pub async fn payload(
         let allow_deletes = is_held && options.allow_deletes && options.selection.request.is_some();
         manifest.overrides = Overrides {
             allow_deletes,
-            age: options.force,
+            ignore_age: options.force,
             ignore_cancellation: writer.is_cancelled(original),
             recreate: manifest.overrides.recreate,
         };

@@ -161,7 +161,7 @@ impl RemovalGuard<'_> {
 }
 
 /// Refuses a snapshot that has more rows than the limit.
-pub fn check_rows(rows: u32) -> Result<(), Refusal> {
+pub fn check_row_limit(rows: u32) -> Result<(), Refusal> {
     if rows <= SNAPSHOT_ROWS {
         return Ok(());
     }

@@ -24,7 +24,7 @@ mod target;
 
 pub use comparison::Comparison;
 pub use counts::ScopeCounts;
-pub use guard::{RemovalGuard, check_rows};
+pub use guard::{RemovalGuard, check_row_limit};
 pub use index::{Index, IndexBuilder};
 pub use job::SnapshotJob;
 pub use removals::Removals;

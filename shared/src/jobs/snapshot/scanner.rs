@@ -78,7 +78,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
                     Some(Interruption::Postponed)
                 }
                 Some(Err(error)) => Some(error.into()),
-                None => Some(Interruption::Abandoned),
+                None => Some(Interruption::GoneOrOutOfTime),
             };
             if scan.after.is_some() && (stop.is_some() || saved_at.elapsed() >= SAVE_EVERY) {
                 checkpoints.save(scan).await?;
@@ -99,7 +99,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         let mut indexing = IndexBuilder::of(self.payload.total, self.payload.may_end_mid_row);
         while pass.records.row < self.payload.total {
             let Some((row, record)) = pass.records.next().await? else {
-                return Err(finish::reads_differently("it has fewer rows now").into());
+                return Err(finish::reread_mismatch_error("it has fewer rows now").into());
             };
             let mapper = Mapper::new(&self.job.task.dataset.schema, &self.payload.context);
             indexing.add(mapper, row, &record);

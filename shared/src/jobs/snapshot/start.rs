@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use super::{
     checkpoints::CheckpointStore,
-    guard::{RemovalGuard, check_rows},
+    guard::{RemovalGuard, check_row_limit},
     job::SnapshotJob,
     removals::Removals,
     scan::ScopeScan,
@@ -21,7 +21,7 @@ use super::{
     target::{SnapshotTarget, WatermarkOrder, incomplete},
 };
 use crate::{
-    payloads::{Finished, Interruption, Payload, finish},
+    payloads::{Finished, HeadKind, Interruption, Payload, finish},
     store::{
         backoff,
         state::{
@@ -86,7 +86,7 @@ pub async fn start<'a>(
             let removals = Removals::new(job, target.rank, *scan, checkpoints, override_warning);
             return Ok(SnapshotStart::Open(Box::new(removals)));
         }
-        StartDecision::Hold(refusal) if !head.has_passed_body_checks() => {
+        StartDecision::Hold(refusal) if !head.is_committed_without_error() => {
             let finished = finish::reject_payload(
                 task,
                 ledger,
@@ -111,8 +111,8 @@ pub async fn start<'a>(
         StartDecision::Close(warning) => warning,
     };
 
-    payload.commit_head(&task.reporter, ledger, head, true).await?;
-    if !payload.pending.is_obsolete(head) {
+    payload.commit_head(&task.reporter, ledger, head, HeadKind::Snapshot).await?;
+    if !payload.pending.is_rejected_or_replaced(head) {
         *head = job.close(payload, head.clone(), removed, warning, payload.total == 0).await?;
     }
     checkpoints.clear().await?;
@@ -138,14 +138,14 @@ impl<'a> StartAttempt<'a, '_> {
                     .allowed_checks(&manifest.allowed)
                     .refuse_unless_allowed(&warning);
                 return Ok(match check_result {
-                    Err(refusal) if !self.head.has_passed_body_checks() => {
+                    Err(refusal) if !self.head.is_committed_without_error() => {
                         StartDecision::Hold(refusal)
                     }
                     _ => StartDecision::Close(Some(warning)),
                 });
             }
         };
-        if let Err(refusal) = check_rows(payload.total) {
+        if let Err(refusal) = check_row_limit(payload.total) {
             return Ok(StartDecision::Hold(refusal));
         }
 
@@ -188,8 +188,9 @@ impl<'a> StartAttempt<'a, '_> {
                 return Ok(StartDecision::Close(Some(warning)));
             }
 
-            payload.commit_head(&task.reporter, ledger, self.head, true).await?;
-            if payload.pending.is_obsolete(self.head) || !self.head.has_open_snapshot() {
+            payload.commit_head(&task.reporter, ledger, self.head, HeadKind::Snapshot).await?;
+            if payload.pending.is_rejected_or_replaced(self.head) || !self.head.has_open_snapshot()
+            {
                 return Ok(StartDecision::Close(None));
             }
             if watermark == WatermarkOrder::Ours {
@@ -220,7 +221,7 @@ impl<'a> StartAttempt<'a, '_> {
         if let Some(scan) = &mut scan {
             self.checkpoints.save(scan).await?;
         }
-        Err(Interruption::Abandoned)
+        Err(Interruption::GoneOrOutOfTime)
     }
 
     fn target(&self, manifest: &Manifest) -> Result<SnapshotTarget, Warning> {

@@ -146,7 +146,7 @@ fn a_copy_is_obsolete_once_it_is_rejected_or_another_is_read() {
     use PayloadRole::*;
     assert_eq!(all, [[Unread, Unread], [Source, Replaced], [Rejected, Unread]]);
     assert_eq!(
-        [Unread, Source, Rejected, Replaced].map(PayloadRole::is_obsolete),
+        [Unread, Source, Rejected, Replaced].map(PayloadRole::is_rejected_or_replaced),
         [false, false, true, true]
     );
 }

@@ -34,14 +34,14 @@ async fn starts(
 
 #[tokio::test(start_paused = true)]
 async fn tasks_start_in_order_as_slots_come_free_and_a_second_wake_up_adds_no_run() {
-    let log = starts(&Scheduler::new(2), &[3, 1, 3, 2], |_, _| AfterTurn::WaitForWakeUp).await;
+    let log = starts(&Scheduler::new(2), &[3, 1, 3, 2], |_, _| AfterTurn::LeaveQueue).await;
     assert_eq!(log, [(3, 0), (1, 0), (2, 1)]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_yields_goes_behind_those_that_wait() {
     let after = |task, times| {
-        if (task, times) == (1, 1) { AfterTurn::Requeue } else { AfterTurn::WaitForWakeUp }
+        if (task, times) == (1, 1) { AfterTurn::Requeue } else { AfterTurn::LeaveQueue }
     };
     let log = starts(&Scheduler::new(1), &[1, 2, 3], after).await;
     assert_eq!(log, [(1, 0), (2, 1), (3, 2), (1, 3)]);
@@ -50,7 +50,7 @@ async fn a_task_that_yields_goes_behind_those_that_wait() {
 #[tokio::test(start_paused = true)]
 async fn serial_tasks_run_lowest_first_and_one_at_a_time_beside_the_others() {
     let scheduler = Scheduler::new(4).serializing(|a, b| a / 10 == b / 10);
-    let log = starts(&scheduler, &[13, 11, 21, 12], |_, _| AfterTurn::WaitForWakeUp).await;
+    let log = starts(&scheduler, &[13, 11, 21, 12], |_, _| AfterTurn::LeaveQueue).await;
     assert_eq!(log, [(11, 0), (21, 0), (12, 1), (13, 2)]);
 }
 
@@ -59,11 +59,11 @@ async fn a_resting_task_that_is_woken_waits_out_its_rest_without_a_slot() {
     let scheduler = Scheduler::new(1);
     let after = |task, times| {
         if (task, times) != (1, 1) {
-            return AfterTurn::WaitForWakeUp;
+            return AfterTurn::LeaveQueue;
         }
         scheduler.wake(1);
         scheduler.wake(2);
-        AfterTurn::WaitForWakeUpAfter(5 * SECOND)
+        AfterTurn::LeaveQueueForAtLeast(5 * SECOND)
     };
     assert_eq!(starts(&scheduler, &[1], after).await, [(1, 0), (2, 1), (1, 6)]);
 }
@@ -82,7 +82,7 @@ async fn a_running_task_takes_its_own_wake_ups_until_the_scheduler_is_closed() {
                 wake_ups += 1;
             }
             taken.lock().push(wake_ups);
-            AfterTurn::WaitForWakeUp
+            AfterTurn::LeaveQueue
         }
     });
     let waking = async {
@@ -105,7 +105,7 @@ async fn a_cleared_task_does_not_start_unless_it_is_woken_again() {
             scheduler.clear();
             scheduler.wake(3);
         }
-        AfterTurn::WaitForWakeUp
+        AfterTurn::LeaveQueue
     };
     assert_eq!(starts(&scheduler, &[1, 2, 3], after).await, [(1, 0), (3, 1)]);
 }

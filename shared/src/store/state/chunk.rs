@@ -124,7 +124,7 @@ impl Chunk {
     /// Returns whether a payload has been read and has passed the checks on its whole body. From
     /// then on, the request's total and its rows' positions are fixed, and it is too late to stop
     /// or hold it.
-    pub fn has_passed_body_checks(&self) -> bool {
+    pub fn is_committed_without_error(&self) -> bool {
         self.exists() && self.error.is_none()
     }
 

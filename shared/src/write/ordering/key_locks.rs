@@ -1,4 +1,4 @@
-//! Keeps a run's batches from racing for one key, where an upsert could recreate an item that a
+//! Keeps a run's rounds from racing for one key, where an upsert could recreate an item that a
 //! delete has just removed. The delete recheck repairs the same race between different runs.
 
 use std::{collections::HashSet, pin::pin};
@@ -15,14 +15,14 @@ pub struct KeyLocks {
     freed: Notify,
 }
 
-/// Holds the locks on a batch's keys until it is dropped.
+/// Holds the locks on a round's keys until it is dropped.
 pub struct KeyLockGuard<'l> {
     locks: &'l KeyLocks,
     keys: HashSet<KeyHash>,
 }
 
 impl KeyLocks {
-    /// Locks all of the rows' keys at once, so that two batches cannot deadlock.
+    /// Locks all of the rows' keys at once, so that two rounds cannot deadlock.
     pub async fn hold(&self, rows: &[&PlannedRow<'_>]) -> KeyLockGuard<'_> {
         let keys: HashSet<_> = rows.iter().map(|row| KeyHash::of(&row.item.keys)).collect();
         loop {

@@ -24,9 +24,9 @@ use key_locks::KeyLocks;
 use tombstones::Tombstones;
 use watermarks::Watermarks;
 
-/// A batch holds the rows that the limiter can send in this time. Few rows therefore miss their
+/// A round holds the rows that the limiter can send in this time. Few rows therefore miss their
 /// send deadline and need their state read again.
-const BATCH_TIME: Duration = Duration::from_secs(3);
+const ROUND_TIME: Duration = Duration::from_secs(3);
 
 pub struct OrderingCheck<'a> {
     clock: Clock,
@@ -56,13 +56,13 @@ impl<'a> OrderingCheck<'a> {
     ) {
         let mut left: PlannedRows = rows.iter().collect();
         while !left.is_empty() && !executor.task.control.is_writing_over() {
-            let mut units = executor.limiter.rate() * BATCH_TIME.as_secs_f64();
+            let mut units = executor.limiter.rate() * ROUND_TIME.as_secs_f64();
             let fitting = left.iter().take_while(|row| {
                 units -= f64::from(row.item.write_units());
                 units >= 0.0
             });
-            let batch: PlannedRows = left.drain(..fitting.count().max(1)).collect();
-            match self.write_batch(executor, &batch, calls).await {
+            let round: PlannedRows = left.drain(..fitting.count().max(1)).collect();
+            match self.check_and_write_round(executor, &round, calls).await {
                 Ok(too_late) => {
                     left.splice(..0, too_late);
                 }
@@ -78,15 +78,15 @@ impl<'a> OrderingCheck<'a> {
         }
     }
 
-    /// Checks and writes one batch. Returns the rows that were still waiting when its send deadline
+    /// Checks and writes one round. Returns the rows that were still waiting when its send deadline
     /// expired.
-    async fn write_batch<'r>(
+    async fn check_and_write_round<'r>(
         &self,
         executor: &Executor<'_>,
-        batch: &[&'r PlannedRow<'r>],
+        round: &[&'r PlannedRow<'r>],
         calls: Calls,
     ) -> Result<PlannedRows<'r>, StoreError> {
-        let locked = if self.tombstones.is_some() { batch } else { &[] };
+        let locked = if self.tombstones.is_some() { round } else { &[] };
         let Some(_held) = executor.task.control.until_writing_ends(self.locks.hold(locked)).await
         else {
             return Ok(PlannedRows::new());
@@ -94,16 +94,16 @@ impl<'a> OrderingCheck<'a> {
 
         let send_deadline = SendDeadline::new(self.clock);
         let mut registrations =
-            self.watermarks.as_ref().map(|watermarks| watermarks.registrations_for(batch));
+            self.watermarks.as_ref().map(|watermarks| watermarks.registrations_for(round));
         let written = executor.task.control.until_writing_ends(async {
             if let Some(registrations) = &mut registrations {
-                registrations.register_and_supersede(batch).await?;
+                registrations.register_and_supersede(round).await?;
             }
             if let Some(tombstones) = &self.tombstones {
-                tombstones.store_and_supersede(&waiting(batch)).await?;
+                tombstones.store_and_supersede(&waiting(round)).await?;
             }
-            let admitted = waiting(batch);
-            outdated::lower_tags(executor, &send_deadline, batch).await?;
+            let admitted = waiting(round);
+            outdated::lower_tags(executor, &send_deadline, round).await?;
             execute::write_all(executor, &send_deadline, admitted, calls).await;
             Ok(())
         });
@@ -116,7 +116,7 @@ impl<'a> OrderingCheck<'a> {
             executor.task.control.until_commits_end(registrations.deregister_writers()).await;
         }
         written?;
-        Ok(if send_deadline.has_expired() { waiting(batch) } else { PlannedRows::new() })
+        Ok(if send_deadline.has_expired() { waiting(round) } else { PlannedRows::new() })
     }
 }
 

@@ -18,15 +18,16 @@ use crate::{
     },
 };
 
-/// Finds the superseded replayed rows whose items have too high a tag from the same row, and lowers
-/// only that tag. Each superseded replayed row counts as waiting until this is done.
+/// If a removal supersedes a replayed row, the item may still carry the wrongly high tag that the
+/// row's original wrote. This lowers that tag, and changes nothing else. Each superseded replayed
+/// row counts as waiting until this is done.
 pub async fn lower_tags<'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
-    batch: &[&'r PlannedRow<'r>],
+    round: &[&'r PlannedRow<'r>],
 ) -> Result<(), StoreError> {
     let mut by_key = BTreeMap::<_, PlannedRows>::new();
-    for row in batch.iter().filter(|row| row.item.tag.is_replay()) {
+    for row in round.iter().filter(|row| row.item.tag.is_replay()) {
         if row.item.action != Action::DeleteByForebay
             && row.outcome() == Outcome::SupersededByRemoval
         {

@@ -30,11 +30,11 @@ pub struct Watermarks<'a> {
     scope: SnapshotScope,
 }
 
-/// The writer registrations of one batch.
+/// The writer registrations of one round.
 pub struct Registrations<'f> {
     watermarks: &'f Watermarks<'f>,
     own: WriterRegistration,
-    /// The batch's scopes, each with the expired registrations that were found there.
+    /// The round's scopes, each with the expired registrations that were found there.
     scopes: BTreeMap<ScopeId, Vec<WriterRegistration>>,
 }
 
@@ -94,7 +94,7 @@ impl Registrations<'_> {
         Ok(())
     }
 
-    /// Removes the batch's registrations, and the expired ones that it found. A failure is ignored,
+    /// Removes the round's registrations, and the expired ones that it found. A failure is ignored,
     /// because a leftover registration only makes the next snapshot wait until it expires.
     pub async fn deregister_writers(self) {
         let Watermarks { state, dataset, .. } = self.watermarks;

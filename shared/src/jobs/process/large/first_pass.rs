@@ -102,7 +102,7 @@ impl<'a> FirstPass<'a> {
 
         let mut pass = start()?;
         let read = self.inspect(&mut pass, manifest, &mut progress).await;
-        if let Err(Interruption::Abandoned | Interruption::Store(_)) = &read {
+        if let Err(Interruption::GoneOrOutOfTime | Interruption::Store(_)) = &read {
             self.save_checkpoint(&mut pass, &mut progress).await;
         }
         read?;

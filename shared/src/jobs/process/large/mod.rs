@@ -19,7 +19,8 @@ use super::processor::Processor;
 use crate::{
     jobs::snapshot::{self, Removals, SnapshotJob, SnapshotStart},
     payloads::{
-        Finished, Interruption, Pass, Payload, Pending, SliceEnd, TimeSlice, finish, first_range,
+        Finished, HeadKind, Interruption, Pass, Payload, Pending, SliceEnd, TimeSlice, finish,
+        first_range,
     },
     runtime::Work,
     store::{bucket::keys::ChunkKey, state::chunk::Chunk},
@@ -52,12 +53,13 @@ pub async fn run_time_slice(
     let task = processor.task;
     let error = match Box::pin(process(processor, pending, time_slice)).await {
         Ok(end) => return end,
-        Err(Interruption::Abandoned) => {
+        Err(Interruption::GoneOrOutOfTime) => {
+            // If time is left, the payload is gone because another run has finished it.
             return SliceEnd::Ended(Work::done_if(!task.control.is_writing_over()));
         }
         Err(Interruption::Postponed) => return SliceEnd::Ended(Work::Remains),
         Err(Interruption::Store(error)) => error,
-        Err(Interruption::Refused(refusal)) => finish::reads_differently(refusal.code.as_str()),
+        Err(Interruption::Refused(refusal)) => finish::reread_mismatch_error(refusal.code.as_str()),
     };
     SliceEnd::Ended(task.reporter.failed(Some(pending.key.request.id), error))
 }
@@ -116,7 +118,7 @@ async fn check_and_begin<'a>(
     let obsolete = || Ok(AfterFirstPass::Finished(Finished::ToDelete(pending.clone())));
     let key = ChunkKey::head(&pending.key.request);
     let mut head = task.state.chunk(&key).await?;
-    if pending.is_obsolete(&head) {
+    if pending.is_rejected_or_replaced(&head) {
         return obsolete();
     }
     let (first, ()) = try_join(first_range(task, pending), first_pass.load_if_large()).await?;
@@ -138,7 +140,7 @@ async fn check_and_begin<'a>(
     let columns = conclusion.columns.take();
     // A request that has rows on its receipt can no longer be stopped.
     if let Some(refusal) = conclusion.refusal.take()
-        && !head.has_passed_body_checks()
+        && !head.is_committed_without_error()
     {
         checks.remember_columns(&key.request, columns, false).await?;
         return reject(head, refusal).await;
@@ -147,8 +149,8 @@ async fn check_and_begin<'a>(
     let mut payload = Payload::new(writer, pending, &head, body, conclusion);
     let mut removals = None;
     if manifest.snapshot().is_none() || summary.is_error_file {
-        payload.commit_head(&task.reporter, ledger, &mut head, false).await?;
-    } else if !head.has_passed_body_checks() || head.has_open_snapshot() {
+        payload.commit_head(&task.reporter, ledger, &mut head, HeadKind::Ordinary).await?;
+    } else if !head.is_committed_without_error() || head.has_open_snapshot() {
         let job = SnapshotJob { task, writer, ledger, settings: &run.deployment.settings };
         let reread = || Pass::new(task, &run.read_ahead, pending, &manifest, first.body.clone());
         match Box::pin(snapshot::start(job, &mut payload, &manifest, &mut head, &reread)).await? {
@@ -157,7 +159,7 @@ async fn check_and_begin<'a>(
             SnapshotStart::Closed => {}
         }
     }
-    if pending.is_obsolete(&head) {
+    if pending.is_rejected_or_replaced(&head) {
         return obsolete();
     }
     // The columns are stored after the removal guard, so that a held snapshot leaves no trace.

@@ -67,7 +67,7 @@ async fn next_records<'p>(
     payload: &'p Payload,
     chunks: &ChunkProgress,
 ) -> Result<Vec<ChunkRecords<'p>>, Interruption> {
-    let ended_early = || Interruption::from(finish::reads_differently("it has fewer rows now"));
+    let ended_early = || Interruption::from(finish::reread_mismatch_error("it has fewer rows now"));
     let mut parts = Vec::<ChunkRecords>::new();
     let mut bytes = 0;
     let end = chunks.end_of_open_rows();
