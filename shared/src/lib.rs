@@ -42,7 +42,7 @@ pub use forebay_format::{
     map::WrongKey,
     model::{
         clock::Clock,
-        codes::{RefusedBody, RowError, RowErrors},
+        errors::{RefusedBody, RowError, RowErrors},
         ids::{DatasetName, InvalidName, RequestId, SenderName},
         limits::{BODY_BYTES, UPLOAD_BYTES},
         receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},

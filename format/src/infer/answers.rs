@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32};
 
 use crate::{
-    model::codes::RefusedBody,
+    model::errors::RefusedBody,
     read::{BadLines, CsvSettings, Description, Layout, Manifest},
 };
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     map::{is_invisible, tag::TAG_PREFIX},
-    model::codes::quoted,
+    model::quoting::quoted,
     read::{Format, RecordStyle, folded},
     value::{json::pointer_of, number::DecimalSeparator},
 };

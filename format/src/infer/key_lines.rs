@@ -6,7 +6,7 @@ use super::{
     sample::Sample,
     writer::{Question, SettingsWriter, string},
 };
-use crate::model::{codes::quoted, ids::DatasetName};
+use crate::model::{ids::DatasetName, quoting::quoted};
 
 /// These separators may stand between the parts of a key. The first that no value contains is used.
 const SEPARATORS: [&str; 5] = ["#", "|", "~", "^", "\u{1f}"];

@@ -8,7 +8,7 @@ use super::{
     writer::{Question, SettingsWriter, string, strings},
 };
 use crate::{
-    model::{codes::quoted, warnings::WarningCode},
+    model::{quoting::quoted, warnings::WarningCode},
     read::{Format, Manifest, RecordStyle, is_value, visible_sheets},
 };
 

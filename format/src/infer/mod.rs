@@ -15,10 +15,7 @@ mod writer;
 use bytes::Bytes;
 
 use crate::{
-    model::{
-        codes::{RefusedBody, RequestCode},
-        ids::DatasetName,
-    },
+    model::{codes::RequestCode, errors::RefusedBody, ids::DatasetName},
     read::{Manifest, RecordStyle},
     settings::Settings,
 };

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use serde_json::value::RawValue;
 
 use crate::{
-    model::{codes::Refusal, limits::UPLOAD_BYTES},
+    model::{errors::Refusal, limits::UPLOAD_BYTES},
     read::{BodySummary, ByteSource, CellKind, Content, Manifest, Reader, Record, RecordStream},
     value::json::{Node, members_in_order, non_finite},
 };

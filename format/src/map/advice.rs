@@ -5,7 +5,9 @@ use serde_json::value::RawValue;
 
 use crate::{
     model::{
-        codes::{RowCode, RowError, listed, quoted},
+        codes::RowCode,
+        errors::RowError,
+        quoting::{listed, quoted},
         remedy::Remedy,
     },
     read::Format,

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use crate::{
-    model::codes::{RowCode, RowError, quoted},
+    model::{codes::RowCode, errors::RowError, quoting::quoted},
     read::CellKind,
     schema::{InputRole, Schema},
 };

@@ -10,7 +10,11 @@ use super::{
     slot::FieldSlot,
 };
 use crate::{
-    model::codes::{IF_ABSENT, RowCode, RowError, quoted},
+    model::{
+        codes::RowCode,
+        errors::{IF_ABSENT, RowError},
+        quoting::quoted,
+    },
     read::Record,
     schema::{Field, FieldTest, Source, TestKind},
     value::may_mean_absent,

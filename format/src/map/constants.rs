@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        codes::RowError,
+        errors::RowError,
         ids::{RequestId, SenderName},
     },
     read::Params,

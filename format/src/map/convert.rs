@@ -7,7 +7,11 @@ use serde_json::value::RawValue;
 
 use super::{advice, value_checks};
 use crate::{
-    model::codes::{IF_ABSENT, RowCode, RowError, quoted},
+    model::{
+        codes::RowCode,
+        errors::{IF_ABSENT, RowError},
+        quoting::quoted,
+    },
     read::{CellKind, UNSAVED_FORMULA},
     schema::{Field, Kind, Source},
     value::{

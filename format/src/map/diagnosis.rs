@@ -5,7 +5,7 @@
 
 use super::{key, mapper::Mapper, row::RowInput, slot::FieldSlot};
 use crate::{
-    model::{codes::RowError, limits::ROW_ERRORS},
+    model::{errors::RowError, limits::ROW_ERRORS},
     read::Record,
     schema::Source,
 };

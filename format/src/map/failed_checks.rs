@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{RowCode, RowError},
+        codes::RowCode,
+        errors::RowError,
         warnings::{Warning, WarningCode},
     },
     read::{Record, resubmitted::FOOTER_ERROR},

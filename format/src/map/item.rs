@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::tag::Tag;
 use crate::{
-    model::codes::RowError,
+    model::errors::RowError,
     schema::{KeyType, Schema},
     value::{Value, number::Decimal},
 };

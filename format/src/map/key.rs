@@ -2,7 +2,7 @@
 
 use super::slot::FieldSlot;
 use crate::{
-    model::codes::{RowCode, RowError, quoted},
+    model::{codes::RowCode, errors::RowError, quoting::quoted},
     schema::{KeyType, Schema},
     value::{Value, number::Decimal},
 };

@@ -7,7 +7,7 @@ use super::{
     steps,
 };
 use crate::{
-    model::codes::{RowError, quoted},
+    model::{errors::RowError, quoting::quoted},
     read::CellKind,
     schema::{Dependencies, KeyType, Kind, Schema, Source},
     value::{Value, number::Decimal},

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{IF_ABSENT, RowError},
+        errors::{IF_ABSENT, RowError},
         warnings::{Allowed, WarningCode},
     },
     schema::{Dependencies, Schema, Source},

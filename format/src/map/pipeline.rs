@@ -13,10 +13,7 @@ use super::{
     version::Version,
 };
 use crate::{
-    model::{
-        codes::{RowCode, RowError},
-        warnings::Warning,
-    },
+    model::{codes::RowCode, errors::RowError, warnings::Warning},
     read::Record,
     schema::Dependencies,
     value::Value,

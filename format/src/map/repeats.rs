@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{RowCode, RowError, listed},
+        codes::RowCode,
+        errors::RowError,
+        quoting::listed,
         warnings::{Warning, WarningCode},
     },
     read::RecordStyle,

@@ -11,7 +11,7 @@ use super::{
     convert::Input,
 };
 use crate::{
-    model::codes::RowError,
+    model::errors::RowError,
     read::{CellKind, Content, Format, Record, RecordStyle},
     schema::{Path, Schema},
     value::json::{Members, Node, Paths, member, non_finite},

@@ -4,7 +4,11 @@ use jiff::Timestamp;
 
 use super::convert::TypedValue;
 use crate::{
-    model::codes::{RowCode, RowError, listed, quoted},
+    model::{
+        codes::RowCode,
+        errors::RowError,
+        quoting::{listed, quoted},
+    },
     schema::{RuleArgument, Rules},
 };
 

@@ -8,7 +8,9 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{RowCode, RowError, listed, quoted},
+        codes::RowCode,
+        errors::RowError,
+        quoting::{listed, quoted},
         remedy::Remedy,
     },
     read::Format,

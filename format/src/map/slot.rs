@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::convert::TypedValue;
-use crate::model::codes::{RowCode, RowError};
+use crate::model::{codes::RowCode, errors::RowError};
 
 #[derive(Debug)]
 pub enum FieldSlot<'a> {

@@ -12,7 +12,11 @@ use super::{
     value_checks::is_invisible,
 };
 use crate::{
-    model::codes::{RowCode, RowError, listed, quoted},
+    model::{
+        codes::RowCode,
+        errors::RowError,
+        quoting::{listed, quoted},
+    },
     read::CellKind,
     schema::{Field, Steps},
     value::{

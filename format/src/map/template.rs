@@ -9,7 +9,7 @@ use super::{
     steps,
 };
 use crate::{
-    model::codes::{RowCode, RowError},
+    model::{codes::RowCode, errors::RowError},
     schema::{Field, Kind, Schema, Source, template::Template},
     value::Value,
 };

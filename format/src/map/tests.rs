@@ -7,7 +7,8 @@ use serde_json::{json, value::RawValue};
 use super::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag, version_as_text};
 use crate::{
     model::{
-        codes::{RowCode, RowError},
+        codes::RowCode,
+        errors::RowError,
         ids::{RequestId, RequestRef},
     },
     read::{BodySummary, Cells, Content, Description, Manifest, Record},

@@ -16,7 +16,7 @@ use super::{
     value_checks,
 };
 use crate::{
-    model::codes::{RowCode, RowError, quoted},
+    model::{codes::RowCode, errors::RowError, quoting::quoted},
     read::CellKind,
     schema::{InputRole, Path, Schema, UnknownFields},
     value::{

@@ -5,7 +5,11 @@ use std::ops::Range;
 use jiff::{SignedDuration, Timestamp, tz::Offset};
 
 use crate::{
-    model::codes::{IF_ABSENT, RowCode, RowError, quoted},
+    model::{
+        codes::RowCode,
+        errors::{IF_ABSENT, RowError},
+        quoting::quoted,
+    },
     read::resubmitted::is_error_word,
     schema::{Field, KeyType, Kind},
     value::{

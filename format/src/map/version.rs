@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{convert::TypedValue, slot::FieldSlot};
 use crate::{
-    model::codes::{RowCode, RowError, quoted},
+    model::{codes::RowCode, errors::RowError, quoting::quoted},
     schema::{Field, Kind, Meta, Schema, Source},
     value::{number::Decimal, time::Instant},
 };

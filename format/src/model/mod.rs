@@ -2,8 +2,10 @@
 
 pub mod clock;
 pub mod codes;
+pub mod errors;
 pub mod ids;
 pub mod limits;
+pub mod quoting;
 pub mod receipt;
 pub mod remedy;
 pub mod terminal;

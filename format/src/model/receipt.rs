@@ -7,7 +7,8 @@ use strum::VariantArray;
 use utoipa::ToSchema;
 
 use super::{
-    codes::{Code, Refusal},
+    codes::Code,
+    errors::Refusal,
     ids::{DatasetName, RequestId, SenderName},
     remedy::Remedy,
     warnings::Warning,

@@ -11,7 +11,8 @@ use utoipa::{
 };
 
 use super::{
-    codes::{Code, Refusal, RequestCode, RowError, schema_of},
+    codes::{Code, RequestCode, schema_of},
+    errors::{Refusal, RowError},
     remedy::Remedy,
 };
 

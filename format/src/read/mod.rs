@@ -6,6 +6,7 @@
 
 mod csv;
 mod csv_settings;
+mod format;
 mod json;
 mod manifest;
 mod original;
@@ -24,9 +25,9 @@ mod text;
 mod xlsx;
 
 pub use csv_settings::{CsvSettings, Escape};
+pub use format::{Format, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{
-    BadLines, Description, Format, Layout, Manifest, Origin, Overrides, Params, RecordStyle,
-    SnapshotScope, XLSX_TYPE, encoding_named,
+    BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope,
 };
 pub use reader::{Checkpoint, Reader, Step};
 pub use record::{CellKind, Cells, Content, Record};

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    codes::{Refusal, RequestCode, quoted},
+    codes::RequestCode,
+    errors::Refusal,
     ids::{RequestId, RequestRef},
+    quoting::quoted,
 };
 
 /// The prefix of the third added column, which holds the rows' positions. The rest of the column's

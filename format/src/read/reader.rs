@@ -12,7 +12,7 @@ use super::{
     text::{Lines, TextWindow},
     xlsx,
 };
-use crate::model::codes::{Refusal, RequestCode};
+use crate::model::{codes::RequestCode, errors::Refusal};
 
 /// Each record counts as this many extra bytes of work, because even `{}` has to be mapped.
 const RECORD_WORK: usize = 32;

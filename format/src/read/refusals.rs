@@ -1,9 +1,6 @@
 //! The refusals that several parsers return.
 
-use crate::model::{
-    codes::{Refusal, RequestCode},
-    limits::RECORD_BYTES,
-};
+use crate::model::{codes::RequestCode, errors::Refusal, limits::RECORD_BYTES};
 
 pub const LOST_LINE_BREAKS: &str = "`curl -d` removes line breaks, and `--data-binary` keeps them";
 

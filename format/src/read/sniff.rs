@@ -6,10 +6,7 @@ use encoding_rs::Encoding;
 use file_format::{FileFormat, Kind};
 use flate2::bufread::MultiGzDecoder;
 
-use crate::model::{
-    codes::{Refusal, RequestCode},
-    remedy::Remedy,
-};
+use crate::model::{codes::RequestCode, errors::Refusal, remedy::Remedy};
 
 /// The number of bytes that are examined at the start of a body.
 const HEAD_BYTES: usize = 1024;

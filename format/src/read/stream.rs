@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::{BodySummary, Manifest, Reader, Record, Step};
-use crate::model::codes::{Refusal, RequestCode};
+use crate::model::{codes::RequestCode, errors::Refusal};
 
 /// Supplies the bytes of a body, and decides what happens when the parser pauses.
 pub trait ByteSource: Send {

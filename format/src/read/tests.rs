@@ -5,12 +5,14 @@ use serde_json::value::RawValue;
 
 use super::{
     BodySummary, Checkpoint, CsvSettings, Escape, Reader, Step,
-    manifest::{BadLines, Description, Format, Layout, Manifest},
+    format::Format,
+    manifest::{BadLines, Description, Layout, Manifest},
     parser::YIELD_BYTES,
 };
 use crate::{
     model::{
-        codes::{Refusal, RequestCode},
+        codes::RequestCode,
+        errors::Refusal,
         limits::{INFLATED_BODY_BYTES, RECORD_BYTES},
     },
     value::json::to_json,

@@ -11,11 +11,12 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::{
     Manifest,
-    manifest::encoding_named,
+    format::encoding_named,
     sniff::{self, is_gzip},
 };
 use crate::model::{
-    codes::{Refusal, RequestCode},
+    codes::RequestCode,
+    errors::Refusal,
     limits::{INFLATED_BODY_BYTES, UPLOAD_BYTES},
     remedy::Remedy,
 };

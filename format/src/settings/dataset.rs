@@ -15,7 +15,8 @@ use super::{
 use crate::{
     map::tag::TAG_PREFIX,
     model::{
-        codes::{RowCode, RowError},
+        codes::RowCode,
+        errors::RowError,
         ids::{DatasetName, RequestId},
         receipt::RowState,
         warnings::WarningCode,

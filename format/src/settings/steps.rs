@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     map::{condition::literal_as_text, steps::read_default},
-    model::codes::RowError,
+    model::errors::RowError,
     schema::{Field, Kind, RuleArgument, Rules, Steps},
     value::{
         number::Decimal,

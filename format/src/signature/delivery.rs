@@ -15,7 +15,7 @@ use super::scheme::{
     Algorithm, Location, Scheme, SignatureEncoding, SignedPart, TimestampFormat, TimestampRule,
 };
 use crate::{
-    model::codes::{Refusal, RequestCode},
+    model::{codes::RequestCode, errors::Refusal},
     value::json::{Node, Paths, pointer_of},
 };
 

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
-use crate::model::codes::{RowCode, RowError, quoted};
+use crate::model::{codes::RowCode, errors::RowError, quoting::quoted};
 
 /// An object's members, sorted by name, each name once.
 pub type Members<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;

@@ -12,7 +12,7 @@ use compact_str::CompactString;
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
 
-use crate::model::codes::{RowCode, RowError};
+use crate::model::{codes::RowCode, errors::RowError};
 pub use absent::{NO_VALUE, may_mean_absent};
 use json::Node;
 use number::Decimal;

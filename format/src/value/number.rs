@@ -4,7 +4,11 @@ use compact_str::CompactString;
 use serde::Deserialize;
 
 use super::{currency, may_mean_absent};
-use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
+use crate::model::{
+    codes::RowCode,
+    errors::{IF_ABSENT, RowError},
+    quoting::quoted,
+};
 
 const AS_STRING: &str = "declare the field a string";
 const MAX_DIGITS: usize = 38;

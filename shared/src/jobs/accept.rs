@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use bytes::Bytes;
 use forebay_format::{
     model::{
-        codes::{Refusal, RequestCode},
+        codes::RequestCode,
+        errors::Refusal,
         ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
         versions::ClaimVersion,
     },

@@ -9,7 +9,7 @@ mod tests;
 use forebay_format::{
     map::{KeyDigest, RequestContext},
     model::{
-        codes::Refusal,
+        errors::Refusal,
         ids::CopyId,
         receipt::{RowCounts, RowState},
         warnings::{Warning, WarningCode},

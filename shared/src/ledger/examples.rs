@@ -3,7 +3,8 @@
 use forebay_format::{
     map::RequestContext,
     model::{
-        codes::{Refusal, RequestCode, RowCode},
+        codes::{RequestCode, RowCode},
+        errors::Refusal,
         ids::{CopyId, RequestRef},
     },
     read::{Format, Origin, Params, Record},

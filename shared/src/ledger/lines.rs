@@ -14,7 +14,7 @@ use std::{borrow::Cow, sync::Arc};
 use forebay_format::{
     map::{RequestContext, WholeBodyFacts},
     model::{
-        codes::RowError,
+        errors::RowError,
         ids::{RequestId, RequestRef},
         versions::SetAsideVersion,
     },

@@ -2,7 +2,8 @@
 
 use forebay_format::{
     model::{
-        codes::{Code, Refusal, RequestCode},
+        codes::{Code, RequestCode},
+        errors::Refusal,
         warnings::WarningCode,
     },
     read::Origin,

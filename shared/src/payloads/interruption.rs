@@ -1,6 +1,6 @@
 //! The reasons why work on a stored payload stops before its end.
 
-use forebay_format::model::codes::Refusal;
+use forebay_format::model::errors::Refusal;
 
 use crate::store::StoreError;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use forebay_format::{
     map::{Item, NoItem, RequestContext, inspection::Conclusion},
-    model::{codes::RowError, warnings::Warning},
+    model::{errors::RowError, warnings::Warning},
     read::{BodySummary, Manifest, Origin},
 };
 

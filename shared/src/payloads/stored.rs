@@ -3,11 +3,7 @@
 
 use forebay_format::{
     map::RequestContext,
-    model::{
-        codes::{Code, Refusal},
-        ids::RequestRef,
-        limits::UPLOAD_BYTES,
-    },
+    model::{codes::Code, errors::Refusal, ids::RequestRef, limits::UPLOAD_BYTES},
     read::{BodySummary, Layout, Manifest, Reader, Record, RecordStream},
 };
 

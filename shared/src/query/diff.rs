@@ -6,7 +6,7 @@ use bytes::Bytes;
 use forebay_format::{
     map::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
     model::{
-        codes::Refusal,
+        errors::Refusal,
         ids::{DatasetName, RequestId, RequestRef, SenderName},
         limits::UPLOAD_BYTES,
         remedy::Remedy,

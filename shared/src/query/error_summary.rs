@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use forebay_format::model::{
-    codes::{Code, RowError},
+    codes::Code,
+    errors::RowError,
     ids::{DatasetName, RequestId},
     receipt::RowState,
 };

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use forebay_format::{
     map::inspection::Inspection,
     model::{
-        codes::{Refusal, RefusedBody, RequestCode},
+        codes::RequestCode,
+        errors::{Refusal, RefusedBody},
         limits::{HEADER_BYTES, UPLOAD_BYTES},
     },
     read::{BodySummary, CellKind, Cells, Content, InMemory, Manifest, Record, RecordStream},

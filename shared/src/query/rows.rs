@@ -8,7 +8,8 @@ use std::{
 use forebay_format::{
     map::{Mapper, RequestContext},
     model::{
-        codes::{RowCode, RowError},
+        codes::RowCode,
+        errors::RowError,
         ids::{RequestId, RequestRef},
         receipt::{Receipt, RowState},
     },

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use forebay_format::{
     map::{Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion},
     model::{
-        codes::{RowCode, RowError, RowErrors},
+        codes::RowCode,
+        errors::{RowError, RowErrors},
         receipt::PayloadError,
         warnings::Warning,
     },

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
-    model::codes::{Refusal, RequestCode},
+    model::{codes::RequestCode, errors::Refusal},
     settings::SecretSource,
     signature::SecretForm,
 };

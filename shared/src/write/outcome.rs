@@ -2,10 +2,7 @@
 
 use forebay_format::{
     map::NoItem,
-    model::{
-        codes::{RowCode, RowError},
-        receipt::RowState,
-    },
+    model::{codes::RowCode, errors::RowError, receipt::RowState},
 };
 
 /// The result of processing one row. Losing to a newer row is an outcome, not an error.

@@ -5,10 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use backon::Retryable;
 use forebay_format::{
     map::RequestContext,
-    model::{
-        codes::{RowCode, RowError},
-        ids::RequestId,
-    },
+    model::{codes::RowCode, errors::RowError, ids::RequestId},
     read::Overrides,
 };
 use tokio::time::sleep;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     map::{names::resembles, row::RowInput},
     model::{
-        codes::{listed, quoted},
+        quoting::{listed, quoted},
         warnings::{Warning, WarningCode},
     },
     schema::{Dependencies, InputRole, Schema},

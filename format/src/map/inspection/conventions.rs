@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     map::{Mapper, row::RowInput},
     model::{
-        codes::quoted,
+        quoting::quoted,
         warnings::{Warning, WarningCode},
     },
     schema::{Field, Kind, Schema},

@@ -19,9 +19,11 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{Refusal, RequestCode, quoted},
+        codes::RequestCode,
+        errors::Refusal,
         ids::RequestRef,
         limits::REPEATED_KEYS,
+        quoting::quoted,
         warnings::{Warning, WarningCode},
     },
     read::{BodySummary, Content, Format, Manifest, Record, RecordStyle},

@@ -15,9 +15,7 @@ use super::{
     text::TextWindow,
 };
 use crate::model::{
-    codes::{Refusal, quoted},
-    limits::COLUMN_NAME_BYTES,
-    warnings::WarningCode,
+    errors::Refusal, limits::COLUMN_NAME_BYTES, quoting::quoted, warnings::WarningCode,
 };
 use rows::{MAX_COLUMNS, RowSplitter};
 

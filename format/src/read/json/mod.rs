@@ -22,9 +22,7 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{Refusal, RequestCode, quoted},
-        limits::RECORD_BYTES,
-        remedy::Remedy,
+        codes::RequestCode, errors::Refusal, limits::RECORD_BYTES, quoting::quoted, remedy::Remedy,
     },
     value::json::{holds_json, pointer_steps, to_raw_json},
 };

@@ -1,6 +1,6 @@
 //! The ways in which a step of the JSON parser can fail.
 
-use crate::model::codes::{Refusal, RequestCode};
+use crate::model::{codes::RequestCode, errors::Refusal};
 
 /// The reason why the JSON parser cannot take its next step.
 pub enum ParseStop {

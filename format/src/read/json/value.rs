@@ -8,8 +8,9 @@ use serde_json::value::RawValue;
 use super::stop::{ParseStop, invalid};
 use crate::{
     model::{
-        codes::{RequestCode, quoted},
+        codes::RequestCode,
         limits::{NESTING_LEVELS, RECORD_BYTES},
+        quoting::quoted,
     },
     read::{refusals::too_large, text::TextWindow},
     value::json::NON_FINITE,

@@ -8,8 +8,10 @@ use std::{
 use super::{TableRow, cell::is_code};
 use crate::{
     model::{
-        codes::{Refusal, RequestCode, quoted},
+        codes::RequestCode,
+        errors::Refusal,
         limits::{COLUMN_NAME_BYTES, HEADER_BYTES},
+        quoting::quoted,
         remedy::Remedy,
     },
     read::{

@@ -2,10 +2,7 @@
 
 use super::{TableHeader, TableRow, cell::is_value, state::TableState};
 use crate::{
-    model::{
-        codes::{Refusal, quoted},
-        warnings::WarningCode,
-    },
+    model::{errors::Refusal, quoting::quoted, warnings::WarningCode},
     read::{
         Format,
         refusals::{LOST_LINE_BREAKS, invalid_csv},

@@ -15,10 +15,7 @@ use super::{
     parser::{BYTE_ORDER_MARK, Parsed},
     refusals::{empty, invalid_csv},
 };
-use crate::model::{
-    codes::{Refusal, RequestCode, quoted},
-    warnings::WarningCode,
-};
+use crate::model::{codes::RequestCode, errors::Refusal, quoting::quoted, warnings::WarningCode};
 pub use cell::{is_code, is_value};
 use header::Similarity;
 pub use header::{ColumnName, TableHeader, folded};

@@ -10,7 +10,7 @@ use jiff::civil::DateTime;
 use super::{TableRow, header::folded};
 pub use crate::read::original::OriginalRequest;
 use crate::{
-    model::codes::{Refusal, quoted},
+    model::{errors::Refusal, quoting::quoted},
     read::{CellKind, original::ROW_COLUMN, refusals::invalid_csv},
 };
 

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::codes::quoted;
+use crate::model::quoting::quoted;
 
 /// The row numbers of a filtered table have gaps, but start no higher than this.
 const HIGHEST_START: u64 = 10;

@@ -5,7 +5,7 @@ use super::{
     cell::{is_code, is_value},
     header::ColumnName,
 };
-use crate::model::codes::quoted;
+use crate::model::quoting::quoted;
 
 /// The search for the header covers at most this many non-blank rows.
 pub const SAMPLE_ROWS: usize = 20;

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{Refusal, RequestCode},
+        codes::RequestCode,
+        errors::Refusal,
         limits::{RECORD_BYTES, WORKBOOK_HELD_BYTES, WORKBOOK_PARTS},
     },
     read::sniff,

@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{
     model::{
-        codes::{Refusal, RequestCode, listed, quoted},
+        codes::RequestCode,
+        errors::Refusal,
         limits::UPLOAD_BYTES,
+        quoting::{listed, quoted},
     },
     read::{
         folded,

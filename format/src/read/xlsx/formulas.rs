@@ -9,7 +9,7 @@ use super::{
     sheet::{MAX_COLUMNS, MAX_ROWS, Workbook},
     yielder::Yielder,
 };
-use crate::model::codes::{Refusal, RequestCode};
+use crate::model::{codes::RequestCode, errors::Refusal};
 
 /// Returns the row and column of each formula that has no saved value, counted from 0 and in order.
 /// Refuses the workbook if it has formulas and none of them has a value.

@@ -33,9 +33,7 @@ use super::{
     },
 };
 use crate::model::{
-    codes::{Refusal, RequestCode},
-    limits::WORKBOOK_BYTES,
-    warnings::WarningCode,
+    codes::RequestCode, errors::Refusal, limits::WORKBOOK_BYTES, warnings::WarningCode,
 };
 pub use cell::UNSAVED_FORMULA;
 use choice::SheetCriteria;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::model::codes::{Refusal, RequestCode, quoted};
+use crate::model::{codes::RequestCode, errors::Refusal, quoting::quoted};
 
 pub fn damaged(cause: impl Display) -> Refusal {
     RequestCode::InvalidWorkbook.because(format!(

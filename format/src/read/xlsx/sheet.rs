@@ -13,7 +13,7 @@ use super::{
     yielder::Yielder,
 };
 use crate::{
-    model::{codes::Refusal, limits::RECORD_BYTES},
+    model::{errors::Refusal, limits::RECORD_BYTES},
     read::{CellKind, refusals::too_large, table::TableRow},
 };
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{
-        codes::Refusal,
+        errors::Refusal,
         limits::{UPLOAD_BYTES, WORKBOOK_XML_TIMES},
     },
     read::{sniff, table::resubmitted},

@@ -6,7 +6,7 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
-use crate::model::codes::{RowCode, RowError, quoted};
+use crate::model::{codes::RowCode, errors::RowError, quoting::quoted};
 
 /// A wall-clock time, and its UTC offset if it has one.
 pub type Local = (DateTime, Option<Offset>);

@@ -16,7 +16,11 @@ use jiff::{
 };
 
 use super::{Value, may_mean_absent, number::Decimal};
-use crate::model::codes::{IF_ABSENT, RowCode, RowError, quoted};
+use crate::model::{
+    codes::RowCode,
+    errors::{IF_ABSENT, RowError},
+    quoting::quoted,
+};
 pub use instant::Instant;
 use local::{Local, by_pattern, offset_in};
 

@@ -13,9 +13,11 @@ use axum::{
 use bytes::Bytes;
 use forebay_format::{
     model::{
-        codes::{Refusal, RequestCode, quoted},
+        codes::RequestCode,
+        errors::Refusal,
         ids::{DatasetName, RequestId, RequestRef, SenderName},
         limits::BODY_BYTES,
+        quoting::quoted,
     },
     settings::{Dataset, Sender},
 };

@@ -3,10 +3,8 @@
 
 use forebay_format::{
     model::{
-        codes::{Refusal, RequestCode, quoted},
-        limits::IDEMPOTENCY_KEY_BYTES,
-        remedy::Remedy,
-        warnings::WarningCode,
+        codes::RequestCode, errors::Refusal, limits::IDEMPOTENCY_KEY_BYTES, quoting::quoted,
+        remedy::Remedy, warnings::WarningCode,
     },
     read::{Description, Manifest, Params},
 };

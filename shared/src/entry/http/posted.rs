@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use forebay_format::{
     model::{
-        codes::{Refusal, RequestCode},
+        codes::RequestCode,
+        errors::Refusal,
         limits::{CHECK_SECONDS, INFLATED_BODY_BYTES},
     },
     read::{BodySummary, ByteSource, Manifest, Reader, Record, RecordStream, check_posted_size},

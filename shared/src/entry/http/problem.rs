@@ -5,7 +5,8 @@ use std::fmt;
 use axum::response::{IntoResponse, Response};
 use forebay_format::{
     model::{
-        codes::{Code, Refusal, RequestCode},
+        codes::{Code, RequestCode},
+        errors::Refusal,
         ids::{DatasetName, SenderName},
         remedy::Remedy,
     },

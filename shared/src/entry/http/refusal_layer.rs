@@ -7,7 +7,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use forebay_format::model::codes::Refusal;
+use forebay_format::model::errors::Refusal;
 
 use super::{
     api::Api,

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use axum::{Router, body::Body, response::IntoResponse};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use forebay_format::model::codes::{Refusal, RequestCode};
+use forebay_format::model::{codes::RequestCode, errors::Refusal};
 use http::{HeaderMap, Method, Request, response};
 use http_body_util::BodyExt;
 use lambda_http::{aws_lambda_events::query_map::QueryMap, request::LambdaRequest};

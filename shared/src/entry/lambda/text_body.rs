@@ -5,7 +5,7 @@
 //! notice the damage.
 
 use encoding_rs::{Encoding, UTF_8};
-use forebay_format::model::codes::{Refusal, RequestCode};
+use forebay_format::model::{codes::RequestCode, errors::Refusal};
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use mime::Mime;
 

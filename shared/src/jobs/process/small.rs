@@ -2,11 +2,7 @@
 
 use forebay_format::{
     map::{Mapper, RequestContext, inspection::Inspection},
-    model::{
-        codes::{Refusal, RequestCode},
-        ids::RequestRef,
-        receipt::RowState,
-    },
+    model::{codes::RequestCode, errors::Refusal, ids::RequestRef, receipt::RowState},
     read::{BodySummary, Manifest, RecordStream},
 };
 

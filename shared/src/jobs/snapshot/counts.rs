@@ -2,7 +2,7 @@
 
 use forebay_format::{
     map::KeyText,
-    model::{codes::RowError, warnings::Warning},
+    model::{errors::RowError, warnings::Warning},
 };
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,8 @@ mod tests;
 
 use forebay_format::{
     model::{
-        codes::{Code, Refusal, RequestCode},
+        codes::{Code, RequestCode},
+        errors::Refusal,
         limits::SNAPSHOT_ROWS,
         remedy::Remedy,
         warnings::{Warning, WarningCode},

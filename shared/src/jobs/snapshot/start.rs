@@ -4,7 +4,8 @@
 use forebay_format::{
     map::inspection::snapshot_ignored,
     model::{
-        codes::{Refusal, RowCode},
+        codes::RowCode,
+        errors::Refusal,
         warnings::{Warning, WarningCode},
     },
     read::Manifest,

@@ -3,7 +3,7 @@
 use forebay_format::{
     map::{KeyHash, Mapper, RequestContext, inspection::snapshot_ignored, tag::Tag},
     model::{
-        codes::RowError,
+        errors::RowError,
         warnings::{Warning, WarningCode},
     },
     read::SnapshotScope,

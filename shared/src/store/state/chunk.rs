@@ -7,7 +7,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
     map::KeyDigest,
     model::{
-        codes::{Refusal, RowCode},
+        codes::RowCode,
+        errors::Refusal,
         ids::{CopyId, RequestId},
         receipt::{RowCounts, RowState},
         versions::ChunkVersion,

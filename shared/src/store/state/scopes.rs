@@ -160,8 +160,8 @@ impl StateTable {
     ) -> Result<ScopeState, StoreError> {
         let call = self
             .update(scope_key(dataset, scope))
-            .update_expression("ADD writers :ticket, visits :one")
-            .expression_attribute_values(":ticket", Ss(vec![registration.0.clone()]))
+            .update_expression("ADD writers :registration, visits :one")
+            .expression_attribute_values(":registration", Ss(vec![registration.0.clone()]))
             .expression_attribute_values(":one", number(1));
         let (old, _) = Self::send(call).await?;
         state_in(old)
@@ -179,8 +179,8 @@ impl StateTable {
             Ss(registrations.into_iter().map(|registration| registration.0).collect());
         let call = self
             .update(scope_key(dataset, scope))
-            .update_expression("DELETE writers :tickets, stragglers :tickets")
-            .expression_attribute_values(":tickets", registrations);
+            .update_expression("DELETE writers :registrations, stragglers :registrations")
+            .expression_attribute_values(":registrations", registrations);
         Self::send(call).await.map(drop)
     }
 

@@ -7,7 +7,8 @@ mod tokens;
 
 use forebay_format::{
     model::{
-        codes::{Refusal, RequestCode},
+        codes::RequestCode,
+        errors::Refusal,
         ids::{DatasetName, SenderName},
         remedy::Remedy,
     },

@@ -7,10 +7,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
-    model::{
-        codes::{Refusal, RequestCode},
-        ids::SenderName,
-    },
+    model::{codes::RequestCode, errors::Refusal, ids::SenderName},
     settings::{TokenHash, is_published, parse_hash},
 };
 use http::{

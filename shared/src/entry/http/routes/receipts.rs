@@ -6,7 +6,8 @@ use axum::{
 };
 use forebay_format::{
     model::{
-        codes::{Refusal, quoted},
+        errors::Refusal,
+        quoting::quoted,
         receipt::{Receipt, RowState, Status},
     },
     value::time::TimeRules,

@@ -1,0 +1,28 @@
+//! Puts a sender's text into a message.
+
+/// Quotes, escapes and shortens a sender's text for use in a message.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Lists the first few of a sender's names, so that a message stays short however many there are.
+pub fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    const BYTES: usize = 100;
+    let count = names.len();
+    let mut shown = Vec::new();
+    let mut bytes = 0;
+    for name in names.map(quoted) {
+        bytes += name.len() + 2;
+        shown.push(name);
+        if bytes > BYTES {
+            break;
+        }
+    }
+    match count - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
