@@ -32,6 +32,11 @@ Parameters:
     Default: ""
     MaxLength: 255
     Description: The attribute, in epoch seconds, by which items of the stack's data table expire. Empty keeps them.
+  TtlEnabled:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Set this to false to stop items expiring. Keep TtlAttribute as it is in that deployment.
   ProcessSchedule:
     Type: String
     Default: rate(1 minute)
@@ -253,11 +258,13 @@ Resources:
               Bool:
                 aws:SecureTransport: "false"
 
+  # CloudFormation cannot delete a protected table, so even a failed creation retains both tables.
   DataTable:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: RetainExceptOnCreate
+    DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
+      DeletionProtectionEnabled: true
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: pk, AttributeType: S }
@@ -269,14 +276,15 @@ Resources:
         PointInTimeRecoveryEnabled: true
       TimeToLiveSpecification: !If
         - HasTtl
-        - { AttributeName: !Ref TtlAttribute, Enabled: true }
+        - { AttributeName: !Ref TtlAttribute, Enabled: !Ref TtlEnabled }
         - !Ref AWS::NoValue
 
   StateTable:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: RetainExceptOnCreate
+    DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
+      DeletionProtectionEnabled: true
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: pk, AttributeType: S }
@@ -558,12 +566,12 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: [!GetAtt ProcessLogs.Arn]
 
-  EventBusGrant:
-    Type: AWS::IAM::RolePolicy
+  EventBusPolicy:
+    Type: AWS::IAM::Policy
     Condition: HasEventBus
     Properties:
-      RoleName: !Ref ProcessRole
-      PolicyName: event-bus
+      Roles: [!Ref ProcessRole]
+      PolicyName: put-events
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -603,12 +611,12 @@ Resources:
               StringEquals:
                 aws:SourceAccount: !Ref AWS::AccountId
 
-  ArrivalQueueGrant:
-    Type: AWS::IAM::RolePolicy
+  ArrivalQueueReadPolicy:
+    Type: AWS::IAM::Policy
     Condition: OnArrival
     Properties:
-      RoleName: !Ref ProcessRole
-      PolicyName: arrivals
+      Roles: [!Ref ProcessRole]
+      PolicyName: read-arrivals
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -619,7 +627,7 @@ Resources:
   Arrivals:
     Type: AWS::Lambda::EventSourceMapping
     Condition: OnArrival
-    DependsOn: ArrivalQueueGrant
+    DependsOn: ArrivalQueueReadPolicy
     Properties:
       EventSourceArn: !GetAtt ArrivalQueue.Arn
       FunctionName: !Ref ProcessFunction

@@ -11,6 +11,8 @@ use std::{
 
 use serde_json::Value;
 
+use crate::STATE_TABLE;
+
 pub struct WriteFaults {
     percent: u8,
     tries: u32,
@@ -27,6 +29,9 @@ impl WriteFaults {
     /// Returns whether the DynamoDB call with this body is to fail.
     pub(crate) fn fails(&self, body: &[u8]) -> bool {
         let request: Value = serde_json::from_slice(body).unwrap_or_default();
+        if is_for_the_state_table(&request) {
+            return false;
+        }
         let mut failures_left = self.failures_left.lock().unwrap_or_else(PoisonError::into_inner);
         let mut must_fail = |tag: &str| {
             let draw = || if fastrand::u8(..100) < self.percent { self.tries } else { 0 };
@@ -60,5 +65,34 @@ impl WriteFaults {
             failures_left.insert(tag.into(), left - 1);
         }
         fails
+    }
+}
+
+fn is_for_the_state_table(request: &Value) -> bool {
+    let statement = request["Statements"][0]["Statement"].as_str().unwrap_or_default();
+    // A statement's first quoted name is its table.
+    request["TableName"] == STATE_TABLE || statement.split('"').nth(1) == Some(STATE_TABLE)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_writes_to_a_data_table_fail() {
+        let failures = |table: &str| {
+            let single = json!({
+                "TableName": table,
+                "ExpressionAttributeNames": {"#tag": "tag"},
+                "ExpressionAttributeValues": {":tag": {"S": "1"}},
+            });
+            let statement = format!("INSERT INTO \"{table}\" VALUE {{'sk':?}}");
+            let batch =
+                json!({"Statements": [{"Statement": statement, "Parameters": [{"S": "2"}]}]});
+            [single, batch].map(|call| WriteFaults::new(100, 3).fails(call.to_string().as_bytes()))
+        };
+        assert_eq!([failures("forebay"), failures(STATE_TABLE)], [[true; 2], [false; 2]]);
     }
 }

@@ -23,7 +23,7 @@ pub static GRANTS: LazyLock<BTreeSet<Permission>> = LazyLock::new(|| {
     for actor in [Actor::Receive, Actor::Process, Actor::Retry] {
         let role = &TEMPLATE["Resources"][format!("{actor:?}Role")]["Properties"];
         assert!(role["ManagedPolicyArns"].is_null(), "only inline policies can be checked");
-        let bus = &TEMPLATE["Resources"]["EventBusGrant"]["Properties"];
+        let bus = &TEMPLATE["Resources"]["EventBusPolicy"]["Properties"];
         let attached = (actor == Actor::Process).then_some(bus);
         for policy in role["Policies"].as_sequence().unwrap().iter().chain(attached) {
             for statement in policy["PolicyDocument"]["Statement"].as_sequence().unwrap() {

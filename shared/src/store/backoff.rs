@@ -23,7 +23,7 @@ pub fn table_check() -> ExponentialBackoff {
     doubling(10, QUICK_TRIES)
 }
 
-/// Returns the waits for a batch read that has left some keys unprocessed.
+/// Returns the waits for a batch read that has left all of its keys unprocessed.
 pub fn unprocessed_keys() -> ExponentialBackoff {
     doubling(40, 5)
 }

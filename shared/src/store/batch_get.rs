@@ -27,6 +27,7 @@ pub(super) async fn batch_get(
     let mut items = Vec::new();
     let mut waits = backoff::unprocessed_keys();
     while let Some(keys) = request {
+        let asked_for = keys.keys.len();
         let call = client.batch_get_item().request_items(table, keys);
         let reply = call.send().await.map_err(in_call("BatchGetItem"))?;
         items.extend(reply.responses.into_iter().flatten().flat_map(|(_, items)| items));
@@ -35,7 +36,9 @@ pub(super) async fn batch_get(
             .unprocessed_keys
             .and_then(|mut tables| tables.remove(table))
             .filter(|left| !left.keys.is_empty());
-        if request.is_some() {
+        // DynamoDB also leaves keys out when a reply is full, so only a reply that has answered
+        // none of them is a sign of throttling.
+        if request.as_ref().is_some_and(|left| left.keys.len() >= asked_for) {
             let wait = waits.next().ok_or_else(|| {
                 let problem = "some keys stayed unprocessed";
                 StoreError::new(

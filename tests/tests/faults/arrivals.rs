@@ -255,7 +255,7 @@ async fn a_run_keeps_the_wake_up_item_when_a_poll_of_it_fails() {
         if call.json["Key"]["pk"]["S"] == "doorbell" {
             polls += 1;
         }
-        let is_poll = call.json["ExpressionAttributeValues"][":until"].is_object();
+        let is_poll = call.operation == "GetItem";
         let fails =
             (10..14).contains(&polls) && is_poll && call.json["Key"]["pk"]["S"] == "doorbell";
         if fails { Fault::Denied } else { Fault::None }
@@ -264,6 +264,21 @@ async fn a_run_keeps_the_wake_up_item_when_a_poll_of_it_fails() {
     let ((), reports) = app.with_arrivals(at_once, stream(&app, 30, 1, 100)).await;
 
     assert_eq!((reports.len(), written(&reports)), (1, 30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_polls_the_wake_up_item_by_reading_it() {
+    let app = App::start(DATASET).await;
+
+    app.with_arrivals(at_once, stream(&app, 50, 1, 100)).await;
+
+    let mut calls = app.faults.take_calls();
+    calls.retain(|call| call.json["Key"]["pk"]["S"] == "doorbell");
+    let renewals =
+        calls.iter().filter(|call| call.json["ExpressionAttributeValues"][":until"].is_object());
+    let renewals = renewals.count();
+    let reads = calls.iter().filter(|call| call.operation == "GetItem").count();
+    assert!(reads > 50 && renewals < 6, "{reads} reads and {renewals} renewals in five seconds");
 }
 
 #[tokio::test(start_paused = true)]

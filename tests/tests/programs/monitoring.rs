@@ -1,4 +1,4 @@
-//! Tests that the template's alarms and log groups let a new stack start without trouble.
+//! Tests that the template's alarms, log groups, policies and tables suit CloudFormation's rules.
 
 use forebay_tests::policy::TEMPLATE;
 use serde_yaml_ng::Value;
@@ -33,4 +33,30 @@ fn the_api_logs_to_a_group_that_needs_no_entry_in_the_accounts_log_policy() {
 
     assert!(group["LogGroupName"].as_str().unwrap().starts_with("/aws/vendedlogs/"));
     assert_eq!(group["RetentionInDays"], "LogDays");
+}
+
+fn resources_of_type(kind: &str) -> Vec<&'static Value> {
+    let resources = TEMPLATE["Resources"].as_mapping().unwrap().values();
+    resources.filter(|resource| resource["Type"] == kind).collect()
+}
+
+#[test]
+fn no_policy_is_of_the_type_that_may_need_the_capability_for_named_resources() {
+    assert_eq!(resources_of_type("AWS::IAM::RolePolicy").len(), 0);
+}
+
+#[test]
+fn both_tables_are_protected_from_deletion_and_no_rollback_tries_to_delete_them() {
+    let tables = resources_of_type("AWS::DynamoDB::Table");
+    assert_eq!(tables.len(), 2);
+    for table in tables {
+        assert_eq!(table["Properties"]["DeletionProtectionEnabled"], true);
+        assert_eq!(table["DeletionPolicy"], "Retain");
+    }
+}
+
+#[test]
+fn expiry_can_be_turned_off_under_the_same_attribute() {
+    let expiry = &TEMPLATE["Resources"]["DataTable"]["Properties"]["TimeToLiveSpecification"][1];
+    assert_eq!([&expiry["AttributeName"], &expiry["Enabled"]], ["TtlAttribute", "TtlEnabled"]);
 }

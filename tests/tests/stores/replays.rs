@@ -1,6 +1,11 @@
 //! Tests that a replay does not undo other repairs.
 
-use forebay_tests::{App, mirror::*};
+use forebay_tests::{
+    App,
+    faults::{Fault, Store},
+    mirror::*,
+};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -103,4 +108,23 @@ async fn the_sender_and_until_filters_narrow_both_a_replay_and_a_list() {
         [first.as_str()]
     );
     assert_eq!(Vec::from_iter(replayed.keys().map(ToString::to_string)), [first]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_read_that_comes_in_many_pages_is_not_taken_for_throttling() {
+    let app = App::start(&catalogue("replace", "")).await;
+    app.apply_rows(1, &many(0..60, 1)).await;
+    app.faults.set(|call| {
+        if (call.store, call.operation.as_str()) != (Store::DataTable, "BatchGetItem") {
+            return Fault::None;
+        }
+        // Each reply says that one key has no item, and leaves the other keys for the next.
+        let mut left = call.json["RequestItems"].clone();
+        left["forebay"]["Keys"].as_array_mut().unwrap().remove(0);
+        Fault::Reply(200, json!({"Responses": {}, "UnprocessedKeys": left}).to_string())
+    });
+
+    let report = &app.operator.replay(&all_requests()).await.datasets["d"];
+
+    assert_eq!((report.not_recreated, report.problems.len()), (60, 0), "{report:?}");
 }

@@ -28,6 +28,8 @@ const POLL: Duration = Duration::from_millis(50);
 /// A hold lasts this long unless it is renewed. After a kill, the wake-ups of this period wait for
 /// the next event or the scheduled run.
 const TERM: Duration = Duration::from_secs(10);
+/// A write costs five times as much as a read, so the holder renews its hold only this often.
+const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// The holder releases the item this long before its writing ends, so that it has time for the last
 /// wake-ups that it has seen.
 const TIME_AFTER_RELEASE: Duration = Duration::from_secs(3);
@@ -102,11 +104,15 @@ impl<'a> WakeUpWatcher<'a> {
                     return true;
                 }
             }
-            match self.hold().await {
+            let must_renew = held_at.elapsed() >= RENEW_EVERY;
+            let counts = if must_renew { self.hold().await } else { self.read_or_hold().await };
+            match counts {
                 Ok(Some(counts)) => {
-                    held_at = Instant::now();
+                    if must_renew {
+                        held_at = Instant::now();
+                    }
                     if self.wake_tasks(counts) {
-                        woken_at = held_at;
+                        woken_at = Instant::now();
                     }
                 }
                 Ok(None) => return true,
@@ -120,6 +126,12 @@ impl<'a> WakeUpWatcher<'a> {
             }
         }
         false
+    }
+
+    /// Reads the counts. If the item no longer names this run, this tries to take it again.
+    async fn read_or_hold(&self) -> Result<Option<WakeUpCounts>, StoreError> {
+        let counts = self.state.wake_up_counts().await?;
+        if counts.holder == Some(self.holder) { Ok(Some(counts)) } else { self.hold().await }
     }
 
     async fn hold(&self) -> Result<Option<WakeUpCounts>, StoreError> {

@@ -64,6 +64,10 @@ impl StateTable {
         Ok(number_in::<i64>(&old, "heldUntil").is_some_and(|until| until > now))
     }
 
+    pub async fn wake_up_counts(&self) -> Result<WakeUpCounts, StoreError> {
+        Ok(WakeUpCounts::of(&self.item(wake_up_key()).await?.unwrap_or_default()))
+    }
+
     /// Takes or renews the hold on the item for `term`, which is in epoch milliseconds. Returns
     /// `None` if another invocation holds the item.
     pub async fn hold_wake_up_item(

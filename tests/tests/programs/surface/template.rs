@@ -66,6 +66,10 @@ fn resource_facts(kind: &str, guarded: &[&str], resource: &Value, template: &Val
     facts.extend(guarded.iter().map(|name| setting(properties, name)));
     for policy in ["DeletionPolicy", "UpdateReplacePolicy"] {
         facts.extend(resource.get(policy).map(|_| setting(resource, policy)));
+        // `Retain` keeps a resource in every case in which `RetainExceptOnCreate` does.
+        if resource[policy] == "Retain" {
+            facts.push(format!("has {policy} \"RetainExceptOnCreate\""));
+        }
     }
     let attributes = elements(&properties["AttributeDefinitions"]);
     facts.extend(attributes.map(|attribute| format!("has the attribute {attribute}")));

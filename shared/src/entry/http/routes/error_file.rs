@@ -22,24 +22,29 @@ const FILE_BYTES: usize = 4_400_000;
 const WORKBOOK_TEXT_BYTES: usize = 12_000_000;
 
 /// Returns the kind of file that an `Accept` header asks for, or `None` if the reply is to be JSON.
-/// The first listed type that this route can serve wins, unless it has `q=0`.
+/// Of the types that this route can serve, the one with the highest `q` wins, and among equals the
+/// first. A wildcard is not counted, so that `text/csv, */*` means the same in either order.
 ///
-/// The `headers-accept` crate would change the result. It orders the types by specificity and `q`,
-/// and it rejects the whole header if one entry is malformed.
+/// The `headers-accept` crate is not used, because it rejects the whole header if one entry is
+/// malformed.
 pub fn accepted_kind(accept: &str) -> Option<ErrorFileKind> {
+    let mut best = None;
+    let mut best_weight = 0.0;
     for entry in accept.split(',') {
         let Ok(media) = entry.trim().parse::<mime::Mime>() else { continue };
-        if media.get_param("q").is_some_and(|q| q.as_str().parse() == Ok(0.0)) {
-            continue;
-        }
-        match media.essence_str() {
-            "application/json" => return None,
-            "text/csv" | "application/csv" => return Some(ErrorFileKind::Csv),
-            XLSX_TYPE => return Some(ErrorFileKind::Xlsx),
-            _ => {}
+        let kind = match media.essence_str() {
+            "application/json" => None,
+            "text/csv" | "application/csv" => Some(ErrorFileKind::Csv),
+            XLSX_TYPE => Some(ErrorFileKind::Xlsx),
+            _ => continue,
+        };
+        let weight = media.get_param("q").and_then(|q| q.as_str().parse().ok()).unwrap_or(1.0);
+        if weight > best_weight {
+            best = kind;
+            best_weight = weight;
         }
     }
-    None
+    best
 }
 
 /// Responds with the whole file, or if there is a `cursor`, with the part that starts at that row.
@@ -95,8 +100,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_listed_type_wins_unless_its_weight_is_zero() {
-        assert_eq!(accepted_kind("text/csv;q=0.1, application/json"), Some(ErrorFileKind::Csv));
+    fn the_type_with_the_highest_weight_wins_and_among_equals_the_first() {
+        assert_eq!(accepted_kind("text/csv;q=0.1, application/json"), None);
+        assert_eq!(accepted_kind("application/json;q=0.5, text/csv"), Some(ErrorFileKind::Csv));
+        assert_eq!(accepted_kind("text/csv;q=0"), None);
         assert_eq!(accepted_kind("application/json, text/csv"), None);
         assert_eq!(accepted_kind(&format!("text/csv;q=0, {XLSX_TYPE}")), Some(ErrorFileKind::Xlsx));
     }
