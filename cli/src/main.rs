@@ -109,7 +109,10 @@ async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome>
             replay.options.force = age.force;
             repair::run(replay, &change, false, output).await
         }
-        Command::Pause(change) => repair::set_paused(true, &change, output).await,
+        Command::Notify(change) => {
+    repair::run(repair_of(RepairKind::Notify, &change), &change, false, output).await
+}
+Command::Pause(change) => repair::set_paused(true, &change, output).await,
         Command::Resume(change) => repair::set_paused(false, &change, output).await,
     }
 }

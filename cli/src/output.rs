@@ -52,15 +52,18 @@ pub fn warn(text: &str) {
 }
 
 /// Prints `plan` and asks whether to go on. Fails with the message `declined` unless the answer is
-/// yes.
+/// yes. Without a terminal it does not ask, because a script's input is not meant as an answer.
 pub fn confirm(plan: &str, declined: &str) -> anyhow::Result<()> {
+    if !stdin().is_terminal() {
+        warn(plan);
+        anyhow::bail!("{declined}, because there is no terminal to ask on; in a script, pass --yes");
+    }
     warn(&format!("{plan} Go on? [y/N]"));
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
     match answer.trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
-        _ if stdin().is_terminal() => anyhow::bail!("{declined}"),
-        _ => anyhow::bail!("{declined}; in a script, pass --yes"),
+        _ => anyhow::bail!("{declined}"),
     }
 }
 

@@ -56,7 +56,8 @@ pub use forebay_format::{
 
 pub use admin::{
     doctor::{Check, FunctionRole},
-    reset::Reset,
+    erase::Erasure,
+reset::Reset,
 };
 pub use entry::{
     forebay::Forebay,

@@ -25,7 +25,8 @@ Commands find their deployment by --stack, else by FOREBAY_* variables, else a r
 `forebay dev`.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or
-for send, retry and redrive, left rows set aside, or for doctor, found a fault."
+for send, retry and redrive, left rows set aside, or for process, held or stopped a request, \
+or for doctor, found a fault."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -173,7 +174,7 @@ pub enum Command {
         #[command(flatten)]
         confirmation: ConfirmArgs,
     },
-    /// Take a request's payload out of the archive for good, after asking
+    /// Delete every copy of a request's records for good, after asking. Its items stay
     #[command(after_help = "Example: forebay erase --request REQUEST_ID")]
     Erase {
         /// The request
@@ -193,7 +194,10 @@ pub enum Command {
         #[command(flatten)]
         confirmation: ConfirmArgs,
     },
-    /// Hold writes. Requests are still accepted
+    /// Queue the notifications that were given up, for the next run to send
+#[command(after_help = "Example: forebay notify --dataset readings")]
+Notify(ChangeArgs<SelectDataset>),
+/// Hold writes. Requests are still accepted
     #[command(after_help = "Example: forebay pause --dataset readings")]
     Pause(ChangeArgs<SelectDataset>),
     /// Let writes go on after a pause

@@ -2,6 +2,7 @@
 //! own AWS calls.
 
 mod api;
+mod data;
 mod result;
 mod stack;
 
@@ -31,10 +32,16 @@ pub async fn run(
     let datasets =
         Vec::from_iter(settings.iter().flat_map(|settings| settings.dataset_names().cloned()));
     results.extend(api::examine(&deployment, &datasets, token).await);
-    match (&deployment.stack, settings) {
+    let forebay = match settings {
+    Ok(settings) => Some(deployment.connect(settings).await?),
+    Err(_) => None,
+};
+if let Some(forebay) = &forebay {
+    results.extend(data::examine(forebay).await);
+}
+match (&deployment.stack, forebay) {
         (Some(stack), _) => results.extend(stack::examine(&deployment, stack).await?),
-        (None, Ok(settings)) => {
-            let forebay = deployment.connect(settings).await?;
+        (None, Some(forebay)) => {
             for role in ROLES {
                 for check in forebay.examine(role).await {
                     results.push(CheckResult::of_call(role, check));
@@ -48,7 +55,7 @@ pub async fn run(
                 CheckStatus::Skipped(why.into()),
             ));
         }
-        (None, Err(_)) => {}
+        (None, None) => {}
     }
     drop(bar);
 

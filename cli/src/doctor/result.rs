@@ -9,7 +9,7 @@ pub const ROLES: [FunctionRole; 3] =
 
 #[derive(Serialize)]
 pub struct CheckResult {
-    /// The part that was checked: `api`, `settings`, `alarms`, `stack` or a function's name.
+    /// The part that was checked: `api`, `settings`, `data`, `alarms`, `stack` or a function's name.
     pub part: String,
     pub name: String,
     #[serde(flatten)]

@@ -2,7 +2,7 @@
 //! confirmation first.
 
 use anyhow::{Result, bail};
-use forebay_core::{Repair, RepairEffect, RepairKind, RequestId, Reset, Selection};
+use forebay_core::{Erasure, Repair, RepairEffect, RepairKind, RequestId, Reset, Selection};
 use serde_json::json;
 
 use super::confirm::{ConfirmMode, confirm_and_run};
@@ -75,31 +75,40 @@ pub async fn erase(
     output: Output,
 ) -> Result<CommandOutcome> {
     let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
-    let objects_of = |effect: &RepairEffect| match effect {
-        RepairEffect::Erased(objects) => objects.clone(),
-        _ => Vec::new(),
-    };
-    let plan = |effect: &RepairEffect| {
-        format!(
-            "This takes {id} out of\n  {}\nIt can then not be replayed. Its items, rejected rows \
-             and receipt stay.",
-            objects_of(effect).join("\n  ")
-        )
-    };
-    let repair = repair_of_request(RepairKind::Erase, id);
-    let effect =
-        confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was erased")
-            .await?;
-    let text = if confirmation.dry_run {
-        plan(&effect)
-    } else {
-        format!("{id} is no longer in the archive.")
-    };
-    output.show(
-        &json!({"dryRun": confirmation.dry_run, "requestId": id, "objects": objects_of(&effect)}),
-        text,
-    );
-    Ok(CommandOutcome::Done)
+    let plan = |effect: &RepairEffect| match effect {
+    RepairEffect::Erased(erasure) => erase_plan(id, erasure),
+    _ => String::new(),
+};
+let repair = repair_of_request(RepairKind::Erase, id);
+let effect =
+    confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was erased")
+        .await?;
+let RepairEffect::Erased(erasure) = effect else { bail!("the repair has not erased anything") };
+let text = if confirmation.dry_run {
+    erase_plan(id, &erasure)
+} else if erasure.left.is_empty() {
+    format!("{id} is no longer in the archive, and no other copy of it is left.")
+} else {
+    let lines = String::from_iter(erasure.left.iter().chain(&erasure.problems).map(|line| format!("\n  {line}")));
+    format!("{id} is not wholly erased; run this again. These objects are left:{lines}")
+};
+let mut result = json!(erasure);
+result["dryRun"] = confirmation.dry_run.into();
+result["requestId"] = json!(id);
+output.show(&result, text);
+Ok(CommandOutcome::done_if(erasure.left.is_empty()))
+}
+
+fn erase_plan(id: RequestId, erasure: &Erasure) -> String {
+    let mut text = format!("This takes {id} out of");
+    text.extend(erasure.objects.iter().map(|key| format!("\n  {key}")));
+    if erasure.receipts > 0 {
+        text += "\n  the messages and the file's name on its receipts";
+    }
+    if erasure.cancels {
+        text += "\nIt is cancelled first, so its unwritten rows are never written.";
+    }
+    text + "\nIt can then not be redriven or replayed. Its items and its counts stay."
 }
 
 pub async fn reset(

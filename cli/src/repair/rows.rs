@@ -1,4 +1,4 @@
-//! The commands `process`, `retry`, `redrive`, `discard`, `replay`, `pause` and `resume`.
+//! The commands `process`, `retry`, `redrive`, `discard`, `replay`, `notify`, `pause` and `resume`.
 
 use anyhow::{Result, bail};
 use forebay_core::{DatasetReport, Repair, RepairEffect, RepairKind, RunReport, Selection};
@@ -50,15 +50,10 @@ fn is_all_well(kind: &RepairKind, dry_run: bool, report: &RunReport) -> bool {
     let repairs_left = matches!(kind, RepairKind::Retry | RepairKind::Redrive)
         && !dry_run
         && rows.retrying + rows.rejected > 0;
-    // Work that a pause has left undone is expected, except in a redrive, which has then not done
-    // what was asked.
-    let is_redrive = matches!(kind, RepairKind::Redrive);
-    let is_stuck = |dataset: &DatasetReport| dataset.unfinished && (is_redrive || !dataset.paused);
-    !repairs_left
-        && !report
-            .datasets
-            .values()
-            .any(|dataset| is_stuck(dataset) || !dataset.problems.is_empty())
+    let needs_attention = |dataset: &DatasetReport| {
+    dataset.unfinished || dataset.failed_requests > 0 || !dataset.problems.is_empty()
+};
+!repairs_left && !report.datasets.values().any(needs_attention)
 }
 
 fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport) -> String {
@@ -84,7 +79,8 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
             }
         }
         RepairKind::Redrive if dry_run => {
-            format!("would redrive {} rows{}", rows.total, payloads(""))
+            let states = if rows.total > 0 { format!(" ({rows})") } else { String::new() };
+format!("would redrive {} rows{states}{}", rows.total, payloads(""))
         }
         RepairKind::Redrive => format!("{rows}{}", payloads(" are pending again")),
         RepairKind::Discard => format!(
@@ -93,7 +89,9 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
             rows.total,
             payloads("")
         ),
-        RepairKind::Replay if dry_run => format!("would replay {requests} requests"),
+        RepairKind::Notify if dry_run => format!("would queue {requests} notifications"),
+RepairKind::Notify => format!("{requests} notifications are queued, for the next process run"),
+RepairKind::Replay if dry_run => format!("would replay {requests} requests"),
         _ => {
             format!("{requests} requests are pending again under new ids, for the next process run")
         }
@@ -135,7 +133,11 @@ fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport
     for id in &report.left_out {
         text += &format!("\n  {id} is cancelled, and left out unless --request names it");
     }
-    for problem in &report.problems {
+    for id in &report.cancellations_lifted {
+    let verb = if dry_run { "would no longer be" } else { "is no longer" };
+    text += &format!("\n  {id} {verb} cancelled");
+}
+for problem in &report.problems {
         text += &format!("\n  {problem}");
     }
     format!("{name}: {text}")

@@ -46,7 +46,7 @@ const ALL: [(RepairAction, &str, &str); 11] = [
     (
         RepairAction::Cancel,
         "Cancel",
-        "Rejects a request's unwritten rows, and leaves it out of redrives and replays for good. \
+        "Rejects a request's unwritten rows, and leaves it out of redrives and replays. \
          What it has written stays.",
     ),
     (

@@ -189,8 +189,8 @@ fn effect(job: &RepairJob, effect: &RepairEffect, is_done: bool) -> Markup {
     let verb = if is_done { "It has touched " } else { "It would touch " };
     html! {
         @match effect {
-            RepairEffect::Erased(objects) => {
-                p.lead { (verb) (counted(objects.len() as u64, "archived object")) "." }
+            RepairEffect::Erased(erasure) => {
+                p.lead { (verb) (counted(erasure.objects.len() as u64, "object")) "." }
             }
             RepairEffect::Switched(_) => {
                 p.lead {
@@ -262,6 +262,12 @@ fn details(job: &RepairJob, report: &DatasetReport, is_done: bool) -> Markup {
                 " whose items have been deleted or replaced in the table. "
                 @if report.not_recreated_unsure > 0 { "Some may have had other keys instead. " }
                 "To write them, replay from the Repairs page with that box ticked."
+            }))
+        }
+        @for id in &report.cancellations_lifted {
+            (note("warn", html! {
+                "This overrides the cancellation of " (request_link(&job.dataset, *id))
+                ". Its rows are written, and later redrives and replays include it."
             }))
         }
         @if !report.left_out.is_empty() {

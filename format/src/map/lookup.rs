@@ -2,8 +2,9 @@
 
 use super::{
     convert::{ConvertOptions, Input},
-    key,
-    slot::FieldSlot,
+    item::key_text,
+key,
+slot::FieldSlot,
     steps,
 };
 use crate::{
@@ -17,6 +18,21 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct WrongKey(pub String);
+
+/// The keys that an operator's values can stand for. There are two readings only if a key attribute
+/// has the name of a field, and the field changes its value.
+#[derive(Debug)]
+pub enum KeyReadings {
+    One(Vec<Value>),
+    Two { as_stored: Vec<Value>, as_sent: Vec<Value> },
+}
+
+/// Says how to read a name that belongs both to a key attribute and to a field.
+#[derive(Clone, Copy, PartialEq)]
+enum SharedName {
+    IsTheAttribute,
+    IsTheField,
+}
 
 impl Schema {
     /// Returns the names of the fields that the first `count` keys are built from.
@@ -37,10 +53,38 @@ impl Schema {
 
     /// Builds the first `count` keys. For each key, `given` holds either the fields that the key is
     /// built from, or the whole key under the key's own name.
-    pub fn keys_of_values(
-        &self,
-        given: &[(String, String)],
-        count: usize,
+    pub fn readings_of_key(&self, given: &[(String, String)], count: usize) -> Result<KeyReadings, WrongKey> {
+    let as_stored = self.keys_of_values(given, count, SharedName::IsTheAttribute);
+    let as_sent = self.keys_of_values(given, count, SharedName::IsTheField);
+    match (as_stored, as_sent) {
+        (Ok(as_stored), Ok(as_sent)) => {
+            let is_a_stored_time = given.iter().any(|(name, text)| self.is_a_formatted_key(name, text));
+            if is_a_stored_time || key_text(&as_stored) == key_text(&as_sent) {
+                return Ok(KeyReadings::One(as_stored));
+            }
+            Ok(KeyReadings::Two { as_stored, as_sent })
+        }
+        (Ok(keys), Err(_)) | (Err(_), Ok(keys)) => Ok(KeyReadings::One(keys)),
+        (Err(_), Err(wrong)) => Err(wrong),
+    }
+}
+
+/// Returns whether a key attribute has this name, and the text is in the `format` that its time
+/// is stored in.
+fn is_a_formatted_key(&self, name: &str, text: &str) -> bool {
+    let field = self.fields.iter().find(|field| field.name == name);
+    let Some(Kind::Timestamp(rules) | Kind::Date(rules)) = field.map(|field| &field.kind) else {
+        return false;
+    };
+    self.keys.iter().any(|key| key.name == name)
+        && rules.format.as_ref().is_some_and(|format| rules.local_time(format, text).is_some())
+}
+
+fn keys_of_values(
+&self,
+given: &[(String, String)],
+count: usize,
+shared_name: SharedName,
     ) -> Result<Vec<Value>, WrongKey> {
         let keys = &self.keys[..count];
         let needs =
@@ -66,10 +110,14 @@ impl Schema {
         let value_of = |name: &str| {
             given.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
         };
-        let built = keys.iter().filter(|key| is_field(&key.name) || value_of(&key.name).is_none());
+        let whole_key = |name: &str| {
+    let is_key = keys.iter().any(|key| key.name == name);
+    value_of(name).filter(|_| is_key && (shared_name == SharedName::IsTheAttribute || !is_field(name)))
+};
+let built = keys.iter().filter(|key| whole_key(&key.name).is_none());
         let used = Dependencies::of(built.flat_map(|key| key.template.inputs()), &self.fields);
         if let Some((name, _)) = given.iter().find(|(name, _)| {
-            is_field(name) && used.fields(&self.fields).all(|field| field.name != *name)
+            whole_key(name).is_none() && used.fields(&self.fields).all(|field| field.name != *name)
         }) {
             return Err(wrong(format!(
                 "{} is given beside the whole key that it is part of",
@@ -83,7 +131,7 @@ impl Schema {
         let mut slots = Vec::new();
         for (index, field) in self.fields.iter().enumerate() {
             let slot = match (value_of(&field.name), &field.source, &field.default) {
-                _ if !needs.has(index) => Ok(FieldSlot::Absent),
+                _ if !used.has(index) => Ok(FieldSlot::Absent),
                 (Some(text), ..) => {
                     let is_time = matches!(field.kind, Kind::Timestamp(_) | Kind::Date(_));
                     let as_sent = steps::read(field, Input::Text(text), options);
@@ -114,8 +162,7 @@ impl Schema {
             let is_absent = |at: &usize| inputs.has(*at) && matches!(slots[*at], FieldSlot::Absent);
             let lacks_input = key.template.inputs().any(|input| is_absent(&input));
             let first_absent = if lacks_input { (0..slots.len()).find(is_absent) } else { None };
-            let whole_key = if is_field(&key.name) { None } else { value_of(&key.name) };
-            match (whole_key, key.kind) {
+            match (whole_key(&key.name), key.kind) {
                 (Some(""), _) => Err(wrong(format!("{} is empty", key.name))),
                 (Some(whole), KeyType::String) => Ok(Value::String(whole.into())),
                 (Some(whole), KeyType::Number) => Decimal::from_text(whole, None)

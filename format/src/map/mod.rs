@@ -36,7 +36,7 @@ mod version;
 
 pub use context::{RequestContext, WholeBodyFacts};
 pub use item::{Action, Item, KeyDigest, KeyHash, KeyText, NoItem, key_text};
-pub use lookup::WrongKey;
+pub use lookup::{KeyReadings, WrongKey};
 pub use mapper::Mapper;
 pub use value_checks::is_invisible;
 pub use version::version_as_text;

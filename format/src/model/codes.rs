@@ -25,6 +25,11 @@ pub trait Code: Copy + Into<&'static str> + EnumMessage + VariantArray {
     }
 }
 
+/// Returns the general meaning of a code that is given as text, or nothing if the code is unknown.
+pub fn meaning_of<C: Code>(code: &str) -> &'static str {
+    C::all().find(|known| known.as_str() == code).map_or("", C::meaning)
+}
+
 /// Returns the OpenAPI schema of a kind of code. utoipa's derive would list the Rust names instead
 /// of the wire names.
 pub(super) fn schema_of<C: Code>() -> RefOr<Schema> {

@@ -63,6 +63,10 @@ pub struct Receipt {
     /// for each code. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+/// The number of redrives that have left rows retrying. It gives each time that the status
+/// becomes `retrying` a notification of its own.
+#[serde(skip)]
+pub failed_redrives: u32,
 }
 
 /// What a snapshot did besides writing its rows.

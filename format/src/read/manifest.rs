@@ -62,9 +62,6 @@ pub struct Overrides {
     /// Rows are written even if they are too old (`--force`).
     #[serde(rename = "age")]
     pub ignore_age: bool,
-    /// The operator named this request, so its cancellation does not block it.
-    #[serde(rename = "cancelled", default, skip_serializing_if = "is_default")]
-    pub ignore_cancellation: bool,
     /// A replay may bring back items that the table's owner has deleted or replaced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recreate: bool,

@@ -12,7 +12,7 @@ use crate::{
         process::{Processor, process_selected},
         set_aside::{ScanAction, SetAsideScan},
     },
-    runtime::{RunOptions, RunReport, Selection, Work},
+    runtime::{RunOptions, RunReport, Work},
     store::{StoreError, bucket::keys::SetAside},
 };
 
@@ -22,19 +22,23 @@ pub async fn cancel(
     options: &RunOptions,
 ) -> Result<RunReport, StoreError> {
     deployment.stores.state().cancel(&request.dataset, request.id).await?;
-    let Some(dataset) = deployment.settings.datasets.get(&request.dataset) else {
-        return Ok(RunReport::default());
-    };
-    let selection = Selection { request: Some(request.id), ..Selection::default() };
-    let options = RunOptions { selection, ..options.clone() };
-    let run = Run::begin(deployment, &options);
-    let task = run.only_task(dataset);
-    let processor = Processor::new(&run, &task);
-    let work = task.finish(reject_unwritten_rows(&processor)).await;
-    Ok(RunReport::from_iter([(dataset.name.to_string(), processor.writer.report(work))]))
+Ok(stop(deployment, request, options).await)
 }
 
-async fn reject_unwritten_rows(processor: &Processor<'_>) -> Result<Work, StoreError> {
+/// Rejects the unwritten rows of a request that is cancelled, or that replays one that is.
+pub(super) async fn stop(deployment: &Deployment, request: &RequestRef, options: &RunOptions) -> RunReport {
+let Some(dataset) = deployment.settings.datasets.get(&request.dataset) else {
+    return RunReport::default();
+};
+let options = options.for_request(request.id);
+let run = Run::begin(deployment, &options);
+    let task = run.only_task(dataset);
+    let processor = Processor::new(&run, &task);
+    let work = task.finish(Box::pin(reject_unwritten_rows(&processor, request))).await;
+RunReport::from_iter([(dataset.name.to_string(), processor.writer.report(work))])
+}
+
+async fn reject_unwritten_rows(processor: &Processor<'_>, request: &RequestRef) -> Result<Work, StoreError> {
     let Processor { run, writer, ledger, .. } = processor;
     writer.read_control_flags().await?;
     let waiting_rows = process_selected(processor).await?;
@@ -42,5 +46,5 @@ async fn reject_unwritten_rows(processor: &Processor<'_>) -> Result<Work, StoreE
         return Ok(Work::Remains);
     }
     let scan = SetAsideScan::new(writer, ledger, run.options, ScanAction::Retry);
-    Ok(waiting_rows & scan.over(SetAside::Failed, &[]).await)
+    Ok(waiting_rows & scan.under(SetAside::Failed.folder(request), &[]).await)
 }

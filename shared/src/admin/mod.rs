@@ -4,6 +4,8 @@ pub mod cancel;
 pub mod doctor;
 mod each_dataset;
 pub mod erase;
+pub mod notify;
 pub mod redrive;
+mod replays_of;
 pub mod replay;
 pub mod reset;

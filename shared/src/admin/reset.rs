@@ -101,7 +101,7 @@ async fn clear_tombstones(
     dry_run: bool,
 ) -> Result<u64, StoreError> {
     if !dry_run {
-        let calls = keys.iter().map(|key| task.state.clear_tombstone(&task.dataset.name, *key));
+        let calls = keys.iter().map(|key| task.state.clear_tombstone(&task.dataset.name, *key, None));
         any_order(STORE_CALLS, calls).await.into_iter().collect::<Result<(), _>>()?;
     }
     Ok(keys.len() as u64)

@@ -23,7 +23,7 @@ use crate::{
     admin::{
         cancel,
         doctor::{self, Check, FunctionRole},
-        erase, redrive, replay,
+        erase::{self, Erasure}, notify, redrive, replay,
         reset::{Reset, reset_key, reset_scope},
     },
     deployment::{Deployment, Run},
@@ -155,9 +155,9 @@ impl Forebay {
         async { replay::replay(&Run::begin(&self.deployment, options)).await }.boxed()
     }
 
-    /// Rejects a request's unwritten rows, and leaves the request out of later redrives and replays
-    /// that do not name it. Returns `None` if no such request is stored. A dry run only finds that
-    /// out.
+    /// Rejects a request's unwritten rows, and leaves the request out of redrives and replays until
+/// one of them names it. Returns `None` if no such request is stored. A dry run only finds that
+/// out.
     pub fn cancel<'a>(
         &'a self,
         id: RequestId,
@@ -173,11 +173,20 @@ impl Forebay {
         cancelling.boxed()
     }
 
-    /// Removes a request's payload from the archive for good, and returns the keys of the objects
-    /// that held it. A dry run only finds them.
-    pub fn erase(&self, id: RequestId, options: &RunOptions) -> StoreResult<'_, Vec<String>> {
-        erase::erase(self.deployment.stores.bucket(), id, options.dry_run).boxed()
-    }
+    /// Removes every copy of a request's records for good, and leaves its items. A dry run only
+/// finds the copies.
+pub fn erase<'a>(&'a self, id: RequestId, options: &'a RunOptions) -> StoreResult<'a, Erasure> {
+    let erasing = async move {
+        let request = self.queries().locate(id).await?;
+        erase::erase(&self.deployment, id, request, options).await
+    };
+    erasing.boxed()
+}
+
+/// Queues again the notifications that were given up.
+pub fn notify<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+    notify::notify(&self.deployment, options).boxed()
+}
 
     /// Lowers one key's tag and clears its tombstone, so that the next row wins. `fields` are the
     /// names and values from which the key is built.
@@ -188,7 +197,7 @@ impl Forebay {
         options: &'a RunOptions,
     ) -> BoxFuture<'a, Result<Reset, KeyError>> {
         let resetting = async move {
-            let (dataset, keys) = self.queries().key_of(dataset, fields)?;
+            let (dataset, keys) = self.queries().key_of(dataset, fields).await?;
             let run = Run::begin(&self.deployment, options);
             let task = run.only_task(dataset);
             Ok(reset_key(&run.writer(&task), keys, options.dry_run).await?)
@@ -212,7 +221,7 @@ impl Forebay {
                 return Err(WrongKey(message).into());
             };
             let key_count = if rules.scope == SnapshotScope::Partition { 1 } else { 0 };
-            let partition = dataset.schema.keys_of_values(fields, key_count)?.pop();
+let partition = self.queries().first_keys_of(dataset, fields, key_count).await?.pop();
             let run = Run::begin(&self.deployment, options);
             let task = run.only_task(dataset);
             Ok(reset_scope(&run.writer(&task), partition, options.dry_run).await?)

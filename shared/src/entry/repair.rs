@@ -3,20 +3,20 @@
 //! A preview is a dry run of the same code as the repair. It returns a repair that is limited to
 //! what the preview has seen, so that confirming a preview cannot do something else.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use forebay_format::{
     map::WrongKey,
     model::{
         ids::{DatasetName, RequestId},
-        receipt::Status,
+        receipt::{Receipt, Status},
     },
 };
 use futures::{FutureExt, future::BoxFuture};
 
 use super::forebay::Forebay;
 use crate::{
-    admin::reset::Reset,
+    admin::{erase::Erasure, reset::Reset},
     query::KeyError,
     runtime::{RunOptions, RunReport, Selection},
     store::StoreError,
@@ -35,8 +35,10 @@ pub enum RepairKind {
     Replay,
     /// Cancels the selected request.
     Cancel,
-    /// Erases the selected request from the archive.
-    Erase,
+    /// Erases every copy of the selected request.
+Erase,
+/// Queues again the notifications that were given up.
+Notify,
     /// Resets the key that is built from these fields, in the selected dataset.
     ResetKey(Vec<(String, String)>),
     /// Resets the scope that is built from these fields, in the selected dataset.
@@ -51,6 +53,8 @@ pub struct Repair {
     pub options: RunOptions,
     /// The hash of the settings under which the repair was previewed, if it was.
     previewed_under: Option<String>,
+/// The number of objects or requests that the preview has counted in each dataset.
+previewed_counts: BTreeMap<String, usize>,
 }
 
 /// What a repair has done, or in a preview, what it would do.
@@ -58,8 +62,7 @@ pub struct Repair {
 pub enum RepairEffect {
     Report(RunReport),
     Reset(Reset),
-    /// The keys of the archive's objects that held the request.
-    Erased(Vec<String>),
+    Erased(Erasure),
     /// The datasets that were paused or resumed.
     Switched(Vec<DatasetName>),
 }
@@ -96,6 +99,8 @@ pub enum RepairError {
          is wrong"
     )]
     NotArchived(RequestId),
+#[error("{0} is a replay, whose records are those of {1}; name that request instead")]
+IsAReplay(RequestId, RequestId),
     #[error("The settings have changed since the preview, so nothing was done.")]
     SettingsChanged,
     #[error(transparent)]
@@ -119,24 +124,21 @@ impl Repair {
             kind,
             options: RunOptions { selection, ..RunOptions::within(TIME) },
             previewed_under: None,
+previewed_counts: BTreeMap::new(),
         }
     }
 
     /// Finds out what the repair would do, and changes nothing.
     pub fn preview(mut self, forebay: &Forebay) -> BoxFuture<'_, Result<Preview, RepairError>> {
-        let selection = &mut self.options.selection;
-        let selects_by_time =
-            matches!(self.kind, RepairKind::Redrive | RepairKind::Replay | RepairKind::Discard);
-        if selects_by_time && selection.request.is_none() {
-            // The preview cannot show requests that arrive after it, so the repair leaves those
-            // out.
-            let now = forebay.deployment.clock.now();
-            selection.until = Some(selection.until.map_or(now, |until| until.min(now)));
-        }
         self.previewed_under = Some(forebay.settings().hash());
         let previewing = async move {
             let options = RunOptions { dry_run: true, ..self.options.clone() };
             let effect = self.apply(forebay, &options).await?;
+if let RepairEffect::Report(report) = &effect
+    && matches!(self.kind, RepairKind::Redrive | RepairKind::Replay | RepairKind::Discard)
+{
+    self.limit_to(report);
+}
             Ok(Preview { effect, repair: self })
         };
         previewing.boxed()
@@ -151,26 +153,63 @@ impl Repair {
             {
                 return Err(RepairError::SettingsChanged);
             }
-            self.apply(forebay, &self.options).await
-        };
-        running.boxed()
+            let mut effect = self.apply(forebay, &self.options).await?;
+if let RepairEffect::Report(report) = &mut effect {
+    self.report_what_has_changed(report);
+}
+Ok(effect)
+};
+running.boxed()
+}
+
+/// Limits the repair to the objects and requests that its preview has counted. An object is
+/// never changed, so it still holds the same rows.
+fn limit_to(&mut self, preview: &RunReport) {
+    let names = preview.datasets.values().flat_map(|dataset| dataset.touched.iter().cloned());
+    self.options.previewed = Some(Arc::new(names.collect()));
+    let counts = preview.datasets.iter().map(|(name, dataset)| (name.clone(), dataset.touched.len()));
+    self.previewed_counts = counts.collect();
+}
+
+/// Adds a problem for each dataset in which the repair has done less than its preview showed,
+/// and does not say why.
+fn report_what_has_changed(&self, report: &mut RunReport) {
+    for (name, previewed) in &self.previewed_counts {
+        let dataset = report.datasets.entry(name.clone()).or_default();
+        if dataset.touched.len() < *previewed && !dataset.unfinished {
+            let problem = "some of what the preview counted has changed since, and was left alone; run the repair again";
+            dataset.problem(name, None, problem);
+        }
     }
+}
 
     async fn apply(
         &self,
         forebay: &Forebay,
         options: &RunOptions,
     ) -> Result<RepairEffect, RepairError> {
-        let selection = &options.selection;
-        let request = || selection.request.ok_or(RepairError::NotSelected("request"));
+        let mut options = options.clone();
+if let Some(receipt) = self.named_request(forebay).await? {
+    options.selection.dataset.get_or_insert(receipt.dataset);
+}
+let options = &options;
+let selection = &options.selection;
+let request = || selection.request.ok_or(RepairError::NotSelected("request"));
         let dataset = || selection.dataset.as_ref().ok_or(RepairError::NotSelected("dataset"));
-        self.check_named_request(forebay).await?;
         Ok(match &self.kind {
             RepairKind::Process => RepairEffect::Report(forebay.process_until_done(options).await?),
             RepairKind::Retry => RepairEffect::Report(forebay.retry(options).await?),
             RepairKind::Redrive => RepairEffect::Report(forebay.redrive(options).await),
             RepairKind::Discard => RepairEffect::Report(forebay.discard(options).await),
-            RepairKind::Replay => RepairEffect::Report(forebay.replay(options).await),
+            RepairKind::Replay => {
+    let report = forebay.replay(options).await;
+    let is_empty = report.datasets.values().all(|dataset| dataset.requests == 0 && dataset.problems.is_empty());
+    match selection.request {
+        Some(id) if is_empty => return Err(RepairError::NotArchived(id)),
+        _ => RepairEffect::Report(report),
+    }
+}
+RepairKind::Notify => RepairEffect::Report(forebay.notify(options).await?),
             RepairKind::Cancel => {
                 let id = request()?;
                 RepairEffect::Report(
@@ -179,11 +218,11 @@ impl Repair {
             }
             RepairKind::Erase => {
                 let id = request()?;
-                let objects = forebay.erase(id, options).await?;
-                if objects.is_empty() {
+                let erasure = forebay.erase(id, options).await?;
+if erasure.is_empty() {
                     return Err(RepairError::NotArchived(id));
                 }
-                RepairEffect::Erased(objects)
+                RepairEffect::Erased(erasure)
             }
             RepairKind::ResetKey(fields) => {
                 RepairEffect::Reset(forebay.reset(dataset()?, fields, options).await?)
@@ -205,22 +244,24 @@ impl Repair {
         })
     }
 
-    /// Fails if the selection names a request that the repair cannot work on.
-    async fn check_named_request(&self, forebay: &Forebay) -> Result<(), RepairError> {
-        let Some(id) = self.options.selection.request else { return Ok(()) };
-        // Cancelling and erasing look for the request themselves.
-        if matches!(self.kind, RepairKind::Cancel | RepairKind::Erase) {
-            return Ok(());
+    /// Returns the receipt of the request that the selection names, if it has one. Fails if the
+/// repair cannot work on that request.
+async fn named_request(&self, forebay: &Forebay) -> Result<Option<Receipt>, RepairError> {
+    let Some(id) = self.options.selection.request else { return Ok(None) };
+    let queries = forebay.queries();
+    let Some(receipt) = queries.find(id).await? else {
+        // An erasure also searches the datasets that have been removed from the settings.
+        if self.kind != RepairKind::Erase && !queries.has_request(id).await? {
+            return Err(RepairError::UnknownRequest(id));
         }
-        let queries = forebay.queries();
-        match queries.find(id).await?.map(|receipt| receipt.status) {
-            None if !queries.has_request(id).await? => Err(RepairError::UnknownRequest(id)),
-            Some(status @ (Status::Pending | Status::Processing))
-                if self.kind == RepairKind::Discard =>
-            {
-                Err(RepairError::NotYetRejected(id, status))
-            }
-            _ => Ok(()),
+        return Ok(None);
+    };
+    match (&self.kind, receipt.status, receipt.replay_of) {
+        (RepairKind::Discard, status @ (Status::Pending | Status::Processing), _) => {
+            Err(RepairError::NotYetRejected(id, status))
         }
+        (RepairKind::Erase | RepairKind::Replay, _, Some(original)) => Err(RepairError::IsAReplay(id, original)),
+        _ => Ok(Some(receipt)),
     }
+}
 }

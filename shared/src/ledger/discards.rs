@@ -13,7 +13,6 @@ use crate::store::{
 };
 
 /// The positions of a chunk's rejected rows.
-#[derive(Default)]
 pub struct Rejections {
     pub all: BTreeSet<u32>,
     pub discarded: BTreeSet<u32>,
@@ -22,7 +21,7 @@ pub struct Rejections {
 impl Ledger<'_> {
     /// Returns a chunk's rejected rows. Objects are read only if some of those rows are kept and
     /// others are discarded.
-    pub async fn rejections(
+    pub(super) async fn rejections(
         &self,
         key: &ChunkKey,
         chunk: &Chunk,

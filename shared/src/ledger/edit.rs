@@ -9,7 +9,7 @@ mod tests;
 use forebay_format::{
     map::{KeyDigest, RequestContext},
     model::{
-        errors::Refusal,
+        codes::{Code, meaning_of}, errors::Refusal,
         ids::CopyId,
         receipt::{RowCounts, RowState},
         warnings::{Warning, WarningCode},
@@ -46,7 +46,10 @@ pub enum Edit<'a> {
     },
     /// Discards a rejected payload permanently.
     DiscardPayload { object: &'a SetAsideKey },
-    /// Raises only the revision. A failed commit may have left an object behind for that revision,
+    /// Removes every text that may come from the sender: the messages of the error and the
+/// warnings, and the file's name.
+RemoveQuotes,
+/// Raises only the revision. A failed commit may have left an object behind for that revision,
     /// and the object can then be deleted.
     Fence { object: &'a SetAsideKey },
 }
@@ -105,7 +108,7 @@ impl Decision {
         let state = outcome.state();
         let key = (outcome == Outcome::SupersededByRemoval).then_some(KeyDigest::NOT_TRIED);
         let mut warnings = Vec::new();
-        let set_aside = match outcome {
+        let error = match outcome {
             Outcome::Waiting => return None,
             Outcome::NotRecreated => {
                 let message = "the row was written before, and its item has since been deleted, \
@@ -121,19 +124,25 @@ impl Decision {
             | Outcome::Deleted
             | Outcome::Unchanged
             | Outcome::Skipped => None,
-            Outcome::Retrying(failure) => Some(SetAsideRow {
-                row,
-                record: record.clone(),
-                error: failure.into(),
-                attempts,
-                tried,
-            }),
-            Outcome::Rejected(error) => {
-                Some(SetAsideRow { row, record: record.clone(), error, attempts, tried })
-            }
-        };
-        Some(Self { row, state, key, set_aside, warnings })
+            Outcome::Retrying(failure) => Some(failure.into()),
+Outcome::Rejected(error) => Some(error),
+};
+let set_aside = error.map(|error| SetAsideRow { row, record: record.clone(), error, attempts, tried, ignores_age: false });
+Some(Self { row, state, key, set_aside, warnings })
+}
+
+/// Returns a decision that gives a row this state, and keeps no copy of it.
+pub fn without_copy(row: u32, state: RowState) -> Self {
+    Self { row, state, key: None, set_aside: None, warnings: Vec::new() }
+}
+
+/// Records for a retrying row whether an operator has allowed it however old it is.
+pub fn ignoring_age(mut self, ignores_age: bool) -> Self {
+    if let Some(row) = &mut self.set_aside {
+        row.ignores_age = ignores_age && self.state == RowState::Retrying;
     }
+    self
+}
 
     /// Adds the key and the warnings that mapping the row has produced.
     pub fn with_key_and_warnings(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
@@ -204,10 +213,30 @@ impl<'a> Edit<'a> {
                 if decisions.is_empty() {
                     return None;
                 }
-                let chunk = without(stored, object)?;
+                let mut chunk = without(stored, object)?;
+let leaves_rows_retrying = decisions.iter().any(|decision| decision.state == RowState::Retrying);
+if object.kind == SetAside::Rejected && leaves_rows_retrying {
+    chunk.failed_redrives += 1;
+}
                 Some(ChunkChange::deciding(chunk, context, &Vec::from_iter(decisions), untouched))
             }
-            Self::DiscardPayload { object } => without(stored, object).map(ChunkChange::to),
+            Self::DiscardPayload { object } => {
+    let mut chunk = without(stored, object)?;
+    chunk.discarded = true;
+    Some(ChunkChange::to(chunk))
+}
+Self::RemoveQuotes => {
+    let mut chunk = stored.clone();
+    chunk.source = None;
+    if let Some(error) = &mut chunk.error {
+        error.message = error.code.meaning().into();
+    }
+    for warning in &mut chunk.warnings {
+        warning.message = meaning_of::<WarningCode>(&warning.code).into();
+    }
+    let is_changed = stored.source.is_some() || chunk.error != stored.error || chunk.warnings != stored.warnings;
+    is_changed.then(|| ChunkChange::to(chunk))
+}
             Self::Fence { object } => {
                 // A chunk with waiting or retrying rows will get a new revision anyway.
                 let is_at_rest = stored.is_closed(object.chunk.index)

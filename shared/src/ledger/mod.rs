@@ -38,7 +38,6 @@ use crate::{
 pub use clean_up::Stale;
 pub use commit::Committed;
 pub use counts::SetAsideCounts;
-pub use discards::Rejections;
 pub use edit::{Decision, Edit, PayloadFacts};
 use envelopes::Envelopes;
 pub use lines::SetAsideRow;

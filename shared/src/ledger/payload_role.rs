@@ -11,7 +11,7 @@ pub enum PayloadRole {
     Unread,
     /// The request's rows come from this copy, which is needed for as long as any row is waiting.
     Source,
-    /// This copy cannot be read, and is kept under `rejected/`.
+    /// This copy cannot be read and is kept under `rejected/`, or the request has been discarded.
     Rejected,
     /// The request's rows come from another copy.
     Replaced,
@@ -24,7 +24,7 @@ impl PayloadRole {
             _ if !head.exists() => Self::Unread,
             None if is_this_copy => Self::Source,
             None => Self::Replaced,
-            Some(_) if is_this_copy => Self::Rejected,
+            Some(_) if is_this_copy || head.discarded => Self::Rejected,
             Some(_) => Self::Unread,
         }
     }

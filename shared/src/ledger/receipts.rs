@@ -113,9 +113,11 @@ impl Ledger<'_> {
         let mut counts = head.counts(0);
         let mut updated_at = head.updated_at;
         let mut warnings = head.warnings.clone();
+let mut failed_redrives = head.failed_redrives;
         if chunks_of(head.total) > 1 {
             let visit = |index, chunk: Chunk| {
                 counts += chunk.counts(index);
+failed_redrives += chunk.failed_redrives;
                 for warning in &chunk.warnings {
                     warning.add_to(&mut warnings);
                 }
@@ -171,6 +173,7 @@ impl Ledger<'_> {
             }),
             warnings,
             error: head.error.clone().map(PayloadError::from),
+failed_redrives,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Finds out which of a replay's rows were written before.
+//! Finds out which of a replay's rows were written, rejected or discarded before.
 //!
 //! A row that was written before under the same key must not bring back an item that the table's
 //! owner has deleted or replaced since. Any other row may create its item, as after a corrected
@@ -6,22 +6,22 @@
 
 use forebay_format::{
     map::{Item, KeyDigest, RequestContext},
-    model::{ids::RequestRef, receipt::RowState},
+    model::{ids::{RequestId, RequestRef}, receipt::RowState},
 };
-use jiff::SignedDuration;
 
-use super::{Decision, Ledger};
+use super::{Decision, Ledger, discards::Rejections};
 use crate::store::{
     StoreError,
     bucket::keys::ChunkKey,
-    state::{chunk::Chunk, replayed::ReplayedKeys},
+    state::{chunk::Chunk, replayed::ReplayedRows},
 };
 
 /// One chunk of the request that a replay sends through again.
 pub struct OriginalChunk {
     pub key: ChunkKey,
     pub chunk: Chunk,
-    by_replays: ReplayedKeys,
+    by_replays: ReplayedRows,
+rejections: Rejections,
     recreate: bool,
 }
 
@@ -41,7 +41,7 @@ fn has_reached_the_table(state: RowState) -> bool {
 
 impl OriginalChunk {
     pub fn written_before(&self, row: u32, key: KeyDigest) -> WrittenBefore {
-        if self.by_replays.has(row, key) {
+        if self.by_replays.has_written(row, key) {
             return WrittenBefore::Yes;
         }
         match self.chunk.key(row) {
@@ -53,7 +53,18 @@ impl OriginalChunk {
         }
     }
 
-    /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
+    /// Returns whether an operator has discarded the row, from the original or from a replay.
+pub fn is_discarded(&self, row: u32) -> bool {
+    self.rejections.discarded.contains(&row) || self.by_replays.discarded.contains(&row)
+}
+
+/// Returns whether a replay that rejects the row must keep a copy of it. It need not if the
+/// original has one, or if the row is discarded.
+pub fn needs_a_copy(&self, row: u32) -> bool {
+    !self.rejections.all.contains(&row) && !self.is_discarded(row)
+}
+
+/// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
     /// for.
     pub fn forbid_recreating(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
         item.only_if_tagged = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
@@ -70,8 +81,9 @@ impl Ledger<'_> {
         let Some(id) = context.replay_of else { return Ok(None) };
         let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index };
         let (chunk, by_replays) =
-            futures::try_join!(self.state.chunk(&key), self.state.replayed_keys(&key))?;
-        Ok(Some(OriginalChunk { key, chunk, by_replays, recreate: context.recreate }))
+    futures::try_join!(self.state.chunk(&key), self.state.replayed_rows(&key))?;
+let rejections = self.rejections(&key, &chunk).await?;
+Ok(Some(OriginalChunk { key, chunk, by_replays, rejections, recreate: context.recreate }))
     }
 
     /// Records for later replays which rows this replay was the first to write. The caller does
@@ -87,10 +99,14 @@ impl Ledger<'_> {
         rows.retain(|&(row, key)| {
             key != KeyDigest::NOT_TRIED && original.written_before(row, key) == WrittenBefore::No
         });
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let kept_for = SignedDuration::from_hours(24 * (i64::from(self.archive_days) + 2));
-        self.state.add_replayed_keys(&original.key, &rows, self.clock.now() + kept_for).await
-    }
+        let until = self.gone_from_archive(self.clock.millis());
+self.state.add_written_by_replay(&original.key, &rows, until).await
+}
+
+/// Records for later replays that these rows of a replay's chunk are discarded. The caller does
+/// this before the commit that drops them.
+pub async fn record_discarded(&self, replay: &ChunkKey, original: RequestId, rows: &[u32]) -> Result<(), StoreError> {
+    let key = ChunkKey { request: RequestRef { id: original, ..replay.request.clone() }, index: replay.index };
+    self.state.add_discarded_from_replay(&key, rows, self.gone_from_archive(self.clock.millis())).await
+}
 }

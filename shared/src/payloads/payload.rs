@@ -32,7 +32,9 @@ pub struct Payload {
     /// This is set if the request is cancelled, or is older than `remember_deletes`. Every row is
     /// then rejected with it.
     pub error_for_every_row: Option<RowError>,
-    pub origin: Origin,
+    /// An operator has allowed the rows however old they are.
+pub ignores_age: bool,
+pub origin: Origin,
     warnings: Vec<Warning>,
 }
 
@@ -51,25 +53,29 @@ pub struct Segment {
 impl Payload {
     /// Combines what the first pass has found. `head` is the request's first chunk, and once a run
     /// has committed that chunk, its total is final.
-    pub fn new(
+    pub async fn new(
         writer: &RowWriter<'_>,
         pending: &Pending,
         head: &Chunk,
         (manifest, summary): (&Manifest, &BodySummary),
         Conclusion { warnings, whole_body_facts, .. }: Conclusion,
-    ) -> Self {
+    ) -> Result<Self, StoreError> {
         let context = RequestContext::new(pending.key.request.clone(), manifest, summary);
         let context = RequestContext { whole_body_facts, ..context };
-        Self {
-            pending: pending.clone(),
+        let ignores_age = manifest.overrides.ignore_age;
+let cancellation = writer.cancellation_error(&context).await?;
+let age_error = if ignores_age { None } else { writer.age_error(&context) };
+Ok(Self {
+pending: pending.clone(),
             total: if head.is_committed_without_error() { head.total } else { summary.total },
             may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
-            error_for_every_row: writer.blocking_error(&context, manifest.overrides),
-            origin: manifest.origin(),
-            context,
-            warnings,
-        }
+            error_for_every_row: cancellation.or(age_error),
+ignores_age,
+origin: manifest.origin(),
+context,
+warnings,
+})
     }
 
     /// Returns the payload's segments, in order. There is always exactly one, which covers all of

@@ -1,6 +1,6 @@
 //! The handle through which every question is asked, and the limits on what an answer may cost.
 
-use forebay_format::{map::WrongKey, model::ids::DatasetName, settings::Dataset, value::Value};
+use forebay_format::{map::WrongKey, model::ids::DatasetName, settings::Dataset};
 use futures::future::BoxFuture;
 
 use crate::{
@@ -103,13 +103,4 @@ impl<'a> Queries<'a> {
         dataset.ok_or_else(|| WrongKey(format!("there is no dataset `{name}`")))
     }
 
-    /// Builds an item's keys from the names and values that an operator has given.
-    pub(crate) fn key_of(
-        self,
-        dataset: &DatasetName,
-        fields: &[(String, String)],
-    ) -> Result<(&'a Dataset, Vec<Value>), WrongKey> {
-        let dataset = self.dataset(dataset)?;
-        Ok((dataset, dataset.schema.keys_of_values(fields, dataset.schema.keys.len())?))
-    }
 }

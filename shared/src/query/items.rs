@@ -8,7 +8,7 @@ use forebay_format::{
 use futures::FutureExt;
 use serde_json::value::RawValue;
 
-use super::budget::{Queries, QueryFuture};
+use super::budget::{KeyError, Queries, QueryFuture};
 use crate::store::StoreError;
 
 const ITEMS_PER_PAGE: u16 = 50;
@@ -91,10 +91,14 @@ impl<'a> Queries<'a> {
         let schema = &dataset.schema;
         let table = self.deployment.stores.table(dataset);
         let given = partition.map(|text| [(schema.keys[0].name.clone(), text.to_owned())]);
-        let partition = match given.map(|given| schema.keys_of_values(&given, 1)) {
-            Some(Err(_)) => return Ok(ItemPage::default()),
-            keys => keys.and_then(|keys| keys.ok()?.pop()),
-        };
+        let partition = match given {
+    None => None,
+    Some(given) => match self.first_keys_of(dataset, &given, 1).await {
+        Ok(mut keys) => keys.pop(),
+        Err(KeyError::Wrong(_)) => return Ok(ItemPage::default()),
+        Err(KeyError::Store(error)) => return Err(error),
+    },
+};
 
         let mut page = ItemPage { next: after, ..ItemPage::default() };
         for limit in CALL_LIMITS {

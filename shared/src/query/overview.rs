@@ -130,7 +130,16 @@ impl<'a> Queries<'a> {
         reading.boxed()
     }
 
-    pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
+    pub fn paused_datasets(self) -> QueryFuture<'a, Vec<DatasetName>> {
+    let reading = async move {
+        let names = Vec::from_iter(self.deployment.settings.dataset_names().cloned());
+        let flags = self.state().control_flags_of(&names).await?;
+        Ok(names.into_iter().zip(flags).filter(|(_, flags)| flags.paused).map(|(name, _)| name).collect())
+    };
+    reading.boxed()
+}
+
+pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         async move { Ok(self.state().control_flags(dataset).await?.paused) }.boxed()
     }
 

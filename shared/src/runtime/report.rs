@@ -20,8 +20,8 @@ pub struct RunReport {
 pub struct DatasetReport {
     /// The number of payloads that the run has finished, redriven, discarded or replayed.
     pub requests: u64,
-    /// The rows, counted by the state that this run gave them. A dry run counts them by their
-    /// current state.
+    /// The rows, counted by the state that this run gave them. A dry run of a redrive counts the
+/// states that they would get, and any other dry run counts their current states.
     pub rows: RowCounts,
     /// The number of items that were removed because a snapshot lacked them, or because they came
     /// back after their delete.
@@ -46,6 +46,13 @@ pub struct DatasetReport {
     /// The cancelled requests that a redrive or a replay has left out.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<RequestId>,
+/// The requests that are no longer cancelled, because a redrive or a replay has named them.
+#[serde(skip_serializing_if = "BTreeSet::is_empty")]
+pub cancellations_lifted: BTreeSet<RequestId>,
+/// The set-aside objects, by key, and the archived requests, by id, that a redrive, a discard
+/// or a replay has worked on.
+#[serde(skip)]
+pub(crate) touched: BTreeSet<String>,
     /// The number of rows that a replay leaves out, because the table's owner has deleted or
     /// replaced their items.
     #[serde(skip_serializing_if = "is_zero")]
@@ -135,6 +142,8 @@ impl DatasetReport {
         self.notifications_failed += other.notifications_failed;
         self.silent |= other.silent;
         self.left_out.extend(other.left_out);
+self.cancellations_lifted.extend(other.cancellations_lifted);
+self.touched.extend(other.touched);
         self.not_recreated += other.not_recreated;
         self.not_recreated_unsure += other.not_recreated_unsure;
         self.writes_sent += other.writes_sent;

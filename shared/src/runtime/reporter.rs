@@ -37,7 +37,12 @@ impl Reporter {
         change(&mut self.report.lock());
     }
 
-    /// Reports something that went wrong. The text is logged, so it must not quote a sender's data.
+    /// Records that a repair has worked on an object or a request, or in a dry run, that it would.
+pub fn touched(&self, name: &impl ToString) {
+    self.report.lock().touched.insert(name.to_string());
+}
+
+/// Reports something that went wrong. The text is logged, so it must not quote a sender's data.
     pub fn problem(&self, request: Option<RequestId>, problem: impl Display) {
         self.update(|report| report.problem(self.dataset.as_str(), request, problem));
     }

@@ -15,9 +15,11 @@ mod outcome;
 mod pacer;
 mod plan;
 mod preflight;
+mod ranks;
 mod retag;
 mod send_deadline;
 mod single;
+mod withdraw;
 mod writer;
 
 pub use execute::Calls;
@@ -26,4 +28,6 @@ pub use outcome::Outcome;
 #[cfg(test)]
 pub use outcome::WriteFailure;
 pub use pacer::Pacer;
+pub use ranks::{StoredRanks, predict};
+pub use withdraw::withdraw_deletes;
 pub use writer::{MappedRow, RowWriter};

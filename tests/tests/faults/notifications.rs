@@ -343,3 +343,37 @@ async fn the_notification_of_a_new_status_is_retried_for_its_own_three_days() {
     app.process().await;
     assert_eq!(statuses(&app, "a"), ["completed"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_retrying_a_second_time_gets_a_notification_with_a_new_id() {
+    let app = start("max_retry_runs = 1").await;
+    app.faults.fail_rows_with(&["row-0\""]);
+    app.send_as("a", records(0..1)).await;
+    app.process().await;
+    app.retry().await;
+    app.process().await;
+    app.operator.redrive(&within(60)).await;
+    app.process().await;
+
+    assert_eq!(statuses(&app, "a"), ["retrying", "completed_with_errors", "retrying"]);
+    let heard = app.notifications_to("a");
+    assert_ne!(heard[0].id, heard[2].id);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notification_that_was_given_up_can_be_sent_again() {
+    let app = start("").await;
+    refuse(&app, "/a", Fault::ServerError);
+    app.send_as("a", records(0..1)).await;
+    app.process().await;
+    wait(4 * 86_400).await;
+    app.process().await;
+    assert_eq!(undelivered(&app).await[0]["givenUp"], 1);
+    app.faults.clear();
+
+    assert_eq!(app.operator.notify(&within(60)).await.unwrap().datasets["d"].requests, 1);
+    app.process().await;
+
+    assert_eq!(statuses(&app, "a"), ["completed"]);
+    assert_eq!(app.outbox().await.len(), 0);
+}

@@ -17,7 +17,7 @@ async fn every_command_has_help_with_an_example_of_its_own_flags() {
     assert_eq!(
         commands.join(" "),
         "dev init check doctor token send diff status console requests rows explain process retry redrive discard \
-         replay cancel erase reset pause resume"
+         replay cancel erase reset notify pause resume"
     );
 
     for command in commands {
@@ -165,7 +165,7 @@ async fn a_pause_holds_writes_while_requests_are_accepted() {
     let id = dev.post(readings(0..3)).await;
 
     assert_eq!(dev.function("process").await.tick().await["paused"], true);
-    dev.forebay("process").await.exits(0).says("forebay resume");
+    dev.forebay("process").await.exits(3).says("forebay resume");
     assert_eq!(dev.json("resume --dry-run").await["dryRun"], true);
     assert_eq!(dev.json("status").await["datasets"][0]["paused"], true);
     assert_eq!(dev.item_count().await, 0);

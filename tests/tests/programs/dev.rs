@@ -130,13 +130,17 @@ async fn a_shell_that_has_sourced_an_earlier_starts_variables_still_finds_the_st
 }
 
 #[tokio::test]
-async fn erase_leaves_the_rest_of_a_group_and_explain_names_the_replay_that_holds_a_row() {
+async fn erase_takes_the_replay_that_explain_names_and_leaves_the_rest_of_a_group() {
     let dev = Folder::new().dev("--no-schedule").await;
     let ids = [dev.post(readings(0..1)).await, dev.post(readings(1..2)).await];
     dev.json("process").await;
     let report = dev.json(&format!("replay --request {}", ids[0])).await;
     let replay = report["datasets"]["readings"]["replays"][&ids[0]].as_str().unwrap();
     let erase = format!("erase --request {}", ids[0]);
+let explain = format!("explain deviceId=d0 time={TIME} --history");
+dev.forebay(&explain).await.exits(0).says(&format!("of the replay {replay}"));
+let of_the_replay = dev.forebay(&format!("erase --yes --request {replay}")).await;
+of_the_replay.exits(1).says(&format!("those of {}", ids[0]));
 
     dev.forebay(&format!("{erase} --dry-run")).await.exits(0).says(".v1.zip");
     assert_eq!(dev.stores.archived().await.len(), 2);
@@ -144,9 +148,7 @@ async fn erase_leaves_the_rest_of_a_group_and_explain_names_the_replay_that_hold
 
     assert_eq!(Vec::from_iter(dev.stores.archived().await.into_keys()), ids[1..]);
     dev.forebay(&format!("{erase} --yes")).await.exits(1).says("the archive has no payload");
-    let explain = format!(
-        "explain deviceId={} time={TIME} --history",
-        reading(0)["deviceId"].as_str().unwrap()
-    );
-    dev.forebay(&explain).await.exits(0).says(&format!("of the replay {replay}"));
+let replay_again = dev.forebay(&format!("replay --request {}", ids[0])).await;
+replay_again.exits(1).says("the archive has no payload");
+dev.forebay(&explain).await.exits(0).says("No stored row has this key");
 }

@@ -174,3 +174,20 @@ async fn dev_passes_and_a_wrong_token_or_key_is_named() {
         .exits(3)
         .says("FAILED   process: dynamodb:DescribeTable on forebay, and its keys");
 }
+
+#[tokio::test]
+async fn a_paused_dataset_and_an_old_misplaced_file_are_faults() {
+    let dev = Dev::idle(&settings("")).await;
+    dev.json("pause").await;
+    dev.forebay("doctor").await.exits(3).says("readings is paused");
+    dev.json("resume").await;
+
+    let now = jiff::Timestamp::now();
+    let yesterday = now - jiff::SignedDuration::from_hours(24);
+    dev.stores.drop_file("new.json", "{}", now).await;
+    dev.stores.drop_file("readings/default/.hidden", "{}", yesterday).await;
+    dev.forebay("doctor").await.exits(0);
+
+    dev.stores.drop_file("old.json", "{}", yesterday).await;
+    dev.forebay("doctor").await.exits(3).says("it is in no sender's folder");
+}

@@ -53,7 +53,7 @@ async fn a_held_snapshot_is_shown_and_let_through() {
 
     let id = dev.json("send cut.json --snapshot --param rev=2").await["requestId"].take();
     let id = id.as_str().unwrap();
-    dev.forebay("process").await.exits(0);
+dev.forebay("process").await.exits(3).says("held");
     dev.forebay("status").await.exits(0).says("too_many_deletes (1)");
     dev.forebay("redrive --allow-deletes").await.exits(2).says("--request");
     assert_eq!(dev.item_count().await, 30);

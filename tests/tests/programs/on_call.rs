@@ -44,10 +44,11 @@ async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_repaired() {
     let before = dev.stored_state().await;
     for command in [format!("cancel --request {wrong}"), "reset shop=north sku=A1".into()] {
         dev.forebay(&format!("{command} --dry-run")).await.exits(0);
-        dev.forebay_with_input(&command, "n\n").await.exits(1).says("Go on?").says("--yes");
+        dev.forebay_at_a_terminal(&command, "n\n").await.exits(1).says("Go on?");
+dev.forebay_with_input(&command, "y\n").await.exits(1).says("--yes");
     }
     assert_eq!(dev.stored_state().await, before);
-    dev.forebay_with_input(&format!("cancel --request {wrong}"), "y\n")
+    dev.forebay_at_a_terminal(&format!("cancel --request {wrong}"), "y\n")
         .await
         .exits(0)
         .says("cancelled");

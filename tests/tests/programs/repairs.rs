@@ -26,7 +26,7 @@ async fn a_dry_run_counts_and_changes_nothing() {
     for (command, text) in [
         ("process", "would process 1 request"),
         ("retry", &format!("would retry {set_aside} row")),
-        ("redrive", "would redrive 2 rows"),
+        ("redrive", "would redrive 2 rows (2 rejected)"),
         ("discard", "would discard 2 rows"),
         ("replay", "would replay 2 requests"),
         ("pause", "would be paused"),
@@ -79,13 +79,16 @@ async fn redrive_writes_rejected_rows_once_the_setting_is_corrected() {
 async fn discard_asks_first() {
     let (dev, id) = with_rejected_rows().await;
     let before = dev.stored_state().await;
-    for answer in ["", "\n", "n\n", "yesterday\n"] {
-        let ran = dev.forebay_with_input("discard", answer).await;
+    // The first answer is Ctrl-D.
+for answer in ["\u{4}", "\n", "n\n", "yesterday\n"] {
+let ran = dev.forebay_at_a_terminal("discard", answer).await;
         ran.exits(1).says("This deletes 3 rejected rows").says("nothing was discarded");
     }
-    assert_eq!(dev.stored_state().await, before);
+    let piped = dev.forebay_with_input("discard", "y\n").await;
+piped.exits(1).says("This deletes 3 rejected rows").says("pass --yes");
+assert_eq!(dev.stored_state().await, before);
 
-    dev.forebay_with_input("discard", "y\n").await.exits(0).says("discarded 3 rows");
+dev.forebay_at_a_terminal("discard", "y\n").await.exits(0).says("discarded 3 rows");
 
     assert_eq!(dev.stores.keys("rejected/").await, [""; 0]);
     assert_eq!(dev.receipt(&id).await["rows"]["rejected"], 3);

@@ -94,7 +94,7 @@ async fn a_request_in_two_groups_is_replayed_once_and_erased_from_both() {
     ids.extend(send_each(&app, 3..4).await);
     app.process().await;
     let erase = async |index: usize, run| {
-        app.operator.erase(ids[index].parse().unwrap(), &run).await.unwrap().len()
+        app.operator.erase(ids[index].parse().unwrap(), &run).await.unwrap().objects.len()
     };
     let mut dry_run = all_requests();
     dry_run.dry_run = true;

@@ -91,3 +91,25 @@ async fn explain_finds_the_row_of_a_held_snapshot_and_refuses_a_key_that_is_give
     let twice = [sku("a")[0].clone(), ("sk".into(), "b".into())];
     assert!(explain(&app, &twice).await.unwrap_err().to_string().contains("beside the whole key"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_key_names_its_item_even_if_a_field_of_that_name_would_change_it() {
+    let minute = "type = 'timestamp', format = '%Y-%m-%d %H:%M', format_timezone = 'Asia/Seoul'";
+    for (field, sent, stored) in [
+        (minute.to_owned(), "2026-03-01T10:02:00Z", "2026-03-01 19:02"),
+        (format!("{minute}, timezone = 'UTC'"), "2026-03-01T10:02:00Z", "2026-03-01 19:02"),
+        ("type = 'string', map = { a = 'b', b = 'c' }".into(), "a", "b"),
+    ] {
+        let app = App::start(&format!(
+            "[datasets.d]\ntable = 'Theirs'\nwrite = 'replace'
+             partition_key = {{ name = 'at', value = '{{at}}' }}\nfields.at = {{ {field} }}"
+        ))
+        .await;
+        app.ingest(serde_json::json!({"at": sent}).to_string()).await;
+
+        for given in [stored, sent] {
+            let found = explain(&app, &[("at".into(), given.into())]).await.unwrap();
+            assert_eq!(found.item.unwrap().get(), format!(r#"{{"at":"{stored}"}}"#), "{field}");
+        }
+    }
+}

@@ -37,6 +37,7 @@ mod refusals;
 mod released;
 #[path = "../common/releases.rs"]
 mod releases;
+mod repair_sequences;
 mod replays;
 mod resubmitted_error_files;
 mod row_errors;

@@ -248,3 +248,27 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
             .contains("would change nothing")
     );
 }
+
+/// A write that meets a server error may still land, so a snapshot waits five minutes for it. Here
+/// such a write comes more often than that.
+#[tokio::test(start_paused = true)]
+async fn snapshots_keep_landing_while_an_ordinary_write_of_their_scope_fails_every_few_minutes() {
+    let app = App::start(&catalogue("replace", UNGUARDED_SNAPSHOTS)).await;
+    let mut has_failed = std::collections::BTreeSet::new();
+    app.faults.set(move |call| {
+        let mut is_first_try = |row: &str| row.contains(r#""x""#) && has_failed.insert(row.to_owned());
+        call.failing_rows(|row| is_first_try(row).then_some(forebay_tests::faults::INTERNAL))
+    });
+    for minute in 1..=30 {
+        if minute % 3 == 1 {
+            app.send_rows(1000, &format!("x={minute}")).await;
+        }
+        app.send_snapshot(minute, &format!("a={minute}")).await;
+        app.process().await;
+        wait(60).await;
+
+        let items = app.stores.items().await;
+        let landed = items.get("north/a").map_or(0, |item| item["price"].as_u64().unwrap());
+        assert!(u64::from(minute) - landed <= 11, "in minute {minute}, the price is {landed}");
+    }
+}

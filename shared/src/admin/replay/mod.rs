@@ -19,10 +19,10 @@ use parking_lot::Mutex;
 use super::each_dataset::for_each_dataset;
 use crate::{
     deployment::Run,
-    jobs::set_aside::{ScanAction, SetAsideScan},
+    jobs::set_aside::{ScanAction, SetAsideScan, lift_cancellations},
     payloads::archive::Archived,
     runtime::{
-        Budget, DatasetTask, Reporter, RunOptions, RunReport, Selection, Work,
+        Budget, DatasetTask, Reporter, RunReport, Selection, Work,
         concurrently::{STORE_CALLS, any_order},
     },
     store::{
@@ -44,8 +44,10 @@ async fn replay_dataset(job: Replay<'_>) -> Result<Work, StoreError> {
     let task = job.task;
     job.writer.read_control_flags().await?;
     if job.options.dry_run {
-        let count = |archived| async {
-            task.reporter.update(|report| report.requests += 1);
+        let count = |archived: Archived| async move {
+lift_cancellations(job.writer, job.options, &[archived.request.id]).await?;
+task.reporter.touched(&archived.request.id);
+task.reporter.update(|report| report.requests += 1);
             count_not_recreated(job, archived).await
         };
         return job.each_archived(count).await;
@@ -72,7 +74,7 @@ async fn replay_dataset(job: Replay<'_>) -> Result<Work, StoreError> {
         None => job.each_archived(|original| queue(original, RequestId::new(&task.clock))).await?,
     };
     let replays = std::mem::take(&mut *replays.lock());
-    Ok(work & discard_earlier_replays(job, &replays).await?)
+    Ok(work & drop_copies_in_earlier_replays(job, &replays).await?)
 }
 
 async fn count_not_recreated(job: Replay<'_>, original: Archived) -> Result<Work, StoreError> {
@@ -131,7 +133,6 @@ async fn queue_one(
         manifest.overrides = Overrides {
             ignore_age: options.force,
             allow_deletes: false,
-            ignore_cancellation: writer.is_cancelled(original.request.id),
             recreate: options.recreate,
         };
         manifest.allowed.retain(|check| *check != WarningCode::SnapshotCutOff);
@@ -141,10 +142,13 @@ async fn queue_one(
         request: RequestRef { id, ..original.request.clone() },
         copy_id: CopyId::REPLAY,
     };
-    if !original.copy_to(task.bucket, &replay.pending(), as_a_replay).await? {
+    // The cancellation goes first, because a run would otherwise reject the replay's rows.
+lift_cancellations(writer, options, &[original.request.id]).await?;
+if !original.copy_to(task.bucket, &replay.pending(), as_a_replay).await? {
         return Ok(false);
     }
     task.reporter.finished(id);
+task.reporter.touched(&original.request.id);
     task.reporter.update(|report| {
         report.requests += 1;
         report.replays.insert(original.request.id, id);
@@ -152,9 +156,9 @@ async fn queue_one(
     Ok(true)
 }
 
-/// Discards the rejected rows of earlier replays of the same requests. The new replay has all of
+/// Deletes the rejected rows of earlier replays of the same requests. The new replay has all of
 /// those rows, and would otherwise keep the bad ones a second time.
-async fn discard_earlier_replays(
+async fn drop_copies_in_earlier_replays(
     job: Replay<'_>,
     replays: &BTreeMap<RequestId, RequestId>,
 ) -> Result<Work, StoreError> {
@@ -165,7 +169,7 @@ async fn discard_earlier_replays(
         ledger.count_set_aside(SetAside::Rejected, &task.dataset.name, &since, None).await?;
     let keys = Vec::from_iter(rejected.requests.iter().map(ChunkKey::head));
 
-    // These discards are not what the operator asked for, so they go to a report that nobody reads.
+    // These deletes are not what the operator asked for, so they go to a report that nobody reads.
     let unreported = DatasetTask {
         reporter: Reporter::new(task.dataset.name.clone(), None),
         ..run.task(task.dataset, Budget::among(1, task.control.clone()))
@@ -175,9 +179,8 @@ async fn discard_earlier_replays(
     for (key, head) in keys.iter().zip(task.state.chunks(&keys).await?) {
         let newest = head.ok().and_then(|head| replays.get(&head.replay_of?));
         if newest.is_some_and(|newest| key.request.id < *newest) {
-            let selection = Selection { request: Some(key.request.id), ..Selection::default() };
-            let options = RunOptions { selection, ..job.options.clone() };
-            let scan = SetAsideScan::new(&writer, ledger, &options, ScanAction::Discard);
+            let options = job.options.for_request(key.request.id);
+let scan = SetAsideScan::new(&writer, ledger, &options, ScanAction::DropCopies);
             work &= scan.under(SetAside::Rejected.folder(&key.request), &[]).await;
         }
     }

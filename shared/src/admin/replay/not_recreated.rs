@@ -4,23 +4,17 @@
 //! really leaves a row out is the condition on its write, and the replay's receipt has the final
 //! count.
 
-use std::collections::BTreeMap;
-
 use forebay_format::{
-    map::{Action, Item, KeyDigest, KeyHash, Mapper, RequestContext, key_text},
+    map::{Item, KeyDigest, Mapper, RequestContext},
     model::ids::{RequestId, RequestRef},
-    settings::WriteMode,
 };
 
 use crate::{
     ledger::{Ledger, WrittenBefore},
     payloads::archive::Archived,
     runtime::{DatasetTask, Work},
-    store::{
-        ErrorClass, StoreError,
-        batch_get::BATCH_KEYS,
-        state::{chunk::CHUNK_ROWS, scopes::ScopeId},
-    },
+    store::{ErrorClass, StoreError, state::chunk::CHUNK_ROWS},
+    write::{self, Outcome},
 };
 
 /// Adds the rows of one archived request to the report.
@@ -55,61 +49,26 @@ async fn count_rows(
         let Some(chunk) = ledger.original_chunk(&context, first / CHUNK_ROWS).await? else {
             return Ok(());
         };
-        let mut rows = Vec::new();
+        let mut items = Vec::new();
+let mut evidence = Vec::new();
         for (row, record) in &records {
             let Ok(item) = mapper.map(*row, record) else { continue };
             let key = KeyDigest::of(task.dataset.table.as_deref(), item.action, &item.keys);
             match chunk.written_before(*row, key) {
                 WrittenBefore::No => {}
-                before => rows.push((item, before)),
-            }
-        }
-        for rows in rows.chunks(BATCH_KEYS) {
-            for (_, before) in without_a_tag(task, rows).await? {
-                task.reporter.update(|report| match before {
-                    WrittenBefore::Unknown => report.not_recreated_unsure += 1,
-                    _ => report.not_recreated += 1,
-                });
-            }
-        }
-    }
+                before => {
+    items.push(Ok(Item { only_if_tagged: true, ..item }));
+    evidence.push(before);
 }
-
-type ReplayedRow<'a> = (Item<'a>, WrittenBefore);
-
-/// Returns the rows whose items are gone or have lost their tags, unless Forebay itself has deleted
-/// those items.
-async fn without_a_tag<'r, 'a>(
-    task: &DatasetTask<'_>,
-    rows: &'r [ReplayedRow<'a>],
-) -> Result<Vec<&'r ReplayedRow<'a>>, StoreError> {
-    let dataset = task.dataset;
-    let distinct =
-        BTreeMap::from_iter(rows.iter().map(|(item, _)| (key_text(&item.keys), item.keys.clone())));
-    let distinct = Vec::from_iter(distinct.into_values());
-    let stored = BTreeMap::from_iter(task.table.tags_of_items(&distinct).await?);
-    let mut rows = Vec::from_iter(rows.iter().filter(|(item, _)| {
-        match stored.get(&key_text(&item.keys)) {
-            Some(Some(_tag)) => false,
-            // With `merge`, Forebay's own delete leaves an item without a tag, so such an item is
-            // no sign that the table's owner has replaced it.
-            Some(None) => item.action == Action::Upsert || dataset.write == WriteMode::Replace,
-            None => item.action == Action::Upsert,
-        }
-    }));
-
-    if dataset.remember_deletes.is_some() {
-        let keys = Vec::from_iter(rows.iter().map(|(item, _)| KeyHash::of(&item.keys)));
-        let mut deletes = task.state.tombstones(&dataset.name, &keys).await?.into_iter();
-        rows.retain(|(item, _)| deletes.next().flatten().is_none_or(|delete| delete < item.tag));
-    }
-    if let (Some(rules), Some((first, _))) = (&dataset.snapshot, rows.first()) {
-        // All rows of a request are in one scope.
-        let scope =
-            task.state.scope(&dataset.name, ScopeId::around(&first.keys, rules.scope)).await?;
-        rows.retain(|(item, _)| {
-            scope.watermark.as_ref().is_none_or(|watermark| *watermark < item.tag)
+}
+}
+for (outcome, before) in write::predict(task, &items).await?.into_iter().zip(evidence) {
+    if outcome == Outcome::NotRecreated {
+        task.reporter.update(|report| match before {
+            WrittenBefore::Unknown => report.not_recreated_unsure += 1,
+            _ => report.not_recreated += 1,
         });
     }
-    Ok(rows)
+}
+}
 }

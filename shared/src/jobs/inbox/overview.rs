@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use forebay_format::model::ids::DatasetName;
 use futures::TryStreamExt;
+use jiff::SignedDuration;
 use serde::Serialize;
 
 use super::file::{IgnoreReason, InboxFile};
@@ -14,6 +15,8 @@ use crate::{
 };
 
 const KEYS_SHOWN: usize = 5;
+/// A misplaced file may be waiting for a deployment that is under way, but not for this long.
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_mins(15);
 
 /// The files that are waiting to be taken, and the files that are ignored.
 #[derive(Debug, Default, Serialize)]
@@ -32,6 +35,9 @@ pub struct IgnoredFiles {
     pub count: u64,
     /// The keys of the first few files. A sender has chosen this text, so it cannot be trusted.
     pub keys: Vec<String>,
+/// The files' senders expect them to be loaded, and one of them has been there for some time.
+#[serde(skip)]
+pub is_overdue: bool,
 }
 
 pub async fn overview(
@@ -59,8 +65,11 @@ pub async fn overview(
                         message: reason.explanation(),
                         count: 0,
                         keys: Vec::new(),
+is_overdue: false,
                     });
                     files.count += 1;
+let age = deployment.clock.now().duration_since(object.modified);
+files.is_overdue |= reason != IgnoreReason::TemporaryName && age > OVERDUE_AFTER;
                     if files.keys.len() < KEYS_SHOWN {
                         files.keys.push(object.key.clone());
                     }

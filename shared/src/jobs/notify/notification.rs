@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
     model::{
-        codes::{Code, RequestCode},
+        codes::{RequestCode, meaning_of},
         receipt::{Receipt, Status},
         warnings::WarningCode,
     },
@@ -38,14 +38,19 @@ impl Notification {
         }
         // A message may quote a record, so each is replaced by the general meaning of its code.
         for warning in &mut receipt.warnings {
-            warning.message = meaning_of::<WarningCode>(&warning.code);
+            warning.message = meaning_of::<WarningCode>(&warning.code).into();
         }
         if let Some(error) = &mut receipt.error {
-            error.message = meaning_of::<RequestCode>(&error.code);
+            error.message = meaning_of::<RequestCode>(&error.code).into();
         }
         // After a redrive a request can finish again, with the same status and other counts.
-        let Receipt { request_id, status, finished_at, .. } = &receipt;
-        let hash = Sha256::digest(to_json(&(request_id, status, finished_at)));
+        let Receipt { request_id, status, finished_at, failed_redrives, .. } = &receipt;
+let mut hash = Sha256::new().chain_update(to_json(&(request_id, status, finished_at)));
+// It can also be retrying again, and then has no time that would tell the two apart.
+if *status == Status::Retrying && *failed_redrives > 0 {
+    hash.update(failed_redrives.to_be_bytes());
+}
+let hash = hash.finalize();
         let body = NotificationBody {
             kind: format!("request.{status}"),
             timestamp: finished_at.clone().unwrap_or_else(|| fixed_width(queued_at)),
@@ -88,6 +93,3 @@ impl Notification {
     }
 }
 
-fn meaning_of<C: Code>(code: &str) -> String {
-    C::all().find(|known| known.as_str() == code).map_or("", C::meaning).into()
-}

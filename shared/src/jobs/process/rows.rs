@@ -2,17 +2,17 @@
 
 use forebay_format::{
     map::{KeyDigest, Mapper},
-    model::{codes::RowCode, receipt::RowState, warnings::Warning},
+    model::{receipt::RowState, warnings::Warning},
     read::Record,
 };
 
 use super::processor::Processor;
 use crate::{
     jobs::{
-        decisions::{key_digest, report_rejections},
+        decisions::{drop_needless_copies, key_digest, limit_replayed_row, report_rejections, stop_cancelled_deletes},
         retry::set_early_retry,
     },
-    ledger::{Committed, Decision, Edit, OriginalChunk, Rejections, Stale},
+    ledger::{Committed, Decision, Edit, OriginalChunk, Stale},
     payloads::Payload,
     runtime::{
         Work,
@@ -69,15 +69,12 @@ pub async fn write_and_commit(
                 let (mut item, warnings) = mapper.map_and_warn(*row, record);
                 let key = key_digest(dataset, mapper, record, &item);
                 details.push((key, warnings));
-                if let (Ok(Some((chunk, _))), Ok(item), Some(key)) = (original, &mut item, key) {
-                    chunk.forbid_recreating(item, *row, key);
-                }
-                let item = match original {
-                    Err(_) => Err(Outcome::Waiting),
-                    Ok(Some((_, rejections))) if rejections.discarded.contains(row) => {
-                        Err(Outcome::Rejected(RowCode::Cancelled.because("it was discarded")))
-                    }
-                    Ok(_) => part.payload.item_to_write(*row, item),
+                if let Ok(Some(original)) = original {
+    limit_replayed_row(original, *row, key, &mut item);
+}
+let item = match original {
+Err(_) => Err(Outcome::Waiting),
+Ok(_) => part.payload.item_to_write(*row, item),
                 };
                 MappedRow { request, chunk: position, ..MappedRow::new(item) }
             })
@@ -93,28 +90,17 @@ pub async fn write_and_commit(
 
 /// The digest of a row's key and the row's warnings, which mapping produces besides the item.
 type KeyAndWarnings = (Option<KeyDigest>, Vec<Warning>);
-/// For a replay, the original request's chunk and rejections. They keep the replay from writing a
-/// discarded row, and from storing a rejected row twice.
-type OriginalState = (OriginalChunk, Rejections);
-
 /// Reads the state of the original's chunk. Returns `None` unless the part belongs to a replay.
 async fn original_of(
     processor: &Processor<'_>,
     part: &ChunkRecords<'_>,
-) -> Result<Option<OriginalState>, StoreError> {
+) -> Result<Option<OriginalChunk>, StoreError> {
     let context = &part.payload.context;
     if context.replay_of.is_none() {
         return Ok(None);
     }
     // This is boxed, so that the futures of ordinary requests stay small.
-    let read = Box::pin(async {
-        let Some(original) = processor.ledger.original_chunk(context, part.index).await? else {
-            return Ok(None);
-        };
-        let rejections = processor.ledger.rejections(&original.key, &original.chunk).await?;
-        Ok(Some((original, rejections)))
-    });
-    read.await
+    Box::pin(processor.ledger.original_chunk(context, part.index)).await
 }
 
 /// The key of a part's chunk, and the new states of its rows.
@@ -125,7 +111,7 @@ async fn decide(
     part: &ChunkRecords<'_>,
     outcomes: Vec<Outcome>,
     details: Vec<KeyAndWarnings>,
-    original: Option<OriginalState>,
+    original: Option<OriginalChunk>,
 ) -> Result<DecidedChunk, StoreError> {
     let now = processor.task.clock.millis();
     let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(details))
@@ -133,16 +119,15 @@ async fn decide(
             // A row that is still waiting gets no decision.
             let earlier_attempts = 0;
             let decision = Decision::new(*row, record, outcome, earlier_attempts, now)?;
-            Some(decision.with_key_and_warnings(key, warnings))
+            Some(decision.with_key_and_warnings(key, warnings).ignoring_age(part.payload.ignores_age))
         })
         .collect();
-    if let Some((chunk, rejections)) = &original {
-        for decision in &mut decisions {
-            if decision.state == RowState::Rejected && rejections.all.contains(&decision.row) {
-                decision.set_aside = None;
-            }
-        }
-        Box::pin(processor.ledger.record_replayed(chunk, &decisions)).await?;
+    if part.payload.error_for_every_row.is_some() {
+    Box::pin(stop_cancelled_deletes(processor.task, &part.payload.context, &mut decisions)).await?;
+}
+if let Some(original) = &original {
+drop_needless_copies(original, &mut decisions);
+Box::pin(processor.ledger.record_replayed(original, &decisions)).await?;
     }
 
     let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };

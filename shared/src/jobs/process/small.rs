@@ -32,8 +32,8 @@ pub const GROUP_REQUESTS: usize = 25;
 #[derive(Default)]
 struct Opened {
     small: Vec<SmallPayload>,
-    /// These payloads need the large path, because they are snapshots or exceed a small payload's
-    /// limits once they are read.
+    /// These payloads need the large path, because they are snapshots or redriven copies, or exceed
+/// a small payload's limits once they are read.
     large: Vec<Pending>,
     finished: Vec<Finished>,
 }
@@ -146,7 +146,9 @@ async fn open(
         return Ok(());
     }
     let manifest = object.manifest(task.dataset.layout())?;
-    if manifest.snapshot().is_some() {
+    // The large path commits the head before it writes a row. A redriven copy needs that, because an
+// operator can discard the request until then.
+if manifest.snapshot().is_some() || head.error.is_some() {
         opened.large.push(pending.clone());
         return Ok(());
     }
@@ -164,7 +166,7 @@ async fn open(
             match refusal {
                 Some(refusal) => refusal,
                 None => {
-                    let payload = Payload::new(writer, pending, &head, body, conclusion);
+                    let payload = Payload::new(writer, pending, &head, body, conclusion).await?;
                     records.retain(|(row, _)| {
                         *row < payload.total && head.state(*row) == RowState::Waiting
                     });

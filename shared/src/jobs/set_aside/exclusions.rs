@@ -4,7 +4,7 @@ use forebay_format::model::ids::RequestId;
 
 use crate::{
     runtime::{DatasetTask, RunOptions},
-    write::RowWriter,
+    store::StoreError, write::RowWriter,
 };
 
 /// Returns whether a request is cancelled and the operator has not named it. If so, the report says
@@ -17,6 +17,27 @@ pub fn is_left_out(writer: &RowWriter<'_>, options: &RunOptions, id: RequestId) 
         });
     }
     is_left_out
+}
+
+/// Lifts the cancellation of any of these requests, because the operator has named them. No copy
+/// then carries an override, so a later cancel stops everything again. A dry run only reports it.
+pub async fn lift_cancellations(
+    writer: &RowWriter<'_>,
+    options: &RunOptions,
+    ids: &[RequestId],
+) -> Result<(), StoreError> {
+    for &id in ids {
+        if !writer.is_cancelled(id) {
+            continue;
+        }
+        if !options.dry_run {
+            writer.lift_cancellation(id).await?;
+        }
+        writer.task.reporter.update(|report| {
+            report.cancellations_lifted.insert(id);
+        });
+    }
+    Ok(())
 }
 
 /// Returns whether a request is older than tombstones are kept, and the operator has not passed

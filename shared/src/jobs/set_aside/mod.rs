@@ -4,6 +4,7 @@
 //! own [`ScanAction`].
 
 mod action;
+mod decide;
 mod exclusions;
 mod orphans;
 mod repeats;
@@ -11,4 +12,4 @@ mod reprocess;
 mod scan;
 
 pub use action::{ScanAction, SetAsideScan};
-pub use exclusions::{is_left_out, is_too_old};
+pub use exclusions::{is_left_out, is_too_old, lift_cancellations};

@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 
 use super::{group, listing::objects};
 use crate::{
-    runtime::Selection,
+    ledger::Ledger, runtime::Selection,
     store::{
         ErrorClass, StoreError,
         bucket::{Bucket, keys::GroupKey},
@@ -16,7 +16,8 @@ const MAX_CONFLICTS: usize = 8;
 
 /// Erases a payload, and returns the keys of the objects that held it. A dry run only finds them.
 pub async fn erase(
-    bucket: &Bucket,
+bucket: &Bucket,
+ledger: &Ledger<'_>,
     dataset: &DatasetName,
     id: RequestId,
     dry_run: bool,
@@ -25,7 +26,7 @@ pub async fn erase(
     let mut keys = Vec::new();
     for object in objects(bucket, dataset, &selection).try_concat().await? {
         if GroupKey::parse(&object.key).is_some() {
-            if !erase_from_group(bucket, dataset, &object.key, id, dry_run).await? {
+            if !erase_from_group(bucket, ledger, dataset, &object.key, id, dry_run).await? {
                 continue;
             }
         } else if !dry_run {
@@ -40,7 +41,8 @@ pub async fn erase(
 /// conditional, because two erasures in one group would otherwise each bring back the other's
 /// request.
 async fn erase_from_group(
-    bucket: &Bucket,
+bucket: &Bucket,
+ledger: &Ledger<'_>,
     dataset: &DatasetName,
     key: &str,
     id: RequestId,
@@ -63,7 +65,11 @@ async fn erase_from_group(
             bucket.delete(vec![key.into()]).await?;
             return Ok(true);
         }
-        if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
+        // S3 counts the rewritten object's age from now, so it would outlive the receipts that keep
+// the other requests' discarded rows out of replays.
+let others = Vec::from_iter(members.iter().map(|(request, _)| request));
+ledger.keep_discards(&others).await?;
+if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
             return Ok(true);
         }
     }

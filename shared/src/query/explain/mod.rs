@@ -16,10 +16,11 @@ use crate::{
     deployment::Deployment,
     runtime::Selection,
     store::{StoreError, state::scopes::ScopeId},
+write::StoredRanks,
 };
 pub use history::Candidate;
 pub use provenance::Provenance;
-use provenance::{KeyLookup, StoredRanks};
+use provenance::KeyLookup;
 
 /// One key's item, and the rows and snapshots that a new row must outrank.
 #[derive(Debug, Serialize)]
@@ -53,7 +54,7 @@ impl<'a> Queries<'a> {
         history: Option<&'a Selection>,
     ) -> BoxFuture<'a, Result<Explanation, KeyError>> {
         let explaining = async move {
-            let (dataset, keys) = self.key_of(dataset, fields)?;
+            let (dataset, keys) = self.key_of(dataset, fields).await?;
             Ok(explain(self.deployment, dataset, &keys, history).await?)
         };
         explaining.boxed()
@@ -74,7 +75,7 @@ async fn explain(
         None => None,
     };
     let delete = state.tombstones(name, &[KeyHash::of(keys)]).await?.pop().flatten();
-    let ranks = StoredRanks { item: tag.flatten(), delete, watermark };
+    let ranks = StoredRanks { has_item: item.is_some(), item: tag.flatten(), delete, watermark };
     let flags = state.control_flags(name).await?;
     let lookup = KeyLookup { deployment, dataset, keys, flags, ranks };
 

@@ -13,6 +13,7 @@ use crate::{
     payloads::{StoredBody, archive},
     query::budget::{CallBudget, Queries},
     store::{StoreError, state::control_flags::ControlFlags},
+write::StoredRanks,
 };
 
 /// Where a row or a snapshot came from.
@@ -38,12 +39,6 @@ pub struct Provenance {
     pub reset: bool,
 }
 
-/// The stored tags that a row of one key must outrank to be written.
-pub(super) struct StoredRanks {
-    pub item: Option<Tag>,
-    pub delete: Option<Tag>,
-    pub watermark: Option<Tag>,
-}
 
 /// The key that is being explained, and what has been read about it.
 pub(super) struct KeyLookup<'a> {

@@ -95,12 +95,22 @@ impl fmt::Display for GroupKey {
 }
 
 pub fn idempotency(request: &RequestRef, key_hash: &str) -> String {
-    format!("idempotency/{}/{}/{key_hash}", request.dataset, request.sender)
+    format!("{}{key_hash}", idempotency_folder(request))
+}
+
+/// Returns the folder of the idempotency keys that the request's sender has used in its dataset.
+pub fn idempotency_folder(request: &RequestRef) -> String {
+    format!("idempotency/{}/{}/", request.dataset, request.sender)
+}
+
+/// Returns the prefix of every checkpoint that is kept in the bucket for a request.
+pub fn checkpoints_prefix(request: &RequestRef) -> String {
+    format!("surveys/{}/{}.", request.dataset, request.id)
 }
 
 /// Returns the folder that keeps the scope scan of one copy of a snapshot between runs.
 pub fn scope_scan_folder(payload: &PayloadKey) -> String {
-    format!("surveys/{}/{}.{}/", payload.request.dataset, payload.request.id, payload.copy_id.0)
+    format!("{}{}/", checkpoints_prefix(&payload.request), payload.copy_id.0)
 }
 
 /// Returns the key under which the first pass over a large payload keeps its results.

@@ -57,7 +57,13 @@ pub struct Chunk {
     /// The reason why the payload cannot be read. Only the head has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Refusal>,
-    /// The warnings about this chunk's rows. The head also has the warnings about the whole body.
+    /// An operator has discarded the payload that `error` is about, so no other copy of it is read.
+#[serde(default, skip_serializing_if = "std::ops::Not::not")]
+pub discarded: bool,
+/// The number of redrives that have left some of this chunk's rows retrying.
+#[serde(default, skip_serializing_if = "is_zero")]
+pub failed_redrives: u32,
+/// The warnings about this chunk's rows. The head also has the warnings about the whole body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
     /// The name of the file in the inbox. Only the head has this.
@@ -69,6 +75,10 @@ pub struct Chunk {
     /// The snapshot's progress. Only the head of a snapshot has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     snapshot: Option<SnapshotState>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

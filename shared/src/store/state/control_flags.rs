@@ -22,7 +22,7 @@ use crate::store::{
 #[derive(Debug, Clone, Default)]
 pub struct ControlFlags {
     pub paused: bool,
-    /// The cancelled requests. They are kept for ever, because the archive can outlast any receipt.
+    /// The cancelled requests. They never expire, because the archive can outlast any receipt.
     pub cancelled: BTreeSet<RequestId>,
     /// The reason why the table accepted no write from the last run that tried it.
     pub blocked: Option<String>,
@@ -86,7 +86,11 @@ impl StateTable {
         self.set_flag(dataset, "ADD cancelled :value", Ss(vec![id.to_string()])).await
     }
 
-    pub async fn set_blocked(
+    pub async fn lift_cancellation(&self, dataset: &DatasetName, id: RequestId) -> Result<(), StoreError> {
+    self.set_flag(dataset, "DELETE cancelled :value", Ss(vec![id.to_string()])).await
+}
+
+pub async fn set_blocked(
         &self,
         dataset: &DatasetName,
         why: Option<String>,

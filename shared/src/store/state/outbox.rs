@@ -20,7 +20,7 @@ use super::{
     StateTable,
     item::{key_of, to_item},
 };
-use crate::store::{StoreError, attributes::text_in, error::in_call};
+use crate::store::{StoreError, attributes::{Attributes, text_in}, error::in_call};
 
 /// The recipient of a notification.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,6 +103,14 @@ fn position(queue: OutboxQueue, millis: i64) -> String {
     format!("{OUTBOX_ITEM}#{queue}#{millis:015}")
 }
 
+/// Reads the attributes separately, because a damaged entry is deleted by its sort key.
+fn entry_from(item: &Attributes) -> OutboxEntry {
+    OutboxEntry {
+        sort_key: text_in(item, "sk").unwrap_or_default().into(),
+        queued: text_in(item, "owed").and_then(|json| serde_json::from_str(json).ok()),
+    }
+}
+
 impl StateTable {
     /// Stores a new entry. `at` is in epoch milliseconds, and `expires_at` is in epoch seconds.
     pub async fn put_in_outbox(
@@ -129,13 +137,17 @@ impl StateTable {
         let after = position(queue, last + 1);
         let call = self.query(partition(destination), first, after).limit(limit.into());
         let page = call.send().await.map_err(in_call("Query"))?;
-        // The attributes are read separately, because a damaged entry is deleted by its sort key.
-        let entries = page.items().iter().map(|item| OutboxEntry {
-            sort_key: text_in(item, "sk").unwrap_or_default().into(),
-            queued: text_in(item, "owed").and_then(|json| serde_json::from_str(json).ok()),
-        });
-        Ok((entries.collect(), page.last_evaluated_key.is_some()))
-    }
+        Ok((page.items().iter().map(entry_from).collect(), page.last_evaluated_key.is_some()))
+}
+
+/// Returns all of a destination's entries that the notifier has given up on.
+pub async fn given_up(&self, destination: &Destination) -> Result<Vec<OutboxEntry>, StoreError> {
+    let first = position(OutboxQueue::GivenUp, 0);
+    let after = format!("{OUTBOX_ITEM}#{}#~", OutboxQueue::GivenUp);
+    let call = self.query(partition(destination), first, after);
+    let items = call.into_paginator().items().send().try_collect().await.map_err(in_call("Query"))?;
+    Ok(items.iter().map(entry_from).collect())
+}
 
     pub async fn remove_from_outbox(
         &self,

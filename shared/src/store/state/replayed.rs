@@ -1,10 +1,10 @@
-//! The state items that record which rows a replay was the first to write, and under which keys.
+//! The state items that record what has happened to a request's rows in its replays: which rows a
+//! replay was the first to write, and which rows were discarded after a replay had rejected them.
 
 use std::collections::BTreeSet;
 
 use aws_sdk_dynamodb::types::AttributeValue::Ss;
 use forebay_format::{map::KeyDigest, model::versions::REPLAYED_ITEM};
-use jiff::Timestamp;
 
 use super::{StateTable, key_of};
 use crate::store::{
@@ -13,13 +13,17 @@ use crate::store::{
     bucket::keys::ChunkKey,
 };
 
-/// The rows of one chunk that replays have written, each with the digest of its key.
+/// What replays have done with the rows of one chunk.
 #[derive(Default)]
-pub struct ReplayedKeys(BTreeSet<String>);
+pub struct ReplayedRows {
+    /// Each entry has a row and the digest of the key under which a replay wrote it.
+    written: BTreeSet<String>,
+    pub discarded: BTreeSet<u32>,
+}
 
-impl ReplayedKeys {
-    pub fn has(&self, row: u32, key: KeyDigest) -> bool {
-        !self.0.is_empty() && self.0.contains(&entry(row, key))
+impl ReplayedRows {
+    pub fn has_written(&self, row: u32, key: KeyDigest) -> bool {
+        !self.written.is_empty() && self.written.contains(&entry(row, key))
     }
 }
 
@@ -35,26 +39,63 @@ fn replayed_key(original: &ChunkKey) -> Attributes {
 }
 
 impl StateTable {
-    pub async fn replayed_keys(&self, original: &ChunkKey) -> Result<ReplayedKeys, StoreError> {
+    pub async fn replayed_rows(&self, original: &ChunkKey) -> Result<ReplayedRows, StoreError> {
         let item = self.item(replayed_key(original)).await?.unwrap_or_default();
-        let entries = item.get("written").and_then(|set| set.as_ss().ok());
-        Ok(ReplayedKeys(entries.into_iter().flatten().cloned().collect()))
+        let entries = |name: &str| item.get(name).and_then(|set| set.as_ss().ok()).into_iter().flatten();
+        Ok(ReplayedRows {
+            written: entries("written").cloned().collect(),
+            discarded: entries("discarded").filter_map(|row| row.parse().ok()).collect(),
+        })
     }
 
-    /// Adds rows to the chunk's set, and keeps the set until `until`. `rows` must not be empty,
-    /// because DynamoDB refuses an empty set.
-    pub async fn add_replayed_keys(
+    /// Records rows that a replay has written. The item is kept until the epoch second `until`.
+    pub async fn add_written_by_replay(
         &self,
         original: &ChunkKey,
         rows: &[(u32, KeyDigest)],
-        until: Timestamp,
+        until: i64,
     ) -> Result<(), StoreError> {
-        let entries = rows.iter().map(|&(row, key)| entry(row, key));
+        let entries = rows.iter().map(|&(row, key)| entry(row, key)).collect();
+        self.add_to_set(original, "written", entries, until).await
+    }
+
+    /// Records rows that were discarded from a replay. The item is kept until the epoch second
+    /// `until`.
+    pub async fn add_discarded_from_replay(
+        &self,
+        original: &ChunkKey,
+        rows: &[u32],
+        until: i64,
+    ) -> Result<(), StoreError> {
+        self.add_to_set(original, "discarded", rows.iter().map(u32::to_string).collect(), until).await
+    }
+
+    /// Keeps the item, if there is one, until the epoch second `until`.
+    pub async fn keep_replayed_rows(&self, original: &ChunkKey, until: i64) -> Result<(), StoreError> {
         let call = self
             .update(replayed_key(original))
-            .update_expression("ADD written :rows SET expiresAt = :until")
-            .expression_attribute_values(":rows", Ss(entries.collect()))
-            .expression_attribute_values(":until", number(until.as_second()));
+            .update_expression("SET expiresAt = :until")
+            .condition_expression("attribute_exists(expiresAt)")
+            .expression_attribute_values(":until", number(until));
+        Self::send(call).await.map(drop)
+    }
+
+    async fn add_to_set(
+        &self,
+        original: &ChunkKey,
+        set: &str,
+        entries: Vec<String>,
+        until: i64,
+    ) -> Result<(), StoreError> {
+        // DynamoDB refuses an empty set.
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let call = self
+            .update(replayed_key(original))
+            .update_expression(format!("ADD {set} :rows SET expiresAt = :until"))
+            .expression_attribute_values(":rows", Ss(entries))
+            .expression_attribute_values(":until", number(until));
         Self::send(call).await.map(drop)
     }
 }

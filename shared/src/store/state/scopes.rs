@@ -21,6 +21,9 @@ use crate::store::{
 
 /// A scope's recent peak is its size before the snapshots of this many days.
 pub const PEAK_DAYS: i64 = 7;
+/// After its wait for earlier writers, a snapshot gets this long before a later one may take over.
+/// That covers a few scheduled runs.
+const TIME_TO_LAND_MILLIS: i64 = 180_000;
 
 /// Identifies a scope by the hash of its partition key, or by `None` for the whole dataset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +31,7 @@ pub struct ScopeId(pub Option<KeyHash>);
 
 /// Announces that a writer's calls may take effect until the registration expires. The text is
 /// `<expiry in epoch milliseconds>#<random>`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct WriterRegistration(String);
 
 #[derive(Debug, Default)]
@@ -36,7 +39,8 @@ pub struct ScopeState {
     /// The rank of the highest snapshot.
     pub watermark: Option<Tag>,
     pub writers: Vec<WriterRegistration>,
-    /// The writers that registered before the watermark was raised.
+    /// The writers that registered before the watermark was raised, and have not deregistered. Those
+/// that have expired stay here, and show until when the snapshot had to wait.
     pub earlier_writers: Vec<WriterRegistration>,
     /// The number of registrations that have ever been made.
     pub registrations_ever: u64,
@@ -49,6 +53,16 @@ pub struct ScopeState {
 /// snapshots have added back. Days are counted from 1970.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Shrinkage(Vec<(i64, u64)>);
+
+impl ScopeState {
+    /// Returns whether the snapshot that holds the watermark has had to wait for an earlier writer
+    /// until lately or still does, while raising the watermark now would start a new wait.
+    pub fn would_prolong_a_wait(&self, now_millis: i64) -> bool {
+        let lately = now_millis - TIME_TO_LAND_MILLIS;
+        let is_new = |writer: &WriterRegistration| !writer.has_expired(now_millis) && !self.earlier_writers.contains(writer);
+        self.earlier_writers.iter().any(|writer| !writer.has_expired(lately)) && self.writers.iter().any(is_new)
+    }
+}
 
 impl Shrinkage {
     fn recent(&self, now: Timestamp) -> impl Iterator<Item = (i64, u64)> {
@@ -167,21 +181,21 @@ impl StateTable {
         state_in(old)
     }
 
-    /// Removes registrations. `registrations` must not be empty, because DynamoDB refuses an empty
-    /// set.
-    pub async fn deregister_writers(
-        &self,
-        dataset: &DatasetName,
-        scope: ScopeId,
-        registrations: Vec<WriterRegistration>,
-    ) -> Result<(), StoreError> {
-        let registrations =
-            Ss(registrations.into_iter().map(|registration| registration.0).collect());
-        let call = self
-            .update(scope_key(dataset, scope))
-            .update_expression("DELETE writers :registrations, stragglers :registrations")
-            .expression_attribute_values(":registrations", registrations);
-        Self::send(call).await.map(drop)
+    /// Removes a writer's own registration, and the `expired` registrations that it has found.
+pub async fn deregister_writer(
+    &self,
+    dataset: &DatasetName,
+    scope: ScopeId,
+    own: WriterRegistration,
+    expired: Vec<WriterRegistration>,
+) -> Result<(), StoreError> {
+    let all = expired.into_iter().chain([own.clone()]).map(|registration| registration.0);
+    let call = self
+        .update(scope_key(dataset, scope))
+        .update_expression("DELETE writers :all, stragglers :own")
+        .expression_attribute_values(":all", Ss(all.collect()))
+        .expression_attribute_values(":own", Ss(vec![own.0]));
+    Self::send(call).await.map(drop)
     }
 
     pub async fn clear_watermark(

@@ -99,10 +99,7 @@ impl Registrations<'_> {
     pub async fn deregister_writers(self) {
         let Watermarks { state, dataset, .. } = self.watermarks;
         let own = self.own;
-        let calls = self.scopes.into_iter().map(move |(scope, mut registrations)| {
-            registrations.push(own.clone());
-            state.deregister_writers(dataset, scope, registrations)
-        });
+        let calls = self.scopes.into_iter().map(move |(scope, expired)| state.deregister_writer(dataset, scope, own.clone(), expired));
         any_order(STORE_CALLS, calls).await;
     }
 }

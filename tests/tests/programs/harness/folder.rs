@@ -3,11 +3,12 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
-    ops::Deref,
+    io::Write, ops::Deref,
     path::PathBuf,
 };
 
 use forebay_tests::Stores;
+use rustix::pty;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -88,8 +89,23 @@ impl Folder {
 
     pub async fn forebay_with_input(&self, arguments: &str, input: &str) -> CommandResult {
         self.write("input", input);
-        let mut forebay = tokio::process::Command::from(self.command(arguments));
-        forebay.stdin(fs::File::open(self.path("input")).unwrap()).kill_on_drop(true);
+        self.forebay_reading(arguments, fs::File::open(self.path("input")).unwrap()).await
+}
+
+/// Runs a command whose standard input is a terminal, at which `typed` has been typed.
+pub async fn forebay_at_a_terminal(&self, arguments: &str, typed: &str) -> CommandResult {
+    let keyboard = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
+    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+    let path = pty::ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
+    let terminal = fs::File::open(path).unwrap();
+    let mut keyboard = fs::File::from(keyboard);
+    keyboard.write_all(typed.as_bytes()).unwrap();
+    self.forebay_reading(arguments, terminal).await
+}
+
+async fn forebay_reading(&self, arguments: &str, input: fs::File) -> CommandResult {
+let mut forebay = tokio::process::Command::from(self.command(arguments));
+forebay.stdin(input).kill_on_drop(true);
         let output = forebay.output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         CommandResult {

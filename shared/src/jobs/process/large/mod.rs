@@ -146,7 +146,7 @@ async fn check_and_begin<'a>(
         return reject(head, refusal).await;
     }
 
-    let mut payload = Payload::new(writer, pending, &head, body, conclusion);
+    let mut payload = Payload::new(writer, pending, &head, body, conclusion).await?;
     let mut removals = None;
     if manifest.snapshot().is_none() || summary.is_error_file {
         payload.commit_head(&task.reporter, ledger, &mut head, HeadKind::Ordinary).await?;
