@@ -553,7 +553,7 @@ Resources:
                 Resource: [!GetAtt StateTable.Arn]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["outbox#*"]
+                    dynamodb:LeadingKeys: ["outbox#*", "outboxes"]
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
                 Resource:
@@ -698,11 +698,12 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/failed/*
-              # Failed rows may share an envelope, which is kept under rejected/.
+              # Failed rows may share an envelope, which is kept under rejected/. The rejected rows of
+              # a replay's original show which of its rows have been discarded.
               - Effect: Allow
                 Action: [s3:GetObject]
                 Resource:
-                  - !Sub ${Bucket.Arn}/rejected/*/envelope-*
+                  - !Sub ${Bucket.Arn}/rejected/*
               # Under pending/, retry may write only the timer of an unfinished retry pass, and
               # delete rechecks.
               - Effect: Allow

@@ -24,12 +24,21 @@ pub async fn run(
     let listener = listen(port, DEFAULT_PORT).await?;
     let address = listener.local_addr()?;
     let name = target.stack.as_deref().unwrap_or("this machine's deployment");
-    let mut console =
-        Console::new(name, move || ShownDeployment { forebay: forebay.clone(), mistake: None });
+    let dataset =
+        forebay.settings().dataset_names().next().map(ToString::to_string).unwrap_or_default();
+    let stack = target.stack.as_ref().map(|name| format!(" --stack {name}")).unwrap_or_default();
+    let first_command = format!("forebay send FILE --dataset {dataset}{stack} --wait");
+    let mut console = Console::new(name, move || ShownDeployment {
+        forebay: forebay.clone(),
+        mistake: None,
+        first_command: first_command.clone(),
+    });
     console.read_only = read_only;
-    let url = format!("http://{address}{}", console.lock(address.port()));
-    let text =
-        format!("Open {url}\nIt admits the first browser that does, and no other. Ctrl-C ends it.");
+    let url = console.lock(address.port());
+    let text = format!(
+        "Open {url}\nIt admits the first browser that does, and no other. If yours cannot find that \
+         host, use 127.0.0.1 in its place. Ctrl-C ends it."
+    );
     output.show(&json!({"url": url}), text);
     tokio::select! {
         stopped = axum::serve(listener, console.into_router()).into_future() => stopped?,

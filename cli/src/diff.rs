@@ -2,14 +2,15 @@
 
 use anyhow::{Result, anyhow, bail};
 use forebay_core::{
-    Api, DatasetName, Diff, DiffError, DiffKeys, DraftRequest, Forebay, Selection, SenderName,
+    Api, BeforeAndAfter, ChangedAttribute, DatasetName, Diff, DiffError, DiffKeys, DraftRequest,
+    Forebay, Selection, SenderName,
 };
 
 use crate::{
     args,
     deployment::TargetDeployment,
     input_file::InputFile,
-    output::{CommandOutcome, Output, progress_bar},
+    output::{CommandOutcome, Output, counted, progress_bar},
     send::{flags::in_flags, only_dataset_in},
 };
 
@@ -63,7 +64,7 @@ fn describe(diff: &Diff) -> String {
         text += &format!(", {kept} kept as they are");
     }
     if *rejected > 0 {
-        text += &format!("; {rejected} rows would be rejected");
+        text += &format!("; {} would be rejected", counted(*rejected, "row"));
     }
 
     for (mark, DiffKeys { count, keys, .. }) in [('+', added), ('~', changed), ('-', removed)] {
@@ -74,8 +75,22 @@ fn describe(diff: &Diff) -> String {
             text += &format!("\n{mark} and {more} more");
         }
     }
+    for example in &diff.examples {
+        text += &old_and_new_values(example);
+    }
     if let Some(why) = held {
         text += &format!("\nheld: {why}");
+    }
+    text
+}
+
+fn old_and_new_values(item: &BeforeAndAfter) -> String {
+    let quoted = |text: Option<String>| {
+        text.map_or("nothing".into(), |text| serde_json::json!(text).to_string())
+    };
+    let mut text = format!("\nin {}:", item.key);
+    for ChangedAttribute { name, before, after } in item.changed_attributes() {
+        text += &format!("\n  {} from {} to {}", quoted(Some(name)), quoted(before), quoted(after));
     }
     text
 }

@@ -88,7 +88,9 @@ fn origin(from: &Provenance) -> String {
     if let Some(id) = from.replay {
         text += &format!(", through the replay {id}");
     }
-    if from.cancelled {
+    if from.undone {
+        text += "; undone";
+    } else if from.cancelled {
         text += "; cancelled";
     }
     if from.reset {

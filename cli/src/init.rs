@@ -14,7 +14,7 @@ use crate::{
     args::InitArgs,
     env_file::quote,
     input_file::InputFile,
-    output::{CommandOutcome, Output, warn},
+    output::{CommandOutcome, Output, counted, warn},
     send::flags::refusal_in_flags,
 };
 
@@ -135,7 +135,8 @@ fn dataset_name_from(sample: &Path) -> Result<DatasetName> {
 
 fn next_steps(args: &InitArgs, inference: &Inference) -> String {
     let shown = |path: &Path| quote(&path.display().to_string());
-    let mut text = format!("Wrote {} from {} rows.", args.config.display(), inference.rows);
+    let mut text =
+        format!("Wrote {} from {}.", args.config.display(), counted(inference.rows as u64, "row"));
     if !inference.questions.is_empty() {
         text += " The sample leaves this open. Settle each `question` there and delete it, \
                  since nothing runs until then:";

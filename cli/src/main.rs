@@ -73,6 +73,9 @@ async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome>
         }
         Command::Rows(args) => rows::run(&args, output).await,
         Command::Explain(args) => explain::run(&args, output).await,
+        Command::Undo { request_id, confirmation } => {
+            repair::undo(request_id, &confirmation, output).await
+        }
         Command::Erase { request, confirmation } => {
             repair::erase(request, &confirmation, output).await
         }
@@ -110,9 +113,9 @@ async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome>
             repair::run(replay, &change, false, output).await
         }
         Command::Notify(change) => {
-    repair::run(repair_of(RepairKind::Notify, &change), &change, false, output).await
-}
-Command::Pause(change) => repair::set_paused(true, &change, output).await,
+            repair::run(repair_of(RepairKind::Notify, &change), &change, false, output).await
+        }
+        Command::Pause(change) => repair::set_paused(true, &change, output).await,
         Command::Resume(change) => repair::set_paused(false, &change, output).await,
     }
 }

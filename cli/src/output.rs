@@ -56,7 +56,9 @@ pub fn warn(text: &str) {
 pub fn confirm(plan: &str, declined: &str) -> anyhow::Result<()> {
     if !stdin().is_terminal() {
         warn(plan);
-        anyhow::bail!("{declined}, because there is no terminal to ask on; in a script, pass --yes");
+        anyhow::bail!(
+            "{declined}, because there is no terminal to ask on; in a script, pass --yes"
+        );
     }
     warn(&format!("{plan} Go on? [y/N]"));
     let mut answer = String::new();
@@ -82,14 +84,21 @@ pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
     bar
 }
 
+/// Returns a count with its noun, as in `1 item` and `2 items`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn receipt_line(receipt: &Receipt) -> String {
     let mut detail = match (&receipt.rows, &receipt.error) {
         (Some(rows), _) => format!(": {rows}"),
+        // The message advises a redrive, which is no longer possible.
+        (_, Some(error)) if receipt.discarded || receipt.undone => format!(": {}", error.code),
         (_, Some(error)) => format!(": {}: {}", error.code, error.message),
         _ => String::new(),
     };
     if let Some(snapshot) = receipt.snapshot {
-        detail += &format!("; {} items removed", snapshot.removed);
+        detail += &format!("; {} removed", counted(snapshot.removed, "item"));
     }
     if let Some(name) = &receipt.source {
         detail += &format!("  from {}", serde_json::json!(name));
@@ -97,7 +106,12 @@ pub fn receipt_line(receipt: &Receipt) -> String {
     if let Some(original) = receipt.replay_of {
         detail += &format!("  a replay of {original}");
     }
-    if receipt.cancelled {
+    if receipt.discarded {
+        detail += if receipt.error.is_some() { "  discarded" } else { "  rejected rows discarded" };
+    }
+    if receipt.undone {
+        detail += "  undone";
+    } else if receipt.cancelled {
         detail += "  cancelled";
     }
     let warnings = warning_lines(&receipt.warnings);

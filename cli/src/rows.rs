@@ -11,7 +11,7 @@ use crate::{
     args::RowsArgs,
     deployment::TargetDeployment,
     inspect::no_such_request,
-    output::{CommandOutcome, Output},
+    output::{CommandOutcome, Output, counted},
     row_errors::{ErrorLines, row_position},
 };
 
@@ -85,7 +85,7 @@ async fn save(
         forebay.queries().error_file(id, &args.state).await?.ok_or_else(|| no_such_request(id))?;
     let bytes = file.to_bytes(kind).context("the rows do not fit a workbook; name a .csv file")?;
     std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
-    let text = format!("Wrote {} rows to {}.", file.len(), path.display());
+    let text = format!("Wrote {} to {}.", counted(file.len() as u64, "row"), path.display());
     output.show(&json!({"path": path.display().to_string(), "rows": file.len()}), text);
     Ok(CommandOutcome::Done)
 }

@@ -64,7 +64,8 @@ function isInUse(control) {
 async function refresh() {
   const main = document.getElementById("main");
   const seconds = Number(main?.dataset.refresh);
-  if (!main || !seconds || isFetching || document.hidden) return;
+  if (!main || isFetching || document.hidden) return;
+  if (!seconds) return refreshMistake();
   if (Date.now() - lastActive > IDLE_MILLIS) return showStatus("Not updating while you are away");
   if (Date.now() - lastFetched < seconds * 1000) return;
   isFetching = true;
@@ -84,17 +85,31 @@ async function refresh() {
   }
 }
 
+/** Updates the banner about a mistake in the settings, on a page that does not refresh as a whole. */
+async function refreshMistake() {
+  const banner = document.getElementById("mistake");
+  if (!banner?.hasChildNodes() || Date.now() - lastFetched < 2000) return;
+  lastFetched = Date.now();
+  const text = await fetch(location.pathname).then((reply) => reply.text(), () => "");
+  const fresh = new DOMParser().parseFromString(text, "text/html").getElementById("mistake");
+  if (fresh) morph(banner, fresh);
+}
+
 /** @param {HTMLFormElement} form */
 function acceptFiles(form) {
   /** @type {(name: string) => HTMLInputElement} */
   const field = (name) => /** @type {HTMLInputElement} */ (form.querySelector(`[name="${name}"]`));
+  const picker = /** @type {HTMLInputElement} */ (document.getElementById("picker"));
+  // New input must be tried before it can be sent, and the last result says nothing about it.
+  const forgetResult = () => ["send", "result"].forEach((id) => document.getElementById(id)?.remove());
   /** @type {(base64: string, name: string, message: string) => void} */
   const setFile = (base64, name, message) => {
     field("file").value = base64;
     field("name").value = name;
     document.getElementById("chosen")?.replaceChildren(message);
-    // The button is removed, because the new input must be tried before it can be sent.
-    document.getElementById("send")?.remove();
+    // A file that was turned away keeps the form from being submitted with an empty body.
+    picker.setCustomValidity(name ? "" : message);
+    forgetResult();
   };
   /** @param {File | undefined} file */
   const read = (file) => {
@@ -113,7 +128,7 @@ function acceptFiles(form) {
   form.addEventListener("input", ({ target }) => {
     if (target instanceof HTMLInputElement && target.files) read(target.files[0]);
     else if (target === field("text")) setFile("", "", "");
-    else document.getElementById("send")?.remove();
+    else forgetResult();
   });
   document.addEventListener("dragover", (event) => event.preventDefault());
   document.addEventListener("drop", (event) => {

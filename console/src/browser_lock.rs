@@ -17,10 +17,13 @@ use crate::urls::HOME;
 
 /// A secret key that works once, and the cookie that a browser gets in exchange for it.
 pub struct BrowserLock {
+    /// All ports of a host share their cookies, so the address has a random name under `localhost`.
+    /// A browser then sends the cookie to no other server on loopback.
+    authority: String,
     query: String,
     is_used: AtomicBool,
-    /// The cookie, as `name=value`. Its name includes the port, because all ports of a host share
-    /// their cookies.
+    /// The cookie, as `name=value`. Its name includes the port, for a browser that opens two consoles
+    /// at 127.0.0.1.
     cookie: String,
 }
 
@@ -28,14 +31,15 @@ impl BrowserLock {
     pub fn new(port: u16) -> Self {
         let secret = || Uuid::new_v4().simple();
         Self {
+            authority: format!("{}.localhost:{port}", secret()),
             query: format!("key={}", secret()),
             is_used: false.into(),
             cookie: format!("forebay-{port}={}", secret()),
         }
     }
 
-    pub fn login_path(&self) -> String {
-        format!("{HOME}?{}", self.query)
+    pub fn login_url(&self) -> String {
+        format!("http://{}{HOME}?{}", self.authority, self.query)
     }
 
     /// Returns `None` if the browser has the cookie. Otherwise it returns a redirect that sets the

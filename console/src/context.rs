@@ -22,6 +22,7 @@ pub struct PageContext {
     pub forebay: Forebay,
     /// The error in the saved settings file. This is `None` if the saved settings are in use.
     pub mistake: Option<String>,
+    pub first_command: String,
     /// The dataset that the path names. This is `None` on the overview.
     pub dataset: Option<DatasetName>,
     /// The id of the request or the repair that the path names. It is empty if the path names
@@ -49,11 +50,12 @@ impl FromRequest<Arc<Console>> for PageContext {
         let values = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
         let values = FormValues(values.map(|(name, value)| (name.into(), value.into())).collect());
 
-        let ShownDeployment { forebay, mistake } = (console.subject)();
+        let ShownDeployment { forebay, mistake, first_command } = (console.subject)();
         Ok(Self {
             console: console.clone(),
             forebay,
             mistake,
+            first_command,
             dataset,
             id: path_param("id").unwrap_or_default().into(),
             values,

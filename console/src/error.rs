@@ -25,7 +25,10 @@ impl PageError {
     }
 
     pub fn no_dataset() -> Self {
-        Self::missing("The settings have no such dataset. The overview lists those that there are.")
+        Self::missing(
+            "The settings have no such dataset. The overview lists those that there are, and \
+             `forebay requests` still lists the requests of one that has been removed.",
+        )
     }
 
     pub fn too_large() -> Self {

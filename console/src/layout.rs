@@ -46,7 +46,7 @@ impl HtmlPage<'_> {
             @if !context.may_change() { span.badge { "read-only" } }
         };
         let body = html! {
-            div {
+            div #mistake {
                 @if let Some(mistake) = &context.mistake {
                     (note(
                         "bad",

@@ -13,7 +13,9 @@ mod layout;
 mod pages;
 mod repairs;
 mod router;
+mod short_ids;
 mod state;
+mod trials;
 mod urls;
 mod widgets;
 

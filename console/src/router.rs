@@ -35,6 +35,7 @@ impl Console {
             .route(&of_dataset(""), get(pages::requests::show))
             .route(&of_dataset("/requests/{id}"), get(pages::request::show))
             .route(&of_dataset("/requests/{id}/file"), get(pages::request::download))
+            .route(&of_dataset("/requests/{id}/key"), get(pages::request::explain_row))
             .route(&of_dataset("/errors"), get(pages::errors::show))
             .route(&of_dataset("/items"), get(pages::items::show))
             .route(&of_dataset("/key"), get(pages::key::show))

@@ -2,13 +2,15 @@
 
 use forebay_core::Forebay;
 
-use crate::{browser_lock::BrowserLock, jobs::RepairJobs};
+use crate::{browser_lock::BrowserLock, jobs::RepairJobs, trials::Trials};
 
 /// The deployment that the console shows, with its current settings.
 pub struct ShownDeployment {
     pub forebay: Forebay,
     /// The error in the saved settings file. This is `None` if the saved settings are in use.
     pub mistake: Option<String>,
+    /// A shell command that sends a first request to this deployment.
+    pub first_command: String,
 }
 
 pub struct Console {
@@ -18,6 +20,7 @@ pub struct Console {
     pub(crate) subject: Box<dyn Fn() -> ShownDeployment + Send + Sync>,
     pub(crate) lock: Option<BrowserLock>,
     pub(crate) jobs: RepairJobs,
+    pub(crate) trials: Trials,
 }
 
 impl Console {
@@ -30,11 +33,12 @@ impl Console {
             subject: Box::new(subject),
             lock: None,
             jobs: RepairJobs::default(),
+            trials: Trials::default(),
         }
     }
 
-    /// Returns a path, and restricts the console to the first browser that opens that path.
+    /// Returns an address, and restricts the console to the first browser that opens it.
     pub fn lock(&mut self, port: u16) -> String {
-        self.lock.insert(BrowserLock::new(port)).login_path()
+        self.lock.insert(BrowserLock::new(port)).login_url()
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use forebay_core::{Cell, DatasetName, Receipt, RequestId, RowCounts, RowError, Status, Warning};
+use forebay_core::{
+    BeforeAndAfter, Cell, ChangedAttribute, DatasetName, Receipt, RequestId, RowCounts, RowError,
+    Status, Warning,
+};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -101,10 +104,14 @@ pub fn empty(title: &str, advice: Markup) -> Markup {
 }
 
 pub fn is_held(receipt: &Receipt) -> bool {
-    receipt.error.as_ref().is_some_and(|error| error.code == "too_many_deletes")
+    receipt.kept_rejected > 0
+        && receipt.error.as_ref().is_some_and(|error| error.code == "too_many_deletes")
 }
 
 pub fn status(receipt: &Receipt) -> Markup {
+    if receipt.discarded && receipt.status == Status::Failed {
+        return badge("plain", "discarded");
+    }
     let tone = match receipt.status {
         Status::Completed => "good",
         Status::CompletedWithErrors | Status::Retrying => "warn",
@@ -114,7 +121,9 @@ pub fn status(receipt: &Receipt) -> Markup {
     html! {
         (badge(tone, &if is_held(receipt) { "held".into() } else { receipt.status.to_string() }))
         @let flags = [
-            (receipt.cancelled, "cancelled"),
+            (receipt.discarded, "discarded"),
+            (receipt.undone, "undone"),
+            (receipt.cancelled && !receipt.undone, "cancelled"),
             (receipt.replay_of.is_some(), "replay"),
             (receipt.snapshot.is_some(), "snapshot"),
         ];
@@ -175,9 +184,27 @@ pub fn hint<C>(error: &RowError<C>) -> Markup {
     }
 }
 
-/// Names a row as its sender would find it.
+/// Names a row as its sender would find it. Records that may share a line are named by position.
 pub fn row_position(row: u32, line: Option<u32>) -> Markup {
-    html! { @if let Some(line) = line { "Line " (line) } @else { "Record " (row + 1) } }
+    html! {
+        @match line {
+            Some(line) if line > row.max(1) => { "Line " (line) }
+            Some(line) => { "Record " (row + 1) ", line " (line) }
+            None => { "Record " (row + 1) }
+        }
+    }
+}
+
+/// Renders each attribute that differs, with its old and its new value.
+pub fn changes(item: &BeforeAndAfter) -> Markup {
+    let shown = |value: Option<String>| {
+        value.map_or_else(|| html! { span.quiet { "none" } }, |value| text(&value))
+    };
+    html! {
+        @for ChangedAttribute { name, before, after } in item.changed_attributes().into_iter().take(SHOWN_COLUMNS) {
+            p.mono { (text(&name)) ": " (shown(before)) " → " (shown(after)) }
+        }
+    }
 }
 
 /// Renders a table that scrolls sideways on a narrow screen, and can be scrolled with the keyboard.

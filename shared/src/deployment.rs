@@ -13,8 +13,8 @@ use tokio::sync::Semaphore;
 use crate::{
     ledger::Ledger,
     runtime::{
-        Budget, DatasetReport, DatasetTask, Observer, Reporter, RunControl, RunOptions, RunReport,
-        Scheduler, Selection, TaskSpec, run_tasks,
+        Budget, DatasetReport, DatasetTask, MemoryBudget, Observer, Reporter, RunControl,
+        RunOptions, RunReport, Scheduler, Selection, TaskSpec, run_tasks,
     },
     store::{StoreError, Stores, bucket::listing::ListPage, state::outbox::Destination},
     write::{Pacer, RowWriter},
@@ -22,6 +22,9 @@ use crate::{
 
 /// The number of a run's large payloads that may fetch ranges ahead at once, which takes memory.
 const READING_AHEAD: usize = 2;
+
+/// A run sends notifications to this many destinations at once.
+const DESTINATIONS_AT_ONCE: usize = 32;
 
 /// The settings and the clients, which last for longer than one run.
 #[derive(Clone)]
@@ -79,6 +82,7 @@ pub struct Run<'a> {
     pub control: RunControl,
     /// A large payload holds a permit of this while it fetches ranges ahead.
     pub read_ahead: Semaphore,
+    pub memory: MemoryBudget,
     /// The ledger wakes a destination here when it has queued a notification for it.
     pub notifications: Scheduler<Destination>,
     /// Datasets that share a table share its pacer, which is stored here under the table's name.
@@ -93,7 +97,8 @@ impl<'a> Run<'a> {
             options,
             control: options.begin(),
             read_ahead: Semaphore::new(READING_AHEAD),
-            notifications: Scheduler::new(usize::MAX),
+            memory: MemoryBudget::default(),
+            notifications: Scheduler::new(DESTINATIONS_AT_ONCE),
             pacers: Mutex::default(),
         }
     }

@@ -57,7 +57,8 @@ pub use forebay_format::{
 pub use admin::{
     doctor::{Check, FunctionRole},
     erase::Erasure,
-reset::Reset,
+    reset::Reset,
+    undo::{UncertainKey, Uncertainty, Undo},
 };
 pub use entry::{
     forebay::Forebay,
@@ -70,10 +71,10 @@ pub use jobs::{
     process::Assignment,
 };
 pub use query::{
-    Blocked, CallBudget, Candidate, Cell, Dashboard, DatasetForm, DatasetOverview, Diff, DiffError,
-    DiffKeys, DraftRequest, ErrorFile, ErrorFileKind, ErrorSummary, Explanation, ItemPage,
-    KeyError, Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline,
-    Undelivered, ValidationReply, cells_of, validate_in_parts,
+    BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute, Dashboard, DatasetForm,
+    DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile, ErrorFileKind,
+    ErrorSummary, Explanation, ItemPage, KeyError, Provenance, Queries, RequestFilter, RequestPage,
+    RowPage, RowView, Timeline, Undelivered, ValidationReply, cells_of, validate_in_parts,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{

@@ -133,7 +133,7 @@ export function scenario(name, steps) {
       page.on("dialog", (dialog) => errors.push(`a dialog: ${dialog.message()}`));
       // A test that asks for a missing page checks its status itself.
       page.on("console", (line) => line.type() === "error" && !line.text().startsWith("Failed to load") && errors.push(line.text()));
-      page.on("request", (request) => /^http:\/\/127\.0\.0\.1:/.test(request.url()) || errors.push(request.url()));
+      page.on("request", (request) => /^http:\/\/(127\.0\.0\.1|\w+\.localhost):/.test(request.url()) || errors.push(request.url()));
       const open = (route) => page.goto(dev.url + (route.startsWith("/console") ? route : `/console/datasets/shop${route}`));
       await steps({ dev, page, open });
       assert.deepEqual(errors, []);

@@ -10,7 +10,7 @@ const rows = (count, cost) => "sku,Cost\n" + Array.from({ length: count }, (_, a
 
 scenario("the overview goes from empty to saying what is wrong", async ({ dev, page, open }) => {
   await page.goto(dev.url);
-  await sees(page, "All is well");
+  await sees(page, "Nothing has been sent yet");
   await audit(page);
   await dev.load("sku,Cost\na,1\nb,cheap\n");
   await dev.post("[{", "", "application/json");
@@ -197,7 +197,8 @@ scenario("a page keeps current and keeps the reader's place, but only while some
   await sees(page, "does not answer", "#status");
 });
 
-scenario("a missing page says what to do, and the keyboard reaches the content", async ({ page, open }) => {
+scenario("a missing page says what to do, and the keyboard reaches the content", async ({ dev, page, open }) => {
+  await dev.load(rows(1, 1));
   for (const route of ["/requests/019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47", "/console/datasets/gone", "/console/nowhere"]) {
     assert.equal((await open(route)).status(), 404);
     await sees(page, "Go to the overview");

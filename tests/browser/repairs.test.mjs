@@ -117,3 +117,14 @@ scenario("a repair keeps to what its preview showed", async ({ dev, page, open }
   assert.equal((await ask("shop", { repair: "Discard", since: "9999-12-31T23:59" })).status(), 400);
   assert.equal(dev.forebay("status").datasets[1].rejected, 2);
 });
+
+scenario("an undo shows old and new values, restores them, and is final", async ({ dev, page, open }) => {
+  await dev.load("sku,Cost\na,10\n");
+  const wrong = await dev.load("sku,Cost\na,99\nb,99\n", "param.rev=9000");
+  await open(`/requests/${wrong}`);
+  assert.deepEqual(await repair(page, "Undo", "price: 99 → 10", () => [dev.price("a"), dev.price("b")]), [10, undefined]);
+  await audit(page);
+  await open(`/requests/${wrong}`);
+  await sees(page, "undone", "#state");
+  assert.equal(await page.getByRole("button", { name: "Replay…" }).count(), 0);
+});

@@ -21,7 +21,8 @@ impl Stores {
                 "{name}"
             );
         };
-        for key in self.keys("archive/").await {
+        for key in self.keys("archive/").await.into_iter().filter(|key| !key.contains(".removed-"))
+        {
             let object = self.object(&key).await;
             if !key.ends_with(".zip") {
                 add(key.rsplit('/').next().unwrap(), object);

@@ -1,5 +1,6 @@
 //! Settings and bodies for the tests of deletes and snapshots.
 
+use forebay_core::{Repair, RepairEffect, RepairKind, Selection, Undo};
 use serde_json::{Value, json};
 
 use crate::App;
@@ -51,7 +52,38 @@ pub fn sku(sku: &str) -> [(String, String); 1] {
     [("sku".into(), sku.into())]
 }
 
+/// Returns a repair of one request.
+pub fn repair_of(kind: RepairKind, id: &str) -> Repair {
+    Repair::new(kind, Selection { request: Some(id.parse().unwrap()), ..Selection::default() })
+}
+
+pub fn as_undo(effect: RepairEffect) -> Undo {
+    match effect {
+        RepairEffect::Undone(undo) => undo,
+        other => panic!("{other:?} is no undo"),
+    }
+}
+
 impl App {
+    /// Previews an undo and confirms it, as an operator does. Asserts that the preview has changed
+    /// no item, and has had the counts of the run.
+    pub async fn undo(&self, id: &str) -> Undo {
+        let before = self.stores.items().await;
+        let preview = repair_of(RepairKind::Undo, id).preview(&self.operator).await.unwrap();
+        assert_eq!(self.stores.items().await, before);
+        let shown = as_undo(preview.effect);
+        let done = as_undo(preview.repair.run(&self.operator).await.unwrap());
+        let counts = |undo: &Undo| (undo.restored, undo.deleted, undo.uncertain.len(), undo.left);
+        assert_eq!(counts(&done), counts(&shown), "{done:?}");
+        done
+    }
+
+    /// Deletes an item, as the table's owner would.
+    pub async fn delete_item(&self, shop: &str, sku: &str) {
+        use aws_sdk_dynamodb::types::AttributeValue::S;
+        let delete = self.stores.dynamodb.delete_item().table_name("forebay");
+        delete.key("pk", S(shop.into())).key("sk", S(sku.into())).send().await.unwrap();
+    }
     /// Posts [`products`] as an ordinary request.
     pub async fn send_rows(&self, rev: u32, words: &str) -> String {
         self.post(&format!("d/requests?param.rev={rev}"), &[], products(words)).await.accepted()

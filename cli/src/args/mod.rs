@@ -165,6 +165,14 @@ pub enum Command {
         #[command(flatten)]
         age: AgeArgs,
     },
+    /// Take a request back, and restore what it has changed, after asking
+    #[command(after_help = "Example: forebay undo REQUEST_ID --dry-run")]
+    Undo {
+        /// The request that should never have been sent
+        request_id: RequestId,
+        #[command(flatten)]
+        confirmation: ConfirmArgs,
+    },
     /// Stop a request, and leave it out of redrives and replays, after asking
     #[command(after_help = "Example: forebay cancel --request REQUEST_ID")]
     Cancel {
@@ -195,9 +203,9 @@ pub enum Command {
         confirmation: ConfirmArgs,
     },
     /// Queue the notifications that were given up, for the next run to send
-#[command(after_help = "Example: forebay notify --dataset readings")]
-Notify(ChangeArgs<SelectDataset>),
-/// Hold writes. Requests are still accepted
+    #[command(after_help = "Example: forebay notify --dataset readings")]
+    Notify(ChangeArgs<SelectDataset>),
+    /// Hold writes. Requests are still accepted
     #[command(after_help = "Example: forebay pause --dataset readings")]
     Pause(ChangeArgs<SelectDataset>),
     /// Let writes go on after a pause

@@ -90,8 +90,9 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
     let hosts = TrustedHosts::new(args.allow_host.iter().cloned());
     let for_console = deployment.clone();
     let console = Console::new("forebay dev", move || {
-        let LoadedDeployment { forebay, mistake, .. } = for_console.current();
-        ShownDeployment { forebay, mistake }
+        let current = for_console.current();
+        let first_command = first_command(&url, &current);
+        ShownDeployment { forebay: current.forebay, mistake: current.mistake, first_command }
     });
     let router = console.into_router().fallback(async move |request: Request| {
         host_check::answer(for_api.current(), &hosts, request).await
@@ -116,7 +117,7 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
 
 /// Locks the data folder. The operating system releases the lock however this process ends.
 fn lock_folder(folder: &Path) -> Result<File> {
-    let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK_FILE)));
+    let lock = create_private_folder(folder).and_then(|()| File::create(folder.join(LOCK_FILE)));
     let lock = lock.with_context(|| {
         format!("cannot use {}; name another folder with --data", folder.display())
     })?;
@@ -129,6 +130,18 @@ fn lock_folder(folder: &Path) -> Result<File> {
     // An earlier server's file would lead clients to its ports.
     let _ = fs::remove_file(folder.join(ENV_FILE));
     Ok(lock)
+}
+
+/// Creates the data folder so that only its user can read it. A folder that exists is changed only if
+/// an earlier server has used it, because it may otherwise hold other things.
+fn create_private_folder(folder: &Path) -> std::io::Result<()> {
+    let is_ours = !folder.exists() || folder.join("s3.sqlite").exists();
+    fs::create_dir_all(folder)?;
+    #[cfg(unix)]
+    if is_ours {
+        fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    }
+    Ok(())
 }
 
 fn settings_path(args: &DevArgs) -> Result<PathBuf> {
@@ -165,7 +178,8 @@ fn log_errors() {
         .init();
 }
 
-fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -> String {
+/// Returns a command that posts to the first dataset.
+fn first_command(url: &str, current: &LoadedDeployment) -> String {
     let settings = current.forebay.settings();
     let dataset = settings.dataset_names().next().map(ToString::to_string).unwrap_or_default();
     let token =
@@ -176,6 +190,10 @@ fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -
     } else {
         "--data-binary @records.json"
     };
+    format!("curl {url}/v1/datasets/{dataset}/requests{token} {body}")
+}
+
+fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -> String {
     let schedule = if args.no_schedule {
         "none; run `forebay process` and `forebay retry`".into()
     } else {
@@ -189,10 +207,10 @@ fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -
     };
     format!(
         "Forebay is running at {url}\n  console   {url}/console\n  settings  {} ({})\n  schedule  \
-         {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  curl \
-         {url}/v1/datasets/{dataset}/requests{token} {body}\n",
+         {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  {}\n",
         path.display(),
-        dataset_list(settings),
+        dataset_list(current.forebay.settings()),
         quote(&args.data.join(ENV_FILE).display().to_string()),
+        first_command(url, current),
     )
 }

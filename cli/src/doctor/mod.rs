@@ -33,13 +33,13 @@ pub async fn run(
         Vec::from_iter(settings.iter().flat_map(|settings| settings.dataset_names().cloned()));
     results.extend(api::examine(&deployment, &datasets, token).await);
     let forebay = match settings {
-    Ok(settings) => Some(deployment.connect(settings).await?),
-    Err(_) => None,
-};
-if let Some(forebay) = &forebay {
-    results.extend(data::examine(forebay).await);
-}
-match (&deployment.stack, forebay) {
+        Ok(settings) => Some(deployment.connect(settings).await?),
+        Err(_) => None,
+    };
+    if let Some(forebay) = &forebay {
+        results.extend(data::examine(forebay).await);
+    }
+    match (&deployment.stack, forebay) {
         (Some(stack), _) => results.extend(stack::examine(&deployment, stack).await?),
         (None, Some(forebay)) => {
             for role in ROLES {

@@ -1,8 +1,10 @@
 //! Takes a repair through its preview, the question and the run.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use anyhow::Result;
 use forebay_core::{Forebay, Repair, RepairEffect, RepairKind};
-use indicatif::ProgressBar;
+use indicatif::{HumanCount, ProgressBar};
 
 use crate::output::{confirm, progress_bar};
 
@@ -36,9 +38,9 @@ pub async fn confirm_and_run(
     plan: impl FnOnce(&RepairEffect) -> String,
     declined: &str,
 ) -> Result<RepairEffect> {
-    let counts_requests = repair.kind == RepairKind::Replay;
+    let kind = &repair.kind.clone();
     if mode != ConfirmMode::Run {
-        let (watched, bar) = with_progress_bar(forebay, counts_requests);
+        let (watched, bar) = with_progress_bar(forebay, kind);
         let preview = repair.preview(&watched).await?;
         if mode == ConfirmMode::Preview {
             return Ok(preview.effect);
@@ -47,19 +49,26 @@ pub async fn confirm_and_run(
         confirm(&plan(&preview.effect), declined)?;
         repair = preview.repair;
     }
-    let (watched, _bar) = with_progress_bar(forebay, counts_requests);
+    let (watched, _bar) = with_progress_bar(forebay, kind);
     Ok(repair.run(&watched).await?)
 }
 
 /// Returns a copy of `forebay` that advances a progress bar, and the bar, which is drawn until it
 /// is dropped.
-fn with_progress_bar(forebay: &Forebay, counts_requests: bool) -> (Forebay, ProgressBar) {
-    let unit = if counts_requests { "requests" } else { "rows" };
-    let bar = progress_bar(&format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"), 0);
+fn with_progress_bar(forebay: &Forebay, kind: &RepairKind) -> (Forebay, ProgressBar) {
+    let counts = match kind {
+        RepairKind::Replay => "{msg} requests",
+        RepairKind::Undo => "requests read: {msg}, items changed: {human_pos},",
+        _ => "{human_pos} rows",
+    };
+    let bar = progress_bar(&format!("{{spinner}} {counts} in {{elapsed}}"), 0).with_message("0");
     let counter = bar.downgrade();
+    let requests = AtomicU64::new(0);
     let watched = forebay.clone().with_observer(move |step| {
-        if let Some(bar) = counter.upgrade() {
-            bar.inc(if counts_requests { 1 } else { step.rows.total });
+        let Some(bar) = counter.upgrade() else { return };
+        bar.inc(step.rows.total);
+        if step.done {
+            bar.set_message(HumanCount(requests.fetch_add(1, Relaxed) + 1).to_string());
         }
     });
     (watched, bar)

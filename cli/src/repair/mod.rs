@@ -4,6 +4,8 @@
 mod confirm;
 mod requests;
 mod rows;
+mod undo;
 
 pub use requests::{cancel, erase, reset};
 pub use rows::{repair_of, run, set_paused};
+pub use undo::undo;

@@ -1,5 +1,4 @@
-//! `cancel`, `erase` and `reset`, which undo part of what a request has done. Each command asks for
-//! confirmation first.
+//! The commands `cancel`, `erase` and `reset`, each of which asks for confirmation first.
 
 use anyhow::{Result, bail};
 use forebay_core::{Erasure, Repair, RepairEffect, RepairKind, RequestId, Reset, Selection};
@@ -9,16 +8,16 @@ use super::confirm::{ConfirmMode, confirm_and_run};
 use crate::{
     args::{ConfirmArgs, SelectKey},
     deployment::TargetDeployment,
-    output::{CommandOutcome, Output, receipt_line},
+    output::{CommandOutcome, Output, counted, receipt_line},
 };
 
-const WHAT_STAYS: &str = "Rows that it has written stay: `forebay reset` lets others replace them.";
+const WHAT_STAYS: &str = "Rows that it has written stay: `forebay undo` takes them back.";
 
-fn mode_of(confirmation: &ConfirmArgs) -> ConfirmMode {
+pub(super) fn mode_of(confirmation: &ConfirmArgs) -> ConfirmMode {
     ConfirmMode::of(confirmation.dry_run, !confirmation.yes)
 }
 
-fn repair_of_request(kind: RepairKind, id: RequestId) -> Repair {
+pub(super) fn repair_of_request(kind: RepairKind, id: RequestId) -> Repair {
     Repair::new(kind, Selection { request: Some(id), ..Selection::default() })
 }
 
@@ -63,9 +62,12 @@ pub async fn cancel(
     if !is_done {
         text += "\nThe next runs reject the rest of its rows.";
     }
+    if !receipt.as_ref().is_some_and(|receipt| receipt.undone) {
+        text += &format!("\n{WHAT_STAYS}");
+    }
     let result =
         json!({"dryRun": false, "requestId": id, "receipt": receipt, "datasets": report.datasets});
-    output.show(&result, format!("{text}\n{WHAT_STAYS}"));
+    output.show(&result, text);
     Ok(CommandOutcome::done_if(is_done))
 }
 
@@ -76,27 +78,29 @@ pub async fn erase(
 ) -> Result<CommandOutcome> {
     let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
     let plan = |effect: &RepairEffect| match effect {
-    RepairEffect::Erased(erasure) => erase_plan(id, erasure),
-    _ => String::new(),
-};
-let repair = repair_of_request(RepairKind::Erase, id);
-let effect =
-    confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was erased")
-        .await?;
-let RepairEffect::Erased(erasure) = effect else { bail!("the repair has not erased anything") };
-let text = if confirmation.dry_run {
-    erase_plan(id, &erasure)
-} else if erasure.left.is_empty() {
-    format!("{id} is no longer in the archive, and no other copy of it is left.")
-} else {
-    let lines = String::from_iter(erasure.left.iter().chain(&erasure.problems).map(|line| format!("\n  {line}")));
-    format!("{id} is not wholly erased; run this again. These objects are left:{lines}")
-};
-let mut result = json!(erasure);
-result["dryRun"] = confirmation.dry_run.into();
-result["requestId"] = json!(id);
-output.show(&result, text);
-Ok(CommandOutcome::done_if(erasure.left.is_empty()))
+        RepairEffect::Erased(erasure) => erase_plan(id, erasure),
+        _ => String::new(),
+    };
+    let repair = repair_of_request(RepairKind::Erase, id);
+    let effect =
+        confirm_and_run(&forebay, repair, mode_of(confirmation), plan, "nothing was erased")
+            .await?;
+    let RepairEffect::Erased(erasure) = effect else { bail!("the repair has not erased anything") };
+    let text = if confirmation.dry_run {
+        erase_plan(id, &erasure)
+    } else if erasure.left.is_empty() {
+        format!("{id} is no longer in the archive, and no other copy of it is left.")
+    } else {
+        let lines = String::from_iter(
+            erasure.left.iter().chain(&erasure.problems).map(|line| format!("\n  {line}")),
+        );
+        format!("{id} is not wholly erased; run this again. These objects are left:{lines}")
+    };
+    let mut result = json!(erasure);
+    result["dryRun"] = confirmation.dry_run.into();
+    result["requestId"] = json!(id);
+    output.show(&result, text);
+    Ok(CommandOutcome::done_if(erasure.left.is_empty()))
 }
 
 fn erase_plan(id: RequestId, erasure: &Erasure) -> String {
@@ -139,7 +143,8 @@ pub async fn reset(
         format!("{dataset}: nothing was left to reset there; check the key with `forebay explain`")
     } else {
         format!(
-            "{dataset}: reset {}. No value has changed: replay or send the right rows.",
+            "{dataset}: reset {}. No value has changed, so send the right rows. A replay would give a \
+             wrong row its rank again, and `forebay undo` takes its request back.",
             counts(&reset)
         )
     };
@@ -153,5 +158,9 @@ pub async fn reset(
 
 fn counts(reset: &Reset) -> String {
     let watermark = if reset.watermark { ", and a snapshot's watermark" } else { "" };
-    format!("{} items and {} tombstones{watermark}", reset.items, reset.deletes)
+    format!(
+        "{} and {}{watermark}",
+        counted(reset.items, "item"),
+        counted(reset.deletes, "tombstone")
+    )
 }

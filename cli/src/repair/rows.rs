@@ -8,8 +8,10 @@ use super::confirm::{ConfirmMode, confirm_and_run};
 use crate::{
     args::{ChangeArgs, SelectDataset},
     deployment::TargetDeployment,
-    output::{CommandOutcome, Output},
+    output::{CommandOutcome, Output, counted},
 };
+
+const KEPT_PAYLOAD: &str = "stopped, held or unreadable payload";
 
 pub fn repair_of<S: clap::Args>(kind: RepairKind, change: &ChangeArgs<S>) -> Repair
 where
@@ -28,16 +30,24 @@ pub async fn run<S: clap::Args>(
 ) -> Result<CommandOutcome> {
     let forebay = TargetDeployment::open(&change.target, &repair.options.selection).await?;
     let kind = &repair.kind.clone();
+    let checks_again = *kind == RepairKind::Redrive && !repair.options.allow_deletes;
     let mode = ConfirmMode::of(change.dry_run, must_ask);
     let effect =
         confirm_and_run(&forebay, repair, mode, discard_plan, "nothing was discarded").await?;
     let report = effect.into_report();
 
-    let lines: Vec<_> = report
+    let mut lines: Vec<_> = report
         .datasets
         .iter()
         .map(|(name, dataset)| describe(kind, change.dry_run, name, dataset))
         .collect();
+    if checks_again && report.datasets.values().any(|dataset| dataset.requests > 0) {
+        lines.push(
+            "The next run checks each payload again. A snapshot that still removes too much is held \
+             again, unless you add --allow-deletes."
+                .into(),
+        );
+    }
     output.show(
         &json!({"dryRun": change.dry_run, "datasets": report.datasets}),
         if lines.is_empty() { "Nothing to do.".into() } else { lines.join("\n") },
@@ -51,74 +61,67 @@ fn is_all_well(kind: &RepairKind, dry_run: bool, report: &RunReport) -> bool {
         && !dry_run
         && rows.retrying + rows.rejected > 0;
     let needs_attention = |dataset: &DatasetReport| {
-    dataset.unfinished || dataset.failed_requests > 0 || !dataset.problems.is_empty()
-};
-!repairs_left && !report.datasets.values().any(needs_attention)
+        dataset.unfinished || dataset.failed_requests > 0 || !dataset.problems.is_empty()
+    };
+    !repairs_left && !report.datasets.values().any(needs_attention)
 }
 
 fn describe(kind: &RepairKind, dry_run: bool, name: &str, report: &DatasetReport) -> String {
-    let (requests, rows) = (report.requests, report.rows);
-    let payloads = |what| {
-        if requests == 0 {
-            String::new()
-        } else {
-            format!(", and {requests} stopped, held or unreadable payloads{what}")
-        }
+    let rows = report.rows;
+    let requests = counted(report.requests, "request");
+    let notifications = counted(report.requests, "notification");
+    let total = counted(rows.total, "row");
+    let payloads = |what| match report.requests {
+        0 => String::new(),
+        count => format!(", and {}{what}", counted(count, KEPT_PAYLOAD)),
     };
     let mut text = match kind {
-        RepairKind::Process if dry_run => format!("would process {requests} requests"),
-        RepairKind::Process => format!("{requests} requests finished; {rows}"),
-        RepairKind::Retry if dry_run => format!("would retry {} rows", rows.total),
-        RepairKind::Retry => {
-            match report.awaiting_retry.filter(|waiting| *waiting > rows.retrying) {
-                Some(waiting) if rows.total == 0 => {
-                    format!("{waiting} rows still wait for a retry")
-                }
-                Some(waiting) => format!("{rows}; {waiting} rows still wait for a retry"),
-                None => rows.to_string(),
+        RepairKind::Process if dry_run => format!("would process {requests}"),
+        RepairKind::Process => format!("{requests} finished; {rows}"),
+        RepairKind::Retry if dry_run => format!("would retry {total}"),
+        RepairKind::Retry => match report.awaiting_retry.filter(|waiting| *waiting > rows.retrying)
+        {
+            Some(waiting) if rows.total == 0 => {
+                format!("{} still waiting for a retry", counted(waiting, "row"))
             }
-        }
+            Some(waiting) => {
+                format!("{rows}; {} still waiting for a retry", counted(waiting, "row"))
+            }
+            None => rows.to_string(),
+        },
         RepairKind::Redrive if dry_run => {
             let states = if rows.total > 0 { format!(" ({rows})") } else { String::new() };
-format!("would redrive {} rows{states}{}", rows.total, payloads(""))
+            format!("would redrive {total}{states}{}", payloads(""))
         }
-        RepairKind::Redrive => format!("{rows}{}", payloads(" are pending again")),
-        RepairKind::Discard => format!(
-            "{} {} rows{}",
-            if dry_run { "would discard" } else { "discarded" },
-            rows.total,
-            payloads("")
-        ),
-        RepairKind::Notify if dry_run => format!("would queue {requests} notifications"),
-RepairKind::Notify => format!("{requests} notifications are queued, for the next process run"),
-RepairKind::Replay if dry_run => format!("would replay {requests} requests"),
-        _ => {
-            format!("{requests} requests are pending again under new ids, for the next process run")
-        }
+        RepairKind::Redrive => format!("{rows}{}", payloads(" pending again")),
+        RepairKind::Discard if dry_run => format!("would discard {total}{}", payloads("")),
+        RepairKind::Discard => format!("discarded {total}{}", payloads("")),
+        RepairKind::Notify if dry_run => format!("would queue {notifications}"),
+        RepairKind::Notify => format!("{notifications} queued, for the next process run"),
+        RepairKind::Replay if dry_run => format!("would replay {requests}"),
+        _ => format!("{requests} pending again under new ids, for the next process run"),
     };
-
     if report.removed > 0 {
-        text += &format!("; {} items removed", report.removed);
+        text += &format!("; {} removed", counted(report.removed, "item"));
     }
     if report.not_recreated > 0 {
         text += &format!(
-            "\n  {} rows are left out, because their items have been deleted or replaced in the \
-             table; --recreate writes them",
-            report.not_recreated
+            "\n  {} left out, because their items have been deleted or replaced in the table; \
+             --recreate writes them",
+            counted(report.not_recreated, "row")
         );
     }
     if report.not_recreated_unsure > 0 {
         text += &format!(
-            "\n  {} rows are left out, and it is unknown whether their items were deleted or their \
-             keys have changed; if the keys have, replay with --recreate",
-            report.not_recreated_unsure
+            "\n  {} left out, and it is unknown whether their items were deleted or their keys have \
+             changed; if the keys have, replay with --recreate",
+            counted(report.not_recreated_unsure, "row")
         );
     }
     if report.failed_requests > 0 {
-        let count = report.failed_requests;
         text += &format!(
-            "; {count} requests are stopped, held or unreadable: see `forebay requests --status \
-             failed`"
+            "; {} stopped, held or unreadable: see `forebay requests --status failed`",
+            counted(report.failed_requests, "request")
         );
     }
     if report.paused {
@@ -133,11 +136,14 @@ RepairKind::Replay if dry_run => format!("would replay {requests} requests"),
     for id in &report.left_out {
         text += &format!("\n  {id} is cancelled, and left out unless --request names it");
     }
+    for id in &report.left_out_as_undone {
+        text += &format!("\n  {id} is undone, and left out");
+    }
     for id in &report.cancellations_lifted {
-    let verb = if dry_run { "would no longer be" } else { "is no longer" };
-    text += &format!("\n  {id} {verb} cancelled");
-}
-for problem in &report.problems {
+        let verb = if dry_run { "would no longer be" } else { "is no longer" };
+        text += &format!("\n  {id} {verb} cancelled");
+    }
+    for problem in &report.problems {
         text += &format!("\n  {problem}");
     }
     format!("{name}: {text}")
@@ -148,8 +154,9 @@ fn discard_plan(preview: &RepairEffect) -> String {
     let rows = report.rows().total;
     let payloads = report.datasets.values().map(|dataset| dataset.requests).sum::<u64>();
     format!(
-        "This deletes {rows} rejected rows and {payloads} stopped, held or unreadable payloads for \
-         good."
+        "This deletes {} and {} for good.",
+        counted(rows, "rejected row"),
+        counted(payloads, KEPT_PAYLOAD)
     )
 }
 

@@ -10,7 +10,7 @@ use super::{
     flags::{ROWS_SHOWN, in_flags, refusal_in_flags, row_errors_in_flags, warnings_in_flags},
     submission::Submission,
 };
-use crate::output::{CommandOutcome, Output, progress_bar, warning_lines};
+use crate::output::{CommandOutcome, Output, counted, progress_bar, warning_lines};
 
 impl Submission<'_> {
     pub async fn validate(&self, output: Output) -> Result<CommandOutcome> {
@@ -43,7 +43,8 @@ impl Submission<'_> {
         output.show(
             &answer,
             format!(
-                "{total} records, of which {rejected} would be rejected{skipped}{first_items}{}",
+                "{}, of which {rejected} would be rejected{skipped}{first_items}{}",
+                counted(total.into(), "record"),
                 row_errors_in_flags(errors) + &warning_lines(&warnings_in_flags(&warnings))
             ),
         );

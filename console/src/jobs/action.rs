@@ -12,6 +12,7 @@ pub enum RepairAction {
     Release,
     Replay,
     Discard,
+    Undo,
     Cancel,
     Reset,
     ResetScope,
@@ -20,7 +21,7 @@ pub enum RepairAction {
 }
 
 /// Each entry holds an action, its name and its purpose. The order must match the enum's.
-const ALL: [(RepairAction, &str, &str); 11] = [
+const ALL: [(RepairAction, &str, &str); 12] = [
     (RepairAction::Process, "Process", "Writes pending requests now, as the scheduled run does."),
     (RepairAction::Retry, "Retry", "Tries failed rows again now, as the daily run does."),
     (
@@ -44,6 +45,11 @@ const ALL: [(RepairAction, &str, &str); 11] = [
         "Deletes rejected rows and stopped, held or unreadable requests for good.",
     ),
     (
+        RepairAction::Undo,
+        "Undo",
+        "Takes a request back for good, and gives its keys what they would have had without it.",
+    ),
+    (
         RepairAction::Cancel,
         "Cancel",
         "Rejects a request's unwritten rows, and leaves it out of redrives and replays. \
@@ -52,8 +58,8 @@ const ALL: [(RepairAction, &str, &str); 11] = [
     (
         RepairAction::Reset,
         "Reset",
-        "Lets a key's next row win, even an old one. No value changes until the right row is \
-         replayed or sent.",
+        "Lets a key's next row win, even an old one, and changes no value. A replay would give a wrong \
+         row its rank again, so to take a wrong request back, use Undo.",
     ),
     (
         RepairAction::ResetScope,
@@ -82,7 +88,12 @@ impl RepairAction {
     pub fn is_irreversible(self) -> bool {
         matches!(
             self,
-            Self::Release | Self::Discard | Self::Cancel | Self::Reset | Self::ResetScope
+            Self::Release
+                | Self::Discard
+                | Self::Undo
+                | Self::Cancel
+                | Self::Reset
+                | Self::ResetScope
         )
     }
 
@@ -94,6 +105,7 @@ impl RepairAction {
             Self::Redrive | Self::Release => RepairKind::Redrive,
             Self::Replay => RepairKind::Replay,
             Self::Discard => RepairKind::Discard,
+            Self::Undo => RepairKind::Undo,
             Self::Cancel => RepairKind::Cancel,
             Self::Reset => RepairKind::ResetKey(values.key_fields()),
             Self::ResetScope => RepairKind::ResetScope(values.key_fields()),

@@ -37,6 +37,8 @@ pub struct JobState {
     /// The time at which the preview or the repair started, or at which it ended once it has a
     /// result.
     pub since: Instant,
+    /// The time that the preview or the repair took, once it has a result.
+    pub took: Duration,
     pub rows: RowCounts,
     pub requests: u64,
     /// The result of the preview, or of the repair once it is confirmed. This is `None` while
@@ -51,6 +53,7 @@ impl JobState {
         Self {
             is_confirmed,
             since: Instant::now(),
+            took: Duration::ZERO,
             rows: RowCounts::default(),
             requests: 0,
             result: None,
@@ -95,6 +98,23 @@ impl RepairJobs {
 }
 
 impl RepairJob {
+    /// Returns whether the effect shows that there was nothing to do. The preview of a process run
+    /// counts only payloads, and a cancel always counts nothing.
+    pub fn does_nothing(&self, effect: &RepairEffect) -> bool {
+        match effect {
+            RepairEffect::Report(_)
+                if matches!(self.kind, RepairAction::Process | RepairAction::Cancel) =>
+            {
+                false
+            }
+            RepairEffect::Report(report) => {
+                report.datasets.values().all(|dataset| dataset.requests + dataset.rows.total == 0)
+            }
+            RepairEffect::Reset(reset) => reset.items + reset.deletes == 0 && !reset.watermark,
+            RepairEffect::Erased(_) | RepairEffect::Undone(_) | RepairEffect::Switched(_) => false,
+        }
+    }
+
     /// Starts the repair that was previewed. A second call, as from a double click, does nothing.
     pub async fn confirm(self: Arc<Self>, forebay: Forebay) {
         let previewed = {
@@ -125,11 +145,12 @@ impl RepairJob {
                 repair.run(&forebay).await.map(|effect| (effect, None))
             };
             let mut state = self.state.lock();
+            state.took = state.since.elapsed();
             state.since = Instant::now();
             match result {
                 Ok((effect, previewed)) => {
+                    state.previewed = previewed.filter(|_| !self.does_nothing(&effect));
                     state.result = Some(Ok(effect));
-                    state.previewed = previewed;
                 }
                 Err(error) => {
                     // A repair that was refused for changed settings has not run, so it may be

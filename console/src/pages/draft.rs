@@ -2,22 +2,30 @@
 
 use axum::body::{Body, Bytes};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use forebay_core::{DraftRequest, Format, SentFor};
+use forebay_core::{DatasetName, DraftRequest, Format, SenderName, SentFor};
 use http::{Request, header::CONTENT_TYPE};
 
-use crate::{context::PageContext, error::PageError};
+use crate::form_values::FormValues;
 
-fn invalid(message: &str) -> PageError {
-    PageError::invalid(message.into())
+/// A mistake in one field of the form.
+pub struct FieldError {
+    pub field: &'static str,
+    pub message: &'static str,
+}
+
+fn invalid(field: &'static str, message: &'static str) -> FieldError {
+    FieldError { field, message }
 }
 
 /// Reads the body, its content type, the sender, and the parameters and headers from the form.
-pub fn draft(context: &PageContext) -> Result<DraftRequest, PageError> {
-    let values = &context.values;
-    let senders = context.dataset_form()?.senders;
+pub fn draft(
+    dataset: &DatasetName,
+    senders: &[SenderName],
+    values: &FormValues,
+) -> Result<DraftRequest, FieldError> {
     let (body, charset) = match values.get("file").map(|file| BASE64_STANDARD.decode(file)) {
         Some(file) => (
-            file.map_err(|_| invalid("The file arrived damaged. Choose it again."))?,
+            file.map_err(|_| invalid("file", "The file arrived damaged. Choose it again."))?,
             values.get("charset"),
         ),
         // A browser sends each line break of a text area as CRLF.
@@ -29,15 +37,18 @@ pub fn draft(context: &PageContext) -> Result<DraftRequest, PageError> {
         (Some(chosen), _) => Format::of_name(&format!(".{chosen}")),
         (None, name) => Format::of_name(name.unwrap_or_default()),
     };
+    if charset.is_some_and(|name| !name.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(invalid("file", "Give the charset by its name alone, such as `windows-1252`."));
+    }
     let mut content_type = Format::media_type(format).to_owned();
     if let Some(name) = charset {
         content_type += &format!("; charset={name}");
     }
 
-    let sender = values.parsed("sender")?.filter(|sender| senders.contains(sender));
-    let sender = sender.ok_or_else(|| invalid("Choose one of the dataset's senders."))?;
-    let mut draft =
-        DraftRequest::new(context.dataset()?.clone(), sender, content_type, Bytes::from(body));
+    let sender = senders.iter().find(|sender| Some(sender.as_str()) == values.get("sender"));
+    let sender =
+        sender.ok_or_else(|| invalid("file", "Choose one of the dataset's senders."))?.clone();
+    let mut draft = DraftRequest::new(dataset.clone(), sender, content_type, Bytes::from(body));
     for line in
         values.get("extras").unwrap_or_default().lines().filter(|line| !line.trim().is_empty())
     {
@@ -49,6 +60,7 @@ pub fn draft(context: &PageContext) -> Result<DraftRequest, PageError> {
             Some((name, _, value)) => draft.headers.insert(name.to_lowercase(), value.into()),
             None => {
                 return Err(invalid(
+                    "extras",
                     "Write each parameter as `NAME=VALUE`, and each header as `NAME: VALUE`.",
                 ));
             }
@@ -61,7 +73,7 @@ pub fn request(
     draft: &DraftRequest,
     route: &str,
     is_snapshot: bool,
-) -> Result<Request<Body>, PageError> {
+) -> Result<Request<Body>, FieldError> {
     let mut query = form_urlencoded::Serializer::new(String::new());
     query.extend_pairs(draft.params.iter().map(|(name, value)| (format!("param.{name}"), value)));
     // The parameter is always sent. Otherwise `snapshot.always` would turn a few pasted rows into a
@@ -74,10 +86,7 @@ pub fn request(
     for (name, value) in &draft.headers {
         request = request.header(name, value.as_bytes());
     }
-    request.body(draft.body.clone().into()).map_err(|_| {
-        invalid(
-            "A header or the charset has characters that HTTP does not allow. \
-         Go back and correct it.",
-        )
-    })
+    request
+        .body(draft.body.clone().into())
+        .map_err(|_| invalid("extras", "A header has characters that HTTP does not allow."))
 }

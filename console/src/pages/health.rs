@@ -14,7 +14,14 @@ use crate::{
 const CODES_SHOWN: usize = 6;
 
 /// Returns a badge for the dataset's state, and the reason if the dataset needs attention.
-pub fn state(overview: &DatasetOverview) -> (Markup, Option<Markup>) {
+pub fn state(overview: &DatasetOverview, refusals: &[Refusals]) -> (Markup, Option<Markup>) {
+    // The rows of a cancelled request are where the operator wants them.
+    let rejected = overview.rejected
+        - overview.codes.get("cancelled").map_or(0, |rows| overview.rejected.min(*rows));
+    let refused_last = refusals.iter().find(|refusal| {
+        refusal.dataset.as_ref() == Some(&overview.dataset)
+            && Some(&refusal.last_at) > overview.last_arrival.as_ref()
+    });
     let (tone, label, why) = match &overview.blocked {
         Some(blocked) if overview.paused && overview.in_settings => {
             ("warn", blocked.code, "Requests are accepted, and wait until it is resumed.".into())
@@ -28,14 +35,19 @@ pub fn state(overview: &DatasetOverview) -> (Markup, Option<Markup>) {
             "needs repair",
             format!("{} unreadable or held.", counted(overview.failed_requests, "request")),
         ),
-        None if overview.rejected > 0 => {
+        None if rejected > 0 => {
             ("warn", "needs repair", "Rejected rows wait for a redrive or a discard.".into())
         }
         None if overview.retrying > 0 => {
             ("warn", "retrying", "Failed rows wait for the next retry.".into())
         }
-        None if overview.backlog > 0 => return (badge("busy", "working"), None),
-        None => return (badge("good", "healthy"), None),
+        None => match refused_last {
+            Some(refusal) => {
+                ("warn", "refusing", format!("Its latest post was refused as `{}`.", refusal.code))
+            }
+            None if overview.backlog > 0 => return (badge("busy", "working"), None),
+            None => return (badge("good", "healthy"), None),
+        },
     };
     (badge(tone, label), Some(formatted(&why)))
 }

@@ -78,12 +78,17 @@ fn explanation(
         ("Deleted by", &found.deleted_by),
         ("Highest snapshot", &found.snapshot),
     ];
-    let is_ranked = found.written_by.is_some() || found.deleted_by.is_some();
+
     html! {
         section.card #item {
             div.title {
                 h2.mono { (text(found.key.get())) }
-                div.actions { @if is_ranked { (button(context, RepairAction::Reset, &key)) } }
+                div.actions {
+                    @if let Some(from) = found.written_by.as_ref().or(found.deleted_by.as_ref()) {
+                        (button(context, RepairAction::Undo, &[("request", &from.request_id.to_string())]))
+                        (button(context, RepairAction::Reset, &key))
+                    }
+                }
             }
             dl.pairs {
                 @for (label, from) in origins {
@@ -159,7 +164,7 @@ fn origin(dataset: &DatasetName, from: &Provenance) -> Markup {
             ", record " (row + 1)
         }
         @if !from.version.is_empty() { ", version " code { (text(&from.version.join(", "))) } }
-        @if from.cancelled { " " (badge("plain", "cancelled")) }
+        @if from.cancelled { " " (badge("plain", if from.undone { "undone" } else { "cancelled" })) }
         @if from.reset { " " (badge("warn", "reset")) }
     }
 }

@@ -30,9 +30,9 @@ pub async fn show(context: PageContext) -> PageResult {
     };
     let content = html! {
         (headline(&dashboard))
+        div { @if dashboard.is_unused { (first_steps(&context, &dashboard)) } }
         (health::ignored(&dashboard.inbox))
-        section.card {
-            h2 { "Datasets" }
+        section.card.wrapping { h2 { "Datasets" }
             (table(
                 "Datasets",
                 head,
@@ -46,24 +46,41 @@ pub async fn show(context: PageContext) -> PageResult {
         (health::notifications(&dashboard.undelivered))
         (health::chart_and_errors(&dashboard))
         (health::refusals(&dashboard.refusals))
+        p.quiet {
+            "A dataset that has left the settings is shown only while it has rows to write or repair. "
+            code { "forebay requests" } " still lists its requests."
+        }
     };
     Ok(HtmlPage { title: "Overview", tab: None, refresh: Some(10) }.render(&context, content))
 }
 
+fn first_steps(context: &PageContext, dashboard: &Dashboard) -> Markup {
+    html! {
+        section.card #first {
+            h2 { "Send a first request" }
+            div.pad.stacked {
+                p { "Run this in a terminal, and its rows appear here:" }
+                p.mono.command { (context.first_command) }
+                @if let Some(first) = dashboard.datasets.first() {
+                    p { "Or " a href=(url(&first.dataset, "/try", &[])) { "try some records" } " in the browser." }
+                }
+            }
+        }
+    }
+}
+
 fn headline(dashboard: &Dashboard) -> Markup {
-    // `needing_attention` covers all pages, but misses a table with the wrong keys. Only the
-    // datasets on this page are checked for that, so the larger of the two counts is used.
-    let needing_attention = dashboard
+    let on_this_page = dashboard
         .datasets
         .iter()
-        .filter(|overview| health::state(overview).1.is_some())
-        .count()
-        .max(dashboard.needing_attention);
+        .filter(|overview| health::state(overview, &dashboard.refusals).1.is_some());
+    let needing_attention = on_this_page.count() + dashboard.needing_attention_elsewhere;
     let refused = dashboard.refusals.iter().map(|refusal| refusal.count).sum::<u64>();
     let (tone, words) = match needing_attention {
         0 if refused > 0 || !dashboard.inbox.ignored.is_empty() => {
             ("warn", "Datasets are healthy, but some input is refused or ignored".into())
         }
+        0 if dashboard.is_unused => ("plain", "Nothing has been sent yet".into()),
         0 if dashboard.undelivered.is_empty() => ("good", "All is well".into()),
         0 => ("warn", "Datasets are healthy, but some notifications are not delivered".into()),
         1 => ("warn", "1 dataset needs a look".into()),
@@ -84,20 +101,18 @@ fn headline(dashboard: &Dashboard) -> Markup {
 }
 
 fn row(dashboard: &Dashboard, overview: &DatasetOverview) -> Markup {
-    let (badge, why) = health::state(overview);
+    let (badge, why) = health::state(overview, &dashboard.refusals);
     html! {
         tr id={ "dataset-" (overview.dataset) } {
             th scope="row" { a href=(url(&overview.dataset, "", &[])) { (overview.dataset) } }
             td.wide { (badge) @if let Some(why) = why { " " span.quiet { (why) } } }
-            td.whole {
-                @if let Some(time) = &overview.last_arrival {
+            td.whole data-label="Last arrival" { @if let Some(time) = &overview.last_arrival {
                     (ago(time))
                 } @else {
                     span.quiet { "none seen" }
                 }
             }
-            td.number {
-                @if overview.backlog > 0 {
+            td.number data-label="Backlog" { @if overview.backlog > 0 {
                     span.quiet { "oldest " (duration(overview.oldest_pending_seconds)) " · " }
                 }
                 (at_least(overview.backlog, overview.has_more_pending))
@@ -105,8 +120,8 @@ fn row(dashboard: &Dashboard, overview: &DatasetOverview) -> Markup {
                     span.quiet { " · " (counted(*files, "file")) }
                 }
             }
-            td.number { (at_least(overview.retrying, overview.has_more_set_aside)) }
-            td.number { (at_least(overview.rejected, overview.has_more_set_aside)) }
+            td.number data-label="Retrying" { (at_least(overview.retrying, overview.has_more_set_aside)) }
+            td.number data-label="Rejected" { (at_least(overview.rejected, overview.has_more_set_aside)) }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The page that shows one request's progress and rows, and the download of its error file.
 
-use axum::response::IntoResponse;
-use forebay_core::{Cell, ErrorFileKind, Receipt, RowPage, RowState, RowView, Status};
+use axum::response::{IntoResponse, Redirect};
+use forebay_core::{Blocked, Cell, ErrorFileKind, Receipt, RowPage, RowState, RowView, Status};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use maud::{Markup, html};
 
@@ -44,9 +44,11 @@ pub async fn show(context: PageContext) -> PageResult {
     let rows = Vec::from_iter(rows.iter().map(|row| (row, queries.cells(&receipt.dataset, row))));
 
     let route = format!("/requests/{}", receipt.request_id);
+    let waits = matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying);
+    let blocked = if waits { queries.why_blocked(&receipt.dataset).await? } else { None };
     let content = html! {
         (summary(&context, &receipt))
-        div { (notes(&receipt)) }
+        div { (notes(&receipt, blocked.as_ref())) }
         @if let Some(counts) = &receipt.rows {
             section.card #rows {
                 div.title {
@@ -74,7 +76,7 @@ pub async fn show(context: PageContext) -> PageResult {
                         }
                     }
                 }
-                (list(&rows))
+                (list(&context, &route, &rows))
                 (pager(
                     from.map(|_| context.url_with(&route, "from", &[""; 0])),
                     next.map(|row| context.url_with(&route, "from", &[row.to_string()])),
@@ -133,25 +135,26 @@ fn repairs_for(receipt: &Receipt) -> impl Iterator<Item = RepairAction> {
     let rows = receipt.rows.unwrap_or_default();
     let is_in_progress = matches!(receipt.status, Status::Pending | Status::Processing);
     let is_held = widgets::is_held(receipt);
-    let has_rejected = rows.rejected > 0 || receipt.error.is_some();
+    let has_rejected = receipt.kept_rejected > 0;
+    let has_its_own_rows = receipt.error.is_none() && receipt.replay_of.is_none();
     let offers = [
         (RepairAction::Process, is_in_progress),
         (RepairAction::Retry, rows.retrying > 0),
-        (RepairAction::Release, is_held),
-        (RepairAction::Redrive, has_rejected && !is_held),
-        (
-            RepairAction::Replay,
-            !is_in_progress && receipt.error.is_none() && receipt.replay_of.is_none(),
-        ),
+        (RepairAction::Release, is_held && !receipt.undone),
+        (RepairAction::Redrive, has_rejected && !is_held && !receipt.undone),
+        (RepairAction::Replay, !is_in_progress && has_its_own_rows && !receipt.undone),
         (RepairAction::Discard, has_rejected),
-        (RepairAction::Cancel, !receipt.cancelled),
+        (RepairAction::Undo, has_its_own_rows),
+        (RepairAction::Cancel, !receipt.cancelled && (receipt.error.is_none() || has_rejected)),
     ];
     offers.into_iter().filter_map(|(kind, is_offered)| is_offered.then_some(kind))
 }
 
-fn notes(receipt: &Receipt) -> Markup {
+fn notes(receipt: &Receipt, blocked: Option<&Blocked>) -> Markup {
     html! {
-        @if let Some(error) = &receipt.error {
+        @if receipt.error.is_some() && receipt.discarded {
+            (note("plain", html! { "An operator has discarded it, and none of it was written." }))
+        } @else if let Some(error) = &receipt.error {
             (note("bad", html! { code { (error.code) } " " (formatted(&error.message)) }))
         }
         @if receipt.paused {
@@ -161,6 +164,10 @@ fn notes(receipt: &Receipt) -> Markup {
                     "The dataset is paused. This request is safe, and goes on once it is resumed."
                 },
             ))
+        } @else if let Some(blocked) = blocked {
+            (note("bad", html! {
+                "This request is safe, but the dataset is blocked: " (formatted(&blocked.message))
+            }))
         } @else if receipt.status == Status::Pending {
             (note(
                 "plain",
@@ -171,7 +178,7 @@ fn notes(receipt: &Receipt) -> Markup {
     }
 }
 
-fn list(rows: &[(&RowView, Vec<Cell>)]) -> Markup {
+fn list(context: &PageContext, route: &str, rows: &[(&RowView, Vec<Cell>)]) -> Markup {
     if rows.is_empty() {
         return empty(
             "No such rows",
@@ -194,6 +201,11 @@ fn list(rows: &[(&RowView, Vec<Cell>)]) -> Markup {
                 td.spare { ul.legend { li class=(row.state) { (row.state) } } }
                 td.wide {
                     @for error in &row.errors { (widgets::error(error)) }
+                    @if row.state == RowState::Superseded {
+                        a href=(context.url(&format!("{route}/key"), &[("row", &row.row.to_string())])) {
+                            "See what beat it"
+                        }
+                    }
                     @if row.errors.is_empty() && row.state == RowState::Rejected {
                         span.quiet { "Discarded, or kept by the request that this replays" }
                     }
@@ -207,6 +219,18 @@ fn list(rows: &[(&RowView, Vec<Cell>)]) -> Markup {
         html! { th { "Place" } th.spare { "State" } th { "Errors" } (columns.head()) },
         body,
     )
+}
+
+/// Redirects to the explanation of one row's key.
+pub async fn explain_row(context: PageContext) -> PageResult {
+    let receipt = find(&context).await?;
+    let row = context.values.parsed("row")?.unwrap_or(0);
+    let key = context.queries().key_of_row(&receipt, row).await?.ok_or_else(|| {
+        PageError::missing("The archive no longer has this row, so its key is unknown. Look the key up if you know it.")
+    })?;
+    let fields = Vec::from_iter(key.into_iter().map(|(name, value)| (format!("f.{name}"), value)));
+    let query = Vec::from_iter(fields.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    Ok(Redirect::to(&context.url("/key", &query)).into_response())
 }
 
 pub async fn download(context: PageContext) -> PageResult {

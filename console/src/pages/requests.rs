@@ -1,7 +1,7 @@
 //! The page that shows one dataset's state and lists its requests.
 
 use axum::response::{IntoResponse, Redirect};
-use forebay_core::{DatasetOverview, Receipt, RequestFilter, RequestPage, Selection};
+use forebay_core::{DatasetOverview, Receipt, Refusals, RequestFilter, RequestPage, Selection};
 use maud::{Markup, html};
 
 use super::health::{self, at_least};
@@ -12,6 +12,7 @@ use crate::{
     jobs::RepairAction,
     layout::{HtmlPage, Tab},
     repairs::button,
+    short_ids::complete_request_id,
     widgets::{
         ago, duration, empty, formatted, note, pager, request_link, row_counts, status, table, text,
     },
@@ -21,7 +22,8 @@ const REQUESTS_PER_PAGE: usize = 50;
 const STATUSES: [&str; 6] =
     ["pending", "processing", "retrying", "completed", "completed_with_errors", "failed"];
 
-pub async fn show(context: PageContext) -> PageResult {
+pub async fn show(mut context: PageContext) -> PageResult {
+    complete_request_id(&mut context).await?;
     let dataset = context.dataset()?;
     let values = &context.values;
     let queries = context.queries();
@@ -44,10 +46,10 @@ pub async fn show(context: PageContext) -> PageResult {
     let senders =
         queries.form(dataset).map(|dataset_form| dataset_form.senders).unwrap_or_default();
     let content = html! {
-        (figures(&context, overview))
+        (figures(&context, overview, &dashboard.refusals))
         (health::ignored(&dashboard.inbox))
         @if !is_filtered { (health::chart_and_errors(&dashboard)) }
-        section.card #requests {
+        section.card.wrapping #requests {
             h2 { "Requests" }
             form.fields.pad action=(context.url("", &[])) {
                 (select(values, "Status", "status", Some("any"), STATUSES))
@@ -64,6 +66,10 @@ pub async fn show(context: PageContext) -> PageResult {
                 filter.before.map(|_| context.url_with("", "before", &[""; 0])),
                 page.next.map(|id| context.url_with("", "before", &[id.to_string()])),
             ))
+        }
+        p.quiet {
+            "Requests of senders that have left the settings are not listed. "
+            code { "forebay requests" } " lists those too."
         }
         (health::notifications(&dashboard.undelivered))
         @if !dashboard.refusals.is_empty() { (health::refusals(&dashboard.refusals)) }
@@ -83,8 +89,8 @@ fn codes<'a>(
     std::collections::BTreeSet::from_iter(Selection::codes().filter(is_offered)).into_iter()
 }
 
-fn figures(context: &PageContext, overview: &DatasetOverview) -> Markup {
-    let (badge, why) = health::state(overview);
+fn figures(context: &PageContext, overview: &DatasetOverview, refusals: &[Refusals]) -> Markup {
+    let (badge, why) = health::state(overview, refusals);
     html! {
         section.card aria-label="State" {
             dl.figures {
@@ -139,7 +145,7 @@ fn list(context: &PageContext, page: &RequestPage, is_filtered: bool) -> Markup 
                 (note(
                     "plain",
                     formatted(
-                        "There are too many to read them all, so newer ones are missing. Set a \
+                        "There are too many to read them all, so some are missing. Set a \
                          later start, or use `forebay requests`."
                     ),
                 ))

@@ -1,19 +1,22 @@
 //! The page that validates a body and can then send it. Both steps call the API's own routes within
 //! this process.
 
+use std::collections::BTreeMap;
+
 use axum::{
-    body::to_bytes,
+    body::{Bytes, to_bytes},
     response::{IntoResponse, Redirect},
 };
 use forebay_core::{
-    Api, DatasetForm, Diff, DiffError, Remedy, RequestId, ValidationReply, cells_of,
+    Api, Cell, DatasetForm, Diff, DiffError, DraftRequest, Remedy, RequestId, ValidationReply,
+    cells_of,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tower::ServiceExt;
 
-use super::draft::{draft, request};
+use super::draft::{FieldError, draft, request};
 use crate::{
     context::PageContext,
     error::{PageError, PageResult},
@@ -21,8 +24,8 @@ use crate::{
     form_values::FormValues,
     layout::{HtmlPage, Tab},
     widgets::{
-        TableColumns, badge, counted, error, formatted, hint, note, number, row_position, table,
-        text, warnings,
+        TableColumns, badge, changes, counted, error, formatted, hint, note, number, row_position,
+        table, text, warnings,
     },
 };
 
@@ -32,8 +35,17 @@ const REMOVALS_SHOWN: usize = 10;
 /// The API's answer to a body that was tried.
 enum TryOutcome {
     Refused(ApiProblem),
-    /// The body was validated. A snapshot is also compared with the table.
-    Validated(Box<ValidationReply>, Option<Result<Diff, DiffError>>),
+    /// The form has a mistake, so the API was not asked.
+    Mistyped(FieldError),
+    Validated(Box<Validated>),
+}
+
+struct Validated {
+    reply: ValidationReply,
+    /// The records of the rejected rows that are shown, by position.
+    cells: BTreeMap<u32, Vec<Cell>>,
+    /// A snapshot is also compared with the table.
+    diff: Option<Result<Diff, DiffError>>,
 }
 
 #[derive(Deserialize)]
@@ -49,38 +61,60 @@ struct PostReply {
     request_id: RequestId,
 }
 
-pub async fn show(context: PageContext) -> PageResult {
-    page(&context, None)
+/// Shows the form. If the address names a trial, this also tries its values under the current settings.
+pub async fn show(mut context: PageContext) -> PageResult {
+    let Some(values) = context.values.get("trial").and_then(|id| context.console.trials.find(id))
+    else {
+        return page(&context, None);
+    };
+    context.values = values;
+    let (draft, bytes) = match call_api(&context, "validate").await? {
+        Ok(answered) => answered,
+        Err(outcome) => return page(&context, Some(&outcome)),
+    };
+    let reply: ValidationReply = parse(&bytes)?;
+    let queries = context.forebay.queries();
+    let cells =
+        queries.cells_in_draft(&draft, &reply.errors[..reply.errors.len().min(ROWS_SHOWN)]).await;
+    let mut diff = None;
+    if context.values.get("snapshot").is_some() && reply.error.is_none() {
+        diff = Some(queries.diff(draft.clone(), REMOVALS_SHOWN).await);
+    }
+    page(&context, Some(&TryOutcome::Validated(Box::new(Validated { reply, cells, diff }))))
 }
 
+/// Sends the records, or redirects to their trial. A browser cannot go back to the answer to a POST.
 pub async fn submit(context: PageContext) -> PageResult {
-    let is_sending = context.values.get("do") == Some("send");
-    let is_snapshot = context.values.get("snapshot").is_some();
-    if is_sending {
-        context.check_may_change()?;
+    if context.values.get("do") != Some("send") {
+        let id = context.console.trials.keep(context.values.clone());
+        return Ok(Redirect::to(&context.url("/try", &[("trial", &id)])).into_response());
     }
+    context.check_may_change()?;
+    match call_api(&context, "requests").await? {
+        Ok((_, bytes)) => {
+            let PostReply { request_id } = parse(&bytes)?;
+            Ok(Redirect::to(&context.url(&format!("/requests/{request_id}"), &[])).into_response())
+        }
+        Err(outcome) => page(&context, Some(&outcome)),
+    }
+}
 
-    let draft = draft(&context)?;
-    let request = request(&draft, if is_sending { "requests" } else { "validate" }, is_snapshot)?;
+/// Posts the form's body to a route. Returns the draft and the API's answer, or why there is none.
+async fn call_api(
+    context: &PageContext,
+    route: &str,
+) -> Result<Result<(DraftRequest, Bytes), TryOutcome>, PageError> {
+    let is_snapshot = context.values.get("snapshot").is_some();
+    let drafted = draft(context.dataset()?, &context.dataset_form()?.senders, &context.values);
+    let (request, draft) =
+        match drafted.and_then(|draft| Ok((request(&draft, route, is_snapshot)?, draft))) {
+            Ok(both) => both,
+            Err(mistake) => return Ok(Err(TryOutcome::Mistyped(mistake))),
+        };
     let Ok(response) = Api::new(context.forebay.clone()).into_router().oneshot(request).await;
     let is_refused = !response.status().is_success();
     let bytes = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-    if is_refused {
-        return page(&context, Some(&TryOutcome::Refused(parse(&bytes)?)));
-    }
-    if is_sending {
-        let PostReply { request_id } = parse(&bytes)?;
-        return Ok(
-            Redirect::to(&context.url(&format!("/requests/{request_id}"), &[])).into_response()
-        );
-    }
-
-    let validation: ValidationReply = parse(&bytes)?;
-    let mut diff = None;
-    if is_snapshot && validation.error.is_none() {
-        diff = Some(context.forebay.queries().diff(draft, REMOVALS_SHOWN).await);
-    }
-    page(&context, Some(&TryOutcome::Validated(Box::new(validation), diff)))
+    Ok(if is_refused { Err(TryOutcome::Refused(parse(&bytes)?)) } else { Ok((draft, bytes)) })
 }
 
 fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T, PageError> {
@@ -93,11 +127,22 @@ fn page(context: &PageContext, reply: Option<&TryOutcome>) -> PageResult {
     let may_send = context.may_change() && matches!(reply, Some(TryOutcome::Validated(..)));
     let content = html! {
         section.card {
-            h2 { "Try some records" } (form(context, &context.values, &dataset_form, may_send))
+            h2 { "Try some records" } (form(context, &context.values, &dataset_form, may_send, reply.and_then(mistake_in)))
         }
         @if let Some(reply) = reply { div #result { (result(reply, &dataset_form.keys)) } }
     };
     Ok(HtmlPage { title: "Try", tab: Some(Tab::Try), refresh: None }.render(context, content))
+}
+
+/// Returns the field that an outcome is about, and the message to show beside it.
+fn mistake_in(outcome: &TryOutcome) -> Option<(&str, &str)> {
+    match outcome {
+        TryOutcome::Mistyped(FieldError { field, message }) => Some((field, message)),
+        TryOutcome::Refused(problem) if problem.code.contains("parameter") => {
+            Some(("extras", &problem.detail))
+        }
+        _ => None,
+    }
 }
 
 fn form(
@@ -105,7 +150,16 @@ fn form(
     values: &FormValues,
     dataset_form: &DatasetForm,
     may_send: bool,
+    mistake: Option<(&str, &str)>,
 ) -> Markup {
+    let is_wrong = |field| mistake.is_some_and(|(wrong, _)| wrong == field);
+    let message_for = |field| {
+        html! {
+            @if let Some((_, message)) = mistake.filter(|_| is_wrong(field)) {
+                p.mistake role="alert" { (formatted(message)) }
+            }
+        }
+    };
     html! {
         form #trial .pad.stacked method="post" action={ (context.url("/try", &[])) "#result" } {
             label {
@@ -131,7 +185,8 @@ fn form(
                     (checkbox(values, "As a snapshot, which removes what it lacks", "snapshot"))
                 }
             }
-            details open[values.get("extras").is_some()] {
+            (message_for("file"))
+            details open[values.get("extras").is_some() || is_wrong("extras")] {
                 summary { "Parameters and headers" }
                 label {
                     span { "One a line, as NAME=VALUE or NAME: VALUE" }
@@ -139,6 +194,7 @@ fn form(
                         (values.get("extras").unwrap_or_default())
                     }
                 }
+                (message_for("extras"))
             }
             input type="hidden" name="file" value=[values.get("file")];
             input type="hidden" name="name" value=[values.get("name")];
@@ -164,10 +220,12 @@ fn refusal(ApiProblem { code, detail, remedy }: &ApiProblem) -> Markup {
 }
 
 fn result(outcome: &TryOutcome, keys: &[String]) -> Markup {
-    let (reply, diff) = match outcome {
+    let Validated { reply, cells, diff } = match outcome {
         TryOutcome::Refused(problem) => return refusal(problem),
-        TryOutcome::Validated(reply, diff) => (reply, diff),
+        TryOutcome::Mistyped(_) => return html! {},
+        TryOutcome::Validated(validated) => &**validated,
     };
+    let columns = TableColumns::of(cells.values().flatten().map(|cell| &cell.name));
     let skipped = reply.skipped.unwrap_or(0);
     if let Some(error) = &reply.error {
         return note(
@@ -186,6 +244,7 @@ fn result(outcome: &TryOutcome, keys: &[String]) -> Markup {
                 td.wide {
                     @for problem in &row.errors { (error(problem)) (hint(problem)) }
                 }
+                (columns.cells(cells.get(&row.row).map_or(&[][..], Vec::as_slice)))
             }
         }
     };
@@ -201,7 +260,7 @@ fn result(outcome: &TryOutcome, keys: &[String]) -> Markup {
         @if !reply.errors.is_empty() {
             section.card {
                 (heading("Errors", reply.errors.len()))
-                (table("Errors", html! { th { "Place" } th { "Error" } }, errors))
+                (table("Errors", html! { th { "Place" } th { "Error" } (columns.head()) }, errors))
             }
         }
         (items("Items", keys, &reply.items))
@@ -220,6 +279,7 @@ fn as_a_snapshot(diff: &Result<Diff, DiffError>) -> Markup {
                 strong { "As a snapshot it would remove " (counted(diff.removed.count, "item")) }
                 ", add " (number(diff.added.count)) " and change " (number(diff.changed.count)) "."
                 @for key in &diff.removed.keys { p.mono { (text(&key.join(" / "))) } }
+                @for item in &diff.examples { p.mono { "In " (text(item.key.get())) } (changes(item)) }
                 @if let Some(why) = &diff.held { p { "It would be held: " (formatted(why)) } }
             },
         ),

@@ -3,7 +3,10 @@
 use forebay_core::{DatasetForm, Selection};
 use maud::{Markup, html};
 
-use super::{buttons::form, page::stage};
+use super::{
+    buttons::form,
+    page::{stage, timing},
+};
 use crate::{
     context::PageContext,
     error::PageResult,
@@ -18,6 +21,10 @@ const RECENT_SHOWN: usize = 10;
 pub async fn show(context: PageContext) -> PageResult {
     context.check_may_change()?;
     let dataset_form = context.dataset_form()?;
+    let selection = Selection { dataset: Some(context.dataset()?.clone()), ..Selection::default() };
+    let overviews = context.queries().overview(&selection).await?;
+    let codes =
+        Vec::from_iter(overviews.iter().flat_map(|overview| overview.codes.keys().copied()));
     let groups: [(&str, &[RepairAction]); 3] = [
         (
             "Rows that are set aside",
@@ -31,6 +38,7 @@ pub async fn show(context: PageContext) -> PageResult {
         (
             "Wrong values",
             &[
+                RepairAction::Undo,
                 RepairAction::Replay,
                 RepairAction::Cancel,
                 RepairAction::Reset,
@@ -56,7 +64,9 @@ pub async fn show(context: PageContext) -> PageResult {
                             a href=(context.url(&format!("/repairs/{}", job.id), &[])) {
                                 (job.kind.name())
                             }
-                            (stage(&job.state.lock()))
+                            @let state = job.state.lock();
+                            @if state.result.is_some() { span.quiet { (timing(&state)) } }
+                            (stage(job, &state))
                         }
                     }
                 }
@@ -68,7 +78,7 @@ pub async fn show(context: PageContext) -> PageResult {
                 @for kind in kinds.iter().filter(applies) {
                     div.repair {
                         div { h3 { (kind.name()) } p.quiet { (kind.purpose()) } }
-                        (form(&context, *kind, &[], fields(*kind, &dataset_form)))
+                        (form(&context, *kind, &[], fields(*kind, &dataset_form, &codes)))
                     }
                 }
             }
@@ -78,14 +88,16 @@ pub async fn show(context: PageContext) -> PageResult {
         .render(&context, content))
 }
 
-fn fields(kind: RepairAction, dataset_form: &DatasetForm) -> Markup {
+/// `codes` are the error codes that the dataset's set-aside rows and payloads have.
+fn fields(kind: RepairAction, dataset_form: &DatasetForm, codes: &[&str]) -> Markup {
     let none = &FormValues::default();
     let key = |names: &[String]| {
         html! {
             @for name in names { (input(none, name, &format!("f.{name}"), "text")) }
         }
     };
-    let codes = std::collections::BTreeSet::from_iter(Selection::codes());
+    let is_retried = |code: &&&str| matches!(**code, "write_failed" | "throttled");
+    let codes = codes.iter().filter(|code| is_retried(code) == (kind == RepairAction::Retry));
     html! {
         @match kind {
             RepairAction::Retry | RepairAction::Redrive | RepairAction::Discard |
@@ -110,7 +122,7 @@ fn fields(kind: RepairAction, dataset_form: &DatasetForm) -> Markup {
                     (checkbox(none, "Also rows older than remember_deletes", "force"))
                 }
             }
-            RepairAction::Cancel | RepairAction::Release => {
+            RepairAction::Undo | RepairAction::Cancel | RepairAction::Release => {
                 label { span { "Request id" } input name="request" required autocomplete="off"; }
             }
             RepairAction::Reset => { (key(&dataset_form.key_fields)) }

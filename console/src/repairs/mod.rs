@@ -4,5 +4,6 @@
 mod buttons;
 pub mod menu;
 pub mod page;
+mod undo;
 
 pub use buttons::button;

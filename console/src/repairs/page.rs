@@ -7,12 +7,13 @@ use axum::response::{IntoResponse, Redirect, Response};
 use forebay_core::{DatasetReport, Receipt, RepairEffect, RequestId};
 use maud::{Markup, html};
 
-use super::buttons::button;
+use super::{buttons::button, undo};
 use crate::{
     context::PageContext,
     error::{PageError, PageResult},
     jobs::{JobState, RepairAction, RepairJob},
     layout::{HtmlPage, Tab},
+    short_ids::complete_request_id,
     widgets::{
         badge, counted, duration, formatted, is_held, note, request_link, row_counts, status, text,
     },
@@ -20,9 +21,10 @@ use crate::{
 
 const IDS_SHOWN: usize = 10;
 
-pub async fn preview(context: PageContext) -> PageResult {
+pub async fn preview(mut context: PageContext) -> PageResult {
     context.check_may_change()?;
     context.dataset_form()?;
+    complete_request_id(&mut context).await?;
     let kind = context
         .values
         .get("repair")
@@ -87,7 +89,7 @@ pub async fn show(context: PageContext) -> PageResult {
     let state = job.state.lock();
     let content = html! {
         section.card.narrow {
-            div.title { h2 { (job.kind.name()) } span #stage role="status" { (stage(&state)) } }
+            div.title { h2 { (job.kind.name()) } span #stage role="status" { (stage(&job, &state)) } }
             p.pad { (job.kind.purpose()) }
             dl.pairs {
                 div {
@@ -119,7 +121,10 @@ pub async fn show(context: PageContext) -> PageResult {
                         }
                     }
                     Some(Err(message)) => { (note("bad", formatted(message))) }
-                    Some(Ok(result)) => { (effect(&job, result, state.is_confirmed)) }
+                    Some(Ok(result)) => {
+                        (effect(&job, result, state.is_confirmed))
+                        @if state.is_confirmed { p.quiet { (timing(&state)) } }
+                    }
                 }
             }
             div.pager {
@@ -128,7 +133,7 @@ pub async fn show(context: PageContext) -> PageResult {
                     form method="post" {
                         button #confirm .primary.danger[job.kind.is_irreversible()] {
                             (job.kind.name())
-                            @if job.kind == RepairAction::Cancel { " the request" }
+                            @if matches!(job.kind, RepairAction::Cancel | RepairAction::Undo) { " the request" }
                         }
                     }
                 } @else {
@@ -151,22 +156,42 @@ pub async fn show(context: PageContext) -> PageResult {
 }
 
 /// Renders a badge that says how far a job has got.
-pub fn stage(state: &JobState) -> Markup {
+pub fn stage(job: &RepairJob, state: &JobState) -> Markup {
     match (&state.result, state.is_confirmed) {
         (None, false) => badge("busy", "counting"),
         (None, true) => badge("busy", "running"),
         (Some(Err(_)), _) => badge("bad", "failed"),
+        (Some(Ok(effect)), true) if leaves_work(job, effect) => badge("warn", "partly done"),
+        (Some(Ok(effect)), _) if job.does_nothing(effect) => badge("plain", "nothing to do"),
         (Some(Ok(_)), false) => badge("plain", "preview"),
-        (Some(Ok(RepairEffect::Report(report))), true)
-            if report
-                .datasets
-                .values()
-                .any(|dataset| dataset.unfinished || !dataset.problems.is_empty()) =>
-        {
-            badge("warn", "partly done")
-        }
         (Some(Ok(_)), true) => badge("good", "done"),
     }
+}
+
+fn leaves_work(job: &RepairJob, effect: &RepairEffect) -> bool {
+    match effect {
+        RepairEffect::Report(report) => {
+            let rows = report.rows();
+            let writes_rows_again = matches!(job.kind, RepairAction::Retry | RepairAction::Redrive);
+            (writes_rows_again && rows.retrying + rows.rejected > 0)
+                || report
+                    .datasets
+                    .values()
+                    .any(|dataset| dataset.unfinished || !dataset.problems.is_empty())
+        }
+        RepairEffect::Undone(undo) => !undo.is_complete(),
+        RepairEffect::Erased(erasure) => !erasure.left.is_empty(),
+        RepairEffect::Reset(_) | RepairEffect::Switched(_) => false,
+    }
+}
+
+/// Says how long a finished job took, and when it ended.
+pub fn timing(state: &JobState) -> String {
+    format!(
+        "It took {:.1} s, and ended {} ago.",
+        state.took.as_secs_f64(),
+        duration(state.since.elapsed().as_secs())
+    )
 }
 
 fn about(receipt: &Receipt) -> Markup {
@@ -192,6 +217,7 @@ fn effect(job: &RepairJob, effect: &RepairEffect, is_done: bool) -> Markup {
             RepairEffect::Erased(erasure) => {
                 p.lead { (verb) (counted(erasure.objects.len() as u64, "object")) "." }
             }
+            RepairEffect::Undone(undone) => { (undo::effect(undone, is_done)) }
             RepairEffect::Switched(_) => {
                 p.lead {
                     "The dataset "
@@ -277,6 +303,9 @@ fn details(job: &RepairJob, report: &DatasetReport, is_done: bool) -> Markup {
                     (request_link(&job.dataset, *id)) " "
                 }
             }
+        }
+        @if !report.left_out_as_undone.is_empty() {
+            p { "It leaves out " (counted(report.left_out_as_undone.len() as u64, "undone request")) "." }
         }
         @if report.paused && job.kind != RepairAction::Cancel {
             (note(

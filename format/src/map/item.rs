@@ -29,6 +29,9 @@ pub struct Item<'a> {
     /// The write applies only if the stored item has the dataset's tag. It therefore leaves alone
     /// an item that the table's owner has deleted or replaced.
     pub only_if_tagged: bool,
+    /// The write also applies if the stored item has exactly this tag, however high it ranks. An
+    /// undo uses this to replace what the undone request has written.
+    pub replaces: Option<Tag>,
 }
 
 /// The reason why a record produces no item.
@@ -98,7 +101,15 @@ impl KeyDigest {
 
 impl Item<'_> {
     pub fn new(action: Action, keys: Vec<Value>, tag: Tag) -> Self {
-        Self { action, keys, attributes: Vec::new(), tag, stored_bytes: 0, only_if_tagged: false }
+        Self {
+            action,
+            keys,
+            attributes: Vec::new(),
+            tag,
+            stored_bytes: 0,
+            only_if_tagged: false,
+            replaces: None,
+        }
     }
 
     pub fn removal(keys: Vec<Value>, rank: Tag) -> Self {

@@ -3,8 +3,8 @@
 use super::{
     convert::{ConvertOptions, Input},
     item::key_text,
-key,
-slot::FieldSlot,
+    key,
+    slot::FieldSlot,
     steps,
 };
 use crate::{
@@ -53,38 +53,44 @@ impl Schema {
 
     /// Builds the first `count` keys. For each key, `given` holds either the fields that the key is
     /// built from, or the whole key under the key's own name.
-    pub fn readings_of_key(&self, given: &[(String, String)], count: usize) -> Result<KeyReadings, WrongKey> {
-    let as_stored = self.keys_of_values(given, count, SharedName::IsTheAttribute);
-    let as_sent = self.keys_of_values(given, count, SharedName::IsTheField);
-    match (as_stored, as_sent) {
-        (Ok(as_stored), Ok(as_sent)) => {
-            let is_a_stored_time = given.iter().any(|(name, text)| self.is_a_formatted_key(name, text));
-            if is_a_stored_time || key_text(&as_stored) == key_text(&as_sent) {
-                return Ok(KeyReadings::One(as_stored));
+    pub fn readings_of_key(
+        &self,
+        given: &[(String, String)],
+        count: usize,
+    ) -> Result<KeyReadings, WrongKey> {
+        let as_stored = self.keys_of_values(given, count, SharedName::IsTheAttribute);
+        let as_sent = self.keys_of_values(given, count, SharedName::IsTheField);
+        match (as_stored, as_sent) {
+            (Ok(as_stored), Ok(as_sent)) => {
+                let is_a_stored_time =
+                    given.iter().any(|(name, text)| self.is_a_formatted_key(name, text));
+                if is_a_stored_time || key_text(&as_stored) == key_text(&as_sent) {
+                    return Ok(KeyReadings::One(as_stored));
+                }
+                Ok(KeyReadings::Two { as_stored, as_sent })
             }
-            Ok(KeyReadings::Two { as_stored, as_sent })
+            (Ok(keys), Err(_)) | (Err(_), Ok(keys)) => Ok(KeyReadings::One(keys)),
+            (Err(_), Err(wrong)) => Err(wrong),
         }
-        (Ok(keys), Err(_)) | (Err(_), Ok(keys)) => Ok(KeyReadings::One(keys)),
-        (Err(_), Err(wrong)) => Err(wrong),
     }
-}
 
-/// Returns whether a key attribute has this name, and the text is in the `format` that its time
-/// is stored in.
-fn is_a_formatted_key(&self, name: &str, text: &str) -> bool {
-    let field = self.fields.iter().find(|field| field.name == name);
-    let Some(Kind::Timestamp(rules) | Kind::Date(rules)) = field.map(|field| &field.kind) else {
-        return false;
-    };
-    self.keys.iter().any(|key| key.name == name)
-        && rules.format.as_ref().is_some_and(|format| rules.local_time(format, text).is_some())
-}
+    /// Returns whether a key attribute has this name, and the text is in the `format` that its time
+    /// is stored in.
+    fn is_a_formatted_key(&self, name: &str, text: &str) -> bool {
+        let field = self.fields.iter().find(|field| field.name == name);
+        let Some(Kind::Timestamp(rules) | Kind::Date(rules)) = field.map(|field| &field.kind)
+        else {
+            return false;
+        };
+        self.keys.iter().any(|key| key.name == name)
+            && rules.format.as_ref().is_some_and(|format| rules.local_time(format, text).is_some())
+    }
 
-fn keys_of_values(
-&self,
-given: &[(String, String)],
-count: usize,
-shared_name: SharedName,
+    fn keys_of_values(
+        &self,
+        given: &[(String, String)],
+        count: usize,
+        shared_name: SharedName,
     ) -> Result<Vec<Value>, WrongKey> {
         let keys = &self.keys[..count];
         let needs =
@@ -111,10 +117,12 @@ shared_name: SharedName,
             given.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
         };
         let whole_key = |name: &str| {
-    let is_key = keys.iter().any(|key| key.name == name);
-    value_of(name).filter(|_| is_key && (shared_name == SharedName::IsTheAttribute || !is_field(name)))
-};
-let built = keys.iter().filter(|key| whole_key(&key.name).is_none());
+            let is_key = keys.iter().any(|key| key.name == name);
+            value_of(name).filter(|_| {
+                is_key && (shared_name == SharedName::IsTheAttribute || !is_field(name))
+            })
+        };
+        let built = keys.iter().filter(|key| whole_key(&key.name).is_none());
         let used = Dependencies::of(built.flat_map(|key| key.template.inputs()), &self.fields);
         if let Some((name, _)) = given.iter().find(|(name, _)| {
             whole_key(name).is_none() && used.fields(&self.fields).all(|field| field.name != *name)

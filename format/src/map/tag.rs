@@ -31,6 +31,22 @@ pub enum TagConflict {
     OlderGeneration,
 }
 
+/// Three bytes that identify the row that a tag names, whatever the tag's version and generation.
+/// Two rows have the same digest once in 16 million times.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct RowDigest(pub [u8; 3]);
+
+impl RowDigest {
+    /// Returns the digest of a request's row, or with `None`, of its rank as a snapshot.
+    pub fn of(request: RequestId, row: Option<u32>) -> Self {
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(request.as_bytes());
+        checksum.update(&row.unwrap_or(u32::MAX).to_be_bytes());
+        let [first, second, third, _] = checksum.finalize().to_be_bytes();
+        Self([first, second, third])
+    }
+}
+
 /// The parsed parts of a tag.
 #[derive(Clone, Copy)]
 pub struct TagParts<'a> {
@@ -115,6 +131,21 @@ impl Tag {
             row: row.parse().ok(),
             replay: generation.parse().ok(),
         })
+    }
+
+    /// Returns `None` if Forebay did not write the tag.
+    pub fn row_digest(&self) -> Option<RowDigest> {
+        self.parts().map(|parts| RowDigest::of(parts.origin, parts.row))
+    }
+
+    pub fn is_reset(&self) -> bool {
+        self.parts().is_some_and(|parts| parts.is_reset)
+    }
+
+    /// Returns whether a snapshot with this `watermark` supersedes the tag's row. A snapshot
+    /// supersedes none of its own rows.
+    pub fn is_below_watermark(&self, watermark: &Self) -> bool {
+        self < watermark && !self.shares_origin(watermark)
     }
 
     /// Returns a tag that sorts below every row's tag, and still identifies the same row.

@@ -42,6 +42,10 @@ impl RequestId {
         Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
     }
 
+    pub(crate) fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
+    }
+
     /// Returns the index of the worker, out of `shares` workers, that this request belongs to.
     pub fn share(self, shares: u32) -> u32 {
         (self.0.as_u64_pair().1 % u64::from(shares.max(1))) as u32

@@ -44,6 +44,11 @@ pub struct Receipt {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub cancelled: bool,
+    /// Present, and true, if `include=paused` was asked for and an operator has undone the request.
+    /// The counts still say what happened to its rows before that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub undone: bool,
     #[schema(format = DateTime, example = "2026-03-01T11:00:02.113Z")]
     pub received_at: String,
     /// Present once the status is `completed`, `completed_with_errors` or `failed`.
@@ -63,10 +68,16 @@ pub struct Receipt {
     /// for each code. Absent if empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
-/// The number of redrives that have left rows retrying. It gives each time that the status
-/// becomes `retrying` a notification of its own.
-#[serde(skip)]
-pub failed_redrives: u32,
+    /// The number of redrives that have left rows retrying. It gives each time that the status
+    /// becomes `retrying` a notification of its own.
+    #[serde(skip)]
+    pub failed_redrives: u32,
+    /// The number of rejected rows that the request keeps for an operator, or 1 for a kept payload.
+    #[serde(skip)]
+    pub kept_rejected: u64,
+    /// An operator has discarded the payload, or all of the rejected rows.
+    #[serde(skip)]
+    pub discarded: bool,
 }
 
 /// What a snapshot did besides writing its rows.

@@ -54,8 +54,12 @@ pub const RECHECK_TIMER: &str = "v1";
 pub const EARLY_RETRY_TIMER: &str = "v1";
 /// The prefix of the sort key of an entry in the outbox.
 pub const OUTBOX_ITEM: &str = "v1";
+/// The prefix of the sort key of an item in the outbox's index.
+pub const OUTBOX_INDEX_ITEM: &str = "v1";
 /// The version in the key of a group of archived payloads.
 pub const ARCHIVE_GROUP: &str = "v1";
+/// The version in the key of an object that lists the keys that a snapshot has removed.
+pub const REMOVED_KEYS: &str = "v1";
 /// The prefix of the sort key of a sender's last columns.
 pub const COLUMNS_ITEM: &str = "v1";
 /// The prefix of the sort key of the item that records which keys replays have written.

@@ -22,23 +22,30 @@ pub async fn cancel(
     options: &RunOptions,
 ) -> Result<RunReport, StoreError> {
     deployment.stores.state().cancel(&request.dataset, request.id).await?;
-Ok(stop(deployment, request, options).await)
+    Ok(stop(deployment, request, options).await)
 }
 
 /// Rejects the unwritten rows of a request that is cancelled, or that replays one that is.
-pub(super) async fn stop(deployment: &Deployment, request: &RequestRef, options: &RunOptions) -> RunReport {
-let Some(dataset) = deployment.settings.datasets.get(&request.dataset) else {
-    return RunReport::default();
-};
-let options = options.for_request(request.id);
-let run = Run::begin(deployment, &options);
+pub(super) async fn stop(
+    deployment: &Deployment,
+    request: &RequestRef,
+    options: &RunOptions,
+) -> RunReport {
+    let Some(dataset) = deployment.settings.datasets.get(&request.dataset) else {
+        return RunReport::default();
+    };
+    let options = options.for_request(request.id);
+    let run = Run::begin(deployment, &options);
     let task = run.only_task(dataset);
     let processor = Processor::new(&run, &task);
     let work = task.finish(Box::pin(reject_unwritten_rows(&processor, request))).await;
-RunReport::from_iter([(dataset.name.to_string(), processor.writer.report(work))])
+    RunReport::from_iter([(dataset.name.to_string(), processor.writer.report(work))])
 }
 
-async fn reject_unwritten_rows(processor: &Processor<'_>, request: &RequestRef) -> Result<Work, StoreError> {
+async fn reject_unwritten_rows(
+    processor: &Processor<'_>,
+    request: &RequestRef,
+) -> Result<Work, StoreError> {
     let Processor { run, writer, ledger, .. } = processor;
     writer.read_control_flags().await?;
     let waiting_rows = process_selected(processor).await?;

@@ -85,8 +85,7 @@ fn permissions_of(role: FunctionRole) -> Permissions {
         FunctionRole::Retry => Permissions {
             objects: &[
                 ("failed/*", EVERYTHING),
-                ("rejected/*", &[PutObject, DeleteObject]),
-                ("rejected/*/envelope-*", &[GetObject]),
+                ("rejected/*", EVERYTHING),
                 ("pending/*.retry-v1.*", &[PutObject, DeleteObject]),
                 ("pending/*.looks-v1/*", &[PutObject]),
             ],

@@ -2,7 +2,9 @@
 //!
 //! The archive goes last, so that a command that is interrupted can still find the request.
 
-use forebay_format::model::ids::{RequestId, RequestRef};
+use std::collections::BTreeSet;
+
+use forebay_format::model::ids::{DatasetName, RequestId, RequestRef};
 use serde::Serialize;
 
 use super::{cancel, replays_of::replays_of};
@@ -66,16 +68,25 @@ pub async fn erase(
             erasure.objects.push(key);
         }
         for request in [vec![original.clone()], replays_of(deployment, &original).await?].concat() {
-            Box::pin(erase_outside_the_archive(deployment, &original, &request, options, &mut erasure)).await?;
+            Box::pin(erase_outside_the_archive(
+                deployment,
+                &original,
+                &request,
+                options,
+                &mut erasure,
+            ))
+            .await?;
         }
     }
     // This goes by the bucket's folders, because the dataset may have been removed from the
     // settings.
-    for folder in bucket.list(ARCHIVE).top_level().await?.folders {
-        if let Ok(dataset) = folder.parse() {
-            let ledger = deployment.ledger();
-            erasure.objects.extend(archive::erase(bucket, &ledger, &dataset, id, options.dry_run).await?);
-        }
+    let folders = bucket.list(ARCHIVE).top_level().await?.folders;
+    let names = folders.iter().filter_map(|folder| folder.split('.').next()?.parse().ok());
+    for dataset in BTreeSet::<DatasetName>::from_iter(names) {
+        let ledger = deployment.ledger();
+        erasure
+            .objects
+            .extend(archive::erase(bucket, &ledger, &dataset, id, options.dry_run).await?);
     }
     Ok(erasure)
 }
@@ -119,7 +130,9 @@ struct Copies {
 impl Copies {
     /// Lists the folders in the order in which rows move through them, so that none is missed.
     async fn of(bucket: &Bucket, request: &RequestRef) -> Result<Self, StoreError> {
-        let mut unwritten = keys_under(bucket, format!("{}{}", pending_prefix(&request.dataset), request.id)).await?;
+        let mut unwritten =
+            keys_under(bucket, format!("{}{}", pending_prefix(&request.dataset), request.id))
+                .await?;
         unwritten.extend(keys_under(bucket, SetAside::Failed.folder(request)).await?);
         let mut others = keys_under(bucket, SetAside::Rejected.folder(request)).await?;
         others.extend(keys_under(bucket, checkpoints_prefix(request)).await?);
@@ -134,7 +147,9 @@ async fn keys_under(bucket: &Bucket, prefix: String) -> Result<Vec<String>, Stor
 async fn discard(deployment: &Deployment, request: &RequestRef, options: &RunOptions) -> RunReport {
     let name = request.dataset.as_str();
     let mut report = RunReport::default();
-    let Some(dataset) = deployment.dataset_of(name, report.datasets.entry(name.into()).or_default()) else {
+    let Some(dataset) =
+        deployment.dataset_of(name, report.datasets.entry(name.into()).or_default())
+    else {
         return report;
     };
     let options = options.for_request(request.id);
@@ -149,7 +164,11 @@ async fn discard(deployment: &Deployment, request: &RequestRef, options: &RunOpt
 }
 
 /// Removes the sender's text from a receipt, and returns whether there was any.
-async fn remove_quotes(deployment: &Deployment, request: &RequestRef, dry_run: bool) -> Result<bool, StoreError> {
+async fn remove_quotes(
+    deployment: &Deployment,
+    request: &RequestRef,
+    dry_run: bool,
+) -> Result<bool, StoreError> {
     let state = deployment.stores.state();
     let mut chunks = vec![(0, state.chunk(&ChunkKey::head(request)).await?)];
     let visit = |index, chunk| {

@@ -6,6 +6,7 @@ mod each_dataset;
 pub mod erase;
 pub mod notify;
 pub mod redrive;
-mod replays_of;
 pub mod replay;
+mod replays_of;
 pub mod reset;
+pub mod undo;

@@ -8,7 +8,10 @@ use crate::{
 
 /// Gives each selected notification another three days of attempts. The report counts them as
 /// requests.
-pub async fn notify(deployment: &Deployment, options: &RunOptions) -> Result<RunReport, StoreError> {
+pub async fn notify(
+    deployment: &Deployment,
+    options: &RunOptions,
+) -> Result<RunReport, StoreError> {
     let state = deployment.stores.state();
     let mut report = RunReport::default();
     for destination in Vec::from_iter(deployment.destinations()) {
@@ -19,7 +22,8 @@ pub async fn notify(deployment: &Deployment, options: &RunOptions) -> Result<Run
             }
             if !options.dry_run {
                 let since = deployment.clock.millis();
-                let fresh = QueuedNotifications { since, tries: 0, problem: None, ..queued.clone() };
+                let fresh =
+                    QueuedNotifications { since, tries: 0, problem: None, ..queued.clone() };
                 deployment.ledger().enqueue_again(&destination, fresh, None).await?;
                 state.remove_from_outbox(&destination, &entry).await?;
             }

@@ -26,8 +26,10 @@ pub async fn replays_of(
     let mut ids = BTreeSet::new();
 
     // The bucket is read first, so that a replay that is processed meanwhile has its receipt.
-    let pending = bucket.list(pending_prefix(&original.dataset)).after(Some(original.id)).all().await?;
-    let mut copies = Vec::from_iter(pending.iter().filter_map(|object| PayloadKey::parse(&object.key)));
+    let pending =
+        bucket.list(pending_prefix(&original.dataset)).after(Some(original.id)).all().await?;
+    let mut copies =
+        Vec::from_iter(pending.iter().filter_map(|object| PayloadKey::parse(&object.key)));
     copies.retain(|key| key.copy_id != CopyId::ORIGINAL && key.request.sender == original.sender);
     let reads = copies.iter().map(|key| async move { bucket.manifest(&key.pending()).await });
     for (key, manifest) in copies.iter().zip(in_order(STORE_CALLS, reads).await) {
@@ -39,7 +41,11 @@ pub async fn replays_of(
     let partition = (&original.dataset, &original.sender);
     let mut newest = RequestId::before(Timestamp::MAX);
     loop {
-        let heads = deployment.stores.state().heads(partition, original.id..=newest, HEADS_PER_CALL).await?;
+        let heads = deployment
+            .stores
+            .state()
+            .heads(partition, original.id..=newest, HEADS_PER_CALL)
+            .await?;
         let is_last_page = heads.len() < HEADS_PER_CALL.into();
         for (id, head) in heads {
             newest = id;

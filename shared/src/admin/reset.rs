@@ -71,7 +71,7 @@ pub async fn reset_scope(
     let scope = ScopeId(partition.as_ref().map(|key| KeyHash::of(std::slice::from_ref(key))));
     reset.watermark = task.state.scope(name, scope).await?.watermark.is_some();
     if reset.watermark && !dry_run {
-        task.state.clear_watermark(name, scope).await?;
+        task.state.clear_watermark(name, scope, None).await?;
     }
 
     if task.dataset.remember_deletes.is_some() {
@@ -101,7 +101,8 @@ async fn clear_tombstones(
     dry_run: bool,
 ) -> Result<u64, StoreError> {
     if !dry_run {
-        let calls = keys.iter().map(|key| task.state.clear_tombstone(&task.dataset.name, *key, None));
+        let calls =
+            keys.iter().map(|key| task.state.clear_tombstone(&task.dataset.name, *key, None));
         any_order(STORE_CALLS, calls).await.into_iter().collect::<Result<(), _>>()?;
     }
     Ok(keys.len() as u64)

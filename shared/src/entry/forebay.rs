@@ -23,8 +23,10 @@ use crate::{
     admin::{
         cancel,
         doctor::{self, Check, FunctionRole},
-        erase::{self, Erasure}, notify, redrive, replay,
+        erase::{self, Erasure},
+        notify, redrive, replay,
         reset::{Reset, reset_key, reset_scope},
+        undo::{self, Undo},
     },
     deployment::{Deployment, Run},
     jobs::{
@@ -156,8 +158,8 @@ impl Forebay {
     }
 
     /// Rejects a request's unwritten rows, and leaves the request out of redrives and replays until
-/// one of them names it. Returns `None` if no such request is stored. A dry run only finds that
-/// out.
+    /// one of them names it. Returns `None` if no such request is stored. A dry run only finds that
+    /// out.
     pub fn cancel<'a>(
         &'a self,
         id: RequestId,
@@ -173,20 +175,35 @@ impl Forebay {
         cancelling.boxed()
     }
 
-    /// Removes every copy of a request's records for good, and leaves its items. A dry run only
-/// finds the copies.
-pub fn erase<'a>(&'a self, id: RequestId, options: &'a RunOptions) -> StoreResult<'a, Erasure> {
-    let erasing = async move {
-        let request = self.queries().locate(id).await?;
-        erase::erase(&self.deployment, id, request, options).await
-    };
-    erasing.boxed()
-}
+    /// Cancels a request for good, and gives its keys the states that they would have had without
+    /// it. Returns `None`, and changes nothing, if the request's payload is not kept.
+    pub fn undo<'a>(
+        &'a self,
+        id: RequestId,
+        options: &'a RunOptions,
+    ) -> BoxFuture<'a, Result<Option<Undo>, KeyError>> {
+        let undoing = async move {
+            let Some(request) = self.queries().locate(id).await? else { return Ok(None) };
+            let dataset = self.queries().dataset(&request.dataset)?;
+            Ok(undo::undo(&self.deployment, dataset, &request, options).await?)
+        };
+        undoing.boxed()
+    }
 
-/// Queues again the notifications that were given up.
-pub fn notify<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
-    notify::notify(&self.deployment, options).boxed()
-}
+    /// Removes every copy of a request's records for good, and leaves its items. A dry run only
+    /// finds the copies.
+    pub fn erase<'a>(&'a self, id: RequestId, options: &'a RunOptions) -> StoreResult<'a, Erasure> {
+        let erasing = async move {
+            let request = self.queries().locate(id).await?;
+            erase::erase(&self.deployment, id, request, options).await
+        };
+        erasing.boxed()
+    }
+
+    /// Queues again the notifications that were given up.
+    pub fn notify<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunReport> {
+        notify::notify(&self.deployment, options).boxed()
+    }
 
     /// Lowers one key's tag and clears its tombstone, so that the next row wins. `fields` are the
     /// names and values from which the key is built.
@@ -221,7 +238,7 @@ pub fn notify<'a>(&'a self, options: &'a RunOptions) -> StoreResult<'a, RunRepor
                 return Err(WrongKey(message).into());
             };
             let key_count = if rules.scope == SnapshotScope::Partition { 1 } else { 0 };
-let partition = self.queries().first_keys_of(dataset, fields, key_count).await?.pop();
+            let partition = self.queries().first_keys_of(dataset, fields, key_count).await?.pop();
             let run = Run::begin(&self.deployment, options);
             let task = run.only_task(dataset);
             Ok(reset_scope(&run.writer(&task), partition, options.dry_run).await?)

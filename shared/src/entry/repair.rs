@@ -16,7 +16,7 @@ use futures::{FutureExt, future::BoxFuture};
 
 use super::forebay::Forebay;
 use crate::{
-    admin::{erase::Erasure, reset::Reset},
+    admin::{erase::Erasure, reset::Reset, undo::Undo},
     query::KeyError,
     runtime::{RunOptions, RunReport, Selection},
     store::StoreError,
@@ -35,10 +35,12 @@ pub enum RepairKind {
     Replay,
     /// Cancels the selected request.
     Cancel,
+    /// Takes the selected request back.
+    Undo,
     /// Erases every copy of the selected request.
-Erase,
-/// Queues again the notifications that were given up.
-Notify,
+    Erase,
+    /// Queues again the notifications that were given up.
+    Notify,
     /// Resets the key that is built from these fields, in the selected dataset.
     ResetKey(Vec<(String, String)>),
     /// Resets the scope that is built from these fields, in the selected dataset.
@@ -53,8 +55,8 @@ pub struct Repair {
     pub options: RunOptions,
     /// The hash of the settings under which the repair was previewed, if it was.
     previewed_under: Option<String>,
-/// The number of objects or requests that the preview has counted in each dataset.
-previewed_counts: BTreeMap<String, usize>,
+    /// The number of objects or requests that the preview has counted in each dataset.
+    previewed_counts: BTreeMap<String, usize>,
 }
 
 /// What a repair has done, or in a preview, what it would do.
@@ -63,6 +65,7 @@ pub enum RepairEffect {
     Report(RunReport),
     Reset(Reset),
     Erased(Erasure),
+    Undone(Undo),
     /// The datasets that were paused or resumed.
     Switched(Vec<DatasetName>),
 }
@@ -72,7 +75,9 @@ impl RepairEffect {
     pub fn into_report(self) -> RunReport {
         match self {
             Self::Report(report) => report,
-            Self::Reset(_) | Self::Erased(_) | Self::Switched(_) => RunReport::default(),
+            Self::Reset(_) | Self::Erased(_) | Self::Undone(_) | Self::Switched(_) => {
+                RunReport::default()
+            }
         }
     }
 }
@@ -99,8 +104,20 @@ pub enum RepairError {
          is wrong"
     )]
     NotArchived(RequestId),
-#[error("{0} is a replay, whose records are those of {1}; name that request instead")]
-IsAReplay(RequestId, RequestId),
+    #[error("{0} is a replay, whose records are those of {1}; name that request instead")]
+    IsAReplay(RequestId, RequestId),
+    #[error(
+        "the archive has no payload of {0}, so its keys are unknown and nothing was changed. It is \
+         erased or expired, or the archive is off. `forebay cancel --request {0}` still stops its \
+         unwritten rows, and `forebay reset` lets other rows replace its items"
+    )]
+    CannotUndo(RequestId),
+    #[error("{0} is undone, which is final; if it was right after all, have it sent again")]
+    IsUndone(RequestId),
+    #[error(
+        "{0} is discarded, so its payload is gone; if it was right after all, have it sent again"
+    )]
+    IsDiscarded(RequestId),
     #[error("The settings have changed since the preview, so nothing was done.")]
     SettingsChanged,
     #[error(transparent)]
@@ -124,7 +141,7 @@ impl Repair {
             kind,
             options: RunOptions { selection, ..RunOptions::within(TIME) },
             previewed_under: None,
-previewed_counts: BTreeMap::new(),
+            previewed_counts: BTreeMap::new(),
         }
     }
 
@@ -133,12 +150,18 @@ previewed_counts: BTreeMap::new(),
         self.previewed_under = Some(forebay.settings().hash());
         let previewing = async move {
             let options = RunOptions { dry_run: true, ..self.options.clone() };
-            let effect = self.apply(forebay, &options).await?;
-if let RepairEffect::Report(report) = &effect
-    && matches!(self.kind, RepairKind::Redrive | RepairKind::Replay | RepairKind::Discard)
-{
-    self.limit_to(report);
-}
+            let mut effect = self.apply(forebay, &options).await?;
+            if let RepairEffect::Undone(undo) = &mut effect {
+                self.options.previewed = Some(Arc::new(std::mem::take(&mut undo.previewed)));
+            }
+            if let RepairEffect::Report(report) = &effect
+                && matches!(
+                    self.kind,
+                    RepairKind::Redrive | RepairKind::Replay | RepairKind::Discard
+                )
+            {
+                self.limit_to(report);
+            }
             Ok(Preview { effect, repair: self })
         };
         previewing.boxed()
@@ -154,34 +177,35 @@ if let RepairEffect::Report(report) = &effect
                 return Err(RepairError::SettingsChanged);
             }
             let mut effect = self.apply(forebay, &self.options).await?;
-if let RepairEffect::Report(report) = &mut effect {
-    self.report_what_has_changed(report);
-}
-Ok(effect)
-};
-running.boxed()
-}
+            if let RepairEffect::Report(report) = &mut effect {
+                self.report_what_has_changed(report);
+            }
+            Ok(effect)
+        };
+        running.boxed()
+    }
 
-/// Limits the repair to the objects and requests that its preview has counted. An object is
-/// never changed, so it still holds the same rows.
-fn limit_to(&mut self, preview: &RunReport) {
-    let names = preview.datasets.values().flat_map(|dataset| dataset.touched.iter().cloned());
-    self.options.previewed = Some(Arc::new(names.collect()));
-    let counts = preview.datasets.iter().map(|(name, dataset)| (name.clone(), dataset.touched.len()));
-    self.previewed_counts = counts.collect();
-}
+    /// Limits the repair to the objects and requests that its preview has counted. An object is
+    /// never changed, so it still holds the same rows.
+    fn limit_to(&mut self, preview: &RunReport) {
+        let names = preview.datasets.values().flat_map(|dataset| dataset.touched.iter().cloned());
+        self.options.previewed = Some(Arc::new(names.collect()));
+        let counts =
+            preview.datasets.iter().map(|(name, dataset)| (name.clone(), dataset.touched.len()));
+        self.previewed_counts = counts.collect();
+    }
 
-/// Adds a problem for each dataset in which the repair has done less than its preview showed,
-/// and does not say why.
-fn report_what_has_changed(&self, report: &mut RunReport) {
-    for (name, previewed) in &self.previewed_counts {
-        let dataset = report.datasets.entry(name.clone()).or_default();
-        if dataset.touched.len() < *previewed && !dataset.unfinished {
-            let problem = "some of what the preview counted has changed since, and was left alone; run the repair again";
-            dataset.problem(name, None, problem);
+    /// Adds a problem for each dataset in which the repair has done less than its preview showed,
+    /// and does not say why.
+    fn report_what_has_changed(&self, report: &mut RunReport) {
+        for (name, previewed) in &self.previewed_counts {
+            let dataset = report.datasets.entry(name.clone()).or_default();
+            if dataset.touched.len() < *previewed && !dataset.unfinished {
+                let problem = "some of what the preview counted has changed since, and was left alone; run the repair again";
+                dataset.problem(name, None, problem);
+            }
         }
     }
-}
 
     async fn apply(
         &self,
@@ -189,12 +213,12 @@ fn report_what_has_changed(&self, report: &mut RunReport) {
         options: &RunOptions,
     ) -> Result<RepairEffect, RepairError> {
         let mut options = options.clone();
-if let Some(receipt) = self.named_request(forebay).await? {
-    options.selection.dataset.get_or_insert(receipt.dataset);
-}
-let options = &options;
-let selection = &options.selection;
-let request = || selection.request.ok_or(RepairError::NotSelected("request"));
+        if let Some(receipt) = self.named_request(forebay).await? {
+            options.selection.dataset.get_or_insert(receipt.dataset);
+        }
+        let options = &options;
+        let selection = &options.selection;
+        let request = || selection.request.ok_or(RepairError::NotSelected("request"));
         let dataset = || selection.dataset.as_ref().ok_or(RepairError::NotSelected("dataset"));
         Ok(match &self.kind {
             RepairKind::Process => RepairEffect::Report(forebay.process_until_done(options).await?),
@@ -202,24 +226,33 @@ let request = || selection.request.ok_or(RepairError::NotSelected("request"));
             RepairKind::Redrive => RepairEffect::Report(forebay.redrive(options).await),
             RepairKind::Discard => RepairEffect::Report(forebay.discard(options).await),
             RepairKind::Replay => {
-    let report = forebay.replay(options).await;
-    let is_empty = report.datasets.values().all(|dataset| dataset.requests == 0 && dataset.problems.is_empty());
-    match selection.request {
-        Some(id) if is_empty => return Err(RepairError::NotArchived(id)),
-        _ => RepairEffect::Report(report),
-    }
-}
-RepairKind::Notify => RepairEffect::Report(forebay.notify(options).await?),
+                let report = forebay.replay(options).await;
+                let is_empty = report
+                    .datasets
+                    .values()
+                    .all(|dataset| dataset.requests == 0 && dataset.problems.is_empty());
+                match selection.request {
+                    Some(id) if is_empty => return Err(RepairError::NotArchived(id)),
+                    _ => RepairEffect::Report(report),
+                }
+            }
+            RepairKind::Notify => RepairEffect::Report(forebay.notify(options).await?),
             RepairKind::Cancel => {
                 let id = request()?;
                 RepairEffect::Report(
                     forebay.cancel(id, options).await?.ok_or(RepairError::UnknownRequest(id))?,
                 )
             }
+            RepairKind::Undo => {
+                let id = request()?;
+                RepairEffect::Undone(
+                    forebay.undo(id, options).await?.ok_or(RepairError::CannotUndo(id))?,
+                )
+            }
             RepairKind::Erase => {
                 let id = request()?;
                 let erasure = forebay.erase(id, options).await?;
-if erasure.is_empty() {
+                if erasure.is_empty() {
                     return Err(RepairError::NotArchived(id));
                 }
                 RepairEffect::Erased(erasure)
@@ -245,23 +278,33 @@ if erasure.is_empty() {
     }
 
     /// Returns the receipt of the request that the selection names, if it has one. Fails if the
-/// repair cannot work on that request.
-async fn named_request(&self, forebay: &Forebay) -> Result<Option<Receipt>, RepairError> {
-    let Some(id) = self.options.selection.request else { return Ok(None) };
-    let queries = forebay.queries();
-    let Some(receipt) = queries.find(id).await? else {
-        // An erasure also searches the datasets that have been removed from the settings.
-        if self.kind != RepairKind::Erase && !queries.has_request(id).await? {
-            return Err(RepairError::UnknownRequest(id));
+    /// repair cannot work on that request.
+    async fn named_request(&self, forebay: &Forebay) -> Result<Option<Receipt>, RepairError> {
+        let Some(id) = self.options.selection.request else { return Ok(None) };
+        let queries = forebay.queries();
+        let Some(receipt) = queries.find(id).await? else {
+            // An erasure also searches the datasets that have been removed from the settings.
+            if self.kind != RepairKind::Erase && !queries.has_request(id).await? {
+                return Err(RepairError::UnknownRequest(id));
+            }
+            return Ok(None);
+        };
+        match (&self.kind, receipt.status, receipt.replay_of) {
+            (RepairKind::Discard, status @ (Status::Pending | Status::Processing), _) => {
+                Err(RepairError::NotYetRejected(id, status))
+            }
+            (RepairKind::Redrive | RepairKind::Replay, ..) if receipt.undone => {
+                Err(RepairError::IsUndone(id))
+            }
+            (RepairKind::Redrive | RepairKind::Replay, Status::Failed, None)
+                if receipt.discarded =>
+            {
+                Err(RepairError::IsDiscarded(id))
+            }
+            (RepairKind::Erase | RepairKind::Replay | RepairKind::Undo, _, Some(original)) => {
+                Err(RepairError::IsAReplay(id, original))
+            }
+            _ => Ok(Some(receipt)),
         }
-        return Ok(None);
-    };
-    match (&self.kind, receipt.status, receipt.replay_of) {
-        (RepairKind::Discard, status @ (Status::Pending | Status::Processing), _) => {
-            Err(RepairError::NotYetRejected(id, status))
-        }
-        (RepairKind::Erase | RepairKind::Replay, _, Some(original)) => Err(RepairError::IsAReplay(id, original)),
-        _ => Ok(Some(receipt)),
     }
-}
 }

@@ -60,8 +60,8 @@ async fn with_notifications(
     secrets: &Secrets,
     jobs: BoxFuture<'_, Result<RunReport, StoreError>>,
 ) -> Result<RunReport, StoreError> {
-    notify::wake_all_destinations(run);
-    let (report, notifications) = notify::alongside(run, secrets, jobs).await;
+    let (report, notifications) =
+        notify::alongside(run, secrets, notify::Notifications::All, jobs).await;
     let mut report = report?;
     report.merge(notifications);
     Ok(report)

@@ -19,10 +19,13 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     deployment::Deployment,
-runtime::concurrently::{STORE_CALLS, in_order},
+    runtime::concurrently::{STORE_CALLS, in_order},
     store::{
         ErrorClass, StoreError, backoff,
-        bucket::{Bucket, keys::{self, PayloadKey}},
+        bucket::{
+            Bucket,
+            keys::{self, PayloadKey},
+        },
     },
 };
 
@@ -208,13 +211,17 @@ async fn claim(
 /// Returns the key of the object that ties an idempotency key to this request, if there is one.
 /// Only the object's content names its request, so this reads the sender's objects, starting with
 /// those that were written closest to the request's arrival.
-pub async fn idempotency_record_of(bucket: &Bucket, request: &RequestRef) -> Result<Option<String>, StoreError> {
+pub async fn idempotency_record_of(
+    bucket: &Bucket,
+    request: &RequestRef,
+) -> Result<Option<String>, StoreError> {
     let mut objects = bucket.list(keys::idempotency_folder(request)).all().await?;
     objects.sort_by_key(|object| object.modified.duration_since(request.id.received_at()).abs());
     for objects in objects.chunks(STORE_CALLS) {
         let reads = objects.iter().map(|object| bucket.get(&object.key, None));
         for (listed, read) in objects.iter().zip(in_order(STORE_CALLS, reads).await) {
-            let record = read?.and_then(|object| serde_json::from_slice::<IdempotencyRecord>(&object.body).ok());
+            let record = read?
+                .and_then(|object| serde_json::from_slice::<IdempotencyRecord>(&object.body).ok());
             if record.is_some_and(|record| record.request_id == request.id) {
                 return Ok(Some(listed.key.clone()));
             }

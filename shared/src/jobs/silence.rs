@@ -19,25 +19,26 @@ use crate::{
     },
 };
 
-/// Returns the newest request that a run has seen in each of the datasets. A pending request may be
-/// newer.
+/// What a dataset's lease shows of its arrivals.
+#[derive(Clone, Copy)]
+pub struct LastSeen {
+    /// The newest request that a run has seen. A pending request may be newer.
+    pub arrival: Option<RequestId>,
+    /// A run has held the lease, so the dataset may have receipts.
+    pub was_processed: bool,
+}
+
 pub async fn last_seen_in(
     deployment: &Deployment,
     datasets: &[DatasetName],
-) -> Result<Vec<Option<RequestId>>, StoreError> {
+) -> Result<Vec<LastSeen>, StoreError> {
     let keys = Vec::from_iter(datasets.iter().cloned().map(LeaseKey::Process));
     let states = deployment.stores.state().lease_states(&keys).await?;
-    Ok(states
-        .into_iter()
-        .map(|text| serde_json::from_str::<LeaseState>(&text?).ok()?.last_arrival)
-        .collect())
-}
-
-pub async fn last_seen(
-    deployment: &Deployment,
-    dataset: &DatasetName,
-) -> Result<Option<RequestId>, StoreError> {
-    Ok(last_seen_in(deployment, std::slice::from_ref(dataset)).await?.pop().flatten())
+    let last_seen = |text: Option<String>| LastSeen {
+        was_processed: text.is_some(),
+        arrival: text.and_then(|text| serde_json::from_str::<LeaseState>(&text).ok()?.last_arrival),
+    };
+    Ok(states.into_iter().map(last_seen).collect())
 }
 
 /// Returns whether a dataset has been silent for too long. Silence counts from the last arrival or,
@@ -63,31 +64,57 @@ pub async fn check_silent_datasets(
     if !options.selection.is_whole_datasets() || options.dry_run {
         return Vec::new();
     }
-    let watched =
-        deployment.selected(&options.selection).filter(|dataset| dataset.expect_every.is_some());
-    let checks = watched.map(|dataset| async move {
+    let watched = deployment.selected(&options.selection);
+    let watched = Vec::from_iter(watched.filter(|dataset| dataset.expect_every.is_some()));
+    let names = Vec::from_iter(watched.iter().map(|dataset| dataset.name.clone()));
+    let reading = async {
+        futures::try_join!(
+            last_seen_in(deployment, &names),
+            deployment.stores.state().control_flags_of(&names)
+        )
+    };
+    let unread = |name: &DatasetName, error: &StoreError| {
         let mut report = DatasetReport::default();
-        match control.until_writing_ends(check(deployment, dataset)).await? {
-            Ok(false) => return None,
-            Ok(true) => report.silent = true,
-            Err(error) => report.problem(
-                dataset.name.as_str(),
-                None,
-                format_args!("its last arrival cannot be read: {error}"),
-            ),
-        }
-        Some((dataset.name.to_string(), report))
-    });
-    in_order(STORE_CALLS, checks).await.into_iter().flatten().collect()
+        report.problem(
+            name.as_str(),
+            None,
+            format_args!("its last arrival cannot be read: {error}"),
+        );
+        (name.to_string(), report)
+    };
+    let (seen, flags) = match control.until_writing_ends(reading).await {
+        Some(Ok(read)) => read,
+        Some(Err(error)) => return names.iter().map(|name| unread(name, &error)).collect(),
+        None => return Vec::new(),
+    };
+    let mut checks = Vec::new();
+    for ((dataset, seen), flags) in watched.into_iter().zip(seen).zip(flags) {
+        checks.push(async move {
+            match control
+                .until_writing_ends(check(deployment, dataset, seen.arrival, flags))
+                .await?
+            {
+                Ok(false) => None,
+                Ok(true) => Some((
+                    dataset.name.to_string(),
+                    DatasetReport { silent: true, ..DatasetReport::default() },
+                )),
+                Err(error) => Some(unread(&dataset.name, &error)),
+            }
+        });
+    }
+    in_order(STORE_CALLS, checks.into_iter()).await.into_iter().flatten().collect()
 }
 
-async fn check(deployment: &Deployment, dataset: &Dataset) -> Result<bool, StoreError> {
+async fn check(
+    deployment: &Deployment,
+    dataset: &Dataset,
+    seen: Option<RequestId>,
+    flags: ControlFlags,
+) -> Result<bool, StoreError> {
     let state = deployment.stores.state();
     let name = &dataset.name;
     let now = deployment.clock.now();
-    let seen = last_seen(deployment, name).await?;
-    let flags =
-        if seen.is_none() { state.control_flags(name).await? } else { ControlFlags::default() };
     if seen.is_none() && flags.watched_since.is_none() {
         state.watch_from(name, now.as_millisecond()).await?;
     }

@@ -22,6 +22,9 @@ use crate::{
     },
 };
 
+const MAX_SKIPS: usize = 8;
+const OBJECTS_AFTER_A_SKIP: u16 = 100;
+
 /// What a dataset has under `failed/` or under `rejected/`.
 #[derive(Default)]
 pub struct SetAsideCounts {
@@ -32,7 +35,7 @@ pub struct SetAsideCounts {
     pub requests: BTreeSet<RequestRef>,
     /// The number of objects whose chunks are damaged or from a later release.
     pub uncounted: u64,
-    /// The count stopped at its limit, so it lacks the newest objects.
+    /// The count stopped at its limit, so it lacks some objects.
     pub has_more: bool,
 }
 
@@ -59,8 +62,10 @@ impl SetAsideCounts {
 }
 
 impl Ledger<'_> {
-    /// Counts the selected rows and payloads in a dataset's objects of one kind. With
-    /// `max_objects`, only the oldest that many objects are counted.
+    /// Counts the selected rows and payloads in a dataset's objects of one kind.
+    ///
+    /// With `max_objects`, the count skips the rest of a sender's day after that many objects, so that
+    /// one sender cannot hide the others, and it ends after a few such skips.
     pub async fn count_set_aside(
         &self,
         kind: SetAside,
@@ -68,11 +73,25 @@ impl Ledger<'_> {
         selection: &Selection,
         max_objects: Option<u16>,
     ) -> Result<SetAsideCounts, StoreError> {
-        let mut pages = self.bucket.list(kind.prefix(dataset)).pages_up_to(max_objects);
+        let first_day = selection.since.map(|time| time.strftime("%F").to_string());
+        let mut listing = self.bucket.list(kind.prefix(dataset)).after(first_day);
         let mut counts = SetAsideCounts::default();
-        while let Some(page) = pages.try_next().await? {
+        let Some(mut max_objects) = max_objects else {
+            let mut pages = listing.pages();
+            while let Some(page) = pages.try_next().await? {
+                self.add_page(&mut counts, &page, selection).await?;
+            }
+            return Ok(counts);
+        };
+        for _ in 0..=MAX_SKIPS {
+            let page = listing.first(max_objects).await?;
             self.add_page(&mut counts, &page, selection).await?;
-            counts.has_more = page.has_next;
+            let Some(last) = page.objects.last().filter(|_| page.has_next) else { break };
+            counts.has_more = true;
+            let senders_day = Vec::from_iter(last.key.split('/').take(4)).join("/");
+            listing =
+                self.bucket.list(kind.prefix(dataset)).after_key(Some(format!("{senders_day}/~")));
+            max_objects = max_objects.min(OBJECTS_AFTER_A_SKIP);
         }
         Ok(counts)
     }

@@ -9,7 +9,8 @@ mod tests;
 use forebay_format::{
     map::{KeyDigest, RequestContext},
     model::{
-        codes::{Code, meaning_of}, errors::Refusal,
+        codes::{Code, meaning_of},
+        errors::Refusal,
         ids::CopyId,
         receipt::{RowCounts, RowState},
         warnings::{Warning, WarningCode},
@@ -20,6 +21,7 @@ use forebay_format::{
 use super::{PayloadRole, SetAsideRow};
 use crate::{
     store::{
+        PreviousItem,
         bucket::keys::{PayloadKey, SetAside, SetAsideKey},
         state::chunk::{Chunk, SnapshotState},
     },
@@ -47,9 +49,9 @@ pub enum Edit<'a> {
     /// Discards a rejected payload permanently.
     DiscardPayload { object: &'a SetAsideKey },
     /// Removes every text that may come from the sender: the messages of the error and the
-/// warnings, and the file's name.
-RemoveQuotes,
-/// Raises only the revision. A failed commit may have left an object behind for that revision,
+    /// warnings, and the file's name.
+    RemoveQuotes,
+    /// Raises only the revision. A failed commit may have left an object behind for that revision,
     /// and the object can then be deleted.
     Fence { object: &'a SetAsideKey },
 }
@@ -70,6 +72,7 @@ pub struct Decision {
     pub state: RowState,
     /// The digest of the key under which the row was tried.
     pub key: Option<KeyDigest>,
+    pub previous: PreviousItem,
     /// The row to set aside. This is `None` if the row's state needs no copy, or if the row is
     /// discarded.
     pub set_aside: Option<SetAsideRow>,
@@ -125,24 +128,38 @@ impl Decision {
             | Outcome::Unchanged
             | Outcome::Skipped => None,
             Outcome::Retrying(failure) => Some(failure.into()),
-Outcome::Rejected(error) => Some(error),
-};
-let set_aside = error.map(|error| SetAsideRow { row, record: record.clone(), error, attempts, tried, ignores_age: false });
-Some(Self { row, state, key, set_aside, warnings })
-}
-
-/// Returns a decision that gives a row this state, and keeps no copy of it.
-pub fn without_copy(row: u32, state: RowState) -> Self {
-    Self { row, state, key: None, set_aside: None, warnings: Vec::new() }
-}
-
-/// Records for a retrying row whether an operator has allowed it however old it is.
-pub fn ignoring_age(mut self, ignores_age: bool) -> Self {
-    if let Some(row) = &mut self.set_aside {
-        row.ignores_age = ignores_age && self.state == RowState::Retrying;
+            Outcome::Rejected(error) => Some(error),
+        };
+        let set_aside = error.map(|error| SetAsideRow {
+            row,
+            record: record.clone(),
+            error,
+            attempts,
+            tried,
+            ignores_age: false,
+        });
+        Some(Self { row, state, key, previous: PreviousItem::Unknown, set_aside, warnings })
     }
-    self
-}
+
+    /// Returns a decision that gives a row this state, and keeps no copy of it.
+    pub fn without_copy(row: u32, state: RowState) -> Self {
+        Self {
+            row,
+            state,
+            key: None,
+            previous: PreviousItem::Unknown,
+            set_aside: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Records for a retrying row whether an operator has allowed it however old it is.
+    pub fn ignoring_age(mut self, ignores_age: bool) -> Self {
+        if let Some(row) = &mut self.set_aside {
+            row.ignores_age = ignores_age && self.state == RowState::Retrying;
+        }
+        self
+    }
 
     /// Adds the key and the warnings that mapping the row has produced.
     pub fn with_key_and_warnings(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
@@ -214,29 +231,32 @@ impl<'a> Edit<'a> {
                     return None;
                 }
                 let mut chunk = without(stored, object)?;
-let leaves_rows_retrying = decisions.iter().any(|decision| decision.state == RowState::Retrying);
-if object.kind == SetAside::Rejected && leaves_rows_retrying {
-    chunk.failed_redrives += 1;
-}
+                let leaves_rows_retrying =
+                    decisions.iter().any(|decision| decision.state == RowState::Retrying);
+                if object.kind == SetAside::Rejected && leaves_rows_retrying {
+                    chunk.failed_redrives += 1;
+                }
                 Some(ChunkChange::deciding(chunk, context, &Vec::from_iter(decisions), untouched))
             }
             Self::DiscardPayload { object } => {
-    let mut chunk = without(stored, object)?;
-    chunk.discarded = true;
-    Some(ChunkChange::to(chunk))
-}
-Self::RemoveQuotes => {
-    let mut chunk = stored.clone();
-    chunk.source = None;
-    if let Some(error) = &mut chunk.error {
-        error.message = error.code.meaning().into();
-    }
-    for warning in &mut chunk.warnings {
-        warning.message = meaning_of::<WarningCode>(&warning.code).into();
-    }
-    let is_changed = stored.source.is_some() || chunk.error != stored.error || chunk.warnings != stored.warnings;
-    is_changed.then(|| ChunkChange::to(chunk))
-}
+                let mut chunk = without(stored, object)?;
+                chunk.discarded = true;
+                Some(ChunkChange::to(chunk))
+            }
+            Self::RemoveQuotes => {
+                let mut chunk = stored.clone();
+                chunk.source = None;
+                if let Some(error) = &mut chunk.error {
+                    error.message = error.code.meaning().into();
+                }
+                for warning in &mut chunk.warnings {
+                    warning.message = meaning_of::<WarningCode>(&warning.code).into();
+                }
+                let is_changed = stored.source.is_some()
+                    || chunk.error != stored.error
+                    || chunk.warnings != stored.warnings;
+                is_changed.then(|| ChunkChange::to(chunk))
+            }
             Self::Fence { object } => {
                 // A chunk with waiting or retrying rows will get a new revision anyway.
                 let is_at_rest = stored.is_closed(object.chunk.index)
@@ -283,6 +303,8 @@ impl<'a> ChunkChange<'a> {
     ) -> Self {
         chunk.set_states(decisions.iter().map(|decision| (decision.row, decision.state)));
         chunk.set_keys(decisions.iter().filter_map(|decision| Some((decision.row, decision.key?))));
+        chunk
+            .set_previous_items(decisions.iter().map(|decision| (decision.row, decision.previous)));
         for warning in decisions.iter().flat_map(|decision| &decision.warnings) {
             warning.add_to(&mut chunk.warnings);
         }

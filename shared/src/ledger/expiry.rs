@@ -75,32 +75,32 @@ impl Ledger<'_> {
     /// milliseconds.
     fn expiry_after(&self, finished_at: i64, has_discards: bool) -> i64 {
         let ordinary = finished_at / 1000 + i64::from(self.receipt_days) * 86_400;
-// Only the receipt keeps a replay from bringing discarded rows back.
-if has_discards && self.archive_days > 0 {
-    return ordinary.max(self.gone_from_archive(finished_at));
-}
-ordinary
-}
-
-/// Returns the epoch second by which a payload that is archived at `millis` is gone. Two days are
-/// added because S3 deletes expired objects late.
-pub(super) fn gone_from_archive(&self, millis: i64) -> i64 {
-    millis / 1000 + (i64::from(self.archive_days) + 2) * 86_400
-}
-
-/// Keeps the record of these small requests' discarded rows for as long as the archive keeps an
-/// object that is written now.
-pub async fn keep_discards(&self, requests: &[&RequestRef]) -> Result<(), StoreError> {
-    let now = self.clock.millis();
-    let keys = Vec::from_iter(requests.iter().map(|request| ChunkKey::head(request)));
-    for (key, head) in keys.iter().zip(self.state.chunks(&keys).await?) {
-        let head = head?;
-        let until = self.gone_from_archive(now);
-        if head.has_rejected_rows() && head.expires_at.is_some_and(|time| time < until) {
-            self.state.expire_chunk(key, until).await?;
+        // Only the receipt keeps a replay from bringing discarded rows back.
+        if has_discards && self.archive_days > 0 {
+            return ordinary.max(self.gone_from_archive(finished_at));
         }
-        self.state.keep_replayed_rows(key, until).await?;
+        ordinary
     }
-    Ok(())
-}
+
+    /// Returns the epoch second by which a payload that is archived at `millis` is gone. Two days are
+    /// added because S3 deletes expired objects late.
+    pub(super) fn gone_from_archive(&self, millis: i64) -> i64 {
+        millis / 1000 + (i64::from(self.archive_days) + 2) * 86_400
+    }
+
+    /// Keeps the record of these small requests' discarded rows for as long as the archive keeps an
+    /// object that is written now.
+    pub async fn keep_discards(&self, requests: &[&RequestRef]) -> Result<(), StoreError> {
+        let now = self.clock.millis();
+        let keys = Vec::from_iter(requests.iter().map(|request| ChunkKey::head(request)));
+        for (key, head) in keys.iter().zip(self.state.chunks(&keys).await?) {
+            let head = head?;
+            let until = self.gone_from_archive(now);
+            if head.has_rejected_rows() && head.expires_at.is_some_and(|time| time < until) {
+                self.state.expire_chunk(key, until).await?;
+            }
+            self.state.keep_replayed_rows(key, until).await?;
+        }
+        Ok(())
+    }
 }

@@ -44,8 +44,8 @@ pub struct SetAsideRow {
     pub attempts: u32,
     /// The time at which the row was last tried, in epoch milliseconds.
     pub tried: i64,
-/// An operator has allowed the row however old it is, so its retries ignore its age too.
-pub ignores_age: bool,
+    /// An operator has allowed the row however old it is, so its retries ignore its age too.
+    pub ignores_age: bool,
 }
 
 /// The place where an object's envelope is stored.
@@ -111,8 +111,8 @@ struct SetAsideLine<'a> {
     recreate: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     corrects: Option<RequestId>,
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-ignores_age: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ignores_age: bool,
 }
 
 fn any_json<'de, 'a, D: serde::Deserializer<'de>>(
@@ -152,7 +152,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             last_tried_at: differs(|a, b| a.tried == b.tried)
                 .then(|| Timestamp::from_millisecond(row.tried).unwrap_or_default()),
             format: previous.is_none().then_some(context.format),
-ignores_age: row.ignores_age,
+            ignores_age: row.ignores_age,
             ..SetAsideLine::default()
         };
 
@@ -275,7 +275,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
                 .last_tried_at
                 .map(Timestamp::as_millisecond)
                 .or(previous.map(|row| row.tried))?,
-ignores_age: line.ignores_age,
+            ignores_age: line.ignores_age,
         });
     }
     Some(SetAsideLines { context, envelope, rows })

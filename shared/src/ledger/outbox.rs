@@ -96,7 +96,14 @@ impl Ledger<'_> {
     ) -> Result<(), StoreError> {
         let kept = if queue == OutboxQueue::GivenUp { GIVEN_UP_KEPT } else { WAITING_KEPT };
         let position = (queue, at, self.clock.random());
-        self.state.put_in_outbox(destination, position, queued, at / 1000 + kept.as_secs()).await
+        self.state.put_in_outbox(destination, position, queued, at / 1000 + kept.as_secs()).await?;
+        self.mark_outbox(destination).await
+    }
+
+    /// Puts a destination in the outbox's index, for longer than any of its entries is kept.
+    pub async fn mark_outbox(&self, destination: &Destination) -> Result<(), StoreError> {
+        let expires_at = self.clock.now() + WAITING_KEPT + LONGEST_WAIT;
+        self.state.mark_outbox(destination, self.clock.random(), expires_at.as_second()).await
     }
 }
 

@@ -74,7 +74,7 @@ impl Ledger<'_> {
         let waits =
             matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying);
         receipt.paused = flags.paused && waits;
-        receipt.cancelled = flags.cancelled.contains(&receipt.request_id);
+        flags.mark(receipt);
     }
 
     /// Returns a receipt for a list. Returns `None` if the receipt has expired, or if this release
@@ -113,11 +113,13 @@ impl Ledger<'_> {
         let mut counts = head.counts(0);
         let mut updated_at = head.updated_at;
         let mut warnings = head.warnings.clone();
-let mut failed_redrives = head.failed_redrives;
+        let mut failed_redrives = head.failed_redrives;
+        let mut kept_rejected = head.kept_rejected();
         if chunks_of(head.total) > 1 {
             let visit = |index, chunk: Chunk| {
                 counts += chunk.counts(index);
-failed_redrives += chunk.failed_redrives;
+                failed_redrives += chunk.failed_redrives;
+                kept_rejected += chunk.kept_rejected();
                 for warning in &chunk.warnings {
                     warning.add_to(&mut warnings);
                 }
@@ -155,7 +157,12 @@ failed_redrives += chunk.failed_redrives;
         let finished_at =
             if is_finished { Timestamp::from_millisecond(updated_at).ok() } else { None };
 
+        // A replay keeps no copy of a row that its original has rejected too.
+        let has_lost_its_rejected_rows =
+            counts.rejected > 0 && kept_rejected == 0 && head.replay_of.is_none();
         Ok(Receipt {
+            kept_rejected,
+            discarded: head.discarded || has_lost_its_rejected_rows,
             request_id: request.id,
             dataset: request.dataset.clone(),
             sender: request.sender.clone(),
@@ -164,6 +171,7 @@ failed_redrives += chunk.failed_redrives;
             replay_of: head.replay_of,
             paused: false,
             cancelled: false,
+            undone: false,
             received_at: fixed_width(request.id.received_at()),
             finished_at: finished_at.map(fixed_width),
             rows,
@@ -173,7 +181,7 @@ failed_redrives += chunk.failed_redrives;
             }),
             warnings,
             error: head.error.clone().map(PayloadError::from),
-failed_redrives,
+            failed_redrives,
         })
     }
 }

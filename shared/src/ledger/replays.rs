@@ -6,7 +6,10 @@
 
 use forebay_format::{
     map::{Item, KeyDigest, RequestContext},
-    model::{ids::{RequestId, RequestRef}, receipt::RowState},
+    model::{
+        ids::{RequestId, RequestRef},
+        receipt::RowState,
+    },
 };
 
 use super::{Decision, Ledger, discards::Rejections};
@@ -21,7 +24,7 @@ pub struct OriginalChunk {
     pub key: ChunkKey,
     pub chunk: Chunk,
     by_replays: ReplayedRows,
-rejections: Rejections,
+    rejections: Rejections,
     recreate: bool,
 }
 
@@ -54,17 +57,17 @@ impl OriginalChunk {
     }
 
     /// Returns whether an operator has discarded the row, from the original or from a replay.
-pub fn is_discarded(&self, row: u32) -> bool {
-    self.rejections.discarded.contains(&row) || self.by_replays.discarded.contains(&row)
-}
+    pub fn is_discarded(&self, row: u32) -> bool {
+        self.rejections.discarded.contains(&row) || self.by_replays.discarded.contains(&row)
+    }
 
-/// Returns whether a replay that rejects the row must keep a copy of it. It need not if the
-/// original has one, or if the row is discarded.
-pub fn needs_a_copy(&self, row: u32) -> bool {
-    !self.rejections.all.contains(&row) && !self.is_discarded(row)
-}
+    /// Returns whether a replay that rejects the row must keep a copy of it. It need not if the
+    /// original has one, or if the row is discarded.
+    pub fn needs_a_copy(&self, row: u32) -> bool {
+        !self.rejections.all.contains(&row) && !self.is_discarded(row)
+    }
 
-/// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
+    /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
     /// for.
     pub fn forbid_recreating(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
         item.only_if_tagged = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
@@ -81,9 +84,9 @@ impl Ledger<'_> {
         let Some(id) = context.replay_of else { return Ok(None) };
         let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index };
         let (chunk, by_replays) =
-    futures::try_join!(self.state.chunk(&key), self.state.replayed_rows(&key))?;
-let rejections = self.rejections(&key, &chunk).await?;
-Ok(Some(OriginalChunk { key, chunk, by_replays, rejections, recreate: context.recreate }))
+            futures::try_join!(self.state.chunk(&key), self.state.replayed_rows(&key))?;
+        let rejections = self.rejections(&key, &chunk).await?;
+        Ok(Some(OriginalChunk { key, chunk, by_replays, rejections, recreate: context.recreate }))
     }
 
     /// Records for later replays which rows this replay was the first to write. The caller does
@@ -97,16 +100,30 @@ Ok(Some(OriginalChunk { key, chunk, by_replays, rejections, recreate: context.re
         let mut rows =
             Vec::from_iter(written.filter_map(|decision| Some((decision.row, decision.key?))));
         rows.retain(|&(row, key)| {
-            key != KeyDigest::NOT_TRIED && original.written_before(row, key) == WrittenBefore::No
+            // A row that a removal has superseded was tried under no key. It is recorded only so
+            // that an undo of that removal knows that the row is valid.
+            let is_known =
+                key == KeyDigest::NOT_TRIED && has_reached_the_table(original.chunk.state(row));
+            !is_known && original.written_before(row, key) == WrittenBefore::No
         });
         let until = self.gone_from_archive(self.clock.millis());
-self.state.add_written_by_replay(&original.key, &rows, until).await
-}
+        self.state.add_written_by_replay(&original.key, &rows, until).await
+    }
 
-/// Records for later replays that these rows of a replay's chunk are discarded. The caller does
-/// this before the commit that drops them.
-pub async fn record_discarded(&self, replay: &ChunkKey, original: RequestId, rows: &[u32]) -> Result<(), StoreError> {
-    let key = ChunkKey { request: RequestRef { id: original, ..replay.request.clone() }, index: replay.index };
-    self.state.add_discarded_from_replay(&key, rows, self.gone_from_archive(self.clock.millis())).await
-}
+    /// Records for later replays that these rows of a replay's chunk are discarded. The caller does
+    /// this before the commit that drops them.
+    pub async fn record_discarded(
+        &self,
+        replay: &ChunkKey,
+        original: RequestId,
+        rows: &[u32],
+    ) -> Result<(), StoreError> {
+        let key = ChunkKey {
+            request: RequestRef { id: original, ..replay.request.clone() },
+            index: replay.index,
+        };
+        self.state
+            .add_discarded_from_replay(&key, rows, self.gone_from_archive(self.clock.millis()))
+            .await
+    }
 }

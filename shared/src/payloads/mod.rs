@@ -20,7 +20,7 @@ pub use backlog::{Backlog, MAX_COUNTED_REQUESTS};
 pub use checks::BodyChecks;
 pub use finish::Finished;
 pub use interruption::Interruption;
-pub use pass::{BYTES_BETWEEN_SAVES, CHECKPOINTED_BYTES, Pass, first_range};
+pub use pass::{BYTES_BETWEEN_SAVES, CHECKPOINTED_BYTES, Pass, first_range, memory_for};
 pub use payload::{HeadKind, Payload, Segment};
 pub use pending::{Pending, SMALL_BYTES};
 pub use row_set::RowSet;

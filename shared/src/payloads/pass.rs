@@ -5,8 +5,8 @@
 
 use bytes::Bytes;
 use forebay_format::{
-    model::limits::UPLOAD_BYTES,
-    read::{Checkpoint, Manifest, Reader, RecordStream},
+    model::limits::{UPLOAD_BYTES, WORKBOOK_HELD_BYTES},
+    read::{Checkpoint, Format, Manifest, Reader, RecordStream, is_gzip},
 };
 use tokio::sync::Semaphore;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -25,6 +25,24 @@ pub const CHECKPOINTED_BYTES: u64 = 2 * RANGE_BYTES;
 const BYTES_BETWEEN_CHECKPOINTS: u64 = 256 * 1024;
 /// The pass stores a checkpoint this often, which bounds the reading that a kill loses.
 pub const BYTES_BETWEEN_SAVES: u64 = 32 << 20;
+
+/// Deflate compresses by at most this factor.
+const MAX_COMPRESSION: u64 = 1032;
+/// Gzip compresses a table by about this factor.
+const USUAL_COMPRESSION: u64 = 10;
+/// The filter of keys, the repeated keys and a snapshot's index grow with the rows, up to about this.
+const KEY_BYTES: u64 = 128 << 20;
+
+/// Estimates the most memory that processing a large payload takes.
+pub fn memory_for(pending: &Pending, manifest: &Manifest, first_range: &[u8]) -> u64 {
+    let size = pending.size;
+    if manifest.format == Format::Xlsx {
+        // The file is held twice for a moment, and its texts and styles are loaded whole.
+        return 2 * size + (size * MAX_COMPRESSION).min(WORKBOOK_HELD_BYTES + RANGE_BYTES);
+    }
+    let text_bytes = if is_gzip(first_range) { size * USUAL_COMPRESSION } else { size };
+    (text_bytes / 2).min(KEY_BYTES)
+}
 
 pub struct Pass<'a> {
     task: &'a DatasetTask<'a>,

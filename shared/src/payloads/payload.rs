@@ -33,8 +33,8 @@ pub struct Payload {
     /// then rejected with it.
     pub error_for_every_row: Option<RowError>,
     /// An operator has allowed the rows however old they are.
-pub ignores_age: bool,
-pub origin: Origin,
+    pub ignores_age: bool,
+    pub origin: Origin,
     warnings: Vec<Warning>,
 }
 
@@ -63,19 +63,19 @@ impl Payload {
         let context = RequestContext::new(pending.key.request.clone(), manifest, summary);
         let context = RequestContext { whole_body_facts, ..context };
         let ignores_age = manifest.overrides.ignore_age;
-let cancellation = writer.cancellation_error(&context).await?;
-let age_error = if ignores_age { None } else { writer.age_error(&context) };
-Ok(Self {
-pending: pending.clone(),
+        let cancellation = writer.cancellation_error(&context).await?;
+        let age_error = if ignores_age { None } else { writer.age_error(&context) };
+        Ok(Self {
+            pending: pending.clone(),
             total: if head.is_committed_without_error() { head.total } else { summary.total },
             may_end_mid_row: summary.may_end_mid_row,
             unchanged: RowSet::default(),
             error_for_every_row: cancellation.or(age_error),
-ignores_age,
-origin: manifest.origin(),
-context,
-warnings,
-})
+            ignores_age,
+            origin: manifest.origin(),
+            context,
+            warnings,
+        })
     }
 
     /// Returns the payload's segments, in order. There is always exactly one, which covers all of

@@ -13,7 +13,7 @@ use crate::{
 pub struct CallBudget {
     /// Only this many of a dataset's oldest pending payloads are listed.
     pub pending_objects: Option<u16>,
-    /// Only this many of a dataset's oldest set-aside objects are listed, under each prefix.
+    /// A listing of set-aside objects skips to the next sender or day after this many.
     pub set_aside_objects: Option<u16>,
     /// A page of requests ends after it has examined this many, even if few of them matched.
     pub requests_examined: usize,
@@ -24,6 +24,9 @@ pub struct CallBudget {
     pub reads_manifests: bool,
     /// The state table may be scanned for senders that have been removed from the settings.
     pub may_scan: bool,
+    /// A page of requests may look for older pending payloads after it has read the receipts. That
+    /// takes a `BatchGetItem`, which `receive` may not call.
+    pub may_list_again: bool,
     /// A page must fit into a Lambda function's reply.
     pub must_fit_a_reply: bool,
 }
@@ -37,6 +40,7 @@ impl CallBudget {
         receipt_calls: usize::MAX,
         reads_manifests: true,
         may_scan: true,
+        may_list_again: true,
         must_fit_a_reply: false,
     };
 
@@ -45,6 +49,7 @@ impl CallBudget {
         requests_examined: 1000,
         reads_manifests: false,
         may_scan: false,
+        may_list_again: false,
         must_fit_a_reply: true,
         ..Self::UNLIMITED
     };
@@ -58,6 +63,7 @@ impl CallBudget {
         receipt_calls: 50,
         reads_manifests: true,
         may_scan: false,
+        may_list_again: true,
         must_fit_a_reply: false,
     };
 }
@@ -102,5 +108,4 @@ impl<'a> Queries<'a> {
         let dataset = self.deployment.settings.datasets.get(name);
         dataset.ok_or_else(|| WrongKey(format!("there is no dataset `{name}`")))
     }
-
 }

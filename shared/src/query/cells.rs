@@ -1,13 +1,20 @@
 //! Shows a record or an item as named cells, for a table on a page.
 
+use std::collections::BTreeMap;
+
 use forebay_format::{
-    model::ids::DatasetName,
-    read::Content,
+    model::{errors::RowErrors, ids::DatasetName, limits::UPLOAD_BYTES},
+    read::{Content, Record, RecordStream},
     value::json::{Node, members_in_order},
 };
+use futures::{FutureExt, future::BoxFuture};
 use serde_json::value::RawValue;
 
-use super::{budget::Queries, rows::RowView};
+use super::{
+    budget::Queries,
+    draft::DraftRequest,
+    rows::{RowView, has_error_in},
+};
 
 pub struct Cell {
     pub name: String,
@@ -35,32 +42,59 @@ pub fn cells_of(json: &RawValue) -> Vec<Cell> {
     }
 }
 
-impl Queries<'_> {
+fn cells_of_record(record: &Record) -> Vec<Cell> {
+    match &record.content {
+        Content::Json(json) => cells_of(json),
+        Content::Cells(cells) => cells.named().map(|(name, text)| Cell::new(name, text)).collect(),
+        Content::Ragged(cells) => {
+            let name = |position: usize| match cells.names.get(position) {
+                Some(name) if !name.is_empty() => name.clone(),
+                _ => format!("(cell {})", position + 1),
+            };
+            cells
+                .texts()
+                .enumerate()
+                .map(|(position, text)| Cell::new(name(position), text))
+                .collect()
+        }
+    }
+}
+
+impl<'a> Queries<'a> {
     /// Returns a row's record under the sender's own column names. A row that is not set aside has
     /// none.
     pub fn cells(self, dataset: &DatasetName, row: &RowView) -> Vec<Cell> {
-        let mut cells = match row.record.as_ref().map(|record| &record.content) {
-            None => Vec::new(),
-            Some(Content::Json(json)) => cells_of(json),
-            Some(Content::Cells(cells)) => {
-                cells.named().map(|(name, text)| Cell::new(name, text)).collect()
-            }
-            Some(Content::Ragged(cells)) => {
-                let name = |position: usize| match cells.names.get(position) {
-                    Some(name) if !name.is_empty() => name.clone(),
-                    _ => format!("(cell {})", position + 1),
-                };
-                cells
-                    .texts()
-                    .enumerate()
-                    .map(|(position, text)| Cell::new(name(position), text))
-                    .collect()
-            }
-        };
+        let mut cells = row.record.as_ref().map(cells_of_record).unwrap_or_default();
         let schema = self.deployment.settings.datasets.get(dataset).map(|dataset| &dataset.schema);
         for cell in &mut cells {
-            cell.is_wrong = row.has_error_in(&cell.name, schema);
+            cell.is_wrong = has_error_in(&row.errors, &cell.name, schema);
         }
         cells
+    }
+
+    /// Returns the records of these rows of a body that has not been sent, by their positions. The
+    /// map is empty if the body cannot be read.
+    pub fn cells_in_draft(
+        self,
+        draft: &'a DraftRequest,
+        rows: &'a [RowErrors],
+    ) -> BoxFuture<'a, BTreeMap<u32, Vec<Cell>>> {
+        let reading = async move {
+            let dataset = self.dataset(&draft.dataset).ok()?;
+            let manifest = draft.manifest(self.deployment, dataset).ok()?;
+            let mut records = RecordStream::in_memory(&manifest, &draft.body, UPLOAD_BYTES).ok()?;
+            let mut found = BTreeMap::new();
+            while found.len() < rows.len() {
+                let (position, record) = records.next().await.ok()??;
+                let Some(row) = rows.iter().find(|row| row.row == position) else { continue };
+                let mut cells = cells_of_record(&record);
+                for cell in &mut cells {
+                    cell.is_wrong = has_error_in(&row.errors, &cell.name, Some(&dataset.schema));
+                }
+                found.insert(position, cells);
+            }
+            Some(found)
+        };
+        reading.map(Option::unwrap_or_default).boxed()
     }
 }

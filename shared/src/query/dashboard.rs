@@ -5,7 +5,7 @@ use forebay_format::model::{
     ids::{DatasetName, RequestId},
     receipt::RowCounts,
 };
-use futures::{FutureExt, future::try_join_all};
+use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -35,8 +35,11 @@ const TIMELINE_LARGE_REQUESTS: usize = 20;
 pub struct Dashboard {
     /// The number of datasets on all pages.
     pub total: usize,
-    /// The number of datasets that are stopped or have something set aside. They are listed first.
-    pub needing_attention: usize,
+    /// The number of datasets on other pages that are stopped or have something set aside. Such
+    /// datasets are listed first.
+    pub needing_attention_elsewhere: usize,
+    /// No dataset has had a request.
+    pub is_unused: bool,
     pub datasets: Vec<DatasetOverview>,
     pub has_next: bool,
     /// The timeline covers only this page's datasets.
@@ -66,13 +69,14 @@ impl<'a> Queries<'a> {
                 (!health.is_stopped, !health.needs_attention(), !health.has_pending)
             });
             let total = all.len();
-            let needing_attention = all.iter().filter(|health| health.needs_attention()).count();
-
-            let first = page.saturating_mul(DATASETS_PER_PAGE);
-            let shown = Vec::from_iter(all.into_iter().skip(first).take(DATASETS_PER_PAGE));
+            let is_unused = all.iter().all(|health| health.is_unused());
+            let first = page.saturating_mul(DATASETS_PER_PAGE).min(total);
+            let shown = Vec::from_iter(all.drain(first..total.min(first + DATASETS_PER_PAGE)));
+            let needing_attention_elsewhere =
+                all.iter().filter(|health| health.needs_attention()).count();
             let names = Vec::from_iter(shown.iter().map(|health| health.dataset.clone()));
             let (datasets, timeline, refusals, undelivered, inbox) = futures::try_join!(
-                try_join_all(shown.into_iter().map(|health| self.count(health, selection))),
+                self.count_all(shown, selection),
                 self.timeline(&names),
                 self.refusals(selection),
                 self.undelivered(selection),
@@ -81,7 +85,8 @@ impl<'a> Queries<'a> {
             let has_next = first.saturating_add(DATASETS_PER_PAGE) < total;
             Ok(Dashboard {
                 total,
-                needing_attention,
+                needing_attention_elsewhere,
+                is_unused,
                 datasets,
                 has_next,
                 timeline,

@@ -1,24 +1,28 @@
 //! Works out what a body would change if it were sent as a snapshot at this moment.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use bytes::Bytes;
 use forebay_format::{
     map::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
     model::{
         errors::Refusal,
-        ids::{DatasetName, RequestId, RequestRef, SenderName},
+        ids::{RequestId, RequestRef},
         limits::UPLOAD_BYTES,
         remedy::Remedy,
         warnings::Warning,
     },
-    read::{Description, Manifest, Record, RecordStream, is_gzip},
+    read::{Record, RecordStream, is_gzip},
     settings::Dataset,
 };
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 
-use super::budget::Queries;
+use super::{
+    before_and_after::BeforeAndAfter,
+    budget::Queries,
+    draft::DraftRequest,
+    keys::{item_json, key_json},
+};
 use crate::{
     deployment::Deployment,
     jobs::snapshot::{
@@ -29,42 +33,14 @@ use crate::{
     store::StoreError,
 };
 
-/// A body that has not been sent, with the details that its request would have.
-#[derive(Debug, Clone)]
-pub struct DraftRequest {
-    pub dataset: DatasetName,
-    pub sender: SenderName,
-    pub content_type: String,
-    pub params: BTreeMap<String, String>,
-    /// The headers' names must be in lower case.
-    pub headers: BTreeMap<String, String>,
-    pub body: Bytes,
-}
-
-impl DraftRequest {
-    /// Returns a draft that has no parameters and no headers.
-    pub fn new(
-        dataset: DatasetName,
-        sender: SenderName,
-        content_type: String,
-        body: Bytes,
-    ) -> Self {
-        Self {
-            dataset,
-            sender,
-            content_type,
-            params: BTreeMap::new(),
-            headers: BTreeMap::new(),
-            body,
-        }
-    }
-}
-
 /// What a snapshot would do to the items of its scope.
 #[derive(Debug, Default, Serialize)]
 pub struct Diff {
     pub added: DiffKeys,
     pub changed: DiffKeys,
+    /// The first few changed items, with their old and new values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<BeforeAndAfter>,
     pub removed: DiffKeys,
     pub unchanged: u64,
     /// The number of items that stay as they are, because they are newer or their rows would be
@@ -123,7 +99,7 @@ async fn diff(
     draft: DraftRequest,
     limit: usize,
 ) -> Result<Diff, DiffError> {
-    let DraftRequest { dataset: name, sender, content_type, params, headers, body } = draft;
+    let DraftRequest { dataset: name, sender, body, .. } = draft.clone();
     let refuse = |text: String| Err(DiffError::NoSnapshot(text, None));
     let found = deployment
         .settings
@@ -140,15 +116,7 @@ async fn diff(
     }
 
     // The body is read and checked as a real request would be.
-    let description = Description {
-        content_type: Some(&content_type),
-        content_encoding: None,
-        usual_charset: deployment.settings.sender(&sender).and_then(|sender| sender.charset),
-        params,
-        headers,
-    };
-    let mut manifest = Manifest::new(dataset.layout(), description)?;
-    manifest.recognise(&body);
+    let mut manifest = draft.manifest(deployment, dataset)?;
     manifest.make_snapshot(rules.scope);
     let records = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES);
     let summary = records()?.summarize().await?;
@@ -202,12 +170,25 @@ async fn diff(
         return refuse(format!("line {}: {}", warning.line.unwrap_or_default(), warning.message));
     }
 
+    let mut changed = Vec::new();
+    let mut listed = BTreeSet::from_iter(diff.changed.keys.iter().cloned());
     let count_row = |row, record: &Record| match Mapper::new(schema, &context).map(row, record) {
+        Ok(item) if listed.remove(&key_text(&item.keys)) => {
+            changed.push((item_json(schema, &item), item.keys))
+        }
         Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
         Ok(_) | Err(NoItem::Skipped) => {}
         Err(NoItem::Rejected(_)) => diff.rejected += 1,
     };
     records()?.for_each(total, count_row).await?;
+    for (after, keys) in changed {
+        let before = deployment.stores.table(dataset).item(&keys).await?.map(|(item, _)| item);
+        diff.examples.push(BeforeAndAfter {
+            key: key_json(schema, &keys),
+            before,
+            after: Some(after),
+        });
+    }
     Ok(diff)
 }
 

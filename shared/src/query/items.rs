@@ -92,13 +92,13 @@ impl<'a> Queries<'a> {
         let table = self.deployment.stores.table(dataset);
         let given = partition.map(|text| [(schema.keys[0].name.clone(), text.to_owned())]);
         let partition = match given {
-    None => None,
-    Some(given) => match self.first_keys_of(dataset, &given, 1).await {
-        Ok(mut keys) => keys.pop(),
-        Err(KeyError::Wrong(_)) => return Ok(ItemPage::default()),
-        Err(KeyError::Store(error)) => return Err(error),
-    },
-};
+            None => None,
+            Some(given) => match self.first_keys_of(dataset, &given, 1).await {
+                Ok(mut keys) => keys.pop(),
+                Err(KeyError::Wrong(_)) => return Ok(ItemPage::default()),
+                Err(KeyError::Store(error)) => return Err(error),
+            },
+        };
 
         let mut page = ItemPage { next: after, ..ItemPage::default() };
         for limit in CALL_LIMITS {

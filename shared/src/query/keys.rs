@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{KeyHash, KeyReadings, Mapper},
-model::ids::DatasetName,
-read::Record,
-schema::Schema,
-settings::Dataset,
+    map::{Item, KeyHash, KeyReadings, Mapper},
+    model::ids::DatasetName,
+    read::Record,
+    schema::Schema,
+    settings::Dataset,
     value::{Value, json::to_raw_json},
 };
 use serde_json::value::RawValue;
@@ -59,6 +59,13 @@ impl<'a> Queries<'a> {
 /// Returns the key of a record, if it can be read, whatever else is wrong with the record.
 pub fn key_of<'a>(schema: &Schema, mapper: Mapper<'a>, record: &'a Record) -> Option<KeyJson> {
     Some(key_json(schema, &mapper.without_checks().keys_of(record).ok()?))
+}
+
+/// Returns an item as plain JSON, without its tag.
+pub fn item_json(schema: &Schema, item: &Item<'_>) -> Box<RawValue> {
+    let keys = schema.keys.iter().map(|key| key.name.as_str()).zip(&item.keys);
+    let attributes = item.attributes.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
+    to_raw_json(&BTreeMap::from_iter(keys.chain(attributes)))
 }
 
 pub fn key_json(schema: &Schema, keys: &[Value]) -> KeyJson {

@@ -3,33 +3,40 @@
 //! The API, the command and the console all ask through [`Queries`]. They differ only in their
 //! [`CallBudget`].
 
+mod before_and_after;
 mod budget;
 mod cells;
 mod dashboard;
 mod diff;
+mod draft;
 mod error_file;
 mod error_summary;
 mod explain;
 mod items;
 mod keys;
 mod locate;
+mod newest_pending;
 mod overview;
 mod parts;
 mod reply_size;
 mod request_index;
 mod requests;
+mod row_key;
 mod rows;
 mod undelivered;
 mod validation;
 
+pub use before_and_after::{BeforeAndAfter, ChangedAttribute};
 pub use budget::{CallBudget, KeyError, Queries};
 pub use cells::{Cell, cells_of};
 pub use dashboard::{Dashboard, Timeline};
-pub use diff::{Diff, DiffError, DiffKeys, DraftRequest};
+pub use diff::{Diff, DiffError, DiffKeys};
+pub use draft::DraftRequest;
 pub use error_file::{ErrorFile, ErrorFileKind, error_file};
 pub use error_summary::ErrorSummary;
 pub use explain::{Candidate, Explanation, Provenance};
 pub use items::{DatasetForm, ItemPage};
+pub use keys::{KeyJson, item_json, key_json};
 pub use overview::{Blocked, DatasetOverview};
 pub use parts::{BodyPart, PartReply, validate_in_parts};
 pub use requests::{RequestFilter, RequestPage};

@@ -16,13 +16,17 @@ use serde::Serialize;
 
 use super::budget::{Queries, QueryFuture};
 use crate::{
+    deployment::Deployment,
     jobs::{
         inbox::{self, InboxOverview},
-        silence,
+        silence::{self, LastSeen},
     },
     ledger::SetAsideCounts,
     payloads::Backlog,
-    runtime::Selection,
+    runtime::{
+        Selection,
+        concurrently::{STORE_CALLS, in_order},
+    },
     store::{
         ErrorClass, StoreError,
         bucket::{
@@ -32,6 +36,8 @@ use crate::{
         state::{control_flags::ControlFlags, refusals::Refusals},
     },
 };
+
+const DATASETS_AT_ONCE: usize = 16;
 
 /// What is waiting, and what is set aside, in one dataset.
 #[derive(Debug, Serialize)]
@@ -82,7 +88,7 @@ pub struct Blocked {
 pub(super) struct DatasetHealth {
     pub dataset: DatasetName,
     flags: ControlFlags,
-    last_arrival: Option<RequestId>,
+    last_seen: LastSeen,
     pub has_pending: bool,
     pub has_set_aside: bool,
     /// The dataset is paused, blocked, silent or not in the settings.
@@ -90,6 +96,10 @@ pub(super) struct DatasetHealth {
 }
 
 impl DatasetHealth {
+    pub fn is_unused(&self) -> bool {
+        !self.last_seen.was_processed && !self.has_pending && !self.has_set_aside
+    }
+
     pub fn needs_attention(&self) -> bool {
         self.is_stopped || self.has_set_aside
     }
@@ -99,14 +109,7 @@ impl<'a> Queries<'a> {
     /// Returns the selected datasets by name: those in the settings, and any other that still has
     /// objects.
     pub fn overview(self, selection: &'a Selection) -> QueryFuture<'a, Vec<DatasetOverview>> {
-        let counting = async move {
-            let mut overviews = Vec::new();
-            for health in self.health(selection).await? {
-                overviews.push(self.count(health, selection).await?);
-            }
-            Ok(overviews)
-        };
-        counting.boxed()
+        async move { self.count_all(self.health(selection).await?, selection).await }.boxed()
     }
 
     /// Returns the files in the inbox, of one dataset if one is selected.
@@ -131,15 +134,20 @@ impl<'a> Queries<'a> {
     }
 
     pub fn paused_datasets(self) -> QueryFuture<'a, Vec<DatasetName>> {
-    let reading = async move {
-        let names = Vec::from_iter(self.deployment.settings.dataset_names().cloned());
-        let flags = self.state().control_flags_of(&names).await?;
-        Ok(names.into_iter().zip(flags).filter(|(_, flags)| flags.paused).map(|(name, _)| name).collect())
-    };
-    reading.boxed()
-}
+        let reading = async move {
+            let names = Vec::from_iter(self.deployment.settings.dataset_names().cloned());
+            let flags = self.state().control_flags_of(&names).await?;
+            Ok(names
+                .into_iter()
+                .zip(flags)
+                .filter(|(_, flags)| flags.paused)
+                .map(|(name, _)| name)
+                .collect())
+        };
+        reading.boxed()
+    }
 
-pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
+    pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         async move { Ok(self.state().control_flags(dataset).await?.paused) }.boxed()
     }
 
@@ -172,13 +180,13 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         let mut names = BTreeSet::from_iter(settings.dataset_names().cloned().chain(stored));
         names.retain(|name| selection.has_dataset(name.as_str()));
         let names = Vec::from_iter(names);
-        let (flags, last_arrivals) = futures::try_join!(
+        let (flags, last_seen) = futures::try_join!(
             self.state().control_flags_of(&names),
             silence::last_seen_in(self.deployment, &names)
         )?;
 
         let mut all = Vec::new();
-        for ((dataset, flags), last_arrival) in names.into_iter().zip(flags).zip(last_arrivals) {
+        for ((dataset, flags), last_seen) in names.into_iter().zip(flags).zip(last_seen) {
             let has_folder =
                 |root: &ListPage| root.folders.iter().any(|name| name == dataset.as_str());
             let has_pending = pending.iter().any(has_folder);
@@ -187,14 +195,17 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
                 None => true,
                 Some(_) if flags.paused => true,
                 Some(_) if has_pending => flags.blocked.is_some(),
-                Some(known) => {
-                    silence::is_silent(known, last_arrival, &flags, self.deployment.clock.now())
-                }
+                Some(known) => silence::is_silent(
+                    known,
+                    last_seen.arrival,
+                    &flags,
+                    self.deployment.clock.now(),
+                ),
             };
             all.push(DatasetHealth {
                 dataset,
                 flags,
-                last_arrival,
+                last_seen,
                 has_pending,
                 has_set_aside,
                 is_stopped,
@@ -203,13 +214,71 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         Ok(all)
     }
 
+    /// Completes the datasets' overviews, side by side.
+    pub(super) async fn count_all(
+        self,
+        all: Vec<DatasetHealth>,
+        selection: &Selection,
+    ) -> Result<Vec<DatasetOverview>, StoreError> {
+        let names = Vec::from_iter(all.iter().map(|health| health.dataset.clone()));
+        let mut wrong_tables = self.wrong_tables(&names).await;
+        let mut counts = Vec::new();
+        for health in all {
+            let wrong_table = wrong_tables.remove(&health.dataset);
+            counts.push(self.count(health, wrong_table, selection));
+        }
+        in_order(DATASETS_AT_ONCE, counts.into_iter()).await.into_iter().collect()
+    }
+
+    /// Says what is wrong with the table of each of these datasets that does not fit its table.
+    /// Datasets with the same table and the same keys share one call.
+    async fn wrong_tables(self, names: &[DatasetName]) -> BTreeMap<DatasetName, String> {
+        let Deployment { settings, stores, .. } = self.deployment;
+        let mut groups = BTreeMap::<_, Vec<&Dataset>>::new();
+        for dataset in names.iter().filter_map(|name| settings.datasets.get(name)) {
+            let keys =
+                Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
+            groups.entry((stores.table(dataset).name(), keys)).or_default().push(dataset);
+        }
+        let mut checks = Vec::new();
+        for datasets in groups.values() {
+            checks.push(async move { stores.table(datasets[0]).check_keys().await });
+        }
+        let results = in_order(STORE_CALLS, checks.into_iter()).await;
+        let mut wrong = BTreeMap::new();
+        for (datasets, result) in groups.values().zip(results) {
+            // An operator who may not describe the table still sees what the last run has found.
+            if let Err(error) = result
+                && error.class == ErrorClass::Configuration
+                && !error.is_denied()
+            {
+                let message = format!("{error}; {}", error.detail());
+                wrong
+                    .extend(datasets.iter().map(|dataset| (dataset.name.clone(), message.clone())));
+            }
+        }
+        wrong
+    }
+
+    /// Returns why a dataset's pending rows are not being written, or `None` if no reason is known.
+    pub fn why_blocked(self, name: &'a DatasetName) -> QueryFuture<'a, Option<Blocked>> {
+        let reading = async move {
+            let flags = self.state().control_flags(name).await?;
+            let wrong_table = self.wrong_tables(std::slice::from_ref(name)).await.remove(name);
+            Ok(blocked(self.deployment.settings.datasets.get(name), &flags, wrong_table, true))
+        };
+        reading.boxed()
+    }
+
     /// Completes a dataset's overview by counting its pending and set-aside objects.
-    pub(super) async fn count(
+    async fn count(
         self,
         health: DatasetHealth,
+        wrong_table: Option<String>,
         selection: &Selection,
     ) -> Result<DatasetOverview, StoreError> {
-        let DatasetHealth { dataset, flags, mut last_arrival, .. } = health;
+        let DatasetHealth { dataset, flags, last_seen, .. } = health;
+        let mut last_arrival = last_seen.arrival;
         let mut backlog = Backlog { is_whole: true, ..Backlog::default() };
         if health.has_pending {
             let limit = self.budget.pending_objects.map_or(u64::MAX, u64::from);
@@ -220,7 +289,7 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         } else {
             Default::default()
         };
-        if last_arrival.is_none() && self.budget.may_scan {
+        if last_arrival.is_none() && last_seen.was_processed && self.budget.may_scan {
             last_arrival = self.last_arrival_in_receipts(&dataset).await?;
         }
         let last_arrival = last_arrival.max(backlog.newest_arrival);
@@ -238,7 +307,7 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
             in_settings: known.is_some(),
             dataset,
             paused: flags.paused,
-            blocked: self.blocked(known, &flags, has_work).await,
+            blocked: blocked(known, &flags, wrong_table, has_work),
             last_arrival: last_arrival.map(|id| fixed_width(id.received_at())),
             silent: known.is_some_and(|known| silence::is_silent(known, last_arrival, &flags, now)),
             backlog: backlog.requests,
@@ -266,36 +335,6 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         futures::try_join!(count(SetAside::Failed), count(SetAside::Rejected))
     }
 
-    /// Returns why a dataset's rows are not being written, or `None` if no reason is known.
-    async fn blocked(
-        self,
-        dataset: Option<&Dataset>,
-        flags: &ControlFlags,
-        has_work: bool,
-    ) -> Option<Blocked> {
-        let because = |code, message: String| Some(Blocked { code, message });
-        let Some(dataset) = dataset else {
-            return because(
-                "not_in_settings",
-                "it is not in the settings; put it back to have its rows written".into(),
-            );
-        };
-        if flags.paused {
-            return because("paused", "it is paused; `forebay resume` lets writes go on".into());
-        }
-        // An operator who may not describe the table still sees what the last run has found.
-        match (self.deployment.stores.table(dataset).check_keys().await, &flags.blocked) {
-            (Err(error), _) if error.class == ErrorClass::Configuration && !error.is_denied() => {
-                because("wrong_table", format!("{error}; {}", error.detail()))
-            }
-            (_, Some(why)) if has_work => because(
-                "table_unavailable",
-                format!("the last run found that {why}; `forebay doctor` can tell why"),
-            ),
-            _ => None,
-        }
-    }
-
     /// Finds the last arrival among the receipts, for a lease that release 0.1.0 wrote without it.
     async fn last_arrival_in_receipts(
         self,
@@ -313,4 +352,27 @@ pub fn is_paused(self, dataset: &'a DatasetName) -> QueryFuture<'a, bool> {
         }
         Ok(last)
     }
+}
+
+/// Returns why a dataset's rows are not being written, or `None` if no reason is known.
+fn blocked(
+    dataset: Option<&Dataset>,
+    flags: &ControlFlags,
+    wrong_table: Option<String>,
+    has_work: bool,
+) -> Option<Blocked> {
+    let (code, message) = match (wrong_table, &flags.blocked) {
+        _ if dataset.is_none() => (
+            "not_in_settings",
+            "it is not in the settings; put it back to have its rows written".into(),
+        ),
+        _ if flags.paused => ("paused", "it is paused; `forebay resume` lets writes go on".into()),
+        (Some(message), _) => ("wrong_table", message),
+        (None, Some(why)) if has_work => (
+            "table_unavailable",
+            format!("the last run found that {why}; `forebay doctor` can tell why"),
+        ),
+        (None, _) => return None,
+    };
+    Some(Blocked { code, message })
 }

@@ -6,27 +6,23 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use forebay_format::model::ids::{DatasetName, RequestId, RequestRef, SenderName};
-use futures::TryStreamExt;
 
 use super::{
-    budget::{CallBudget, Queries},
+    budget::Queries,
     locate::Partitions,
+    newest_pending::{NewestPending, newest_pending},
 };
 use crate::{
     runtime::concurrently::{STORE_CALLS, in_order},
     store::{
         StoreError,
-        bucket::keys::{ChunkKey, PayloadKey, pending_prefix},
+        bucket::keys::{ChunkKey, PayloadKey},
         state::chunk::Chunk,
     },
 };
 
 /// A source that has run out of its first batch is read in batches of this size.
 const LATER_BATCH: u16 = 1000;
-
-// Listing pending payloads a second time takes a `BatchGetItem`, which `receive` may not call. So a
-// page of the API must end within the first listing.
-const _: () = assert!(CallBudget::API.requests_examined <= LATER_BATCH as usize);
 
 /// A request that a source has shown.
 pub struct IndexedRequest {
@@ -73,9 +69,14 @@ impl<'a> RequestIndex<'a> {
         }
     }
 
-    /// Adds a dataset's pending payloads. Call this before [`add_receipts`](Self::add_receipts).
-    pub async fn add_pending(&mut self, dataset: &DatasetName) -> Result<(), StoreError> {
-        self.read_pending(dataset, self.ids.end).await
+    /// Adds a dataset's pending payloads, and reads at least the newest `batch` of them. Call this
+    /// before [`add_receipts`](Self::add_receipts).
+    pub async fn add_pending(
+        &mut self,
+        dataset: &DatasetName,
+        batch: u16,
+    ) -> Result<(), StoreError> {
+        self.read_pending(dataset, self.ids.end, batch).await
     }
 
     /// Returns the partitions in which the requests found so far have their receipts.
@@ -114,7 +115,9 @@ impl<'a> RequestIndex<'a> {
         (Some(*newest.key()) >= complete_from).then(|| newest.remove())
     }
 
-    /// Returns the newest request that has not been yielded, or `None` after the last.
+    /// Returns the newest request that has not been yielded. Returns `None` after the last, or if the
+    /// budget allows no more reading, in which case [`complete_from`](Self::complete_from) says where
+    /// to go on.
     pub async fn next(&mut self) -> Result<Option<IndexedRequest>, StoreError> {
         loop {
             if let Some(found) = self.next_without_calls() {
@@ -124,11 +127,16 @@ impl<'a> RequestIndex<'a> {
             else {
                 return Ok(None);
             };
+            if matches!(source, IndexSource::Pending(_)) && !self.queries.budget.may_list_again {
+                return Ok(None);
+            }
             let source = source.clone();
             let end = *end;
             self.unfinished.remove(&source);
             match source {
-                IndexSource::Pending(dataset) => self.read_pending(&dataset, end).await?,
+                IndexSource::Pending(dataset) => {
+                    self.read_pending(&dataset, end, LATER_BATCH).await?
+                }
                 IndexSource::Receipts(dataset, sender) => {
                     self.read_receipts([(dataset, sender)].into(), end, LATER_BATCH).await?;
                 }
@@ -136,41 +144,19 @@ impl<'a> RequestIndex<'a> {
         }
     }
 
-    /// Reads the newest pending payloads before `end`. S3 lists the oldest first, so this lists
-    /// them all.
+    /// Reads the newest pending payloads before `end`.
     async fn read_pending(
         &mut self,
         dataset: &DatasetName,
         end: RequestId,
+        batch: u16,
     ) -> Result<(), StoreError> {
-        let listing =
-            self.queries.bucket().list(pending_prefix(dataset)).after(Some(self.ids.start));
-        let mut pages = listing.pages_up_to(self.queries.budget.pending_objects);
-        let mut newest = BTreeMap::new();
-        let mut has_older = false;
-        while let Some(page) = pages.try_next().await? {
-            let keys = Vec::from_iter(
-                page.objects.iter().filter_map(|object| PayloadKey::parse(&object.key)),
-            );
-            let has_reached_the_end = keys.last().is_some_and(|key| key.request.id >= end);
-            for key in keys {
-                if key.request.id < end
-                    && self.sender.is_none_or(|sender| *sender == key.request.sender)
-                {
-                    newest.insert(key.request.id, key);
-                }
-            }
-            while newest.len() > usize::from(LATER_BATCH) + 1 {
-                newest.pop_first();
-                has_older = true;
-            }
-            if has_reached_the_end {
-                break;
-            }
-            self.lacks_some |= page.has_next && self.queries.budget.pending_objects.is_some();
-        }
-        if has_older && let Some(oldest) = newest.keys().next() {
-            self.unfinished.insert(IndexSource::Pending(dataset.clone()), *oldest);
+        let NewestPending { payloads: newest, complete_from, lacks_some } =
+            newest_pending(self.queries, dataset, self.sender, self.ids.start..end, batch.into())
+                .await?;
+        self.lacks_some |= lacks_some;
+        if let Some(oldest) = complete_from {
+            self.unfinished.insert(IndexSource::Pending(dataset.clone()), oldest);
         }
 
         // A later batch of payloads is listed after the receipts have been read, so the receipts of

@@ -65,10 +65,10 @@ impl<'a> Queries<'a> {
             let mut page = self.receipts(filter, limit).await?;
             let names =
                 BTreeSet::from_iter(page.receipts.iter().map(|receipt| receipt.dataset.clone()));
-            for name in names {
-                let cancelled = self.state().control_flags(&name).await?.cancelled;
-                for receipt in &mut page.receipts {
-                    receipt.cancelled |= cancelled.contains(&receipt.request_id);
+            let names = Vec::from_iter(names);
+            for (name, flags) in names.iter().zip(self.state().control_flags_of(&names).await?) {
+                for receipt in page.receipts.iter_mut().filter(|receipt| receipt.dataset == *name) {
+                    flags.mark(receipt);
                 }
             }
             Ok(page)
@@ -111,9 +111,12 @@ impl<'a> Queries<'a> {
     ) -> Result<RequestIndex<'a>, StoreError> {
         let Selection { dataset, sender, .. } = &filter.selection;
         let mut index = RequestIndex::new(self, filter.ids(), sender.as_ref());
+        // One request more than the page holds shows whether there is a next page.
+        let wanted = if filter.status.is_some() { self.budget.requests_examined } else { limit };
+        let batch = wanted.min(LARGEST_BATCH) as u16 + 1;
         if filter.has_status(Status::Pending) {
             for name in self.pending_datasets(dataset.as_ref()).await? {
-                index.add_pending(&name).await?;
+                index.add_pending(&name, batch).await?;
             }
         }
         // A payload stays pending while its rows are written, so its receipt must be read in any
@@ -127,9 +130,7 @@ impl<'a> Queries<'a> {
             _ => partitions.extend(self.partitions(dataset.as_ref()).await?),
         }
         partitions.retain(|(_, sender)| filter.selection.has_sender(sender));
-        // One request more than the page holds shows whether there is a next page.
-        let wanted = if filter.status.is_some() { self.budget.requests_examined } else { limit };
-        index.add_receipts(partitions, wanted.min(LARGEST_BATCH) as u16 + 1).await?;
+        index.add_receipts(partitions, batch).await?;
         Ok(index)
     }
 
@@ -218,6 +219,6 @@ impl<'a> Queries<'a> {
             }
             page.next = Some(request.id);
         }
-        Ok(RequestPage { next: None, ..page })
+        Ok(RequestPage { next: index.complete_from(), ..page })
     }
 }

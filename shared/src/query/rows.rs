@@ -81,15 +81,17 @@ pub struct RowView {
     pub(crate) ranked_as: Option<(RequestId, Option<u32>)>,
 }
 
-impl RowView {
-    /// Returns whether one of the row's errors is about the field that reads the named column.
-    pub(super) fn has_error_in(&self, column: &str, schema: Option<&Schema>) -> bool {
-        let mut wrong_fields = self.errors.iter().filter_map(|error| error.field.as_deref());
-        wrong_fields.any(|wrong| {
-            let mut readers = schema.iter().flat_map(|schema| schema.fields_of_column(column));
-            wrong == column || readers.any(|field| field.name == wrong)
-        })
-    }
+/// Returns whether one of a row's errors is about the field that reads the named column.
+pub(super) fn has_error_in<C>(
+    errors: &[RowError<C>],
+    column: &str,
+    schema: Option<&Schema>,
+) -> bool {
+    let mut wrong_fields = errors.iter().filter_map(|error| error.field.as_deref());
+    wrong_fields.any(|wrong| {
+        let mut readers = schema.iter().flat_map(|schema| schema.fields_of_column(column));
+        wrong == column || readers.any(|field| field.name == wrong)
+    })
 }
 
 #[derive(Default)]

@@ -48,13 +48,28 @@ pub struct Undelivered {
 }
 
 impl<'a> Queries<'a> {
-    /// Returns the notifications that are overdue, or were given up in the last week. This makes
-    /// two calls for each destination.
+    /// Returns the notifications that are overdue, or were given up in the last week. This makes one
+    /// call, and two more for each destination that has entries in the outbox.
     pub fn undelivered(self, selection: &'a Selection) -> QueryFuture<'a, Vec<Undelivered>> {
         let deployment = self.deployment;
-        let all = deployment.destinations().map(|to| undelivered_to(deployment, to, selection));
-        let reading = in_order(STORE_CALLS, all);
-        async { reading.await.into_iter().filter_map(Result::transpose).collect() }.boxed()
+        let reading = async move {
+            let mut destinations = Vec::from_iter(deployment.destinations());
+            if !destinations.is_empty() {
+                let index = self.state().outbox_index().await?;
+                destinations.retain(|destination| {
+                    !index.is_complete() || index.mark_of(destination).is_some()
+                });
+            }
+            let all = Vec::from_iter(
+                destinations.into_iter().map(|to| undelivered_to(deployment, to, selection)),
+            );
+            in_order(STORE_CALLS, all.into_iter())
+                .await
+                .into_iter()
+                .filter_map(Result::transpose)
+                .collect()
+        };
+        reading.boxed()
     }
 }
 

@@ -1,9 +1,7 @@
 //! Collects the items and errors that a body would produce, row by row. This does no I/O.
 
-use std::collections::BTreeMap;
-
 use forebay_format::{
-    map::{Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion},
+    map::{Action, Mapper, NoItem, RequestContext, inspection::Conclusion},
     model::{
         codes::RowCode,
         errors::{RowError, RowErrors},
@@ -18,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::keys::{KeyJson, key_of};
+use super::keys::{KeyJson, item_json, key_of};
 use crate::jobs::snapshot;
 
 /// A validation holds this many bytes of items, and as many of errors, so that the reply fits
@@ -147,9 +145,7 @@ impl Validation {
         self.total += 1;
         match item {
             Ok(item) if self.item_bytes <= VALIDATION_BYTES => {
-                if let Ok(json) = RawValue::from_string(plain_json(schema, &item)) {
-                    self.add_item(item.action, json);
-                }
+                self.add_item(item.action, item_json(schema, &item));
             }
             Ok(_) => {}
             Err(NoItem::Skipped) => *self.skipped.get_or_insert(0) += 1,
@@ -214,13 +210,4 @@ impl Validation {
             self.errors.push(problem);
         }
     }
-}
-
-fn plain_json(schema: &Schema, item: &Item<'_>) -> String {
-    let keys = schema.keys.iter().map(|key| key.name.as_str()).zip(&item.keys);
-    to_json(
-        &keys
-            .chain(item.attributes.iter().map(|(name, value)| (name.as_ref(), value.as_ref())))
-            .collect::<BTreeMap<_, _>>(),
-    )
 }

@@ -95,10 +95,10 @@ pub struct RunOptions {
     pub allowed: Vec<WarningCode>,
     /// A replay may bring back items that the table's owner has deleted or replaced.
     pub recreate: bool,
-    /// After a preview, these are the only set-aside objects, by key, and the only archived
-/// requests, by id, that the run may work on.
-pub(crate) previewed: Option<Arc<BTreeSet<String>>>,
-pub(crate) stop: CancellationToken,
+    /// After a preview, these name the only set-aside objects, archived requests and items that the
+    /// run may work on.
+    pub(crate) previewed: Option<Arc<BTreeSet<String>>>,
+    pub(crate) stop: CancellationToken,
 }
 
 impl RunOptions {
@@ -113,7 +113,7 @@ impl RunOptions {
             allowed: Vec::new(),
             recreate: false,
             previewed: None,
-stop: CancellationToken::new(),
+            stop: CancellationToken::new(),
         }
     }
 
@@ -124,18 +124,18 @@ stop: CancellationToken::new(),
     }
 
     /// Returns the same options for a step that works on one whole request, whatever a preview has
-/// shown.
-pub(crate) fn for_request(&self, id: RequestId) -> Self {
-    let selection = Selection { request: Some(id), ..Selection::default() };
-    Self { selection, previewed: None, ..self.clone() }
-}
+    /// shown.
+    pub(crate) fn for_request(&self, id: RequestId) -> Self {
+        let selection = Selection { request: Some(id), ..Selection::default() };
+        Self { selection, previewed: None, ..self.clone() }
+    }
 
-/// Returns false if the run follows a preview that did not count this object or request.
-pub(crate) fn may_touch(&self, name: &impl ToString) -> bool {
-    self.previewed.as_ref().is_none_or(|names| names.contains(&name.to_string()))
-}
+    /// Returns false if the run follows a preview that did not count this object or request.
+    pub(crate) fn may_touch(&self, name: &impl ToString) -> bool {
+        self.previewed.as_ref().is_none_or(|names| names.contains(&name.to_string()))
+    }
 
-/// Returns the run's control, whose deadline is measured from now.
+    /// Returns the run's control, whose deadline is measured from now.
     pub(crate) fn begin(&self) -> RunControl {
         RunControl::new(Deadline::after(self.time), &self.stop)
     }

@@ -21,7 +21,7 @@ pub struct DatasetReport {
     /// The number of payloads that the run has finished, redriven, discarded or replayed.
     pub requests: u64,
     /// The rows, counted by the state that this run gave them. A dry run of a redrive counts the
-/// states that they would get, and any other dry run counts their current states.
+    /// states that they would get, and any other dry run counts their current states.
     pub rows: RowCounts,
     /// The number of items that were removed because a snapshot lacked them, or because they came
     /// back after their delete.
@@ -46,13 +46,16 @@ pub struct DatasetReport {
     /// The cancelled requests that a redrive or a replay has left out.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<RequestId>,
-/// The requests that are no longer cancelled, because a redrive or a replay has named them.
-#[serde(skip_serializing_if = "BTreeSet::is_empty")]
-pub cancellations_lifted: BTreeSet<RequestId>,
-/// The set-aside objects, by key, and the archived requests, by id, that a redrive, a discard
-/// or a replay has worked on.
-#[serde(skip)]
-pub(crate) touched: BTreeSet<String>,
+    /// The undone requests that a redrive or a replay has left out.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out_as_undone: BTreeSet<RequestId>,
+    /// The requests that are no longer cancelled, because a redrive or a replay has named them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub cancellations_lifted: BTreeSet<RequestId>,
+    /// The set-aside objects, by key, and the archived requests, by id, that a redrive, a discard
+    /// or a replay has worked on.
+    #[serde(skip)]
+    pub(crate) touched: BTreeSet<String>,
     /// The number of rows that a replay leaves out, because the table's owner has deleted or
     /// replaced their items.
     #[serde(skip_serializing_if = "is_zero")]
@@ -142,8 +145,9 @@ impl DatasetReport {
         self.notifications_failed += other.notifications_failed;
         self.silent |= other.silent;
         self.left_out.extend(other.left_out);
-self.cancellations_lifted.extend(other.cancellations_lifted);
-self.touched.extend(other.touched);
+        self.left_out_as_undone.extend(other.left_out_as_undone);
+        self.cancellations_lifted.extend(other.cancellations_lifted);
+        self.touched.extend(other.touched);
         self.not_recreated += other.not_recreated;
         self.not_recreated_unsure += other.not_recreated_unsure;
         self.writes_sent += other.writes_sent;

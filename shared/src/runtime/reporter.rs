@@ -38,11 +38,11 @@ impl Reporter {
     }
 
     /// Records that a repair has worked on an object or a request, or in a dry run, that it would.
-pub fn touched(&self, name: &impl ToString) {
-    self.report.lock().touched.insert(name.to_string());
-}
+    pub fn touched(&self, name: &impl ToString) {
+        self.report.lock().touched.insert(name.to_string());
+    }
 
-/// Reports something that went wrong. The text is logged, so it must not quote a sender's data.
+    /// Reports something that went wrong. The text is logged, so it must not quote a sender's data.
     pub fn problem(&self, request: Option<RequestId>, problem: impl Display) {
         self.update(|report| report.problem(self.dataset.as_str(), request, problem));
     }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     runtime::concurrently::any_order,
     store::{
-        ErrorClass, StoreError,
+        ErrorClass, PreviousItem, StoreError,
         table::{BATCH_ROWS, Batch, BatchKind, DataTable, KeyWas, WriteReply},
     },
 };
@@ -122,7 +122,13 @@ impl<'a> BatchWriter<'a> {
         guess: &BatchGuess<'_>,
     ) -> Option<Outcome> {
         match reply {
-            WriteReply::Done { .. } => return Some(Outcome::Written),
+            WriteReply::Done { .. } => {
+                // The reply to an `UPDATE` does not carry the old item.
+                if guess.kind == BatchKind::Insert {
+                    row.set_previous_item(PreviousItem::None);
+                }
+                return Some(Outcome::Written);
+            }
             WriteReply::TagConditionFailed { tag, .. } => match row.item.tag.against(&tag) {
                 TagConflict::Ours => return Some(Outcome::Written),
                 TagConflict::Superseded => return Some(Outcome::Superseded),

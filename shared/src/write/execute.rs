@@ -39,13 +39,6 @@ pub enum Calls {
     OnePerRow,
 }
 
-/// Says whether a single write asks for the old item, which shows whether its key was new.
-#[derive(Clone, Copy, PartialEq)]
-enum OldItem {
-    Returned,
-    NotNeeded,
-}
-
 /// Makes one task's calls to the table, and remembers what they have shown.
 pub struct Executor<'a> {
     pub task: &'a DatasetTask<'a>,
@@ -99,11 +92,8 @@ pub async fn write_all<'r>(
         Calls::Batched => write_in_batches(executor, send_deadline, &first_rows).await,
         Calls::OnePerRow => first_rows,
     };
-    any_order(
-        QUEUED_SINGLES,
-        singles.iter().map(|row| write_one(executor, send_deadline, row, OldItem::NotNeeded)),
-    )
-    .await;
+    any_order(QUEUED_SINGLES, singles.iter().map(|row| write_one(executor, send_deadline, row)))
+        .await;
     any_order(
         QUEUED_SINGLES,
         same_key_rows.iter().map(|rows| write_repeats(executor, send_deadline, rows)),
@@ -118,8 +108,9 @@ async fn write_in_batches<'r>(
     rows: &[&'r PlannedRow<'r>],
 ) -> PlannedRows<'r> {
     let Executor { batches, streak, .. } = executor;
-    let (upserts, mut singles): (PlannedRows, PlannedRows) =
-        rows.iter().partition(|row| row.item.action == Action::Upsert);
+    let (upserts, mut singles): (PlannedRows, PlannedRows) = rows
+        .iter()
+        .partition(|row| row.item.action == Action::Upsert && row.item.replaces.is_none());
     // A write that requires an existing item with a tag cannot insert, so it needs no sample.
     let (existing, unknown): (PlannedRows, PlannedRows) =
         upserts.iter().partition(|row| row.item.only_if_tagged);
@@ -176,11 +167,11 @@ async fn write_sample<'g, 'r>(
     let (sample, rest) = plan::sample(group, &executor.streak);
     let keys = match sample {
         SampleRows::None => return (KeyWas::Unknown, rest),
-        SampleRows::First(row) => write_one(executor, send_deadline, row, OldItem::Returned).await,
+        SampleRows::First(row) => write_one(executor, send_deadline, row).await,
         SampleRows::Ends(first, last) => {
             let (first, last) = futures::join!(
-                write_one(executor, send_deadline, first, OldItem::Returned),
-                write_one(executor, send_deadline, last, OldItem::Returned)
+                write_one(executor, send_deadline, first),
+                write_one(executor, send_deadline, last)
             );
             plan::agreed(first, last)
         }
@@ -193,16 +184,13 @@ async fn write_one(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
     row: &PlannedRow<'_>,
-    old_item: OldItem,
 ) -> KeyWas {
-    let mut write = executor.task.table.write_of(&row.item);
-    if old_item == OldItem::Returned {
-        write = write.returning_old_item();
-    }
+    let write = executor.task.table.write_of(&row.item);
     match executor.singles.write(send_deadline, write).await {
-        Ok((outcome, key)) => {
-            row.set_outcome(outcome);
-            key
+        Ok(result) => {
+            row.set_outcome(result.outcome);
+            row.set_previous_item(result.previous);
+            result.key
         }
         Err(error) => {
             executor.stop_for_unusable_table(&error);
@@ -224,13 +212,13 @@ async fn write_repeats(
             row.set_outcome(Outcome::Superseded);
             continue;
         }
-        write_one(executor, send_deadline, row, OldItem::NotNeeded).await;
+        write_one(executor, send_deadline, row).await;
         match higher {
             // The stored tag had a version that was wrongly high, and had blocked `higher`. This
             // replay has corrected the tag, so `higher` is written again.
             Some(higher) if row.outcome() == Outcome::Written => {
                 higher.set_outcome(Outcome::Waiting);
-                write_one(executor, send_deadline, higher, OldItem::NotNeeded).await;
+                write_one(executor, send_deadline, higher).await;
             }
             None if row.outcome().is_settled() => best = Some(row),
             _ => {}

@@ -29,5 +29,6 @@ pub use outcome::Outcome;
 pub use outcome::WriteFailure;
 pub use pacer::Pacer;
 pub use ranks::{StoredRanks, predict};
+pub use send_deadline::APPLIED_WITHIN;
 pub use withdraw::withdraw_deletes;
 pub use writer::{MappedRow, RowWriter};

@@ -17,7 +17,10 @@ use forebay_format::{map::Item, settings::WriteMode};
 use parking_lot::Mutex;
 
 use super::Outcome;
-use crate::store::table::{BatchKind, KeyWas};
+use crate::store::{
+    PreviousItem,
+    table::{BatchKind, KeyWas},
+};
 
 /// Chunks with fewer rows than this are sampled together.
 const OWN_SAMPLE_ROWS: usize = 8;
@@ -37,6 +40,7 @@ pub struct PlannedRow<'d> {
     /// The row's position among the rows that the writer was given.
     pub index: usize,
     outcome: Mutex<Outcome>,
+    previous: Mutex<PreviousItem>,
 }
 
 /// A selection of a plan's rows that are written in the same way.
@@ -44,11 +48,19 @@ pub type PlannedRows<'r> = Vec<&'r PlannedRow<'r>>;
 
 impl<'d> PlannedRow<'d> {
     pub fn new(item: Item<'d>, request: usize, chunk: usize, index: usize) -> Self {
-        Self { item, request, chunk, index, outcome: Mutex::default() }
+        Self { item, request, chunk, index, outcome: Mutex::default(), previous: Mutex::default() }
     }
 
     pub fn outcome(&self) -> Outcome {
         self.outcome.lock().clone()
+    }
+
+    pub fn previous_item(&self) -> PreviousItem {
+        *self.previous.lock()
+    }
+
+    pub fn set_previous_item(&self, previous: PreviousItem) {
+        *self.previous.lock() = previous;
     }
 
     pub fn set_outcome(&self, outcome: Outcome) {

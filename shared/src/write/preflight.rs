@@ -53,37 +53,44 @@ impl RowWriter<'_> {
         self.flags.lock().as_ref().is_some_and(|flags| flags.cancelled.contains(&id))
     }
 
+    pub fn is_undone(&self, id: RequestId) -> bool {
+        self.flags.lock().as_ref().is_some_and(|flags| flags.undone.contains(&id))
+    }
+
     /// Takes a request's cancellation away, for every run from now on.
-pub async fn lift_cancellation(&self, id: RequestId) -> Result<(), StoreError> {
-    self.task.state.lift_cancellation(&self.task.dataset.name, id).await?;
-    if let Some(flags) = &mut *self.flags.lock() {
-        flags.cancelled.remove(&id);
+    pub async fn lift_cancellation(&self, id: RequestId) -> Result<(), StoreError> {
+        self.task.state.lift_cancellation(&self.task.dataset.name, id).await?;
+        if let Some(flags) = &mut *self.flags.lock() {
+            flags.cancelled.remove(&id);
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-/// Returns the error for which all of a request's rows are rejected if it is cancelled, or is a
-/// replay of a request that is.
-pub async fn cancellation_error(&self, context: &RequestContext) -> Result<Option<RowError>, StoreError> {
-    let ids = [context.request.id, context.original_request()];
-    if !ids.iter().any(|id| self.is_cancelled(*id)) {
-        return Ok(None);
+    /// Returns the error for which all of a request's rows are rejected if it is cancelled, or is a
+    /// replay of a request that is.
+    pub async fn cancellation_error(
+        &self,
+        context: &RequestContext,
+    ) -> Result<Option<RowError>, StoreError> {
+        let ids = [context.request.id, context.original_request()];
+        if !ids.iter().any(|id| self.is_cancelled(*id)) {
+            return Ok(None);
+        }
+        // An operator may have lifted the cancellation since this task read the flags.
+        let flags = Box::pin(self.task.state.control_flags(&self.task.dataset.name)).await?;
+        if !ids.iter().any(|id| flags.cancelled.contains(id)) {
+            return Ok(None);
+        }
+        let error = RowCode::Cancelled.because(
+            "the dataset's owner cancelled the request; send the row again if it is right",
+        );
+        Ok(Some(error.hint("name the request in `forebay redrive --request`")))
     }
-    // An operator may have lifted the cancellation since this task read the flags.
-    let flags = Box::pin(self.task.state.control_flags(&self.task.dataset.name)).await?;
-    if !ids.iter().any(|id| flags.cancelled.contains(id)) {
-        return Ok(None);
-    }
-    let error = RowCode::Cancelled.because(
-        "the dataset's owner cancelled the request; send the row again if it is right",
-    );
-    Ok(Some(error.hint("name the request in `forebay redrive --request`")))
-}
 
-/// Returns the error for a request's rows if the request is older than tombstones are kept.
-pub fn age_error(&self, context: &RequestContext) -> Option<RowError> {
-    self.task.dataset.too_old_error(context.ranked_as(), self.task.clock.now())
-}
+    /// Returns the error for a request's rows if the request is older than tombstones are kept.
+    pub fn age_error(&self, context: &RequestContext) -> Option<RowError> {
+        self.task.dataset.too_old_error(context.ranked_as(), self.task.clock.now())
+    }
 
     /// Reports that a read has found the table unusable. The task's other work goes on.
     pub fn report_unusable_table(&self, why: &StoreError) {

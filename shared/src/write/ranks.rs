@@ -61,7 +61,12 @@ impl StoredRanks {
                 watermarks.insert(scope, watermark.clone());
             }
             let item = items.get(&key_text(keys));
-            all.push(Self { has_item: item.is_some(), item: item.cloned().flatten(), delete, watermark });
+            all.push(Self {
+                has_item: item.is_some(),
+                item: item.cloned().flatten(),
+                delete,
+                watermark,
+            });
         }
         Ok(all)
     }
@@ -69,9 +74,12 @@ impl StoredRanks {
     /// Returns the outcome that a write of `item` would have now, if the table accepted it.
     fn outcome_of(&self, item: &Item<'_>, mode: WriteMode) -> Outcome {
         let tag = &item.tag;
-        let outranks = |other: &Tag| other > tag && tag.against(other.as_str()) == TagConflict::Superseded;
-        let is_below = |watermark: &Tag| tag < watermark && !tag.shares_origin(watermark);
-        if self.watermark.as_ref().is_some_and(is_below) || self.delete.as_ref().is_some_and(outranks) {
+        let outranks =
+            |other: &Tag| other > tag && tag.against(other.as_str()) == TagConflict::Superseded;
+        let is_below = |watermark: &Tag| tag.is_below_watermark(watermark);
+        if self.watermark.as_ref().is_some_and(is_below)
+            || self.delete.as_ref().is_some_and(outranks)
+        {
             return Outcome::SupersededByRemoval;
         }
         if self.item.as_ref().is_some_and(outranks) {
@@ -83,7 +91,9 @@ impl StoredRanks {
             Action::Upsert => Outcome::Written,
             // With `merge`, Forebay's own delete leaves an item without a tag, so such an item is
             // no sign that the table's owner has replaced it.
-            _ if lacks_a_needed_tag && self.has_item && mode == WriteMode::Replace => Outcome::NotRecreated,
+            _ if lacks_a_needed_tag && self.has_item && mode == WriteMode::Replace => {
+                Outcome::NotRecreated
+            }
             _ => Outcome::Deleted,
         }
     }
@@ -106,7 +116,9 @@ pub async fn predict(
     let outcomes = rows.iter().map(|row| match row {
         Err(outcome) => outcome.clone(),
         Ok(item) => match ranks.next().unwrap_or_default().outcome_of(item, task.dataset.write) {
-            Outcome::Written | Outcome::Deleted if item.tag < *highest[&item.identity()] => Outcome::Superseded,
+            Outcome::Written | Outcome::Deleted if item.tag < *highest[&item.identity()] => {
+                Outcome::Superseded
+            }
             outcome => outcome,
         },
     });

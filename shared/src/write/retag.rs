@@ -1,4 +1,5 @@
-//! Lowers items' tags for an operator's repairs, and leaves their other attributes unchanged.
+//! Changes items' tags and tombstones for an operator's repairs, and leaves the items' other
+//! attributes unchanged.
 
 use std::collections::BTreeMap;
 
@@ -23,10 +24,24 @@ impl RowWriter<'_> {
         let writes = changes.into_iter().map(|(keys, stored, lower)| async move {
             let item = Item::removal(keys, lower);
             let write = Write::set_tag(&item, stored.as_str());
-            let (outcome, _) = self.executor.singles.write(&SendDeadline::default(), write).await?;
-            Ok(Work::done_if(outcome.is_settled()))
+            let result = self.executor.singles.write(&SendDeadline::default(), write).await?;
+            Ok(Work::done_if(result.outcome.is_settled()))
         });
         any_order(STORE_CALLS, writes).await.into_iter().collect()
+    }
+
+    /// Replaces a key's tombstone if it is still `stored`, or ranks below `new`. With no `new` tag,
+    /// the tombstone is cleared.
+    pub async fn replace_tombstone(
+        &self,
+        keys: &[Value],
+        stored: Option<&Tag>,
+        new: Option<&Tag>,
+    ) -> Result<(), StoreError> {
+        match self.ordering.as_ref().and_then(|ordering| ordering.tombstones.as_ref()) {
+            Some(tombstones) => tombstones.replace(keys, stored, new).await,
+            None => Ok(()),
+        }
     }
 
     /// Lowers the tags and tombstones that these replayed rows left behind earlier, when a wrong

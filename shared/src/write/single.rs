@@ -12,12 +12,28 @@ use super::{
     send_deadline::SendDeadline,
 };
 use crate::store::{
-    ErrorClass, StoreError, backoff,
+    ErrorClass, PreviousItem, StoreError, backoff,
     table::{DataTable, KeyWas, Write, WriteReply},
 };
 
-/// The result for a row whose send deadline has expired.
-const TOO_LATE: (Outcome, KeyWas) = (Outcome::Waiting, KeyWas::Unknown);
+/// A row's outcome, and what the reply has shown of its key.
+pub struct SingleResult {
+    pub outcome: Outcome,
+    pub key: KeyWas,
+    pub previous: PreviousItem,
+}
+
+impl SingleResult {
+    /// Returns the result of a call that has changed nothing.
+    fn without_effect(outcome: Outcome, key: KeyWas) -> Self {
+        Self { outcome, key, previous: PreviousItem::Unknown }
+    }
+
+    /// Returns the result for a row whose send deadline has expired.
+    fn too_late() -> Self {
+        Self::without_effect(Outcome::Waiting, KeyWas::Unknown)
+    }
+}
 
 pub struct SingleWriter<'a> {
     table: DataTable<'a>,
@@ -30,28 +46,30 @@ impl<'a> SingleWriter<'a> {
         Self { table, failures: FailureClassifier::new(table, limiter.clone()), limiter }
     }
 
-    /// Returns the row's outcome, and whether the reply showed that its key existed. An error is
-    /// not the row's fault. It means that nothing can be written at present.
+    /// Writes one row. An error is not the row's fault. It means that nothing can be written at
+    /// present.
     pub async fn write(
         &self,
         send_deadline: &SendDeadline,
         write: Write<'_>,
-    ) -> Result<(Outcome, KeyWas), StoreError> {
+    ) -> Result<SingleResult, StoreError> {
         let item = write.item;
         let mut throttle_waits = backoff::throttled_write();
         let mut failure_waits = backoff::failed_write();
         let mut was_throttled = false;
         let mut time_failing = Duration::ZERO;
-        let mut outdated_tag: Option<String> = None;
+        let mut outdated_tag = item.replaces.as_ref().map(|tag| tag.as_str().to_owned());
 
         let error = loop {
             // The deadline is also checked before the limiter, so that an expired write uses none
             // of the rate.
             if send_deadline.has_expired() {
-                return Ok(TOO_LATE);
+                return Ok(SingleResult::too_late());
             }
             let slot = self.limiter.admit(send_deadline, 1, item.write_units()).await?;
-            let Some(sent) = send_deadline.begin_call() else { return Ok(TOO_LATE) };
+            let Some(sent) = send_deadline.begin_call() else {
+                return Ok(SingleResult::too_late());
+            };
             let sent_at = Instant::now();
             let reply = match &outdated_tag {
                 Some(tag) => self.table.send(write.replacing_tag(tag)).await,
@@ -63,26 +81,34 @@ impl<'a> SingleWriter<'a> {
             slot.finish(result);
 
             let error = match reply {
-                WriteReply::Done { key, .. } if item.action == Action::Upsert => {
-                    return Ok((Outcome::Written, key));
+                WriteReply::Done { key, previous, .. } => {
+                    let outcome = if item.action == Action::Upsert {
+                        Outcome::Written
+                    } else {
+                        Outcome::Deleted
+                    };
+                    return Ok(SingleResult { outcome, key, previous });
                 }
-                WriteReply::Done { key, .. } => return Ok((Outcome::Deleted, key)),
                 WriteReply::Failed(error) => error,
                 WriteReply::TagConditionFailed { tag, .. } if outdated_tag.is_none() => {
-                    match item.tag.against(&tag) {
-                        TagConflict::Ours => return Ok((Outcome::Written, KeyWas::Present)),
-                        TagConflict::Superseded => {
-                            return Ok((Outcome::Superseded, KeyWas::Present));
-                        }
+                    let outcome = match item.tag.against(&tag) {
+                        TagConflict::Ours => Outcome::Written,
+                        TagConflict::Superseded => Outcome::Superseded,
                         TagConflict::OlderGeneration => {
                             outdated_tag = Some(tag);
                             continue;
                         }
-                    }
+                    };
+                    return Ok(SingleResult::without_effect(outcome, KeyWas::Present));
                 }
                 // The outdated tag changed before it could be replaced, so the write starts again.
                 _ if outdated_tag.take().is_some() => continue,
-                _ if item.only_if_tagged => return Ok((Outcome::NotRecreated, KeyWas::Unknown)),
+                _ if item.only_if_tagged => {
+                    return Ok(SingleResult::without_effect(
+                        Outcome::NotRecreated,
+                        KeyWas::Unknown,
+                    ));
+                }
                 _ => StoreError::new(
                     ErrorClass::Invalid,
                     "The write",
@@ -105,6 +131,6 @@ impl<'a> SingleWriter<'a> {
             let Some(wait) = wait else { break error };
             sleep(wait).await;
         };
-        Ok((self.failures.classify(error).await?, KeyWas::Unknown))
+        Ok(SingleResult::without_effect(self.failures.classify(error).await?, KeyWas::Unknown))
     }
 }

@@ -24,7 +24,9 @@ pub async fn withdraw_deletes(
     let hashes = Vec::from_iter(rows.iter().map(|(_, item)| KeyHash::of(&item.keys)));
     let mut begun = Vec::new();
     for ((row, item), tombstone) in rows.iter().zip(task.state.tombstones(name, &hashes).await?) {
-        if let Some(tag) = tombstone.filter(|tag| item.tag.against(tag.as_str()) == TagConflict::Ours) {
+        if let Some(tag) =
+            tombstone.filter(|tag| item.tag.against(tag.as_str()) == TagConflict::Ours)
+        {
             begun.push((*row, item.keys.as_slice(), tag));
         }
     }

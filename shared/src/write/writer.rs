@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     runtime::{DatasetReport, DatasetTask, Lease, Work},
-    store::state::control_flags::ControlFlags,
+    store::{PreviousItem, state::control_flags::ControlFlags},
 };
 
 /// One plan holds items of about this many bytes in memory.
@@ -57,8 +57,8 @@ impl<'a> RowWriter<'a> {
         Self { task, executor, ordering: OrderingCheck::of(task), flags: Mutex::default() }
     }
 
-    /// Returns an outcome for each row, in order. A row that the end of the run cuts off is
-    /// waiting.
+    /// Returns each row's outcome, and the item that it has replaced, in order. A row that the end
+    /// of the run cuts off is waiting.
     ///
     /// The writer takes a few megabytes from `mapped` at a time, because items can be far larger
     /// than their records: each item has its own copy of the fields that come from the envelope.
@@ -66,7 +66,7 @@ impl<'a> RowWriter<'a> {
         &self,
         mapped: Box<dyn Iterator<Item = MappedRow<'a>> + Send + '_>,
         calls: Calls,
-    ) -> Vec<Outcome> {
+    ) -> Vec<(Outcome, PreviousItem)> {
         let mut mapped = mapped.peekable();
         let mut outcomes = Vec::new();
         while mapped.peek().is_some() {
@@ -76,30 +76,31 @@ impl<'a> RowWriter<'a> {
                 mapped.next_if(|_| bytes < PLAN_BYTES)
             {
                 match items {
-                    Err(outcome) => outcomes.push(outcome),
+                    Err(outcome) => outcomes.push((outcome, PreviousItem::Unknown)),
                     Ok(items) => {
                         for item in items {
                             bytes += item.stored_bytes;
                             planned.push(PlannedRow::new(item, request, chunk, outcomes.len()));
                         }
-                        outcomes.push(Outcome::Waiting);
+                        outcomes.push((Outcome::Waiting, PreviousItem::Unknown));
                     }
                 }
             }
 
             self.write_planned(&planned, calls).await;
             for of_one_row in planned.chunk_by(|a, b| a.index == b.index) {
-                outcomes[of_one_row[0].index] =
-                    Outcome::of_row(of_one_row.iter().map(PlannedRow::outcome));
+                let outcome = Outcome::of_row(of_one_row.iter().map(PlannedRow::outcome));
+                outcomes[of_one_row[0].index] = (outcome, of_one_row[0].previous_item());
             }
         }
         outcomes
     }
 
-    /// Removes items for a snapshot or a delete recheck, and returns an outcome for each.
+    /// Removes items for a snapshot, a delete recheck or an undo, and returns an outcome for each.
     pub async fn remove(&self, items: Vec<Item<'a>>) -> Vec<Outcome> {
         let mapped = items.into_iter().map(|item| MappedRow::new(Ok(item)));
-        self.write(Box::new(mapped), Calls::OnePerRow).await
+        let results = self.write(Box::new(mapped), Calls::OnePerRow).await;
+        results.into_iter().map(|(outcome, _)| outcome).collect()
     }
 
     async fn write_planned(&self, rows: &[PlannedRow<'_>], calls: Calls) {

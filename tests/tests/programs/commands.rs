@@ -17,7 +17,7 @@ async fn every_command_has_help_with_an_example_of_its_own_flags() {
     assert_eq!(
         commands.join(" "),
         "dev init check doctor token send diff status console requests rows explain process retry redrive discard \
-         replay cancel erase reset notify pause resume"
+         replay undo cancel erase reset notify pause resume"
     );
 
     for command in commands {

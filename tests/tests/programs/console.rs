@@ -30,7 +30,7 @@ async fn answer(request: RequestBuilder) -> Response {
 async fn start(dev: &Dev, flags: &str) -> (Program, String, String) {
     let console = dev.in_background(&format!("console --port 0 --json {flags}"));
     let printed = async || serde_json::from_str::<serde_json::Value>(&console.output()).ok();
-    let entry_url = wait_for("the console", printed).await["url"].as_str().unwrap().to_owned();
+    let entry_url = on_loopback(wait_for("the console", printed).await["url"].as_str().unwrap());
     (console, entry_url.split("/console").next().unwrap().into(), entry_url)
 }
 
@@ -106,13 +106,21 @@ async fn the_command_admits_one_browser_and_read_only_changes_nothing() {
         post("/console/datasets/readings/try", &format!("do=send&{try_form}")).await.status(),
         403
     );
-    assert!(
-        post("/console/datasets/readings/try", &try_form)
-            .await
-            .text()
-            .await
-            .unwrap()
-            .contains("1 record")
-    );
+    let tried = post("/console/datasets/readings/try", &try_form).await;
+    let trial =
+        client.get(url(tried.headers()["location"].to_str().unwrap())).header("cookie", cookie);
+    assert!(answer(trial).await.text().await.unwrap().contains("1 record"));
     assert_eq!(dev.stored_state().await, before);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_folder_of_dev_is_private_to_its_user() {
+    use std::os::unix::fs::PermissionsExt;
+    let dev = Dev::idle(&settings("")).await;
+
+    assert_eq!(
+        std::fs::metadata(dev.path(".forebay")).unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 }

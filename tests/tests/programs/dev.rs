@@ -137,10 +137,10 @@ async fn erase_takes_the_replay_that_explain_names_and_leaves_the_rest_of_a_grou
     let report = dev.json(&format!("replay --request {}", ids[0])).await;
     let replay = report["datasets"]["readings"]["replays"][&ids[0]].as_str().unwrap();
     let erase = format!("erase --request {}", ids[0]);
-let explain = format!("explain deviceId=d0 time={TIME} --history");
-dev.forebay(&explain).await.exits(0).says(&format!("of the replay {replay}"));
-let of_the_replay = dev.forebay(&format!("erase --yes --request {replay}")).await;
-of_the_replay.exits(1).says(&format!("those of {}", ids[0]));
+    let explain = format!("explain deviceId=d0 time={TIME} --history");
+    dev.forebay(&explain).await.exits(0).says(&format!("of the replay {replay}"));
+    let of_the_replay = dev.forebay(&format!("erase --yes --request {replay}")).await;
+    of_the_replay.exits(1).says(&format!("those of {}", ids[0]));
 
     dev.forebay(&format!("{erase} --dry-run")).await.exits(0).says(".v1.zip");
     assert_eq!(dev.stores.archived().await.len(), 2);
@@ -148,7 +148,7 @@ of_the_replay.exits(1).says(&format!("those of {}", ids[0]));
 
     assert_eq!(Vec::from_iter(dev.stores.archived().await.into_keys()), ids[1..]);
     dev.forebay(&format!("{erase} --yes")).await.exits(1).says("the archive has no payload");
-let replay_again = dev.forebay(&format!("replay --request {}", ids[0])).await;
-replay_again.exits(1).says("the archive has no payload");
-dev.forebay(&explain).await.exits(0).says("No stored row has this key");
+    let replay_again = dev.forebay(&format!("replay --request {}", ids[0])).await;
+    replay_again.exits(1).says("the archive has no payload");
+    dev.forebay(&explain).await.exits(0).says("No stored row has this key");
 }

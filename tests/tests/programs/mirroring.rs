@@ -27,7 +27,7 @@ async fn the_catalogue_example_runs_as_its_page_says() {
 
     assert!(outputs[2].starts_with("1 added, 1 changed, 1 removed, 1 unchanged\n"), "{outputs:?}");
     assert!(outputs[2].contains(r#"- ["SELLER#acme","SKU#0044"]"#), "{outputs:?}");
-    let receipt = "2 written, 1 unchanged; 1 items removed";
+    let receipt = "2 written, 1 unchanged; 1 item removed";
     assert!(outputs[3].contains(receipt) && page.contains(receipt), "{outputs:?}");
     dev.prints(receipt).await;
     dev.forebay("diff docs/examples/catalogue.csv").await.exits(1).says("one of acme, globex");
@@ -53,7 +53,7 @@ async fn a_held_snapshot_is_shown_and_let_through() {
 
     let id = dev.json("send cut.json --snapshot --param rev=2").await["requestId"].take();
     let id = id.as_str().unwrap();
-dev.forebay("process").await.exits(3).says("held");
+    dev.forebay("process").await.exits(3).says("held");
     dev.forebay("status").await.exits(0).says("too_many_deletes (1)");
     dev.forebay("redrive --allow-deletes").await.exits(2).says("--request");
     assert_eq!(dev.item_count().await, 30);

@@ -45,14 +45,14 @@ async fn a_price_that_a_mistyped_year_has_frozen_is_explained_and_repaired() {
     for command in [format!("cancel --request {wrong}"), "reset shop=north sku=A1".into()] {
         dev.forebay(&format!("{command} --dry-run")).await.exits(0);
         dev.forebay_at_a_terminal(&command, "n\n").await.exits(1).says("Go on?");
-dev.forebay_with_input(&command, "y\n").await.exits(1).says("--yes");
+        dev.forebay_with_input(&command, "y\n").await.exits(1).says("--yes");
     }
     assert_eq!(dev.stored_state().await, before);
     dev.forebay_at_a_terminal(&format!("cancel --request {wrong}"), "y\n")
         .await
         .exits(0)
         .says("cancelled");
-    dev.forebay("reset shop=north sku=A1 --yes").await.exits(0).says("reset 1 items");
+    dev.forebay("reset shop=north sku=A1 --yes").await.exits(0).says("reset 1 item");
     for _ in 0..2 {
         dev.forebay("replay").await.exits(0).says(&format!("{wrong} is cancelled"));
         dev.json("process").await;

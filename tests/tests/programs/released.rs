@@ -35,7 +35,7 @@ async fn dev_finishes_the_work_in_a_released_folder() {
         let finishes = async |command: &str, name: &str, was: &str| {
             assert_eq!(receipt(id(name)).await["status"], was, "{name} before {command}");
             // The folder has a paused dataset, for which `process` exits with 3 until it is resumed.
-dev.forebay(command).await.exits(if name == "pending" { 3 } else { 0 });
+            dev.forebay(command).await.exits(if name == "pending" { 3 } else { 0 });
             let after = receipt(id(name)).await;
             assert_eq!(after["status"], "completed", "{name} after {command}");
             assert_eq!(after["rows"]["written"], after["rows"]["total"], "{name}");

@@ -80,15 +80,15 @@ async fn discard_asks_first() {
     let (dev, id) = with_rejected_rows().await;
     let before = dev.stored_state().await;
     // The first answer is Ctrl-D.
-for answer in ["\u{4}", "\n", "n\n", "yesterday\n"] {
-let ran = dev.forebay_at_a_terminal("discard", answer).await;
+    for answer in ["\u{4}", "\n", "n\n", "yesterday\n"] {
+        let ran = dev.forebay_at_a_terminal("discard", answer).await;
         ran.exits(1).says("This deletes 3 rejected rows").says("nothing was discarded");
     }
     let piped = dev.forebay_with_input("discard", "y\n").await;
-piped.exits(1).says("This deletes 3 rejected rows").says("pass --yes");
-assert_eq!(dev.stored_state().await, before);
+    piped.exits(1).says("This deletes 3 rejected rows").says("pass --yes");
+    assert_eq!(dev.stored_state().await, before);
 
-dev.forebay_at_a_terminal("discard", "y\n").await.exits(0).says("discarded 3 rows");
+    dev.forebay_at_a_terminal("discard", "y\n").await.exits(0).says("discarded 3 rows");
 
     assert_eq!(dev.stores.keys("rejected/").await, [""; 0]);
     assert_eq!(dev.receipt(&id).await["rows"]["rejected"], 3);
@@ -143,7 +143,7 @@ async fn retry_says_so_when_rows_still_wait() {
 
     let ran = dev.forebay("retry").await.exits(3);
 
-    ran.says(&format!("readings: {waiting} rows still wait for a retry (some work is left"));
+    ran.says(&format!("readings: {waiting} rows still waiting for a retry (some work is left"));
 }
 
 #[tokio::test]
@@ -166,4 +166,36 @@ async fn replay_says_how_many_rows_it_leaves_out_and_how_to_write_them() {
         dev.json("process").await;
         assert_eq!(dev.stores.count("forebay").await, items);
     }
+}
+
+#[tokio::test]
+async fn undo_shows_its_changes_and_makes_them_only_after_a_yes() {
+    let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
+    dev.post(readings(0..1)).await;
+    dev.json("process").await;
+    let right = dev.stores.items().await;
+    let mut changed = reading(0);
+    changed["score"] = 999.into();
+    let id = dev.post(json!([changed, reading(1)]).to_string()).await;
+    dev.json("process").await;
+    let undo = format!("undo {id}");
+
+    let before = dev.stored_state().await;
+    dev.forebay(&format!("{undo} --dry-run"))
+        .await
+        .exits(0)
+        .says("restores 1 item and deletes 1 item");
+    dev.forebay(&undo).await.exits(1).says(r#""score":999"#).says("pass --yes");
+    dev.forebay_at_a_terminal(&undo, "n\n").await.exits(1).says("nothing was undone");
+    assert_eq!(dev.stored_state().await, before);
+
+    dev.forebay_at_a_terminal(&undo, "y\n")
+        .await
+        .exits(0)
+        .says("is undone: 1 item restored, 1 deleted");
+    assert_eq!(dev.stores.items().await, right);
+    assert_eq!(dev.json(&format!("{undo} --yes")).await["restored"], 0);
+    dev.forebay(&format!("{undo} --dry-run")).await.exits(0).says("already marked as undone");
+    dev.forebay("requests").await.exits(0).says("undone");
+    dev.forebay(&format!("replay --request {id}")).await.exits(1).says("is undone, which is final");
 }

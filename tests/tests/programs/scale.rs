@@ -270,3 +270,65 @@ async fn a_workbook_of_200_000_rows_is_written_and_those_that_inflate_to_gigabyt
     }
     assert_small("receive", &receive);
 }
+
+#[tokio::test]
+#[ignore = "takes minutes; run it in the soak profile"]
+async fn eight_large_workbooks_in_eight_datasets_take_under_512_megabytes() {
+    const ROWS: usize = 100_000;
+    let _lock = MACHINE.lock().await;
+    let dataset = |number| {
+        format!(
+            "[datasets.d{number}]\npartition_key = {{ name = 'pk', value = 'd{number}#{{id}}' }}\n\
+             sort_key = {{ name = 'sk', value = 'item' }}\nunknown_fields = 'drop'\n"
+        )
+    };
+    let folder = Folder::fast();
+    folder.save_settings(&String::from_iter((0..8).map(dataset)));
+    let dev = folder.dev("--no-schedule").await;
+    let rows = (0..ROWS).map(|row| format!("\nrow{row},{row} {}", "long text ".repeat(115)));
+    dev.write("a.xlsx", workbooks::of_text(&format!("id,note{}", String::from_iter(rows))));
+    for number in 0..8 {
+        dev.json(&format!("send a.xlsx --dataset d{number}")).await;
+    }
+    let process = dev.function("process").await;
+
+    let runs = drain(&dev, &process, Duration::from_secs(180)).await;
+
+    let peak = process.program.peak_megabytes();
+    println!(
+        "eight workbooks of {} bytes took {runs} runs and {peak} MB",
+        dev.read("a.xlsx").len()
+    );
+    assert!(peak < 512);
+    let requests = dev.json("requests").await["requests"].take();
+    let written =
+        requests.as_array().unwrap().iter().map(|receipt| receipt["rows"]["written"].as_u64());
+    assert_eq!(Vec::from_iter(written), [Some(ROWS as u64); 8]);
+}
+
+#[tokio::test]
+#[ignore = "takes a minute; run it in the soak profile"]
+async fn an_error_workbook_of_100_000_rows_takes_little_memory() {
+    const ROWS: usize = 100_000;
+    let _lock = MACHINE.lock().await;
+    let dev = start(DATE_SCORE).await;
+    dev.write("a.jsonl", lines(0..ROWS));
+    let id = dev.json("send a.jsonl").await["requestId"].take();
+    dev.json("process").await;
+    let console = dev.in_background("console --port 0 --json");
+    let printed = async || serde_json::from_str::<serde_json::Value>(&console.output()).ok();
+    let entry_url = on_loopback(wait_for("the console", printed).await["url"].as_str().unwrap());
+    let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false);
+    let client = client.redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let cookie = client.get(&entry_url).send().await.unwrap().headers()["set-cookie"].clone();
+    let base = entry_url.split('?').next().unwrap();
+    let file = format!("{base}/datasets/readings/requests/{}/file?as=xlsx", id.as_str().unwrap());
+
+    let bytes =
+        client.get(file).header("cookie", cookie).send().await.unwrap().bytes().await.unwrap();
+
+    let peak = console.peak_megabytes();
+    println!("an error workbook of {ROWS} rows took {peak} MB");
+    assert_eq!(workbooks::cells_of(&bytes).len(), ROWS + 1);
+    assert!(peak < MEMORY_MEGABYTES);
+}

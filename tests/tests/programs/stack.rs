@@ -144,3 +144,81 @@ async fn a_failed_sign_in_gives_its_cause_and_the_remedy() {
 
     ran.exits(1).says("the session is over").says("`aws login`");
 }
+
+/// A `forebay console` that has admitted its client.
+struct OpenConsole {
+    _program: Program,
+    client: reqwest::Client,
+    base: String,
+    cookie: String,
+}
+
+impl OpenConsole {
+    async fn start(operator: &Folder, flags: &str) -> Self {
+        let program =
+            operator.in_background(&format!("console --stack shop --port 0 --json {flags}"));
+        let printed = async || serde_json::from_str::<serde_json::Value>(&program.output()).ok();
+        let entry_url =
+            on_loopback(wait_for("the console", printed).await["url"].as_str().unwrap());
+        let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false);
+        let client = client.redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        let admitted = client.get(&entry_url).send().await.unwrap();
+        let cookie =
+            admitted.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
+        Self {
+            _program: program,
+            client,
+            base: entry_url.split("/console").next().unwrap().into(),
+            cookie,
+        }
+    }
+
+    async fn page(&self, path: &str) -> String {
+        let reply = self
+            .client
+            .get(format!("{}{path}", self.base))
+            .header("cookie", &self.cookie)
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(reply.status(), 200, "{path}");
+        reply.text().await.unwrap()
+    }
+
+    async fn post(&self, path: &str, form: String) -> reqwest::Response {
+        let post = self.client.post(format!("{}{path}", self.base)).header("cookie", &self.cookie);
+        post.header("origin", &self.base).body(form).send().await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn the_console_shows_and_repairs_a_stack_unless_it_is_read_only() {
+    const DATASET: &str = "/console/datasets/readings";
+    let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
+    let operator = operator(&dev).await;
+    let read_only = OpenConsole::start(&operator, "--read-only").await;
+    assert!(read_only.page("/console").await.contains("--dataset readings --stack shop"));
+    let id = dev.post(readings(0..3)).await;
+    dev.json("process").await;
+    let (repairs, undo) = (format!("{DATASET}/repairs"), format!("repair=Undo&request={id}"));
+
+    let before = dev.stored_state().await;
+    for route in ["", "/errors", "/items", "/key", "/try", &format!("/requests/{id}")] {
+        assert!(
+            !read_only.page(&format!("{DATASET}{route}")).await.contains("/repairs"),
+            "{route}"
+        );
+    }
+    assert!(read_only.page(DATASET).await.contains("3 written"));
+    assert_eq!(read_only.post(&repairs, undo.clone()).await.status(), 403);
+    assert_eq!(dev.stored_state().await, before);
+
+    let console = OpenConsole::start(&operator, "").await;
+    let job = console.post(&repairs, undo).await.headers()["location"].to_str().unwrap().to_owned();
+    wait_for("the preview", async || {
+        console.page(&job).await.contains("and delete 3").then_some(())
+    })
+    .await;
+    console.post(&job, String::new()).await;
+    wait_for("the undo", async || (dev.item_count().await == 0).then_some(())).await;
+}

@@ -19,12 +19,14 @@ mod path_detection;
 mod paths;
 mod pauses;
 mod random_faults;
+mod repair_sequences;
 mod repairs;
 mod runs;
 mod scenario;
 mod scripted_sequences;
 mod seeds;
 mod senders;
+mod snapshot_progress;
 mod trace;
 mod world;
 
@@ -37,7 +39,7 @@ use crate::{
     world::World,
 };
 
-const QUICK_SEEDS: u64 = 13;
+const QUICK_SEEDS: u64 = 18;
 const SOAK_SEEDS: u64 = 200;
 
 /// Runs one seed, and returns its calls and the paths that it reached.

@@ -20,8 +20,11 @@ fn prefixed(name: &str) -> String {
 /// Returns the number of store calls that a page makes, and asserts that they are all reads.
 async fn count_page_calls(app: &App, path: &str) -> usize {
     let forebay = app.operator.clone();
-    let console =
-        Console::new("test", move || ShownDeployment { forebay: forebay.clone(), mistake: None });
+    let console = Console::new("test", move || ShownDeployment {
+        forebay: forebay.clone(),
+        mistake: None,
+        first_command: String::new(),
+    });
     let request =
         http::Request::get(path).header("host", "localhost").body(axum::body::Body::empty());
     app.faults.take_calls();
@@ -239,4 +242,25 @@ async fn pages_of_items_list_each_item_of_the_dataset_once_when_its_table_is_sha
         after = page.next;
     }
     assert_eq!((sizes, keys.len()), (vec![50, 50, 20], 120));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_sender_with_many_rejected_requests_hides_no_other_senders_errors() {
+    let sender =
+        format!("[senders.zeta]\ntoken_sha256 = ['{}']\ndatasets = ['d']", token_hash("zeta"));
+    let app = App::start(&dataset("", &sender)).await;
+    let bad = app.send(r#"[{"id":null}]"#).await;
+    let other = app.send_as("zeta", r#"[{"id":"a"},1]"#).await;
+    app.process().await;
+    copy_request(&app, &bad, "d", 0..400, &["rejected"]).await;
+
+    let queries = app.operator.queries().within(CallBudget::CONSOLE);
+    let overview = queries.dashboard(None, 0).await.unwrap().datasets.remove(0);
+
+    let code = *overview.codes.keys().find(|code| **code != "missing_field").unwrap();
+    let mut filter = RequestFilter::default();
+    filter.selection.code = Some(code.into());
+    let page = queries.requests(&filter, 50).await.unwrap();
+    assert_eq!(page.receipts[0].request_id.to_string(), other);
+    assert!(overview.has_more_set_aside && page.lacks_some);
 }

@@ -157,7 +157,9 @@ async fn a_row_that_was_forced_or_named_after_a_cancel_is_retried_when_its_write
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_delete_that_is_cancelled_or_discarded_leaves_its_item_and_beats_no_row() {
-    for (write, is_cancelled) in WRITE_MODES.into_iter().flat_map(|write| [(write, true), (write, false)]) {
+    for (write, is_cancelled) in
+        WRITE_MODES.into_iter().flat_map(|write| [(write, true), (write, false)])
+    {
         let app = App::start(&catalogue(write, &format!("{DELETES}max_retry_runs = 1"))).await;
         app.apply_rows(1, "a=1").await;
         app.faults.fail_rows_with(&[r#""a""#]);
@@ -203,7 +205,8 @@ async fn a_dry_run_of_a_redrive_has_the_counts_of_the_run() {
 #[tokio::test(start_paused = true)]
 async fn an_erasure_leaves_no_copy_of_a_request_or_of_its_replays() {
     let mut app = App::start(&dataset("", "n = { type = 'number' }")).await;
-    let body = r#"[{"id":"Ada ","ts":1},{"id":"Ada","ts":2,"n":"Ada"},{"id":"Ada","ts":3,"n":1.5}]"#;
+    let body =
+        r#"[{"id":"Ada ","ts":1},{"id":"Ada","ts":2,"n":"Ada"},{"id":"Ada","ts":3,"n":1.5}]"#;
     let keyed = app.post("d/requests?param.who=Ada", &[("idempotency-key", "1")], body).await;
     let id = keyed.accepted();
     let other = app.send(ONE_ROW).await;
@@ -245,7 +248,7 @@ async fn a_row_that_only_a_replay_rejected_stays_discarded() {
     app.change_settings(&settings.replace("'number', required", "'string', required"));
     replay(&app, &all_requests()).await;
 
-    assert_eq!(app.prices().await, r#"a="1" b=1.5"#);
+    assert_eq!(app.prices().await, r#"a="1" b={"N":"1.5"}"#);
     assert_eq!(app.stores.keys("rejected/").await, [""; 0]);
 }
 

@@ -221,7 +221,14 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
         "added": keys(2, "added"), "changed": keys(1, "changed"), "removed": keys(1, "gone"),
         "unchanged": 1, "kept": 2, "rejected": 1, "held": null,
     });
-    assert_eq!(json!(diff), expected);
+    let mut shown = json!(diff);
+    let examples = shown.as_object_mut().unwrap().remove("examples").unwrap();
+    assert_eq!(shown, expected);
+    assert_eq!(examples[0]["key"]["sk"], "changed");
+    assert_eq!(
+        (&examples[0]["before"]["price"], &examples[0]["after"]["price"]),
+        (&json!(1), &json!(2))
+    );
     assert_eq!(app.stores.scan("forebay-state").await, before);
     let applied = app.apply_snapshot(2, rows).await;
     assert_eq!(applied, "completed_with_errors: 3 written, 1 unchanged, 1 rejected; 1 removed");
@@ -256,7 +263,8 @@ async fn snapshots_keep_landing_while_an_ordinary_write_of_their_scope_fails_eve
     let app = App::start(&catalogue("replace", UNGUARDED_SNAPSHOTS)).await;
     let mut has_failed = std::collections::BTreeSet::new();
     app.faults.set(move |call| {
-        let mut is_first_try = |row: &str| row.contains(r#""x""#) && has_failed.insert(row.to_owned());
+        let mut is_first_try =
+            |row: &str| row.contains(r#""x""#) && has_failed.insert(row.to_owned());
         call.failing_rows(|row| is_first_try(row).then_some(forebay_tests::faults::INTERNAL))
     });
     for minute in 1..=30 {

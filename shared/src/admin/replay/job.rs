@@ -61,7 +61,8 @@ impl Replay<'_> {
                 }
 
                 selected.retain(|Archived { request, .. }| {
-                    seen.insert(request.id) && options.may_touch(&request.id)
+                    seen.insert(request.id)
+                        && options.may_touch(&request.id)
                         && !is_left_out(writer, options, request.id)
                         && !is_too_old(task, options, request.id)
                 });

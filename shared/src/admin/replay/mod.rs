@@ -22,7 +22,7 @@ use crate::{
     jobs::set_aside::{ScanAction, SetAsideScan, lift_cancellations},
     payloads::archive::Archived,
     runtime::{
-        Budget, DatasetTask, Reporter, RunReport, Selection, Work,
+        Budget, DatasetTask, Reporter, RunOptions, RunReport, Selection, Work,
         concurrently::{STORE_CALLS, any_order},
     },
     store::{
@@ -45,9 +45,9 @@ async fn replay_dataset(job: Replay<'_>) -> Result<Work, StoreError> {
     job.writer.read_control_flags().await?;
     if job.options.dry_run {
         let count = |archived: Archived| async move {
-lift_cancellations(job.writer, job.options, &[archived.request.id]).await?;
-task.reporter.touched(&archived.request.id);
-task.reporter.update(|report| report.requests += 1);
+            lift_cancellations(job.writer, job.options, &[archived.request.id]).await?;
+            task.reporter.touched(&archived.request.id);
+            task.reporter.update(|report| report.requests += 1);
             count_not_recreated(job, archived).await
         };
         return job.each_archived(count).await;
@@ -119,13 +119,14 @@ where
     Ok(work)
 }
 
-/// Copies one payload to `pending/` under the given id. Returns false if it has left the archive.
-async fn queue_one(
-    job: Replay<'_>,
+/// Copies one payload to `pending/` as a replay with the given id. Returns false if the payload is
+/// gone.
+pub(super) async fn copy_to_pending(
+    task: &DatasetTask<'_>,
+    options: &RunOptions,
     original: &Archived,
     id: RequestId,
 ) -> Result<bool, StoreError> {
-    let Replay { task, writer, options, .. } = job;
     let as_a_replay = |mut manifest: Manifest| {
         manifest.replay_of = Some(original.request.id);
         // An operator allowed the original's removals for the table as it was then, so they are not
@@ -142,13 +143,23 @@ async fn queue_one(
         request: RequestRef { id, ..original.request.clone() },
         copy_id: CopyId::REPLAY,
     };
+    original.copy_to(task.bucket, &replay.pending(), as_a_replay).await
+}
+
+/// Queues one replay, and reports it. Returns false if its payload has left the archive.
+async fn queue_one(
+    job: Replay<'_>,
+    original: &Archived,
+    id: RequestId,
+) -> Result<bool, StoreError> {
+    let Replay { task, writer, options, .. } = job;
     // The cancellation goes first, because a run would otherwise reject the replay's rows.
-lift_cancellations(writer, options, &[original.request.id]).await?;
-if !original.copy_to(task.bucket, &replay.pending(), as_a_replay).await? {
+    lift_cancellations(writer, options, &[original.request.id]).await?;
+    if !copy_to_pending(task, options, original, id).await? {
         return Ok(false);
     }
     task.reporter.finished(id);
-task.reporter.touched(&original.request.id);
+    task.reporter.touched(&original.request.id);
     task.reporter.update(|report| {
         report.requests += 1;
         report.replays.insert(original.request.id, id);
@@ -180,7 +191,7 @@ async fn drop_copies_in_earlier_replays(
         let newest = head.ok().and_then(|head| replays.get(&head.replay_of?));
         if newest.is_some_and(|newest| key.request.id < *newest) {
             let options = job.options.for_request(key.request.id);
-let scan = SetAsideScan::new(&writer, ledger, &options, ScanAction::DropCopies);
+            let scan = SetAsideScan::new(&writer, ledger, &options, ScanAction::DropCopies);
             work &= scan.under(SetAside::Rejected.folder(&key.request), &[]).await;
         }
     }

@@ -50,25 +50,25 @@ async fn count_rows(
             return Ok(());
         };
         let mut items = Vec::new();
-let mut evidence = Vec::new();
+        let mut evidence = Vec::new();
         for (row, record) in &records {
             let Ok(item) = mapper.map(*row, record) else { continue };
             let key = KeyDigest::of(task.dataset.table.as_deref(), item.action, &item.keys);
             match chunk.written_before(*row, key) {
                 WrittenBefore::No => {}
                 before => {
-    items.push(Ok(Item { only_if_tagged: true, ..item }));
-    evidence.push(before);
-}
-}
-}
-for (outcome, before) in write::predict(task, &items).await?.into_iter().zip(evidence) {
-    if outcome == Outcome::NotRecreated {
-        task.reporter.update(|report| match before {
-            WrittenBefore::Unknown => report.not_recreated_unsure += 1,
-            _ => report.not_recreated += 1,
-        });
+                    items.push(Ok(Item { only_if_tagged: true, ..item }));
+                    evidence.push(before);
+                }
+            }
+        }
+        for (outcome, before) in write::predict(task, &items).await?.into_iter().zip(evidence) {
+            if outcome == Outcome::NotRecreated {
+                task.reporter.update(|report| match before {
+                    WrittenBefore::Unknown => report.not_recreated_unsure += 1,
+                    _ => report.not_recreated += 1,
+                });
+            }
+        }
     }
-}
-}
 }

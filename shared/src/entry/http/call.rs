@@ -73,7 +73,10 @@ impl FromRequest<Arc<Api>> for DatasetCall {
             .ok()
             .filter(|name| api.deployment.settings.datasets.contains_key(name));
 
+        // A sender's name needs no escaping, and the rest of the query is read only for a known sender.
+        let mut pairs = parts.uri.query().unwrap_or_default().split('&');
         let attempt = AuthAttempt {
+            named_sender: pairs.find_map(|pair| pair.strip_prefix("sender=")),
             headers: &parts.headers,
             body: &body,
             dataset: dataset.as_ref(),

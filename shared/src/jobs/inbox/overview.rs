@@ -35,9 +35,9 @@ pub struct IgnoredFiles {
     pub count: u64,
     /// The keys of the first few files. A sender has chosen this text, so it cannot be trusted.
     pub keys: Vec<String>,
-/// The files' senders expect them to be loaded, and one of them has been there for some time.
-#[serde(skip)]
-pub is_overdue: bool,
+    /// The files' senders expect them to be loaded, and one of them has been there for some time.
+    #[serde(skip)]
+    pub is_overdue: bool,
 }
 
 pub async fn overview(
@@ -65,11 +65,12 @@ pub async fn overview(
                         message: reason.explanation(),
                         count: 0,
                         keys: Vec::new(),
-is_overdue: false,
+                        is_overdue: false,
                     });
                     files.count += 1;
-let age = deployment.clock.now().duration_since(object.modified);
-files.is_overdue |= reason != IgnoreReason::TemporaryName && age > OVERDUE_AFTER;
+                    let age = deployment.clock.now().duration_since(object.modified);
+                    files.is_overdue |=
+                        reason != IgnoreReason::TemporaryName && age > OVERDUE_AFTER;
                     if files.keys.len() < KEYS_SHOWN {
                         files.keys.push(object.key.clone());
                     }

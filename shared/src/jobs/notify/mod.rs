@@ -4,24 +4,29 @@
 //! other destinations.
 
 mod channel;
+mod index;
 mod notification;
 mod notifier;
 
 use std::collections::BTreeMap;
 
 use futures::future::join;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::{
     deployment::Run,
     runtime::{AfterTurn, RunOptions, RunReport},
     store::secrets::Secrets,
 };
-use notifier::Notifier;
+use notifier::{CALLS, Notifier};
 
-/// A run makes at most this many calls to destinations at once.
-const CALLS: usize = 128;
-const CALLS_TO_ONE_DESTINATION: usize = 16;
+/// Says which notifications a run sends.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Notifications {
+    /// The run also sends those that earlier runs have left in the outbox.
+    All,
+    OfThisRun,
+}
 
 /// Runs `work`, and sends notifications as the work queues them. Returns the work's output and a
 /// report of the notifications, when both are done.
@@ -31,28 +36,35 @@ const CALLS_TO_ONE_DESTINATION: usize = 16;
 pub async fn alongside<T>(
     run: &Run<'_>,
     secrets: &Secrets,
+    which: Notifications,
     work: impl Future<Output = T>,
 ) -> (T, RunReport) {
     let RunOptions { selection, dry_run, .. } = run.options;
     if *dry_run || selection.dataset.is_some() || !selection.is_whole_datasets() {
         return (work.await, RunReport::default());
     }
+    let calls = Semaphore::new(CALLS);
     let destinations = Vec::from_iter(run.deployment.destinations());
-    let at_once = (CALLS / destinations.len().max(1)).clamp(1, CALLS_TO_ONE_DESTINATION);
     let notifiers = BTreeMap::from_iter(destinations.iter().map(|destination| {
-        (destination, Mutex::new(Notifier::new(run.deployment, secrets, destination, at_once)))
+        (destination, Mutex::new(Notifier::new(run.deployment, secrets, destination, &calls)))
     }));
     let sending = run.notifications.run(|destination| {
         let notifier = notifiers.get(&destination);
         async move {
-            if let Some(notifier) = notifier {
-                notifier.lock().await.send_due(run.control.child()).await;
-            }
-            AfterTurn::LeaveQueue
+            let Some(notifier) = notifier else { return AfterTurn::LeaveQueue };
+            notifier.lock().await.send_due(run.control.child(), &run.notifications).await
         }
     });
+    let waking = async {
+        if which == Notifications::All
+            && let Some(Err(error)) =
+                run.control.until_writing_ends(index::wake_waiting_destinations(run)).await
+        {
+            tracing::warn!("notifications wait for a later run: {error}");
+        }
+    };
     let work = async {
-        let output = work.await;
+        let (output, ()) = join(work, waking).await;
         run.notifications.close();
         output
     };
@@ -60,11 +72,4 @@ pub async fn alongside<T>(
     let reports =
         notifiers.into_values().flat_map(|notifier| notifier.into_inner().report.datasets);
     (output, reports.collect())
-}
-
-/// Makes the run send what earlier runs have left in the outbox, too.
-pub fn wake_all_destinations(run: &Run<'_>) {
-    for destination in run.deployment.destinations() {
-        run.notifications.wake(destination);
-    }
 }

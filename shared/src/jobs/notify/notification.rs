@@ -45,12 +45,12 @@ impl Notification {
         }
         // After a redrive a request can finish again, with the same status and other counts.
         let Receipt { request_id, status, finished_at, failed_redrives, .. } = &receipt;
-let mut hash = Sha256::new().chain_update(to_json(&(request_id, status, finished_at)));
-// It can also be retrying again, and then has no time that would tell the two apart.
-if *status == Status::Retrying && *failed_redrives > 0 {
-    hash.update(failed_redrives.to_be_bytes());
-}
-let hash = hash.finalize();
+        let mut hash = Sha256::new().chain_update(to_json(&(request_id, status, finished_at)));
+        // It can also be retrying again, and then has no time that would tell the two apart.
+        if *status == Status::Retrying && *failed_redrives > 0 {
+            hash.update(failed_redrives.to_be_bytes());
+        }
+        let hash = hash.finalize();
         let body = NotificationBody {
             kind: format!("request.{status}"),
             timestamp: finished_at.clone().unwrap_or_else(|| fixed_width(queued_at)),
@@ -92,4 +92,3 @@ let hash = hash.finalize();
         to_json(&Detail { id: &self.id, body: &self.body })
     }
 }
-

@@ -14,7 +14,7 @@ use std::{
 use forebay_format::model::ids::RequestRef;
 use futures::future::join_all;
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     channel::{Channel, SendResult},
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     deployment::Deployment,
     runtime::{
-        Leases, RunControl, RunReport, Work,
+        AfterTurn, Leases, RunControl, RunReport, Scheduler, Work,
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
@@ -36,6 +36,9 @@ use crate::{
     },
 };
 
+/// A run makes at most this many calls to destinations at once.
+pub const CALLS: usize = 128;
+const CALLS_TO_ONE_DESTINATION: usize = 16;
 const ENTRIES_PER_BATCH: u16 = 25;
 /// The lease's holder sends until nothing is due, so another run need only wait for a holder that
 /// is about to release it.
@@ -53,6 +56,8 @@ pub struct Notifier<'a> {
     destination: &'a Destination,
     /// The channel is created on first use, because most runs send nothing.
     channel: OnceLock<Option<Channel<'a>>>,
+    /// Each call to any of the run's destinations holds a permit of this.
+    calls: &'a Semaphore,
     at_once: usize,
     failures_in_a_row: AtomicUsize,
     rests_until: Instant,
@@ -75,14 +80,15 @@ impl<'a> Notifier<'a> {
         deployment: &'a Deployment,
         secrets: &'a Secrets,
         destination: &'a Destination,
-        at_once: usize,
+        calls: &'a Semaphore,
     ) -> Self {
         Self {
             deployment,
             secrets,
             destination,
             channel: OnceLock::new(),
-            at_once,
+            calls,
+            at_once: 1,
             failures_in_a_row: AtomicUsize::new(0),
             rests_until: Instant::now(),
             report: RunReport::default(),
@@ -90,10 +96,15 @@ impl<'a> Notifier<'a> {
     }
 
     /// Sends the notifications that are due, unless the destination was found to be down a moment
-    /// ago.
-    pub async fn send_due(&mut self, control: RunControl) {
+    /// ago. It yields after a batch if another destination of `scheduler` is waiting for a slot.
+    pub async fn send_due(
+        &mut self,
+        control: RunControl,
+        scheduler: &Scheduler<Destination>,
+    ) -> AfterTurn {
+        let mut after = AfterTurn::LeaveQueue;
         if Instant::now() < self.rests_until {
-            return;
+            return after;
         }
         self.failures_in_a_row.store(0, Relaxed);
 
@@ -110,8 +121,9 @@ impl<'a> Notifier<'a> {
         match leases.control.until_writing_ends(lease).await {
             Some(Ok(Some(lease))) => {
                 let sending = async {
-                    if let Err(error) = self.send_batches(&leases.control).await {
-                        warn(error);
+                    match self.send_batches(&leases.control, scheduler).await {
+                        Ok(after_sending) => after = after_sending,
+                        Err(error) => warn(error),
                     }
                     Work::Done
                 };
@@ -124,6 +136,11 @@ impl<'a> Notifier<'a> {
         if self.is_down() {
             self.rests_until = Instant::now() + REST;
         }
+        if scheduler.waiting_for_a_slot() > 0 {
+            // Idle connections would use up the function's open files if every destination kept its own.
+            self.channel = OnceLock::new();
+        }
+        after
     }
 
     fn is_down(&self) -> bool {
@@ -136,8 +153,15 @@ impl<'a> Notifier<'a> {
         Ok(state.outbox(self.destination, OutboxQueue::Waiting, [0, now], limit).await?.0)
     }
 
-    async fn send_batches(&mut self, control: &RunControl) -> Result<(), StoreError> {
+    async fn send_batches(
+        &mut self,
+        control: &RunControl,
+        scheduler: &Scheduler<Destination>,
+    ) -> Result<AfterTurn, StoreError> {
         while !control.is_writing_over() && !self.is_down() {
+            // The calls are shared among the destinations that have something to send.
+            self.at_once =
+                (CALLS / scheduler.active_tasks().max(1)).clamp(1, CALLS_TO_ONE_DESTINATION);
             let mut batch = self.due(ENTRIES_PER_BATCH).await?;
             if batch.is_empty() {
                 break;
@@ -153,8 +177,11 @@ impl<'a> Notifier<'a> {
             }
             let settling = settling.into_iter().map(|(entry, left)| self.settle(entry, left));
             in_order(STORE_CALLS, settling).await.into_iter().collect::<Result<(), _>>()?;
+            if scheduler.waiting_for_a_slot() > 0 {
+                return Ok(AfterTurn::Requeue);
+            }
         }
-        Ok(())
+        Ok(AfterTurn::LeaveQueue)
     }
 
     /// Sends one notification for each request in the batch, even if several entries name the
@@ -192,6 +219,7 @@ impl<'a> Notifier<'a> {
         channel: &Channel<'_>,
         requests: &[(RequestRef, i64)],
     ) -> Vec<DeliveryResult> {
+        let _permit = self.calls.acquire().await;
         let ledger = self.deployment.ledger();
         let reads = requests.iter().map(|(request, _)| ledger.receipt(request));
         let mut notifications = Vec::new();

@@ -9,7 +9,10 @@ use forebay_format::{
 use super::processor::Processor;
 use crate::{
     jobs::{
-        decisions::{drop_needless_copies, key_digest, limit_replayed_row, report_rejections, stop_cancelled_deletes},
+        decisions::{
+            drop_needless_copies, key_digest, limit_replayed_row, report_rejections,
+            stop_cancelled_deletes,
+        },
         retry::set_early_retry,
     },
     ledger::{Committed, Decision, Edit, OriginalChunk, Stale},
@@ -19,7 +22,7 @@ use crate::{
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
-        StoreError,
+        PreviousItem, StoreError,
         bucket::keys::ChunkKey,
         state::chunk::{Chunk, chunks_of},
     },
@@ -70,11 +73,11 @@ pub async fn write_and_commit(
                 let key = key_digest(dataset, mapper, record, &item);
                 details.push((key, warnings));
                 if let Ok(Some(original)) = original {
-    limit_replayed_row(original, *row, key, &mut item);
-}
-let item = match original {
-Err(_) => Err(Outcome::Waiting),
-Ok(_) => part.payload.item_to_write(*row, item),
+                    limit_replayed_row(original, *row, key, &mut item);
+                }
+                let item = match original {
+                    Err(_) => Err(Outcome::Waiting),
+                    Ok(_) => part.payload.item_to_write(*row, item),
                 };
                 MappedRow { request, chunk: position, ..MappedRow::new(item) }
             })
@@ -109,25 +112,33 @@ type DecidedChunk = (ChunkKey, Vec<Decision>);
 async fn decide(
     processor: &Processor<'_>,
     part: &ChunkRecords<'_>,
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<(Outcome, PreviousItem)>,
     details: Vec<KeyAndWarnings>,
     original: Option<OriginalChunk>,
 ) -> Result<DecidedChunk, StoreError> {
     let now = processor.task.clock.millis();
     let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(details))
-        .filter_map(|(((row, record), outcome), (key, warnings))| {
+        .filter_map(|(((row, record), (outcome, previous)), (key, warnings))| {
             // A row that is still waiting gets no decision.
             let earlier_attempts = 0;
-            let decision = Decision::new(*row, record, outcome, earlier_attempts, now)?;
-            Some(decision.with_key_and_warnings(key, warnings).ignoring_age(part.payload.ignores_age))
+            let decision = Decision {
+                previous,
+                ..Decision::new(*row, record, outcome, earlier_attempts, now)?
+            };
+            Some(
+                decision
+                    .with_key_and_warnings(key, warnings)
+                    .ignoring_age(part.payload.ignores_age),
+            )
         })
         .collect();
     if part.payload.error_for_every_row.is_some() {
-    Box::pin(stop_cancelled_deletes(processor.task, &part.payload.context, &mut decisions)).await?;
-}
-if let Some(original) = &original {
-drop_needless_copies(original, &mut decisions);
-Box::pin(processor.ledger.record_replayed(original, &decisions)).await?;
+        Box::pin(stop_cancelled_deletes(processor.task, &part.payload.context, &mut decisions))
+            .await?;
+    }
+    if let Some(original) = &original {
+        drop_needless_copies(original, &mut decisions);
+        Box::pin(processor.ledger.record_replayed(original, &decisions)).await?;
     }
 
     let key = ChunkKey { request: part.payload.context.request.clone(), index: part.index };

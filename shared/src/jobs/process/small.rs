@@ -33,7 +33,7 @@ pub const GROUP_REQUESTS: usize = 25;
 struct Opened {
     small: Vec<SmallPayload>,
     /// These payloads need the large path, because they are snapshots or redriven copies, or exceed
-/// a small payload's limits once they are read.
+    /// a small payload's limits once they are read.
     large: Vec<Pending>,
     finished: Vec<Finished>,
 }
@@ -147,8 +147,8 @@ async fn open(
     }
     let manifest = object.manifest(task.dataset.layout())?;
     // The large path commits the head before it writes a row. A redriven copy needs that, because an
-// operator can discard the request until then.
-if manifest.snapshot().is_some() || head.error.is_some() {
+    // operator can discard the request until then.
+    if manifest.snapshot().is_some() || head.error.is_some() {
         opened.large.push(pending.clone());
         return Ok(());
     }

@@ -16,21 +16,21 @@ pub enum ScanAction {
     EarlyRetry,
     Redrive,
     Discard,
-/// The scan deletes rejected rows that a newer replay also has. Unlike discarded rows, they are
-/// tried again.
-DropCopies,
-/// The scan only deletes stale objects.
+    /// The scan deletes rejected rows that a newer replay also has. Unlike discarded rows, they are
+    /// tried again.
+    DropCopies,
+    /// The scan only deletes stale objects.
     CleanUp,
 }
 
 impl ScanAction {
     pub fn is_retry(self) -> bool {
         matches!(self, Self::Retry | Self::EarlyRetry)
-}
+    }
 
-pub fn deletes(self) -> bool {
-    matches!(self, Self::Discard | Self::DropCopies)
-}
+    pub fn deletes(self) -> bool {
+        matches!(self, Self::Discard | Self::DropCopies)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -55,15 +55,15 @@ impl<'a> SetAsideScan<'a> {
     ) -> Self {
         let task = writer.task;
         Self { task, writer, ledger, options, action, started: task.clock.millis() + 1 }
-}
-
-/// Records an object that an operator's repair has worked on, so that the repair can be held to
-/// its preview.
-pub fn note_touched(self, key: &SetAsideKey) {
-    if !self.action.is_retry() {
-        self.task.reporter.touched(key);
     }
-}
+
+    /// Records an object that an operator's repair has worked on, so that the repair can be held to
+    /// its preview.
+    pub fn note_touched(self, key: &SetAsideKey) {
+        if !self.action.is_retry() {
+            self.task.reporter.touched(key);
+        }
+    }
 }
 
 /// The state of one chunk while the scan visits its objects.

@@ -15,10 +15,12 @@ use super::{
     repeats,
 };
 use crate::{
-    jobs::decisions::{drop_needless_copies, key_digest, limit_replayed_row, stop_cancelled_deletes, stop_deletes},
+    jobs::decisions::{
+        drop_needless_copies, key_digest, limit_replayed_row, stop_cancelled_deletes, stop_deletes,
+    },
     ledger::{Decision, SetAsideRow},
     runtime::Work,
-    store::{StoreError, bucket::keys::SetAsideKey, state::chunk::Chunk},
+    store::{PreviousItem, StoreError, bucket::keys::SetAsideKey, state::chunk::Chunk},
     write::{self, Calls, MappedRow, Outcome},
 };
 
@@ -57,7 +59,8 @@ pub async fn decide(
         if is_left_out(writer, options, context.original_request()) {
             return Ok(DecidedRows::leaving(rows, Work::Done));
         }
-        lift_cancellations(writer, options, &[context.request.id, context.original_request()]).await?;
+        lift_cancellations(writer, options, &[context.request.id, context.original_request()])
+            .await?;
     }
 
     let (selected, untouched): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| {
@@ -79,7 +82,8 @@ async fn discard(
     rows: &[SetAsideRow],
 ) -> Result<DecidedRows, StoreError> {
     if action == ScanAction::Discard && !options.dry_run {
-        let tried = Vec::from_iter(rows.iter().filter(|row| !row.error.code.is_the_senders_fault()));
+        let tried =
+            Vec::from_iter(rows.iter().filter(|row| !row.error.code.is_the_senders_fault()));
         stop_deletes(task, context, &tried).await?;
         if let Some(original) = context.replay_of {
             // Dropping what is left of a cancelled replay says nothing against its rows.
@@ -121,14 +125,17 @@ async fn write_again(
         if let Some(original) = &original {
             limit_replayed_row(original, row.row, key, &mut item);
         }
-        if let Some(error) = cancellation.as_ref().or(age_error.as_ref().filter(|_| !row.ignores_age)) {
+        if let Some(error) =
+            cancellation.as_ref().or(age_error.as_ref().filter(|_| !row.ignores_age))
+        {
             item = Err(error.clone().into());
         }
         item.map_err(Outcome::from)
     });
     let items = Vec::from_iter(items);
     let outcomes = if options.dry_run {
-        write::predict(task, &items).await?
+        let predicted = write::predict(task, &items).await?;
+        predicted.into_iter().map(|outcome| (outcome, PreviousItem::Unknown)).collect()
     } else {
         // A retry makes one call for each row, because the batched write is what failed.
         let calls = if action.is_retry() { Calls::OnePerRow } else { Calls::Batched };
@@ -137,7 +144,9 @@ async fn write_again(
 
     let mut decided = DecidedRows::leaving(Vec::new(), Work::Done);
     let tried = task.clock.millis().max(started);
-    for ((old, outcome), (key, warnings)) in rows.iter().zip(outcomes).zip(keys_and_warnings) {
+    for ((old, (outcome, previous)), (key, warnings)) in
+        rows.iter().zip(outcomes).zip(keys_and_warnings)
+    {
         let (outcome, attempts) = match action {
             ScanAction::Retry => count_attempt(outcome, old.attempts, task.dataset.max_retry_runs),
             ScanAction::EarlyRetry => (outcome, old.attempts),
@@ -145,7 +154,8 @@ async fn write_again(
         };
         match Decision::new(old.row, &old.record, outcome, attempts, tried) {
             Some(decision) => {
-                let decision = decision.with_key_and_warnings(key, warnings);
+                let decision =
+                    Decision { previous, ..decision }.with_key_and_warnings(key, warnings);
                 decided.decisions.push(decision.ignoring_age(options.force || old.ignores_age));
             }
             None => {

@@ -4,12 +4,19 @@ use forebay_format::model::ids::RequestId;
 
 use crate::{
     runtime::{DatasetTask, RunOptions},
-    store::StoreError, write::RowWriter,
+    store::StoreError,
+    write::RowWriter,
 };
 
-/// Returns whether a request is cancelled and the operator has not named it. If so, the report says
-/// so.
+/// Returns whether a request is undone, or is cancelled and the operator has not named it. If so,
+/// the report says so.
 pub fn is_left_out(writer: &RowWriter<'_>, options: &RunOptions, id: RequestId) -> bool {
+    if writer.is_undone(id) {
+        writer.task.reporter.update(|report| {
+            report.left_out_as_undone.insert(id);
+        });
+        return true;
+    }
     let is_left_out = writer.is_cancelled(id) && options.selection.request.is_none();
     if is_left_out {
         writer.task.reporter.update(|report| {

@@ -49,29 +49,29 @@ pub async fn without_chunk(
         return Ok(());
     }
     let can_be_deleted = match key.content {
-SetAsideContent::Payload => {
-let is_discarded = scan.action.deletes() && scan.options.selection.code.is_none();
-task.reporter.update(|report| report.requests += u64::from(is_discarded));
-is_discarded
-}
+        SetAsideContent::Payload => {
+            let is_discarded = scan.action.deletes() && scan.options.selection.code.is_none();
+            task.reporter.update(|report| report.requests += u64::from(is_discarded));
+            is_discarded
+        }
         SetAsideContent::Rows => {
             let Some((context, rows)) = scan.ledger.rows_to_map(key).await? else {
                 return Ok(());
             };
             let decided = decide::decide(scan, key, &visit.chunk, &context, rows).await?;
-if !scan.action.is_retry() {
-    task.reporter.update(|report| report.rows += decided.counts());
-}
+            if !scan.action.is_retry() {
+                task.reporter.update(|report| report.rows += decided.counts());
+            }
             visit.work &= decided.work;
             decided.untouched.is_empty()
                 && decided.decisions.iter().all(|row| row.set_aside.is_none())
         }
     };
     if can_be_deleted {
-scan.note_touched(key);
-if scan.options.dry_run {
-    return Ok(());
-}
+        scan.note_touched(key);
+        if scan.options.dry_run {
+            return Ok(());
+        }
         return task.bucket.delete(vec![key.to_string()]).await;
     }
     task.reporter.problem(Some(request.id), format_args!("{key} has no receipt, and is kept"));

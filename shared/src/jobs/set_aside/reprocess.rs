@@ -34,14 +34,14 @@ pub async fn rows(
         return Ok(());
     };
     let decided = decide(scan, key, &visit.chunk, &context, rows).await?;
-if scan.options.dry_run {
-    if !decided.decisions.is_empty() {
-        scan.note_touched(key);
-        task.reporter.update(|report| report.rows += decided.counts());
+    if scan.options.dry_run {
+        if !decided.decisions.is_empty() {
+            scan.note_touched(key);
+            task.reporter.update(|report| report.rows += decided.counts());
+        }
+        return Ok(());
     }
-    return Ok(());
-}
-let DecidedRows { decisions, untouched, work } = decided;
+    let DecidedRows { decisions, untouched, work } = decided;
     visit.work &= work;
     let edit = Edit::Revise {
         object: key,
@@ -56,7 +56,7 @@ let DecidedRows { decisions, untouched, work } = decided;
     task.reporter.committed(context.request.id, committed.counts, Work::Remains);
     if committed.is_ours {
         scan.note_touched(key);
-visit.changed.get_or_insert(context.request.id);
+        visit.changed.get_or_insert(context.request.id);
         visit.own_revisions.push(committed.chunk.revision);
     }
     visit.stale.extend(committed.stale);
@@ -73,16 +73,16 @@ pub async fn payload(
 ) -> Result<(), StoreError> {
     let SetAsideScan { task, writer, ledger, .. } = scan;
     if scan.action.deletes() {
-let edit = Edit::DiscardPayload { object: key };
-let committed = ledger.commit(&key.chunk, head.clone(), edit).await?;
-*head = committed.chunk;
-if !committed.is_ours {
-    if head.is_committed_without_error() {
-        let problem = "a run has begun to write it, so it is not discarded; `forebay cancel` stops it";
-        task.reporter.problem(Some(key.chunk.request.id), problem);
-    }
-    return Ok(());
-}
+        let edit = Edit::DiscardPayload { object: key };
+        let committed = ledger.commit(&key.chunk, head.clone(), edit).await?;
+        *head = committed.chunk;
+        if !committed.is_ours {
+            if head.is_committed_without_error() {
+                let problem = "a run has begun to write it, so it is not discarded; `forebay cancel` stops it";
+                task.reporter.problem(Some(key.chunk.request.id), problem);
+            }
+            return Ok(());
+        }
     } else {
         // The rejected copy stays until `process` has read the new one.
         let Some(manifest) = task.bucket.manifest(&key.to_string()).await? else { return Ok(()) };
@@ -98,7 +98,7 @@ if !committed.is_ours {
         }
 
         lift_cancellations(writer, options, &[key.chunk.request.id, original]).await?;
-// The limit on removals is lifted only for the one snapshot whose counts the operator has
+        // The limit on removals is lifted only for the one snapshot whose counts the operator has
         // seen.
         let is_held =
             head.error.as_ref().is_some_and(|error| error.code == RequestCode::TooManyDeletes);
@@ -117,10 +117,10 @@ if !committed.is_ours {
         let copy =
             PayloadKey { request: key.chunk.request.clone(), copy_id: CopyId::new(&task.clock) };
         if !options.dry_run {
-task.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;
-}
-}
-scan.note_touched(key);
+            task.bucket.copy(&key.to_string(), &copy.pending(), u64::MAX, Some(&manifest)).await?;
+        }
+    }
+    scan.note_touched(key);
     task.reporter.update(|report| report.requests += 1);
     Ok(())
 }

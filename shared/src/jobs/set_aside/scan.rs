@@ -183,7 +183,7 @@ impl SetAsideScan<'_> {
         let dry_run = self.options.dry_run;
         let Some(pointer) = visit.chunk.pointer_to(key) else {
             let is_only_counting = dry_run && (visit.chunk.exists() || self.action.is_retry());
-if is_only_counting || visit.chunk.is_obsolete(key) {
+            if is_only_counting || visit.chunk.is_obsolete(key) {
                 return Ok(());
             }
             if visit.chunk.exists() {
@@ -200,9 +200,9 @@ if is_only_counting || visit.chunk.is_obsolete(key) {
             return Ok(());
         }
         // A dry run of a redrive goes on, to find out which rows would pass.
-if dry_run && self.action != ScanAction::Redrive {
-self.note_touched(key);
-self.task.reporter.update(|report| match key.content {
+        if dry_run && self.action != ScanAction::Redrive {
+            self.note_touched(key);
+            self.task.reporter.update(|report| match key.content {
                 SetAsideContent::Payload => report.requests += count,
                 SetAsideContent::Rows => report.rows.add(key.kind.row_state(), count),
             });
@@ -215,9 +215,11 @@ self.task.reporter.update(|report| match key.content {
     }
 
     /// Returns whether the object's rows were last tried before this scan began, and any preview
-/// has counted it. A clean-up finds no object due.
+    /// has counted it. A clean-up finds no object due.
     pub fn is_due(self, key: &SetAsideKey) -> bool {
-        self.action != ScanAction::CleanUp && key.tried < self.started && self.options.may_touch(key)
+        self.action != ScanAction::CleanUp
+            && key.tried < self.started
+            && self.options.may_touch(key)
     }
 
     /// Counts the rows, or the one payload, that this scan may have to work on in an object.

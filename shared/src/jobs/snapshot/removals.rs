@@ -7,7 +7,10 @@ use forebay_format::{
 
 use super::{checkpoints::CheckpointStore, job::SnapshotJob, scan::ScopeScan};
 use crate::{
-    payloads::{Interruption, Payload, SliceEnd, TimeSlice},
+    payloads::{
+        Interruption, Payload, SliceEnd, TimeSlice,
+        archive::{self, RemovedBy},
+    },
     runtime::Work,
     store::{StoreError, bucket::keys::ChunkKey},
     write::Outcome,
@@ -78,9 +81,20 @@ impl<'a> Removals<'a> {
     /// Removes one batch of absent items. A key whose removal fails stays in the scan, and keeps
     /// the snapshot open.
     async fn remove_some(&mut self, payload: &Payload) -> Result<Work, StoreError> {
-        let SnapshotJob { task, writer, .. } = self.job;
+        let SnapshotJob { task, writer, ledger, .. } = self.job;
         let absent = &mut self.scan.absent;
         let keys = absent.split_off(absent.len().saturating_sub(KEYS_AT_ONCE));
+        if ledger.archive_days > 0 {
+            let snapshot = payload.context.original_request();
+            archive::put_removed_keys(
+                task.bucket,
+                &task.dataset.name,
+                snapshot,
+                RemovedBy::Snapshot,
+                &keys,
+            )
+            .await?;
+        }
         let items = keys
             .iter()
             .map(|key| Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone())));

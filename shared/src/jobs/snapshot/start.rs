@@ -160,10 +160,12 @@ impl<'a> StartAttempt<'a, '_> {
                 return Ok(StartDecision::Close(None));
             }
 
-            if watermark == WatermarkOrder::ToBeMoved && self.must_let_the_holder_land(&scope).await? {
-    return Err(Interruption::Postponed);
-}
-let usable = scan
+            if watermark == WatermarkOrder::ToBeMoved
+                && self.must_let_the_holder_land(&scope).await?
+            {
+                return Err(Interruption::Postponed);
+            }
+            let usable = scan
                 .take()
                 .filter(|scan| watermark != WatermarkOrder::Ours || scan.missed_no_writes(&scope));
             let mut current = usable.unwrap_or_else(|| {
@@ -229,19 +231,19 @@ let usable = scan
     }
 
     /// Returns whether this snapshot must wait for the one that holds the watermark. If each snapshot
-/// took over from one that is still waiting, then with frequent failed writes none would land.
-async fn must_let_the_holder_land(&self, scope: &ScopeState) -> Result<bool, Interruption> {
-    let task = self.job.task;
-    let Some(holder) = scope.watermark.as_ref().and_then(Tag::parts) else { return Ok(false) };
-    if !scope.would_prolong_a_wait(task.clock.millis()) {
-        return Ok(false);
+    /// took over from one that is still waiting, then with frequent failed writes none would land.
+    async fn must_let_the_holder_land(&self, scope: &ScopeState) -> Result<bool, Interruption> {
+        let task = self.job.task;
+        let Some(holder) = scope.watermark.as_ref().and_then(Tag::parts) else { return Ok(false) };
+        if !scope.would_prolong_a_wait(task.clock.millis()) {
+            return Ok(false);
+        }
+        let id = holder.replay.unwrap_or(holder.origin);
+        let pending = Box::pin(task.bucket.find_pending(&task.dataset.name, id)).await?;
+        Ok(pending.is_some_and(|key| key.request != self.payload.context.request))
     }
-    let id = holder.replay.unwrap_or(holder.origin);
-    let pending = Box::pin(task.bucket.find_pending(&task.dataset.name, id)).await?;
-    Ok(pending.is_some_and(|key| key.request != self.payload.context.request))
-}
 
-fn target(&self, manifest: &Manifest) -> Result<SnapshotTarget, Warning> {
+    fn target(&self, manifest: &Manifest) -> Result<SnapshotTarget, Warning> {
         match &self.payload.error_for_every_row {
             Some(error) if error.code == RowCode::Cancelled => {
                 return Err(WarningCode::SnapshotIncomplete

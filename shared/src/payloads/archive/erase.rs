@@ -5,25 +5,34 @@ use futures::TryStreamExt;
 
 use super::{group, listing::objects};
 use crate::{
-    ledger::Ledger, runtime::Selection,
+    ledger::Ledger,
+    runtime::Selection,
     store::{
         ErrorClass, StoreError,
-        bucket::{Bucket, keys::GroupKey},
+        bucket::{
+            Bucket,
+            keys::{GroupKey, removed_keys_folder},
+        },
     },
 };
 
 const MAX_CONFLICTS: usize = 8;
 
-/// Erases a payload, and returns the keys of the objects that held it. A dry run only finds them.
+/// Erases a payload and its list of removed keys, and returns the keys of the objects that held
+/// them. A dry run only finds them.
 pub async fn erase(
-bucket: &Bucket,
-ledger: &Ledger<'_>,
+    bucket: &Bucket,
+    ledger: &Ledger<'_>,
     dataset: &DatasetName,
     id: RequestId,
     dry_run: bool,
 ) -> Result<Vec<String>, StoreError> {
     let selection = Selection { request: Some(id), ..Selection::default() };
-    let mut keys = Vec::new();
+    let lists = bucket.list(removed_keys_folder(dataset, id)).all().await?;
+    let mut keys = Vec::from_iter(lists.into_iter().map(|object| object.key));
+    if !dry_run {
+        bucket.delete(keys.clone()).await?;
+    }
     for object in objects(bucket, dataset, &selection).try_concat().await? {
         if GroupKey::parse(&object.key).is_some() {
             if !erase_from_group(bucket, ledger, dataset, &object.key, id, dry_run).await? {
@@ -41,8 +50,8 @@ ledger: &Ledger<'_>,
 /// conditional, because two erasures in one group would otherwise each bring back the other's
 /// request.
 async fn erase_from_group(
-bucket: &Bucket,
-ledger: &Ledger<'_>,
+    bucket: &Bucket,
+    ledger: &Ledger<'_>,
     dataset: &DatasetName,
     key: &str,
     id: RequestId,
@@ -66,10 +75,10 @@ ledger: &Ledger<'_>,
             return Ok(true);
         }
         // S3 counts the rewritten object's age from now, so it would outlive the receipts that keep
-// the other requests' discarded rows out of replays.
-let others = Vec::from_iter(members.iter().map(|(request, _)| request));
-ledger.keep_discards(&others).await?;
-if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
+        // the other requests' discarded rows out of replays.
+        let others = Vec::from_iter(members.iter().map(|(request, _)| request));
+        ledger.keep_discards(&others).await?;
+        if bucket.put_if(key, group::write(&members)?, Some(&object.etag)).await? {
             return Ok(true);
         }
     }

@@ -6,6 +6,7 @@
 mod erase;
 mod group;
 mod listing;
+mod removed_keys;
 
 use forebay_format::{
     map::RequestContext,
@@ -16,7 +17,7 @@ use futures::TryStreamExt;
 
 use super::stored::StoredBody;
 use crate::{
-    runtime::Selection,
+    runtime::{DatasetTask, Selection},
     store::{
         StoreError,
         bucket::{
@@ -29,6 +30,7 @@ use crate::{
 pub use erase::erase;
 pub use group::{Member, put_group, split_into_groups};
 pub use listing::objects;
+pub use removed_keys::{RemovedBy, put_removed_keys, removed_keys};
 
 /// One request's payload in one object.
 #[derive(Clone)]
@@ -97,7 +99,24 @@ pub async fn find(
     Ok(None)
 }
 
+/// Looks under `pending/` first, so that a payload that is archived meanwhile is not missed.
+pub async fn find_pending_or_archived(
+    bucket: &Bucket,
+    request: &RequestRef,
+) -> Result<Option<Archived>, StoreError> {
+    if let Some((key, object)) = bucket.find_pending_object(&request.dataset, request.id).await? {
+        return Ok(Some(Archived::still_pending(&key, object.size)));
+    }
+    find(bucket, &request.dataset, request.id).await
+}
+
 impl Archived {
+    /// Describes a payload that is still under `pending/`, so that it can be read in the same way.
+    pub fn still_pending(key: &PayloadKey, size: u64) -> Self {
+        let location = ArchiveLocation::OwnObject { size };
+        Self { request: key.request.clone(), key: key.pending(), location }
+    }
+
     /// Drops the payload's bytes, so that a long list of requests takes little memory. The payload
     /// is fetched again when it is needed.
     pub fn without_payload(mut self) -> Self {
@@ -105,6 +124,14 @@ impl Archived {
             *payload = None;
         }
         self
+    }
+
+    /// Opens the payload's records as those of its own request. Returns `None` if the payload is gone.
+    pub async fn open_in<'a>(
+        &'a self,
+        task: &DatasetTask<'a>,
+    ) -> Result<Option<(StoredBody<'a>, RequestContext)>, StoreError> {
+        self.open(task.bucket, self.request.clone(), task.dataset.layout()).await
     }
 
     /// Opens the payload's records as those of `request`. Returns `None` if the payload is gone.

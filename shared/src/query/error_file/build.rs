@@ -20,7 +20,8 @@ use serde_json::value::RawValue;
 
 use super::{
     guard::guarded,
-    table::{ErrorCell, ErrorFile, ErrorLine},
+    lines::{ErrorCell, ErrorLine},
+    table::ErrorFile,
     write,
 };
 use crate::{
@@ -149,7 +150,7 @@ impl RowSink for ErrorFileBuilder<'_> {
         if self.is_full {
             self.file.columns.truncate(known_columns);
         } else {
-            self.file.lines.push(line);
+            self.file.lines.push(&line);
         }
         !self.is_full
     }
@@ -211,7 +212,7 @@ impl ErrorFileBuilder<'_> {
             Kind::Timestamp(rules) | Kind::Date(rules) => !rules.parse.is_empty(),
             _ => false,
         });
-        let is_wrong = row.has_error_in(name, self.schema);
+        let is_wrong = rows::has_error_in(&row.errors, name, self.schema);
 
         let text = match kind {
             CellKind::Error if is_error_word(text) => text.into(),

@@ -4,6 +4,7 @@
 
 mod build;
 mod guard;
+mod lines;
 mod table;
 mod write;
 

@@ -1,8 +1,10 @@
-//! An error file in memory, before it is written as CSV or as a workbook.
+//! An error file before it is written as CSV or as a workbook.
 
 use std::collections::HashMap;
 
 use forebay_format::read::XLSX_TYPE;
+
+use super::lines::ErrorLines;
 
 /// The two forms of an error file.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,7 +40,7 @@ pub struct ErrorFile {
     pub(super) columns: Vec<ErrorColumn>,
     /// The position of each column in `columns`, by name.
     pub(super) positions: HashMap<String, usize>,
-    pub(super) lines: Vec<ErrorLine>,
+    pub(super) lines: ErrorLines,
     pub(super) has_decimal_comma: bool,
     /// The name of the last added column, which says what the file corrects.
     pub(super) row_column: String,
@@ -51,25 +53,6 @@ pub(super) struct ErrorColumn {
     pub(super) is_typed: bool,
 }
 
-#[derive(Default)]
-pub(super) struct ErrorLine {
-    pub(super) cells: Vec<ErrorCell>,
-    /// The row's line in the sender's file.
-    pub(super) line: Option<u32>,
-    pub(super) error: String,
-    /// The row's position in the request that the file corrects.
-    pub(super) original_row: Option<u32>,
-    /// The cells that are under no column's name. They are written after the added columns, so the
-    /// row is rejected again unless the sender corrects it.
-    pub(super) extra_cells: Vec<String>,
-}
-
-pub(super) struct ErrorCell {
-    pub(super) column: usize,
-    pub(super) text: String,
-    pub(super) is_wrong: bool,
-}
-
 impl ErrorFile {
     /// Returns the number of rows.
     pub fn len(&self) -> usize {
@@ -78,7 +61,7 @@ impl ErrorFile {
 
     /// Returns whether the file has no rows.
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
+        self.len() == 0
     }
 
     /// Returns the position of the named column, and adds the column if it is new.

@@ -5,9 +5,12 @@ use rust_xlsxwriter::{Color, Format, Workbook, XlsxError};
 
 use super::{
     guard::{for_workbook, is_plain_number},
-    table::{ErrorCell, ErrorFile, ErrorFileKind, ErrorLine},
+    lines::{ErrorCell, ErrorLine},
+    table::{ErrorFile, ErrorFileKind},
 };
 
+/// A workbook with more rows than this is written through a temporary file.
+const ROWS_IN_MEMORY: usize = 5000;
 /// A workbook's cell holds at most this many UTF-16 code units.
 const MAX_CELL_LENGTH: usize = 32_767;
 /// This replaces a cell that is too long. It makes the resubmitted row fail again, so that the
@@ -44,11 +47,11 @@ fn fits_a_cell(text: &str) -> bool {
 }
 
 impl ErrorFile {
-    /// Writes the file. This fails only if a workbook would have more rows or columns than a
-    /// worksheet allows.
+    /// Writes the file. This fails if a workbook would have more rows or columns than a worksheet
+    /// allows, or if there is no room for a temporary file.
     pub fn to_bytes(&self, kind: ErrorFileKind) -> Result<Vec<u8>, XlsxError> {
         match kind {
-            ErrorFileKind::Csv => Ok(self.to_csv().into_bytes()),
+            ErrorFileKind::Csv => Ok(self.to_csv()?.into_bytes()),
             ErrorFileKind::Xlsx => self.to_xlsx(),
         }
     }
@@ -84,7 +87,7 @@ impl ErrorFile {
             let line = texts.next()?.parse().ok();
             let error = texts.next()?;
             let original_row = texts.next()?.parse().ok();
-            self.lines.push(ErrorLine {
+            self.lines.push(&ErrorLine {
                 cells,
                 line,
                 error,
@@ -101,12 +104,12 @@ impl ErrorFile {
     }
 
     /// Writes CSV with a byte-order mark, without which Excel would not read it as UTF-8.
-    fn to_csv(&self) -> String {
+    fn to_csv(&self) -> std::io::Result<String> {
         let delimiter = if self.has_decimal_comma { ';' } else { ',' };
         let mut text = String::from('\u{feff}');
         push_csv_row(&mut text, delimiter, self.names());
 
-        for line in &self.lines {
+        self.lines.for_each(|line| -> std::io::Result<()> {
             let mut cells = vec![""; self.columns.len()];
             for cell in &line.cells {
                 cells[cell.column] = &cell.text;
@@ -116,13 +119,19 @@ impl ErrorFile {
             let added = [line_number.as_str(), &line.error, &original_row];
             let extra_cells = line.extra_cells.iter().map(String::as_str);
             push_csv_row(&mut text, delimiter, cells.into_iter().chain(added).chain(extra_cells));
-        }
-        text
+            Ok(())
+        })?;
+        Ok(text)
     }
 
     fn to_xlsx(&self) -> Result<Vec<u8>, XlsxError> {
         let mut workbook = Workbook::new();
-        let sheet = workbook.add_worksheet().set_name("Errors")?.set_freeze_panes(1, 0)?;
+        let sheet = if self.len() > ROWS_IN_MEMORY {
+            workbook.add_worksheet_with_constant_memory()?
+        } else {
+            workbook.add_worksheet()
+        };
+        let sheet = sheet.set_name("Errors")?.set_freeze_panes(1, 0)?;
         let column_at = |position: usize| u16::try_from(position).unwrap_or(u16::MAX);
         let bold = Format::new().set_bold();
         let as_text = Format::new().set_num_format("@");
@@ -139,7 +148,9 @@ impl ErrorFile {
         }
 
         let own_columns = self.columns.len();
-        for (row, line) in (1..).zip(&self.lines) {
+        let mut row = 0;
+        self.lines.for_each(|line| -> Result<(), XlsxError> {
+            row += 1;
             let extra_cells = line
                 .extra_cells
                 .iter()
@@ -180,7 +191,8 @@ impl ErrorFile {
             let error = format!("{note}{}", for_workbook(&line.error));
             let error = &error[..error.floor_char_boundary(MAX_CELL_LENGTH)];
             sheet.write_string_with_format(row, column_at(own_columns + 1), error, &as_text)?;
-        }
+            Ok(())
+        })?;
         workbook.save_to_buffer()
     }
 }

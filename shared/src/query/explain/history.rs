@@ -55,6 +55,30 @@ pub struct Candidate {
     tag: Option<Tag>,
 }
 
+impl Candidate {
+    /// Corrects the verdict of a row that would win by its rank, but that an operator keeps from
+    /// being written. Only if every object was read does a missing rejected row show a discard.
+    fn correct_if_left_out(&mut self, has_read_all: bool) {
+        if self.verdict != "ahead" {
+            return;
+        }
+        let is_set_aside = self.objects.iter().any(|key| SetAsideKey::parse(key).is_some());
+        let is_discarded = self.state == Some(RowState::Rejected) && has_read_all && !is_set_aside;
+        let (verdict, why) = match self.from {
+            Provenance { undone: true, .. } => {
+                ("lost", "its request is undone, so it is never written again")
+            }
+            _ if is_discarded => ("lost", "it is discarded, so replays leave it out"),
+            Provenance { cancelled: true, .. } => (
+                "ahead",
+                "its request is cancelled, so it wins only if a redrive or a replay names that request",
+            ),
+            _ => return,
+        };
+        (self.verdict, self.why) = (verdict, why.into());
+    }
+}
+
 impl KeyLookup<'_> {
     /// Returns the key's stored rows, the highest ranked first, and the keys of the objects that
     /// cannot be read.
@@ -96,6 +120,9 @@ impl KeyLookup<'_> {
 
         let mut rows = Vec::from_iter(rows.into_values().rev());
         rows.sort_by(|a, b| b.tag.cmp(&a.tag));
+        for row in &mut rows {
+            row.correct_if_left_out(unread.is_empty());
+        }
         Ok((rows, unread))
     }
 

@@ -16,11 +16,11 @@ use crate::{
     deployment::Deployment,
     runtime::Selection,
     store::{StoreError, state::scopes::ScopeId},
-write::StoredRanks,
+    write::StoredRanks,
 };
 pub use history::Candidate;
-pub use provenance::Provenance;
 use provenance::KeyLookup;
+pub use provenance::Provenance;
 
 /// One key's item, and the rows and snapshots that a new row must outrank.
 #[derive(Debug, Serialize)]

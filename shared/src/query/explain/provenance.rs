@@ -13,7 +13,7 @@ use crate::{
     payloads::{StoredBody, archive},
     query::budget::{CallBudget, Queries},
     store::{StoreError, state::control_flags::ControlFlags},
-write::StoredRanks,
+    write::StoredRanks,
 };
 
 /// Where a row or a snapshot came from.
@@ -35,10 +35,11 @@ pub struct Provenance {
     /// The replay that last wrote the row.
     pub replay: Option<RequestId>,
     pub cancelled: bool,
+    /// An operator has undone the request, which also cancels it.
+    pub undone: bool,
     /// An operator has reset the rank, so any row outranks it.
     pub reset: bool,
 }
-
 
 /// The key that is being explained, and what has been read about it.
 pub(super) struct KeyLookup<'a> {
@@ -83,6 +84,7 @@ impl KeyLookup<'_> {
                 .unwrap_or_default(),
             replay: parts.and_then(|parts| parts.replay),
             cancelled: self.flags.cancelled.contains(&id),
+            undone: self.flags.undone.contains(&id),
             reset: parts.is_some_and(|parts| parts.is_reset),
         }
     }

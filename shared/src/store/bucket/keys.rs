@@ -6,7 +6,7 @@ use std::fmt;
 use forebay_format::model::{
     ids::{CopyId, DatasetName, RequestId, RequestRef, SenderName},
     receipt::RowState,
-    versions::{ARCHIVE_GROUP, INBOX_ORDER, SHARED_ENVELOPE},
+    versions::{ARCHIVE_GROUP, INBOX_ORDER, REMOVED_KEYS, SHARED_ENVELOPE},
 };
 
 pub const PENDING: &str = "pending/";
@@ -61,6 +61,11 @@ pub fn pending_prefix(dataset: &DatasetName) -> String {
 
 pub fn archive_prefix(dataset: &DatasetName) -> String {
     format!("{ARCHIVE}{dataset}/")
+}
+
+/// Returns the folder of the objects that list the keys that were removed on a request's behalf.
+pub fn removed_keys_folder(dataset: &DatasetName, request: RequestId) -> String {
+    format!("{ARCHIVE}{dataset}.removed-{REMOVED_KEYS}/{request}/")
 }
 
 /// The key of an archive of several small payloads: `archive/<dataset>/<last id>.<first

@@ -80,11 +80,11 @@ impl ListingRequest {
     }
 
     /// Returns every object under the prefix.
-pub async fn all(self) -> Result<Vec<ListedObject>, StoreError> {
-    self.pages().map_ok(|page| page.objects).try_concat().await
-}
+    pub async fn all(self) -> Result<Vec<ListedObject>, StoreError> {
+        self.pages().map_ok(|page| page.objects).try_concat().await
+    }
 
-/// Returns at most this many objects, from one call.
+    /// Returns at most this many objects, from one call.
     pub async fn first(self, objects: u16) -> Result<ListPage, StoreError> {
         page_of(self.call.max_keys(objects.into()).send().await, &self.prefix)
     }

@@ -19,7 +19,10 @@ use forebay_format::{
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::store::bucket::keys::SetAsideKey;
+use crate::store::{
+    PreviousItem,
+    bucket::keys::{SetAside, SetAsideKey},
+};
 
 pub const CHUNK_ROWS: u32 = 500;
 /// The placeholder for a row whose key is not known. It is as long as a digest in base64.
@@ -50,6 +53,9 @@ pub struct Chunk {
     /// The digest of each row's key, which tells a replay what was written before.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     keys: String,
+    /// What each row's write found in the table, which tells an undo what to put back.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    previous: String,
     /// The set-aside objects. Exactly one of them holds each retrying row, and each rejected row
     /// that has not been discarded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,12 +64,12 @@ pub struct Chunk {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Refusal>,
     /// An operator has discarded the payload that `error` is about, so no other copy of it is read.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub discarded: bool,
-/// The number of redrives that have left some of this chunk's rows retrying.
-#[serde(default, skip_serializing_if = "is_zero")]
-pub failed_redrives: u32,
-/// The warnings about this chunk's rows. The head also has the warnings about the whole body.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discarded: bool,
+    /// The number of redrives that have left some of this chunk's rows retrying.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub failed_redrives: u32,
+    /// The warnings about this chunk's rows. The head also has the warnings about the whole body.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
     /// The name of the file in the inbox. Only the head has this.
@@ -180,6 +186,24 @@ impl Chunk {
         self.keys = String::from_utf8(characters).unwrap_or_default();
     }
 
+    /// Returns what each row's write found in the table. The list starts at the chunk's first row,
+    /// and may end before its last.
+    pub fn previous_items(&self) -> Vec<PreviousItem> {
+        PreviousItem::decode(&self.previous)
+    }
+
+    pub fn set_previous_items(&mut self, rows: impl IntoIterator<Item = (u32, PreviousItem)>) {
+        let mut list = self.previous_items();
+        for (row, previous) in rows {
+            if previous != PreviousItem::Unknown {
+                let at = (row % CHUNK_ROWS) as usize;
+                list.resize(list.len().max(at + 1), PreviousItem::Unknown);
+                list[at] = previous;
+            }
+        }
+        self.previous = PreviousItem::encode(&list);
+    }
+
     pub fn set_origin(&mut self, Origin { source, replay_of }: &Origin) {
         self.source = source.clone();
         self.replay_of = *replay_of;
@@ -187,6 +211,12 @@ impl Chunk {
 
     pub fn has_rejected_rows(&self) -> bool {
         self.rows.as_bytes().contains(&state_character(RowState::Rejected))
+    }
+
+    /// Counts the rejected rows that the chunk's objects hold. A rejected payload counts as one.
+    pub fn kept_rejected(&self) -> u64 {
+        let rejected = self.objects.iter().filter(|pointer| pointer.key.kind == SetAside::Rejected);
+        rejected.map(|pointer| u64::from(pointer.codes.values().sum::<u32>().max(1))).sum()
     }
 
     pub fn snapshot(&self) -> Option<SnapshotState> {

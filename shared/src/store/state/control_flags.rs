@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use aws_sdk_dynamodb::types::AttributeValue::{self, Bool, S, Ss};
 use forebay_format::model::{
     ids::{DatasetName, RequestId},
+    receipt::Receipt,
     versions::CONTROL_FLAGS_ITEM,
 };
 
@@ -24,10 +25,20 @@ pub struct ControlFlags {
     pub paused: bool,
     /// The cancelled requests. They never expire, because the archive can outlast any receipt.
     pub cancelled: BTreeSet<RequestId>,
+    /// The requests that an operator has undone. They count as cancelled too, for good.
+    pub undone: BTreeSet<RequestId>,
     /// The reason why the table accepted no write from the last run that tried it.
     pub blocked: Option<String>,
     /// The time at which a run first checked whether the dataset is silent, in epoch milliseconds.
     pub watched_since: Option<i64>,
+}
+
+impl ControlFlags {
+    /// Marks a receipt if its request is cancelled or undone.
+    pub fn mark(&self, receipt: &mut Receipt) {
+        receipt.cancelled = self.cancelled.contains(&receipt.request_id);
+        receipt.undone = self.undone.contains(&receipt.replay_of.unwrap_or(receipt.request_id));
+    }
 }
 
 /// The attributes of a dataset's item of control flags.
@@ -38,6 +49,8 @@ struct ControlFlagsItem {
     paused: bool,
     #[serde(deserialize_with = "or_default")]
     cancelled: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    undone: Vec<String>,
     /// This is empty if the table is not blocked.
     #[serde(deserialize_with = "or_default")]
     blocked: String,
@@ -56,9 +69,11 @@ fn flags_key(dataset: &DatasetName) -> Attributes {
 
 fn flags_in(item: Option<Attributes>) -> Result<ControlFlags, StoreError> {
     let item: ControlFlagsItem = from_item(item.unwrap_or_default())?;
+    let cancelled = item.cancelled.iter().chain(&item.undone);
     Ok(ControlFlags {
         paused: item.paused,
-        cancelled: item.cancelled.iter().filter_map(|id| id.parse().ok()).collect(),
+        cancelled: cancelled.filter_map(|id| id.parse().ok()).collect(),
+        undone: item.undone.iter().filter_map(|id| id.parse().ok()).collect(),
         blocked: Some(item.blocked).filter(|why| !why.is_empty()),
         watched_since: item.watched_since,
     })
@@ -86,11 +101,23 @@ impl StateTable {
         self.set_flag(dataset, "ADD cancelled :value", Ss(vec![id.to_string()])).await
     }
 
-    pub async fn lift_cancellation(&self, dataset: &DatasetName, id: RequestId) -> Result<(), StoreError> {
-    self.set_flag(dataset, "DELETE cancelled :value", Ss(vec![id.to_string()])).await
-}
+    pub async fn mark_undone(
+        &self,
+        dataset: &DatasetName,
+        id: RequestId,
+    ) -> Result<(), StoreError> {
+        self.set_flag(dataset, "ADD undone :value", Ss(vec![id.to_string()])).await
+    }
 
-pub async fn set_blocked(
+    pub async fn lift_cancellation(
+        &self,
+        dataset: &DatasetName,
+        id: RequestId,
+    ) -> Result<(), StoreError> {
+        self.set_flag(dataset, "DELETE cancelled :value", Ss(vec![id.to_string()])).await
+    }
+
+    pub async fn set_blocked(
         &self,
         dataset: &DatasetName,
         why: Option<String>,

@@ -8,6 +8,7 @@ pub mod control_flags;
 mod item;
 pub mod leases;
 pub mod outbox;
+mod outbox_index;
 pub mod refusals;
 pub mod replayed;
 pub mod scopes;
@@ -31,6 +32,9 @@ use super::{
     error::in_call,
 };
 use item::key_of;
+
+/// A read of many items makes this many calls at once.
+const BATCHES_AT_ONCE: usize = 10;
 
 /// The item as it was before an update, and whether the update's condition held.
 type Updated = (Attributes, bool);
@@ -60,10 +64,14 @@ impl StateTable {
     ) -> Result<Vec<Option<Attributes>>, StoreError> {
         let distinct = Vec::from_iter(BTreeSet::from_iter(keys));
         let mut found = HashMap::new();
-        for batch in distinct.chunks(BATCH_KEYS) {
-            let batch =
+        let read = |batch: &[&(String, String)]| {
+            let keys =
                 batch.iter().map(|(partition, sort)| key_of(partition.clone(), sort.clone()));
-            for item in batch_get(&self.client, &self.name, batch.collect(), None).await? {
+            batch_get(&self.client, &self.name, keys.collect(), None)
+        };
+        for batches in distinct.chunks(BATCH_KEYS * BATCHES_AT_ONCE) {
+            let reads = Vec::from_iter(batches.chunks(BATCH_KEYS).map(read));
+            for item in futures::future::try_join_all(reads).await?.into_iter().flatten() {
                 let text = |name| text_in(&item, name).unwrap_or_default().to_owned();
                 found.insert((text("pk"), text("sk")), item);
             }

@@ -20,7 +20,11 @@ use super::{
     StateTable,
     item::{key_of, to_item},
 };
-use crate::store::{StoreError, attributes::{Attributes, text_in}, error::in_call};
+use crate::store::{
+    StoreError,
+    attributes::{Attributes, text_in},
+    error::in_call,
+};
 
 /// The recipient of a notification.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,16 +142,30 @@ impl StateTable {
         let call = self.query(partition(destination), first, after).limit(limit.into());
         let page = call.send().await.map_err(in_call("Query"))?;
         Ok((page.items().iter().map(entry_from).collect(), page.last_evaluated_key.is_some()))
-}
+    }
 
-/// Returns all of a destination's entries that the notifier has given up on.
-pub async fn given_up(&self, destination: &Destination) -> Result<Vec<OutboxEntry>, StoreError> {
-    let first = position(OutboxQueue::GivenUp, 0);
-    let after = format!("{OUTBOX_ITEM}#{}#~", OutboxQueue::GivenUp);
-    let call = self.query(partition(destination), first, after);
-    let items = call.into_paginator().items().send().try_collect().await.map_err(in_call("Query"))?;
-    Ok(items.iter().map(entry_from).collect())
-}
+    /// Returns whether a destination has an entry in either queue.
+    pub async fn has_outbox_entries(&self, destination: &Destination) -> Result<bool, StoreError> {
+        let call = self.query(
+            partition(destination),
+            format!("{OUTBOX_ITEM}#"),
+            format!("{OUTBOX_ITEM}#~"),
+        );
+        Ok(!call.limit(1).send().await.map_err(in_call("Query"))?.items().is_empty())
+    }
+
+    /// Returns all of a destination's entries that the notifier has given up on.
+    pub async fn given_up(
+        &self,
+        destination: &Destination,
+    ) -> Result<Vec<OutboxEntry>, StoreError> {
+        let first = position(OutboxQueue::GivenUp, 0);
+        let after = format!("{OUTBOX_ITEM}#{}#~", OutboxQueue::GivenUp);
+        let call = self.query(partition(destination), first, after);
+        let items =
+            call.into_paginator().items().send().try_collect().await.map_err(in_call("Query"))?;
+        Ok(items.iter().map(entry_from).collect())
+    }
 
     pub async fn remove_from_outbox(
         &self,

@@ -22,6 +22,11 @@ pub struct ReplayedRows {
 }
 
 impl ReplayedRows {
+    /// Returns whether a replay has written the row under this key, or has found it superseded.
+    pub fn has_settled(&self, row: u32, key: KeyDigest) -> bool {
+        self.has_written(row, key) || self.has_written(row, KeyDigest::NOT_TRIED)
+    }
+
     pub fn has_written(&self, row: u32, key: KeyDigest) -> bool {
         !self.written.is_empty() && self.written.contains(&entry(row, key))
     }
@@ -41,7 +46,8 @@ fn replayed_key(original: &ChunkKey) -> Attributes {
 impl StateTable {
     pub async fn replayed_rows(&self, original: &ChunkKey) -> Result<ReplayedRows, StoreError> {
         let item = self.item(replayed_key(original)).await?.unwrap_or_default();
-        let entries = |name: &str| item.get(name).and_then(|set| set.as_ss().ok()).into_iter().flatten();
+        let entries =
+            |name: &str| item.get(name).and_then(|set| set.as_ss().ok()).into_iter().flatten();
         Ok(ReplayedRows {
             written: entries("written").cloned().collect(),
             discarded: entries("discarded").filter_map(|row| row.parse().ok()).collect(),
@@ -67,11 +73,16 @@ impl StateTable {
         rows: &[u32],
         until: i64,
     ) -> Result<(), StoreError> {
-        self.add_to_set(original, "discarded", rows.iter().map(u32::to_string).collect(), until).await
+        self.add_to_set(original, "discarded", rows.iter().map(u32::to_string).collect(), until)
+            .await
     }
 
     /// Keeps the item, if there is one, until the epoch second `until`.
-    pub async fn keep_replayed_rows(&self, original: &ChunkKey, until: i64) -> Result<(), StoreError> {
+    pub async fn keep_replayed_rows(
+        &self,
+        original: &ChunkKey,
+        until: i64,
+    ) -> Result<(), StoreError> {
         let call = self
             .update(replayed_key(original))
             .update_expression("SET expiresAt = :until")

@@ -38,9 +38,11 @@ pub struct WriterRegistration(String);
 pub struct ScopeState {
     /// The rank of the highest snapshot.
     pub watermark: Option<Tag>,
+    /// The watermark that the highest snapshot has replaced, to which an undo can return.
+    pub previous_watermark: Option<Tag>,
     pub writers: Vec<WriterRegistration>,
     /// The writers that registered before the watermark was raised, and have not deregistered. Those
-/// that have expired stay here, and show until when the snapshot had to wait.
+    /// that have expired stay here, and show until when the snapshot had to wait.
     pub earlier_writers: Vec<WriterRegistration>,
     /// The number of registrations that have ever been made.
     pub registrations_ever: u64,
@@ -59,8 +61,11 @@ impl ScopeState {
     /// until lately or still does, while raising the watermark now would start a new wait.
     pub fn would_prolong_a_wait(&self, now_millis: i64) -> bool {
         let lately = now_millis - TIME_TO_LAND_MILLIS;
-        let is_new = |writer: &WriterRegistration| !writer.has_expired(now_millis) && !self.earlier_writers.contains(writer);
-        self.earlier_writers.iter().any(|writer| !writer.has_expired(lately)) && self.writers.iter().any(is_new)
+        let is_new = |writer: &WriterRegistration| {
+            !writer.has_expired(now_millis) && !self.earlier_writers.contains(writer)
+        };
+        self.earlier_writers.iter().any(|writer| !writer.has_expired(lately))
+            && self.writers.iter().any(is_new)
     }
 }
 
@@ -124,6 +129,8 @@ impl WriterRegistration {
 struct ScopeItem {
     #[serde(rename = "floorTag", deserialize_with = "or_default")]
     watermark: Option<String>,
+    #[serde(rename = "previousFloorTag", deserialize_with = "or_default")]
+    previous_watermark: Option<String>,
     #[serde(deserialize_with = "or_default")]
     writers: Vec<String>,
     #[serde(rename = "stragglers", deserialize_with = "or_default")]
@@ -142,6 +149,7 @@ fn state_in(item: Attributes) -> Result<ScopeState, StoreError> {
     let item: ScopeItem = from_item(item)?;
     Ok(ScopeState {
         watermark: item.watermark.as_deref().map(Tag::stored),
+        previous_watermark: item.previous_watermark.as_deref().map(Tag::stored),
         writers: item.writers.into_iter().map(WriterRegistration).collect(),
         earlier_writers: item.earlier_writers.into_iter().map(WriterRegistration).collect(),
         registrations_ever: item.registrations_ever,
@@ -182,32 +190,38 @@ impl StateTable {
     }
 
     /// Removes a writer's own registration, and the `expired` registrations that it has found.
-pub async fn deregister_writer(
-    &self,
-    dataset: &DatasetName,
-    scope: ScopeId,
-    own: WriterRegistration,
-    expired: Vec<WriterRegistration>,
-) -> Result<(), StoreError> {
-    let all = expired.into_iter().chain([own.clone()]).map(|registration| registration.0);
-    let call = self
-        .update(scope_key(dataset, scope))
-        .update_expression("DELETE writers :all, stragglers :own")
-        .expression_attribute_values(":all", Ss(all.collect()))
-        .expression_attribute_values(":own", Ss(vec![own.0]));
-    Self::send(call).await.map(drop)
+    pub async fn deregister_writer(
+        &self,
+        dataset: &DatasetName,
+        scope: ScopeId,
+        own: WriterRegistration,
+        expired: Vec<WriterRegistration>,
+    ) -> Result<(), StoreError> {
+        let all = expired.into_iter().chain([own.clone()]).map(|registration| registration.0);
+        let call = self
+            .update(scope_key(dataset, scope))
+            .update_expression("DELETE writers :all, stragglers :own")
+            .expression_attribute_values(":all", Ss(all.collect()))
+            .expression_attribute_values(":own", Ss(vec![own.0]));
+        Self::send(call).await.map(drop)
     }
 
+    /// Clears the watermark if it is still `watermark`, or with `None`, whatever it is.
     pub async fn clear_watermark(
         &self,
         dataset: &DatasetName,
         scope: ScopeId,
+        watermark: Option<&Tag>,
     ) -> Result<(), StoreError> {
-        Self::send(
-            self.update(scope_key(dataset, scope)).update_expression("REMOVE floorTag, losses"),
-        )
-        .await
-        .map(drop)
+        let mut call = self
+            .update(scope_key(dataset, scope))
+            .update_expression("REMOVE floorTag, previousFloorTag, losses");
+        if let Some(watermark) = watermark {
+            call = call
+                .condition_expression("floorTag = :from")
+                .expression_attribute_values(":from", S(watermark.as_str().into()));
+        }
+        Self::send(call).await.map(drop)
     }
 
     /// Sets the watermark to `to`, and records the registered writers as its earlier writers. Does
@@ -220,13 +234,16 @@ pub async fn deregister_writer(
         to: &Tag,
         shrinkage: &Shrinkage,
     ) -> Result<(), StoreError> {
+        let mut update = String::from(
+            "SET floorTag = :to, losses = :losses, stragglers = if_not_exists(writers, :nobody), \
+             visitsAtFloor = if_not_exists(visits, :zero)",
+        );
+        if from.is_some_and(|from| !from.shares_origin(to)) {
+            update += ", previousFloorTag = :from";
+        }
         let call = self
             .update(scope_key(dataset, scope))
-            .update_expression(
-                "SET floorTag = :to, losses = :losses, \
-                 stragglers = if_not_exists(writers, :nobody), \
-                 visitsAtFloor = if_not_exists(visits, :zero)",
-            )
+            .update_expression(update)
             .expression_attribute_values(":to", S(to.as_str().into()))
             .expression_attribute_values(":losses", S(to_json(shrinkage)))
             // A set cannot be empty, so an expired registration stands for no writers.

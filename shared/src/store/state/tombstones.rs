@@ -63,26 +63,26 @@ impl StateTable {
     }
 
     /// Removes a tombstone's tag, if that is still `tag`, or with `None`, whatever it is. The item
-/// stays until it expires, so that an operator needs no permission to delete from this table.
-pub async fn clear_tombstone(
-    &self,
-    dataset: &DatasetName,
-    key: KeyHash,
-    tag: Option<&Tag>,
-) -> Result<(), StoreError> {
-    let (partition, sort) = key_text(dataset, key);
-    let call = self
-        .update(key_of(partition, sort))
-        .update_expression("REMOVE #tag")
-        .expression_attribute_names("#tag", "tag");
-    let call = match tag {
-        None => call.condition_expression("attribute_exists(#tag)"),
-        Some(tag) => call
-            .condition_expression("#tag = :tag")
-            .expression_attribute_values(":tag", S(tag.as_str().into())),
-    };
-    Self::send(call).await.map(drop)
-}
+    /// stays until it expires, so that an operator needs no permission to delete from this table.
+    pub async fn clear_tombstone(
+        &self,
+        dataset: &DatasetName,
+        key: KeyHash,
+        tag: Option<&Tag>,
+    ) -> Result<(), StoreError> {
+        let (partition, sort) = key_text(dataset, key);
+        let call = self
+            .update(key_of(partition, sort))
+            .update_expression("REMOVE #tag")
+            .expression_attribute_names("#tag", "tag");
+        let call = match tag {
+            None => call.condition_expression("attribute_exists(#tag)"),
+            Some(tag) => call
+                .condition_expression("#tag = :tag")
+                .expression_attribute_values(":tag", S(tag.as_str().into())),
+        };
+        Self::send(call).await.map(drop)
+    }
 
     /// Returns the keys in the scope that have tombstones. This reads all of the dataset's
     /// tombstones, however small the scope is.

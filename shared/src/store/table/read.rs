@@ -143,7 +143,7 @@ impl DataTable<'_> {
         Ok((reply.items.unwrap_or_default(), reply.last_evaluated_key))
     }
 
-    fn is_replaced_by_a_row(&self, name: &str) -> bool {
+    pub(super) fn is_replaced_by_a_row(&self, name: &str) -> bool {
         let schema = self.schema;
         match self.mode {
             WriteMode::Merge => schema.fields.iter().any(|field| field.store && field.name == name),
@@ -163,7 +163,7 @@ impl DataTable<'_> {
         texts.collect()
     }
 
-    fn tag_in(&self, item: &Attributes) -> Option<Tag> {
+    pub(super) fn tag_in(&self, item: &Attributes) -> Option<Tag> {
         text_in(item, &self.schema.tag_attribute).map(Tag::stored)
     }
 }

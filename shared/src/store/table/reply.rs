@@ -5,6 +5,7 @@ use forebay_format::schema::Schema;
 use crate::store::{
     attributes::{Attributes, rough_bytes, text_in},
     error::StoreError,
+    previous_item::PreviousItem,
 };
 
 /// In each variant, `old_bytes` is the size of the stored item if the reply carried it.
@@ -13,6 +14,7 @@ pub enum WriteReply {
     /// The table is now as the write wanted it.
     Done {
         key: KeyWas,
+        previous: PreviousItem,
         old_bytes: usize,
     },
     /// The condition failed, and the stored item has this tag.
@@ -37,7 +39,8 @@ pub enum KeyWas {
 }
 
 impl WriteReply {
-    pub(super) const DONE: Self = Self::Done { key: KeyWas::Unknown, old_bytes: 0 };
+    pub(super) const DONE: Self =
+        Self::Done { key: KeyWas::Unknown, previous: PreviousItem::Unknown, old_bytes: 0 };
 
     pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &Schema) -> Self {
         let old_bytes = stored.map_or(0, rough_bytes);

@@ -9,6 +9,7 @@ use aws_sdk_dynamodb::{
 use forebay_format::{
     map::{Action, Item, tag::Tag},
     schema::KeyType,
+    settings::WriteMode,
     value::{Value, number::Decimal},
 };
 
@@ -21,6 +22,7 @@ use super::{
 use crate::store::{
     attributes::{Attributes, rough_bytes},
     error::StoreError,
+    previous_item::PreviousItem,
 };
 
 /// The probe writes to this key, under a condition that never holds.
@@ -67,13 +69,27 @@ impl DataTable<'_> {
     }
 
     fn reply_if_applied(&self, write: Write<'_>, old: Option<&Attributes>) -> WriteReply {
+        if !write.returns_old_item {
+            return WriteReply::DONE;
+        }
         let key = match old {
-            _ if !write.returns_old_item => KeyWas::Unknown,
             // For an update of a new item, the embedded DynamoDB returns the key as the old item.
             Some(old) if old.len() > self.schema.keys.len() => KeyWas::Present,
             _ => KeyWas::New,
         };
-        WriteReply::Done { key, old_bytes: old.map_or(0, rough_bytes) }
+        let previous = old.map_or(PreviousItem::None, |old| self.as_previous_item(old));
+        WriteReply::Done { key, previous, old_bytes: old.map_or(0, rough_bytes) }
+    }
+
+    fn as_previous_item(&self, old: &Attributes) -> PreviousItem {
+        if let Some(digest) = self.tag_in(old).and_then(|tag| tag.row_digest()) {
+            return PreviousItem::OfRow(digest);
+        }
+        let has_lost_something = match self.mode {
+            WriteMode::Replace => !old.is_empty(),
+            WriteMode::Merge => old.keys().any(|name| self.is_replaced_by_a_row(name)),
+        };
+        if has_lost_something { PreviousItem::OfAnotherWriter } else { PreviousItem::None }
     }
 
     fn reply_if_not_applied(&self, write: Write<'_>, stored: Option<&Attributes>) -> WriteReply {

@@ -13,7 +13,8 @@ pub struct Write<'a> {
     pub item: &'a Item<'a>,
     pub operation: Operation,
     pub condition: TagCondition<'a>,
-    /// The reply carries the old item, which shows whether the key existed. That costs no capacity.
+    /// The reply carries the old item, which shows what the write has replaced. That costs no
+    /// capacity.
     pub returns_old_item: bool,
 }
 
@@ -57,7 +58,8 @@ impl<'a> Write<'a> {
         };
         let condition =
             if item.only_if_tagged { TagCondition::Lower } else { TagCondition::AbsentOrLower };
-        Self { item, operation, condition, returns_old_item: false }
+        let returns_old_item = item.action != Action::DeleteByForebay;
+        Self { item, operation, condition, returns_old_item }
     }
 
     /// Returns a write that gives the stored item `item`'s tag, if its tag is still `stored`.
@@ -69,9 +71,5 @@ impl<'a> Write<'a> {
     /// Makes the write take effect only if the stored tag is exactly `stored`.
     pub fn replacing_tag(self, stored: &'a str) -> Self {
         Self { condition: TagCondition::Equals(stored), returns_old_item: false, ..self }
-    }
-
-    pub fn returning_old_item(self) -> Self {
-        Self { returns_old_item: true, ..self }
     }
 }

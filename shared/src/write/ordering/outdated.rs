@@ -57,7 +57,9 @@ async fn lower(
     too_high: Option<&str>,
 ) -> Result<(), StoreError> {
     let outcome = match too_high {
-        Some(tag) => executor.singles.write(send_deadline, Write::set_tag(&row.item, tag)).await?.0,
+        Some(tag) => {
+            executor.singles.write(send_deadline, Write::set_tag(&row.item, tag)).await?.outcome
+        }
         None => Outcome::SupersededByRemoval,
     };
     row.set_outcome(if outcome.is_settled() { Outcome::SupersededByRemoval } else { outcome });

@@ -12,7 +12,7 @@ use forebay_format::{
         tag::{Tag, TagConflict},
     },
     model::ids::DatasetName,
-    value::json::to_json,
+    value::{Value, json::to_json},
 };
 use jiff::SignedDuration;
 
@@ -79,6 +79,24 @@ impl<'a> Tombstones<'a> {
             }
         }
         Ok(())
+    }
+
+    pub async fn replace(
+        &self,
+        keys: &[Value],
+        stored: Option<&Tag>,
+        new: Option<&Tag>,
+    ) -> Result<(), StoreError> {
+        let state = self.task.state;
+        let until = self.task.clock.now() + self.kept_for;
+        match (stored, new) {
+            (_, Some(new)) => {
+                let replacing = stored.unwrap_or(new);
+                state.put_tombstone((self.dataset, keys), new, replacing, until).await.map(drop)
+            }
+            (Some(_), None) => state.clear_tombstone(self.dataset, KeyHash::of(keys), stored).await,
+            (None, None) => Ok(()),
+        }
     }
 
     /// Compares one key's rows with its tombstone, highest row first, and updates the tombstone.

@@ -84,10 +84,7 @@ impl Registrations<'_> {
         for row in rows {
             let tag = &row.item.tag;
             let watermark = &watermarks[&self.watermarks.scope_of(row)];
-            if watermark
-                .as_ref()
-                .is_some_and(|watermark| tag < watermark && !tag.shares_origin(watermark))
-            {
+            if watermark.as_ref().is_some_and(|watermark| tag.is_below_watermark(watermark)) {
                 row.set_outcome(Outcome::SupersededByRemoval);
             }
         }
@@ -99,7 +96,9 @@ impl Registrations<'_> {
     pub async fn deregister_writers(self) {
         let Watermarks { state, dataset, .. } = self.watermarks;
         let own = self.own;
-        let calls = self.scopes.into_iter().map(move |(scope, expired)| state.deregister_writer(dataset, scope, own.clone(), expired));
+        let calls = self.scopes.into_iter().map(move |(scope, expired)| {
+            state.deregister_writer(dataset, scope, own.clone(), expired)
+        });
         any_order(STORE_CALLS, calls).await;
     }
 }

@@ -3,7 +3,8 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
-    io::Write, ops::Deref,
+    io::Write,
+    ops::Deref,
     path::PathBuf,
 };
 
@@ -90,22 +91,22 @@ impl Folder {
     pub async fn forebay_with_input(&self, arguments: &str, input: &str) -> CommandResult {
         self.write("input", input);
         self.forebay_reading(arguments, fs::File::open(self.path("input")).unwrap()).await
-}
+    }
 
-/// Runs a command whose standard input is a terminal, at which `typed` has been typed.
-pub async fn forebay_at_a_terminal(&self, arguments: &str, typed: &str) -> CommandResult {
-    let keyboard = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
-    let path = pty::ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
-    let terminal = fs::File::open(path).unwrap();
-    let mut keyboard = fs::File::from(keyboard);
-    keyboard.write_all(typed.as_bytes()).unwrap();
-    self.forebay_reading(arguments, terminal).await
-}
+    /// Runs a command whose standard input is a terminal, at which `typed` has been typed.
+    pub async fn forebay_at_a_terminal(&self, arguments: &str, typed: &str) -> CommandResult {
+        let keyboard = pty::openpt(pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY).unwrap();
+        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+        let path = pty::ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
+        let terminal = fs::File::open(path).unwrap();
+        let mut keyboard = fs::File::from(keyboard);
+        keyboard.write_all(typed.as_bytes()).unwrap();
+        self.forebay_reading(arguments, terminal).await
+    }
 
-async fn forebay_reading(&self, arguments: &str, input: fs::File) -> CommandResult {
-let mut forebay = tokio::process::Command::from(self.command(arguments));
-forebay.stdin(input).kill_on_drop(true);
+    async fn forebay_reading(&self, arguments: &str, input: fs::File) -> CommandResult {
+        let mut forebay = tokio::process::Command::from(self.command(arguments));
+        forebay.stdin(input).kill_on_drop(true);
         let output = forebay.output().await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         CommandResult {

@@ -20,6 +20,11 @@ pub use program::{Program, command};
 pub const REQUESTS: &str = "/v1/datasets/readings/requests";
 pub const TIME: &str = "2026-03-01T10:00:00.000Z";
 
+/// Replaces the host of the address that `forebay console` prints, which only browsers resolve.
+pub fn on_loopback(url: &str) -> String {
+    format!("http://127.0.0.1{}", url.split_once(".localhost").unwrap().1)
+}
+
 /// The settings of a dataset that [`Dev::make_overdue`] makes overdue.
 pub const QUIET: &str = "[datasets.quiet]
 table = 'Quiet'

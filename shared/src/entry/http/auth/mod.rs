@@ -22,6 +22,10 @@ use http::{
 
 use super::api::Api;
 
+/// A signature that does not name its sender is tried against at most this many senders, because each
+/// try hashes the whole body and may read a secret.
+const SIGNERS_TRIED: usize = 32;
+
 pub struct Caller {
     pub sender: SenderName,
     pub proof: Proof,
@@ -40,6 +44,8 @@ pub struct AuthAttempt<'a> {
     pub headers: &'a HeaderMap,
     pub body: &'a [u8],
     pub dataset: Option<&'a DatasetName>,
+    /// The sender that the URL names. It is only a claim, which the signature must prove.
+    pub named_sender: Option<&'a str>,
     /// The request is a POST to `/requests`, which is the only route that accepts a vendor's
     /// signature. Otherwise one captured delivery would give access to every route.
     pub posts_records: bool,
@@ -70,12 +76,13 @@ impl Api {
             return by_token(token);
         }
 
-        // A signature does not name its sender, so every sender that signs in this way is tried,
-        // starting with those that may use the dataset.
+        // A signature does not name its sender, so unless the URL does, every sender that signs in
+        // this way is tried, starting with those that may use the dataset.
         let signers = self.deployment.settings.senders.iter().filter(|sender| {
             !sender.webhook_secrets.is_empty() && attempt.is_signed_as(&sender.signature)
         });
-        let (own, others): (Vec<_>, Vec<_>) = signers.partition(|sender| attempt.is_for(sender));
+        let (mut own, mut others): (Vec<_>, Vec<_>) =
+            signers.partition(|sender| attempt.is_for(sender));
         // Some services sign every request, whether or not anyone checks, so a token may come with
         // a signature. But if a sender of this dataset signs in this way, the signature must be
         // valid, and no token can replace it.
@@ -85,10 +92,29 @@ impl Api {
         } else {
             None
         };
+        let has_signers = !own.is_empty() || !others.is_empty();
+        // Trying them all also shows whether two of them have one secret.
+        if let Some(name) = attempt.named_sender
+            && own.len() + others.len() > SIGNERS_TRIED
+        {
+            own.retain(|sender| sender.name.as_str() == name);
+            others.retain(|sender| sender.name.as_str() == name);
+        }
+        if own.len() + others.len() > SIGNERS_TRIED {
+            // The other datasets' senders are tried only for the sake of a better refusal.
+            others.clear();
+        }
+        if own.len() > SIGNERS_TRIED {
+            own.clear();
+        }
         match (self.by_signature(&attempt, own.into_iter().chain(others)).await, token) {
             (Some(Ok(caller)), _) => Ok(caller),
             (_, Some(token)) => by_token(&token),
             (Some(Err(refusal)), None) => Err(refusal),
+            (None, None) if has_signers => Err(RequestCode::InvalidSignature.because(format!(
+                "the URL names no sender that signs in this way, as it must if over {SIGNERS_TRIED} do; \
+                 add `?sender=NAME` with the name that the dataset's owner has given you"
+            ))),
             (None, None) => Err(no_credentials(&attempt, &self.deployment.settings.senders)),
         }
     }

@@ -12,13 +12,18 @@ use utoipa::{
     },
 };
 
-/// The `{dataset}` in a path.
+/// The `{dataset}` in a path, and the `sender` that any of a dataset's routes may name.
 pub struct DatasetPath;
 
 impl IntoParams for DatasetPath {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
         let schema = schema_of(Type::String).pattern(Some("^[A-Za-z0-9_-]{1,64}$"));
-        vec![in_path("dataset", schema).example(Some("readings".into())).build()]
+        let description = "The sender that has signed the request. It is needed if over 32 senders of the \
+                           dataset sign in the same way.";
+        vec![
+            in_path("dataset", schema).example(Some("readings".into())).build(),
+            optional(ParameterIn::Query, "sender", schema_of(Type::String), description),
+        ]
     }
 }
 

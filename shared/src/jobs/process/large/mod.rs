@@ -14,13 +14,14 @@ mod second_pass;
 use bytes::Bytes;
 use forebay_format::{model::codes::Code, read::Manifest};
 use futures::future::try_join;
+use tokio::{sync::SemaphorePermit, time::Instant};
 
 use super::processor::Processor;
 use crate::{
     jobs::snapshot::{self, Removals, SnapshotJob, SnapshotStart},
     payloads::{
         Finished, HeadKind, Interruption, Pass, Payload, Pending, SliceEnd, TimeSlice, finish,
-        first_range,
+        first_range, memory_for,
     },
     runtime::Work,
     store::{bucket::keys::ChunkKey, state::chunk::Chunk},
@@ -43,6 +44,8 @@ struct ReadyPayload<'a> {
     first_range: Bytes,
     /// A snapshot removes these items after its rows are written.
     removals: Option<Removals<'a>>,
+    /// The payload's share of the run's memory.
+    memory: SemaphorePermit<'a>,
 }
 
 pub async fn run_time_slice(
@@ -71,10 +74,20 @@ async fn process(
 ) -> Result<SliceEnd, Interruption> {
     let Processor { run, task, ledger, .. } = processor;
     let mut first_pass = FirstPass::new(processor, pending);
-    let finished = match Box::pin(check_and_begin(processor, pending, &mut first_pass)).await? {
+    let is_slot_needed = || (time_slice.is_slot_needed)() || run.memory.is_needed();
+    let mut time_slice = TimeSlice { is_slot_needed: &is_slot_needed, ..time_slice };
+    let beginning = check_and_begin(processor, pending, &mut first_pass, &mut time_slice.began);
+    let finished = match Box::pin(beginning).await? {
         AfterFirstPass::Finished(finished) => finished,
         AfterFirstPass::Ready(ready) => {
-            let ReadyPayload { payload, head, manifest, first_range, mut removals } = *ready;
+            let ReadyPayload {
+                payload,
+                head,
+                manifest,
+                first_range,
+                mut removals,
+                memory: _memory,
+            } = *ready;
             // A payload has exactly one segment, which covers all of its chunks.
             for segment in payload.segments() {
                 let mut pass =
@@ -108,11 +121,13 @@ async fn process(
     Ok(SliceEnd::Ended(work))
 }
 
-/// Makes the first pass, unless an earlier run has, and commits what that has found.
+/// Makes the first pass, unless an earlier run has, and commits what that has found. `slice_began`
+/// is moved on by the time that the payload has had to wait for memory.
 async fn check_and_begin<'a>(
     processor: &'a Processor<'a>,
     pending: &'a Pending,
     first_pass: &mut FirstPass<'a>,
+    slice_began: &mut Instant,
 ) -> Result<AfterFirstPass<'a>, Interruption> {
     let Processor { run, task, writer, ledger, checks, .. } = processor;
     let obsolete = || Ok(AfterFirstPass::Finished(Finished::ToDelete(pending.clone())));
@@ -123,6 +138,11 @@ async fn check_and_begin<'a>(
     }
     let (first, ()) = try_join(first_range(task, pending), first_pass.load_if_large()).await?;
     let manifest = first.manifest(task.dataset.layout())?;
+    let asked_at = Instant::now();
+    let reserving = run.memory.reserve(memory_for(pending, &manifest, &first.body));
+    let memory =
+        task.control.until_writing_ends(reserving).await.ok_or(Interruption::GoneOrOutOfTime)?;
+    *slice_began += asked_at.elapsed();
     let reject = async |head, refusal| {
         let origin = manifest.origin();
         let finished =
@@ -164,6 +184,6 @@ async fn check_and_begin<'a>(
     }
     // The columns are stored after the removal guard, so that a held snapshot leaves no trace.
     checks.remember_columns(&key.request, columns, true).await?;
-    let ready = ReadyPayload { payload, head, manifest, first_range: first.body, removals };
+    let ready = ReadyPayload { payload, head, manifest, first_range: first.body, removals, memory };
     Ok(AfterFirstPass::Ready(Box::new(ready)))
 }

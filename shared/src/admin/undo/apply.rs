@@ -1,0 +1,236 @@
+//! Writes an undo's plan, through the same writer, ordering check and pacing as any other job.
+
+use std::collections::BTreeMap;
+
+use forebay_format::{
+    map::{Item, Mapper, key_text, tag::Tag},
+    model::{ids::RequestId, receipt::RowCounts},
+};
+
+use super::{
+    decide::ItemChange,
+    history::{History, KeptRow},
+    plan::{KeyPlan, Plan},
+    report::Undo,
+};
+use crate::{
+    admin::replay::copy_to_pending,
+    payloads::archive::{self, RemovedBy},
+    query::{BeforeAndAfter, item_json, key_json},
+    runtime::{
+        DatasetTask, RunOptions, Work,
+        concurrently::{STORE_CALLS, any_order},
+    },
+    store::{StoreError, state::scopes::Shrinkage},
+    write::{Calls, MappedRow, Outcome, RowWriter},
+};
+
+const EXAMPLES: usize = 5;
+const KEYS_PER_LIST: usize = 2000;
+/// This many items are deleted between two reports of progress.
+const DELETES_AT_ONCE: usize = 500;
+
+/// The rows to restore from one payload, by position, each with its new tag and the tag to replace.
+type Restorations<'p> = BTreeMap<u32, (&'p Tag, Option<&'p Tag>)>;
+
+/// Makes the plan's changes, and adds them to the report. A change that fails is found again by the
+/// next pass.
+pub async fn apply(
+    writer: &RowWriter<'_>,
+    options: &RunOptions,
+    history: &History,
+    plan: &Plan,
+    undo: &mut Undo,
+) -> Result<(), StoreError> {
+    // The tombstones and watermarks come first, because they would supersede the writes below.
+    move_ranks(writer, plan, undo).await?;
+
+    list_removed_keys(writer.task, plan).await?;
+    let resets = plan.keys.iter().filter_map(|key| {
+        let tag = key.tag_to_reset()?;
+        Some((key.keys.clone(), tag.clone(), tag.reset()))
+    });
+    let _: Work = writer.retag(resets.collect()).await?;
+
+    let mut deletes = Vec::new();
+    let mut by_payload = BTreeMap::<RequestId, Restorations>::new();
+    for KeyPlan { keys, stored, item, .. } in &plan.keys {
+        let replaces = stored.item.as_ref();
+        match item {
+            ItemChange::Delete(rank) => {
+                deletes.push(Item {
+                    replaces: replaces.cloned(),
+                    ..Item::removal(keys.clone(), rank.clone())
+                });
+            }
+            ItemChange::Restore(row, tag) => {
+                by_payload.entry(row.request).or_default().insert(row.row, (tag, replaces));
+            }
+            _ => {}
+        }
+    }
+    while !deletes.is_empty() {
+        let some = deletes.split_off(deletes.len().saturating_sub(DELETES_AT_ONCE));
+        undo.deleted += count_done(writer.task, history, writer.remove(some).await);
+    }
+    let restorations =
+        Vec::from_iter(by_payload.iter().map(|(id, rows)| restore(writer, history, *id, rows)));
+    for restored in any_order(STORE_CALLS, restorations.into_iter()).await {
+        undo.restored += restored?;
+    }
+
+    for id in plan.snapshots_to_replay() {
+        let task = writer.task;
+        if copy_to_pending(task, options, &history.payloads[&id], RequestId::new(&task.clock))
+            .await?
+        {
+            undo.replayed_snapshots.push(id);
+        }
+    }
+    Ok(())
+}
+
+async fn move_ranks(
+    writer: &RowWriter<'_>,
+    plan: &Plan,
+    undo: &mut Undo,
+) -> Result<(), StoreError> {
+    let task = writer.task;
+    let name = &task.dataset.name;
+    let changed = Vec::from_iter(plan.keys.iter().filter(|key| key.changes_the_tombstone()));
+    let calls = changed.iter().map(|key| {
+        writer.replace_tombstone(&key.keys, key.stored.delete.as_ref(), key.tombstone.as_ref())
+    });
+    any_order(STORE_CALLS, calls).await.into_iter().collect::<Result<(), _>>()?;
+    undo.tombstones += changed.len() as u64;
+
+    for (&id, scope) in &plan.scopes {
+        if !scope.moves_the_watermark() {
+            continue;
+        }
+        let from = scope.stored_watermark.as_ref();
+        match &scope.watermark {
+            // The items that the undone snapshot has removed come back, so its losses do not count.
+            Some(to) => {
+                task.state.move_watermark(name, id, from, to, &Shrinkage::default()).await?
+            }
+            None => task.state.clear_watermark(name, id, from).await?,
+        }
+        undo.watermark = true;
+    }
+    Ok(())
+}
+
+/// Lists the keys that lose their items, so that a later pass or undo does not take that for the work
+/// of the table's owner. An operator may delete an uncertain item by hand, so those are included.
+async fn list_removed_keys(task: &DatasetTask<'_>, plan: &Plan) -> Result<(), StoreError> {
+    let mut by_request = BTreeMap::<RequestId, Vec<_>>::new();
+    for key in &plan.keys {
+        if let Some(request) = key.remover
+            && (matches!(key.item, ItemChange::Delete(_)) || key.tag_to_reset().is_some())
+        {
+            by_request.entry(request).or_default().push(key_text(&key.keys));
+        }
+    }
+    for (request, keys) in by_request {
+        for keys in keys.chunks(KEYS_PER_LIST) {
+            archive::put_removed_keys(
+                task.bucket,
+                &task.dataset.name,
+                request,
+                RemovedBy::Undo,
+                keys,
+            )
+            .await?;
+        }
+    }
+    Ok(())
+}
+
+/// Writes rows of one payload again, and returns how many were written.
+async fn restore(
+    writer: &RowWriter<'_>,
+    history: &History,
+    request: RequestId,
+    rows: &Restorations<'_>,
+) -> Result<u64, StoreError> {
+    let task = writer.task;
+    let Some((mut body, context)) = history.payloads[&request].open_in(task).await? else {
+        return Ok(0);
+    };
+    let mapper = Mapper::new(&task.dataset.schema, &context).without_checks();
+    let mut restored = 0;
+    loop {
+        let records = body.next_batch().await?;
+        if records.first().is_none_or(|(first, _)| rows.range(first..).next().is_none()) {
+            return Ok(restored);
+        }
+        let mut items = Vec::new();
+        for (row, record) in &records {
+            if let Some((tag, replaces)) = rows.get(row)
+                && let Ok(item) = mapper.map(*row, record)
+            {
+                items.push(MappedRow::new(Ok(Item {
+                    tag: (*tag).clone(),
+                    replaces: replaces.cloned(),
+                    // The table's owner may replace or delete the item before this write.
+                    only_if_tagged: replaces.is_some(),
+                    ..item
+                })));
+            }
+        }
+        let results = writer.write(Box::new(items.into_iter()), Calls::Batched).await;
+        restored +=
+            count_done(task, history, results.into_iter().map(|(outcome, _)| outcome).collect());
+    }
+}
+
+/// Counts the writes that have taken effect, and shows them as progress.
+fn count_done(task: &DatasetTask<'_>, history: &History, mut outcomes: Vec<Outcome>) -> u64 {
+    outcomes.retain(|outcome| matches!(outcome, Outcome::Written | Outcome::Deleted));
+    let counts = RowCounts::of(outcomes.iter().map(Outcome::state));
+    task.reporter.committed(history.target, counts, Work::Remains);
+    counts.total
+}
+
+/// Returns the first few items that the plan changes, as they are now and as they will be.
+pub async fn examples(
+    task: &DatasetTask<'_>,
+    history: &History,
+    plan: &Plan,
+) -> Result<Vec<BeforeAndAfter>, StoreError> {
+    let mut examples = Vec::new();
+    for key in &plan.keys {
+        let after = match &key.item {
+            _ if examples.len() == EXAMPLES => break,
+            ItemChange::Restore(row, _) => item_of(task, history, row).await?,
+            ItemChange::Delete(_) => None,
+            _ => continue,
+        };
+        let before = task.table.item(&key.keys).await?.map(|(item, _)| item);
+        examples.push(BeforeAndAfter {
+            key: key_json(&task.dataset.schema, &key.keys),
+            before,
+            after,
+        });
+    }
+    Ok(examples)
+}
+
+async fn item_of(
+    task: &DatasetTask<'_>,
+    history: &History,
+    wanted: &KeptRow,
+) -> Result<Option<Box<serde_json::value::RawValue>>, StoreError> {
+    let schema = &task.dataset.schema;
+    let Some((mut body, context)) = history.payloads[&wanted.request].open_in(task).await? else {
+        return Ok(None);
+    };
+    while let Some((row, record)) = body.next().await? {
+        if row == wanted.row {
+            let item = Mapper::new(schema, &context).without_checks().map(row, &record);
+            return Ok(item.ok().map(|item| item_json(schema, &item)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,181 @@
+//! Compares the stored ranks of an undo's keys with their history, and lists the differences.
+
+use std::collections::BTreeMap;
+
+use forebay_format::{
+    map::{key_text, tag::Tag},
+    model::ids::RequestId,
+    schema::Schema,
+    value::{Value, json::to_json},
+};
+
+use super::{
+    decide::{ItemChange, KeyFacts},
+    history::{History, ScopeHistory},
+    report::{UncertainKey, Undo},
+    scopes::ScopePlan,
+};
+use crate::{
+    deployment::Deployment,
+    query::key_json,
+    runtime::{DatasetTask, RunOptions},
+    store::{StoreError, state::scopes::ScopeId},
+    write::StoredRanks,
+};
+
+/// The ranks of this many keys are read at a time.
+const KEYS_AT_ONCE: usize = 2000;
+
+/// A preview's name for the move of a watermark.
+const WATERMARK: &str = "watermark";
+
+/// The changes of one pass.
+#[derive(Default)]
+pub struct Plan {
+    /// The keys that change or are uncertain.
+    pub keys: Vec<KeyPlan>,
+    pub scopes: BTreeMap<ScopeId, ScopePlan>,
+    /// The number of changes that were left out, because the preview had not shown them.
+    not_previewed: u64,
+}
+
+pub struct KeyPlan {
+    pub keys: Vec<Value>,
+    pub stored: StoredRanks,
+    pub item: ItemChange,
+    /// The tombstone that the key should have.
+    pub tombstone: Option<Tag>,
+    /// The request under which the key is listed as removed, if it loses its item.
+    pub remover: Option<RequestId>,
+}
+
+impl KeyPlan {
+    pub fn changes_the_tombstone(&self) -> bool {
+        self.tombstone != self.stored.delete
+    }
+
+    /// Returns the tag of an uncertain item, if that has yet to be reset.
+    pub fn tag_to_reset(&self) -> Option<&Tag> {
+        let is_uncertain = matches!(self.item, ItemChange::Uncertain(_));
+        self.stored.item.as_ref().filter(|tag| is_uncertain && !tag.is_reset())
+    }
+
+    fn changes_something(&self) -> bool {
+        matches!(self.item, ItemChange::Restore(..) | ItemChange::Delete(_))
+            || self.changes_the_tombstone()
+            || self.tag_to_reset().is_some()
+    }
+
+    /// Names the change for a preview, so that a key which was shown with one kind of change gets no
+    /// other.
+    fn name(&self) -> String {
+        let kind = match self.item {
+            ItemChange::Restore(..) => "restore",
+            ItemChange::Delete(_) => "delete",
+            ItemChange::None | ItemChange::Uncertain(_) | ItemChange::Postponed => "ranks",
+        };
+        to_json(&(kind, key_text(&self.keys)))
+    }
+}
+
+impl Plan {
+    pub async fn make(
+        deployment: &Deployment,
+        task: &DatasetTask<'_>,
+        history: &History,
+        options: &RunOptions,
+    ) -> Result<Self, StoreError> {
+        let dataset = task.dataset;
+        let mut plan = Self::default();
+        for (&id, scope) in &history.scopes {
+            let mut scope_plan = ScopePlan::make(deployment, task, history, (id, scope)).await?;
+            let not_previewed = scope_plan.to_replay.extract_if(.., |id| !options.may_touch(id));
+            plan.not_previewed += not_previewed.count() as u64;
+            if scope_plan.moves_the_watermark() && !options.may_touch(&WATERMARK) {
+                scope_plan.watermark.clone_from(&scope_plan.stored_watermark);
+                plan.not_previewed += 1;
+            }
+            plan.scopes.insert(id, scope_plan);
+        }
+
+        let no_scope = (ScopeHistory::default(), ScopePlan::default());
+        let all = history
+            .keys
+            .iter()
+            .filter_map(|(text, rows)| Some((dataset.schema.keys_from(text)?, rows)));
+        for some in Vec::from_iter(all).chunks(KEYS_AT_ONCE) {
+            let keys = Vec::from_iter(some.iter().map(|(keys, _)| keys.as_slice()));
+            for ((keys, rows), stored) in some.iter().zip(StoredRanks::read(task, &keys).await?) {
+                let id = dataset.snapshot.as_ref().map(|rules| ScopeId::around(keys, rules.scope));
+                let scope = id.and_then(|id| history.scopes.get(&id).zip(plan.scopes.get(&id)));
+                let (scope, scope_plan) = scope.unwrap_or((&no_scope.0, &no_scope.1));
+                let facts = KeyFacts {
+                    history,
+                    rows,
+                    scope,
+                    scope_plan,
+                    stored: &stored,
+                    mode: dataset.write,
+                };
+                let item = facts.item_change();
+                // A dataset that has lost its `delete_when` neither reads nor stores tombstones.
+                let tombstone = dataset.remember_deletes.and(facts.tombstone().cloned());
+                let remover = facts.remover();
+                let key_plan = KeyPlan { keys: keys.clone(), stored, item, tombstone, remover };
+                if key_plan.changes_something() && !options.may_touch(&key_plan.name()) {
+                    plan.not_previewed += 1;
+                } else if key_plan.changes_something() || key_plan.item != ItemChange::None {
+                    plan.keys.push(key_plan);
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    pub fn snapshots_to_replay(&self) -> impl Iterator<Item = RequestId> + Send {
+        self.scopes.values().flat_map(|scope| scope.to_replay.iter().copied())
+    }
+
+    fn changes(&self) -> usize {
+        self.keys.iter().filter(|key| key.changes_something()).count()
+            + self.scopes.values().filter(|scope| scope.moves_the_watermark()).count()
+            + self.snapshots_to_replay().count()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes() == 0
+    }
+
+    /// Adds the last plan of an undo to its report. In a dry run its changes are what would be done,
+    /// and otherwise they are what is left.
+    pub fn report(&self, schema: &Schema, dry_run: bool, undo: &mut Undo) {
+        for key in &self.keys {
+            match key.item {
+                ItemChange::Uncertain(reason) => {
+                    let has_item = key.stored.item.is_some();
+                    undo.uncertain.push(UncertainKey {
+                        key: key_json(schema, &key.keys),
+                        has_item,
+                        reason,
+                    });
+                }
+                ItemChange::Postponed => undo.left += 1,
+                ItemChange::Restore(..) if dry_run => undo.restored += 1,
+                ItemChange::Delete(_) if dry_run => undo.deleted += 1,
+                _ => {}
+            }
+        }
+        if !dry_run {
+            undo.left += self.not_previewed + self.changes() as u64;
+            return;
+        }
+        undo.tombstones = self.keys.iter().filter(|key| key.changes_the_tombstone()).count() as u64;
+        undo.watermark = self.scopes.values().any(ScopePlan::moves_the_watermark);
+        undo.replayed_snapshots = self.snapshots_to_replay().collect();
+        let replays = self.snapshots_to_replay().map(|id| id.to_string());
+        undo.previewed = self.keys.iter().map(KeyPlan::name).chain(replays).collect();
+        if undo.watermark {
+            undo.previewed.insert(WATERMARK.into());
+        }
+    }
+}
