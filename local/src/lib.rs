@@ -6,6 +6,7 @@ mod dynamodb;
 mod error_reporter;
 mod hosts;
 mod listing;
+mod names;
 mod objects;
 mod s3;
 mod uploads;
@@ -21,13 +22,13 @@ use tokio::{net::TcpListener, sync::mpsc::UnboundedSender, task::JoinSet};
 use dynamodb::LocalDynamoDb;
 use error_reporter::ErrorReporter;
 pub use hosts::{TrustedHosts, UntrustedHeader, is_loopback};
+use names::STATE_TABLE;
 use objects::ObjectStore;
 use s3::BUCKET;
 use s3::LocalS3;
 pub use s3::{ACCESS_KEY, SECRET_KEY, STORED_AT};
 pub use write_faults::WriteFaults;
 
-const STATE_TABLE: &str = "forebay-state";
 /// The name by which a Docker Desktop container reaches this machine. It can be trusted, because no
 /// public site can have a name under `.internal`.
 const DOCKER_HOST: &str = "host.docker.internal";

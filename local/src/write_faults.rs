@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::STATE_TABLE;
+use crate::names::STATE_TABLE;
 
 pub struct WriteFaults {
     percent: u8,
