@@ -38,13 +38,18 @@ async fn wait_millis(millis: u64) {
 /// `scenario` returns whether it reached the kill. It must make at least `at_least` calls.
 async fn kill_at_every_call(at_least: usize, scenario: impl AsyncFn(Kill) -> bool) {
     for fault in [Fault::KillBefore, Fault::KillAfter] {
-        let mut target = 1;
-        while scenario(Kill { fault: fault.clone(), target, calls: 0 }).await {
-            target += 1;
-        }
-        println!("{fault:?} each of {} calls", target - 1);
-        assert!(target > at_least, "only {target} calls were reached");
+        inject_at_every_call(fault, at_least, &scenario).await;
     }
+}
+
+/// Does one half of [`kill_at_every_call`], so that a slow test's halves can run side by side.
+async fn inject_at_every_call(fault: Fault, at_least: usize, scenario: impl AsyncFn(Kill) -> bool) {
+    let mut target = 1;
+    while scenario(Kill { fault: fault.clone(), target, calls: 0 }).await {
+        target += 1;
+    }
+    println!("{fault:?} each of {} calls", target - 1);
+    assert!(target > at_least, "only {target} calls were reached");
 }
 
 /// A kill at the call whose number is `target`, counted from 1.

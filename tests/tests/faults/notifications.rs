@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use standardwebhooks::Webhook;
 use tokio::time::Instant;
 
-use crate::{Kill, kill_at_every_call, wait, wait_millis, within};
+use crate::{Kill, inject_at_every_call, kill_at_every_call, wait, wait_millis, within};
 
 async fn start(settings: &str) -> App {
     let settings = format!(
@@ -188,8 +188,13 @@ async fn run_with_kill(rows: usize, mut kill: Kill) -> bool {
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_a_kill_at_any_call_each_status_is_notified_and_never_too_soon() {
-    kill_at_every_call(100, async |kill| run_with_kill(4, kill).await).await;
+async fn a_kill_before_any_call_leaves_each_status_notified_and_never_too_soon() {
+    inject_at_every_call(Fault::KillBefore, 100, async |kill| run_with_kill(4, kill).await).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kill_after_any_call_leaves_each_status_notified_and_never_too_soon() {
+    inject_at_every_call(Fault::KillAfter, 100, async |kill| run_with_kill(4, kill).await).await;
 }
 
 #[tokio::test(start_paused = true)]
