@@ -1,6 +1,7 @@
 // Tests that the console says what is so, and leads on from wherever a user gets stuck.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { createServer } from "node:http";
@@ -22,6 +23,24 @@ scenario("the first page has a line that works, and a link to Try", async ({ dev
   execFileSync("sh", ["-c", await page.locator(".command").textContent()], { env: { PATH: process.env.PATH }, stdio: "ignore" });
   await sees(page, "1 written");
   await sees(page, "All is well");
+});
+
+scenario("one sender's many errors hide no held snapshot, and a partial list says so", async ({ dev, page, open }) => {
+  const sender = (name) => `[senders.${name}]\ndatasets = ["shop"]\ntoken_sha256 = ["${createHash("sha256").update(name).digest("hex")}"]\n`;
+  dev.save(`${SETTINGS.replace('"default"', '"zeta"')}shared_keys = true\n${sender("acme")}${sender("zeta")}`);
+  const postAs = (token, body, query) => dev.post(body, query, "text/csv", { authorization: `Bearer ${token}` });
+  await postAs("zeta", rows(30), "snapshot=true");
+  dev.forebay("process");
+  // The console reads 300 set-aside objects in a row, in the order of their senders' names.
+  for (let at = 0; at < 301; at++) await postAs("acme", `sku,Cost\nq${at},x\n`);
+  const held = await postAs("zeta", rows(1), "snapshot=true");
+  dev.forebay("process");
+  await open("/console");
+  await sees(page, "1 request unreadable or held");
+  await sees(page, "too_many_deletes", ".ranking");
+  await open("?code=too_many_deletes");
+  await sees(page, "held", `#request-${held}`);
+  await sees(page, "some are missing");
 });
 
 scenario("a cancelled request needs no repair, and a redrive warns of overriding it", async ({ dev, page, open }) => {
@@ -51,6 +70,31 @@ scenario("what is discarded says so, and offers no repair that does nothing", as
   await button(page, "Redrive…").click();
   await sees(page, "nothing to do", "#stage");
   assert.equal(await page.locator("#confirm").count(), 0);
+});
+
+scenario("a record of one-line JSON has its position, and its vain redrive is not called done", async ({ dev, page, open }) => {
+  const id = await dev.load('[{"sku":"a","Cost":1},{"sku":"b","Cost":"x"}]', "", "application/json");
+  await open(`/requests/${id}`);
+  await sees(page, "Record 2, line 1", "#row-1");
+  await button(page, "Redrive…").click();
+  await page.locator("#confirm").click();
+  await sees(page, "It has touched 1 row", "#effect");
+  await sees(page, /It took [\d.]+ s/, "#effect");
+  await sees(page, "partly done", "#stage");
+});
+
+scenario("an Explain link and its Reset name the item whose key has a time zone", async ({ dev, page, open }) => {
+  const field = 'type = "timestamp", format = "%Y-%m-%d %H:%M", format_timezone = "Asia/Seoul", timezone = "UTC"';
+  dev.save(`[datasets.shop]\ntable = "own"\nwrite = "replace"\npartition_key = { name = "at", value = "{at}" }\nfields.at = { ${field} }\n`);
+  // The first item's key, if it were read as a time in UTC, would give the second item's key.
+  await dev.load("at,name\n2026-03-01T01:02:00Z,early\n2026-03-01T10:02:00Z,late\n");
+  await open("/items");
+  await page.getByRole("row", { name: "early" }).getByText("Explain").click();
+  await sees(page, "early", "#item");
+  await button(page, "Reset…").click();
+  await page.locator("#confirm").click();
+  await sees(page, /^done$/, "#stage");
+  assert.equal(dev.forebay("explain", "at=2026-03-01T01:02:00Z").writtenBy.reset, true);
 });
 
 scenario("refused posts and a blocked dataset show their causes", async ({ dev, page, open }) => {
@@ -125,6 +169,20 @@ scenario("Try names records by position, and keeps its form", async ({ dev, page
   dev.save(SETTINGS);
   await page.getByText("have a mistake").waitFor({ state: "detached" });
   assert.equal(await page.getByLabel("Paste JSON").inputValue(), body);
+});
+
+scenario("Try shows a snapshot's old and new values, and drops them for a second file", async ({ dev, page, open }) => {
+  const choose = (name, text) => page.locator("#picker").setInputFiles({ name, mimeType: "text/csv", buffer: Buffer.from(text) });
+  await dev.load("sku,Cost\na,10\n");
+  await open("/try");
+  await choose("first.csv", "sku,Cost\na,12\n");
+  await sees(page, "first.csv", "#chosen");
+  await page.getByLabel("As a snapshot").check();
+  await attempt(page);
+  await sees(page, "price: 10 → 12", "#result");
+  await choose("second.csv", rows(2));
+  await sees(page, "second.csv", "#chosen");
+  assert.equal(await page.locator("#result").count(), 0);
 });
 
 scenario("another server on loopback is not sent the console's cookie", async ({ dev, page }) => {

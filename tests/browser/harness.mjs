@@ -71,8 +71,8 @@ export class Dev {
   }
 
   /** Posts CSV to the dataset `shop`, and returns the request's id. */
-  async post(body, query = "", type = "text/csv") {
-    const reply = await fetch(`${this.url}/v1/datasets/shop/requests?${query}`, { method: "POST", headers: { "content-type": type }, body });
+  async post(body, query = "", type = "text/csv", headers = {}) {
+    const reply = await fetch(`${this.url}/v1/datasets/shop/requests?${query}`, { method: "POST", headers: { "content-type": type, ...headers }, body });
     return (await reply.json()).requestId;
   }
 

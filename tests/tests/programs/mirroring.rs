@@ -27,6 +27,7 @@ async fn the_catalogue_example_runs_as_its_page_says() {
 
     assert!(outputs[2].starts_with("1 added, 1 changed, 1 removed, 1 unchanged\n"), "{outputs:?}");
     assert!(outputs[2].contains(r#"- ["SELLER#acme","SKU#0044"]"#), "{outputs:?}");
+    assert!(outputs[2].contains(r#""price" from "12.5" to "11.9""#), "{outputs:?}");
     let receipt = "2 written, 1 unchanged; 1 item removed";
     assert!(outputs[3].contains(receipt) && page.contains(receipt), "{outputs:?}");
     dev.prints(receipt).await;
@@ -39,7 +40,7 @@ async fn a_held_snapshot_is_shown_and_let_through() {
     dev.write("whole.json", products(&many(0..30, 1)));
     dev.write("cut.json", products(&(many(0..5, 1) + "-p00005")));
     dev.json("send whole.json --param rev=1").await;
-    dev.forebay("process").await.exits(0);
+    dev.forebay("process").await.exits(0).says("1 request finished");
     dev.forebay("diff cut.json").await.exits(1).says("--param rev=");
     dev.forebay("diff cut.json --param rev=2 --limit 2")
         .await

@@ -169,6 +169,16 @@ async fn replay_says_how_many_rows_it_leaves_out_and_how_to_write_them() {
 }
 
 #[tokio::test]
+async fn erase_fails_and_names_the_copy_that_it_cannot_remove() {
+    let (dev, id) = with_rejected_rows().await;
+    dev.save_settings(QUIET);
+
+    let ran = dev.forebay(&format!("erase --request {id} --yes")).await;
+
+    ran.exits(3).says("is not wholly erased").says(&dev.stores.keys("rejected/").await[0]);
+}
+
+#[tokio::test]
 async fn undo_shows_its_changes_and_makes_them_only_after_a_yes() {
     let dev = Dev::idle(&settings(NUMBER_SCORE)).await;
     dev.post(readings(0..1)).await;

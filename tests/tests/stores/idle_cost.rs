@@ -72,6 +72,26 @@ async fn idle_senders_cost_no_call_and_a_hundred_idle_datasets_cost_two_calls_of
 }
 
 #[tokio::test(start_paused = true)]
+async fn status_counts_the_backlogs_of_many_datasets_side_by_side() {
+    let dataset = |number| {
+        DATASET
+            .replace("datasets.d", &format!("datasets.d{number}"))
+            .replace("{id}", &format!("d{number}#{{id}}"))
+    };
+    let app = App::start(&String::from_iter((0..32).map(dataset))).await;
+    for number in 0..32 {
+        app.post(&format!("d{number}/requests"), &[], ONE_ROW).await.accepted();
+    }
+    app.faults.set(|_| Fault::Slow(Duration::from_secs(1)));
+
+    let began = Instant::now();
+    let overviews = app.operator.queries().overview(&Selection::default()).await.unwrap();
+
+    assert_eq!(Vec::from_iter(overviews.iter().map(|overview| overview.backlog)), [1; 32]);
+    assert!(began.elapsed() < Duration::from_secs(16), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_busy_destination_among_many_gets_several_calls_at_once() {
     let app = with_notified_senders(200, "").await;
     for _ in 0..32 {
