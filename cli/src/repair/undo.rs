@@ -1,7 +1,7 @@
 //! `forebay undo`, which shows what taking a request back would change, asks, and does it.
 
 use anyhow::{Result, bail};
-use forebay_core::{BeforeAndAfter, Receipt, RepairEffect, RepairKind, RequestId, Selection, Undo};
+use forebay_core::{BeforeAndAfter, RepairEffect, RepairKind, RequestId, Selection, Undo};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -35,9 +35,9 @@ pub async fn undo(
     output: Output,
 ) -> Result<CommandOutcome> {
     let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
-    let was_undone = forebay.queries().find(id).await?.is_some_and(|receipt| receipt.undone);
+
     let question = |effect: &RepairEffect| match effect {
-        RepairEffect::Undone(undo) => plan(id, undo, was_undone),
+        RepairEffect::Undone(undo) => plan(id, undo),
         _ => String::new(),
     };
     let repair = repair_of_request(RepairKind::Undo, id);
@@ -47,23 +47,12 @@ pub async fn undo(
     let RepairEffect::Undone(undo) = effect else { bail!("the repair has not undone anything") };
 
     let dry_run = confirmation.dry_run;
-    let mut text = if dry_run { plan(id, &undo, was_undone) } else { result(id, &undo) };
-    if !dry_run && forebay.queries().find(id).await?.as_ref().is_some_and(has_rejected_data) {
-        text += &format!(
-            "\nIts rejected rows or its payload stay in `forebay status`, until you run `forebay \
-             discard --request {id}`."
-        );
-    }
+    let text = if dry_run { plan(id, &undo) } else { result(id, &undo) };
     output.show(&UndoOutput { dry_run, request_id: id, undo: &undo }, text);
     Ok(CommandOutcome::done_if(undo.is_complete()))
 }
 
-fn has_rejected_data(receipt: &Receipt) -> bool {
-    let has_rejected_rows = receipt.rows.as_ref().is_some_and(|rows| rows.rejected > 0);
-    (has_rejected_rows || receipt.error.is_some()) && !receipt.discarded
-}
-
-fn plan(id: RequestId, undo: &Undo, was_undone: bool) -> String {
+fn plan(id: RequestId, undo: &Undo) -> String {
     let mut text = format!(
         "Undoing {id} restores {} and deletes {} in `{}`.",
         counted(undo.restored, "item"),
@@ -78,7 +67,7 @@ fn plan(id: RequestId, undo: &Undo, was_undone: bool) -> String {
         );
     }
     text += &details(undo);
-    text + if was_undone {
+    text + if undo.was_undone {
         "\nThe request is already marked as undone."
     } else {
         "\nIt cancels the request for good, so no redrive or replay writes it again."
@@ -93,6 +82,12 @@ fn result(id: RequestId, undo: &Undo) -> String {
         undo.deleted
     );
     text += &details(undo);
+    if undo.has_rejected_data {
+        text += &format!(
+            "\nIts rejected rows or its payload stay in `forebay status`, until you run `forebay \
+             discard --request {id}`."
+        );
+    }
     if undo.may_be_written_late {
         text += "\nIt was still being written in the last five minutes. If a write timed out or a run \
                  was killed then, repeat this in five minutes.";

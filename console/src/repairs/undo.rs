@@ -39,6 +39,10 @@ pub fn effect(undo: &Undo, is_done: bool) -> Markup {
                  snapshot is being applied, or the table has changed since the preview."
             }))
         }
+        @if !is_done && undo.was_undone { p { "The request is already marked as undone." } }
+        @if is_done && undo.has_rejected_data {
+            p { "Its rejected rows or its payload stay until you discard them." }
+        }
         @if is_done && undo.may_be_written_late {
             p.quiet {
                 "It was still being written in the last five minutes. If a write timed out or a run \

@@ -83,10 +83,15 @@ impl Ledger<'_> {
     ) -> Result<Option<OriginalChunk>, StoreError> {
         let Some(id) = context.replay_of else { return Ok(None) };
         let key = ChunkKey { request: RequestRef { id, ..context.request.clone() }, index };
+        Ok(Some(OriginalChunk { recreate: context.recreate, ..self.as_original(key).await? }))
+    }
+
+    /// Returns what a replay would know of this chunk.
+    pub async fn as_original(&self, key: ChunkKey) -> Result<OriginalChunk, StoreError> {
         let (chunk, by_replays) =
             futures::try_join!(self.state.chunk(&key), self.state.replayed_rows(&key))?;
         let rejections = self.rejections(&key, &chunk).await?;
-        Ok(Some(OriginalChunk { key, chunk, by_replays, rejections, recreate: context.recreate }))
+        Ok(OriginalChunk { key, chunk, by_replays, rejections, recreate: false })
     }
 
     /// Records for later replays which rows this replay was the first to write. The caller does

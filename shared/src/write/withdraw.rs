@@ -6,7 +6,10 @@
 use std::collections::BTreeSet;
 
 use forebay_format::{
-    map::{Action, Item, KeyHash, tag::TagConflict},
+    map::{
+        Action, Item, KeyHash,
+        tag::{Tag, TagConflict},
+    },
     settings::WriteMode,
 };
 
@@ -21,19 +24,11 @@ pub async fn withdraw_deletes(
 ) -> Result<BTreeSet<u32>, StoreError> {
     let name = &task.dataset.name;
     rows.retain(|(_, item)| item.action == Action::DeleteByRow);
-    let hashes = Vec::from_iter(rows.iter().map(|(_, item)| KeyHash::of(&item.keys)));
-    let mut begun = Vec::new();
-    for ((row, item), tombstone) in rows.iter().zip(task.state.tombstones(name, &hashes).await?) {
-        if let Some(tag) =
-            tombstone.filter(|tag| item.tag.against(tag.as_str()) == TagConflict::Ours)
-        {
-            begun.push((*row, item.keys.as_slice(), tag));
-        }
-    }
-
-    let keys = Vec::from_iter(begun.iter().map(|(_, keys, _)| *keys));
+    let keys = Vec::from_iter(rows.iter().map(|(_, item)| item.keys.as_slice()));
     let mut have_taken_effect = BTreeSet::new();
-    for ((row, keys, tag), stored) in begun.iter().zip(StoredRanks::read(task, &keys).await?) {
+    for ((row, item), stored) in rows.iter().zip(StoredRanks::read(task, &keys).await?) {
+        let is_ours = |tag: &&Tag| item.tag.against(tag.as_str()) == TagConflict::Ours;
+        let Some(tombstone) = stored.delete.as_ref().filter(is_ours) else { continue };
         let is_gone = match task.dataset.write {
             WriteMode::Replace => !stored.has_item,
             WriteMode::Merge => stored.item.is_none(),
@@ -41,7 +36,7 @@ pub async fn withdraw_deletes(
         if is_gone {
             have_taken_effect.insert(*row);
         } else {
-            task.state.clear_tombstone(name, KeyHash::of(keys), Some(tag)).await?;
+            task.state.clear_tombstone(name, KeyHash::of(&item.keys), Some(tombstone)).await?;
         }
     }
     Ok(have_taken_effect)

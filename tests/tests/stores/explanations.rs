@@ -1,12 +1,21 @@
 //! Tests of what `explain` reports about a key.
 
-use forebay_core::{Explanation, KeyError, Selection};
+use forebay_core::{Explanation, KeyError, RepairKind, Selection};
 use forebay_tests::{App, mirror::*};
 
 use crate::support::*;
 
 async fn explain(app: &App, fields: &[(String, String)]) -> Result<Explanation, KeyError> {
     app.operator.queries().explain(&"d".parse().unwrap(), fields, Some(&Selection::default())).await
+}
+
+/// Asserts that the key's rows have verdicts and reasons that start with these texts.
+fn assert_verdicts(found: &Explanation, expected: &[&str]) {
+    let history = found.history.as_ref().unwrap();
+    assert_eq!(history.len(), expected.len());
+    for (row, start) in history.iter().zip(expected) {
+        assert!(format!("{}: {}", row.verdict, row.why).starts_with(start), "{row:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -21,13 +30,6 @@ async fn each_stored_row_of_a_key_has_its_verdict() {
 
     let found = explain(&app, &sku("a")).await.unwrap();
 
-    let winner = found.written_by.unwrap();
-    assert_eq!(
-        (winner.request_id.to_string(), winner.row, winner.version),
-        (ids[1].clone(), Some(2), vec!["5".into()])
-    );
-    assert_eq!(found.item.unwrap().get(), r#"{"pk":"north","price":3,"sk":"a"}"#);
-    let history = found.history.unwrap();
     let expected = [
         "ahead: it outranks",
         "won: it made the item",
@@ -36,10 +38,14 @@ async fn each_stored_row_of_a_key_has_its_verdict() {
         "lost: the item's row has a higher version",
         "rejected: price",
     ];
-    assert_eq!(history.len(), expected.len());
-    for (row, start) in history.iter().zip(expected) {
-        assert!(format!("{}: {}", row.verdict, row.why).starts_with(start), "{row:?}");
-    }
+    assert_verdicts(&found, &expected);
+    let winner = found.written_by.unwrap();
+    assert_eq!(
+        (winner.request_id.to_string(), winner.row, winner.version),
+        (ids[1].clone(), Some(2), vec!["5".into()])
+    );
+    assert_eq!(found.item.unwrap().get(), r#"{"pk":"north","price":3,"sk":"a"}"#);
+    let history = found.history.unwrap();
     assert_eq!(history[5].objects.len(), 2, "the row is both archived and rejected");
 
     let deleted = explain(&app, &sku("c")).await.unwrap();
@@ -112,4 +118,30 @@ async fn a_stored_key_names_its_item_even_if_a_field_of_that_name_would_change_i
             assert_eq!(found.item.unwrap().get(), format!(r#"{{"at":"{stored}"}}"#), "{field}");
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_history_shows_that_undone_discarded_and_cancelled_rows_will_not_win() {
+    let settings = catalogue("replace", "");
+    let mut app =
+        App::start(&settings.replace("required = true", "required = true, max = 9")).await;
+    app.apply_rows(1, "a=1").await;
+    let undone = app.send_rows(4, "a=4").await;
+    app.process().await;
+    app.undo(&undone).await;
+    app.apply_rows(3, "a=30").await;
+    app.operator.discard(&all_requests()).await;
+    let cancelled = app.send_rows(2, "a=2").await;
+    repair_of(RepairKind::Cancel, &cancelled).run(&app.operator).await.unwrap();
+    app.change_settings(&settings);
+
+    let found = explain(&app, &sku("a")).await.unwrap();
+
+    let expected = [
+        "lost: its request is undone",
+        "lost: it is discarded",
+        "ahead: its request is cancelled",
+        "won: it made the item",
+    ];
+    assert_verdicts(&found, &expected);
 }

@@ -1,8 +1,8 @@
 //! Tests that a repair does no more than it says, and that no later repair, retry or replay undoes
 //! it.
 
-use forebay_core::{Repair, RepairKind, RunOptions, RunReport, Selection};
-use forebay_tests::{App, mirror::*};
+use forebay_core::{Repair, RepairError, RepairKind, RunOptions, RunReport, Selection};
+use forebay_tests::{App, faults::Fault, mirror::*};
 
 use crate::support::*;
 
@@ -266,4 +266,42 @@ async fn a_discard_is_remembered_for_as_long_as_the_erasure_of_a_neighbour_keeps
     wait(29 * DAY).await;
 
     assert_eq!(app.summary(&id).await, "completed_with_errors: 1 rejected");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_discarded_snapshot_cannot_be_let_through_or_replayed() {
+    let (app, held) = with_a_held_snapshot().await;
+    repair_of(RepairKind::Discard, &held).run(&app.operator).await.unwrap();
+
+    for kind in [RepairKind::Redrive, RepairKind::Replay] {
+        let refused = repair_of(kind, &held).run(&app.operator).await;
+        assert!(matches!(refused, Err(RepairError::IsDiscarded(_))), "{refused:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_of_a_failed_delete_that_is_killed_after_any_call_is_completed_by_the_next() {
+    for target in 1.. {
+        let app = App::start(&catalogue("replace", DELETES)).await;
+        app.apply_rows(1, "a=1").await;
+        app.faults.fail_rows_with(&[r#""a""#]);
+        let id = app.send_rows(9, "-a").await;
+        app.process().await;
+        wait(1).await;
+
+        kill_at(&app, target, &Fault::KillAfter);
+        let was_killed = app.killable(cancel(&app, &id)).await.is_none();
+        app.faults.clear();
+        wait(60).await;
+        cancel(&app, &id).await;
+        wait(400).await;
+        app.process().await;
+
+        let state = (app.summary(&id).await, app.prices().await);
+        let expected = ("completed_with_errors: 1 rejected".into(), "a=1".into());
+        assert_eq!(state, expected, "killed at call {target}");
+        if !was_killed {
+            return;
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Tests that an undo gives each key the state that it would have had without the request, and says
 //! so where it cannot.
 
-use forebay_core::{RepairError, RepairKind, Selection, Uncertainty, Undo};
+use forebay_core::{RepairError, RepairKind, Uncertainty, Undo};
 use forebay_tests::{App, faults::Fault, mirror::*};
 
 use crate::support::*;
@@ -415,47 +415,4 @@ async fn a_key_that_was_reset_below_a_higher_row_is_listed() {
     let bad = rows(&app, 2, "a=2").await;
 
     assert_eq!(uncertain(&app.undo(&bad).await), [("a".into(), Uncertainty::WasReset)]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_keys_history_shows_that_undone_discarded_and_cancelled_rows_will_not_win() {
-    let settings = catalogue("replace", "");
-    let mut app =
-        App::start(&settings.replace("required = true", "required = true, max = 9")).await;
-    rows(&app, 1, "a=1").await;
-    let undone = rows(&app, 4, "a=4").await;
-    app.undo(&undone).await;
-    rows(&app, 3, "a=30").await;
-    app.operator.discard(&all_requests()).await;
-    let cancelled = app.send_rows(2, "a=2").await;
-    repair_of(RepairKind::Cancel, &cancelled).run(&app.operator).await.unwrap();
-    app.change_settings(&settings);
-
-    let (dataset, everything) = ("d".parse().unwrap(), Selection::default());
-    let found = app.operator.queries().explain(&dataset, &sku("a"), Some(&everything)).await;
-
-    let history = found.unwrap().history.unwrap();
-    let expected = [
-        "lost: its request is undone",
-        "lost: it is discarded",
-        "ahead: its request is cancelled",
-        "won: it made the item",
-    ];
-    assert_eq!(history.len(), expected.len());
-    for (row, start) in history.iter().zip(expected) {
-        assert!(format!("{}: {}", row.verdict, row.why).starts_with(start), "{row:?}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_discarded_snapshot_cannot_be_let_through_or_replayed() {
-    let app = mirror("replace").await;
-    snapshot(&app, 1, "a=1").await;
-    let held = snapshot(&app, 2, "").await;
-    repair_of(RepairKind::Discard, &held).run(&app.operator).await.unwrap();
-
-    for kind in [RepairKind::Redrive, RepairKind::Replay] {
-        let refused = repair_of(kind, &held).run(&app.operator).await;
-        assert!(matches!(refused, Err(RepairError::IsDiscarded(_))), "{refused:?}");
-    }
 }

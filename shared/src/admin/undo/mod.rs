@@ -8,7 +8,6 @@
 mod apply;
 mod decide;
 mod history;
-
 mod plan;
 mod read;
 mod report;
@@ -23,7 +22,10 @@ use crate::{
     deployment::{Deployment, Run},
     payloads::archive,
     runtime::{RunOptions, Work},
-    store::{StoreError, bucket::keys::ChunkKey},
+    store::{
+        StoreError,
+        bucket::keys::{ChunkKey, SetAside},
+    },
     write::APPLIED_WITHIN,
 };
 use history::History;
@@ -57,6 +59,7 @@ pub async fn undo(
 
     let mut undo = Undo::new(dataset.name.clone());
     undo.may_be_written_late = was_written_lately(deployment, request).await?;
+    undo.was_undone = task.state.control_flags(&dataset.name).await?.undone.contains(&request.id);
     if !options.dry_run {
         task.state.mark_undone(&dataset.name, request.id).await?;
     }
@@ -81,6 +84,8 @@ pub async fn undo(
         }
         Box::pin(apply::apply(&writer, options, history, &plan, &mut undo)).await?;
     }
+    let rejected = task.bucket.list(SetAside::Rejected.folder(request)).top_level().await?;
+    undo.has_rejected_data = !rejected.objects.is_empty();
     undo.problems.extend(writer.report(Work::Done).problems);
     undo.problems.sort();
     undo.problems.dedup();

@@ -38,6 +38,10 @@ pub struct Undo {
     /// The request was unfinished in the last five minutes, so a write that had timed out could
     /// still take effect.
     pub may_be_written_late: bool,
+    /// An earlier undo has already marked the request as undone.
+    pub was_undone: bool,
+    /// The request has rejected rows or a rejected payload, which stay until they are discarded.
+    pub has_rejected_data: bool,
     pub problems: Vec<String>,
     /// The names of the changes that a dry run has found, to which its confirmation is limited.
     #[serde(skip)]
@@ -87,6 +91,8 @@ impl Undo {
             rows_under_other_keys: 0,
             left: 0,
             may_be_written_late: false,
+            was_undone: false,
+            has_rejected_data: false,
             problems: Vec::new(),
             previewed: BTreeSet::new(),
         }

@@ -55,30 +55,6 @@ pub struct Candidate {
     tag: Option<Tag>,
 }
 
-impl Candidate {
-    /// Corrects the verdict of a row that would win by its rank, but that an operator keeps from
-    /// being written. Only if every object was read does a missing rejected row show a discard.
-    fn correct_if_left_out(&mut self, has_read_all: bool) {
-        if self.verdict != "ahead" {
-            return;
-        }
-        let is_set_aside = self.objects.iter().any(|key| SetAsideKey::parse(key).is_some());
-        let is_discarded = self.state == Some(RowState::Rejected) && has_read_all && !is_set_aside;
-        let (verdict, why) = match self.from {
-            Provenance { undone: true, .. } => {
-                ("lost", "its request is undone, so it is never written again")
-            }
-            _ if is_discarded => ("lost", "it is discarded, so replays leave it out"),
-            Provenance { cancelled: true, .. } => (
-                "ahead",
-                "its request is cancelled, so it wins only if a redrive or a replay names that request",
-            ),
-            _ => return,
-        };
-        (self.verdict, self.why) = (verdict, why.into());
-    }
-}
-
 impl KeyLookup<'_> {
     /// Returns the key's stored rows, the highest ranked first, and the keys of the objects that
     /// cannot be read.
@@ -120,9 +96,7 @@ impl KeyLookup<'_> {
 
         let mut rows = Vec::from_iter(rows.into_values().rev());
         rows.sort_by(|a, b| b.tag.cmp(&a.tag));
-        for row in &mut rows {
-            row.correct_if_left_out(unread.is_empty());
-        }
+
         Ok((rows, unread))
     }
 
@@ -211,7 +185,12 @@ impl KeyLookup<'_> {
                 None,
             ),
             Ok(item) => {
-                let (verdict, why) = self.verdict_of(&item.tag, item.action);
+                let (mut verdict, mut why) = self.verdict_of(&item.tag, item.action);
+                if verdict == "ahead"
+                    && let Some(left_out) = Box::pin(self.verdict_if_left_out(&key, row)).await?
+                {
+                    (verdict, why) = (left_out.0, left_out.1.into());
+                }
                 (verdict, why, Some(item.tag))
             }
         };
@@ -232,6 +211,25 @@ impl KeyLookup<'_> {
             objects: Vec::new(),
             tag,
         }))
+    }
+
+    /// Returns the verdict and its reason if an operator keeps the row from being written, whatever
+    /// its rank.
+    async fn verdict_if_left_out(
+        &self,
+        key: &ChunkKey,
+        row: u32,
+    ) -> Result<Option<(&'static str, &'static str)>, StoreError> {
+        let id = key.request.id;
+        if self.flags.undone.contains(&id) {
+            return Ok(Some(("lost", "its request is undone, so it is never written again")));
+        }
+        if self.deployment.ledger().as_original(key.clone()).await?.is_discarded(row) {
+            return Ok(Some(("lost", "it is discarded, so replays leave it out")));
+        }
+        let why =
+            "its request is cancelled, so it wins only if a redrive or a replay names that request";
+        Ok(self.flags.cancelled.contains(&id).then_some(("ahead", why)))
     }
 
     /// Compares a row's tag with the highest stored tag, and returns the verdict and its reason.
