@@ -79,7 +79,9 @@ async fn any_change_to_what_was_signed_is_refused_and_stores_nothing() {
     }
     let empty = deliver(&app, "msg", now, "v1,", BODY).await;
     assert_refused(&empty, 401, "invalid_signature", "holds no signature");
-    for time in [now - 301, now + 301] {
+    for seconds in [-301, 301] {
+        // The clock may have reached the next second since the test began.
+        let time = app.clock.now().as_second() + seconds;
         let reply = deliver(&app, "msg", time, &sign(OLD, "msg", time), BODY).await;
         assert_refused(&reply, 401, "invalid_signature", "300");
     }
