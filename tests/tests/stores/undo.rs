@@ -416,3 +416,19 @@ async fn a_key_that_was_reset_below_a_higher_row_is_listed() {
 
     assert_eq!(uncertain(&app.undo(&bad).await), [("a".into(), Uncertainty::WasReset)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_item_that_a_kept_snapshot_has_equalled_survives_the_undo_of_its_writer_and_a_later_row()
+{
+    for write in WRITE_MODES {
+        let app = mirror(write).await;
+        let first = rows(&app, 1, "a=1").await;
+        snapshot(&app, 2, "a=1").await;
+        let last = rows(&app, 3, "a=3").await;
+
+        app.undo(&first).await;
+        app.undo(&last).await;
+
+        assert_eq!(app.prices().await, "a=1", "{write}");
+    }
+}

@@ -167,6 +167,7 @@ impl<'a> KeyFacts<'a> {
                 if winner.is_upsert()
                     && !winner.has(RowEffect::Superseded)
                     && arrived_before(winner.tag, tag)
+                    && !self.has_equalled_an_undone_row(winner, tag)
                     && !self.was_removed_by_an_undone_request(Some(winner)) =>
             {
                 delete()
@@ -184,6 +185,14 @@ impl<'a> KeyFacts<'a> {
             (PreviousItem::Unknown, Some(winner)) if winner.is_upsert() => self.give_to(winner),
             (PreviousItem::Unknown, _) => ItemChange::Uncertain(Uncertainty::NotRecorded),
         }
+    }
+
+    /// Returns whether the winner found its values in an item that an undone row had made, and so left
+    /// no tag of its own for the row of `tag` to replace.
+    fn has_equalled_an_undone_row(&self, winner: Winner<'_>, tag: &Tag) -> bool {
+        let first = self.row_of(tag).and_then(|row| self.rows.first_undone_row(row)?.tag.as_ref());
+        winner.has(RowEffect::Unchanged)
+            && first.is_some_and(|first| arrived_before(first, winner.tag))
     }
 
     /// Another request has written the item, but the target may have kept a higher row from it.

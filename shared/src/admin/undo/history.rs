@@ -193,13 +193,17 @@ impl KeyHistory {
     /// Returns what an undone row has replaced. If that was another undone row, this returns what
     /// that row had replaced, and so on.
     pub fn before_undone_rows(&self, row: &UndoneRow) -> PreviousItem {
-        let mut previous = row.previous;
+        self.first_undone_row(row).map_or(PreviousItem::Unknown, |first| first.previous)
+    }
+
+    /// Returns the first of the undone rows that have replaced each other, up to `row`.
+    pub fn first_undone_row<'r>(&'r self, mut row: &'r UndoneRow) -> Option<&'r UndoneRow> {
         // Replays can make two rows replace each other, so the number of steps is limited.
         for _ in 0..self.undone.len() {
-            let PreviousItem::OfRow(digest) = previous else { return previous };
-            let Some(earlier) = self.undone_row(digest) else { return previous };
-            previous = earlier.previous;
+            let PreviousItem::OfRow(digest) = row.previous else { return Some(row) };
+            let Some(earlier) = self.undone_row(digest) else { return Some(row) };
+            row = earlier;
         }
-        PreviousItem::Unknown
+        None
     }
 }
