@@ -6,12 +6,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use aws_config::{SdkConfig, identity::IdentityCache};
 use aws_credential_types::{
     Credentials,
     credential_fn::provide_credentials_fn,
-    provider::{ProvideCredentials, SharedCredentialsProvider},
+    provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
 };
 use tokio::{sync::watch, time::sleep};
 
@@ -22,7 +22,12 @@ const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(15);
 /// Signs in, and returns a configuration whose clients never wait for credentials.
 pub async fn signed_in(config: SdkConfig) -> Result<SdkConfig> {
     let Some(provider) = config.credentials_provider() else { return Ok(config) };
-    let first = provider.provide_credentials().await.context(
+    let first = provider.provide_credentials().await.map_err(|error| match error {
+        // The SDK would list every place in which it has looked.
+        CredentialsError::CredentialsNotLoaded(_) => anyhow!("none are configured"),
+        other => other.into(),
+    });
+    let first = first.context(
         "cannot get AWS credentials (run `aws login` or `aws sso login`, or check AWS_PROFILE)",
     )?;
     let (renewed, current) = watch::channel(first);

@@ -2,16 +2,17 @@
 
 use anyhow::{Result, anyhow, bail};
 use forebay_core::{
-    Api, BeforeAndAfter, ChangedAttribute, DatasetName, Diff, DiffError, DiffKeys, DraftRequest,
-    Forebay, Selection, SenderName,
+    Api, BeforeAndAfter, Body, ChangedAttribute, DatasetName, Diff, DiffError, DiffKeys, Forebay,
+    Selection, SenderName,
 };
 
 use crate::{
     args,
     deployment::TargetDeployment,
+    draft::{dataset_in, draft_of},
     input_file::InputFile,
     output::{CommandOutcome, Output, counted, progress_bar},
-    send::{flags::in_flags, only_dataset_in},
+    send::flags::in_flags,
 };
 
 pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome> {
@@ -19,15 +20,11 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
     selection.dataset.clone_from(&args.body.dataset);
     let input = InputFile::open(&args.body)?;
     let forebay = TargetDeployment::open(&args.target, &selection).await?;
-    let dataset = args.body.dataset.map_or_else(|| only_dataset_in(forebay.settings()), Ok)?;
+    let dataset = dataset_in(forebay.settings(), args.body.dataset.as_ref())?.name.clone();
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
-    let mut draft = DraftRequest::new(dataset, sender, input.content_type.clone(), input.whole()?);
-    draft.params.extend(args.body.params);
-    draft
-        .headers
-        .extend(args.body.headers.into_iter().map(|(name, value)| (name.to_string(), value)));
+    let draft = draft_of(&args.body, (&dataset, &sender), &input.content_type, input.whole()?);
 
     let bar = progress_bar("{spinner} comparing", 0);
     let diff = forebay.queries().diff(draft, args.limit).await.map_err(|error| match error {

@@ -1,21 +1,18 @@
 //! `forebay init`, which writes a first settings file and can infer it from a sample.
 
-use std::{
-    fs,
-    io::{IsTerminal, Write, stderr, stdin},
-    path::Path,
-};
+use std::{fs, io::Write, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail};
-use forebay_core::{Answers, DatasetName, Inference, Question};
+use anyhow::{Context, Result, bail};
+use forebay_core::{DatasetName, Inference};
 use serde_json::json;
 
 use crate::{
     args::InitArgs,
     env_file::quote,
     input_file::InputFile,
-    output::{CommandOutcome, Output, counted, warn},
-    send::flags::refusal_in_flags,
+    output::{CommandOutcome, Output, counted},
+    questions::infer_and_ask,
+    send::flags::read_error_in_flags,
 };
 
 pub const EXAMPLE: &str = include_str!("example.toml");
@@ -52,74 +49,14 @@ pub fn run(args: &InitArgs, output: Output) -> Result<CommandOutcome> {
     Ok(CommandOutcome::Done)
 }
 
-/// Infers settings from the sample. On a terminal, it asks each open question and infers the
-/// settings again with the answer.
 fn infer_settings(args: &InitArgs, sample: &Path, output: Output) -> Result<Inference> {
     let input = InputFile::of_file(sample, args.format, args.charset.as_deref())?;
     let dataset = args.dataset.clone().map_or_else(|| dataset_name_from(sample), Ok)?;
-    let body = input.whole()?;
-
-    let mut answers = Answers { header_line: args.header_line, ..Answers::default() };
-    let flags = [("sheet", &args.sheet), ("records", &args.records), ("columns", &args.columns)];
-    for (topic, flag) in flags {
-        if let Some(answer) = flag {
-            answers.by_topic.insert(topic.into(), answer.clone());
-        }
-    }
-    let infer =
-        |answers: &Answers| Inference::from_sample(&dataset, &input.content_type, answers, &body);
-    let mut inference = infer(&answers).map_err(|error| {
-        anyhow!("cannot read {}: {}", sample.display(), refusal_in_flags(&error))
-    })?;
-
-    let may_ask = !output.json && sample != "-" && stdin().is_terminal() && stderr().is_terminal();
-    if !may_ask {
-        return Ok(inference);
-    }
-    let mut left_open = Vec::new();
-    while let Some(question) =
-        inference.questions.iter().find(|question| !left_open.contains(&question.topic))
-    {
-        let Some(answer) = ask(question)? else {
-            left_open.push(question.topic.clone());
-            continue;
-        };
-        let mut more = answers.clone();
-        more.by_topic.insert(question.topic.clone(), answer);
-        match infer(&more) {
-            Ok(updated) => {
-                inference = updated;
-                answers = more;
-            }
-            Err(error) => warn(&format!("That does not work: {error}")),
-        }
-    }
-    Ok(inference)
-}
-
-/// Asks a question on the terminal. Returns `None` if the user leaves it open.
-fn ask(question: &Question) -> Result<Option<String>> {
-    let mut prompt = format!("\n{}", question.text);
-    for (number, (_, meaning)) in (1..).zip(&question.choices) {
-        prompt += &format!("\n  {number}. {meaning}");
-    }
-    let other = question.other.map(|other| format!(", or {other}")).unwrap_or_default();
-    loop {
-        warn(&format!("{prompt}\nType a number{other}. Enter leaves it open."));
-        let mut line = String::new();
-        stdin().read_line(&mut line)?;
-        let line = line.trim();
-        let chosen = line
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| question.choices.get(number.checked_sub(1)?));
-        match chosen {
-            Some((answer, _)) => return Ok(Some(answer.clone())),
-            None if line.is_empty() => return Ok(None),
-            None if question.other.is_some() => return Ok(Some(line.into())),
-            None => {}
-        }
-    }
+    infer_and_ask(args.layout.answers(), sample == "-", output, |answers| {
+        Inference::from_sample(&dataset, &input.content_type, answers, &input)
+            .map_err(read_error_in_flags)
+            .with_context(|| format!("cannot read {}", sample.display()))
+    })
 }
 
 /// Derives a dataset's name from the words of the file's name. It stops at the first word that

@@ -1,32 +1,53 @@
 //! Reads the file that a command is given, and works out its size, hash and content type.
 
 use std::{
-    io::Read,
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+    time::SystemTime,
 };
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use forebay_core::{BODY_BYTES, Format, UPLOAD_BYTES};
-use futures::{StreamExt, TryStreamExt, stream};
+use forebay_core::{BODY_BYTES, Body, Format, UPLOAD_BYTES};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
-use tokio_util::io::ReaderStream;
 
 use crate::args::{self, BodyArgs};
 
-const BUFFER_BYTES: usize = 256 * 1024;
-
+/// A file, or what has come through a pipe. Clones share their content.
+#[derive(Clone)]
 pub struct InputFile {
-    pub size: u64,
     pub content_type: String,
+    size: u64,
     content: FileContent,
+    /// This is `None` for a pipe.
+    original: Option<Original>,
+    /// This bar shows how far into the file the latest read was.
+    bar: ProgressBar,
 }
 
+#[derive(Clone)]
 enum FileContent {
-    /// The file is small, or comes from a pipe, which cannot be read twice.
     InMemory(Bytes),
-    OnDisk(PathBuf),
+    /// This is the file itself, or a nameless copy of what a pipe has brought.
+    OnDisk(Arc<Mutex<File>>),
+}
+
+/// The file as it was when it was opened.
+#[derive(Clone, PartialEq)]
+struct Original {
+    path: PathBuf,
+    size: u64,
+    modified: SystemTime,
+}
+
+impl Original {
+    fn of(path: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
+        Ok(Self { path: path.into(), size: metadata.len(), modified: metadata.modified()? })
+    }
 }
 
 impl InputFile {
@@ -39,8 +60,8 @@ impl InputFile {
         format: Option<args::FormatArg>,
         charset: Option<&str>,
     ) -> Result<Self> {
-        let (content, size) =
-            read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (content, size, original) =
+            open(path).with_context(|| format!("cannot read {}", path.display()))?;
         if size > UPLOAD_BYTES {
             bail!("{} is past the limit of {UPLOAD_BYTES} bytes; split it", path.display());
         }
@@ -52,6 +73,7 @@ impl InputFile {
             Some(args::FormatArg::Csv) => Some(Format::Csv),
             Some(args::FormatArg::Xlsx) => Some(Format::Xlsx),
         };
+
         // API Gateway passes JSON on as UTF-8 text, which would damage gzip and other charsets.
         let is_text = charset.is_none()
             && matches!(&content, FileContent::InMemory(bytes) if str::from_utf8(bytes).is_ok());
@@ -62,62 +84,105 @@ impl InputFile {
         if let Some(charset) = charset {
             content_type += &format!("; charset={charset}");
         }
-        Ok(Self { size, content_type, content })
+        Ok(Self { content_type, size, content, original, bar: ProgressBar::hidden() })
+    }
+
+    /// Returns the same file, with reads that move `bar`.
+    pub fn shown_on(&self, bar: &ProgressBar) -> Self {
+        Self { bar: bar.clone(), ..self.clone() }
     }
 
     /// Returns the whole body, or `None` if it is too large to post.
     pub fn postable(&self) -> Option<&Bytes> {
         match &self.content {
-            FileContent::InMemory(bytes) if self.size <= BODY_BYTES => Some(bytes),
-            _ => None,
+            FileContent::InMemory(bytes) => Some(bytes),
+            FileContent::OnDisk(_) => None,
         }
     }
 
-    pub fn whole(&self) -> std::io::Result<Bytes> {
-        match &self.content {
-            FileContent::InMemory(bytes) => Ok(bytes.clone()),
-            FileContent::OnDisk(path) => std::fs::read(path).map(Into::into),
+    /// Returns the file's path, or `None` for a pipe.
+    pub fn path(&self) -> Option<&Path> {
+        self.original.as_ref().map(|original| original.path.as_path())
+    }
+
+    pub fn pieces(self) -> impl Iterator<Item = io::Result<Bytes>> + Send {
+        let mut offset = 0;
+        std::iter::from_fn(move || {
+            let piece = (offset < self.size).then(|| self.piece_at(offset))?;
+            offset = piece.as_ref().map_or(self.size, |piece| offset + piece.len() as u64);
+            Some(piece)
+        })
+    }
+
+    pub fn sha256(&self) -> io::Result<String> {
+        let mut hasher = Sha256::new();
+        for piece in self.clone().pieces() {
+            hasher.update(piece?);
         }
+        Ok(hex::encode(hasher.finalize()))
     }
 
-    /// Streams the body from its start, and advances `bar` as it is read.
-    pub fn pieces(&self, bar: ProgressBar) -> stream::BoxStream<'static, std::io::Result<Bytes>> {
-        let pieces = match &self.content {
-            FileContent::InMemory(bytes) => {
-                ReaderStream::with_capacity(std::io::Cursor::new(bytes.clone()), BUFFER_BYTES)
-                    .boxed()
-            }
-            FileContent::OnDisk(path) => {
-                let file = stream::once(tokio::fs::File::open(path.clone()));
-                file.map_ok(|file| ReaderStream::with_capacity(file, BUFFER_BYTES))
-                    .try_flatten()
-                    .boxed()
-            }
-        };
-        bar.reset();
-        pieces.inspect_ok(move |piece| bar.inc(piece.len() as u64)).boxed()
-    }
-
-    pub async fn sha256(&self, bar: ProgressBar) -> Result<String> {
-        let hasher = self
-            .pieces(bar)
-            .try_fold(Sha256::new(), async |hasher, piece| Ok(hasher.chain_update(piece)));
-        Ok(hex::encode(hasher.await?.finalize()))
+    /// Fails if the file has been written to, replaced or removed since it was opened.
+    pub fn check_unchanged(&self) -> io::Result<()> {
+        let Some(original @ Original { path, .. }) = &self.original else { return Ok(()) };
+        let now = fs::metadata(path).and_then(|metadata| Original::of(path, &metadata));
+        if now.is_ok_and(|now| now == *original) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "{} has changed while it was read; run the command again once the file is complete",
+            path.display()
+        )))
     }
 }
 
-fn read(path: &Path) -> std::io::Result<(FileContent, u64)> {
-    let reader: Box<dyn Read> = if path == "-" {
-        Box::new(std::io::stdin())
+impl Body for InputFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        self.bar.set_position(range.end);
+        let file = match &self.content {
+            FileContent::InMemory(bytes) => return bytes.read(range),
+            FileContent::OnDisk(file) => file,
+        };
+
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let read =
+            file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut bytes));
+        // The check comes after the read, so that no changed byte is ever returned.
+        self.check_unchanged().and(read)?;
+        Ok(bytes.into())
+    }
+}
+
+fn open(path: &Path) -> io::Result<(FileContent, u64, Option<Original>)> {
+    let mut original = None;
+    let mut reader: Box<dyn Read> = if path == "-" {
+        Box::new(io::stdin())
     } else {
-        let file = std::fs::File::open(path)?;
-        let size = file.metadata()?.len();
-        if size > BODY_BYTES {
-            return Ok((FileContent::OnDisk(path.into()), size));
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() {
+            original = Some(Original::of(path, &metadata)?);
+        }
+        if metadata.len() > BODY_BYTES {
+            return Ok((FileContent::OnDisk(Arc::new(file.into())), metadata.len(), original));
         }
         Box::new(file)
     };
-    let mut bytes = Vec::new();
-    let size = reader.take(UPLOAD_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok((FileContent::InMemory(bytes.into()), size as u64))
+
+    let mut start = Vec::new();
+    let size = reader.by_ref().take(BODY_BYTES + 1).read_to_end(&mut start)? as u64;
+    if size <= BODY_BYTES {
+        return Ok((FileContent::InMemory(start.into()), size, original));
+    }
+
+    // A pipe cannot be read twice.
+    let mut copy = tempfile::tempfile()?;
+    copy.write_all(&start)?;
+    let size = size + io::copy(&mut reader.take(UPLOAD_BYTES), &mut copy)?;
+    Ok((FileContent::OnDisk(Arc::new(copy.into())), size, original))
 }

@@ -7,12 +7,16 @@ mod deployment;
 mod dev;
 mod diff;
 mod doctor;
+mod draft;
 mod env_file;
 mod explain;
 mod init;
 mod input_file;
 mod inspect;
+mod load;
 mod output;
+mod private_folder;
+mod questions;
 mod repair;
 mod row_errors;
 mod rows;
@@ -27,6 +31,10 @@ use forebay_core::{KeyError, RepairError, RepairKind};
 use args::{Cli, Command, Override};
 use output::{CommandOutcome, Output};
 use repair::repair_of;
+
+// A load makes dozens of small allocations for each row.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -55,6 +63,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome> {
     match command {
+        Command::Load(args) => Box::pin(load::run(&args, output)).await,
         Command::Dev(args) => dev::run(args, output).await,
         Command::Init(args) => init::run(&args, output),
         Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,

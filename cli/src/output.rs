@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+pub use forebay_core::counted;
 use forebay_core::{Escaping, Receipt, Warning};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -84,9 +85,9 @@ pub fn progress_bar(template: &str, length: u64) -> ProgressBar {
     bar
 }
 
-/// Returns a count with its noun, as in `1 item` and `2 items`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// Returns a bar for one or more passes over a file of `size` bytes.
+pub fn reading_bar(doing: &str, size: u64) -> ProgressBar {
+    progress_bar(&format!("{{spinner}} {doing} {{wide_bar}} {{bytes}}/{{total_bytes}}"), size)
 }
 
 pub fn receipt_line(receipt: &Receipt) -> String {

@@ -41,26 +41,36 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    if let Err(untrusted) = store.hosts.check(&headers) {
-        return refusal(StatusCode::FORBIDDEN, "AccessDeniedException", untrusted.detail());
-    }
-    if store.failing.as_ref().is_some_and(|failing| failing.fails(&body)) {
-        return refusal(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", "--fail-writes");
-    }
-    let target = headers.get("x-amz-target").and_then(|target| target.to_str().ok());
-    let operation = target.and_then(|target| target.split_once('.')).unwrap_or_default().1;
-    match call(&store.database, operation, &body) {
-        Ok(Some(json)) => reply(StatusCode::OK, json),
-        Ok(None) => {
-            let message = "the local DynamoDB has no such operation";
-            refusal(StatusCode::BAD_REQUEST, "UnknownOperationException", message)
+    store.answer(&headers, &body)
+}
+
+impl LocalDynamoDb {
+    pub fn answer(&self, headers: &HeaderMap, body: &[u8]) -> Response {
+        if let Err(untrusted) = self.hosts.check(headers) {
+            return refusal(StatusCode::FORBIDDEN, "AccessDeniedException", untrusted.detail());
         }
-        Err(error) => {
-            let status = error.status_code().try_into().unwrap_or(StatusCode::BAD_REQUEST);
-            if status.is_server_error() {
-                store.reporter.report(&error);
+        if self.failing.as_ref().is_some_and(|failing| failing.fails(body)) {
+            return refusal(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "InternalServerError",
+                "--fail-writes",
+            );
+        }
+        let target = headers.get("x-amz-target").and_then(|target| target.to_str().ok());
+        let operation = target.and_then(|target| target.split_once('.')).unwrap_or_default().1;
+        match call(&self.database, operation, body) {
+            Ok(Some(json)) => reply(StatusCode::OK, json),
+            Ok(None) => {
+                let message = "the local DynamoDB has no such operation";
+                refusal(StatusCode::BAD_REQUEST, "UnknownOperationException", message)
             }
-            reply(status, error.to_json())
+            Err(error) => {
+                let status = error.status_code().try_into().unwrap_or(StatusCode::BAD_REQUEST);
+                if status.is_server_error() {
+                    self.reporter.report(&error);
+                }
+                reply(status, error.to_json())
+            }
         }
     }
 }

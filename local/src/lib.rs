@@ -1,10 +1,12 @@
 //! An S3 and a DynamoDB inside this process, reached over HTTP by the real SDK clients.
 //!
-//! `forebay dev` and the tests use them. This crate is not a public API.
+//! `forebay dev`, `forebay load` and the tests use them. This crate is not a public API.
 
+mod data;
 mod dynamodb;
 mod error_reporter;
 mod hosts;
+mod in_process;
 mod listing;
 mod names;
 mod objects;
@@ -15,26 +17,23 @@ mod write_faults;
 use std::{net::IpAddr, path::Path};
 
 use anyhow::{Context, Result};
-use dynoxide::{Database, errors::DynoxideError};
-use serde_json::json;
+use dynoxide::Database;
 use tokio::{net::TcpListener, sync::mpsc::UnboundedSender, task::JoinSet};
 
+use data::{StoredData, TableDefinition};
 use dynamodb::LocalDynamoDb;
 use error_reporter::ErrorReporter;
 pub use hosts::{TrustedHosts, UntrustedHeader, is_loopback};
+pub use in_process::InProcessStores;
 use names::STATE_TABLE;
-use objects::ObjectStore;
 use s3::BUCKET;
 use s3::LocalS3;
-pub use s3::{ACCESS_KEY, SECRET_KEY, STORED_AT};
+pub use s3::{ACCESS_KEY, LinkedBody, SECRET_KEY, STORED_AT};
 pub use write_faults::WriteFaults;
 
 /// The name by which a Docker Desktop container reaches this machine. It can be trusted, because no
 /// public site can have a name under `.internal`.
 const DOCKER_HOST: &str = "host.docker.internal";
-
-/// A table's name and its key attributes. Each key has a flag that says whether it is a number.
-type TableDefinition = (String, Vec<(String, bool)>);
 
 /// The options for stores that keep a user's data on disk.
 pub struct PersistentOptions<'a> {
@@ -61,14 +60,8 @@ impl LocalStores {
     /// Starts both servers on `address`. If `kept` is `None`, as in tests, the data is held in
     /// memory.
     pub async fn start(kept: Option<PersistentOptions<'_>>, address: IpAddr) -> Result<Self> {
-        let folder = kept.as_ref().map(|kept| kept.folder);
-        let objects = ObjectStore::open(folder.map(|folder| folder.join("s3.sqlite")).as_deref())
-            .context("cannot open the local S3's data")?;
-        let database = match folder {
-            Some(folder) => Database::new(&folder.join("dynamodb.sqlite").to_string_lossy()),
-            None => Database::memory(),
-        };
-        let database = database.context("cannot open the local DynamoDB's data")?;
+        let StoredData { objects, database } =
+            StoredData::open(kept.as_ref().map(|kept| kept.folder))?;
         let (for_s3, s3_url) = listen(address).await?;
         let (for_dynamodb, dynamodb_url) = listen(address).await?;
 
@@ -122,32 +115,7 @@ impl LocalStores {
         &self,
         tables: &'t [TableDefinition],
     ) -> Result<Vec<&'t TableDefinition>> {
-        let mut created = Vec::new();
-        for table @ (name, keys) in tables {
-            let schema = keys
-                .iter()
-                .zip(["HASH", "RANGE"])
-                .map(|((key, _), role)| json!({"AttributeName": key, "KeyType": role}));
-            let types = keys.iter().map(|(key, is_number)| {
-                let key_type = if *is_number { "N" } else { "S" };
-                json!({"AttributeName": key, "AttributeType": key_type})
-            });
-            let request = json!({
-                "TableName": name,
-                "BillingMode": "PAY_PER_REQUEST",
-                "KeySchema": schema.collect::<Vec<_>>(),
-                "AttributeDefinitions": types.collect::<Vec<_>>(),
-            });
-            match self.database.create_table(serde_json::from_value(request)?) {
-                Ok(_) => created.push(table),
-                Err(DynoxideError::ResourceInUseException(_)) => {}
-                Err(error) => {
-                    return Err(error)
-                        .with_context(|| format!("cannot create the local table {name}"));
-                }
-            }
-        }
-        Ok(created)
+        data::create_tables(&self.database, tables)
     }
 }
 

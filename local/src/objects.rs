@@ -95,9 +95,14 @@ impl LockedObjects<'_> {
             .query_map(params![key, first, range.end.div_ceil(PART_BYTES)], |row| {
                 row.get::<_, Vec<u8>>(0)
             })?;
-        let mut bytes = parts.collect::<Result<Vec<_>>>()?.concat();
-        bytes.truncate((range.end - first * PART_BYTES) as usize);
-        Ok(bytes.split_off((range.start - first * PART_BYTES) as usize))
+        let end = (range.end - first * PART_BYTES) as usize;
+        let mut bytes = Vec::with_capacity(end);
+        for part in parts {
+            let part = part?;
+            bytes.extend_from_slice(&part[..part.len().min(end - bytes.len())]);
+        }
+        bytes.drain(..(range.start - first * PART_BYTES) as usize);
+        Ok(bytes)
     }
 
     pub fn put(&mut self, head: &ObjectHead, content: ObjectContent<'_>) -> Result<()> {

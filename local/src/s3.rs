@@ -1,9 +1,13 @@
 //! The local S3, which has one bucket and serves the calls that Forebay and `aws s3 ls`, `cp` and
 //! `rm` make.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    ops::Range,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 use futures::TryStreamExt;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -16,7 +20,7 @@ use s3s::{
     auth::SimpleAuth,
     dto::*,
     s3_error,
-    service::S3ServiceBuilder,
+    service::{S3Service, S3ServiceBuilder},
 };
 use sha2::Sha256;
 use tokio::{net::TcpListener, sync::mpsc::UnboundedSender};
@@ -40,17 +44,31 @@ pub struct LocalS3 {
     uploads: Uploads,
     reporter: Option<ErrorReporter>,
     stored_keys: Option<UnboundedSender<String>>,
+    linked: Option<LinkedBody>,
 }
+
+/// A body that the store does not copy, but reads from where it lies.
+pub struct LinkedBody {
+    pub size: u64,
+    pub read: Box<dyn Fn(Range<u64>) -> std::io::Result<Bytes> + Send + Sync>,
+}
+
+/// This marks an object that has the linked body. A copy keeps its source's ETag, and so its link.
+const LINKED_ETAG: &str = "linked";
 
 /// A test on a simulated clock sets this header on a PUT to give the object's time, in epoch
 /// milliseconds.
 pub const STORED_AT: &str = "forebay-test-stored-at";
 
-pub async fn serve(listener: TcpListener, store: LocalS3, hosts: TrustedHosts) {
+pub fn service(store: LocalS3, hosts: TrustedHosts) -> S3Service {
     let mut builder = S3ServiceBuilder::new(store);
     builder.set_access(hosts);
     builder.set_auth(SimpleAuth::from_single(ACCESS_KEY, SECRET_KEY));
-    let service = builder.build();
+    builder.build()
+}
+
+pub async fn serve(listener: TcpListener, store: LocalS3, hosts: TrustedHosts) {
+    let service = service(store, hosts);
     loop {
         let Ok((socket, _)) = listener.accept().await else { continue };
         // Without `TCP_NODELAY`, a reply that takes two writes waits 40 ms. An error is ignored,
@@ -69,7 +87,35 @@ impl LocalS3 {
         reporter: Option<ErrorReporter>,
         stored_keys: Option<UnboundedSender<String>>,
     ) -> Self {
-        Self { objects, uploads: Uploads::default(), reporter, stored_keys }
+        Self { objects, uploads: Uploads::default(), reporter, stored_keys, linked: None }
+    }
+
+    /// Adds an object that has the linked body.
+    pub fn linking(self, key: &str, linked: LinkedBody) -> rusqlite::Result<Self> {
+        let head = ObjectHead {
+            key: key.into(),
+            size: linked.size,
+            etag: LINKED_ETAG.into(),
+            modified_millis: now_millis(),
+            content_type: None,
+            metadata: metadata_json(None),
+        };
+        self.objects.lock().put(&head, ObjectContent::Bytes(&[]))?;
+        Ok(Self { linked: Some(linked), ..self })
+    }
+
+    fn read(
+        &self,
+        objects: &LockedObjects<'_>,
+        head: &ObjectHead,
+        range: Range<u64>,
+    ) -> S3Result<Bytes> {
+        match &self.linked {
+            Some(linked) if head.etag == LINKED_ETAG => {
+                (linked.read)(range).map_err(S3Error::internal_error)
+            }
+            _ => self.report_error(objects.read(&head.key, range)).map(Bytes::from),
+        }
     }
 
     fn put(
@@ -133,16 +179,15 @@ impl ObjectHead {
     }
 }
 
-async fn collect(body: Option<StreamingBlob>) -> S3Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(mut body) = body {
-        while let Some(piece) =
-            body.try_next().await.map_err(|error| s3_error!(IncompleteBody, "{error}"))?
-        {
-            bytes.extend_from_slice(&piece);
-        }
-    }
-    Ok(bytes)
+/// Collects a body. One that arrives in a single piece is not copied.
+async fn collect(body: Option<StreamingBlob>) -> S3Result<Bytes> {
+    let Some(body) = body else { return Ok(Bytes::new()) };
+    let pieces: Vec<Bytes> =
+        body.try_collect().await.map_err(|error| s3_error!(IncompleteBody, "{error}"))?;
+    Ok(match <[Bytes; 1]>::try_from(pieces) {
+        Ok([whole]) => whole,
+        Err(pieces) => pieces.concat().into(),
+    })
 }
 
 fn now_millis() -> i64 {
@@ -224,8 +269,11 @@ impl S3 for LocalS3 {
 
     async fn upload_part(&self, request: S3Request<UploadPartInput>) -> S3Reply<UploadPartOutput> {
         let input = request.input;
-        let etag =
-            self.uploads.add(&input.upload_id, input.part_number, collect(input.body).await?)?;
+        let etag = self.uploads.add(
+            &input.upload_id,
+            input.part_number,
+            collect(input.body).await?.into(),
+        )?;
         Ok(S3Response::new(UploadPartOutput {
             e_tag: Some(ETag::Strong(etag)),
             ..Default::default()
@@ -260,8 +308,7 @@ impl S3 for LocalS3 {
         let objects = self.open(&input.bucket)?;
         let head = self.existing(&objects, &input.key)?;
         let range = input.range.map(|range| range.check(head.size)).transpose()?;
-        let bytes =
-            self.report_error(objects.read(&head.key, range.clone().unwrap_or(0..head.size)))?;
+        let bytes = self.read(&objects, &head, range.clone().unwrap_or(0..head.size))?;
         Ok(S3Response::new(GetObjectOutput {
             content_length: Some(bytes.len() as i64),
             content_range: range

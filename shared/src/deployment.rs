@@ -1,6 +1,9 @@
 //! A deployment's settings and clients, and the state that the tasks of one run share.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use forebay_format::{
@@ -25,6 +28,9 @@ const READING_AHEAD: usize = 2;
 
 /// A run sends notifications to this many destinations at once.
 const DESTINATIONS_AT_ONCE: usize = 32;
+/// A load is further from its table than a function is, so it needs more writes in flight. A batch of
+/// 25 small rows takes five units of this window.
+const LOAD_WINDOW: usize = 256;
 
 /// The settings and the clients, which last for longer than one run.
 #[derive(Clone)]
@@ -33,6 +39,11 @@ pub struct Deployment {
     pub stores: Arc<Stores>,
     pub clock: Clock,
     pub observer: Option<Observer>,
+    /// This counts the rows that a table has answered for, so that a command can show progress
+    /// between two commits.
+    pub answered_rows: Arc<AtomicU64>,
+    /// This is a command that loads one file, with its state on the same machine.
+    pub is_load: bool,
     /// The name of the function that the scheduled run may invoke as its workers.
     pub worker_function: Option<String>,
     /// Tests send notifications through this connector instead of the network.
@@ -104,7 +115,8 @@ impl<'a> Run<'a> {
     }
 
     pub fn task(&self, dataset: &'a Dataset, budget: Budget) -> DatasetTask<'a> {
-        let Deployment { stores, clock, observer, .. } = self.deployment;
+        let Deployment { stores, clock, observer, answered_rows, is_load, .. } = self.deployment;
+        let window = if *is_load { LOAD_WINDOW } else { budget.window };
         DatasetTask {
             dataset,
             bucket: stores.bucket(),
@@ -113,7 +125,8 @@ impl<'a> Run<'a> {
             clock: *clock,
             control: budget.control.clone(),
             reporter: Reporter::new(dataset.name.clone(), observer.clone()),
-            budget,
+            answered_rows,
+            budget: Budget { window, ..budget },
         }
     }
 

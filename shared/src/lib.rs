@@ -38,25 +38,27 @@ mod admin;
 mod entry;
 
 pub use forebay_format::{
-    infer::{Answers, Inference, Question},
+    infer::{Answers, Inference, LOAD_DATASET, Question, TableChoices, corrected_request},
     map::WrongKey,
     model::{
         clock::Clock,
         errors::{RefusedBody, RowError, RowErrors},
         ids::{DatasetName, InvalidName, RequestId, SenderName},
         limits::{BODY_BYTES, UPLOAD_BYTES},
+        quoting::counted,
         receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
         remedy::Remedy,
         terminal::Escaping,
         warnings::{Warning, WarningCode},
     },
-    read::Format,
-    settings::{Environment, Settings, SettingsError},
+    read::{Body, Format, ReadError, RecordStyle},
+    settings::{Dataset, Environment, Settings, SettingsError, WriteMode},
 };
 
 pub use admin::{
     doctor::{Check, FunctionRole},
     erase::Erasure,
+    load::AcceptError,
     reset::Reset,
     undo::{UncertainKey, Uncertainty, Undo},
 };
@@ -73,10 +75,12 @@ pub use jobs::{
 pub use query::{
     BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute, Dashboard, DatasetForm,
     DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile, ErrorFileKind,
-    ErrorSummary, Explanation, ItemPage, KeyError, Provenance, Queries, RequestFilter, RequestPage,
-    RowPage, RowView, Timeline, Undelivered, ValidationReply, cells_of, validate_in_parts,
+    ErrorSummary, Explanation, ItemPage, KeyError, LocalValidation, Provenance, Queries,
+    RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered, ValidationReply, cells_of,
+    validate_in_parts, validate_locally,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{
-    StoreError, TableKeys, aws_config, backoff::QUICK_TRIES, state::refusals::Refusals,
+    StoreError, TableKeys, aws_config, aws_config_of_profile, backoff::QUICK_TRIES,
+    state::refusals::Refusals, table::TableDescription,
 };

@@ -30,7 +30,7 @@ pub struct Stores {
 impl Stores {
     /// Starts embedded stores. If `FOREBAY_TEST_S3` and `FOREBAY_TEST_DYNAMODB` are set, the stores
     /// at those URLs are used instead.
-    pub(crate) async fn start(folder: Option<std::path::PathBuf>) -> Self {
+    pub async fn start(folder: Option<std::path::PathBuf>) -> Self {
         let local = in_background(async move {
             let kept = folder.as_deref().map(|folder| PersistentOptions {
                 landed: None,

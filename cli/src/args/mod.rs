@@ -1,17 +1,21 @@
 //! The commands and their flags. Clap shows the doc comments in this folder as help.
 
+mod body;
+mod load;
 mod select;
 mod values;
 
 use std::{net::IpAddr, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use forebay_core::{DatasetName, ErrorFileKind, RequestId, RowState, SenderName, Status};
 use jiff::Timestamp;
 
+pub use body::{BodyArgs, FormatArg, LayoutArgs};
+pub use load::{LoadArgs, WriteArg};
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
 pub use values::Override;
-use values::{error_file, header, host_name, name_and_value, override_code, point_in_time};
+use values::{error_file, host_name, override_code, point_in_time};
 
 pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 
@@ -24,8 +28,7 @@ pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 Commands find their deployment by --stack, else by FOREBAY_* variables, else a running \
 `forebay dev`.
 
-Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or
-for send, retry and redrive, left rows set aside, or for process, held or stopped a request, \
+Exit status: 0 done; 1 failed; 2 wrong usage; 3 ran, but left work undone, or for load, send, retry and redrive, left rows set aside, or for process, held or stopped a request, \
 or for doctor, found a fault."
 )]
 pub struct Cli {
@@ -38,6 +41,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Put a JSON, JSON lines, CSV or XLSX file into an existing table, with nothing deployed
+    #[command(after_help = "Example: forebay load products.xlsx --table Products")]
+    Load(Box<LoadArgs>),
     /// Run everything on this machine, with an embedded S3 and DynamoDB
     #[command(after_help = "Example: forebay dev --fail-writes 20")]
     Dev(DevArgs),
@@ -258,6 +264,7 @@ pub struct DevArgs {
 }
 
 #[derive(Args)]
+#[command(mut_group("layout", |layout| layout.requires("from")))]
 pub struct InitArgs {
     /// Where to write it
     #[arg(long, value_name = "FILE", default_value = DEFAULT_SETTINGS)]
@@ -277,40 +284,8 @@ pub struct InitArgs {
     /// Such as cp949 or windows-1252 [default: utf-8]
     #[arg(long, requires = "from")]
     pub charset: Option<String>,
-    /// A workbook's sheet [default: the only one with a table]
-    #[arg(long, value_name = "NAME", requires = "from")]
-    pub sheet: Option<String>,
-    /// The line or row of a table's header [default: told from the titles above it]
-    #[arg(long, value_name = "NUMBER", requires = "from")]
-    pub header_line: Option<std::num::NonZeroU32>,
-    /// The names of the columns of a table that has no header, with commas between
-    #[arg(long, value_name = "NAMES", requires = "from", conflicts_with = "header_line")]
-    pub columns: Option<String>,
-    /// A JSON Pointer to the array of records, or '' if the whole body is one record
-    #[arg(long, value_name = "POINTER", requires = "from")]
-    pub records: Option<String>,
-}
-
-/// The file to send, and the parameters, headers and format of its request.
-#[derive(Args)]
-pub struct BodyArgs {
-    /// The file, or - for standard input
-    pub file: PathBuf,
-    /// Needed if there are several
-    #[arg(long)]
-    pub dataset: Option<DatasetName>,
-    /// A value for fields that come from `param`
-    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
-    pub params: Vec<(String, String)>,
-    /// A value for fields that come from `header`
-    #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
-    pub headers: Vec<(http::HeaderName, String)>,
-    /// [default: by the file's name, or else by its content]
-    #[arg(long)]
-    pub format: Option<FormatArg>,
-    /// Such as cp949 or windows-1252 [default: the sender's setting, or else utf-8]
-    #[arg(long)]
-    pub charset: Option<String>,
+    #[command(flatten)]
+    pub layout: LayoutArgs,
 }
 
 #[derive(Args)]
@@ -369,16 +344,14 @@ pub struct SendArgs {
     /// Show what the file would give, and store nothing
     #[arg(long, conflicts_with_all = ["wait", "errors"])]
     pub dry_run: bool,
+    /// The settings for a dry run with no server [default: config/forebay.toml, if none is found]
+    #[arg(long, value_name = "FILE", requires = "dry_run", conflicts_with_all = ["url", "stack", "data"])]
+    pub config: Option<PathBuf>,
+    /// Who would send it, for a dry run with no server [default: the dataset's only sender]
+    #[arg(long, requires = "dry_run", conflicts_with_all = ["url", "stack", "data"])]
+    pub sender: Option<SenderName>,
     #[command(flatten)]
     pub target: TargetArgs,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum FormatArg {
-    Json,
-    Jsonl,
-    Csv,
-    Xlsx,
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use forebay_core::ErrorFileKind;
+use forebay_core::{ErrorFileKind, WarningCode};
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
 /// Parses the path of an error file, whose extension decides its format.
@@ -17,6 +17,27 @@ pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("write it as NAME=VALUE")
+}
+
+/// Parses a value of `--type`. It is split at its last `=`, because a column's name may have one.
+pub fn column_and_type(text: &str) -> Result<(String, String), String> {
+    const TYPES: [&str; 7] =
+        ["string", "number", "integer", "boolean", "timestamp", "date", "json"];
+    match text.rsplit_once('=') {
+        Some((column, kind)) if TYPES.contains(&kind) => Ok((column.into(), kind.into())),
+        _ => Err(format!("write it as COLUMN=TYPE, with one of the types {}", TYPES.join(", "))),
+    }
+}
+
+pub fn table_name(text: &str) -> Result<String, &'static str> {
+    if text.contains(':') { Err("give the table's name, and not its ARN") } else { Ok(text.into()) }
+}
+
+pub fn endpoint_url(text: &str) -> Result<String, &'static str> {
+    match text.parse::<http::Uri>() {
+        Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(text.into()),
+        _ => Err("start it with http:// or https://, as in http://localhost:8000"),
+    }
 }
 
 pub fn header(text: &str) -> Result<(http::HeaderName, String), &'static str> {
@@ -53,7 +74,7 @@ pub fn point_in_time(text: &str) -> Result<Timestamp, &'static str> {
 /// A check or a limit that `redrive --allow` overrides.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Override {
-    Check(forebay_core::WarningCode),
+    Check(WarningCode),
     Deletes,
 }
 
@@ -64,9 +85,14 @@ pub fn override_code(code: &str) -> Result<Override, String> {
     match code.parse() {
         Ok(check) => Ok(Override::Check(check)),
         Err(_) if code == HELD => Ok(Override::Deletes),
-        Err(_) => {
-            let codes = Vec::from_iter(forebay_core::WarningCode::names().chain([HELD]));
-            Err(format!("that cannot be allowed; name one of {}", codes.join(", ")))
-        }
+        Err(_) => Err(cannot_be_allowed(WarningCode::names().chain([HELD]))),
     }
+}
+
+pub fn check_code(code: &str) -> Result<WarningCode, String> {
+    code.parse().map_err(|_| cannot_be_allowed(WarningCode::names()))
+}
+
+fn cannot_be_allowed(codes: impl Iterator<Item = &'static str>) -> String {
+    format!("that cannot be allowed; name one of {}", Vec::from_iter(codes).join(", "))
 }

@@ -27,6 +27,7 @@ use crate::{
     env_file::{DEV_FOLDER, DEV_PROCESS, ENV_FILE, LOCK_FILE, export_lines, quote},
     init::EXAMPLE,
     output::{CommandOutcome, Output, warn},
+    private_folder::create_private_folder,
 };
 use reload::{LoadedDeployment, ReloadingDeployment};
 
@@ -117,7 +118,11 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
 
 /// Locks the data folder. The operating system releases the lock however this process ends.
 fn lock_folder(folder: &Path) -> Result<File> {
-    let lock = create_private_folder(folder).and_then(|()| File::create(folder.join(LOCK_FILE)));
+    // A folder that exists is made private only if an earlier server has used it, because it may
+    // otherwise hold other things.
+    let is_ours = !folder.exists() || folder.join("s3.sqlite").exists();
+    let created = if is_ours { create_private_folder(folder) } else { Ok(()) };
+    let lock = created.and_then(|()| File::create(folder.join(LOCK_FILE)));
     let lock = lock.with_context(|| {
         format!("cannot use {}; name another folder with --data", folder.display())
     })?;
@@ -130,18 +135,6 @@ fn lock_folder(folder: &Path) -> Result<File> {
     // An earlier server's file would lead clients to its ports.
     let _ = fs::remove_file(folder.join(ENV_FILE));
     Ok(lock)
-}
-
-/// Creates the data folder so that only its user can read it. A folder that exists is changed only if
-/// an earlier server has used it, because it may otherwise hold other things.
-fn create_private_folder(folder: &Path) -> std::io::Result<()> {
-    let is_ours = !folder.exists() || folder.join("s3.sqlite").exists();
-    fs::create_dir_all(folder)?;
-    #[cfg(unix)]
-    if is_ours {
-        fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    }
-    Ok(())
 }
 
 fn settings_path(args: &DevArgs) -> Result<PathBuf> {

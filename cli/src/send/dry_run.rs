@@ -1,16 +1,95 @@
 //! `send --dry-run`, which shows the items and errors that a file would produce.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, anyhow};
-use forebay_core::{PayloadError, RefusedBody, ValidationReply, validate_in_parts};
+use forebay_core::{
+    Body, PayloadError, RefusedBody, Settings, ValidationReply, validate_in_parts, validate_locally,
+};
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
 
 use super::{
     client::{self, ApiRefusal, fetch},
-    flags::{ROWS_SHOWN, in_flags, refusal_in_flags, row_errors_in_flags, warnings_in_flags},
+    flags::{
+        ROWS_SHOWN, in_flags, read_error_in_flags, refusal_in_flags, row_errors_in_flags,
+        warnings_in_flags,
+    },
     submission::Submission,
 };
-use crate::output::{CommandOutcome, Output, counted, progress_bar, warning_lines};
+use crate::{
+    args::{DEFAULT_SETTINGS, SendArgs},
+    deployment::process_variables,
+    draft::{dataset_in, draft_of, sender_of},
+    env_file::dev_variables,
+    input_file::InputFile,
+    output::{CommandOutcome, Output, counted, progress_bar, reading_bar, warning_lines},
+};
+
+/// Returns the settings file with which a dry run is made in this process, or `None` if the command
+/// is for a server.
+pub fn settings_without_server(args: &SendArgs) -> Option<PathBuf> {
+    let variables = process_variables();
+    let usual =
+        PathBuf::from(variables.get("FOREBAY_CONFIG").map_or(DEFAULT_SETTINGS, String::as_str));
+    if args.config.is_some() || args.sender.is_some() {
+        return Some(args.config.clone().unwrap_or(usual));
+    }
+
+    let has_server = args.url.is_some()
+        || args.target.stack.is_some()
+        || args.target.data.is_some()
+        || variables.contains_key("FOREBAY_URL")
+        || dev_variables(Path::new(".forebay")).is_ok();
+    (args.dry_run && !has_server && usual.exists()).then_some(usual)
+}
+
+pub async fn without_server(
+    settings: &Path,
+    args: &SendArgs,
+    input: &InputFile,
+    output: Output,
+) -> Result<CommandOutcome> {
+    let settings = Settings::load(settings)?;
+    let dataset = dataset_in(&settings, args.body.dataset.as_ref())?;
+    let sender = sender_of(&settings, &dataset.name, args.sender.as_ref())?;
+
+    let bar = reading_bar("checking", input.size());
+    let body: &dyn Body = &input.shown_on(&bar);
+    let mut draft = draft_of(&args.body, (&dataset.name, &sender), &input.content_type, body);
+    (draft.snapshot, draft.rows) = (args.snapshot, args.rows);
+    let validation = validate_locally(&settings, dataset, &draft).await;
+    bar.finish_and_clear();
+    show(&validation.map_err(read_error_in_flags)?.json, output)
+}
+
+/// Describes a validation, and says whether it is what a sender would hope for.
+pub fn describe(validation: ValidationReply) -> (String, CommandOutcome) {
+    let ValidationReply { total, rejected, skipped, items, deletes, errors, warnings, error } =
+        validation;
+    if let Some(PayloadError { code, message, remedy }) = error {
+        let text = format!("It would be stopped: {code}: {}", in_flags(&message, remedy.as_ref()));
+        return (text, CommandOutcome::NeedsAttention);
+    }
+
+    let skips_all = total > 0 && skipped == Some(total);
+    let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
+    let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
+    let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
+    let first_items: String = items.chain(deletes).collect();
+    let text = format!(
+        "{}, of which {rejected} would be rejected{skipped}{first_items}{}",
+        counted(total.into(), "record"),
+        row_errors_in_flags(errors) + &warning_lines(&warnings_in_flags(&warnings))
+    );
+    (text, CommandOutcome::done_if(rejected == 0 && !skips_all))
+}
+
+fn show(validation: &RawValue, output: Output) -> Result<CommandOutcome> {
+    let (text, outcome) = describe(serde_json::from_str(validation.get())?);
+    output.show(&validation, text);
+    Ok(outcome)
+}
 
 impl Submission<'_> {
     pub async fn validate(&self, output: Output) -> Result<CommandOutcome> {
@@ -26,29 +105,7 @@ impl Submission<'_> {
             },
             None => self.in_parts().await?,
         };
-        let ValidationReply { total, rejected, skipped, items, deletes, errors, warnings, error } =
-            serde_json::from_str(answer.get())?;
-        if let Some(PayloadError { code, message, remedy }) = error {
-            output.show(
-                &answer,
-                format!("It would be stopped: {code}: {}", in_flags(&message, remedy.as_ref())),
-            );
-            return Ok(CommandOutcome::NeedsAttention);
-        }
-
-        let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
-        let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
-        let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
-        let first_items: String = items.chain(deletes).collect();
-        output.show(
-            &answer,
-            format!(
-                "{}, of which {rejected} would be rejected{skipped}{first_items}{}",
-                counted(total.into(), "record"),
-                row_errors_in_flags(errors) + &warning_lines(&warnings_in_flags(&warnings))
-            ),
-        );
-        Ok(CommandOutcome::done_if(rejected == 0))
+        show(&answer, output)
     }
 
     /// Validates a file that is too large for one post, by posting its records in parts.

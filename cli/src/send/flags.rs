@@ -1,6 +1,7 @@
 //! Rewords the API's advice, which names headers and parameters, in terms of this command's flags.
 
-use forebay_core::{Receipt, RefusedBody, Remedy, RowErrors, Warning};
+use anyhow::anyhow;
+use forebay_core::{ReadError, Receipt, RefusedBody, Remedy, RowErrors, Warning};
 
 use crate::row_errors::{ErrorLines, row_position};
 
@@ -28,6 +29,13 @@ pub fn refusal_in_flags(refused: &RefusedBody) -> String {
     in_flags(&refused.to_string(), refused.0.remedy.as_ref())
 }
 
+pub fn read_error_in_flags(error: ReadError) -> anyhow::Error {
+    match error {
+        ReadError::Refused(refused) => anyhow!(refusal_in_flags(&refused)),
+        ReadError::Io(error) => error.into(),
+    }
+}
+
 pub fn warnings_in_flags(warnings: &[Warning]) -> Vec<Warning> {
     let reworded = |warning: &Warning| Warning {
         message: in_flags(&warning.message, warning.remedy.as_ref()),
@@ -45,7 +53,7 @@ pub fn receipt_in_flags(receipt: &Receipt) -> Receipt {
 }
 
 /// Returns the lines for the first few rows' errors. Each line starts with a line break.
-pub fn row_errors_in_flags(rows: Vec<RowErrors>) -> String {
+pub fn row_errors_in_flags(rows: Vec<RowErrors<impl AsRef<str>>>) -> String {
     let mut lines = ErrorLines::default();
     let mut text = String::new();
     for RowErrors { row, line, mut errors } in rows.into_iter().take(ROWS_SHOWN) {

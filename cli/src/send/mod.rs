@@ -1,19 +1,20 @@
 //! `forebay send`, which posts a small file or uploads a large file, and can wait for the receipt.
 
 pub mod client;
-mod dry_run;
+pub mod dry_run;
 pub mod flags;
 
 mod submission;
 mod waiting;
 
 use anyhow::{Context, Result, bail};
-use forebay_core::{DatasetName, Settings, Status};
+use forebay_core::{DatasetName, Status};
 use serde_json::json;
 
 use crate::{
     args::SendArgs,
-    deployment::{TargetDeployment, dataset_list},
+    deployment::TargetDeployment,
+    draft::dataset_in,
     input_file::InputFile,
     output::{CommandOutcome, Output, warn},
 };
@@ -28,6 +29,10 @@ pub async fn run(args: SendArgs, output: Output) -> Result<CommandOutcome> {
             .is_ok_and(|errors| args.body.file.canonicalize().ok() == Some(errors))
     {
         bail!("--errors would overwrite the file that is sent; give it another name");
+    }
+
+    if let Some(settings) = dry_run::settings_without_server(&args) {
+        return dry_run::without_server(&settings, &args, &input, output).await;
     }
 
     let client = ApiClient::new(dataset_url(&args).await?, args.token.clone())?;
@@ -82,14 +87,6 @@ async fn dataset_url(args: &SendArgs) -> Result<String> {
 }
 
 async fn only_dataset(deployment: TargetDeployment) -> Result<DatasetName> {
-    only_dataset_in(&deployment.settings().await.context("name the dataset with --dataset")?)
-}
-
-pub fn only_dataset_in(settings: &Settings) -> Result<DatasetName> {
-    match settings.dataset_names().collect::<Vec<_>>().as_slice() {
-        [only] => Ok((*only).clone()),
-        _ => {
-            bail!("name the dataset with --dataset; the settings have {}", dataset_list(settings))
-        }
-    }
+    let settings = deployment.settings().await.context("name the dataset with --dataset")?;
+    Ok(dataset_in(&settings, None)?.name.clone())
 }

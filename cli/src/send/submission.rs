@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::{Context, Result};
-use forebay_core::RequestId;
+use anyhow::Result;
+use forebay_core::{Body, RequestId};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::json;
@@ -55,7 +55,8 @@ impl Submission<'_> {
     }
 
     pub async fn deliver(&self) -> Result<RequestId> {
-        let bar = progress_bar("{msg} {wide_bar} {bytes}/{total_bytes} {eta}", self.input.size);
+        let bar = progress_bar("{msg} {wide_bar} {bytes}/{total_bytes} {eta}", self.input.size());
+        let input = self.input.shown_on(&bar);
         if let Some(body) = self.input.postable() {
             bar.set_message("sending");
             match fetch::<AcceptedReply>(|| self.post_body("requests", body)).await {
@@ -67,8 +68,8 @@ impl Submission<'_> {
 
         bar.set_message("hashing");
         let description = json!({
-            "sha256": self.input.sha256(bar.clone()).await?,
-            "bytes": self.input.size,
+            "sha256": input.sha256()?,
+            "bytes": input.size(),
             "contentType": self.input.content_type,
         });
         let offer: AcceptedReply = fetch(|| self.post("uploads").json(&description)).await?;
@@ -82,9 +83,12 @@ impl Submission<'_> {
             // The presigned URL is valid for an hour.
             request
                 .timeout(Duration::from_secs(3600))
-                .body(reqwest::Body::wrap_stream(self.input.pieces(bar.clone())))
+                .body(reqwest::Body::wrap_stream(futures::stream::iter(input.clone().pieces())))
         };
-        client::send(put).await.context("S3 did not take the upload")?;
+        if let Err(error) = client::send(put).await {
+            input.check_unchanged()?;
+            return Err(error.context("S3 did not take the upload"));
+        }
         Ok(offer.request_id)
     }
 }

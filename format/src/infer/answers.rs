@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, num::NonZeroU32};
 
-use crate::{
-    model::errors::RefusedBody,
-    read::{BadLines, CsvSettings, Description, Layout, Manifest},
-};
+use super::writer::field_topic;
+use crate::read::{BadLines, Body, CsvSettings, Description, Layout, Manifest, ReadError};
 
 pub const RECORDS: &str = "records";
 pub const SHEET: &str = "sheet";
 pub const COLUMNS: &str = "columns";
+/// This topic, and the next, are about one column of a file that goes to an existing table.
+pub const TYPE: &str = "type";
+pub const NAME: &str = "name";
 /// As the answer about columns, this says that the table's first row is its header.
 pub const HEADER: &str = "";
 
@@ -22,11 +23,19 @@ pub struct Answers {
 }
 
 impl Answers {
+    pub fn set_type(&mut self, column: &str, kind: &str) {
+        self.by_topic.insert(field_topic(column, TYPE), kind.into());
+    }
+
+    pub(super) fn of_column(&self, column: &str, topic: &str) -> Option<&str> {
+        self.by_topic.get(&field_topic(column, topic)).map(String::as_str)
+    }
+
     pub(super) fn manifest(
         &self,
         content_type: &str,
-        body: &[u8],
-    ) -> Result<Manifest, RefusedBody> {
+        body: &dyn Body,
+    ) -> Result<Manifest, ReadError> {
         let columns = self.by_topic.get(COLUMNS).filter(|names| *names != HEADER);
         let csv = &CsvSettings {
             header_line: self.header_line,
@@ -49,7 +58,7 @@ impl Answers {
         let description =
             Description { content_type: Some(content_type), ..Description::default() };
         let mut manifest = Manifest::new(layout, description)?;
-        manifest.recognise(body);
+        manifest.recognise(&body.piece_at(0)?);
         Ok(manifest)
     }
 }

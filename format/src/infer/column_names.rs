@@ -7,6 +7,9 @@ const OTHER_CODE_WORDS: [&str; 5] = ["zip", "postcode", "plz", "phone", "fax"];
 
 /// Returns whether the column's values should be text, even if they have only digits.
 pub fn is_named_like_a_code(name: &str) -> bool {
+    // In capitals, a word such as `PAID` cannot be told from one that ends in `ID`.
+    let last = last_word(name);
+    let name = if last == last.to_uppercase() { &name.to_lowercase() } else { name };
     is_named_like_an_id(name) || is_named_like_another_code(name)
 }
 

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::{
     column_names::is_named_like_a_code,
     key::{self, KeyChoice},
-    sample::{Sample, SampleColumn, ValueOrigin},
+    sample::{Sample, SampleColumn},
+    shapes::ValueOrigin,
     types::{self, Guess, Times},
     writer::{self, Question, SettingsWriter, string, strings},
 };
@@ -23,7 +24,7 @@ pub struct InferredFields<'a> {
     guesses: Vec<Option<Guess>>,
     pub key: Option<KeyChoice>,
     /// Each of these separators reads all of the numbers. The list is empty if none is needed.
-    separators: Vec<DecimalSeparator>,
+    pub separators: Vec<DecimalSeparator>,
 }
 
 impl<'a> InferredFields<'a> {
@@ -62,29 +63,6 @@ impl<'a> InferredFields<'a> {
 
     pub fn is_time(&self, column: usize) -> bool {
         matches!(self.guesses[column], Some(Guess::Time(_)))
-    }
-
-    pub fn write_decimal_separator(&self, writer: &mut SettingsWriter<'_>) {
-        let setting = |mark: &str| format!("decimal_separator = {}", string(mark));
-        let mark = match self.separators.as_slice() {
-            [] => None,
-            [only] => Some(if *only == DecimalSeparator::Comma { "," } else { "." }),
-            _ => {
-                let text =
-                    "Do numbers such as 1,234 or 1.234 have a decimal comma or a decimal point?";
-                let question = Question::new("decimal_separator", text.into())
-                    .choice(".", "a point")
-                    .choice(",", "a comma");
-                writer.ask(
-                    question,
-                    "Remove the # before the mark that is the decimal one:",
-                    &[".", ","].map(setting),
-                )
-            }
-        };
-        if let Some(mark) = mark {
-            writer.line(setting(mark));
-        }
     }
 
     pub fn write(&self, writer: &mut SettingsWriter<'_>, key: &[usize]) {
@@ -152,7 +130,30 @@ impl<'a> InferredFields<'a> {
     }
 }
 
-fn inline(name: &str, settings: &[(&str, String)]) -> String {
+/// Writes the dataset's decimal separator, or asks for it if several of them read the numbers.
+pub fn write_decimal_separator(writer: &mut SettingsWriter<'_>, separators: &[DecimalSeparator]) {
+    let setting = |mark: &str| format!("decimal_separator = {}", string(mark));
+    let mark = match separators {
+        [] => None,
+        [only] => Some(if *only == DecimalSeparator::Comma { "," } else { "." }),
+        _ => {
+            let text = "Do numbers such as 1,234 or 1.234 have a decimal comma or a decimal point?";
+            let question = Question::new("decimal_separator", text.into())
+                .choice(".", "a point")
+                .choice(",", "a comma");
+            writer.ask(
+                question,
+                "Remove the # before the mark that is the decimal one:",
+                &[".", ","].map(setting),
+            )
+        }
+    };
+    if let Some(mark) = mark {
+        writer.line(setting(mark));
+    }
+}
+
+pub fn inline(name: &str, settings: &[(&str, String)]) -> String {
     let settings =
         Vec::from_iter(settings.iter().map(|(setting, value)| format!("{setting} = {value}")));
     format!("{} = {{ {} }}", writer::key(name), settings.join(", "))
@@ -160,7 +161,7 @@ fn inline(name: &str, settings: &[(&str, String)]) -> String {
 
 /// Writes a time field. If the field has a question, each setting gets its own line, so that the
 /// user can answer by uncommenting one line.
-fn write_time(
+pub fn write_time(
     writer: &mut SettingsWriter<'_>,
     name: &str,
     column: &SampleColumn,
@@ -241,7 +242,7 @@ fn write_time(
 
 /// Returns the decimal separators that read every number column. A dataset has only one separator,
 /// so if none reads them all, the columns that need a separator become text.
-fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
+pub fn settle_separators(guesses: &mut [Option<Guess>]) -> Vec<DecimalSeparator> {
     let numbers = || {
         guesses.iter().filter_map(|guess| match guess {
             Some(Guess::Number(numbers)) => Some(numbers),

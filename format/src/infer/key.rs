@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{
     column_names::{is_named_like_a_serial, is_named_like_an_id},
-    sample::{ABSENT, Sample, SampleColumn, ValueOrigin},
+    sample::{ABSENT, Sample, SampleColumn},
+    shapes::ValueOrigin,
     types::{Guess, null_words, stored_value_ids},
 };
 

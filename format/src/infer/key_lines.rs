@@ -6,7 +6,10 @@ use super::{
     sample::Sample,
     writer::{Question, SettingsWriter, string},
 };
-use crate::model::{ids::DatasetName, quoting::quoted};
+use crate::model::{
+    ids::DatasetName,
+    quoting::{counted, quoted},
+};
 
 /// These separators may stand between the parts of a key. The first that no value contains is used.
 const SEPARATORS: [&str; 5] = ["#", "|", "~", "^", "\u{1f}"];
@@ -61,9 +64,10 @@ pub fn write(
                 }
                 Some(KeyUncertainty::Corrections(names, repeats)) => {
                     let text = format!(
-                        "Is a row that repeats {} a correction? {repeats} rows of the sample do, \
-                         so the key is {}, which keeps them all.",
+                        "Is a row that repeats {} a correction? The sample has {} like that, so \
+                         the key is {}, which keeps them all.",
                         named(names),
+                        counted(*repeats as u64, "row"),
                         named(parts)
                     );
                     writer.ask(offering(text, &[parts, names]), instead, &lines(names))
@@ -78,8 +82,9 @@ pub fn write(
                 Some(KeyUncertainty::Repeats(repeats)) => {
                     let text = format!(
                         "Which fields name a row? No few are unique in the sample: with {}, \
-                         {repeats} rows repeat a key.",
-                        named(parts)
+                         a key is repeated in {}.",
+                        named(parts),
+                        counted(*repeats as u64, "row")
                     );
                     writer.ask(
                         offering(text, &[parts]),

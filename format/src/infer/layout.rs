@@ -8,13 +8,17 @@ use super::{
     writer::{Question, SettingsWriter, string, strings},
 };
 use crate::{
-    model::{quoting::quoted, warnings::WarningCode},
-    read::{Format, Manifest, RecordStyle, is_value, visible_sheets},
+    model::{
+        quoting::{counted, quoted},
+        warnings::WarningCode,
+    },
+    read::{Body, Format, Manifest, RecordStyle, is_value, visible_sheets},
 };
 
 pub const NAME_THE_HEADER: &str =
     "If titles stand above the header, start again with `--header-line`";
-const GO_ON: &str = "go on";
+/// This answer leaves a check as it is. It is the first choice of every question that has it.
+pub const GO_ON: &str = "go on";
 
 pub fn write_layout(
     writer: &mut SettingsWriter<'_>,
@@ -63,7 +67,7 @@ pub fn ask_about_failed_checks(
     writer: &mut SettingsWriter<'_>,
     manifest: &Manifest,
     sample: &Sample,
-    body: &[u8],
+    body: &dyn Body,
 ) {
     let is_table = manifest.format.record_style() == RecordStyle::Cells;
     let is_stated = manifest.csv.headerless || manifest.csv.header_line.is_some();
@@ -90,7 +94,7 @@ pub fn ask_about_failed_checks(
                 SHEET,
                 format!("Which sheet has the table? It was found that {}.", failed_check.message),
             );
-            let question = visible_sheets(body)
+            let question = visible_sheets(&body.whole().unwrap_or_default())
                 .iter()
                 .fold(question, |question, name| question.choice(name, quoted(name)));
             writer.ask(question, "Start again with `--sheet`.", &[]);
@@ -112,9 +116,9 @@ pub fn ask_about_failed_checks(
     if sample.malformed_rows > 0 {
         let titles = if is_table { format!(" {NAME_THE_HEADER}.") } else { String::new() };
         let text = format!(
-            "Are {} rows of the sample broken? They are no objects, or do not fit the \
-             header.{titles}",
-            sample.malformed_rows
+            "Are rows that are no objects, or do not fit the header, broken? The sample has \
+             {} like that.{titles}",
+            counted(sample.malformed_rows as u64, "row")
         );
         let question = Question::new("broken_rows", text).choice(GO_ON, "yes, so reject such rows");
         writer.ask(

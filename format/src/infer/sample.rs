@@ -2,48 +2,54 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
 use futures::FutureExt;
 use serde_json::value::RawValue;
 
+use super::shapes::{Shapes, ValueOrigin, shortened};
 use crate::{
-    model::{errors::Refusal, limits::UPLOAD_BYTES},
-    read::{BodySummary, ByteSource, CellKind, Content, Manifest, Reader, Record, RecordStream},
+    read::{Body, BodySummary, CellKind, Content, Manifest, ReadError, Record, RecordStream},
     value::json::{Node, members_in_order, non_finite},
 };
 
 /// Reading stops when rows times columns reaches this number, which limits the memory.
 const MAX_VALUES: usize = 20_000_000;
+/// Where only shapes are kept, so are the values of this many rows. They can show the order of day
+/// and month, which a shape cannot.
+const FIRST_ROWS: usize = 256;
+/// Where only shapes are kept, this limits the memory for records that each have their own members.
+const MAX_COLUMNS: usize = 1000;
 /// An array of records, or a member that could be the key, is searched for down to this depth.
 pub const MAX_DEPTH: usize = 3;
 /// This value id means that a row has no value in the column.
 pub const ABSENT: u32 = u32::MAX;
 
-/// The kind of cell or JSON value that a value was read from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum ValueOrigin {
-    TextCell,
-    NumberCell,
-    TimeCell,
-    JsonString,
-    JsonNumber,
-    JsonBoolean,
-    JsonNested,
+/// What a sample keeps of its values.
+#[derive(Default, Clone, Copy, PartialEq)]
+pub enum Keep {
+    /// It keeps every value of the first rows, from which a key can be chosen.
+    #[default]
+    Rows,
+    /// It keeps a value of each shape from all rows, and no nested members.
+    Shapes,
 }
 
+#[derive(Default)]
 pub struct SampleColumn {
     /// These are the names of the members that contain the column, followed by its own name.
     pub path: Vec<String>,
     /// This maps each distinct value to an id. The ids are in order of first appearance.
     pub values: HashMap<(ValueOrigin, String), u32>,
-    /// This has the id of each row's value, or [`ABSENT`].
+    /// With [`Keep::Rows`], this has the id of each row's value, or [`ABSENT`].
     pub rows: Vec<u32>,
+    /// This is empty unless the sample has [`Keep::Shapes`].
+    pub shapes: Shapes,
     /// The column is a member of the body around the records.
     pub is_in_envelope: bool,
 }
 
 #[derive(Default)]
 pub struct Sample {
+    keep: Keep,
     pub columns: Vec<SampleColumn>,
     positions: HashMap<Vec<String>, usize>,
     pub rows: usize,
@@ -55,53 +61,56 @@ pub struct Sample {
     pub summary: BodySummary,
 }
 
-/// Inference runs in a command that has no other task, so its reading never pauses.
-struct WithoutPauses;
-
-impl ByteSource for WithoutPauses {
-    type Error = Refusal;
-
-    async fn pause(&mut self) -> Result<(), Refusal> {
-        Ok(())
-    }
-}
-
 impl Sample {
-    pub fn read(manifest: &Manifest, body: &Bytes) -> Result<Self, Refusal> {
-        Self::read_records(manifest, body).now_or_never().expect("the source never waits")
+    pub fn read(manifest: &Manifest, body: &dyn Body, keep: Keep) -> Result<Self, ReadError> {
+        let read = |known: Option<&BodySummary>| {
+            let reading = Self::read_records(manifest, body, keep, known);
+            reading.now_or_never().expect("the source never waits")
+        };
+
+        // The word in a row of totals would make its column look like text, but only the end of the
+        // body shows which rows those are.
+        let sample = read(None)?;
+        if sample.summary.footer_rows.is_empty() { Ok(sample) } else { read(Some(&sample.summary)) }
     }
 
-    async fn read_records(manifest: &Manifest, body: &Bytes) -> Result<Self, Refusal> {
-        let open = || {
-            let reader = Reader::whole(manifest, body, UPLOAD_BYTES)?;
-            Ok::<_, Refusal>(RecordStream::new(reader, WithoutPauses))
-        };
-        let mut sample = Self { summary: open()?.summarize().await?, ..Self::default() };
-        let mut records = open()?;
-        while sample.rows * sample.columns.len() < MAX_VALUES {
+    async fn read_records(
+        manifest: &Manifest,
+        body: &dyn Body,
+        keep: Keep,
+        known: Option<&BodySummary>,
+    ) -> Result<Self, ReadError> {
+        let footer_rows = known.map_or(&[][..], |summary| &summary.footer_rows);
+        let mut sample = Self { keep, ..Self::default() };
+        let mut records = RecordStream::of_body(manifest, body)?;
+        while keep == Keep::Shapes || sample.rows * sample.columns.len() < MAX_VALUES {
             let Some((row, record)) = records.next().await? else {
                 sample.is_whole = true;
                 break;
             };
-            // The word in a row of totals would make its column look like text.
-            if sample.summary.footer_rows.binary_search(&row).is_err() {
+            if footer_rows.binary_search(&row).is_err() {
                 sample.add(&record);
             }
         }
-        for column in &mut sample.columns {
-            column.rows.resize(sample.rows, ABSENT);
+        sample.summary =
+            if sample.is_whole { records.reader.summary() } else { records.summarize().await? };
+
+        if keep == Keep::Rows {
+            for column in &mut sample.columns {
+                column.rows.resize(sample.rows, ABSENT);
+            }
         }
         Ok(sample)
     }
 
     /// Adds a column for an identifier in the body around the records, which may belong in the key.
     pub fn add_from_envelope(&mut self, path: &[String]) {
-        let values = HashMap::from([((ValueOrigin::JsonString, path.concat()), 0)]);
         self.columns.push(SampleColumn {
             path: path.into(),
-            values,
+            values: HashMap::from([((ValueOrigin::JsonString, path.concat()), 0)]),
             rows: vec![0; self.rows],
             is_in_envelope: true,
+            ..SampleColumn::default()
         });
     }
 
@@ -114,6 +123,7 @@ impl Sample {
                         CellKind::Time => ValueOrigin::TimeCell,
                         CellKind::Text | CellKind::Error => ValueOrigin::TextCell,
                     };
+
                     // `#N/A` may mean "no value". Any other error says nothing about its column's
                     // type.
                     let is_error = cells.kind(at) == CellKind::Error && text != "#N/A";
@@ -121,11 +131,12 @@ impl Sample {
                         self.error_cells += 1;
                     }
                     let is_absent = is_error || text.trim().is_empty();
-                    let value = if is_absent { None } else { Some((origin, text.into())) };
-                    self.set(vec![name.into()], value);
+                    if let Some(column) = self.position(&[], name, at) {
+                        self.set(column, (!is_absent).then_some((origin, text)));
+                    }
                 }
             }
-            Content::Json(json) if members_in_order(json).is_some() => self.add_members(&[], json),
+            Content::Json(json) if self.add_members(&[], json).is_some() => {}
             _ => {
                 self.malformed_rows += 1;
                 return;
@@ -134,45 +145,68 @@ impl Sample {
         self.rows += 1;
     }
 
-    fn add_members(&mut self, above: &[String], object: &RawValue) {
-        for (name, json) in members_in_order(object).unwrap_or_default() {
-            let path = [above, &[name.into_owned()]].concat();
-            let value = match (non_finite(json), Node::of(json)) {
-                (Some(word), _) => Some((ValueOrigin::JsonString, word.into())),
+    /// Returns `None` if the JSON is not an object.
+    fn add_members(&mut self, above: &[String], object: &RawValue) -> Option<()> {
+        for (at, (name, json)) in members_in_order(object)?.into_iter().enumerate() {
+            let Some(column) = self.position(above, &name, at) else { continue };
+            let node = Node::of(json);
+            let value = match (non_finite(json), &node) {
+                (Some(word), _) => Some((ValueOrigin::JsonString, word)),
                 (_, Ok(Node::Null)) => None,
-                (_, Ok(Node::String(text))) => Some((ValueOrigin::JsonString, text.into_owned())),
-                (_, Ok(Node::Number(text))) => Some((ValueOrigin::JsonNumber, text.into())),
-                (_, Ok(Node::Boolean(value))) => {
-                    Some((ValueOrigin::JsonBoolean, value.to_string()))
-                }
-                _ => Some((ValueOrigin::JsonNested, json.get().into())),
+                (_, Ok(Node::String(text))) => Some((ValueOrigin::JsonString, text.as_ref())),
+                (_, Ok(Node::Number(text))) => Some((ValueOrigin::JsonNumber, *text)),
+                (_, Ok(Node::Boolean(_))) => Some((ValueOrigin::JsonBoolean, json.get())),
+                _ => Some((ValueOrigin::JsonNested, json.get())),
             };
-            // A key must be in every record, so a nested member matters only if the first record
-            // has it.
-            if above.is_empty() || self.rows == 0 || self.positions.contains_key(&path) {
-                self.set(path.clone(), value);
-                if path.len() < MAX_DEPTH && json.get().starts_with('{') {
-                    self.add_members(&path, json);
-                }
+            self.set(column, value);
+
+            let has_members = above.len() + 1 < MAX_DEPTH && json.get().starts_with('{');
+            if has_members && self.keep == Keep::Rows {
+                self.add_members(&self.columns[column].path.clone(), json);
             }
         }
+        Some(())
     }
 
-    fn set(&mut self, path: Vec<String>, value: Option<(ValueOrigin, String)>) {
-        let at = *self.positions.entry(path).or_insert_with_key(|path| {
-            self.columns.push(SampleColumn {
-                path: path.clone(),
-                values: HashMap::new(),
-                rows: Vec::new(),
-                is_in_envelope: false,
-            });
-            self.columns.len() - 1
-        });
-        let column = &mut self.columns[at];
-        let fresh = column.values.len() as u32;
-        column.rows.resize(self.rows, ABSENT);
-        column
-            .rows
-            .push(value.map_or(ABSENT, |value| *column.values.entry(value).or_insert(fresh)));
+    /// Returns the position of a column, and adds the column if it is new and matters. Most records
+    /// have their columns in one order, so the column is first looked for at `likely`.
+    fn position(&mut self, above: &[String], name: &str, likely: usize) -> Option<usize> {
+        if above.is_empty() && self.columns.get(likely).is_some_and(|column| column.path == [name])
+        {
+            return Some(likely);
+        }
+        let path = [above, &[name.into()]].concat();
+        if let Some(at) = self.positions.get(&path) {
+            return Some(*at);
+        }
+
+        // A key must be in every record, so a nested member matters only if the first record has it.
+        let is_full = self.keep == Keep::Shapes && self.columns.len() >= MAX_COLUMNS;
+        if is_full || (!above.is_empty() && self.rows > 0) {
+            return None;
+        }
+        self.positions.insert(path.clone(), self.columns.len());
+        self.columns.push(SampleColumn { path, ..SampleColumn::default() });
+        Some(self.columns.len() - 1)
+    }
+
+    fn set(&mut self, column: usize, value: Option<(ValueOrigin, &str)>) {
+        let SampleColumn { values, rows, shapes, .. } = &mut self.columns[column];
+        let mut id_of = |origin, text: String| {
+            let fresh = values.len() as u32;
+            *values.entry((origin, text)).or_insert(fresh)
+        };
+        match (self.keep, value) {
+            (Keep::Rows, _) => {
+                rows.resize(self.rows, ABSENT);
+                rows.push(value.map_or(ABSENT, |(origin, text)| id_of(origin, text.into())));
+            }
+            (Keep::Shapes, Some((origin, text))) => {
+                if shapes.add(origin, text) || self.rows < FIRST_ROWS {
+                    id_of(origin, shortened(text));
+                }
+            }
+            (Keep::Shapes, None) => {}
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, net::Ipv4Addr};
 
 use jiff::tz::TimeZone;
 
-use super::sample::{SampleColumn, ValueOrigin};
+use super::{sample::SampleColumn, shapes::ValueOrigin};
 use crate::{
     map::is_invisible,
     value::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Tools write these words where a number or a time is missing.
-const NULL_WORDS: [&str; 12] =
+pub const NULL_WORDS: [&str; 12] =
     ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "NaT", "\\N", "-"];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -72,7 +72,11 @@ pub fn guess(column: &SampleColumn, is_named_like_a_code: bool) -> Guess {
     } else if all_from(&[ValueOrigin::JsonString]) {
         times(&values).map_or(Guess::Text, Guess::Time)
     } else if all_from(&[ValueOrigin::TextCell, ValueOrigin::NumberCell, ValueOrigin::TimeCell]) {
-        let are_codes = is_named_like_a_code || values.iter().any(|(_, text)| is_code(text));
+        // Among fractions, `1e3` is how a statistics program writes 1000.
+        let has_fraction = values.iter().any(|(_, text)| text.contains('.'));
+        let is_exponent = |text: &str| has_fraction && text.contains(['e', 'E']);
+        let are_codes = is_named_like_a_code
+            || values.iter().any(|(_, text)| is_code(text) && !is_exponent(text));
         let number = if are_codes { None } else { numbers(&values).map(Guess::Number) };
         number.or_else(|| times(&values).map(Guess::Time)).unwrap_or(Guess::Text)
     } else {
@@ -138,14 +142,14 @@ fn are_booleans(values: &Values<'_>) -> bool {
 
 /// Returns whether text that looks like a number is really a code: it has a leading zero or a plus
 /// sign, is an IP address, is too long for an amount, or is like `7e0`.
-fn is_code(text: &str) -> bool {
+pub fn is_code(text: &str) -> bool {
     let has_no_point = !text.contains(['.', ',']);
     matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
         || text.parse::<Ipv4Addr>().is_ok()
         || (has_no_point && (text.len() > 15 || text.contains(['e', 'E']) && !text.contains('-')))
 }
 
-fn numbers(values: &Values<'_>) -> Option<Numbers> {
+pub fn numbers(values: &Values<'_>) -> Option<Numbers> {
     let read = |separator| {
         let read = |&(origin, text): &(ValueOrigin, &str)| {
             Decimal::from_text(text, separator_for(origin, separator)).ok()
@@ -169,7 +173,7 @@ fn numbers(values: &Values<'_>) -> Option<Numbers> {
     })
 }
 
-fn separator_for(
+pub fn separator_for(
     origin: ValueOrigin,
     separator: Option<DecimalSeparator>,
 ) -> Option<DecimalSeparator> {

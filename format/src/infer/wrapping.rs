@@ -1,12 +1,14 @@
 //! Tells an object that wraps its records from one that is a record and has a list in it.
 
-use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::{column_names::is_named_like_an_identifier, sample::MAX_DEPTH};
+use super::{
+    column_names::is_named_like_an_identifier,
+    sample::{Keep, MAX_DEPTH},
+};
 use crate::{
     model::limits::UPLOAD_BYTES,
-    read::{Format, Manifest, whole_text},
+    read::{Body, Format, Manifest, whole_text},
     value::json::{Node, members_in_order, pointer_of},
 };
 
@@ -15,6 +17,8 @@ const LIST_NAMES: [&str; 8] =
     ["data", "entries", "events", "features", "records", "results", "rows", "value"];
 /// A list inside a record rarely has this many elements.
 const LONG_LIST: usize = 100;
+/// The search holds the whole body, so a sample that must take little memory searches no more.
+const SMALL_BODY_BYTES: u64 = 16 << 20;
 
 /// The longest array of objects in a body that is one JSON object.
 pub struct Wrapping {
@@ -28,11 +32,12 @@ pub struct Wrapping {
 }
 
 impl Wrapping {
-    pub fn of(manifest: &Manifest, body: &Bytes) -> Option<Self> {
-        if manifest.format != Format::Json {
+    pub fn of(manifest: &Manifest, body: &dyn Body, keep: Keep) -> Option<Self> {
+        let max_bytes = if keep == Keep::Shapes { SMALL_BODY_BYTES } else { UPLOAD_BYTES };
+        if manifest.format != Format::Json || body.size() > max_bytes {
             return None;
         }
-        let text = whole_text(manifest, body, UPLOAD_BYTES).ok()?;
+        let text = whole_text(manifest, &body.whole().ok()?, max_bytes).ok()?;
         let mut members = OuterMembers::default();
         members.add(serde_json::from_str(&text).ok()?, &[]);
         let (path, length) = members.arrays.into_iter().rev().max_by_key(|(_, length)| *length)?;

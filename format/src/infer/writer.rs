@@ -18,11 +18,13 @@ pub struct Question {
     pub choices: Vec<(String, String)>,
     /// This says what else may be typed, if anything.
     pub other: Option<&'static str>,
+    /// If the question asks for a column's type, this is the column's name.
+    pub type_of: Option<String>,
 }
 
 impl Question {
     pub(super) fn new(topic: &str, text: String) -> Self {
-        Self { topic: topic.into(), text, choices: Vec::new(), other: None }
+        Self { topic: topic.into(), text, choices: Vec::new(), other: None, type_of: None }
     }
 
     pub(super) fn choice(mut self, answer: impl Into<String>, meaning: impl Into<String>) -> Self {
@@ -36,8 +38,12 @@ impl Question {
 
     /// Turns the question into a question about the named field.
     pub(super) fn of_field(self, name: &str) -> Self {
-        Self { topic: format!("{}.{}", key(name), self.topic), ..self }
+        Self { topic: field_topic(name, &self.topic), ..self }
     }
+}
+
+pub fn field_topic(field: &str, topic: &str) -> String {
+    format!("{}.{topic}", key(field))
 }
 
 pub struct SettingsWriter<'a> {

@@ -75,10 +75,10 @@ impl<C> RowError<C> {
 
 /// The position and the errors of one row, as a client reads them from `/rows` or `/validate`.
 #[derive(Debug, Deserialize)]
-pub struct RowErrors {
+pub struct RowErrors<C = String> {
     pub row: u32,
     pub line: Option<u32>,
-    pub errors: Vec<RowError<String>>,
+    pub errors: Vec<RowError<C>>,
 }
 
 /// Shows the message and the hint, because the dataset's owner can act on both.

@@ -8,6 +8,11 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// Returns a count with its noun, as in `1 item` and `2 items`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Lists the first few of a sender's names, so that a message stays short however many there are.
 pub fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     const BYTES: usize = 100;

@@ -4,6 +4,7 @@
 //! [`Reader`] chooses among the parsers in `json`, `csv` and `xlsx`. The last two find rows of
 //! cells, and leave it to `table` to decide which of those are records.
 
+mod body;
 mod csv;
 mod csv_settings;
 mod format;
@@ -24,6 +25,7 @@ mod tests;
 mod text;
 mod xlsx;
 
+pub use body::{Body, ReadError};
 pub use csv_settings::{CsvSettings, Escape};
 pub use format::{Format, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{

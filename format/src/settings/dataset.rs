@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// This limit keeps a merge's update expression under DynamoDB's 4 KB.
-const MAX_MERGED_FIELDS: usize = 250;
+pub const MAX_MERGED_FIELDS: usize = 250;
 /// A version must be short, because every item carries its version in its tag.
 const MAX_VERSION_FIELDS: usize = 8;
 /// The pointer must be short, because it is frozen in each payload's S3 metadata.

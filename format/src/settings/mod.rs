@@ -25,7 +25,7 @@ use std::{collections::BTreeMap, path::Path};
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
-pub use dataset::Dataset;
+pub use dataset::{Dataset, MAX_MERGED_FIELDS};
 pub use environment::Environment;
 pub use error::SettingsError;
 use error::{Mistake, mistake};

@@ -4,6 +4,7 @@ pub mod cancel;
 pub mod doctor;
 mod each_dataset;
 pub mod erase;
+pub mod load;
 pub mod notify;
 pub mod redrive;
 pub mod replay;

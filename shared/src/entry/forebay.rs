@@ -3,7 +3,10 @@
 //! The methods return boxed futures. A caller's crate then does not compile the jobs again, which
 //! would take minutes and pass the compiler's depth limit.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use aws_config::SdkConfig;
 use aws_smithy_runtime_api::client::http::{HttpConnector, SharedHttpConnector};
@@ -13,8 +16,8 @@ use forebay_format::{
         clock::Clock,
         ids::{DatasetName, RequestId},
     },
-    read::SnapshotScope,
-    settings::{Environment, Settings},
+    read::{Body, SnapshotScope},
+    settings::{Dataset, Environment, Settings},
 };
 use futures::{FutureExt, future::BoxFuture};
 
@@ -24,6 +27,7 @@ use crate::{
         cancel,
         doctor::{self, Check, FunctionRole},
         erase::{self, Erasure},
+        load::{self, AcceptError},
         notify, redrive, replay,
         reset::{Reset, reset_key, reset_scope},
         undo::{self, Undo},
@@ -33,7 +37,7 @@ use crate::{
         process::{Assignment, work_on_share},
         retry,
     },
-    query::{CallBudget, KeyError, Queries},
+    query::{CallBudget, DraftRequest, KeyError, Queries},
     runtime::{Progress, RunOptions, RunReport},
     store::{StoreError, Stores, TableKeys, needed_tables, secrets::Secrets},
 };
@@ -56,6 +60,8 @@ impl Forebay {
             stores: Arc::new(Stores::new(aws, environment)),
             clock: Clock::default(),
             observer: None,
+            answered_rows: Arc::default(),
+            is_load: false,
             worker_function: None,
             receivers: None,
         };
@@ -70,6 +76,20 @@ impl Forebay {
     pub fn with_settings(mut self, settings: Settings) -> Self {
         self.deployment.settings = Arc::new(settings);
         self
+    }
+
+    /// Makes this the pipeline of `forebay load`. It keeps the payloads and the state in the stores that
+    /// `own` leads to, and only the datasets' tables stay where they are.
+    pub fn for_a_load(mut self, own: &SdkConfig) -> Self {
+        self.deployment.is_load = true;
+        let Stores { config, environment, .. } = &*self.deployment.stores;
+        self.deployment.stores = Arc::new(Stores::apart(own, config.clone(), environment.clone()));
+        self
+    }
+
+    /// Returns the number of rows that a table has answered for so far, committed or not.
+    pub fn answered_rows(&self) -> u64 {
+        self.deployment.answered_rows.load(Relaxed)
     }
 
     /// Calls `observer` for each step that a run commits.
@@ -98,6 +118,22 @@ impl Forebay {
     /// Returns the reads of this deployment, with no limit on the calls that each may make.
     pub fn queries(&self) -> Queries<'_> {
         Queries::new(&self.deployment, CallBudget::UNLIMITED)
+    }
+
+    /// Checks that a dataset's table takes its writes, and changes nothing.
+    pub fn probe_table<'a>(&'a self, dataset: &'a Dataset) -> StoreResult<'a, ()> {
+        load::probe_table(&self.deployment, dataset).boxed()
+    }
+
+    /// Makes the bucket's object `key`, which holds the draft's body, a pending request with this id.
+    pub fn accept_object<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        draft: &'a DraftRequest<&'a dyn Body>,
+        key: &'a str,
+        id: RequestId,
+    ) -> BoxFuture<'a, Result<(), AcceptError>> {
+        load::accept_object(&self.deployment, dataset, draft, key, id).boxed()
     }
 
     /// Does the work of the scheduled run. It takes the files in the inbox, writes the pending

@@ -81,7 +81,7 @@ impl<'a> Queries<'a> {
     ) -> BoxFuture<'a, BTreeMap<u32, Vec<Cell>>> {
         let reading = async move {
             let dataset = self.dataset(&draft.dataset).ok()?;
-            let manifest = draft.manifest(self.deployment, dataset).ok()?;
+            let manifest = draft.manifest(&self.deployment.settings, dataset, &draft.body).ok()?;
             let mut records = RecordStream::in_memory(&manifest, &draft.body, UPLOAD_BYTES).ok()?;
             let mut found = BTreeMap::new();
             while found.len() < rows.len() {

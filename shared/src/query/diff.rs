@@ -116,7 +116,7 @@ async fn diff(
     }
 
     // The body is read and checked as a real request would be.
-    let mut manifest = draft.manifest(deployment, dataset)?;
+    let mut manifest = draft.manifest(&deployment.settings, dataset, &body)?;
     manifest.make_snapshot(rules.scope);
     let records = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES);
     let summary = records()?.summarize().await?;

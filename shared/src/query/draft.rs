@@ -1,4 +1,4 @@
-//! A request that a preview is worked out for, and that is never stored.
+//! A request that has not been sent, for a preview or for a load.
 
 use std::collections::BTreeMap;
 
@@ -7,61 +7,79 @@ use forebay_format::{
     model::{
         errors::Refusal,
         ids::{DatasetName, SenderName},
+        warnings::WarningCode,
     },
-    read::{Description, Manifest},
-    settings::Dataset,
+    read::{Body, Description, Manifest, ReadError},
+    settings::{Dataset, Settings},
 };
 
-use crate::deployment::Deployment;
+use crate::jobs::snapshot::SnapshotRequest;
 
 /// A body that has not been sent, with the details that its request would have.
 #[derive(Debug, Clone)]
-pub struct DraftRequest {
+pub struct DraftRequest<B = Bytes> {
     pub dataset: DatasetName,
     pub sender: SenderName,
     pub content_type: String,
     pub params: BTreeMap<String, String>,
     /// The headers' names must be in lower case.
     pub headers: BTreeMap<String, String>,
-    pub body: Bytes,
+    /// This says whether the sender asks for a snapshot, if they say.
+    pub snapshot: Option<bool>,
+    /// The sender says that the body has this many rows.
+    pub rows: Option<u32>,
+    /// The operator allows a body that fails these checks.
+    pub allowed: Vec<WarningCode>,
+    pub body: B,
 }
 
-impl DraftRequest {
+impl<B> DraftRequest<B> {
     /// Returns a draft that has no parameters and no headers.
-    pub fn new(
-        dataset: DatasetName,
-        sender: SenderName,
-        content_type: String,
-        body: Bytes,
-    ) -> Self {
+    pub fn new(dataset: DatasetName, sender: SenderName, content_type: String, body: B) -> Self {
         Self {
             dataset,
             sender,
             content_type,
             params: BTreeMap::new(),
             headers: BTreeMap::new(),
+            snapshot: None,
+            rows: None,
+            allowed: Vec::new(),
             body,
         }
     }
 
-    /// Returns the manifest that the body would be stored with.
+    /// Returns the manifest that the body would be stored with. `start` is the body's first bytes.
     pub(super) fn manifest(
         &self,
-        deployment: &Deployment,
+        settings: &Settings,
         dataset: &Dataset,
+        start: &[u8],
     ) -> Result<Manifest, Refusal> {
         let description = Description {
             content_type: Some(&self.content_type),
             content_encoding: None,
-            usual_charset: deployment
-                .settings
-                .sender(&self.sender)
-                .and_then(|sender| sender.charset),
+            usual_charset: settings.sender(&self.sender).and_then(|sender| sender.charset),
             params: self.params.clone(),
             headers: self.headers.clone(),
         };
         let mut manifest = Manifest::new(dataset.layout(), description)?;
-        manifest.recognise(&self.body);
+        manifest.recognise(start);
+        manifest.rows = self.rows;
+        manifest.allowed.clone_from(&self.allowed);
+        SnapshotRequest { sender: &self.sender, asked: self.snapshot, is_signed: false }
+            .decide(dataset, &mut manifest)?;
         Ok(manifest)
+    }
+}
+
+impl DraftRequest<&dyn Body> {
+    /// Returns the manifest of a body that may not be in memory.
+    pub(crate) fn read_manifest(
+        &self,
+        settings: &Settings,
+        dataset: &Dataset,
+    ) -> Result<Manifest, ReadError> {
+        Ok(self.manifest(settings, dataset, &self.body.piece_at(0)?)?)
     }
 }

@@ -75,7 +75,7 @@ pub struct RowView {
     #[schema(required = false)]
     record_too_large: bool,
     #[serde(skip)]
-    pub(crate) format: Option<Format>,
+    pub format: Option<Format>,
     /// The request whose arrival ranks the row, and the row's position there.
     #[serde(skip)]
     pub(crate) ranked_as: Option<(RequestId, Option<u32>)>,

@@ -52,6 +52,8 @@ pub struct Validation {
     #[schema(required = false, nullable = false)]
     error: Option<PayloadError>,
     #[serde(skip)]
+    pub(super) write_units: u64,
+    #[serde(skip)]
     item_bytes: usize,
     #[serde(skip)]
     error_bytes: usize,
@@ -143,6 +145,7 @@ impl Validation {
         }
 
         self.total += 1;
+        self.write_units += item.as_ref().map_or(0, |item| u64::from(item.write_units()));
         match item {
             Ok(item) if self.item_bytes <= VALIDATION_BYTES => {
                 self.add_item(item.action, item_json(schema, &item));

@@ -1,5 +1,7 @@
 //! The few things that every job on a dataset uses.
 
+use std::sync::atomic::AtomicU64;
+
 use forebay_format::{model::clock::Clock, settings::Dataset};
 use futures::FutureExt;
 
@@ -19,6 +21,8 @@ pub struct DatasetTask<'a> {
     pub clock: Clock,
     pub control: RunControl,
     pub reporter: Reporter,
+    /// This counts the rows that the table has answered for, before they are committed.
+    pub answered_rows: &'a AtomicU64,
     pub budget: Budget,
 }
 

@@ -6,11 +6,13 @@ use std::{
 };
 
 use aws_config::{
-    BehaviorVersion, Region, SdkConfig, retry::RetryConfig,
+    BehaviorVersion, ConfigLoader, Region, SdkConfig, profile::ProfileFileCredentialsProvider,
+    provider_config::ProviderConfig, retry::RetryConfig,
     stalled_stream_protection::StalledStreamProtectionConfig, timeout::TimeoutConfig,
 };
 use aws_sdk_s3::config::{
     Credentials, IdentityCache, RequestChecksumCalculation, ResponseChecksumValidation,
+    SharedCredentialsProvider,
     endpoint::{DefaultResolver, Endpoint, EndpointFuture, Params, ResolveEndpoint},
     retry::RetryPartition,
 };
@@ -51,11 +53,7 @@ pub async fn aws_config_over<'a>(
     connections: Connections,
     variable: impl Fn(&str) -> Option<&'a str>,
 ) -> SdkConfig {
-    // The version is fixed, so that an SDK upgrade cannot silently change retries or time-outs.
-    let mut loader = aws_config::defaults(BehaviorVersion::v2026_12_14()).http_client(connections);
-    if let Some(region) = variable("AWS_REGION") {
-        loader = loader.region(Region::new(region.to_owned()));
-    }
+    let mut loader = loader(connections, &variable);
     if let (Some(key), Some(secret)) =
         (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"))
     {
@@ -69,6 +67,35 @@ pub async fn aws_config_over<'a>(
         loader = loader.credentials_provider(credentials).identity_cache(IdentityCache::no_cache());
     }
     loader.load().await
+}
+
+/// Loads the configuration of a named profile. As with the AWS CLI's `--profile`, the profile's
+/// credentials are used even if access keys are set.
+pub async fn aws_config_of_profile<'a>(
+    profile: &str,
+    variable: impl Fn(&str) -> Option<&'a str>,
+) -> SdkConfig {
+    let connections = Connections::new(&variable);
+    let config = loader(connections.clone(), &variable).profile_name(profile).load().await;
+    let provider_config = ProviderConfig::without_region()
+        .with_region(config.region().cloned())
+        .with_behavior_version(config.behavior_version())
+        .with_http_client(connections);
+    let provider = ProfileFileCredentialsProvider::builder().configure(&provider_config);
+    let provider = SharedCredentialsProvider::new(provider.profile_name(profile).build());
+    config.into_builder().credentials_provider(provider).build()
+}
+
+fn loader<'a>(
+    connections: Connections,
+    variable: impl Fn(&str) -> Option<&'a str>,
+) -> ConfigLoader {
+    // The version is fixed, so that an SDK upgrade cannot silently change retries or time-outs.
+    let loader = aws_config::defaults(BehaviorVersion::v2026_12_14()).http_client(connections);
+    match variable("AWS_REGION") {
+        Some(region) => loader.region(Region::new(region.to_owned())),
+        None => loader,
+    }
 }
 
 /// Returns the endpoint that overrides a service's default, from the environment or else from the

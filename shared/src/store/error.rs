@@ -109,16 +109,20 @@ impl StoreError {
     }
 
     /// Returns whether the same call is worth making again.
-    pub(crate) fn is_retryable(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         matches!(self.class, ErrorClass::Throttled | ErrorClass::Transient)
     }
 
-    pub(crate) fn is_denied(&self) -> bool {
+    pub fn is_missing(&self) -> bool {
+        self.code.starts_with("ResourceNotFound")
+    }
+
+    pub fn is_denied(&self) -> bool {
         self.code.starts_with("AccessDenied") || self.code == "HTTP 403"
     }
 
     /// Returns the service's own message.
-    pub(crate) fn detail(&self) -> String {
+    pub fn detail(&self) -> String {
         self.source.to_string()
     }
 }

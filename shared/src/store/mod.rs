@@ -18,7 +18,7 @@ pub mod state;
 mod stores;
 pub mod table;
 
-pub use clients::{aws_config, aws_config_over};
+pub use clients::{aws_config, aws_config_of_profile, aws_config_over};
 pub use connections::{Connections, IDLE};
 pub(crate) use error::ErrorClass;
 pub use error::StoreError;

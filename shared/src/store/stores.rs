@@ -15,7 +15,7 @@ use super::{
 /// The clients of a deployment's stores. Each client is built on first use, so that a cold start of
 /// `receive` pays only for the S3 client.
 pub(crate) struct Stores {
-    pub(super) config: SdkConfig,
+    pub config: SdkConfig,
     pub environment: Environment,
     pub(super) bucket: Bucket,
     pub(super) state: StateTable,
@@ -24,10 +24,16 @@ pub(crate) struct Stores {
 
 impl Stores {
     pub fn new(config: SdkConfig, environment: Environment) -> Self {
+        Self::apart(&config.clone(), config, environment)
+    }
+
+    /// Returns stores whose bucket and state table are reached through `own`, and not as the data
+    /// tables are.
+    pub fn apart(own: &SdkConfig, config: SdkConfig, environment: Environment) -> Self {
         Self {
-            bucket: Bucket::new(lazy(&config, &environment, clients::s3), &environment.bucket),
+            bucket: Bucket::new(lazy(own, &environment, clients::s3), &environment.bucket),
             state: StateTable::new(
-                lazy(&config, &environment, clients::state_table),
+                lazy(own, &environment, clients::state_table),
                 &environment.state_table,
             ),
             data_tables: lazy(&config, &environment, clients::data_tables),

@@ -3,7 +3,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use forebay_format::map::tag::TagConflict;
@@ -22,8 +22,8 @@ use crate::{
     },
 };
 
-/// The number of batches that may be queued at once. The limiter alone decides how many of them are
-/// in flight.
+/// This many batches may be queued at once, or more if that would not fill the limiter's window. The
+/// limiter alone decides how many of them are in flight.
 const QUEUED_BATCHES: usize = 16;
 /// A batch guesses whether its keys exist. A wrong guess is billed but writes nothing, so after
 /// this many the other rows are written singly.
@@ -32,6 +32,7 @@ const MAX_WRONG_GUESSES: usize = BATCH_ROWS;
 pub struct BatchWriter<'a> {
     table: DataTable<'a>,
     limiter: Arc<Limiter>,
+    answered_rows: &'a AtomicU64,
     /// The table, or the role, refuses PartiQL.
     is_refused: AtomicBool,
 }
@@ -45,8 +46,8 @@ struct BatchGuess<'g> {
 }
 
 impl<'a> BatchWriter<'a> {
-    pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>) -> Self {
-        Self { table, limiter, is_refused: AtomicBool::new(false) }
+    pub fn new(table: DataTable<'a>, limiter: Arc<Limiter>, answered_rows: &'a AtomicU64) -> Self {
+        Self { table, limiter, answered_rows, is_refused: AtomicBool::new(false) }
     }
 
     /// Writes the rows, and returns the rows that no batch has settled. All keys must differ.
@@ -67,7 +68,8 @@ impl<'a> BatchWriter<'a> {
             let length = plan::batch_length(rows, self.limiter.batch_rows())?;
             Some(self.write_batch(rows.split_off(..length)?, guess))
         });
-        let mut left = any_order(QUEUED_BATCHES, batches).await.concat();
+        let queued = QUEUED_BATCHES.max(self.limiter.max_window() / 4);
+        let mut left = any_order(queued, batches).await.concat();
         left.extend(rows);
         left
     }
@@ -111,6 +113,7 @@ impl<'a> BatchWriter<'a> {
             }
         }
         slot.finish(result);
+        self.answered_rows.fetch_add((rows.len() - left.len()) as u64, Relaxed);
         left
     }
 

@@ -2,7 +2,7 @@
 //! sample is a row that is written first to learn whether its group's keys are new, because a batch
 //! must choose between INSERT and UPDATE.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use forebay_format::map::Action;
 use parking_lot::Mutex;
@@ -57,7 +57,7 @@ impl<'a> Executor<'a> {
         Self {
             task,
             singles: SingleWriter::new(task.table, limiter.clone()),
-            batches: BatchWriter::new(task.table, limiter.clone()),
+            batches: BatchWriter::new(task.table, limiter.clone(), task.answered_rows),
             limiter,
             streak: NewKeyStreak::default(),
             blocked: Mutex::default(),
@@ -188,6 +188,7 @@ async fn write_one(
     let write = executor.task.table.write_of(&row.item);
     match executor.singles.write(send_deadline, write).await {
         Ok(result) => {
+            executor.task.answered_rows.fetch_add(1, Relaxed);
             row.set_outcome(result.outcome);
             row.set_previous_item(result.previous);
             result.key

@@ -111,6 +111,10 @@ impl Limiter {
         state.window = state.window.min(limit);
     }
 
+    pub fn max_window(&self) -> usize {
+        self.state.lock().max_window
+    }
+
     /// Returns the write units per second that the dataset may use now.
     pub fn rate(&self) -> f64 {
         [self.capped_rate, self.pacer.learned_rate()].into_iter().flatten().fold(f64::MAX, f64::min)

@@ -22,6 +22,8 @@ use crate::{
 
 /// One plan holds items of about this many bytes in memory.
 const PLAN_BYTES: usize = 2 << 20;
+/// A unit of the window holds about five small rows, so a step of this size fills it six times.
+const STEP_ROWS_PER_WEIGHT: usize = 32;
 
 /// What the mapping has made of one record.
 pub struct MappedRow<'d> {
@@ -113,6 +115,13 @@ impl<'a> RowWriter<'a> {
                 self.task.control.until_writing_ends(writing).await;
             }
         }
+    }
+
+    /// Returns how many rows the caller should hand over at once. Fewer would leave the window empty
+    /// for much of the time. More than a second's writes would make a kill repeat too many.
+    pub fn rows_per_step(&self) -> usize {
+        let limiter = &self.executor.limiter;
+        (limiter.max_window() * STEP_ROWS_PER_WEIGHT).min(limiter.rate() as usize)
     }
 
     /// Caps the limiter's window of writes in flight from now on.

@@ -18,7 +18,13 @@ fn infer_with_answers(
 ) -> Inference {
     let mut given = Answers::default();
     given.by_topic.extend(answers.iter().map(|&(topic, answer)| (topic.into(), answer.into())));
-    Inference::from_sample(&"d".parse().unwrap(), content_type, &given, &body.into()).unwrap()
+    Inference::from_sample(
+        &"d".parse().unwrap(),
+        content_type,
+        &given,
+        &body.into() as &bytes::Bytes,
+    )
+    .unwrap()
 }
 
 fn topics(inference: &Inference) -> Vec<&str> {
@@ -146,7 +152,7 @@ fn an_uncertain_key_or_table_raises_a_question_and_a_sample_without_rows_is_refu
     let question_text = |body: &str| question_text(&infer("text/csv", body.to_owned()));
     assert!(
         question_text("at,v\n2026-03-01,1.5\n2026-03-01,2.5\n2026-03-02,1.5\n")
-            .contains("repeats \"at\" a correction? 1 rows")
+            .contains("repeats \"at\" a correction? The sample has 1 row like")
     );
     assert!(question_text("a,b\n1,\n,2\n").contains("Which field names a row?"));
     assert!(question_text("id,n\na,1\nb,2\nTotal,3\n").contains("totals or notes"));
@@ -157,7 +163,7 @@ fn an_uncertain_key_or_table_raises_a_question_and_a_sample_without_rows_is_refu
         &"d".parse().unwrap(),
         "application/json",
         &Answers::default(),
-        &"[]".into(),
+        &bytes::Bytes::from("[]"),
     )
     .unwrap_err();
     assert!(error.to_string().contains("no rows to learn from"));
@@ -168,9 +174,13 @@ async fn an_uncertain_header_line_or_sheet_raises_a_question_and_the_line_can_be
     let titled = "Supplier:,Acme\nExported:,today\nsku,qty,price\na,1,2\nb,1,2\n";
     assert!(question_text(&infer("text/csv", titled)).contains("`--header-line`"));
     let answers = Answers { header_line: 3.try_into().ok(), ..Answers::default() };
-    let inference =
-        Inference::from_sample(&"d".parse().unwrap(), "text/csv", &answers, &titled.into())
-            .unwrap();
+    let inference = Inference::from_sample(
+        &"d".parse().unwrap(),
+        "text/csv",
+        &answers,
+        &bytes::Bytes::from(titled),
+    )
+    .unwrap();
     assert_eq!(load(&inference.settings, "text/csv", titled).await.1, "completed: 2 written");
 
     let mut book = rust_xlsxwriter::Workbook::new();

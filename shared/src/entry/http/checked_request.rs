@@ -2,10 +2,7 @@
 //! whether the call repeats an earlier request.
 
 use forebay_format::{
-    model::{
-        codes::RequestCode, errors::Refusal, limits::IDEMPOTENCY_KEY_BYTES, quoting::quoted,
-        remedy::Remedy, warnings::WarningCode,
-    },
+    model::{errors::Refusal, limits::IDEMPOTENCY_KEY_BYTES, quoting::quoted},
     read::{Description, Manifest, Params},
 };
 
@@ -16,7 +13,7 @@ use super::{
 };
 use crate::jobs::{
     accept::{CheckedRequest, Idempotency},
-    snapshot,
+    snapshot::{self, SnapshotRequest},
 };
 
 impl DatasetCall {
@@ -105,46 +102,14 @@ impl DatasetCall {
         }
     }
 
-    /// Marks the manifest as a snapshot if the query or the settings ask for that. Fails if the
-    /// query asks for a snapshot that is not allowed.
     fn decide_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
-        let asked = self.parameter::<bool>("snapshot", "true or false");
-        let Some(rules) = &self.dataset().snapshot else {
-            let ignored = &self.dataset().schema.ignored_warnings;
-            if asked != Ok(Some(true)) || ignored.contains(&WarningCode::SnapshotIgnored) {
-                return Ok(());
-            }
-            let message = format!(
-                "the dataset takes no snapshots, so this one would remove nothing; leave out {}, \
-                 or ask the dataset's owner to set `snapshot`",
-                Remedy::Snapshot.in_http()
-            );
-            return Err(RequestCode::SnapshotForbidden
-                .because(message)
-                .with_remedy(Remedy::Snapshot));
+        let asked = match self.parameter::<bool>("snapshot", "true or false") {
+            // To a dataset without snapshots, this may be a vendor's own parameter.
+            Err(_) if self.dataset().snapshot.is_none() => None,
+            asked => asked?,
         };
-
-        let sender = &self.caller.sender;
-        match (asked?, rules.allows(sender)) {
-            (Some(true), false) => {
-                let message = format!(
-                    "the sender `{sender}` may not send a snapshot; add it to the dataset's \
-                     `snapshot.senders`, or leave out {}",
-                    Remedy::Snapshot.in_http()
-                );
-                return Err(RequestCode::SnapshotForbidden
-                    .because(message)
-                    .with_remedy(Remedy::Snapshot));
-            }
-            (Some(true), true) if self.caller.proof != Proof::Token && !rules.always => {
-                return Err(RequestCode::SnapshotForbidden.because(
-                    "a signature does not cover the URL, so it cannot ask for a snapshot; use a \
-                     token, or set the dataset's `snapshot.always`",
-                ));
-            }
-            (asked, true) if asked.unwrap_or(rules.always) => manifest.make_snapshot(rules.scope),
-            _ => {}
-        }
-        Ok(())
+        let is_signed = self.caller.proof != Proof::Token;
+        SnapshotRequest { sender: &self.caller.sender, asked, is_signed }
+            .decide(self.dataset(), manifest)
     }
 }

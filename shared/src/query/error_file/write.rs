@@ -1,5 +1,7 @@
 //! Writes an error file as CSV or as a workbook, and reads back the parts that the API serves.
 
+use std::io::{self, Cursor, Seek, Write};
+
 use forebay_format::read::resubmitted::{ERROR_COLUMN, LINE_COLUMN};
 use rust_xlsxwriter::{Color, Format, Workbook, XlsxError};
 
@@ -46,14 +48,27 @@ fn fits_a_cell(text: &str) -> bool {
     text.len() <= MAX_CELL_LENGTH || text.encode_utf16().count() <= MAX_CELL_LENGTH
 }
 
+/// Something that a workbook can be written to, such as a file.
+pub trait Destination: Write + Seek + Send {}
+
+impl<T: Write + Seek + Send> Destination for T {}
+
 impl ErrorFile {
     /// Writes the file. This fails if a workbook would have more rows or columns than a worksheet
     /// allows, or if there is no room for a temporary file.
     pub fn to_bytes(&self, kind: ErrorFileKind) -> Result<Vec<u8>, XlsxError> {
+        let mut bytes = Cursor::new(Vec::new());
+        self.write(kind, &mut bytes)?;
+        Ok(bytes.into_inner())
+    }
+
+    /// Writes the file as [`to_bytes`](Self::to_bytes) does, without holding it in memory.
+    pub fn write(&self, kind: ErrorFileKind, to: &mut dyn Destination) -> Result<(), XlsxError> {
         match kind {
-            ErrorFileKind::Csv => Ok(self.to_csv()?.into_bytes()),
-            ErrorFileKind::Xlsx => self.to_xlsx(),
+            ErrorFileKind::Csv => self.write_csv(to)?,
+            ErrorFileKind::Xlsx => self.write_xlsx(to)?,
         }
+        Ok(to.flush()?)
     }
 
     /// Adds the rows of a part that the API has served as CSV. Returns `None` if the text is not an
@@ -104,12 +119,14 @@ impl ErrorFile {
     }
 
     /// Writes CSV with a byte-order mark, without which Excel would not read it as UTF-8.
-    fn to_csv(&self) -> std::io::Result<String> {
+    fn write_csv(&self, to: &mut dyn Destination) -> io::Result<()> {
         let delimiter = if self.has_decimal_comma { ';' } else { ',' };
         let mut text = String::from('\u{feff}');
         push_csv_row(&mut text, delimiter, self.names());
 
-        self.lines.for_each(|line| -> std::io::Result<()> {
+        to.write_all(text.as_bytes())?;
+        self.lines.for_each(|line| {
+            text.clear();
             let mut cells = vec![""; self.columns.len()];
             for cell in &line.cells {
                 cells[cell.column] = &cell.text;
@@ -119,12 +136,11 @@ impl ErrorFile {
             let added = [line_number.as_str(), &line.error, &original_row];
             let extra_cells = line.extra_cells.iter().map(String::as_str);
             push_csv_row(&mut text, delimiter, cells.into_iter().chain(added).chain(extra_cells));
-            Ok(())
-        })?;
-        Ok(text)
+            to.write_all(text.as_bytes())
+        })
     }
 
-    fn to_xlsx(&self) -> Result<Vec<u8>, XlsxError> {
+    fn write_xlsx(&self, to: &mut dyn Destination) -> Result<(), XlsxError> {
         let mut workbook = Workbook::new();
         let sheet = if self.len() > ROWS_IN_MEMORY {
             workbook.add_worksheet_with_constant_memory()?
@@ -193,7 +209,7 @@ impl ErrorFile {
             sheet.write_string_with_format(row, column_at(own_columns + 1), error, &as_text)?;
             Ok(())
         })?;
-        workbook.save_to_buffer()
+        workbook.save_to_writer(to)
     }
 }
 

@@ -29,6 +29,10 @@ use crate::store::{
     error::in_call,
 };
 
+/// This many full chunks are about one page of DynamoDB's. Without a limit, the embedded store would
+/// hold all of a request's chunks in memory for each page.
+const CHUNKS_PER_QUERY: i32 = 400;
+
 /// The attributes of a chunk's item, apart from its key.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -153,7 +157,7 @@ impl StateTable {
     ) -> Result<(), StoreError> {
         let (partition, first) =
             key_text(&ChunkKey { request: request.clone(), index: from.max(1) });
-        let call = self.query(partition, first, "9999999".into());
+        let call = self.query(partition, first, "9999999".into()).limit(CHUNKS_PER_QUERY);
         let mut items = call.into_paginator().items().send();
         while let Some(item) = items.try_next().await.map_err(in_call("Query"))? {
             let index = text_in(&item, "sk").and_then(|index| index.parse().ok());

@@ -1,6 +1,7 @@
 //! A dataset's table. Every write to it has a condition on the stored item's tag.
 
 mod batch;
+mod description;
 mod expressions;
 mod fingerprint;
 mod key_check;
@@ -22,6 +23,7 @@ use super::{
     clients::Lazy,
 };
 pub use batch::{BATCH_ROWS, Batch};
+pub use description::TableDescription;
 pub use expressions::BatchKind;
 pub use fingerprint::{Fingerprints, SharedValues};
 pub use read::{ScopePage, StoredItem};

@@ -81,6 +81,14 @@ impl Program {
         times.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
     }
 
+    /// Sends the signal of Ctrl-C.
+    pub fn interrupt(&self) {
+        let id = self.child.lock().unwrap().id();
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -INT {id}")]).status().unwrap().success()
+        );
+    }
+
     /// Kills the program with SIGKILL.
     pub fn kill(&mut self) {
         let child = self.child.get_mut().unwrap();

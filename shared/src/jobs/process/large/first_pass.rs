@@ -142,7 +142,8 @@ impl<'a> FirstPass<'a> {
 
     async fn save_checkpoint(&mut self, pass: &mut Pass<'_>, progress: &mut FirstPassProgress) {
         progress.checkpoint = pass.checkpoint_to_save();
-        if progress.checkpoint.is_some() {
+        // A load repeats the pass in seconds, and storing the filter would double its memory.
+        if progress.checkpoint.is_some() && !self.processor.run.deployment.is_load {
             pass.alongside(self.save(progress)).await;
         }
     }

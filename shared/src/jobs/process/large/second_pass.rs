@@ -13,7 +13,8 @@ use crate::{
     store::state::chunk::CHUNK_ROWS,
 };
 
-/// The pass writes and commits at most this many bytes of records, and this many chunks, at once.
+/// The pass writes and commits at most this many bytes of records, and this many chunks, at once. It
+/// takes a multiple of both if the writer can use that.
 const STEP_BYTES: usize = 1 << 20;
 const STEP_CHUNKS: usize = 4;
 
@@ -29,7 +30,8 @@ pub async fn write(
     pass.resume(chunks.first_waiting_row()).await?;
     let mut writing = None;
     while !processor.task.control.is_writing_over() {
-        let parts = next_records(pass, payload, chunks).await?;
+        let scale = processor.writer.rows_per_step() / (STEP_CHUNKS * CHUNK_ROWS as usize);
+        let parts = next_records(pass, payload, chunks, scale.max(1)).await?;
         if parts.is_empty() {
             break;
         }
@@ -66,15 +68,16 @@ async fn next_records<'p>(
     pass: &mut Pass<'_>,
     payload: &'p Payload,
     chunks: &ChunkProgress,
+    scale: usize,
 ) -> Result<Vec<ChunkRecords<'p>>, Interruption> {
     let ended_early = || Interruption::from(finish::reread_mismatch_error("it has fewer rows now"));
     let mut parts = Vec::<ChunkRecords>::new();
     let mut bytes = 0;
     let end = chunks.end_of_open_rows();
-    while pass.records.row < end && bytes < STEP_BYTES {
+    while pass.records.row < end && bytes < STEP_BYTES * scale {
         let index = pass.records.row / CHUNK_ROWS;
         let starts_chunk = parts.last().is_none_or(|part| part.index != index);
-        if starts_chunk && parts.len() == STEP_CHUNKS {
+        if starts_chunk && parts.len() == STEP_CHUNKS * scale {
             break;
         }
         if !chunks.is_waiting(pass.records.row) {
