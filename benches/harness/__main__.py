@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import ROOT, TOOLS, BenchmarkError, Figures, docs, tables
+from . import ROOT, TOOLS, BenchmarkError, Figures, docs, load, tables
 from .rig import Rig
 from .scenarios import SCENARIOS
 from .stores import Stores
@@ -25,6 +25,12 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         metavar="DIR",
         help="use DIR/receive/bootstrap and DIR/process/bootstrap, and build nothing",
+    )
+    parser.add_argument(
+        "--load",
+        type=Path,
+        metavar="COMMAND",
+        help="measure `COMMAND load` beside other loaders, in place of the functions",
     )
     scope = parser.add_mutually_exclusive_group()
     scope.add_argument(
@@ -60,16 +66,28 @@ def measure(binaries: Path, names: list[str]) -> Figures:
     return figures
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    try:
-        figures = measure(arguments.binaries or build(), arguments.only or list(SCENARIOS))
-    except (BenchmarkError, subprocess.CalledProcessError) as error:
-        sys.exit(f"benches/run: {error}")
+def benchmark_functions(arguments: argparse.Namespace) -> None:
+    figures = measure(arguments.binaries or build(), arguments.only or list(SCENARIOS))
     (TOOLS / "figures.json").write_text(json.dumps(figures, indent=2) + "\n")
     print(tables.results(figures))
     if arguments.write_docs:
         docs.write(figures)
+
+
+def benchmark_load(arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder, Stores(Path(folder)) as stores:
+        table = load.table(load.measure(stores, arguments.load.resolve(), Path(folder)))
+    print(table)
+    if arguments.write_docs:
+        docs.replace({"load": f"{docs.machine()}\n\n{table}"})
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    try:
+        (benchmark_load if arguments.load else benchmark_functions)(arguments)
+    except (BenchmarkError, subprocess.CalledProcessError) as error:
+        sys.exit(f"benches/run: {error}")
 
 
 if __name__ == "__main__":

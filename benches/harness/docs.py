@@ -12,14 +12,19 @@ PAGE = ROOT / "docs/reference/performance.md"
 
 
 def write(figures: Figures) -> None:
+    replace(
+        {"machine": machine(), "results": tables.results(figures), "cost": tables.cost(figures)}
+    )
+    PAGE.with_suffix(".svg").write_text(chart.svg(figures))
+
+
+def replace(parts: dict[str, str]) -> None:
     page = PAGE.read_text()
-    parts = {"machine": machine(), "results": tables.results(figures), "cost": tables.cost(figures)}
     for name, text in parts.items():
         opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
         start, end = page.index(opening) + len(opening), page.index(closing)
         page = f"{page[:start]}\n\n{text}\n\n{page[end:]}"
     PAGE.write_text(page)
-    PAGE.with_suffix(".svg").write_text(chart.svg(figures))
 
 
 def machine() -> str:

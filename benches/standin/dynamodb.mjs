@@ -43,6 +43,7 @@ class Table {
 
   /** Stores `item`. Without an item, this only bills a write that was refused. */
   write(key, item) {
+    if (this.name === "discarded") return item && this.meter.add("rowsWritten");
     const old = this.#entry(key);
     const size = item ? sizeOf(item) : 1;
     const { period } = this.meter;
@@ -62,6 +63,10 @@ class Table {
     this.write(key);
     this.#partitions.get(key.pk.S)?.delete(key.sk.S);
     this.#sorted.delete(key.pk.S);
+  }
+
+  get isEmpty() {
+    return this.#partitions.size === 0;
   }
 
   countIn(partition) {
@@ -94,7 +99,8 @@ function checkBatch(keys, limit) {
 export class DynamoDb {
   constructor(meter) {
     this.meter = meter;
-    this.tables = { data: new Table("data", meter), state: new Table("state", meter) };
+    // The last table only counts its rows, so that a load can be larger than this process's memory.
+    this.tables = Object.fromEntries(["data", "state", "discarded"].map((name) => [name, new Table(name, meter)]));
   }
 
   /** Returns the status and the body of the reply. */
@@ -137,6 +143,11 @@ export class DynamoDb {
     const Items = items.filter((item) => !call.FilterExpression || condition(call.FilterExpression)(item, call));
     const LastEvaluatedKey = isCut ? { pk: partition, sk: items.at(-1).sk } : undefined;
     return { Items, Count: Items.length, LastEvaluatedKey };
+  }
+
+  Scan({ TableName }) {
+    if (!this.tables[TableName].isEmpty) throw new Error("only an empty table can be scanned");
+    return { Items: [], Count: 0 };
   }
 
   UpdateItem(call) {

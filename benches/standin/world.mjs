@@ -29,6 +29,8 @@ export class World {
     },
     seedCatalogue: ({ key, metadata, ...products }) => this.s3.store(key, catalogue(products), metadata),
     isMirrored: (products) => isMirrored(this.dynamodb.tables.data, products),
+    holds: ({ items }) => items.every((item) => this.#holds(item, "")),
+
     missing: ({ items, devices }) => {
       const archived = this.#archived();
       const hasMoved = (key) => !this.s3.objects.has(key) && archived.has(key.split("/").at(-1));
