@@ -432,3 +432,23 @@ async fn an_item_that_a_kept_snapshot_has_equalled_survives_the_undo_of_its_writ
         assert_eq!(app.prices().await, "a=1", "{write}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_uncertain_item_that_an_old_delete_removes_is_not_taken_for_one_that_its_owner_deleted()
+{
+    let app = mirror("merge").await;
+    rows(&app, 1, "-a").await;
+    let cancelled = rows(&app, 2, "a=2").await;
+    let first = rows(&app, 3, "a=3").await;
+    repair_of(RepairKind::Cancel, &cancelled).run(&app.operator).await.unwrap();
+    assert_eq!(uncertain(&app.undo(&first).await).len(), 1);
+    wait(400).await;
+    app.process().await;
+    let last = rows(&app, 4, "a=4").await;
+    repair_of(RepairKind::Replay, &cancelled).run(&app.operator).await.unwrap();
+    app.process().await;
+
+    app.undo(&last).await;
+
+    assert_eq!(app.prices().await, "a=2");
+}

@@ -120,7 +120,9 @@ impl Plan {
                 let item = facts.item_change();
                 // A dataset that has lost its `delete_when` neither reads nor stores tombstones.
                 let tombstone = dataset.remember_deletes.and(facts.tombstone().cloned());
-                let remover = facts.remover();
+                // Once its tag is reset, an uncertain item loses even to an old delete's recheck.
+                let is_uncertain = matches!(item, ItemChange::Uncertain(_));
+                let remover = facts.remover().or(is_uncertain.then_some(history.target));
                 let key_plan = KeyPlan { keys: keys.clone(), stored, item, tombstone, remover };
                 if key_plan.changes_something() && !options.may_touch(&key_plan.name()) {
                     plan.not_previewed += 1;
