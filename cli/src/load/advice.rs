@@ -6,14 +6,13 @@ use forebay_core::{ReadError, WarningCode};
 use crate::send::flags::in_flags;
 
 /// These are applied in order, after a check's advice has become a flag.
-const REWORDINGS: [(&str, &str); 7] = [
+const REWORDINGS: [(&str, &str); 6] = [
     ("the dataset's owner can pass", "pass"),
     ("or, for the dataset's owner: pass", "or pass"),
     ("or, for the dataset's owner: declare the field a string", "or pass `--type COLUMN=string`"),
     ("or, for the dataset's owner:", "or, in settings from --save-config:"),
     ("to the key and replay,", "to the key,"),
     ("if it is a record, tell the dataset's owner", "if it is a record, allow it"),
-    ("the body ", "the file "),
 ];
 
 pub fn for_a_load(text: &str) -> String {

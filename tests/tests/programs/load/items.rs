@@ -207,3 +207,11 @@ async fn a_real_files_values_are_all_read_back() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_preview_shows_a_value_as_it_will_be_stored() {
+    let shop = Shop::new().await;
+    shop.write("a.csv", "sku,use\na,Rub into the body daily\n");
+
+    shop.forebay("load a.csv --table Products --dry-run").await.says("Rub into the body daily");
+}
