@@ -705,15 +705,12 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/rejected/*
               # Under pending/, retry may write only the timer of an unfinished retry pass, and
-              # delete rechecks.
+              # rechecks.
               - Effect: Allow
                 Action: [s3:PutObject, s3:DeleteObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/rejected/*
                   - !Sub ${Bucket.Arn}/pending/*.retry-v1.*
-              - Effect: Allow
-                Action: [s3:PutObject]
-                Resource:
                   - !Sub ${Bucket.Arn}/pending/*.looks-v1/*
               - Effect: Allow
                 Action:
@@ -729,6 +726,7 @@ Resources:
                   - dynamodb:DeleteItem
                   - dynamodb:DescribeTable
                   - dynamodb:PutItem
+                  - dynamodb:Query
                   - dynamodb:UpdateItem
                 Resource: !If
                   - HasExistingTables

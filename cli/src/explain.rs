@@ -26,7 +26,8 @@ pub async fn run(args: &ExplainArgs, output: Output) -> Result<CommandOutcome> {
 }
 
 fn describe(found: &Explanation) -> String {
-    let mut text = format!("key       {}\nitem      ", found.key);
+    let kind = found.kind.as_ref().map(|kind| format!("\nkind      {kind}")).unwrap_or_default();
+    let mut text = format!("key       {}{kind}\nitem      ", found.key);
     text += &found.item.as_deref().map_or("none".into(), one_line);
     if found.item.is_some() && found.written_by.is_none() {
         text += "\nwritten   by another writer, so any row beats it";
@@ -42,6 +43,11 @@ fn describe(found: &Explanation) -> String {
         }
     }
 
+    text.extend(found.children.iter().map(|key| format!("\nchild     {key}")));
+    if let Some(parent) = &found.parent {
+        text += "\n\nIts parent, whose highest row decides which children exist:\n";
+        text += &describe(parent);
+    }
     match found.history.as_deref() {
         None => {}
         Some([]) => text += "\n\nNo stored row has this key.",

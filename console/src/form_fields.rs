@@ -44,3 +44,11 @@ pub fn select(
         }
     }
 }
+
+/// Returns the choice of a kind for a key, or nothing if the dataset lists no kinds.
+pub fn kind_of_item(values: &FormValues, form: &forebay_core::DatasetForm) -> Markup {
+    let name = format!("f.{}", form.name_for_kind);
+    html! {
+        @if !form.kinds.is_empty() { (select(values, "Kind of item", &name, Some("any"), &form.kinds)) }
+    }
+}

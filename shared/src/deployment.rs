@@ -121,7 +121,7 @@ impl<'a> Run<'a> {
             dataset,
             bucket: stores.bucket(),
             state: stores.state(),
-            table: stores.table(dataset),
+            tables: stores.tables(),
             clock: *clock,
             control: budget.control.clone(),
             reporter: Reporter::new(dataset.name.clone(), observer.clone()),
@@ -136,8 +136,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn writer<'t>(&self, task: &'t DatasetTask<'t>) -> RowWriter<'t> {
-        let pacer = self.pacers.lock().entry(task.table.name().into()).or_default().clone();
-        RowWriter::new(task, pacer)
+        RowWriter::new(task, |table| self.pacers.lock().entry(table.into()).or_default().clone())
     }
 
     pub fn ledger(&self) -> Ledger<'_> {

@@ -52,7 +52,8 @@ pub use forebay_format::{
         warnings::{Warning, WarningCode},
     },
     read::{Body, Format, ReadError, RecordStyle},
-    settings::{Dataset, Environment, Settings, SettingsError, WriteMode},
+    schema::{Only, WriteMode},
+    settings::{Dataset, Environment, Settings, SettingsError},
 };
 
 pub use admin::{
@@ -75,9 +76,9 @@ pub use jobs::{
 pub use query::{
     BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute, Dashboard, DatasetForm,
     DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile, ErrorFileKind,
-    ErrorSummary, Explanation, ItemPage, KeyError, LocalValidation, Provenance, Queries,
-    RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered, ValidationReply, cells_of,
-    validate_in_parts, validate_locally,
+    ErrorSummary, Explanation, ItemPage, KeyError, ListedItem, LocalValidation, Provenance,
+    Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered, ValidationReply,
+    cells_of, validate_in_parts, validate_locally,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{

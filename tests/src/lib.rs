@@ -11,6 +11,7 @@ pub mod faults;
 pub mod journal;
 pub mod mirror;
 pub mod notifications;
+pub mod orders;
 pub mod policy;
 mod stores;
 mod transport;

@@ -1,7 +1,7 @@
 //! The test's direct access to the stores, which bypasses the fault layer.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -236,6 +236,10 @@ pub fn plain(value: &AttributeValue) -> Value {
         AttributeValue::M(map) => {
             map.iter().map(|(name, value)| (name.clone(), plain(value))).collect()
         }
+        AttributeValue::B(bytes) => json!({"B": hex::encode(bytes)}),
+        AttributeValue::Ss(set) => json!({"SS": BTreeSet::from_iter(set)}),
+        AttributeValue::Ns(set) => json!({"NS": BTreeSet::from_iter(set)}),
+        AttributeValue::Bs(set) => json!({"BS": BTreeSet::from_iter(set.iter().map(hex::encode))}),
         other => panic!("Forebay never stores {other:?}"),
     }
 }

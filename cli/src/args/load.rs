@@ -20,7 +20,8 @@ pub struct LoadArgs {
     /// Build a key that is no column, as in pk='PRODUCT#{sku}'
     #[arg(long = "key", value_name = "KEY=TEMPLATE", value_parser = name_and_value)]
     pub keys: Vec<(String, String)>,
-    /// Store a column as a string, number, integer, boolean, timestamp, date or json
+    /// Store a column as a string, number, integer, boolean, timestamp, date, json, binary, string_set,
+    /// number_set or binary_set
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_and_type)]
     pub types: Vec<(String, String)>,
     /// Answer a question about the file in advance. The question names its topic
@@ -29,6 +30,9 @@ pub struct LoadArgs {
     /// What happens to an item that exists [default: merge]
     #[arg(long)]
     pub write: Option<WriteArg>,
+    /// Write only some items, and skip the other rows
+    #[arg(long)]
+    pub only: Option<OnlyArg>,
     /// Lift a check, such as leading_zeros. It can be given several times
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = check_code)]
     pub allow: Vec<WarningCode>,
@@ -50,7 +54,7 @@ pub struct LoadArgs {
     #[arg(
         long,
         value_name = "FILE",
-        conflicts_with_all = ["keys", "types", "answers", "write", "save_config", "layout"]
+        conflicts_with_all = ["keys", "types", "answers", "write", "only", "save_config", "layout"]
     )]
     pub config: Option<PathBuf>,
     /// The sender whose rows these are [default: the dataset's only one]
@@ -79,4 +83,12 @@ pub enum WriteArg {
     Merge,
     /// Replace the whole item
     Replace,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum OnlyArg {
+    /// Update the items that exist, and create none
+    Existing,
+    /// Create the items that are missing, and change none
+    New,
 }

@@ -12,7 +12,7 @@ use forebay_core::{DatasetName, ErrorFileKind, RequestId, RowState, SenderName, 
 use jiff::Timestamp;
 
 pub use body::{BodyArgs, FormatArg, LayoutArgs};
-pub use load::{LoadArgs, WriteArg};
+pub use load::{LoadArgs, OnlyArg, WriteArg};
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
 pub use values::Override;
 use values::{error_file, host_name, override_code, point_in_time};

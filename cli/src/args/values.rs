@@ -21,8 +21,19 @@ pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
 
 /// Parses a value of `--type`. It is split at its last `=`, because a column's name may have one.
 pub fn column_and_type(text: &str) -> Result<(String, String), String> {
-    const TYPES: [&str; 7] =
-        ["string", "number", "integer", "boolean", "timestamp", "date", "json"];
+    const TYPES: [&str; 11] = [
+        "string",
+        "number",
+        "integer",
+        "boolean",
+        "timestamp",
+        "date",
+        "json",
+        "binary",
+        "string_set",
+        "number_set",
+        "binary_set",
+    ];
     match text.rsplit_once('=') {
         Some((column, kind)) if TYPES.contains(&kind) => Ok((column.into(), kind.into())),
         _ => Err(format!("write it as COLUMN=TYPE, with one of the types {}", TYPES.join(", "))),

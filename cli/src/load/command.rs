@@ -125,7 +125,7 @@ impl Load<'_> {
         let mut settings = plan.settings(self.args.rate)?;
         for dataset in settings.datasets.values_mut() {
             let description = &self.table.description;
-            description.check_keys(&dataset.schema)?;
+            description.check_keys(dataset.schema.first_kind())?;
             let half = description.half_capacity(&dataset.schema);
             dataset.max_writes_per_second = dataset.max_writes_per_second.or(half);
         }

@@ -3,11 +3,11 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail};
-use forebay_core::{Body, Inference, LOAD_DATASET, Question, TableChoices, WriteMode};
+use forebay_core::{Body, Inference, LOAD_DATASET, Only, Question, TableChoices, WriteMode};
 
 use super::{advice::read_error, plan::Plan, table::UserTable};
 use crate::{
-    args::{LoadArgs, WriteArg},
+    args::{LoadArgs, OnlyArg, WriteArg},
     env_file::quote,
     input_file::InputFile,
     output::{Output, reading_bar, warn},
@@ -30,7 +30,11 @@ pub fn infer(
         None | Some(WriteArg::Merge) => WriteMode::Merge,
         Some(WriteArg::Replace) => WriteMode::Replace,
     };
-    let choices = TableChoices { write, keys: args.keys.clone(), types: args.types.clone() };
+    let only = args.only.map(|only| match only {
+        OnlyArg::Existing => Only::Existing,
+        OnlyArg::New => Only::New,
+    });
+    let choices = TableChoices { write, only, keys: args.keys.clone(), types: args.types.clone() };
     let mut answers = args.layout.answers();
     answers.by_topic.extend(args.answers.iter().cloned());
 

@@ -40,7 +40,8 @@ pub fn inference_flags(args: &LoadArgs) -> String {
         pairs.iter().map(move |(name, value)| format!("--{flag} {name}={value}"))
     });
     let write = args.write.map(|mode| format!("--write {mode:?}").to_lowercase());
-    Vec::from_iter(pairs.chain(write)).join(" ")
+    let only = args.only.map(|only| format!("--only {only:?}").to_lowercase());
+    Vec::from_iter(pairs.chain(write).chain(only)).join(" ")
 }
 
 impl Plan {
@@ -48,14 +49,20 @@ impl Plan {
         let settings = Settings::load(path)?;
         let dataset = dataset_in(&settings, args.body.dataset.as_ref())?;
         let name = &dataset.name;
-        if dataset.schema.delete_when.is_some() || dataset.snapshot.is_some() {
+        if dataset.schema.has_deletes() || dataset.snapshot.is_some() {
             bail!(
                 "the dataset `{name}` has `delete_when` or `snapshot`, whose order only a \
                  deployment can remember; send the file there with `forebay send`"
             );
         }
 
-        let table = args.table.as_ref().or(dataset.table.as_ref());
+        if dataset.schema.one_kind_per_table().len() > 1 {
+            bail!(
+                "the kinds of `{name}` go to several tables, and a load writes one; send the file to \
+                 a deployment with `forebay send`"
+            );
+        }
+        let table = args.table.as_ref().or(dataset.schema.first_kind().table.as_ref());
         Ok(Self {
             table: table.cloned().with_context(|| {
                 format!("the dataset `{name}` has no `table`; name one with --table")
@@ -82,7 +89,7 @@ impl Plan {
         if !flags.is_empty() && flags != original.inference_flags {
             bail!(
                 "an error file has its original's keys and types; leave out --key, --type, \
-                 --answer and --write, or edit the .toml file beside it"
+                 --answer, --write and --only, or edit the .toml file beside it"
             );
         }
         Ok(())
@@ -95,7 +102,7 @@ impl Plan {
         dataset_in(&settings, Some(&self.dataset))?;
         settings.datasets.retain(|name, _| *name == self.dataset);
         for dataset in settings.datasets.values_mut() {
-            dataset.table = Some(self.table.clone());
+            dataset.schema.move_to_table(&self.table);
             dataset.max_writes_per_second = rate.or(dataset.max_writes_per_second);
             dataset.inbox = false;
             dataset.expect_every = None;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use forebay_core::{
-    Body, Dataset, DraftRequest, Settings, ValidationReply, WriteMode, validate_locally,
+    Body, Dataset, DraftRequest, Only, Settings, ValidationReply, WriteMode, validate_locally,
 };
 use indicatif::HumanDuration;
 use serde::Serialize;
@@ -77,15 +77,14 @@ impl Preview {
 
     /// `paced_units` are the rows' own write units, which are what a cap counts.
     fn effect(&self, dataset: &Dataset, table: &UserTable, paced_units: u64) -> String {
-        let existing = match dataset.write {
-            WriteMode::Merge => {
-                "An item that exists keeps the attributes that are not columns of the file. A column \
-                 with no value, such as an empty number or NA, removes its attribute."
-            }
-            WriteMode::Replace => {
-                "An item that exists is replaced, and loses its other attributes."
-            }
-        };
+        let kinds = dataset.schema.kinds.iter();
+        let existing = Vec::from_iter(kinds.map(|kind| {
+            let name = kind.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+            let has_children = !kind.children.is_empty();
+            let children = if has_children { " Its children become those of its row." } else { "" };
+            format!("{name}{}{children}", effect_on_items(kind.write, kind.only))
+        }));
+        let existing = existing.join("\n");
         let price = match self.estimated_usd {
             ..0.01 => "less than $0.01".into(),
             usd => format!("${usd:.2}"),
@@ -105,5 +104,20 @@ impl Preview {
             table.place,
             counted(self.write_units, "write unit"),
         )
+    }
+}
+
+fn effect_on_items(write: WriteMode, only: Option<Only>) -> String {
+    let existing = match write {
+        WriteMode::Merge => {
+            "An item that exists keeps the attributes that are not columns of the file. A column \
+             with no value, such as an empty number or NA, removes its attribute."
+        }
+        WriteMode::Replace => "An item that exists is replaced, and loses its other attributes.",
+    };
+    match only {
+        None => existing.into(),
+        Some(Only::Existing) => format!("{existing} A row that has no item is skipped."),
+        Some(Only::New) => "An item that exists is left alone, and its row is skipped.".into(),
     }
 }

@@ -85,7 +85,8 @@ fn unusable(name: &str, place: &str, error: &StoreError) -> anyhow::Error {
     } else if error.is_denied() {
         anyhow!(
             "{error}: {detail}. A load needs dynamodb:DescribeTable, UpdateItem (or PutItem for \
-             --write replace), PartiQLInsert, PartiQLUpdate and Scan on the table {name}"
+             --write replace), PartiQLInsert, PartiQLUpdate and Scan, and for children also Query, BatchGetItem \
+             and DeleteItem, on the table {name}"
         )
     } else if error.is_retryable() {
         anyhow!("{error}, in {place}; check the network and the endpoint, and try again")

@@ -65,18 +65,22 @@ pub async fn without_server(
 
 /// Describes a validation, and says whether it is what a sender would hope for.
 pub fn describe(validation: ValidationReply) -> (String, CommandOutcome) {
-    let ValidationReply { total, rejected, skipped, items, deletes, errors, warnings, error } =
-        validation;
+    let ValidationReply { total, rejected, skipped, errors, warnings, error, .. } = validation;
     if let Some(PayloadError { code, message, remedy }) = error {
         let text = format!("It would be stopped: {code}: {}", in_flags(&message, remedy.as_ref()));
         return (text, CommandOutcome::NeedsAttention);
     }
 
     let skips_all = total > 0 && skipped == Some(total);
-    let items = items.iter().take(ROWS_SHOWN).map(|item| format!("\n  {item}"));
-    let deletes = deletes.iter().take(ROWS_SHOWN).map(|key| format!("\n  delete {key}"));
+    let lines = |action: &str, all: &[Box<RawValue>], kinds: &[String]| {
+        String::from_iter(all.iter().take(ROWS_SHOWN).enumerate().map(|(at, json)| {
+            let kind = kinds.get(at).map(|kind| format!("{kind} ")).unwrap_or_default();
+            format!("\n  {action}{kind}{json}")
+        }))
+    };
     let skipped = skipped.map(|rows| format!(" and {rows} skipped")).unwrap_or_default();
-    let first_items: String = items.chain(deletes).collect();
+    let first_items = lines("", &validation.items, &validation.item_kinds)
+        + &lines("delete ", &validation.deletes, &validation.delete_kinds);
     let text = format!(
         "{}, of which {rejected} would be rejected{skipped}{first_items}{}",
         counted(total.into(), "record"),

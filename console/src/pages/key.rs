@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use crate::{
     context::PageContext,
     error::PageResult,
-    form_fields::{checkbox, input},
+    form_fields::{checkbox, input, kind_of_item},
     jobs::RepairAction,
     layout::{HtmlPage, Tab},
     repairs::button,
@@ -28,7 +28,8 @@ pub async fn show(context: PageContext) -> PageResult {
 
     // A link from an item names the key's attributes, and the form then asks for those attributes
     // instead of the key's fields.
-    let is_by_attributes = fields.iter().any(|(name, _)| !dataset_form.key_fields.contains(name));
+    let is_by_attributes = (fields.iter().map(|(name, _)| name))
+        .any(|name| dataset_form.keys.contains(name) && !dataset_form.key_fields.contains(name));
     let field_names = if is_by_attributes { &dataset_form.keys } else { &dataset_form.key_fields };
     let result = match found {
         None => {
@@ -51,6 +52,7 @@ pub async fn show(context: PageContext) -> PageResult {
         section.card {
             h2 { "Look up a key" }
             form.fields.pad action=(context.url("/key", &[])) {
+                (kind_of_item(values, &dataset_form))
                 @for name in field_names { (input(values, name, &format!("f.{name}"), "text")) }
                 (checkbox(values, "With its history, which reads the archive", "history"))
                 (input(values, "History since (UTC)", "since", "datetime-local"))
@@ -80,13 +82,14 @@ fn explanation(
     ];
 
     html! {
-        section.card #item {
+        section.card id=(if found.parent.is_some() { "child" } else { "item" }) {
             div.title {
                 h2.mono { (text(found.key.get())) }
+                @if let Some(kind) = &found.kind { (badge("plain", kind)) }
                 div.actions {
                     @if let Some(from) = found.written_by.as_ref().or(found.deleted_by.as_ref()) {
                         (button(context, RepairAction::Undo, &[("request", &from.request_id.to_string())]))
-                        (button(context, RepairAction::Reset, &key))
+                        @if found.parent.is_none() && (!key.is_empty() || found.kind.is_none()) { (button(context, RepairAction::Reset, &key)) }
                     }
                 }
             }
@@ -98,6 +101,12 @@ fn explanation(
                 }
                 @if found.item.is_some() && found.written_by.is_none() {
                     div { dt { "Written by" } dd { "another writer, so any row beats it" } }
+                }
+            }
+            @if !found.children.is_empty() {
+                details.pad {
+                    summary { "Children: " (found.children.len()) }
+                    @for child in &found.children { p.mono { (text(child.get())) } }
                 }
             }
             @if let Some(item) = &found.item {
@@ -117,6 +126,10 @@ fn explanation(
                     },
                 ))
             }
+        }
+        @if let Some(parent) = &found.parent {
+            (note("plain", html! { "Its parent's highest row decides which children exist." }))
+            (explanation(context, dataset, &[], parent))
         }
         @if let Some(rows) = &found.history { (history(dataset, rows)) }
         @for key in &found.unread { (note("warn", html! { "Could not read " (text(key)) })) }

@@ -263,8 +263,8 @@ fn result(outcome: &TryOutcome, keys: &[String]) -> Markup {
                 (table("Errors", html! { th { "Place" } th { "Error" } (columns.head()) }, errors))
             }
         }
-        (items("Items", keys, &reply.items))
-        (items("Deletes", keys, &reply.deletes))
+        (items_by_kind("Items", keys, &reply.items, &reply.item_kinds))
+        (items_by_kind("Deletes", keys, &reply.deletes, &reply.delete_kinds))
     }
 }
 
@@ -295,10 +295,21 @@ fn heading(title: &str, count: usize) -> Markup {
     }
 }
 
-fn items(title: &str, keys: &[String], all: &[Box<RawValue>]) -> Markup {
+/// Shows a table for each kind of item, because kinds have different attributes.
+fn items_by_kind(title: &str, keys: &[String], all: &[Box<RawValue>], kinds: &[String]) -> Markup {
+    let mut by_title = BTreeMap::<_, Vec<_>>::new();
+    for (at, json) in all.iter().enumerate() {
+        let title = kinds.get(at).map_or(title.into(), |kind| format!("{title}: {kind}"));
+        by_title.entry(title).or_default().push(&**json);
+    }
+    html! { @for (title, all) in &by_title { (items(title, keys, all)) } }
+}
+
+fn items(title: &str, keys: &[String], all: &[&RawValue]) -> Markup {
     let items = Vec::from_iter(all.iter().take(ROWS_SHOWN).map(|json| cells_of(json)));
-    let columns =
-        TableColumns::of(keys.iter().chain(items.iter().flatten().map(|cell| &cell.name)));
+    let names = || items.iter().flatten().map(|cell| &cell.name);
+    let own_keys = keys.iter().filter(|key| names().any(|name| name == *key));
+    let columns = TableColumns::of(own_keys.chain(names()));
     html! {
         @if !items.is_empty() {
             section.card {

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     context::PageContext,
     error::PageResult,
-    form_fields::{checkbox, input, select},
+    form_fields::{checkbox, input, kind_of_item, select},
     form_values::FormValues,
     jobs::RepairAction,
     layout::{HtmlPage, Tab},
@@ -125,7 +125,7 @@ fn fields(kind: RepairAction, dataset_form: &DatasetForm, codes: &[&str]) -> Mar
             RepairAction::Undo | RepairAction::Cancel | RepairAction::Release => {
                 label { span { "Request id" } input name="request" required autocomplete="off"; }
             }
-            RepairAction::Reset => { (key(&dataset_form.key_fields)) }
+            RepairAction::Reset => { (kind_of_item(none, dataset_form)) (key(&dataset_form.key_fields)) }
             RepairAction::ResetScope => {
                 (key(dataset_form.scope_fields.as_deref().unwrap_or_default()))
             }

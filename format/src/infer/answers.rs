@@ -8,9 +8,10 @@ use crate::read::{BadLines, Body, CsvSettings, Description, Layout, Manifest, Re
 pub const RECORDS: &str = "records";
 pub const SHEET: &str = "sheet";
 pub const COLUMNS: &str = "columns";
-/// This topic, and the next, are about one column of a file that goes to an existing table.
+/// This topic, and the next two, are about one column of a file that goes to an existing table.
 pub const TYPE: &str = "type";
 pub const NAME: &str = "name";
+pub const SPLIT: &str = "split";
 /// As the answer about columns, this says that the table's first row is its header.
 pub const HEADER: &str = "";
 

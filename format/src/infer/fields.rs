@@ -124,9 +124,44 @@ impl<'a> InferredFields<'a> {
                     }
                     write_time(writer, name, column, times, settings);
                 }
-                _ => writer.line(inline(name, &settings)),
+                _ => {
+                    if let Some(advice) = other_shapes(column).filter(|_| !is_in_key) {
+                        writer.comment(&format!("{} {advice}", quoted(name)));
+                    }
+                    writer.line(inline(name, &settings));
+                }
             }
         }
+    }
+}
+
+/// Says how else a column of lists or objects could be stored. Only the application that reads the
+/// table can tell which is right, so the column stays as it is sent.
+fn other_shapes(column: &SampleColumn) -> Option<&'static str> {
+    let values = column.values.keys().filter(|(_, text)| !text.trim().is_empty());
+    let values = Vec::from_iter(values.map(|(origin, text)| (*origin, text.trim())));
+    let are_all = |test: &dyn Fn(ValueOrigin, &str) -> bool| {
+        !values.is_empty() && values.iter().all(|(origin, text)| test(*origin, text))
+    };
+    let has_objects =
+        values.iter().any(|(_, text)| text.trim_start_matches('[').trim_start().starts_with('{'));
+    let is_json_text = |origin, text: &str| {
+        origin != ValueOrigin::JsonNested
+            && text.starts_with(['[', '{'])
+            && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+    };
+    if are_all(&is_json_text) {
+        Some(
+            "holds JSON as text. To store a list or a map, set type = \"json\" and parse = \"json\".",
+        )
+    } else if !are_all(&|origin, text| origin == ValueOrigin::JsonNested && text.starts_with('[')) {
+        None
+    } else if has_objects {
+        Some(
+            "is stored as one list. For an item of each element, see docs/guides/store-several-items.md.",
+        )
+    } else {
+        Some("is stored as a list. For a set, change its type to \"string_set\" or \"number_set\".")
     }
 }
 

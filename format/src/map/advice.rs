@@ -24,7 +24,7 @@ pub fn missing(field: &Field) -> RowError {
     };
     let in_http = remedy.as_ref().map(Remedy::in_http).unwrap_or_default();
     let advice = match &field.source {
-        Source::Record(paths) => {
+        Source::Record(paths) | Source::Parent(paths) => {
             let places = paths.iter().map(|Path { top, steps }| match steps.as_slice() {
                 [] => format!("for `{top}`"),
                 steps => format!("at /{top}/{}", steps.join("/")),
@@ -34,7 +34,9 @@ pub fn missing(field: &Field) -> RowError {
         Source::Header(_) => format!("send the request with {in_http} among its headers"),
         Source::Envelope(steps) => format!("give the body a value at /{}", steps.join("/")),
         Source::Param(_) => format!("send the request with {in_http}"),
-        Source::Meta(_) | Source::Template(_) => "send the fields that it is built from".into(),
+        Source::Meta(_) | Source::Index | Source::Template(_) | Source::Members(_) => {
+            "send the fields that it is built from".into()
+        }
     };
     let message = format!("`{}` is required and absent; {advice}", field.name);
     RowError { remedy: remedy.map(Box::new), ..RowCode::MissingField.because(message) }

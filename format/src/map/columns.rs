@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use crate::{
     model::{codes::RowCode, errors::RowError, quoting::quoted},
     read::CellKind,
-    schema::{InputRole, Schema},
+    schema::{InputRole, ItemSchema},
 };
 
 /// A cell of a row, with the name of its column.
@@ -26,7 +26,7 @@ pub struct ColumnBindings {
 }
 
 impl ColumnBindings {
-    pub fn of(schema: &Schema, cells: &[Cell<'_>]) -> Self {
+    pub fn of(schema: &ItemSchema, cells: &[Cell<'_>]) -> Self {
         let mut of_fields = vec![Ok(BTreeMap::new()); schema.fields.len()];
         let mut roles = Vec::new();
         for (column, Cell { name, .. }) in cells.iter().enumerate() {

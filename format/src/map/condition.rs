@@ -1,13 +1,14 @@
-//! Evaluates `skip_when` and `delete_when` for a row.
+//! Evaluates `when`, `skip_when` and `delete_when` for a row.
 
 use serde_json::value::RawValue;
 
 use super::{
     advice,
     convert::{ConvertOptions, Input, convert},
-    mapper::Mapper,
+    mapper::ItemMapper,
     row::RowInput,
     slot::FieldSlot,
+    spelling,
 };
 use crate::{
     model::{
@@ -16,7 +17,7 @@ use crate::{
         quoting::quoted,
     },
     read::Record,
-    schema::{Field, FieldTest, Source, TestKind},
+    schema::{Condition, Field, FieldTest, Source, TestKind},
     value::may_mean_absent,
 };
 
@@ -27,8 +28,12 @@ const BLANK_CHECK_LENGTH: usize = 256;
 /// Converts a value from the settings to the field's type, and returns it as text. Comparing such
 /// texts makes `true` match `yes` in a boolean, and `1` match `1.0` in a number.
 pub fn literal_as_text(field: &Field, json: &RawValue) -> Result<String, RowError> {
-    let typed = convert(field, Input::Json(json), ConvertOptions::default())?;
-    FieldSlot::from(typed).text().map(Into::into)
+    let mut typed = convert(field, Input::Json(json), ConvertOptions::default())?;
+    if let Some(steps) = &field.steps {
+        typed = typed.map(|typed| spelling::apply(steps, typed)).transpose()?;
+    }
+    let unpadded = typed.map(|typed| typed.value.into());
+    FieldSlot::from(unpadded).text().map(Into::into)
 }
 
 /// Returns whether the test holds, or `None` if its field is absent.
@@ -45,11 +50,13 @@ fn evaluate(
         (slot, TestKind::IsSet | TestKind::IsNotSet) => {
             return Ok(is_set(slot, options)?.then_some(test.kind == TestKind::IsSet));
         }
-        (slot, TestKind::In) => slot.text().ok(),
-        (slot, TestKind::NotIn) => Some(slot.text().map_err(|_| {
-            RowCode::WrongType
-                .because("a condition compares it; send a string, a number or a boolean")
-        })?),
+        (slot, TestKind::In) => slot.typed().and_then(|typed| typed.value.text()),
+        (slot, TestKind::NotIn) => {
+            Some(slot.typed().and_then(|typed| typed.value.text()).ok_or_else(|| {
+                RowCode::WrongType
+                    .because("a condition compares it; send a string, a number or a boolean")
+            })?)
+        }
     };
 
     let is_listed = test.values.iter().any(|value| Some(value.as_str()) == text);
@@ -79,21 +86,43 @@ fn is_set(slot: &FieldSlot<'_>, options: ConvertOptions<'_>) -> Result<bool, Row
     Ok(true)
 }
 
-impl<'a> Mapper<'a> {
+impl<'a> ItemMapper<'a> {
     /// Returns whether the row meets `skip_when`.
     ///
     /// A row that would be skipped only because its field is missing or unreadable is rejected
     /// instead. Otherwise, renaming a field would silently skip every row.
     pub(super) fn is_skipped(self, input: &mut RowInput<'a>) -> Result<bool, RowError> {
+        let Some(condition) = &self.schema.skip_when else { return Ok(false) };
+        self.meets(condition, input, TestKind::is_met_by_absence)
+    }
+
+    /// Returns whether the row gives an item of this kind. `is_set = false` is the way to route the
+    /// records that lack a member, so only `not_in` needs its field to be there.
+    pub(super) fn fits(self, input: &mut RowInput<'a>) -> Result<bool, RowError> {
+        let Some(condition) = &self.schema.when else { return Ok(true) };
+        self.meets(condition, input, |kind| kind == TestKind::NotIn)
+    }
+
+    fn meets(
+        self,
+        condition: &Condition,
+        input: &mut RowInput<'a>,
+        needs_its_field: fn(TestKind) -> bool,
+    ) -> Result<bool, RowError> {
         let mut first_error = None;
-        for test in self.skip_tests() {
+        for test in &condition.0 {
             let holds = match self.holds(test, input) {
-                Ok(None) if test.kind.is_met_by_absence() => {
-                    self.check_present(test, input).map(|()| true)
-                }
+                Ok(None) if !needs_its_field(test.kind) => Ok(test.kind.is_met_by_absence()),
+                Ok(None) => self.check_present(test, input).map(|()| true),
                 // A value that the field's `map` does not list cannot be among the test's values.
                 Err(error) if error.code == RowCode::RuleBroken => Ok(test.kind == TestKind::NotIn),
                 Err(_) if test.kind == TestKind::In => Ok(false),
+                // A key makes its field required, but only in the records that have such a key.
+                Err(error)
+                    if error.code == RowCode::MissingField && test.kind == TestKind::IsSet =>
+                {
+                    Ok(false)
+                }
                 holds => holds.map(|holds| holds == Some(true)),
             };
             match holds {
@@ -118,7 +147,7 @@ impl<'a> Mapper<'a> {
             };
             if !is_there {
                 let mut error = self.with_advice(advice::missing(field), input, index);
-                let default = "give the field a `default`, which `skip_when` then tests";
+                let default = "give the field a `default`, which the condition then tests";
                 error.hint =
                     Some(error.hint.map_or(default.into(), |own| format!("{own}, or {default}")));
                 return Err(error);
@@ -129,12 +158,12 @@ impl<'a> Mapper<'a> {
 
     /// Returns whether the record is skipped because of a value that it has. A record that is
     /// skipped only because it lacks a value could be anything.
-    pub fn is_skipped_for_a_value(self, record: &'a Record) -> bool {
+    pub(super) fn is_skipped_for_a_value(self, record: &'a Record) -> bool {
         let has_value = |mut input| {
             self.skip_tests().any(|test| self.holds(test, &mut input) == Ok(Some(true)))
         };
         (record.is_null() && self.schema.skip_when.is_some())
-            || RowInput::of(self.schema, self.context, record).is_ok_and(has_value)
+            || self.input(record).is_ok_and(has_value)
     }
 
     fn skip_tests(self) -> impl Iterator<Item = &'a FieldTest> {

@@ -15,7 +15,7 @@ use crate::{
         ids::{RequestId, SenderName},
     },
     read::Params,
-    schema::{Field, Meta, Schema, Source, template::Template},
+    schema::{Field, ItemSchema, Meta, Source, template::Template},
     value::{Value, json::Paths, time::fixed_width},
 };
 
@@ -43,7 +43,11 @@ pub struct Constants {
 }
 
 impl Constants {
-    pub fn of(schema: &Schema, request: RequestValues<'_>, options: ConvertOptions<'_>) -> Self {
+    pub fn of(
+        schema: &ItemSchema,
+        request: RequestValues<'_>,
+        options: ConvertOptions<'_>,
+    ) -> Self {
         let plain = options.plain();
         let defaults = schema.fields.iter().map(|field| {
             Some(steps::read_default(field, field.default.as_ref()?).map(FieldSlot::from))
@@ -59,7 +63,8 @@ impl Constants {
             let original = request.ranked_as;
             // This is `None` if the field depends on the record.
             let typed = match &field.source {
-                Source::Record(..) => None,
+                Source::Record(_) | Source::Parent(_) | Source::Members(_) => None,
+                Source::Index | Source::Meta(Meta::Index) => None,
                 Source::Envelope(path) => {
                     let found = request.envelope.map(|json| envelope.follow(json, path));
                     Some(found.unwrap_or(Ok(None)).and_then(|json| {

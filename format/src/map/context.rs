@@ -46,7 +46,8 @@ pub struct WholeBodyFacts {
     /// This is `None` if the rows of one key are changes, so that the later row simply wins.
     pub last_rows: Option<LastRows>,
     /// These key fields have a value such as `1.1` in some row, so `1.0` is not suspicious in them.
-    pub fields_with_fractions: Vec<usize>,
+    /// Each entry has the index of a kind, and of one of its fields.
+    pub fields_with_fractions: Vec<(usize, usize)>,
 }
 
 impl WholeBodyFacts {
@@ -60,9 +61,15 @@ impl WholeBodyFacts {
 /// What mapping keeps from one row of a request to the next. It is valid for only one schema.
 #[derive(Debug, Default)]
 pub struct RequestCache {
-    pub(super) constants: OnceLock<Constants>,
-    pub(super) columns: OnceLock<ColumnBindings>,
+    /// This has an entry for each kind of item, by the kind's index.
+    pub(super) kinds: OnceLock<Vec<KindCache>>,
     pub(super) recent_rows: Mutex<RecentRows>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct KindCache {
+    pub constants: OnceLock<Constants>,
+    pub columns: OnceLock<ColumnBindings>,
 }
 
 impl RequestContext {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
@@ -38,6 +39,18 @@ impl<'a> Input<'a> {
     pub fn of_cell(text: &'a str, kind: CellKind) -> Self {
         if kind == CellKind::Text { Self::Text(text) } else { Self::Cell(text, kind) }
     }
+
+    /// Returns the input if it is text or a JSON string.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Text(text) => Some(text.into()),
+            Self::Json(json) if json.get().starts_with('"') => match Node::of(json) {
+                Ok(Node::String(text)) => Some(text),
+                _ => None,
+            },
+            Self::Json(_) | Self::Cell(..) => None,
+        }
+    }
 }
 
 /// A field's value as it is stored.
@@ -47,6 +60,8 @@ pub struct TypedValue {
     /// For a time or a date, this is the instant. It ranks rows, whatever format the value is
     /// stored in.
     pub instant: Option<Instant>,
+    /// This is a number with the leading zeros of its `pad`, as templates and keys have it.
+    pub padded: Option<Box<str>>,
     /// This is a check that the value has failed. It rejects the row unless the operator allows it.
     pub failed_check: Option<Box<RowError>>,
     /// This is a rule that the value breaks. Rules are checked when the value is read, so a
@@ -82,7 +97,7 @@ impl<'a> ConvertOptions<'a> {
 
 impl From<Value> for TypedValue {
     fn from(value: Value) -> Self {
-        Self { value, instant: None, failed_check: None, broken_rule: None }
+        Self { value, instant: None, padded: None, failed_check: None, broken_rule: None }
     }
 }
 
@@ -121,6 +136,9 @@ pub fn convert(
     input: Input<'_>,
     options: ConvertOptions<'_>,
 ) -> Result<Option<TypedValue>, RowError> {
+    if let Kind::Object { is_expected } = field.kind {
+        return find_object(field, is_expected, input, options);
+    }
     let json = match input {
         Input::Text(text) => {
             // An empty cell is the only way for a spreadsheet to leave out a number or a time.
@@ -150,12 +168,49 @@ pub fn convert(
         (_, Kind::Undeclared) => Ok(Some(Value::from_json(json)?.into())),
         _ if options.null_values.iter().any(|null| null == text) => Ok(None),
         (_, Kind::Json) => Ok(Some(Value::from_json(json)?.into())),
+        (_, Kind::Binary) => Err(not_base64(text)),
         // A JSON number has a decimal point, whatever the dataset's `decimal_separator` is.
         (Node::Number(_), Kind::Number | Kind::Integer) => Ok(Some(
             Value::Number(whole_if_integer(field, Decimal::from_json(text)?, text)?).into(),
         )),
         _ => from_text(field, text, options.plain()),
     }
+}
+
+/// Returns a value if the input is the object that a map reads. The map's members read what is in it.
+fn find_object(
+    field: &Field,
+    is_expected: bool,
+    input: Input<'_>,
+    options: ConvertOptions<'_>,
+) -> Result<Option<TypedValue>, RowError> {
+    let is_object = matches!(input, Input::Json(json) if json.get().starts_with('{'));
+    let is_absent = matches!(input, Input::Json(json) if json.get() == "null")
+        || input.text().is_some_and(|text| text.trim().is_empty() || options.is_null(&text));
+    match (is_object, is_expected) {
+        (true, true) => Ok(Some(Value::Null.into())),
+        (true, false) => Err(RowCode::WrongType
+            .because("this is an object, but the map's members are read beside it; send them there")
+            .hint(format!("give the map a `from` that points to `{}`", field.name))),
+        (false, true) if !is_absent => {
+            Err(RowCode::WrongType.because("this is not an object; send one"))
+        }
+        (false, _) => Ok(None),
+    }
+}
+
+/// Decodes base64. Some tools break it into lines, and some leave out its padding.
+fn binary(text: &str) -> Result<Value, RowError> {
+    let joined = String::from_iter(text.split_ascii_whitespace());
+    let decoded = BASE64_STANDARD_NO_PAD.decode(joined.trim_end_matches('='));
+    decoded.map(|bytes| Value::Binary(bytes.into())).map_err(|_| not_base64(text))
+}
+
+fn not_base64(text: &str) -> RowError {
+    RowCode::WrongType.because(format!(
+        "{} is not base64; send the bytes as a string of letters, digits, + and /",
+        quoted(text)
+    ))
 }
 
 /// Returns `None` if `null_values` lists a word such as `NaN`, and otherwise an error. DynamoDB
@@ -249,6 +304,9 @@ fn as_kind(
         Kind::Undeclared => (Value::String(text.into()), None, None),
         _ if options.is_null(text) => return Ok(None),
         Kind::String | Kind::Json => (Value::String(text.into()), None, None),
+        Kind::Binary => (binary(text)?, None, None),
+        // A map is built from its members, and reads no text of its own.
+        Kind::Map | Kind::Object { .. } => return Ok(None),
         Kind::Number | Kind::Integer => {
             let digits = field.without_currency(text);
             let separator = options.decimal_separator.or(separator_of_amount(field, &digits));
@@ -279,12 +337,7 @@ fn as_kind(
         Source::Template(_) | Source::Meta(_) => None,
         _ => value_checks::of_key_part(field, text).or(failed_check),
     };
-    Ok(Some(TypedValue {
-        value,
-        instant,
-        failed_check: failed_check.map(Box::new),
-        broken_rule: None,
-    }))
+    Ok(Some(TypedValue { instant, failed_check: failed_check.map(Box::new), ..value.into() }))
 }
 
 impl Field {

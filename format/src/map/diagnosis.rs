@@ -3,38 +3,52 @@
 //! Mapping stops at the first error. The others are looked for only when someone asks, so they are
 //! not stored with a row that is set aside.
 
-use super::{key, mapper::Mapper, row::RowInput, slot::FieldSlot};
+use super::{
+    children::Element, key, mapper::ItemMapper, record::Mapper, row::RowInput, slot::FieldSlot,
+};
 use crate::{
     model::{errors::RowError, limits::ROW_ERRORS},
     read::Record,
-    schema::Source,
 };
 
 impl<'a> Mapper<'a> {
     /// Returns `first`, the error with which the row was set aside, followed by the errors that the
     /// current settings find in the row's other fields.
     pub fn all_errors(self, first: RowError, record: &'a Record) -> Vec<RowError> {
+        let checks = self.first_kind();
         let mut errors = vec![first];
         let mut report = |error: RowError| {
             let error = match error.failed_check() {
-                Some(_) if self.reject_unless_allowed(&error).is_ok() => return,
-                _ => self.reject_unless_allowed(&error).err().unwrap_or(error),
+                Some(_) if checks.reject_unless_allowed(&error).is_ok() => return,
+                _ => checks.reject_unless_allowed(&error).err().unwrap_or(error),
             };
-            let is_new =
-                error.field.is_some() && errors.iter().all(|known| known.field != error.field);
-            if is_new && errors.len() < ROW_ERRORS {
+            // The same field of two children is in two places.
+            let is_known = |known: &RowError| {
+                let is_a_pointer =
+                    |error: &RowError| error.place().is_some_and(|place| place.starts_with('/'));
+                known.field == error.field
+                    && (known.column == error.column
+                        || !is_a_pointer(known) && !is_a_pointer(&error))
+            };
+            if error.place().is_some() && errors.len() < ROW_ERRORS && !errors.iter().any(is_known)
+            {
                 errors.push(error);
             }
         };
-        if let Ok(input) = RowInput::of(self.schema, self.context, record) {
-            self.check_each_field(input, &mut report);
+        if let Ok(mut input) = checks.input(record) {
+            let _ = self.for_each_kind(record, &mut input, |kind, input| {
+                kind.check_each_field(input, &mut report);
+                Ok(())
+            });
         }
         errors
     }
+}
 
-    fn check_each_field(self, mut input: RowInput<'a>, report: &mut impl FnMut(RowError)) {
+impl<'a> ItemMapper<'a> {
+    fn check_each_field(self, input: &mut RowInput<'a>, report: &mut dyn FnMut(RowError)) {
         let schema = self.schema;
-        let is_delete = match self.is_delete(&mut input) {
+        let is_delete = match self.is_delete(input) {
             Ok(is_delete) => is_delete,
             Err(error) => {
                 report(error);
@@ -46,13 +60,10 @@ impl<'a> Mapper<'a> {
         let mut slots = Vec::new();
         let mut is_invalid = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
-            let is_blocked = match &field.source {
-                Source::Template(template) => template.inputs().any(|input| is_invalid[input]),
-                _ => false,
-            };
+            let is_blocked = field.source.inputs().into_iter().any(|input| is_invalid[input]);
             let is_needed = !is_delete || schema.delete_dependencies.has(index);
             let slot = if is_needed && !is_blocked {
-                self.resolve(index, &mut input, &slots)
+                self.resolve(index, input, &slots)
             } else {
                 Ok(FieldSlot::Absent)
             };
@@ -60,9 +71,9 @@ impl<'a> Mapper<'a> {
             let error = match &slot {
                 Ok(slot) => match slot.typed().and_then(|typed| typed.broken_rule.as_deref()) {
                     Some(broken) => Some(input.about_field(broken.clone(), schema, index)),
-                    None => self.failed_check_of(index, slot, &input),
+                    None => self.failed_check_of(index, slot, input),
                 },
-                Err(error) => Some(self.with_advice(error.clone(), &input, index)),
+                Err(error) => Some(self.with_advice(error.clone(), input, index)),
             };
             if let Some(error) = error {
                 report(error);
@@ -81,7 +92,7 @@ impl<'a> Mapper<'a> {
             }
         }
         if schema.version.iter().copied().all(is_valid)
-            && let Err(error) = self.version(&slots, &input)
+            && let Err(error) = self.version(&slots, input)
         {
             report(error);
         }
@@ -91,10 +102,23 @@ impl<'a> Mapper<'a> {
                 report(error);
             }
             let keys = if keys.len() == schema.keys.len() { keys.as_slice() } else { &[] };
-            let _ = input.into_undeclared(schema, keys, |error| {
+            let _ = input.undeclared(schema, keys, |error| {
                 report(error);
                 Ok(())
             });
+            for child in &schema.children {
+                let listed =
+                    self.for_each_element(child, input, |Element { mapper, input, place }| {
+                        match input {
+                            Ok(mut input) => mapper.check_each_field(&mut input, &mut |error| {
+                                report(place.locate(error))
+                            }),
+                            Err(error) => report(place.locate(error)),
+                        }
+                        Ok(())
+                    });
+                listed.unwrap_or_else(&mut *report);
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides whether a row's failed checks reject the row or only produce warnings.
 
 use super::{
-    mapper::{CheckedRow, Mapper},
+    mapper::{CheckedItem, ItemMapper},
     row::RowInput,
     slot::FieldSlot,
     value_checks::is_whole_float,
@@ -15,7 +15,7 @@ use crate::{
     read::{Record, resubmitted::FOOTER_ERROR},
 };
 
-impl Mapper<'_> {
+impl ItemMapper<'_> {
     /// Succeeds if the operator allows the failed check. Otherwise this returns it as the row's
     /// error, with a hint on how to allow it.
     pub(super) fn reject_unless_allowed(self, error: &RowError) -> Result<(), RowError> {
@@ -64,22 +64,24 @@ impl Mapper<'_> {
     ) -> Option<RowError> {
         let typed = slot.typed()?;
         let error = typed.failed_check.as_deref()?;
-        let is_among_fractions =
-            self.context.whole_body_facts.fields_with_fractions.contains(&index);
+        let is_among_fractions = self
+            .context
+            .whole_body_facts
+            .fields_with_fractions
+            .contains(&(self.schema.index, index));
         if is_among_fractions && typed.value.text().is_some_and(is_whole_float) {
             return None;
         }
         Some(input.about_field(error.clone(), self.schema, index))
     }
 
-    /// Returns the receipt's warnings for a valid row. The caller must pass the rows in order.
-    pub(super) fn warnings(
+    /// Adds the receipt's warnings for a valid item. The caller must pass the rows in order.
+    pub(super) fn add_warnings(
         self,
-        row: u32,
-        record: &Record,
-        checked: &CheckedRow<'_>,
-    ) -> Vec<Warning> {
-        let mut warnings = Vec::<Warning>::new();
+        (row, record): (u32, &Record),
+        checked: &CheckedItem<'_>,
+        warnings: &mut Vec<Warning>,
+    ) {
         let mut add = |warning: Warning| {
             if self.allowed.receipt_shows(&warning)
                 && warnings.iter().all(|known| known.code != warning.code)
@@ -102,6 +104,5 @@ impl Mapper<'_> {
         {
             add(warning);
         }
-        warnings
     }
 }

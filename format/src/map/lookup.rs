@@ -2,7 +2,7 @@
 
 use super::{
     convert::{ConvertOptions, Input},
-    item::key_text,
+    item_key::{ItemKey, key_text},
     key,
     slot::FieldSlot,
     steps,
@@ -10,7 +10,7 @@ use super::{
 use crate::{
     model::{errors::RowError, quoting::quoted},
     read::CellKind,
-    schema::{Dependencies, KeyType, Kind, Schema, Source},
+    schema::{Dependencies, ItemSchema, KeyType, Kind, Schema, Source},
     value::{Value, number::Decimal},
 };
 
@@ -35,6 +35,71 @@ enum SharedName {
 }
 
 impl Schema {
+    /// Returns the name under which an operator gives a kind beside the fields of a key. That is
+    /// `kind`, with underscores in front if a key needs that name for itself.
+    pub fn name_for_kind(&self) -> String {
+        let mut taken = Vec::new();
+        for kind in self.all_kinds() {
+            taken.extend(kind.key_fields(kind.keys.len()));
+            taken.extend(kind.keys.iter().map(|key| key.name.clone()));
+        }
+        let mut name = String::from("kind");
+        while taken.contains(&name) {
+            name.insert(0, '_');
+        }
+        name
+    }
+
+    pub fn kind_named(&self, name: &str) -> Result<&ItemSchema, WrongKey> {
+        self.all_kinds().find(|kind| kind.name.as_deref() == Some(name)).ok_or_else(|| {
+            WrongKey(format!(
+                "there is no kind {}; give one of {}",
+                quoted(name),
+                self.kind_names()
+            ))
+        })
+    }
+
+    fn kind_names(&self) -> String {
+        Vec::from_iter(self.all_kinds().filter_map(|kind| kind.name.as_deref())).join(", ")
+    }
+
+    /// Finds the kind whose whole key the values make, and returns it with the readings of that key.
+    /// The values need not name the kind if they fit only one.
+    pub fn readings_of_key(
+        &self,
+        given: &[(String, String)],
+    ) -> Result<(&ItemSchema, KeyReadings), WrongKey> {
+        let read = |kind: &ItemSchema, given: &[_]| kind.readings_of_key(given, kind.keys.len());
+        if self.first_kind().name.is_none() {
+            return Ok((self.first_kind(), read(self.first_kind(), given)?));
+        }
+        let selector = self.name_for_kind();
+        let (named, given): (Vec<_>, Vec<_>) =
+            given.iter().cloned().partition(|(name, _)| *name == selector);
+        if let Some((_, name)) = named.first() {
+            let kind = self.kind_named(name)?;
+            return Ok((kind, read(kind, &given)?));
+        }
+
+        let fitting = self.all_kinds().filter_map(|kind| {
+            let readings = read(kind, &given).ok()?;
+            let (KeyReadings::One(values) | KeyReadings::Two { as_sent: values, .. }) = &readings;
+            let owner = self.key_from(&ItemKey { kind, values: values.clone() }.stored())?;
+            (owner.kind.index == kind.index).then_some((kind, readings))
+        });
+        match <[_; 1]>::try_from(Vec::from_iter(fitting)) {
+            Ok([only]) => Ok(only),
+            Err(fitting) => Err(WrongKey(format!(
+                "these values fit {} of item; add {selector}=NAME, with one of {}",
+                if fitting.is_empty() { "no kind" } else { "several kinds" },
+                self.kind_names()
+            ))),
+        }
+    }
+}
+
+impl ItemSchema {
     /// Returns the names of the fields that the first `count` keys are built from.
     pub fn key_fields(&self, count: usize) -> Vec<String> {
         let mut names = Vec::new();

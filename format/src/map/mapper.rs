@@ -1,22 +1,29 @@
-//! The [`Mapper`], and how it reads the fields, the keys and the version of one row.
-
-use strum::VariantArray;
+//! The [`ItemMapper`], and how it reads the fields, the keys and the version of one item.
 
 use super::{
-    constants::Constants, context::RequestContext, convert::ConvertOptions, item::Item, key,
-    row::RowInput, shape_advice, slot::FieldSlot, steps, version::Version,
+    constants::Constants,
+    context::{KindCache, RequestContext},
+    convert::{ConvertOptions, Input},
+    item::Item,
+    item_key::ItemKey,
+    key,
+    row::RowInput,
+    shape_advice,
+    slot::FieldSlot,
+    steps,
+    version::Version,
 };
 use crate::{
     model::{
         errors::{IF_ABSENT, RowError},
-        warnings::{Allowed, WarningCode},
+        warnings::Allowed,
     },
-    schema::{Dependencies, Schema, Source},
-    value::Value,
+    read::Record,
+    schema::{Dependencies, ItemSchema, Source},
 };
 
-/// A row that has passed every check.
-pub(super) struct CheckedRow<'a> {
+/// An item that has passed every check.
+pub(super) struct CheckedItem<'a> {
     /// There is one slot for each of the schema's fields.
     pub slots: Vec<FieldSlot<'a>>,
     pub version: Version,
@@ -26,42 +33,61 @@ pub(super) struct CheckedRow<'a> {
     pub failed_checks: Vec<RowError>,
 }
 
-/// Maps the records of one request.
+/// What the mappers of all of a request's kinds share.
 #[derive(Clone, Copy)]
-pub struct Mapper<'a> {
-    pub(super) schema: &'a Schema,
-    pub(super) context: &'a RequestContext,
-    pub(super) constants: &'a Constants,
-    pub(super) options: ConvertOptions<'a>,
-    pub(super) allowed: Allowed<'a>,
+pub(super) struct RequestMapping<'a> {
+    pub context: &'a RequestContext,
+    pub caches: &'a [KindCache],
+    pub options: ConvertOptions<'a>,
+    pub allowed: Allowed<'a>,
 }
 
-impl<'a> Mapper<'a> {
-    pub fn new(schema: &'a Schema, context: &'a RequestContext) -> Self {
-        let options = ConvertOptions {
-            null_values: &schema.null_values,
-            decimal_separator: schema.decimal_separator_of(&context.request.sender),
-            arrival: Some(context.original_request().received_at()),
-        };
+impl<'a> RequestMapping<'a> {
+    pub fn of_kind(self, schema: &'a ItemSchema) -> ItemMapper<'a> {
+        let Self { context, caches, options, allowed } = self;
         let convert_constants = || Constants::of(schema, context.values(), options);
-        let constants = context.cache.constants.get_or_init(convert_constants);
-        Self {
+        let constants = caches[schema.index].constants.get_or_init(convert_constants);
+        ItemMapper {
             schema,
             context,
+            caches,
             constants,
             options,
-            allowed: schema.allowed_checks(&context.allowed),
+            allowed,
+            from_parent: &[],
+            position: 0,
         }
     }
+}
 
-    /// Allows the given checks, instead of those that the request's manifest allows.
-    pub fn allowed_checks(self, once: &'a [WarningCode]) -> Self {
-        Self { allowed: self.schema.allowed_checks(once), ..self }
+/// Maps the records of one request to items of one kind.
+#[derive(Clone, Copy)]
+pub(super) struct ItemMapper<'a> {
+    pub schema: &'a ItemSchema,
+    pub context: &'a RequestContext,
+    pub caches: &'a [KindCache],
+    pub constants: &'a Constants,
+    pub options: ConvertOptions<'a>,
+    pub allowed: Allowed<'a>,
+    /// For a child, this has the value of each field that reads the parent, by the field's index.
+    pub from_parent: &'a [Result<FieldSlot<'a>, RowError>],
+    /// For a child, this is its position in its list.
+    pub position: usize,
+}
+
+impl<'a> ItemMapper<'a> {
+    pub(super) fn of_kind(self, schema: &'a ItemSchema) -> Self {
+        let Self { context, caches, options, allowed, .. } = self;
+        RequestMapping { context, caches, options, allowed }.of_kind(schema)
     }
 
-    /// Allows every check, without warnings. This is for rows that have been checked before.
-    pub fn without_checks(self) -> Self {
-        Self { allowed: Allowed { always: WarningCode::VARIANTS, once: &[] }, ..self }
+    pub(super) fn input(self, record: &'a Record) -> Result<RowInput<'a>, RowError> {
+        RowInput::of(
+            self.schema,
+            &self.caches[self.schema.index].columns,
+            self.context.format,
+            record,
+        )
     }
 
     pub(super) fn version(
@@ -91,11 +117,12 @@ impl<'a> Mapper<'a> {
         Ok(slots)
     }
 
-    pub(super) fn keys(self, slots: &[FieldSlot<'_>]) -> Result<Vec<Value>, RowError> {
+    pub(super) fn key(self, slots: &[FieldSlot<'_>]) -> Result<ItemKey<'a>, RowError> {
         let build = |index| {
             self.constants.key(index).unwrap_or_else(|| key::build(self.schema, index, slots))
         };
-        (0..self.schema.keys.len()).map(build).collect()
+        let values = (0..self.schema.keys.len()).map(build).collect::<Result<_, _>>()?;
+        Ok(ItemKey { kind: self.schema, values })
     }
 
     /// Adapts the error of the field at `index`, so that its advice suits the record and the field.
@@ -141,6 +168,14 @@ impl<'a> Mapper<'a> {
         let slot = match &field.source {
             Source::Template(template) => {
                 FieldSlot::from_template(self.schema, field, template, earlier, self.options)?
+            }
+            Source::Members(map) => FieldSlot::from_members(self.schema, map, earlier)?,
+            Source::Parent(_) => {
+                self.from_parent[index].as_ref().map_err(Clone::clone)?.as_borrowed()
+            }
+            Source::Index => {
+                let position = self.position.to_string();
+                steps::read(field, Input::Text(&position), self.options.plain())?.into()
             }
             _ => match input.input(self.schema, index)? {
                 Some(found) => steps::read(field, found, self.options)?.into(),

@@ -1,57 +1,35 @@
-//! Takes one record through every stage of mapping, in order, and builds its item.
+//! Takes one item through every stage of mapping, in order.
 
 use std::borrow::Cow;
 
 use super::{
-    item::{Action, Item, MAX_ITEM_BYTES, NoItem},
+    item::{Action, Item, MAX_ITEM_BYTES},
+    item_key::ItemKey,
     key,
-    mapper::{CheckedRow, Mapper},
+    mapper::{CheckedItem, ItemMapper},
     row::RowInput,
-    seen_rows::SeenRow,
     slot::FieldSlot,
     tag::Tag,
     version::Version,
 };
 use crate::{
-    model::{codes::RowCode, errors::RowError, warnings::Warning},
+    model::{codes::RowCode, errors::RowError},
     read::Record,
     schema::Dependencies,
     value::Value,
 };
 
-impl<'a> Mapper<'a> {
-    /// Maps a record, without working out the warnings for its receipt.
-    pub fn map(self, row: u32, record: &'a Record) -> Result<Item<'a>, NoItem> {
-        Ok(self.finish(self.check(row, record)?)?)
-    }
-
-    /// Maps a record, and returns its warnings too. A row that is skipped or rejected has none. The
-    /// caller must pass the rows in order.
-    pub fn map_and_warn(
-        self,
-        row: u32,
-        record: &'a Record,
-    ) -> (Result<Item<'a>, NoItem>, Vec<Warning>) {
-        match self.check(row, record) {
-            Ok(checked) => {
-                let warnings = self.warnings(row, record, &checked);
-                (self.finish(checked).map_err(NoItem::from), warnings)
-            }
-            Err(reason) => (Err(reason), Vec::new()),
-        }
-    }
-
-    /// Returns a record's keys, even if its other fields are invalid.
-    pub fn keys_of(self, record: &'a Record) -> Result<Vec<Value>, RowError> {
-        let mut input = RowInput::of(self.schema, self.context, record)?;
-        let slots = self.slots(&mut input, Some(&self.schema.key_dependencies))?;
-        self.check_values(&slots, &input)?;
-        self.keys(&slots)
+impl<'a> ItemMapper<'a> {
+    /// Returns the item's key, even if its other fields are invalid.
+    pub(super) fn key_of(self, input: &mut RowInput<'a>) -> Result<ItemKey<'a>, RowError> {
+        let slots = self.slots(input, Some(&self.schema.key_dependencies))?;
+        self.check_values(&slots, input)?;
+        self.key(&slots)
     }
 
     /// Returns the request's rank as a snapshot. If the snapshot covers one partition, this also
     /// returns the partition key, which is the same for all rows.
-    pub fn as_snapshot(self, is_partition: bool) -> Result<(Tag, Option<Value>), RowError> {
+    pub(super) fn as_snapshot(self, is_partition: bool) -> Result<(Tag, Option<Value>), RowError> {
         let schema = self.schema;
         let mut wanted = schema.version.clone();
         if is_partition {
@@ -71,44 +49,37 @@ impl<'a> Mapper<'a> {
         Ok((rank, partition_key))
     }
 
-    /// Returns what must be remembered of a row in order to compare other rows with it. This is
-    /// `None` for a row that is skipped or rejected, because such a row replaces no other.
-    pub fn as_seen(self, row: u32, record: &'a Record) -> Option<SeenRow> {
-        let checked = self.check(row, record).ok()?;
-        Some(SeenRow(row, record.line.unwrap_or_default(), self.content(&checked)))
+    /// Runs every check on an item that is not a child, and on its children.
+    pub(super) fn check_with_children(
+        self,
+        (row, record): (u32, &Record),
+        input: &mut RowInput<'a>,
+    ) -> Result<CheckedItem<'a>, RowError> {
+        let mut checked = self.check(input, |version| self.tag(version, row, record))?;
+        self.add_children(&mut checked, input)?;
+        if let Some(failed_check) = self.replacement_check(row, &checked) {
+            self.reject_unless_allowed(&failed_check)?;
+            checked.failed_checks.push(failed_check);
+        }
+        Ok(checked)
     }
 
-    /// Runs every check on a row, in the order that `docs/reference/settings.md` documents.
-    fn check(self, row: u32, record: &'a Record) -> Result<CheckedRow<'a>, NoItem> {
+    /// Runs every check on one item, in the order that `docs/reference/settings.md` documents.
+    pub(super) fn check(
+        self,
+        input: &mut RowInput<'a>,
+        tag_of: impl FnOnce(&Version) -> Tag,
+    ) -> Result<CheckedItem<'a>, RowError> {
         let schema = self.schema;
-        if schema.skip_when.is_some() && record.is_null() {
-            return Err(NoItem::Skipped);
-        }
-        let mut input = RowInput::of(schema, self.context, record);
-        let is_skipped = input.as_mut().map_or(Ok(false), |input| self.is_skipped(input));
-        if is_skipped == Ok(true) {
-            return Err(NoItem::Skipped);
-        }
+        let is_delete = self.is_delete(input)?;
+        let slots = self.slots(input, is_delete.then_some(&schema.delete_dependencies))?;
+        self.check_rules(&slots, input)?;
+        let mut failed_checks = self.check_values(&slots, input)?;
+        let key = self.key(&slots).map_err(|error| input.with_column(error, schema))?;
+        let version = self.version(&slots, input)?;
 
-        // If the row is a footer, that explains all of its other errors, so it is reported first.
-        let mut failed_checks = Vec::from_iter(self.footer_check(row));
-        for failed_check in &failed_checks {
-            self.reject_unless_allowed(failed_check)?;
-        }
-        let mut input = input?;
-        is_skipped?;
-
-        let is_delete = self.is_delete(&mut input)?;
-        let slots = self.slots(&mut input, is_delete.then_some(&schema.delete_dependencies))?;
-        self.check_rules(&slots, &input)?;
-        failed_checks.extend(self.check_values(&slots, &input)?);
-
-        let keys = self.keys(&slots).map_err(|error| input.with_column(error, schema))?;
-        let version = self.version(&slots, &input)?;
-        let tag = self.tag(&version, row, record);
         let action = if is_delete { Action::DeleteByRow } else { Action::Upsert };
-        let mut item = Item::new(action, keys, tag);
-
+        let mut item = Item::new(action, key, tag_of(&version));
         if !is_delete {
             let mut on_error = |error: RowError| {
                 if error.failed_check().is_none() {
@@ -121,16 +92,11 @@ impl<'a> Mapper<'a> {
             for error in input.misspelled_members(schema, &slots) {
                 on_error(error)?;
             }
-            item.attributes = input.into_undeclared(schema, &item.keys, on_error)?;
+            item.attributes = input.undeclared(schema, &item.key.values, on_error)?;
         }
         item.stored_bytes = self.measure(&item, &slots)?;
 
-        let mut checked = CheckedRow { slots, version, item, failed_checks };
-        if let Some(failed_check) = self.replacement_check(row, &checked) {
-            self.reject_unless_allowed(&failed_check)?;
-            checked.failed_checks.push(failed_check);
-        }
-        Ok(checked)
+        Ok(CheckedItem { slots, version, item, failed_checks })
     }
 
     fn tag(self, version: &Version, row: u32, record: &Record) -> Tag {
@@ -150,7 +116,7 @@ impl<'a> Mapper<'a> {
     /// Returns the size of the whole item, or an error if it is too large for DynamoDB.
     fn measure(self, item: &Item<'_>, slots: &[FieldSlot<'_>]) -> Result<usize, RowError> {
         let schema = self.schema;
-        let keys = schema.keys.iter().zip(&item.keys);
+        let keys = schema.keys.iter().zip(&item.key.values);
         let keys = keys.map(|(key, value)| key.name.len() + value.stored_bytes());
         let declared = (schema.fields.iter().zip(slots).filter(|(field, _)| field.store))
             .filter_map(|(field, slot)| Some((field.name.as_str(), slot.stored_bytes()?)));
@@ -173,9 +139,9 @@ impl<'a> Mapper<'a> {
     }
 
     /// Moves the values of the stored fields into the item.
-    fn finish(
+    pub(super) fn finish(
         self,
-        CheckedRow { mut slots, mut item, .. }: CheckedRow<'a>,
+        CheckedItem { mut slots, mut item, .. }: CheckedItem<'a>,
     ) -> Result<Item<'a>, RowError> {
         if item.action == Action::DeleteByRow {
             return Ok(item);

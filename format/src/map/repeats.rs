@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::quality::FixedState;
 
 use super::{
-    mapper::{CheckedRow, Mapper},
+    mapper::{CheckedItem, ItemMapper},
     seen_rows::{SeenRow, key_hash},
 };
 use crate::{
@@ -22,12 +22,12 @@ use crate::{
     read::RecordStyle,
 };
 
-impl Mapper<'_> {
+impl ItemMapper<'_> {
     /// Returns a failed check if a later row would replace this row with other values.
-    pub(super) fn replacement_check(self, row: u32, checked: &CheckedRow<'_>) -> Option<RowError> {
+    pub(super) fn replacement_check(self, row: u32, checked: &CheckedItem<'_>) -> Option<RowError> {
         let last_rows =
             self.context.whole_body_facts.last_rows.as_ref().filter(|all| !all.is_empty())?;
-        let SeenRow(last_row, line, content) = *last_rows.get(&key_hash(&checked.item.keys))?;
+        let SeenRow(last_row, line, content) = *last_rows.get(&key_hash(&checked.item.key))?;
         if last_row <= row || content == self.content(checked) {
             return None;
         }
@@ -46,9 +46,9 @@ impl Mapper<'_> {
         self,
         row: u32,
         line: Option<u32>,
-        checked: &CheckedRow<'_>,
+        checked: &CheckedItem<'_>,
     ) -> Option<Warning> {
-        let hash = FixedState::default().hash_one((checked.item.identity(), &checked.version));
+        let hash = FixedState::default().hash_one((checked.item.key.identity(), &checked.version));
         let content = self.content(checked);
         let seen = SeenRow(row, line.unwrap_or_default(), content);
         let SeenRow(_, first_line, first_content) =
@@ -65,7 +65,7 @@ impl Mapper<'_> {
 
     /// Returns a hash of the values that come from the row itself. It leaves out constants and
     /// column names, which are the same in every row and can be far longer than the row.
-    pub(super) fn content(self, checked: &CheckedRow<'_>) -> u32 {
+    pub(super) fn content(self, checked: &CheckedItem<'_>) -> u32 {
         let mut hasher = FixedState::default().build_hasher();
         for (index, slot) in checked.slots.iter().enumerate() {
             if !self.constants.has_field(index) {
@@ -76,10 +76,13 @@ impl Mapper<'_> {
         for (name, value) in &checked.item.attributes {
             (has_own_names.then_some(name), value).hash(&mut hasher);
         }
+        for child in &checked.item.children {
+            (&child.key.values, &child.attributes).hash(&mut hasher);
+        }
         hasher.finish() as u32
     }
 }
 
-fn keys_of(checked: &CheckedRow<'_>) -> String {
-    listed(checked.item.keys.iter().map(|key| key.text().unwrap_or_default()))
+fn keys_of(checked: &CheckedItem<'_>) -> String {
+    listed(checked.item.key.values.iter().map(|key| key.text().unwrap_or_default()))
 }

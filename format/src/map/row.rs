@@ -1,19 +1,18 @@
 //! A view of a record in which each field can look up its input.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::OnceLock};
 
 use serde_json::value::RawValue;
 
 use super::{
     advice,
     columns::{Cell, ColumnBindings},
-    context::RequestContext,
     convert::Input,
 };
 use crate::{
-    model::errors::RowError,
-    read::{CellKind, Content, Format, Record, RecordStyle},
-    schema::{Path, Schema},
+    model::{codes::RowCode, errors::RowError},
+    read::{CellKind, Content, Format, Record, RecordStyle, folded},
+    schema::{ItemSchema, Path},
     value::json::{Members, Node, Paths, member, non_finite},
 };
 
@@ -25,16 +24,16 @@ pub enum RowInput<'a> {
 }
 
 impl<'a> RowInput<'a> {
+    /// `columns` holds what the kind's fields have found in the request's header.
     pub fn of(
-        schema: &Schema,
-        context: &'a RequestContext,
+        schema: &ItemSchema,
+        columns: &'a OnceLock<ColumnBindings>,
+        format: Format,
         record: &'a Record,
     ) -> Result<Self, RowError> {
         match &record.content {
-            Content::Json(json) => Self::of_json(schema, context.format, json),
-            Content::Ragged(cells) => {
-                Err(advice::wrong_cell_count(cells.texts().count(), context.format))
-            }
+            Content::Json(json) => Self::of_json(schema, format, json),
+            Content::Ragged(cells) => Err(advice::wrong_cell_count(cells.texts().count(), format)),
             Content::Cells(cells) => {
                 let cell = |(column, (name, text)): (_, (&'a str, &'a str))| Cell {
                     name: name.into(),
@@ -42,8 +41,7 @@ impl<'a> RowInput<'a> {
                     kind: cells.kind(column),
                 };
                 let cells: Vec<_> = cells.named().enumerate().map(cell).collect();
-                let columns =
-                    context.cache.columns.get_or_init(|| ColumnBindings::of(schema, &cells));
+                let columns = columns.get_or_init(|| ColumnBindings::of(schema, &cells));
                 Ok(Self::Cells(cells, Cow::Borrowed(columns)))
             }
         }
@@ -53,7 +51,24 @@ impl<'a> RowInput<'a> {
         Self::Members(Members::default(), Paths::default())
     }
 
-    fn of_json(schema: &Schema, format: Format, record: &'a RawValue) -> Result<Self, RowError> {
+    /// Returns the view of a child's element. A single value is read as the member `value`.
+    pub fn of_element(element: &'a RawValue) -> Result<Self, RowError> {
+        let members = match Node::of(element)? {
+            Node::Map(members) => members,
+            Node::Null | Node::List(_) => {
+                let message = "the element is neither an object nor a single value; send an object";
+                return Err(RowCode::NotAnObject.because(message));
+            }
+            _ => vec![("value".into(), element)],
+        };
+        Ok(Self::Members(members, Paths::default()))
+    }
+
+    fn of_json(
+        schema: &ItemSchema,
+        format: Format,
+        record: &'a RawValue,
+    ) -> Result<Self, RowError> {
         let node = if non_finite(record).is_some() { Node::Null } else { Node::of(record)? };
         match (node, format.record_style()) {
             (Node::Map(members), RecordStyle::Json) => Ok(Self::Members(members, Paths::default())),
@@ -77,19 +92,13 @@ impl<'a> RowInput<'a> {
     }
 
     /// Returns the record's input for the field at `index`, from the first path that has a value.
-    pub fn input(&mut self, schema: &Schema, index: usize) -> Result<Option<Input<'_>>, RowError> {
+    pub fn input(
+        &mut self,
+        schema: &ItemSchema,
+        index: usize,
+    ) -> Result<Option<Input<'_>>, RowError> {
         match self {
-            Self::Members(members, opened) => {
-                for Path { top, steps } in schema.fields[index].paths() {
-                    let found = member(members, top).map(|top| opened.follow(top, steps));
-                    if let Some(json) =
-                        found.transpose()?.flatten().filter(|json| json.get() != "null")
-                    {
-                        return Ok(Some(Input::Json(json)));
-                    }
-                }
-                Ok(None)
-            }
+            Self::Members(..) => self.first_at(schema.fields[index].paths()),
             Self::Cells(cells, columns) => {
                 let columns = columns.of_fields[index].as_ref().map_err(Clone::clone)?;
                 let own = columns.values().map(|column| &cells[*column]);
@@ -100,20 +109,38 @@ impl<'a> RowInput<'a> {
         }
     }
 
-    /// Returns the record's input for a field, if that input is a text cell or a JSON string.
-    pub fn text(&mut self, schema: &Schema, index: usize) -> Option<Cow<'_, str>> {
-        match self.input(schema, index).ok()?? {
-            Input::Text(text) => Some(text.into()),
-            Input::Json(json) if json.get().starts_with('"') => match Node::of(json) {
-                Ok(Node::String(text)) => Some(text),
-                _ => None,
-            },
-            Input::Json(_) | Input::Cell(..) => None,
+    /// Returns the input at the first of these paths that has a value.
+    pub fn first_at(&mut self, paths: &[Path]) -> Result<Option<Input<'_>>, RowError> {
+        match self {
+            Self::Members(members, opened) => {
+                for Path { top, steps } in paths {
+                    let found = member(members, top).map(|top| opened.follow(top, steps));
+                    if let Some(json) =
+                        found.transpose()?.flatten().filter(|json| json.get() != "null")
+                    {
+                        return Ok(Some(Input::Json(json)));
+                    }
+                }
+                Ok(None)
+            }
+            Self::Cells(cells, _) => {
+                let names =
+                    paths.iter().filter(|path| path.steps.is_empty()).map(|path| folded(&path.top));
+                let mut found =
+                    names.filter_map(|name| cells.iter().find(|cell| folded(&cell.name) == name));
+                let filled = found.find(|cell| !cell.text.trim().is_empty());
+                Ok(filled.map(|cell| Input::of_cell(&cell.text, cell.kind)))
+            }
         }
     }
 
+    /// Returns the record's input for a field, if that input is a text cell or a JSON string.
+    pub fn text(&mut self, schema: &ItemSchema, index: usize) -> Option<Cow<'_, str>> {
+        self.input(schema, index).ok()??.text()
+    }
+
     /// Returns whether the record has the field's member or column, even if it is null or blank.
-    pub fn has(&mut self, schema: &Schema, index: usize) -> bool {
+    pub fn has(&mut self, schema: &ItemSchema, index: usize) -> bool {
         match self {
             Self::Members(members, opened) => schema.fields[index].paths().iter().any(|path| {
                 member(members, &path.top)
@@ -131,7 +158,7 @@ impl<'a> RowInput<'a> {
     }
 
     /// Adds the field's name to an error, and the sender's name for the field if that differs.
-    pub fn about_field(&self, error: RowError, schema: &Schema, index: usize) -> RowError {
+    pub fn about_field(&self, error: RowError, schema: &ItemSchema, index: usize) -> RowError {
         let field = &schema.fields[index];
         let column = match (self.column_of(index), field.paths()) {
             (Some(name), _) => Some(name.into()),
@@ -146,8 +173,8 @@ impl<'a> RowInput<'a> {
     }
 
     /// Adds the sender's name for the field to an error that already names its field.
-    pub fn with_column(&self, error: RowError, schema: &Schema) -> RowError {
-        match schema.fields.iter().position(|field| error.field.as_ref() == Some(&field.name)) {
+    pub fn with_column(&self, error: RowError, schema: &ItemSchema) -> RowError {
+        match schema.fields.iter().rposition(|field| error.field.as_ref() == Some(&field.name)) {
             Some(index) => self.about_field(error, schema, index),
             None => error,
         }

@@ -1,11 +1,12 @@
 //! What is remembered of a request's rows, so that the rows that share a key can be compared.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
 use foldhash::{HashMap, quality::FixedState};
 use serde::{Deserialize, Serialize};
 
-use crate::{model::limits::REMEMBERED_KEYS, value::Value};
+use super::item_key::ItemKey;
+use crate::model::limits::REMEMBERED_KEYS;
 
 /// The last valid row of each key that may have several rows, indexed by [`key_hash`].
 pub type LastRows = HashMap<u64, SeenRow>;
@@ -14,12 +15,8 @@ pub type LastRows = HashMap<u64, SeenRow>;
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct SeenRow(pub(super) u32, pub(super) u32, pub(super) u32);
 
-pub fn key_hash(keys: &[Value]) -> u64 {
-    let mut hasher = FixedState::default().build_hasher();
-    for key in keys {
-        key.text().hash(&mut hasher);
-    }
-    hasher.finish()
+pub fn key_hash(key: &ItemKey<'_>) -> u64 {
+    FixedState::default().hash_one(key.identity())
 }
 
 /// The latest rows of a list of changes, indexed by a hash of their key and version. The older half

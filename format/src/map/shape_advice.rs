@@ -14,7 +14,7 @@ use crate::{
         remedy::Remedy,
     },
     read::Format,
-    schema::{Schema, Source},
+    schema::{ItemSchema, Source},
     value::json::{Members, Node, member, pointer_of},
 };
 
@@ -25,7 +25,7 @@ const WRAPPER_LEVELS: usize = 3;
 pub fn add_to(
     mut error: RowError,
     row: &RowInput<'_>,
-    schema: &Schema,
+    schema: &ItemSchema,
     index: usize,
     format: Format,
 ) -> RowError {
@@ -57,7 +57,8 @@ pub fn add_to(
             )
         }
         (RowCode::MissingField, RowInput::Members(members, _)) if lacks_all(members) => {
-            let pointer = records_in(members, WRAPPER_LEVELS);
+            let pointer = records_in(members, WRAPPER_LEVELS)
+                .filter(|_| !schema.is_child && schema.children.is_empty());
             let mut label = String::new();
             if pointer.is_some() && format != Format::Json {
                 label = format!(", and have the body sent with {}", Remedy::Json.in_http());

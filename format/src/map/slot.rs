@@ -30,7 +30,8 @@ impl FieldSlot<'_> {
 
     /// Returns the value as it appears in a template.
     pub fn text(&self) -> Result<&str, RowError> {
-        self.typed().and_then(|typed| typed.value.text()).ok_or_else(|| {
+        let text = self.typed().and_then(|typed| typed.padded.as_deref().or(typed.value.text()));
+        text.ok_or_else(|| {
             RowCode::WrongType
                 .because("a template cannot hold a list or an object; send a string or a number")
         })

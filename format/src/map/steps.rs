@@ -1,4 +1,4 @@
-//! Takes one field's input through its steps: split, trim, map, convert, and check the rules.
+//! Takes one field's input through its steps: parse, split, trim, map, convert, case, pad, and rules.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::{
     advice,
     convert::{ConvertOptions, Input, TypedValue, absent_or_not_finite, convert},
     item::MAX_ITEM_BYTES,
-    rules,
+    rules, spelling,
     value_checks::is_invisible,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     schema::{Field, Steps},
     value::{
         Value,
-        json::{Node, non_finite, to_raw_json},
+        json::{Node, elements_of, non_finite, to_raw_json},
     },
 };
 
@@ -65,6 +65,14 @@ pub fn read_default(field: &Field, json: &RawValue) -> Result<Option<TypedValue>
     }
 }
 
+/// Parses the JSON that a cell or a string holds.
+pub fn json_in(text: &str) -> Result<&RawValue, RowError> {
+    serde_json::from_str(text).map_err(|error| {
+        RowCode::WrongType
+            .because(format!("{} is not valid JSON ({error}); correct it", quoted(text)))
+    })
+}
+
 /// Clears the failed check of a value from the settings, because the operator means that value,
 /// however suspicious it looks.
 fn trusted(typed: Option<TypedValue>) -> Option<TypedValue> {
@@ -84,9 +92,30 @@ struct StepRunner<'a> {
 }
 
 impl StepRunner<'_> {
-    /// Reads the whole input, which becomes a list if the field has `split`.
+    /// Reads the whole input, and first parses the JSON in it if the field asks for that.
     fn whole(&self, input: Input<'_>) -> Result<Option<TypedValue>, StepError> {
-        let Some(separator) = &self.steps.split else { return self.single(input) };
+        let text = match input {
+            _ if !self.steps.parses_json => None,
+            Input::Cell(text, CellKind::Number) => Some(text.into()),
+            _ => input.text(),
+        };
+        match text {
+            None => self.parsed(input),
+            Some(text) if self.is_absent(&text) => Ok(None),
+            Some(text) => self.parsed(Input::Json(json_in(&text)?)),
+        }
+    }
+
+    fn is_absent(&self, text: &str) -> bool {
+        text.trim().is_empty() || self.options.is_null(text)
+    }
+
+    /// Reads an input that becomes a list or a set if the field gives many values.
+    fn parsed(&self, input: Input<'_>) -> Result<Option<TypedValue>, StepError> {
+        if !self.steps.gives_many() {
+            return self.single(input);
+        }
+        let Some(separator) = &self.steps.split else { return self.set_from_list(input) };
         let json = match input {
             Input::Text(text) if self.options.is_null(text) => return Ok(None),
             Input::Text(text) => {
@@ -101,9 +130,27 @@ impl StepRunner<'_> {
         }
         match Node::of(json)? {
             Node::Null => Ok(None),
-            Node::String(text) => self.whole(Input::Text(&text)),
+            Node::String(text) => self.parsed(Input::Text(&text)),
             Node::List(parts) => self.list(parts.into_iter().map(Input::Json)),
             _ => self.list([input].into_iter()),
+        }
+    }
+
+    /// Reads a set that has no `split`. Text could have any separator, so only a list will do.
+    fn set_from_list(&self, input: Input<'_>) -> Result<Option<TypedValue>, StepError> {
+        if input.text().is_some_and(|text| self.is_absent(&text)) {
+            return Ok(None);
+        }
+        match input {
+            Input::Json(json) if json.get() == "null" => Ok(None),
+            Input::Json(json) if json.get().starts_with('[') => {
+                self.list(elements_of(json).into_iter().map(Input::Json))
+            }
+            _ => Err(StepError::Wrong(
+                RowCode::WrongType
+                    .because("a set is read from a list; send one")
+                    .hint("give the field a `split`, or `parse = \"json\"` for a list inside text"),
+            )),
         }
     }
 
@@ -130,7 +177,12 @@ impl StepRunner<'_> {
             values.push(typed.value);
             failed_check = failed_check.or(typed.failed_check);
         }
-        Ok(Some(TypedValue { failed_check, ..Value::from_json(&to_raw_json(&values))?.into() }))
+        let all = if self.steps.is_set {
+            Value::set_of(values)
+        } else {
+            Some(Value::from_json(&to_raw_json(&values))?)
+        };
+        Ok(all.map(|all| TypedValue { failed_check, ..all.into() }))
     }
 
     /// Reads one value, which is either the whole input or one part of a list.
@@ -167,11 +219,11 @@ impl StepRunner<'_> {
             }
             _ => convert(self.field, input, options)?,
         };
-        Ok(typed.map(|mut typed| {
-            typed.broken_rule =
-                rules::check(&self.steps.rules, &typed, self.options.arrival).err().map(Box::new);
-            typed
-        }))
+        let Some(typed) = typed else { return Ok(None) };
+        let mut typed = spelling::apply(self.steps, typed)?;
+        typed.broken_rule =
+            rules::check(&self.steps.rules, &typed, self.options.arrival).err().map(Box::new);
+        Ok(Some(typed))
     }
 
     fn mapped(
@@ -183,7 +235,7 @@ impl StepRunner<'_> {
             Some(json) => {
                 Ok(trusted(convert(self.field, Input::Json(json), ConvertOptions::default())?))
             }
-            None if text.trim().is_empty() || self.options.is_null(text) => Ok(None),
+            None if self.is_absent(text) => Ok(None),
             None => Err(StepError::Unmapped(
                 RowCode::RuleBroken
                     .because(format!(

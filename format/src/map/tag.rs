@@ -109,6 +109,12 @@ impl Tag {
         self.0.split('#').nth(2) == other.0.split('#').nth(2)
     }
 
+    /// Returns whether both tags name one row, whatever their versions and generations.
+    pub fn is_same_row(&self, other: &Self) -> bool {
+        let both = self.parts().zip(other.parts());
+        both.is_some_and(|(ours, theirs)| (ours.origin, ours.row) == (theirs.origin, theirs.row))
+    }
+
     /// Returns whether both tags have the same format, version and original request.
     pub fn shares_version_and_origin(&self, other: &Self) -> bool {
         self.0.split('#').take(3).eq(other.0.split('#').take(3))

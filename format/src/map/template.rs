@@ -1,8 +1,9 @@
-//! Computes the value of a field that has a template, from the fields that the template reads.
+//! Computes the value of a field that is built from other fields, by a template or as a map.
 
 use std::borrow::Cow;
 
 use super::{
+    advice,
     convert::{ConvertOptions, Input, TypedValue},
     key,
     slot::FieldSlot,
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{codes::RowCode, errors::RowError},
-    schema::{Field, Kind, Schema, Source, template::Template},
+    schema::{Field, ItemSchema, Kind, MapSource, Source, template::Template},
     value::Value,
 };
 
@@ -21,7 +22,7 @@ impl<'a> FieldSlot<'a> {
     /// Returns the value of a field that has a template, given the fields before it. Long text is
     /// only measured, and becomes [`FieldSlot::Long`].
     pub fn from_template(
-        schema: &Schema,
+        schema: &ItemSchema,
         field: &Field,
         template: &Template,
         earlier: &[FieldSlot<'_>],
@@ -49,7 +50,7 @@ impl<'a> FieldSlot<'a> {
 
     /// Builds a template's text, however long it is, and converts it to the field's type.
     pub fn from_full_template(
-        schema: &Schema,
+        schema: &ItemSchema,
         field: &Field,
         template: &Template,
         earlier: &[FieldSlot<'_>],
@@ -61,10 +62,32 @@ impl<'a> FieldSlot<'a> {
         steps::read(field, Input::Text(&text), options.plain())
     }
 
+    /// Returns the value of a map, given the fields before it.
+    pub fn from_members(
+        schema: &ItemSchema,
+        map: &MapSource,
+        earlier: &[FieldSlot<'_>],
+    ) -> Result<Self, RowError> {
+        if map.object.is_some_and(|object| matches!(earlier[object], FieldSlot::Absent)) {
+            return Ok(Self::Absent);
+        }
+        let mut members = Vec::new();
+        for member in &map.members {
+            let field = &schema.fields[member.field];
+            match earlier[member.field].as_borrowed().into_value(schema, field, earlier)? {
+                Some(value) => members.push((member.name.clone(), value.into_owned())),
+                None if member.required => return Err(advice::missing(field)),
+                None => {}
+            }
+        }
+        let is_present = map.object.is_some() || !members.is_empty();
+        Ok(is_present.then(|| Value::Map(members.into()).into()).into())
+    }
+
     /// Returns the value to store, and builds the text of a long template if necessary.
     pub fn into_value(
         self,
-        schema: &Schema,
+        schema: &ItemSchema,
         field: &Field,
         earlier: &[FieldSlot<'_>],
     ) -> Result<Option<Cow<'a, Value>>, RowError> {
@@ -97,7 +120,7 @@ fn length(template: &Template, slots: &[FieldSlot<'_>]) -> Result<Option<usize>,
 
 /// Appends the text of a field's template. None of the template's inputs may be absent.
 fn append_template(
-    schema: &Schema,
+    schema: &ItemSchema,
     field: &Field,
     slots: &[FieldSlot<'_>],
     text: &mut String,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{json, value::RawValue};
 
-use super::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag, version_as_text};
+use super::{Action, Mapper, NoItem, RequestContext, tag::Tag, version_as_text};
 use crate::{
     model::{
         codes::RowCode,
@@ -52,11 +52,11 @@ impl Fixture {
     }
 
     fn map_record(&self, row: u32, record: &Record) -> Result<Mapped, NoItem> {
-        let item = Mapper::new(&self.dataset.schema, &self.context).map(row, record)?;
+        let item = Mapper::new(&self.dataset.schema, &self.context).map(row, record)?.remove(0);
         let attributes = item.attributes.iter().map(|(name, value)| (name.as_ref(), json!(value)));
         Ok(Mapped {
             action: item.action,
-            keys: key_text(&item.keys),
+            keys: item.key.text(),
             attributes: attributes.collect(),
             tag: item.tag,
         })
@@ -265,7 +265,7 @@ fn a_version_can_be_read_back_from_its_tag() {
     let fixture = Fixture::new("version = ['n', 'name']\nfields.name.type = 'string'");
     let tag = fixture.item(r#"{"id":"a","n":12,"name":"a#b, c"}"#).tag;
     let version = tag.parts().unwrap().version;
-    assert_eq!(version_as_text(&fixture.dataset.schema, version), ["12", "a#b, c"]);
+    assert_eq!(version_as_text(fixture.dataset.schema.first_kind(), version), ["12", "a#b, c"]);
 }
 
 #[test]

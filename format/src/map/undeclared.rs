@@ -18,10 +18,10 @@ use super::{
 use crate::{
     model::{codes::RowCode, errors::RowError, quoting::quoted},
     read::CellKind,
-    schema::{InputRole, Path, Schema, UnknownFields},
+    schema::{InputRole, ItemSchema, Kind, NameIndex, Path, UnknownFields},
     value::{
         Value, check_name,
-        json::{Members, Paths, member, non_finite},
+        json::{Members, Node, Paths, member, non_finite},
     },
 };
 
@@ -30,12 +30,14 @@ impl<'a> RowInput<'a> {
     /// member whose name differs only in case and punctuation.
     pub fn misspelled_members(
         &mut self,
-        schema: &Schema,
+        schema: &ItemSchema,
         slots: &[FieldSlot<'_>],
     ) -> Vec<RowError> {
         let mut errors = Vec::new();
         for (index, field) in schema.fields.iter().enumerate() {
-            if field.default.is_none() && (field.required || slots[index].typed().is_some()) {
+            let has_a_value =
+                field.default.is_none() && (field.required || slots[index].typed().is_some());
+            if has_a_value || matches!(field.kind, Kind::Object { is_expected: false }) {
                 continue;
             }
             let Self::Members(members, opened) = self else { break };
@@ -68,43 +70,55 @@ impl<'a> RowInput<'a> {
     ///
     /// `on_error` receives each error and each failed check. If it returns an error, so does this
     /// function.
-    pub fn into_undeclared(
-        self,
-        schema: &Schema,
+    pub fn undeclared(
+        &mut self,
+        schema: &ItemSchema,
         keys: &[Value],
         mut on_error: impl FnMut(RowError) -> Result<(), RowError>,
     ) -> Result<Vec<Attribute<'a>>, RowError> {
         let mut attributes = Vec::new();
-        let mut add = |name: Cow<'a, str>, role, input: Input<'_>| {
+        let mut add = |name: &Cow<'a, str>, role, input: Input<'_>| {
             if let (InputRole::Unread, Input::Cell(text, CellKind::Number)) = (role, input)
                 && let Some(failed_check) = value_checks::of_number_cell(text, false)
             {
-                on_error(failed_check.in_field(&name))?;
+                on_error(failed_check.in_field(name))?;
             }
-            let value = undeclared(schema, keys, &name, role, input);
-            let value = value.or_else(|error| on_error(error.in_field(&name)).map(|()| None))?;
+            let value = undeclared(schema, keys, name, role, input);
+            let value = value.or_else(|error| on_error(error.in_field(name)).map(|()| None))?;
             if let Some(value) = value {
-                attributes.push((name, Cow::Owned(value)));
+                attributes.push((name.clone(), Cow::Owned(value)));
             }
             Ok::<_, RowError>(())
         };
 
-        match self {
+        let mut add_members = |members: &Members<'a>, names: &NameIndex| {
+            members.iter().try_for_each(|(name, json)| {
+                add(name, names.role(name, names.member_readers(name)), Input::Json(json))
+            })
+        };
+        match (self, &schema.record) {
             _ if schema.unknown_fields == UnknownFields::Drop => {}
-            Self::Members(members, _) => {
-                for (name, json) in members {
-                    let role = schema.names.role(&name, schema.names.member_readers(&name));
-                    add(name, role, Input::Json(json))?;
+            (Self::Members(members, _), None) => add_members(members, &schema.names)?,
+            (Self::Members(members, opened), Some((path, names))) => {
+                let top = member(members, &path.top).ok_or_else(|| no_record(path))?;
+                let object = opened.follow(top, &path.steps)?.map(Node::of).transpose()?;
+                let Some(Node::Map(members)) = object else { return Err(no_record(path)) };
+                add_members(&members, names)?;
+            }
+            (Self::Cells(cells, columns), None) => {
+                for (Cell { name, text, kind }, role) in cells.iter().zip(&columns.roles) {
+                    add(name, *role, Input::of_cell(text, *kind))?;
                 }
             }
-            Self::Cells(cells, columns) => {
-                for (Cell { name, text, kind }, role) in cells.into_iter().zip(&columns.roles) {
-                    add(name, *role, Input::of_cell(&text, kind))?;
-                }
-            }
+            (Self::Cells(..), Some((path, _))) => return Err(no_record(path)),
         }
         Ok(attributes)
     }
+}
+
+fn no_record(path: &Path) -> RowError {
+    let message = format!("the record has no object at {}; send its values there", path.pointer());
+    RowCode::MissingField.because(message).hint("correct `record`").in_field(&path.top)
 }
 
 /// The result of following a field's path through a record.
@@ -119,7 +133,7 @@ fn follow_spellings<'a, 'p>(
     members: &Members<'a>,
     opened: &mut Paths<'a>,
     path: &'p Path,
-    schema: &Schema,
+    schema: &ItemSchema,
 ) -> PathOutcome<'p> {
     let like = |declared: &'p str, members: &Members<'_>, depth: usize| {
         // A member that another field reads is no misspelling.
@@ -148,7 +162,7 @@ fn follow_spellings<'a, 'p>(
 
 /// Returns the value to store for one member or column, or `None` if it is not stored.
 fn undeclared(
-    schema: &Schema,
+    schema: &ItemSchema,
     keys: &[Value],
     name: &str,
     role: InputRole,

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{convert::TypedValue, slot::FieldSlot};
 use crate::{
     model::{codes::RowCode, errors::RowError, quoting::quoted},
-    schema::{Field, Kind, Meta, Schema, Source},
+    schema::{Field, ItemSchema, Kind, Meta, Source},
     value::{number::Decimal, time::Instant},
 };
 
@@ -25,7 +25,7 @@ pub struct Version(pub(super) String);
 
 impl Version {
     pub(super) fn of(
-        schema: &Schema,
+        schema: &ItemSchema,
         slots: &[FieldSlot<'_>],
         arrival: Option<Timestamp>,
     ) -> Result<Self, RowError> {
@@ -90,7 +90,7 @@ fn check_not_ahead(
 
 /// Returns the parts of a tag's version as a person would write them. The result is right only if
 /// the dataset still has the settings that produced the tag.
-pub fn version_as_text(schema: &Schema, version: &str) -> Vec<String> {
+pub fn version_as_text(schema: &ItemSchema, version: &str) -> Vec<String> {
     if version.is_empty() {
         return Vec::new();
     }

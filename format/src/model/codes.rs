@@ -319,6 +319,17 @@ pub enum RowCode {
     PossibleFooter,
     #[strum(serialize = "missing_column", message = "A declared member is spelled another way")]
     MissingColumn,
+    #[strum(serialize = "unknown_kind", message = "The record fits no kind of item")]
+    UnknownKind,
+    #[strum(
+        serialize = "too_many_items",
+        message = "The record gives too many items, or too large ones"
+    )]
+    TooManyItems,
+    #[strum(serialize = "duplicate_child", message = "Two children of the record have one key")]
+    DuplicateChild,
+    #[strum(serialize = "wrong_parent", message = "A child's key is not under its parent's")]
+    WrongParent,
 }
 
 impl Code for RowCode {}

@@ -39,5 +39,15 @@ pub const WORKBOOK_XML_TIMES: u64 = 5;
 pub const WORKBOOK_HELD_BYTES: u64 = 128 << 20;
 /// The number of files in a workbook's archive.
 pub const WORKBOOK_PARTS: usize = 10_000;
+/// The number of kinds that one record may fit. A chunk records a few bytes for each such item.
+pub const KINDS_OF_A_RECORD: usize = 20;
+
+/// The number of children of one item. Shopify allows 2,048 variants of a product.
+pub const CHILDREN: usize = 5000;
+
+/// The total size of one item's children. Each child can repeat a large value of its parent's, so
+/// the size of the record does not bound this.
+pub const CHILDREN_BYTES: usize = 8 << 20;
+
 /// The number of errors that are listed for one row.
 pub const ROW_ERRORS: usize = 100;

@@ -1,4 +1,4 @@
-//! A condition on a row's fields, as `skip_when` and `delete_when` state it.
+//! A condition on a row's fields, as `when`, `skip_when` and `delete_when` state it.
 
 use super::needs::Dependencies;
 

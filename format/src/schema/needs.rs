@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::field::{Field, Source};
+use super::field::Field;
 
-/// The indexes of some fields, and of all the fields that their templates read, directly or not.
+/// The indexes of some fields, and of all the fields that they are built from, directly or not.
 #[derive(Debug)]
 pub struct Dependencies(BTreeSet<usize>);
 
@@ -13,9 +13,8 @@ impl Dependencies {
         let mut all = BTreeSet::new();
         let mut pending = Vec::from_iter(wanted);
         while let Some(index) = pending.pop() {
-            let is_new = all.insert(index);
-            if is_new && let Source::Template(template) = &fields[index].source {
-                pending.extend(template.inputs());
+            if all.insert(index) {
+                pending.extend(fields[index].source.inputs());
             }
         }
         Self(all)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use regex_lite::Regex;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::value::number::Decimal;
@@ -11,10 +12,39 @@ use crate::value::number::Decimal;
 /// What is done with a field's input, apart from converting it to the field's type.
 #[derive(Debug, Default)]
 pub struct Steps {
+    /// Text is parsed as JSON first.
+    pub parses_json: bool,
     pub split: Option<String>,
+    /// The elements of the list are stored as a set.
+    pub is_set: bool,
     pub trim: bool,
     pub map: Option<BTreeMap<String, Box<RawValue>>>,
+    pub case: Option<Case>,
+    /// Leading zeros bring the value to this many characters.
+    pub pad: Option<usize>,
     pub rules: Rules,
+}
+
+impl Steps {
+    pub fn gives_many(&self) -> bool {
+        self.split.is_some() || self.is_set
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Case {
+    Lower,
+    Upper,
+}
+
+impl Case {
+    pub fn apply(self, text: &str) -> String {
+        match self {
+            Self::Lower => text.to_lowercase(),
+            Self::Upper => text.to_uppercase(),
+        }
+    }
 }
 
 /// The rules that a field's value must meet after it has been converted.

@@ -41,10 +41,56 @@ impl Template {
         self.parts.iter().map(|part| part.0)
     }
 
-    /// Returns true if the prefixes show that the two templates can never produce the same text.
+    /// Returns the template's fixed texts, in order.
+    pub fn fixed_texts(&self) -> impl Iterator<Item = &str> {
+        let following = self.parts.iter().map(|part| part.1.as_str());
+        std::iter::once(self.prefix.as_str()).chain(following)
+    }
+
+    /// Returns the value of each field in a key that the template has built, or `None` if it cannot
+    /// have built the key. No value in a key is empty, or holds the text that follows it.
+    pub fn values_in<'k>(&self, key: &'k str) -> Option<Vec<&'k str>> {
+        let mut rest = key.strip_prefix(&self.prefix)?;
+        let mut values = Vec::new();
+        for (_, following) in &self.parts {
+            let (value, after) =
+                if following.is_empty() { (rest, "") } else { rest.split_once(following)? };
+            values.push(value);
+            rest = after;
+        }
+        (rest.is_empty() && !values.contains(&"")).then_some(values)
+    }
+
+    /// Finds out how the keys of two templates can be kept apart. The result has a character for
+    /// each of the first few fields, and no two keys are equal if those fields never hold their
+    /// characters. Returns `None` if the keys could be equal regardless.
+    pub fn separators_from(&self, other: &Self) -> Option<Vec<char>> {
+        let mut separators = Vec::new();
+        let (mut ours, mut theirs) = (self.prefix.as_str(), other.prefix.as_str());
+        loop {
+            let at = separators.len();
+            let (our_next, their_next) = (self.parts.get(at), other.parts.get(at));
+            if ours != theirs {
+                let may_meet = (our_next.is_some() && theirs.starts_with(ours))
+                    || (their_next.is_some() && ours.starts_with(theirs));
+                return (!may_meet).then_some(separators);
+            }
+            (ours, theirs) = match (our_next, their_next) {
+                (None, None) => return None,
+                (Some((_, ours)), Some((_, theirs))) => (ours.as_str(), theirs.as_str()),
+                _ => return Some(separators),
+            };
+            let separator = ours.chars().chain(theirs.chars()).next()?;
+            let ends_the_field = |text: &str| text.is_empty() || text.starts_with(separator);
+            if separator.is_alphanumeric() || !ends_the_field(theirs) {
+                return None;
+            }
+            separators.push(separator);
+        }
+    }
+
+    /// Returns whether the keys of two templates differ, whatever their fields hold.
     pub fn never_equals(&self, other: &Self) -> bool {
-        let may_grow_into =
-            |a: &Self, b: &Self| !a.parts.is_empty() && b.prefix.starts_with(&a.prefix);
-        self.prefix != other.prefix && !may_grow_into(self, other) && !may_grow_into(other, self)
+        self.separators_from(other).is_some_and(|separators| separators.is_empty())
     }
 }

@@ -138,11 +138,14 @@ pub(super) fn check_delete_when(
 }
 
 /// Returns how long tombstones are kept, or `None` for a dataset without `delete_when`.
-pub(super) fn remember_deletes(dataset: &file::Dataset) -> Result<Option<SignedDuration>, Mistake> {
+pub(super) fn remember_deletes(
+    dataset: &file::Dataset,
+    has_deletes: bool,
+) -> Result<Option<SignedDuration>, Mistake> {
     let Some(text) = &dataset.remember_deletes else {
-        return Ok(dataset.delete_when.as_ref().map(|_| DEFAULT_TOMBSTONE_LIFETIME));
+        return Ok(has_deletes.then_some(DEFAULT_TOMBSTONE_LIFETIME));
     };
-    if dataset.delete_when.is_none() {
+    if !has_deletes {
         return mistake(
             text.span(),
             "`remember_deletes` needs `delete_when`; add that, or remove this",

@@ -7,22 +7,39 @@ use toml::Spanned;
 
 use super::{
     error::{Mistake, mistake},
+    field_type,
     file::{self, FieldType},
-    header, kind,
+    header,
     literal::as_json,
-    one_or_many::{self, OneOrMany},
+    source::{self, Scope},
     steps,
 };
 use crate::{
     map::{names::are_spellings, steps::read_default, tag::TAG_PREFIX},
-    schema::{Field, KeyType, Kind, Meta, Path, Source, template::Template},
-    value::json::pointer_steps,
+    schema::{Field, KeyType, Kind, Source, template::Template},
 };
+
+/// The fields that the settings declare for one kind of item, each with where it reads.
+pub(super) type Declared<'a> = BTreeMap<&'a str, (&'a Spanned<String>, &'a file::Field, Scope<'a>)>;
+
+/// What the fields of one kind of item have in common.
+pub(super) struct FieldContext<'a> {
+    /// A name that is not declared is read here.
+    pub scope: Scope<'a>,
+    pub is_child: bool,
+    pub stores_undeclared: bool,
+    /// The kind replaces its items whole, so no attribute can be set only once.
+    pub replaces: bool,
+    pub currency: Option<&'a Spanned<String>>,
+    pub senders: &'a file::Senders,
+    pub file_text: &'a str,
+}
 
 /// Checks fields, and orders them so that each comes after the fields that its template reads.
 pub(super) struct FieldChecker<'a> {
     pub checked: Vec<Field>,
-    unchecked: BTreeMap<Spanned<String>, file::Field>,
+    unchecked: Declared<'a>,
+    context: FieldContext<'a>,
     /// These fields are being checked. A template that reads one of them is circular.
     in_progress: Vec<String>,
     /// These are the declared names, each with the pointers in its `from`.
@@ -30,49 +47,58 @@ pub(super) struct FieldChecker<'a> {
     /// This is the dataset's currency, which applies to each number field that has no currency of
     /// its own.
     currency: Option<String>,
-    stores_undeclared: bool,
     /// These are the headers in which this file's senders put their signatures.
     signature_headers: Vec<HeaderName>,
     pub file_text: &'a str,
 }
 
 impl<'a> FieldChecker<'a> {
-    pub fn check(
-        declared: BTreeMap<Spanned<String>, file::Field>,
-        stores_undeclared: bool,
-        currency: Option<&Spanned<String>>,
-        senders: &file::Senders,
-        file_text: &'a str,
-    ) -> Result<Self, Mistake> {
-        let names: Vec<_> = declared.keys().cloned().collect();
+    pub fn check(declared: Declared<'a>, context: FieldContext<'a>) -> Result<Self, Mistake> {
+        let names = Vec::from_iter(declared.values().map(|(name, ..)| *name));
         let pointers = |field: &file::Field| {
             field.from.iter().flat_map(|from| from.get_ref().0.clone()).collect()
         };
         let mut fields = Self {
             checked: Vec::new(),
-            declared: declared
-                .iter()
-                .map(|(name, field)| (name.get_ref().clone(), pointers(field)))
+            declared: (declared.values())
+                .map(|(name, field, _)| (name.get_ref().clone(), pointers(field)))
                 .collect(),
-            currency: currency.map(kind::currency).transpose()?,
+            currency: context.currency.map(field_type::currency).transpose()?,
             unchecked: declared,
             in_progress: Vec::new(),
-            stores_undeclared,
-            signature_headers: (senders.values())
+            signature_headers: (context.senders.values())
                 .filter_map(|sender| Some(sender.signature.as_ref()?.get_ref().0.header.clone()))
                 .collect(),
-            file_text,
+            file_text: context.file_text,
+            context,
         };
         for name in names {
-            fields.index_of(name.get_ref(), &name)?;
+            fields.index_of(name.get_ref(), name)?;
         }
         Ok(fields)
+    }
+
+    /// Adds a field that has been checked, and returns its index.
+    pub fn add(&mut self, field: Field) -> usize {
+        self.checked.push(field);
+        self.checked.len() - 1
+    }
+
+    pub fn is_declared(&self, name: &str) -> bool {
+        self.declared.iter().any(|(other, _)| other == name)
     }
 
     /// Returns the index of the named field, and checks the field if this is its first use.
     /// `used_at` is the setting that names the field.
     fn index_of(&mut self, name: &str, used_at: &Spanned<String>) -> Result<usize, Mistake> {
-        if let Some(index) = self.checked.iter().position(|field| field.name == name) {
+        // A name such as `address.city` may be a member of a map, which is then checked first.
+        if let Some((outer, _)) = name.split_once('.')
+            && self.unchecked.get(outer).is_some_and(|(_, map, _)| map.kind == FieldType::Map)
+        {
+            self.index_of(outer, used_at)?;
+        }
+        // A map comes after the field that finds its object, which has the same name.
+        if let Some(index) = self.checked.iter().rposition(|field| field.name == name) {
             return Ok(index);
         }
         check_attribute_name(name, used_at)?;
@@ -84,17 +110,16 @@ impl<'a> FieldChecker<'a> {
                 ),
             );
         }
-        let field = match self.unchecked.remove_entry(name) {
-            Some((name, declared)) => {
-                self.in_progress.push(name.get_ref().clone());
-                let field = self.declared(name, declared)?;
+        let field = match self.unchecked.remove(name) {
+            Some((declared_at, declared, scope)) => {
+                self.in_progress.push(name.into());
+                let field = self.declared((declared_at, declared), name, scope)?;
                 self.in_progress.pop();
                 field
             }
             None => self.undeclared(name, used_at)?,
         };
-        self.checked.push(field);
-        Ok(self.checked.len() - 1)
+        Ok(self.add(field))
     }
 
     /// Returns the field for a name that a setting uses and `fields` does not declare.
@@ -123,36 +148,26 @@ impl<'a> FieldChecker<'a> {
                 ),
             );
         }
-        Ok(Field {
-            name: name.into(),
-            kind: Kind::Undeclared,
-            source: own_member(name),
-            steps: None,
-            required: false,
-            default: None,
-            store: self.stores_undeclared,
-            null_values: None,
-            currency: None,
-            zero_padded: false,
-            builds_key: false,
-            in_key: None,
-        })
+        let field = Field::new(name, Kind::Undeclared, self.context.scope.member(name));
+        Ok(Field { store: self.context.stores_undeclared, ..field })
     }
 
     /// Returns the index of the named field, for a setting that needs a single value and not a
     /// list.
     pub fn single(&mut self, name: &str, used_at: &Spanned<String>) -> Result<usize, Mistake> {
         let index = self.index_of(name, used_at)?;
-        if self.checked[index].steps.as_ref().is_some_and(|steps| steps.split.is_some()) {
-            return mistake(
-                used_at.span(),
-                format!(
-                    "`{name}` has `split`, so it is a list, and this needs one value; name \
-                     another field"
-                ),
-            );
-        }
-        Ok(index)
+        let field = &self.checked[index];
+        let what = match (field.steps.as_deref(), &field.kind) {
+            (Some(steps), _) if steps.is_set => "is a set",
+            (Some(steps), _) if steps.split.is_some() => "has `split`, so it is a list",
+            (_, Kind::Map) => "is a map",
+            (_, Kind::Binary) => "is binary, so it has no text",
+            _ => return Ok(index),
+        };
+        mistake(
+            used_at.span(),
+            format!("`{name}` {what}, and this needs one value; name another field"),
+        )
     }
 
     pub fn template(&mut self, text: &Spanned<String>) -> Result<Template, Mistake> {
@@ -212,13 +227,21 @@ impl<'a> FieldChecker<'a> {
         Ok(())
     }
 
-    fn declared(&mut self, name: Spanned<String>, field: file::Field) -> Result<Field, Mistake> {
+    /// Returns the source that a field states, if any.
+    fn source(
+        &mut self,
+        (name, field): (&Spanned<String>, &file::Field),
+        scope: Scope<'_>,
+    ) -> Result<Option<Source>, Mistake> {
         let mut sources = Vec::new();
         if let Some(from) = &field.from {
-            sources.push(paths(from)?);
+            sources.push(scope.reading(source::paths("from", from)?));
+        }
+        if let Some(parent) = &field.parent {
+            sources.push(Source::Parent(source::paths("parent", parent)?));
         }
         if let Some(text) = &field.envelope {
-            sources.push(Source::Envelope(pointer(text)?));
+            sources.push(Source::Envelope(source::pointer(text)?));
         }
         if let Some(name) = &field.param {
             sources.push(Source::Param(name.clone()));
@@ -227,39 +250,53 @@ impl<'a> FieldChecker<'a> {
             sources.push(Source::Header(header::check(name, &self.signature_headers)?));
         }
         if let Some(meta) = field.meta {
-            sources.push(Source::Meta(meta));
+            sources.push(source::of_meta(meta, field).or_else(|why| mistake(name.span(), why))?);
         }
         if let Some(text) = &field.value {
             sources.push(Source::Template(self.template(text)?));
         }
-        if sources.len() > 1 {
-            return mistake(
+        match sources.as_slice() {
+            [Source::Parent(_) | Source::Index] if !self.context.is_child => mistake(
                 name.span(),
-                "a field has one source; keep one of `from`, `envelope`, `param`, `header`, \
-                 `meta` and `value`",
-            );
+                "only a field of a kind with `child_of` takes `parent` or `meta = \"index\"`; move \
+                 it there, or use `from`",
+            ),
+            [] | [_] => Ok(sources.pop()),
+            _ => mistake(
+                name.span(),
+                "a field has one source; keep one of `from`, `parent`, `envelope`, `param`, \
+                 `header`, `meta` and `value`",
+            ),
         }
+    }
 
-        let fits = match field.meta {
-            None => true,
-            Some(Meta::ReceivedAt) => {
-                matches!(field.kind, FieldType::String | FieldType::Timestamp)
-                    && field.parse.is_none()
+    /// Checks a declared field. If it states no source, it reads the member named `member`.
+    pub fn declared(
+        &mut self,
+        (name, field): (&Spanned<String>, &file::Field),
+        member: &str,
+        scope: Scope<'_>,
+    ) -> Result<Field, Mistake> {
+        let stated = self.source((name, field), scope)?;
+        let source = match field.fields.keys().next() {
+            _ if field.kind == FieldType::Map => {
+                self.members((name, field), stated, scope.member(member), scope)?
             }
-            Some(_) => field.kind == FieldType::String,
+            Some(first) => {
+                return mistake(first.span(), "only a map has `fields`; set `type = \"map\"`");
+            }
+            None => stated.unwrap_or_else(|| scope.member(member)),
         };
-        if !fits {
+        let once = field.once.as_ref().filter(|once| *once.get_ref());
+        if let Some(once) = once.filter(|_| self.context.replaces) {
             return mistake(
-                name.span(),
-                "`meta` gives a string, or for \"receivedAt\" a timestamp with no `parse`; \
-                 declare that type",
+                once.span(),
+                "`once` keeps what the item has, but a child, or `write = \"replace\"`, replaces the \
+                 whole item; use `write = \"merge\"` on a kind that is no child, or remove `once`",
             );
         }
 
         let mut checked = Field {
-            kind: kind::check(&field)?,
-            source: sources.pop().unwrap_or_else(|| own_member(name.get_ref())),
-            steps: None,
             required: field.required,
             default: field
                 .default
@@ -267,19 +304,19 @@ impl<'a> FieldChecker<'a> {
                 .map(|value| as_json(value, self.file_text))
                 .transpose()?,
             store: field.store.unwrap_or(true),
+            once: once.is_some(),
             null_values: field.null_values.clone(),
             currency: match &field.currency {
-                Some(own) => Some(kind::currency(own)?),
+                Some(own) => Some(field_type::currency(own)?),
                 None if field.kind.is_number() => self.currency.clone(),
                 None => None,
             },
-            zero_padded: field.zero_padded.as_ref().is_some_and(|padded| *padded.get_ref()),
-            builds_key: false,
-            in_key: None,
-            name: name.into_inner(),
+            zero_padded: field.pad.is_some()
+                || field.zero_padded.as_ref().is_some_and(|padded| *padded.get_ref()),
+            ..Field::new(name.get_ref(), field_type::check(field)?, source)
         };
         checked.steps =
-            steps::StepsChecker { field: &checked, settings: &field, file_text: self.file_text }
+            steps::StepsChecker { field: &checked, settings: field, file_text: self.file_text }
                 .steps()?;
         if let (Some(json), Some(setting)) = (&checked.default, &field.default)
             && let Err(error) = read_default(&checked, json)
@@ -287,22 +324,6 @@ impl<'a> FieldChecker<'a> {
             return mistake(setting.span(), format!("the default does not fit the field: {error}"));
         }
         Ok(checked)
-    }
-}
-
-fn own_member(name: &str) -> Source {
-    Source::Record(vec![Path { top: name.into(), steps: Vec::new() }])
-}
-
-fn paths(from: &Spanned<OneOrMany<String>>) -> Result<Source, Mistake> {
-    const EMPTY: &str = "`from` is empty; point to a member, such as \"/time\"";
-    let path = |text: &Spanned<String>| match pointer(text)?.split_first() {
-        Some((top, steps)) => Ok(Path { top: top.clone(), steps: steps.into() }),
-        None => mistake(from.span(), EMPTY),
-    };
-    match one_or_many::each(from).as_slice() {
-        [] => mistake(from.span(), EMPTY),
-        texts => texts.iter().map(path).collect::<Result<_, _>>().map(Source::Record),
     }
 }
 
@@ -316,10 +337,4 @@ pub(super) fn check_attribute_name(name: &str, at: &Spanned<String>) -> Result<(
         );
     }
     Ok(())
-}
-
-pub(super) fn pointer(text: &Spanned<String>) -> Result<Vec<String>, Mistake> {
-    pointer_steps(text.get_ref()).ok_or_else(|| {
-        Mistake(text.span(), format!("a JSON Pointer starts with a slash; write \"/{text}\""))
-    })
 }

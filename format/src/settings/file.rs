@@ -9,7 +9,7 @@ use super::{one_or_many::OneOrMany, signature::Signature};
 use crate::{
     model::ids::{DatasetName, SenderName},
     read::{BadLines, Escape, SnapshotScope},
-    schema::{KeyType, Meta, UnknownFields},
+    schema::{Case, KeyType, Meta, Only, UnknownFields, WriteMode},
     value::number::DecimalSeparator,
 };
 
@@ -36,7 +36,7 @@ pub(super) struct Dataset {
     pub inbox: bool,
     #[serde(default)]
     pub bad_lines: BadLines,
-    pub partition_key: Key,
+    pub partition_key: Option<Key>,
     pub sort_key: Option<Key>,
     pub version: Option<Spanned<OneOrMany<String>>>,
     pub skip_when: Option<Spanned<OneOrMany<Test>>>,
@@ -44,6 +44,8 @@ pub(super) struct Dataset {
     pub remember_deletes: Option<Spanned<String>>,
     pub snapshot: Option<Snapshot>,
     pub write: Option<Spanned<WriteMode>>,
+    pub only: Option<Spanned<Only>>,
+    pub record: Option<Spanned<String>>,
     #[serde(default)]
     pub unknown_fields: UnknownFields,
     #[serde(default)]
@@ -60,10 +62,34 @@ pub(super) struct Dataset {
     pub expect_every: Option<Spanned<String>>,
     pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
-    pub fields: BTreeMap<Spanned<String>, Field>,
+    pub fields: Fields,
+    #[serde(default)]
+    pub items: BTreeMap<Spanned<String>, Item>,
     /// These are the questions, by topic, that `forebay init` could not answer from its sample.
     #[serde(default)]
     pub question: BTreeMap<String, Spanned<String>>,
+}
+
+pub(super) type Fields = BTreeMap<Spanned<String>, Field>;
+
+/// One kind of item. Where it lacks a setting that a dataset can have, the dataset's applies.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Item {
+    pub when: Option<Spanned<OneOrMany<Test>>>,
+    pub child_of: Option<Spanned<String>>,
+    pub each: Option<Spanned<String>>,
+    pub table: Option<Spanned<String>>,
+    pub partition_key: Option<Key>,
+    pub sort_key: Option<Key>,
+    pub version: Option<Spanned<OneOrMany<String>>>,
+    pub delete_when: Option<Spanned<OneOrMany<Test>>>,
+    pub write: Option<Spanned<WriteMode>>,
+    pub only: Option<Spanned<Only>>,
+    pub record: Option<Spanned<String>>,
+    pub unknown_fields: Option<UnknownFields>,
+    #[serde(default)]
+    pub fields: Fields,
 }
 
 #[derive(Deserialize)]
@@ -97,13 +123,14 @@ pub(super) struct Csv {
     pub columns: Option<Spanned<Vec<String>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Key {
     pub name: Spanned<String>,
     pub value: Spanned<String>,
     #[serde(default, rename = "type")]
     pub kind: KeyType,
+    pub case: Option<Spanned<Case>>,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +139,7 @@ pub(super) struct Field {
     #[serde(rename = "type")]
     pub kind: FieldType,
     pub from: Option<Spanned<OneOrMany<String>>>,
+    pub parent: Option<Spanned<OneOrMany<String>>>,
     pub envelope: Option<Spanned<String>>,
     pub param: Option<String>,
     pub header: Option<Spanned<String>>,
@@ -121,6 +149,9 @@ pub(super) struct Field {
     pub required: bool,
     pub default: Option<Spanned<toml::Value>>,
     pub store: Option<bool>,
+    pub once: Option<Spanned<bool>>,
+    #[serde(default)]
+    pub fields: Fields,
     pub null_values: Option<Vec<String>>,
     pub currency: Option<Spanned<String>>,
     pub zero_padded: Option<Spanned<bool>>,
@@ -135,6 +166,8 @@ pub(super) struct Field {
     #[serde(default)]
     pub trim: bool,
     pub map: Option<Spanned<BTreeMap<String, Spanned<toml::Value>>>>,
+    pub case: Option<Spanned<Case>>,
+    pub pad: Option<Spanned<usize>>,
     pub min: Option<Spanned<toml::Value>>,
     pub max: Option<Spanned<toml::Value>>,
     pub pattern: Option<Spanned<String>>,
@@ -168,7 +201,7 @@ pub(super) struct Notify {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub(super) enum FieldType {
     String,
     Number,
@@ -177,15 +210,11 @@ pub(super) enum FieldType {
     Timestamp,
     Date,
     Json,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum WriteMode {
-    /// The row is the whole item.
-    Replace,
-    /// The row owns only its declared fields.
-    Merge,
+    Binary,
+    StringSet,
+    NumberSet,
+    BinarySet,
+    Map,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -197,6 +226,18 @@ pub enum SecretSource {
 
 impl FieldType {
     pub fn is_number(self) -> bool {
-        matches!(self, Self::Number | Self::Integer)
+        matches!(self, Self::Number | Self::Integer | Self::NumberSet)
+    }
+
+    pub fn is_set(self) -> bool {
+        matches!(self, Self::StringSet | Self::NumberSet | Self::BinarySet)
+    }
+}
+
+impl Field {
+    /// Returns whether the field has `parse = "json"`, and a type that takes it.
+    pub fn parses_json(&self) -> bool {
+        (self.kind == FieldType::Json || self.kind.is_set())
+            && self.parse.as_ref().is_some_and(|parse| parse.get_ref().0 == ["json"])
     }
 }

@@ -1,21 +1,28 @@
 //! The settings file and the environment, checked at start-up.
 
+mod children;
 mod condition;
 mod csv;
 mod dataset;
 mod environment;
 mod error;
 mod field;
+mod field_type;
 mod file;
 mod header;
-mod kind;
+mod item;
+mod key;
+mod kinds;
 mod literal;
+mod map;
 mod notify;
 mod one_or_many;
+mod routing;
 mod sender;
 mod sharing;
 mod signature;
 mod snapshot;
+mod source;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -25,11 +32,12 @@ use std::{collections::BTreeMap, path::Path};
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
-pub use dataset::{Dataset, MAX_MERGED_FIELDS};
+pub use dataset::Dataset;
 pub use environment::Environment;
 pub use error::SettingsError;
 use error::{Mistake, mistake};
-pub use file::{SecretSource, WriteMode};
+pub use file::SecretSource;
+pub use item::MAX_MERGED_FIELDS;
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};
 pub use snapshot::SnapshotRules;

@@ -13,6 +13,7 @@ use serde::{
 };
 use toml::Spanned;
 
+#[derive(Clone)]
 pub(super) struct OneOrMany<T>(pub Vec<T>);
 
 /// Returns each text of a setting, with the position of the whole setting.

@@ -3,12 +3,12 @@
 use toml::Spanned;
 
 use super::{
-    Dataset, WriteMode,
+    Dataset,
     error::{Mistake, mistake},
 };
 use crate::{
     model::ids::DatasetName,
-    schema::{Dependencies, Field, Schema, Source},
+    schema::{Dependencies, Field, ItemSchema, Source, WriteMode},
 };
 
 pub(super) fn check_datasets(
@@ -16,12 +16,24 @@ pub(super) fn check_datasets(
     ours: &Dataset,
     theirs: &Dataset,
 ) -> Result<(), Mistake> {
-    let mut keys = ours.schema.keys.iter().zip(&theirs.schema.keys);
+    for our_kind in ours.schema.all_kinds() {
+        for their_kind in theirs.schema.all_kinds() {
+            check_kinds((name, our_kind), (&theirs.name, their_kind))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_kinds(
+    (name, ours): (&Spanned<DatasetName>, &ItemSchema),
+    (their_name, theirs): (&DatasetName, &ItemSchema),
+) -> Result<(), Mistake> {
+    let mut keys = ours.keys.iter().zip(&theirs.keys);
     if ours.table != theirs.table || keys.any(|(a, b)| a.template.never_equals(&b.template)) {
         return Ok(());
     }
 
-    let both = format!("`{name}` and `{}`", theirs.name);
+    let both = format!("`{name}` and `{their_name}`");
     if ours.write != WriteMode::Merge || theirs.write != WriteMode::Merge {
         return mistake(
             name.span(),
@@ -32,8 +44,8 @@ pub(super) fn check_datasets(
         );
     }
 
-    let contested = stored(&ours.schema).find(|(field, origin)| {
-        stored(&theirs.schema).any(|(other, other_origin)| {
+    let contested = stored(ours).find(|(field, origin)| {
+        stored(theirs).any(|(other, other_origin)| {
             other.name == field.name && (*origin == ValueDependency::Row || *origin != other_origin)
         })
     });
@@ -60,7 +72,7 @@ enum ValueDependency<'a> {
 }
 
 /// Returns each stored field, with what its value depends on.
-fn stored(schema: &Schema) -> impl Iterator<Item = (&Field, ValueDependency<'_>)> {
+fn stored(schema: &ItemSchema) -> impl Iterator<Item = (&Field, ValueDependency<'_>)> {
     let origin = |index: usize| match &schema.fields[index].source {
         Source::Template(template) if template.parts.is_empty() => {
             ValueDependency::Constant(&template.prefix)

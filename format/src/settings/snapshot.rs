@@ -11,7 +11,7 @@ use super::{
 use crate::{
     model::ids::{DatasetName, SenderName},
     read::SnapshotScope,
-    schema::{Dependencies, Field, KeyType, Meta, Schema, Source, template::Template},
+    schema::{Dependencies, Field, ItemSchema, KeyType, Meta, Source, template::Template},
 };
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ pub struct SnapshotRules {
 }
 
 impl SnapshotRules {
-    pub(super) fn check(setting: file::Snapshot, schema: &Schema) -> Result<Self, Mistake> {
+    pub(super) fn check(setting: file::Snapshot, schema: &ItemSchema) -> Result<Self, Mistake> {
         let at = setting.scope.span();
         let scope = *setting.scope.get_ref();
         let partition = &schema.keys[0];
@@ -99,7 +99,7 @@ fn check_sender_isolation(
     at: Range<usize>,
     is_own: bool,
     setting: &file::Snapshot,
-    schema: &Schema,
+    schema: &ItemSchema,
 ) -> Result<(), Mistake> {
     let has_sender = schema.key_dependencies.fields(&schema.fields).any(is_sender);
     match &setting.senders {

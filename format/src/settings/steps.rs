@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::{
     error::{Mistake, mistake},
-    file,
+    file::{self, FieldType},
     literal::as_json,
 };
 use crate::{
@@ -23,6 +23,8 @@ use crate::{
 
 type Literal = Spanned<toml::Value>;
 
+const MAX_PADDING: usize = 64;
+
 /// Builds the steps of a field whose type and source have already been checked.
 pub(super) struct StepsChecker<'a> {
     pub field: &'a Field,
@@ -34,8 +36,12 @@ impl StepsChecker<'_> {
     /// Returns `None` for a field with no steps and no rules, so that mapping can take a faster
     /// path.
     pub fn steps(&self) -> Result<Option<Box<Steps>>, Mistake> {
-        let file::Field { split, trim, map, min, max, pattern, one_of, none_of, max_ahead, .. } =
-            self.settings;
+        let file::Field { split, trim, map, case, pad, kind, .. } = self.settings;
+        let file::Field { min, max, pattern, one_of, none_of, max_ahead, .. } = self.settings;
+        self.check_spelling()?;
+        let has_steps =
+            split.is_some() || *trim || map.is_some() || case.is_some() || pad.is_some();
+        let parses_json = self.settings.parses_json();
         let rules = [
             min.as_ref().map(Spanned::span),
             max.as_ref().map(Spanned::span),
@@ -45,7 +51,10 @@ impl StepsChecker<'_> {
             max_ahead.as_ref().map(Spanned::span),
         ];
         match rules.into_iter().flatten().next() {
-            None if split.is_none() && map.is_none() && !trim => return Ok(None),
+            None if !has_steps && !parses_json && !kind.is_set() => return Ok(None),
+            Some(span) if matches!(self.field.kind, Kind::Binary) => {
+                return mistake(span, "a binary field takes no rules; remove this one");
+            }
             Some(span) if matches!(self.field.kind, Kind::Json) => {
                 return mistake(span, "a `json` field takes no rules; give it another type");
             }
@@ -72,11 +81,43 @@ impl StepsChecker<'_> {
             entries => entries.iter().map(entry).collect(),
         });
         Ok(Some(Box::new(Steps {
+            parses_json,
             split: split.clone().map(Spanned::into_inner),
+            is_set: kind.is_set(),
+            case: case.clone().map(Spanned::into_inner),
+            pad: pad.clone().map(Spanned::into_inner),
             trim: *trim,
             map: map.transpose()?,
             rules: self.rules()?,
         })))
+    }
+
+    /// Checks that `case`, `pad` and `split` suit the field's type.
+    fn check_spelling(&self) -> Result<(), Mistake> {
+        let file::Field { kind, case, pad, split, .. } = self.settings;
+        let is_text = matches!(self.field.kind, Kind::String);
+        if let Some(case) = case.as_ref().filter(|_| !is_text) {
+            return mistake(
+                case.span(),
+                "only a string, a string set or a key takes `case`; remove it or change the type",
+            );
+        }
+        if let Some(split) = split.as_ref().filter(|_| *kind == FieldType::Binary) {
+            return mistake(split.span(), "a binary field has one value; declare a `binary_set`");
+        }
+        let is_one_number =
+            matches!(kind, FieldType::Integer | FieldType::Number) && split.is_none();
+        match pad {
+            Some(pad) if !is_text && !is_one_number => mistake(
+                pad.span(),
+                "only a string, an integer or a number takes `pad`; remove it or change the type",
+            ),
+            Some(pad) if !(1..=MAX_PADDING).contains(pad.get_ref()) => mistake(
+                pad.span(),
+                format!("`pad` is a width from 1 to {MAX_PADDING}; write it like `pad = 4`"),
+            ),
+            _ => Ok(()),
+        }
     }
 
     fn rules(&self) -> Result<Rules, Mistake> {

@@ -9,7 +9,7 @@ sort_key = { name = 'sk', value = 'ITEM' }
 ";
 
 /// Returns the line and the message of the mistake in `text`.
-fn mistake_in(text: &str) -> (usize, String) {
+pub(super) fn mistake_in(text: &str) -> (usize, String) {
     match Settings::parse("test", text) {
         Err(SettingsError::Invalid { line, message, .. }) => (line, message),
         other => panic!("no mistake was found in {text}: {other:?}"),
@@ -40,6 +40,15 @@ fn a_mistake_in_a_field_is_reported_at_its_line() {
         ("fields.a = { type = 'string', header = 'X-Api-Key' }", "holds a credential"),
         ("fields.a = { type = 'string', envelope = '/a' }", "set the dataset's `records`"),
         ("fields.pk = { type = 'string' }", "both a key attribute and another field"),
+        ("fields.a = { type = 'string', once = true }", "replaces the whole item"),
+        ("fields.a = { type = 'number', case = 'lower' }", "only a string"),
+        ("fields.a = { type = 'boolean', pad = 2 }", "takes `pad`"),
+        ("fields.a = { type = 'integer', pad = 0 }", "a width from 1"),
+        ("fields.a = { type = 'string', parse = 'json' }", "only `json` or a set"),
+        ("fields.a = { type = 'binary', split = ',' }", "declare a `binary_set`"),
+        ("fields.a = { type = 'map' }", "built from its own `fields`"),
+        ("fields.a = { type = 'json', fields.b.type = 'string' }", "only a map has `fields`"),
+        ("fields.a = { type = 'string', parent = '/a' }", "a kind with `child_of`"),
     ]);
 }
 
@@ -52,6 +61,11 @@ fn a_mistake_in_a_dataset_is_reported_at_its_line() {
         ("version = 'v'\nfields.v.type = 'string'", "has no order"),
         ("expect_every = '10s'", "a minute or more"),
         ("retry_after = ['1h', '1m']", "each greater than the last"),
+        ("only = 'new'\ndelete_when = { field = 'op', in = ['d'] }", "depends on the order"),
+        (
+            "only = 'new'\nsnapshot = { scope = 'dataset', senders = ['default'] }",
+            "depends on the order",
+        ),
         ("remember_deletes = '5d'", "needs `delete_when`"),
         ("question.key = 'Which?'", "a question is open"),
     ]);

@@ -98,6 +98,11 @@ pub fn members_in_order(json: &RawValue) -> Option<Members<'_>> {
     serde_json::from_str::<JsonObject>(json.get()).ok().map(|object| object.0)
 }
 
+/// Returns the elements of a list, or none if the value is not a list.
+pub fn elements_of(json: &RawValue) -> Vec<&RawValue> {
+    serde_json::from_str(json.get()).unwrap_or_default()
+}
+
 pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {
     // Most names differ in length, so a linear search of a few members is faster than a binary
     // search.

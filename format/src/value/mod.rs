@@ -8,6 +8,7 @@ pub mod time;
 
 use std::hash::{Hash, Hasher};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use compact_str::CompactString;
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::value::RawValue;
@@ -35,6 +36,12 @@ pub enum Value {
         json: Box<RawValue>,
         stored_bytes: usize,
     },
+    Binary(Box<[u8]>),
+    /// A set has at least one element. Its elements are distinct and sorted, and are all strings,
+    /// all numbers or all binary.
+    Set(Box<[Self]>),
+    /// A map that is built from fields. Unlike JSON, it can hold sets and binary values.
+    Map(Box<[(String, Self)]>),
 }
 
 impl Value {
@@ -48,6 +55,22 @@ impl Value {
         })
     }
 
+    /// Returns the set of these elements, or `None` if there are none, because DynamoDB has no
+    /// empty sets.
+    pub fn set_of(mut elements: Vec<Self>) -> Option<Self> {
+        elements.sort_unstable_by(|a, b| a.bytes().cmp(b.bytes()));
+        elements.dedup_by(|a, b| a.bytes() == b.bytes());
+        (!elements.is_empty()).then(|| Self::Set(elements.into()))
+    }
+
+    /// Returns the bytes of a binary value, or of any other value's [`text`](Self::text).
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Binary(bytes) => bytes,
+            other => other.text().unwrap_or_default().as_bytes(),
+        }
+    }
+
     /// Returns the number of bytes that DynamoDB counts for this value.
     pub fn stored_bytes(&self) -> usize {
         match self {
@@ -55,6 +78,11 @@ impl Value {
             Self::Number(number) => number.stored_bytes(),
             Self::String(text) => text.len(),
             Self::Nested { stored_bytes, .. } => *stored_bytes,
+            Self::Binary(bytes) => bytes.len(),
+            Self::Set(elements) => elements.iter().map(Self::stored_bytes).sum(),
+            Self::Map(members) => members
+                .iter()
+                .fold(3, |bytes, (name, value)| bytes + 1 + name.len() + value.stored_bytes()),
         }
     }
 
@@ -65,7 +93,9 @@ impl Value {
             Self::String(text) => Some(text),
             Self::Number(number) => Some(number.as_str()),
             Self::Boolean(value) => Some(if *value { "true" } else { "false" }),
-            Self::Null | Self::Nested { .. } => None,
+            Self::Null | Self::Nested { .. } | Self::Binary(_) | Self::Set(_) | Self::Map(_) => {
+                None
+            }
         }
     }
 }
@@ -75,7 +105,9 @@ impl Hash for Value {
         std::mem::discriminant(self).hash(hasher);
         match self {
             Self::Nested { json, .. } => json.get().hash(hasher),
-            other => other.text().hash(hasher),
+            Self::Set(elements) => elements.hash(hasher),
+            Self::Map(members) => members.hash(hasher),
+            other => other.bytes().hash(hasher),
         }
     }
 }
@@ -87,6 +119,11 @@ impl Serialize for Value {
             Self::Boolean(value) => value.serialize(serializer),
             Self::String(text) => text.serialize(serializer),
             Self::Nested { json, .. } => json.serialize(serializer),
+            Self::Binary(bytes) => BASE64_STANDARD.encode(bytes).serialize(serializer),
+            Self::Set(elements) => elements.serialize(serializer),
+            Self::Map(members) => {
+                serializer.collect_map(members.iter().map(|(name, value)| (name, value)))
+            }
             Self::Number(number) => serde_json::from_str::<&RawValue>(number.as_str())
                 .map_err(S::Error::custom)?
                 .serialize(serializer),

@@ -87,10 +87,10 @@ fn permissions_of(role: FunctionRole) -> Permissions {
                 ("failed/*", EVERYTHING),
                 ("rejected/*", EVERYTHING),
                 ("pending/*.retry-v1.*", &[PutObject, DeleteObject]),
-                ("pending/*.looks-v1/*", &[PutObject]),
+                ("pending/*.looks-v1/*", &[PutObject, DeleteObject]),
             ],
             state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem],
-            tables: &[BatchGetItem, PutItem, UpdateItem, DeleteItem],
+            tables: &[BatchGetItem, Query, PutItem, UpdateItem, DeleteItem],
         },
     }
 }
@@ -118,17 +118,17 @@ pub async fn examine(deployment: &Deployment, role: FunctionRole) -> Vec<Check> 
     // keys.
     let mut by_table_and_keys = BTreeMap::new();
     if !tables.is_empty() {
-        for dataset in deployment.settings.datasets.values() {
-            let keys =
-                Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
-            by_table_and_keys.insert((stores.table(dataset).name(), keys), dataset);
+        for kind in deployment.settings.datasets.values().flat_map(|dataset| &dataset.schema.kinds)
+        {
+            by_table_and_keys
+                .insert((stores.tables().of(kind).name(), kind.key_attributes()), kind);
         }
     }
-    for ((table, _), dataset) in by_table_and_keys {
-        let probe = async move { stores.table(dataset).check_keys().await };
+    for ((table, _), kind) in by_table_and_keys {
+        let probe = async move { stores.tables().of(kind).check_keys().await };
         probes.push((format!("dynamodb:DescribeTable on {table}, and its keys"), probe.boxed()));
         for &action in tables {
-            let probe = stores.try_on_table(dataset, action);
+            let probe = stores.try_on_table(kind, action);
             probes.push((format!("dynamodb:{action:?} on {table}"), probe.boxed()));
         }
     }

@@ -24,7 +24,7 @@ pub enum AcceptError {
 
 /// Checks that the table takes the dataset's writes, with a write that cannot take effect.
 pub async fn probe_table(deployment: &Deployment, dataset: &Dataset) -> Result<(), StoreError> {
-    let table = deployment.stores.table(dataset);
+    let table = deployment.stores.tables().of(dataset.schema.first_kind());
     let probe = || table.probe();
     probe.retry(backoff::throttled_write()).when(StoreError::is_retryable).await
 }

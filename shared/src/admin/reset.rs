@@ -2,7 +2,7 @@
 //! whatever its version.
 
 use forebay_format::{
-    map::{KeyHash, tag::Tag},
+    map::{ItemKey, KeyHash, tag::Tag},
     value::Value,
 };
 use serde::Serialize;
@@ -35,24 +35,24 @@ pub struct Reset {
 
 pub async fn reset_key(
     writer: &RowWriter<'_>,
-    keys: Vec<Value>,
+    key: ItemKey<'_>,
     dry_run: bool,
 ) -> Result<Reset, StoreError> {
     let task = writer.task;
     let name = &task.dataset.name;
     let mut reset = Reset::default();
     if let Some(rules) = &task.dataset.snapshot {
-        let scope = task.state.scope(name, ScopeId::around(&keys, rules.scope)).await?;
+        let scope = task.state.scope(name, ScopeId::around(&key.values, rules.scope)).await?;
         reset.watermark_remains = scope.watermark.is_some();
     }
 
-    let hash = [KeyHash::of(&keys)];
-    if task.state.tombstones(name, &hash).await?.iter().any(Option::is_some) {
+    let hash = [key.hash()];
+    if task.state.tombstones(name, &hash).await?.iter().any(|tombstone| tombstone.tag.is_some()) {
         reset.deletes = clear_tombstones(task, &hash, dry_run).await?;
     }
 
-    let tags = task.table.tags(std::slice::from_ref(&keys)).await?;
-    let items = tags.into_iter().map(|(_, tag)| (keys.clone(), tag)).collect();
+    let stored = task.tables.tags(&[&key]).await?;
+    let items = stored.into_iter().filter_map(|stored| Some((key.clone(), stored.tag?))).collect();
     reset.items = lower_tags(writer, items, dry_run).await?;
 
     Ok(reset)
@@ -80,13 +80,14 @@ pub async fn reset_scope(
     }
 
     let fingerprints = Fingerprints::default();
+    let table = task.first_table();
     let mut after = None;
     loop {
-        let page = task.table.read_scope(partition.as_ref(), after.as_ref(), &fingerprints).await?;
+        let page = table.read_scope(partition.as_ref(), after.as_ref(), &fingerprints).await?;
         let items = page
             .items
             .into_iter()
-            .filter_map(|item| Some((task.dataset.schema.keys_from(&item.key)?, item.tag)));
+            .filter_map(|item| Some((table.schema.key_from(&item.key)?, item.tag)));
         reset.items += lower_tags(writer, items.collect(), dry_run).await?;
         after = page.next;
         if after.is_none() {
@@ -110,10 +111,10 @@ async fn clear_tombstones(
 
 async fn lower_tags(
     writer: &RowWriter<'_>,
-    items: Vec<(Vec<Value>, Tag)>,
+    items: Vec<(ItemKey<'_>, Tag)>,
     dry_run: bool,
 ) -> Result<u64, StoreError> {
-    let changes = items.into_iter().map(|(keys, tag)| (keys, tag.clone(), tag.reset()));
+    let changes = items.into_iter().map(|(key, tag)| (key, tag.clone(), tag.reset()));
     let changes = Vec::from_iter(changes.filter(|(_, tag, lowered)| tag != lowered));
     let count = changes.len() as u64;
     if !dry_run && writer.retag(changes).await? == Work::Remains {

@@ -250,10 +250,14 @@ impl Forebay {
         options: &'a RunOptions,
     ) -> BoxFuture<'a, Result<Reset, KeyError>> {
         let resetting = async move {
-            let (dataset, keys) = self.queries().key_of(dataset, fields).await?;
+            let (dataset, key) = self.queries().key_of(dataset, fields).await?;
+            if key.kind.is_child {
+                let message = "a child has no rank of its own; reset its parent";
+                return Err(WrongKey(message.into()).into());
+            }
             let run = Run::begin(&self.deployment, options);
             let task = run.only_task(dataset);
-            Ok(reset_key(&run.writer(&task), keys, options.dry_run).await?)
+            Ok(reset_key(&run.writer(&task), key, options.dry_run).await?)
         };
         resetting.boxed()
     }
@@ -274,7 +278,8 @@ impl Forebay {
                 return Err(WrongKey(message).into());
             };
             let key_count = if rules.scope == SnapshotScope::Partition { 1 } else { 0 };
-            let partition = self.queries().first_keys_of(dataset, fields, key_count).await?.pop();
+            let of = (dataset, dataset.schema.first_kind());
+            let partition = self.queries().first_keys_of(of, fields, key_count).await?.pop();
             let run = Run::begin(&self.deployment, options);
             let task = run.only_task(dataset);
             Ok(reset_scope(&run.writer(&task), partition, options.dry_run).await?)

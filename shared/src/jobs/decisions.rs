@@ -3,50 +3,47 @@
 use std::collections::BTreeSet;
 
 use forebay_format::{
-    map::{Action, Item, KeyDigest, Mapper, NoItem, RequestContext},
+    map::{Item, Items, Mapper, NoItem, RequestContext},
     model::{codes::RowCode, receipt::RowState},
     read::Record,
-    settings::Dataset,
 };
 
 use crate::{
-    ledger::{Decision, OriginalChunk, SetAsideRow},
+    ledger::{Decision, KeyDigests, OriginalChunk, SetAsideRow},
     runtime::DatasetTask,
     store::StoreError,
     write::withdraw_deletes,
 };
 
-/// Returns the digest of the key under which a row is tried. A row that is rejected for repeating a
-/// key has a digest too, from which a redrive can tell that its key has been corrected.
-pub fn key_digest<'r>(
-    dataset: &Dataset,
+/// Returns the digests of the keys under which a row is tried. A row that is rejected for repeating a
+/// key has digests too, from which a redrive can tell that its key has been corrected.
+pub fn key_digests<'r>(
     mapper: Mapper<'r>,
     record: &'r Record,
-    item: &Result<Item<'_>, NoItem>,
-) -> Option<KeyDigest> {
-    let digest = |action, keys: &[_]| KeyDigest::of(dataset.table.as_deref(), action, keys);
-    match item {
-        Ok(item) => Some(digest(item.action, &item.keys)),
+    items: &Result<Items<'_>, NoItem>,
+) -> KeyDigests {
+    match items {
+        Ok(items) => items.iter().map(Item::key_digest).collect(),
         Err(NoItem::Rejected(error)) if error.code == RowCode::RepeatedKey => {
-            let keys = mapper.without_checks().keys_of(record).ok()?;
-            Some(digest(Action::Upsert, &keys))
+            let keys = mapper.without_checks().keys_of(record).unwrap_or_default();
+            keys.iter().map(|key| key.digest(false)).collect()
         }
-        Err(_) => None,
+        Err(_) => KeyDigests::new(),
     }
 }
 
 /// Applies to a replayed row what the ledger knows of its original. A discarded row is rejected,
-/// and a row that was written before does not recreate its item.
+/// and a row that was written before does not recreate its items.
 pub fn limit_replayed_row(
     original: &OriginalChunk,
     row: u32,
-    key: Option<KeyDigest>,
-    item: &mut Result<Item<'_>, NoItem>,
+    items: &mut Result<Items<'_>, NoItem>,
 ) {
     if original.is_discarded(row) {
-        *item = Err(RowCode::Cancelled.because("it was discarded").into());
-    } else if let (Ok(item), Some(key)) = (item, key) {
-        original.forbid_recreating(item, row, key);
+        *items = Err(RowCode::Cancelled.because("it was discarded").into());
+    }
+    for item in items.iter_mut().flatten() {
+        original.forbid_recreating(item, row);
     }
 }
 
@@ -72,7 +69,7 @@ pub async fn stop_deletes(
     let mapper = Mapper::new(&task.dataset.schema, context).without_checks();
     let mut items = Vec::new();
     for SetAsideRow { row, record, .. } in rows {
-        items.extend(mapper.map(*row, record).ok().map(|item| (*row, item)));
+        items.extend(mapper.map(*row, record).into_iter().flatten().map(|item| (*row, item)));
     }
     Box::pin(withdraw_deletes(task, items)).await
 }

@@ -1,20 +1,18 @@
-//! The delete recheck, which removes items that a slow writer has created again after their delete.
+//! The recheck, which removes the items that a slow writer has created again after their delete, and
+//! the children that it has left behind.
 //!
-//! A recheck is due once no writer that missed the delete's tombstone can still be writing.
+//! A recheck is due once no writer that it concerns can still be writing.
 
-use forebay_format::{
-    map::{Item, KeyHash, KeyText, key_text},
-    value::Value,
-};
+use forebay_format::map::{Item, ItemKey, tag::Tag};
 
 use crate::{
     deployment::Run,
     runtime::{DatasetReport, DatasetTask, TimerQueue, Work, concurrently::STORE_CALLS},
-    store::{StoreError, batch_get::BATCH_KEYS, bucket::timers::Timer},
-    write::{Outcome, RowWriter},
+    store::{StoreError, bucket::timers::Timer},
+    write::{Outcome, Recheck, RowWriter},
 };
 
-/// Fires the dataset's delete rechecks that are due.
+/// Fires the dataset's rechecks that are due.
 pub async fn run_rechecks(
     run: &Run<'_>,
     task: &DatasetTask<'_>,
@@ -30,34 +28,41 @@ async fn recheck(writer: &RowWriter<'_>, timer: Timer) -> Result<Work, StoreErro
     let Some(object) = task.bucket.get(&timer.to_string(), None).await? else {
         return Ok(Work::Done);
     };
-    let texts: Vec<KeyText> = serde_json::from_slice(&object.body)
-        .map_err(|cause| StoreError::unreadable("Reading the keys for a delete recheck", cause))?;
+    let rechecks: Vec<Recheck> = serde_json::from_slice(&object.body)
+        .map_err(|cause| StoreError::unreadable("Reading the keys for a recheck", cause))?;
     // A key that does not fit the schema belongs to a table that the dataset no longer uses.
-    let keys: Vec<_> =
-        texts.iter().filter_map(|text| task.dataset.schema.keys_from(text)).collect();
-    let mut revived = Vec::new();
-    for keys in keys.chunks(BATCH_KEYS) {
-        revived.extend(revived_among(task, keys).await?);
-    }
-    let outcomes = writer.remove(revived).await;
+    let schema = &task.dataset.schema;
+    let mut keys = Vec::from_iter(rechecks.iter().filter_map(|recheck| match recheck {
+        Recheck::Deleted(key) => Some((schema.key_from(key)?, None)),
+        Recheck::Children { parent, tag } => {
+            Some((schema.key_from(parent)?, Some(Tag::stored(tag))))
+        }
+    }));
+
+    let deleted = keys.iter().filter(|(_, row)| row.is_none()).map(|(key, _)| key);
+    let outcomes = writer.remove(revived_among(task, deleted.collect()).await?).await;
     let removed = outcomes.iter().filter(|outcome| **outcome == Outcome::Deleted).count();
     task.reporter.update(|report| report.removed += removed as u64);
-    Ok(Work::done_if(outcomes.iter().all(Outcome::is_settled)))
+    let mut work = Work::done_if(outcomes.iter().all(Outcome::is_settled));
+    keys.retain(|(key, _)| !key.kind.children.is_empty());
+    work &= Box::pin(writer.remove_leftover_children(&keys)).await;
+    Ok(work)
 }
 
 /// Returns a removal for each item that ranks below its key's tombstone. The tombstone is read
 /// again, because a replay may have lowered it since the delete.
-async fn revived_among(
+async fn revived_among<'k>(
     task: &DatasetTask<'_>,
-    keys: &[Vec<Value>],
-) -> Result<Vec<Item<'static>>, StoreError> {
-    let tags = task.table.tags(keys).await?;
-    let tag_of = |keys: &[Value]| Some(&tags.iter().find(|(text, _)| *text == key_text(keys))?.1);
-    let present: Vec<_> = keys.iter().filter_map(|keys| Some((keys, tag_of(keys)?))).collect();
-    let hashes: Vec<_> = present.iter().map(|(keys, _)| KeyHash::of(keys)).collect();
-    let deletes = task.state.tombstones(&task.dataset.name, &hashes).await?;
-    let revived = present.into_iter().zip(deletes).filter_map(|((keys, tag), delete)| {
-        Some(Item::removal(keys.clone(), delete.filter(|delete| tag < delete)?))
+    keys: Vec<&ItemKey<'k>>,
+) -> Result<Vec<Item<'k>>, StoreError> {
+    let stored = task.tables.tags(&keys).await?;
+    let present = Vec::from_iter(
+        keys.into_iter().zip(stored).filter_map(|(key, stored)| Some((key, stored.tag?))),
+    );
+    let hashes = Vec::from_iter(present.iter().map(|(key, _)| key.hash()));
+    let tombstones = task.state.tombstones(&task.dataset.name, &hashes).await?;
+    let revived = present.into_iter().zip(tombstones).filter_map(|((key, tag), tombstone)| {
+        Some(Item::removal(key.clone(), tombstone.tag.filter(|delete| tag < *delete)?))
     });
     Ok(revived.collect())
 }

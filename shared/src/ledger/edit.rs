@@ -18,14 +18,15 @@ use forebay_format::{
     read::{Origin, Record},
 };
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{PayloadRole, SetAsideRow};
 use crate::{
     store::{
-        PreviousItem,
         bucket::keys::{PayloadKey, SetAside, SetAsideKey},
-        state::chunk::{Chunk, SnapshotState},
+        state::chunk::{CHUNK_ROWS, Chunk, SnapshotState},
     },
-    write::Outcome,
+    write::{Outcome, PreviousItems},
 };
 
 pub enum Edit<'a> {
@@ -66,13 +67,16 @@ pub struct PayloadFacts<'a> {
     pub origin: Option<&'a Origin>,
 }
 
+/// The digest of the key of each of a row's items.
+pub type KeyDigests = SmallVec<[KeyDigest; 1]>;
+
 /// A row's new state.
 pub struct Decision {
     pub row: u32,
     pub state: RowState,
-    /// The digest of the key under which the row was tried.
-    pub key: Option<KeyDigest>,
-    pub previous: PreviousItem,
+    /// The keys under which the row was tried.
+    pub keys: KeyDigests,
+    pub previous: PreviousItems,
     /// The row to set aside. This is `None` if the row's state needs no copy, or if the row is
     /// discarded.
     pub set_aside: Option<SetAsideRow>,
@@ -109,7 +113,8 @@ impl Decision {
         tried: i64,
     ) -> Option<Self> {
         let state = outcome.state();
-        let key = (outcome == Outcome::SupersededByRemoval).then_some(KeyDigest::NOT_TRIED);
+        let is_untried = outcome == Outcome::SupersededByRemoval;
+        let keys = if is_untried { smallvec![KeyDigest::NOT_TRIED] } else { KeyDigests::new() };
         let mut warnings = Vec::new();
         let error = match outcome {
             Outcome::Waiting => return None,
@@ -138,7 +143,7 @@ impl Decision {
             tried,
             ignores_age: false,
         });
-        Some(Self { row, state, key, previous: PreviousItem::Unknown, set_aside, warnings })
+        Some(Self { row, state, keys, previous: PreviousItems::new(), set_aside, warnings })
     }
 
     /// Returns a decision that gives a row this state, and keeps no copy of it.
@@ -146,8 +151,8 @@ impl Decision {
         Self {
             row,
             state,
-            key: None,
-            previous: PreviousItem::Unknown,
+            keys: KeyDigests::new(),
+            previous: PreviousItems::new(),
             set_aside: None,
             warnings: Vec::new(),
         }
@@ -161,9 +166,11 @@ impl Decision {
         self
     }
 
-    /// Adds the key and the warnings that mapping the row has produced.
-    pub fn with_key_and_warnings(mut self, key: Option<KeyDigest>, warnings: Vec<Warning>) -> Self {
-        self.key = self.key.or(key);
+    /// Adds the keys and the warnings that mapping the row has produced.
+    pub fn with_keys_and_warnings(mut self, keys: KeyDigests, warnings: Vec<Warning>) -> Self {
+        if self.keys.is_empty() {
+            self.keys = keys;
+        }
         self.warnings.extend(warnings);
         self
     }
@@ -302,9 +309,18 @@ impl<'a> ChunkChange<'a> {
         untouched: &'a [SetAsideRow],
     ) -> Self {
         chunk.set_states(decisions.iter().map(|decision| (decision.row, decision.state)));
-        chunk.set_keys(decisions.iter().filter_map(|decision| Some((decision.row, decision.key?))));
-        chunk
-            .set_previous_items(decisions.iter().map(|decision| (decision.row, decision.previous)));
+        let most_items = decisions.iter().map(|decision| decision.keys.len()).max();
+        let by_row =
+            || decisions.iter().map(|decision| ((decision.row % CHUNK_ROWS) as usize, decision));
+        for position in 0..most_items.unwrap_or_default() {
+            let items = chunk.items_mut(position);
+            items.set_keys(
+                by_row().filter_map(|(at, decision)| Some((at, *decision.keys.get(position)?))),
+            );
+            items.set_previous_items(
+                by_row().filter_map(|(at, decision)| Some((at, *decision.previous.get(position)?))),
+            );
+        }
         for warning in decisions.iter().flat_map(|decision| &decision.warnings) {
             warning.add_to(&mut chunk.warnings);
         }

@@ -38,7 +38,7 @@ use crate::{
 pub use clean_up::Stale;
 pub use commit::Committed;
 pub use counts::SetAsideCounts;
-pub use edit::{Decision, Edit, PayloadFacts};
+pub use edit::{Decision, Edit, KeyDigests, PayloadFacts};
 use envelopes::Envelopes;
 pub use lines::SetAsideRow;
 pub use outbox::GIVEN_UP_KEPT;

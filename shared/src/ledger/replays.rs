@@ -47,11 +47,11 @@ impl OriginalChunk {
         if self.by_replays.has_written(row, key) {
             return WrittenBefore::Yes;
         }
-        match self.chunk.key(row) {
+        match self.chunk.keys(row).next() {
             _ if !self.chunk.exists() => WrittenBefore::Unknown,
             _ if !has_reached_the_table(self.chunk.state(row)) => WrittenBefore::No,
             None => WrittenBefore::Unknown,
-            Some(earlier) if earlier == key => WrittenBefore::Yes,
+            Some(_) if self.chunk.keys(row).any(|earlier| earlier == key) => WrittenBefore::Yes,
             Some(_) => WrittenBefore::No,
         }
     }
@@ -69,7 +69,8 @@ impl OriginalChunk {
 
     /// Keeps a replayed row from undoing what the table's owner has done, unless that was asked
     /// for.
-    pub fn forbid_recreating(&self, item: &mut Item<'_>, row: u32, key: KeyDigest) {
+    pub fn forbid_recreating(&self, item: &mut Item<'_>, row: u32) {
+        let key = item.key_digest();
         item.only_if_tagged = !self.recreate && self.written_before(row, key) != WrittenBefore::No;
     }
 }
@@ -102,8 +103,9 @@ impl Ledger<'_> {
         decisions: &[Decision],
     ) -> Result<(), StoreError> {
         let written = decisions.iter().filter(|decision| has_reached_the_table(decision.state));
-        let mut rows =
-            Vec::from_iter(written.filter_map(|decision| Some((decision.row, decision.key?))));
+        let mut rows = Vec::from_iter(
+            written.flat_map(|decision| decision.keys.iter().map(|key| (decision.row, *key))),
+        );
         rows.retain(|&(row, key)| {
             // A row that a removal has superseded was tried under no key. It is recorded only so
             // that an undo of that removal knows that the row is valid.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forebay_format::{
-    map::{Item, NoItem, RequestContext, inspection::Conclusion},
+    map::{Items, NoItem, RequestContext, inspection::Conclusion},
     model::{errors::RowError, warnings::Warning},
     read::{BodySummary, Manifest, Origin},
 };
@@ -84,20 +84,20 @@ impl Payload {
         vec![Segment { chunks: 0..chunks_of(self.total) }]
     }
 
-    /// Returns the item to write for a row, or the outcome that the row has without a write.
-    pub fn item_to_write<'i>(
+    /// Returns the items to write for a row, or the outcome that the row has without a write.
+    pub fn items_to_write<'i>(
         &self,
         row: u32,
-        item: Result<Item<'i>, NoItem>,
-    ) -> Result<Item<'i>, Outcome> {
-        let item = item?;
+        items: Result<Items<'i>, NoItem>,
+    ) -> Result<Items<'i>, Outcome> {
+        let items = items?;
         if let Some(error) = &self.error_for_every_row {
             return Err(Outcome::Rejected(error.clone()));
         }
         if self.unchanged.has(row) {
             return Err(Outcome::Unchanged);
         }
-        Ok(item)
+        Ok(items)
     }
 
     /// Returns what a commit records about the payload in the chunk with this index. Only the first

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use forebay_format::{
-    map::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection, key_text},
+    map::{KeyText, Mapper, NoItem, RequestContext, inspection::Inspection},
     model::{
         errors::Refusal,
         ids::{RequestId, RequestRef},
@@ -173,21 +173,19 @@ async fn diff(
     let mut changed = Vec::new();
     let mut listed = BTreeSet::from_iter(diff.changed.keys.iter().cloned());
     let count_row = |row, record: &Record| match Mapper::new(schema, &context).map(row, record) {
-        Ok(item) if listed.remove(&key_text(&item.keys)) => {
-            changed.push((item_json(schema, &item), item.keys))
+        Ok(items) if listed.remove(&items[0].key.text()) => {
+            let key = &items[0].key;
+            changed.push((key_json(key), key.values.clone(), item_json(&items[0])));
         }
-        Ok(item) if added.has(row) => diff.added.add(key_text(&item.keys), limit),
+        Ok(items) if added.has(row) => diff.added.add(items[0].key.text(), limit),
         Ok(_) | Err(NoItem::Skipped) => {}
         Err(NoItem::Rejected(_)) => diff.rejected += 1,
     };
     records()?.for_each(total, count_row).await?;
-    for (after, keys) in changed {
-        let before = deployment.stores.table(dataset).item(&keys).await?.map(|(item, _)| item);
-        diff.examples.push(BeforeAndAfter {
-            key: key_json(schema, &keys),
-            before,
-            after: Some(after),
-        });
+    let table = deployment.stores.tables().of(schema.first_kind());
+    for (key, values, after) in changed {
+        let before = table.item(&values).await?.map(|(item, _)| item);
+        diff.examples.push(BeforeAndAfter { key, before, after: Some(after) });
     }
     Ok(diff)
 }
@@ -201,7 +199,7 @@ async fn compare(
     index: &Index,
     limit: usize,
 ) -> Result<(Diff, ScopeCounts, RowSet), StoreError> {
-    let table = deployment.stores.table(dataset);
+    let table = deployment.stores.tables().of(dataset.schema.first_kind());
     let mut diff = Diff::default();
     let mut counts = ScopeCounts::default();
     let mut matched = RowSet::default();

@@ -36,7 +36,7 @@ pub use draft::DraftRequest;
 pub use error_file::{ErrorFile, ErrorFileKind, error_file};
 pub use error_summary::ErrorSummary;
 pub use explain::{Candidate, Explanation, Provenance};
-pub use items::{DatasetForm, ItemPage};
+pub use items::{DatasetForm, ItemPage, ListedItem};
 pub use keys::{KeyJson, item_json, key_json};
 pub use local_validation::{LocalValidation, validate_locally};
 pub use overview::{Blocked, DatasetOverview};

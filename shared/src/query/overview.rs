@@ -156,8 +156,12 @@ impl<'a> Queries<'a> {
         let checking = async move {
             let mut results = BTreeMap::new();
             for (name, dataset) in &self.deployment.settings.datasets {
-                results
-                    .insert(name.clone(), self.deployment.stores.table(dataset).check_keys().await);
+                let mut result = Ok(());
+                for kind in dataset.schema.one_kind_per_table() {
+                    result =
+                        result.and(self.deployment.stores.tables().of(kind).check_keys().await);
+                }
+                results.insert(name.clone(), result);
             }
             results
         };
@@ -234,19 +238,18 @@ impl<'a> Queries<'a> {
     /// Datasets with the same table and the same keys share one call.
     async fn wrong_tables(self, names: &[DatasetName]) -> BTreeMap<DatasetName, String> {
         let Deployment { settings, stores, .. } = self.deployment;
-        let mut groups = BTreeMap::<_, Vec<&Dataset>>::new();
+        let mut groups = BTreeMap::<_, (_, Vec<&Dataset>)>::new();
         for dataset in names.iter().filter_map(|name| settings.datasets.get(name)) {
-            let keys =
-                Vec::from_iter(dataset.schema.keys.iter().map(|key| (&key.name, key.kind as u8)));
-            groups.entry((stores.table(dataset).name(), keys)).or_default().push(dataset);
+            for kind in dataset.schema.one_kind_per_table() {
+                let table = stores.tables().of(kind);
+                let group = groups.entry((table.name(), kind.key_attributes()));
+                group.or_insert((table, Vec::new())).1.push(dataset);
+            }
         }
-        let mut checks = Vec::new();
-        for datasets in groups.values() {
-            checks.push(async move { stores.table(datasets[0]).check_keys().await });
-        }
+        let checks = Vec::from_iter(groups.values().map(|(table, _)| table.check_keys()));
         let results = in_order(STORE_CALLS, checks.into_iter()).await;
         let mut wrong = BTreeMap::new();
-        for (datasets, result) in groups.values().zip(results) {
+        for ((_, datasets), result) in groups.values().zip(results) {
             // An operator who may not describe the table still sees what the last run has found.
             if let Err(error) = result
                 && error.class == ErrorClass::Configuration

@@ -1,7 +1,7 @@
 //! Finds the key of a settled row, which only the row's payload still shows.
 
 use forebay_format::{
-    map::{Mapper, key_text},
+    map::Mapper,
     model::{ids::RequestRef, receipt::Receipt},
 };
 use futures::FutureExt;
@@ -10,7 +10,8 @@ use super::budget::{Queries, QueryFuture};
 use crate::payloads::archive;
 
 impl<'a> Queries<'a> {
-    /// Returns the names and values of a row's key attributes. Returns `None` if the archive no longer
+    /// Returns the names and values by which an operator would give the key of a row's first item.
+    /// Returns `None` if the archive no longer
     /// has the row, or if the current settings give it no key.
     pub fn key_of_row(
         self,
@@ -35,8 +36,11 @@ impl<'a> Queries<'a> {
                 if row == wanted {
                     let keys =
                         Mapper::new(&dataset.schema, &context).without_checks().keys_of(&record);
-                    let names = dataset.schema.keys.iter().map(|key| key.name.clone());
-                    return Ok(keys.ok().map(|keys| names.zip(key_text(&keys)).collect()));
+                    let Some(key) = keys.iter().flatten().next() else { return Ok(None) };
+                    let names = key.kind.keys.iter().map(|key| key.name.clone());
+                    let kind =
+                        key.kind.name.clone().map(|name| (dataset.schema.name_for_kind(), name));
+                    return Ok(Some(kind.into_iter().chain(names.zip(key.text())).collect()));
                 }
             }
             Ok(None)

@@ -13,8 +13,9 @@ use forebay_format::{
         ids::{RequestId, RequestRef},
         receipt::{Receipt, RowState},
     },
-    read::{Format, Record},
+    read::{Format, Record, folded},
     schema::Schema,
+    value::json::pointer_steps,
 };
 use futures::FutureExt;
 use serde::Serialize;
@@ -87,8 +88,14 @@ pub(super) fn has_error_in<C>(
     column: &str,
     schema: Option<&Schema>,
 ) -> bool {
-    let mut wrong_fields = errors.iter().filter_map(|error| error.field.as_deref());
-    wrong_fields.any(|wrong| {
+    errors.iter().any(|error| {
+        // An error inside a member, such as one of a child, has a pointer to its place.
+        if let Some(steps) =
+            error.column.as_deref().and_then(pointer_steps).filter(|steps| steps.len() > 1)
+        {
+            return folded(&steps[0]) == folded(column);
+        }
+        let Some(wrong) = error.field.as_deref() else { return false };
         let mut readers = schema.iter().flat_map(|schema| schema.fields_of_column(column));
         wrong == column || readers.any(|field| field.name == wrong)
     })
@@ -228,7 +235,7 @@ fn view(
     let errors = match deployment.settings.datasets.get(&context.request.dataset) {
         Some(dataset) => {
             let mapper = Mapper::new(&dataset.schema, &context);
-            view.key = key_of(&dataset.schema, mapper, &record);
+            view.key = key_of(mapper, &record);
             mapper.all_errors(error.clone(), &record)
         }
         None => vec![error.clone()],

@@ -1,7 +1,7 @@
 //! Collects the items and errors that a body would produce, row by row. This does no I/O.
 
 use forebay_format::{
-    map::{Action, Mapper, NoItem, RequestContext, inspection::Conclusion},
+    map::{Action, Item, Mapper, NoItem, RequestContext, inspection::Conclusion},
     model::{
         codes::RowCode,
         errors::{RowError, RowErrors},
@@ -41,6 +41,14 @@ pub struct Validation {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Object>, required = false)]
     deletes: Vec<Box<RawValue>>,
+    /// The kind of each entry of `items`. Absent unless the dataset lists kinds.
+    #[serde(default, rename = "itemKinds", skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    item_kinds: Vec<String>,
+    /// The kind of each entry of `deletes`. Absent unless the dataset lists kinds.
+    #[serde(default, rename = "deleteKinds", skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    delete_kinds: Vec<String>,
     errors: Vec<RowProblem>,
     /// `items`, `deletes` or `errors` was cut short at a megabyte. The counts are still whole.
     truncated: bool,
@@ -64,13 +72,15 @@ pub struct Validation {
 
 /// A [`Validation`] as a client reads it, which also accepts the codes of a later release.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ValidationReply {
     pub total: u32,
     pub rejected: u32,
     pub skipped: Option<u32>,
     pub items: Vec<Box<RawValue>>,
     pub deletes: Vec<Box<RawValue>>,
+    pub item_kinds: Vec<String>,
+    pub delete_kinds: Vec<String>,
     pub errors: Vec<RowErrors>,
     pub warnings: Vec<Warning>,
     pub error: Option<PayloadError>,
@@ -107,7 +117,7 @@ impl Validation {
         context.whole_body_facts = conclusion.whole_body_facts;
         Self {
             total: if conclusion.refusal.is_some() { summary.total } else { 0 },
-            skipped: schema.skip_when.as_ref().map(|_| 0),
+            skipped: schema.has_skip_when().then_some(0),
             warnings: conclusion.warnings,
             error: conclusion.refusal.map(PayloadError::from),
             is_whole_snapshot: manifest.snapshot().is_some() && !summary.is_error_file,
@@ -120,7 +130,7 @@ impl Validation {
         self.error.is_some()
     }
 
-    /// Maps one row, and adds its item or its errors.
+    /// Maps one row, and adds its items or its errors.
     pub fn add_row(
         &mut self,
         schema: &Schema,
@@ -129,9 +139,9 @@ impl Validation {
         record: &Record,
     ) {
         let mapper = Mapper::new(schema, context);
-        let (item, mut warnings) = mapper.map_and_warn(row, record);
+        let (items, mut warnings) = mapper.map_and_warn(row, record);
         if self.is_whole_snapshot
-            && matches!(&item, Err(NoItem::Rejected(error)) if error.failed_check().is_none())
+            && matches!(&items, Err(NoItem::Rejected(error)) if error.failed_check().is_none())
             && let Err(error) = mapper.keys_of(record)
         {
             let warning = snapshot::unreadable_key(row, record.line, &error);
@@ -145,12 +155,15 @@ impl Validation {
         }
 
         self.total += 1;
-        self.write_units += item.as_ref().map_or(0, |item| u64::from(item.write_units()));
-        match item {
-            Ok(item) if self.item_bytes <= VALIDATION_BYTES => {
-                self.add_item(item.action, item_json(schema, &item));
+        match items {
+            Ok(items) => {
+                for item in items.iter().flat_map(Item::with_children) {
+                    self.write_units += u64::from(item.write_units());
+                    if self.item_bytes <= VALIDATION_BYTES {
+                        self.add_item(item.action, item_json(item), item.key.kind.name.clone());
+                    }
+                }
             }
-            Ok(_) => {}
             Err(NoItem::Skipped) => *self.skipped.get_or_insert(0) += 1,
             Err(NoItem::Rejected(error)) => {
                 self.rejected += 1;
@@ -160,7 +173,7 @@ impl Validation {
                     self.add_problem(RowProblem {
                         row,
                         line: record.line,
-                        key: key_of(schema, mapper, record),
+                        key: key_of(mapper, record),
                         code,
                         field,
                         column,
@@ -178,11 +191,13 @@ impl Validation {
         self.total += later.total;
         self.rejected += later.rejected;
         self.skipped = later.skipped.map(|rows| rows + self.skipped.unwrap_or(0));
+        let (mut item_kinds, mut delete_kinds) =
+            (later.item_kinds.into_iter(), later.delete_kinds.into_iter());
         for json in later.items {
-            self.add_item(Action::Upsert, json);
+            self.add_item(Action::Upsert, json, item_kinds.next());
         }
         for json in later.deletes {
-            self.add_item(Action::DeleteByRow, json);
+            self.add_item(Action::DeleteByRow, json, delete_kinds.next());
         }
         for problem in later.errors {
             self.add_problem(problem);
@@ -194,14 +209,16 @@ impl Validation {
         self.error = later.error;
     }
 
-    fn add_item(&mut self, action: Action, json: Box<RawValue>) {
-        self.item_bytes += json.get().len();
+    fn add_item(&mut self, action: Action, json: Box<RawValue>, kind: Option<String>) {
+        self.item_bytes += json.get().len() + kind.as_ref().map_or(0, String::len);
         if self.item_bytes > VALIDATION_BYTES {
             self.truncated = true;
         } else if action == Action::Upsert {
             self.items.push(json);
+            self.item_kinds.extend(kind);
         } else {
             self.deletes.push(json);
+            self.delete_kinds.extend(kind);
         }
     }
 

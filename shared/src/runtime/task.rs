@@ -9,7 +9,12 @@ use super::{
     control::RunControl, dataset_scheduler::Budget, lease::Leases, report::DatasetReport,
     reporter::Reporter, work::Work,
 };
-use crate::store::{StoreError, bucket::Bucket, state::StateTable, table::DataTable};
+use crate::store::{
+    StoreError,
+    bucket::Bucket,
+    state::StateTable,
+    table::{DataTable, DataTables},
+};
 
 /// One job's work on one dataset during one run. A job that writes rows or commits them also holds
 /// a writer or a ledger.
@@ -17,7 +22,7 @@ pub struct DatasetTask<'a> {
     pub dataset: &'a Dataset,
     pub bucket: &'a Bucket,
     pub state: &'a StateTable,
-    pub table: DataTable<'a>,
+    pub tables: DataTables<'a>,
     pub clock: Clock,
     pub control: RunControl,
     pub reporter: Reporter,
@@ -27,6 +32,17 @@ pub struct DatasetTask<'a> {
 }
 
 impl<'a> DatasetTask<'a> {
+    /// Returns the table of the first kind, which is the only one in a dataset that takes snapshots.
+    pub fn first_table(&self) -> DataTable<'a> {
+        self.tables.of(self.dataset.schema.first_kind())
+    }
+
+    /// Returns each of the dataset's tables once.
+    pub fn all_tables(&self) -> Vec<DataTable<'a>> {
+        let kinds = self.dataset.schema.one_kind_per_table();
+        kinds.into_iter().map(|kind| self.tables.of(kind)).collect()
+    }
+
     pub fn leases(&self) -> Leases<'a> {
         Leases { state: self.state, clock: self.clock, control: self.control.clone() }
     }

@@ -1,8 +1,8 @@
 //! Conversions of DynamoDB's attribute values, for both the state table and the data tables.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use aws_sdk_dynamodb::types::AttributeValue;
+use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::value::{
     Value,
@@ -53,10 +53,14 @@ pub fn plain_json(value: &AttributeValue) -> Box<RawValue> {
         AttributeValue::N(digits) => number(digits),
         AttributeValue::Bool(truth) => to_raw_json(truth),
         AttributeValue::B(bytes) => to_raw_json(&BASE64_STANDARD.encode(bytes)),
-        AttributeValue::Ss(texts) => to_raw_json(texts),
-        AttributeValue::Ns(numbers) => to_raw_json(&Vec::from_iter(numbers.iter().map(number))),
+        // A set has no order, so it is sorted as a row's is, and two equal sets look alike.
+        AttributeValue::Ss(texts) => to_raw_json(&BTreeSet::from_iter(texts)),
+        AttributeValue::Ns(numbers) => {
+            to_raw_json(&Vec::from_iter(BTreeSet::from_iter(numbers).into_iter().map(number)))
+        }
         AttributeValue::Bs(all) => {
-            to_raw_json(&Vec::from_iter(all.iter().map(|bytes| BASE64_STANDARD.encode(bytes))))
+            let sorted = BTreeSet::from_iter(all.iter().map(Blob::as_ref)).into_iter();
+            to_raw_json(&Vec::from_iter(sorted.map(|bytes: &[u8]| BASE64_STANDARD.encode(bytes))))
         }
         AttributeValue::L(list) => to_raw_json(&Vec::from_iter(list.iter().map(plain_json))),
         AttributeValue::M(map) => to_raw_json(&BTreeMap::from_iter(
@@ -73,6 +77,20 @@ pub fn attribute(value: &Value) -> AttributeValue {
         Value::Number(number) => AttributeValue::N(number.as_str().into()),
         Value::String(text) => AttributeValue::S(text.as_str().into()),
         Value::Nested { json, .. } => nested(json),
+        Value::Binary(bytes) => AttributeValue::B(Blob::new(&**bytes)),
+        Value::Set(elements) => {
+            let texts = || elements.iter().filter_map(Value::text).map(String::from).collect();
+            match elements.first() {
+                Some(Value::String(_)) => AttributeValue::Ss(texts()),
+                Some(Value::Number(_)) => AttributeValue::Ns(texts()),
+                _ => AttributeValue::Bs(
+                    elements.iter().map(|value| Blob::new(value.bytes())).collect(),
+                ),
+            }
+        }
+        Value::Map(members) => AttributeValue::M(
+            members.iter().map(|(name, value)| (name.clone(), attribute(value))).collect(),
+        ),
     }
 }
 

@@ -12,10 +12,11 @@ pub type TableKeys = (String, Vec<(String, bool)>);
 pub(crate) fn needed_tables(settings: &Settings, environment: &Environment) -> Vec<TableKeys> {
     let own = [&environment.table, &environment.state_table]
         .map(|name| (name.clone(), vec![("pk".into(), false), ("sk".into(), false)]));
-    let named = settings.datasets.values().filter_map(|dataset| {
-        let keys = dataset.schema.keys.iter();
+    let kinds = settings.datasets.values().flat_map(|dataset| dataset.schema.one_kind_per_table());
+    let named = kinds.filter_map(|kind| {
+        let keys = kind.keys.iter();
         let keys = keys.map(|key| (key.name.clone(), key.kind == KeyType::Number));
-        Some((dataset.table.clone()?, keys.collect()))
+        Some((kind.table.clone()?, keys.collect()))
     });
     own.into_iter().chain(named).collect()
 }

@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::{
 };
 use aws_sdk_lambda::types::InvocationType;
 use backon::Retryable;
-use forebay_format::settings::Dataset;
+use forebay_format::schema::ItemSchema;
 
 use super::{
     ErrorClass, StoreError, Stores, attributes::Attributes, backoff, batch_get::batch_get,
@@ -84,10 +84,10 @@ impl Stores {
 
     pub async fn try_on_table(
         &self,
-        dataset: &Dataset,
+        kind: &ItemSchema,
         action: ItemAction,
     ) -> Result<(), StoreError> {
-        let table = self.table(dataset);
+        let table = self.tables().of(kind);
         let key = || (table.schema.keys[0].name.as_str(), table.probe_key());
         // The data tables' client leaves retries to its caller.
         let probe = || try_on_item(table.client, table.name(), key(), action);

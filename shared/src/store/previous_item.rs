@@ -14,9 +14,18 @@ pub enum PreviousItem {
     /// The item had no tag.
     OfAnotherWriter,
     OfRow(RowDigest),
+    /// The item was superseded. This and the next variant are recorded only for a row of several
+    /// items, whose state does not show what happened to each.
+    HigherRank,
+    /// The item was not written, because of `only`.
+    LeftAlone,
 }
 
 impl PreviousItem {
+    /// Returns whether the write has replaced or deleted what this describes.
+    pub fn was_replaced(self) -> bool {
+        matches!(self, Self::None | Self::OfAnotherWriter | Self::OfRow(_))
+    }
     /// Encodes a list as one character for each entry, or four for a digest.
     pub fn encode(list: &[Self]) -> String {
         let mut text = String::with_capacity(list.len());
@@ -25,6 +34,8 @@ impl PreviousItem {
                 Self::Unknown => text.push('.'),
                 Self::None => text.push('-'),
                 Self::OfAnotherWriter => text.push('!'),
+                Self::HigherRank => text.push('^'),
+                Self::LeftAlone => text.push('_'),
                 Self::OfRow(RowDigest(digest)) => BASE64_STANDARD.encode_string(digest, &mut text),
             }
         }
@@ -39,6 +50,8 @@ impl PreviousItem {
                 b'.' => (Self::Unknown, 1),
                 b'-' => (Self::None, 1),
                 b'!' => (Self::OfAnotherWriter, 1),
+                b'^' => (Self::HigherRank, 1),
+                b'_' => (Self::LeftAlone, 1),
                 _ => {
                     let mut digest = [0; 3];
                     BASE64_STANDARD.decode_slice(rest.get(..4)?, &mut digest).ok()?;

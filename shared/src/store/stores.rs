@@ -2,14 +2,14 @@
 
 use aws_config::SdkConfig;
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
-use forebay_format::settings::{Dataset, Environment};
+use forebay_format::settings::Environment;
 
 use super::{
     bucket::Bucket,
     clients::{self, Lazy, lazy},
     error::{StoreError, in_call},
     state::StateTable,
-    table::DataTable,
+    table::DataTables,
 };
 
 /// The clients of a deployment's stores. Each client is built on first use, so that a cold start of
@@ -50,12 +50,8 @@ impl Stores {
         &self.state
     }
 
-    pub fn table<'a>(&'a self, dataset: &'a Dataset) -> DataTable<'a> {
-        DataTable::new(
-            &self.data_tables,
-            dataset.table.as_ref().unwrap_or(&self.environment.table),
-            dataset,
-        )
+    pub fn tables(&self) -> DataTables<'_> {
+        DataTables::new(&self.data_tables, &self.environment.table)
     }
 
     /// Returns a secret's text from Secrets Manager.

@@ -113,7 +113,9 @@ impl<'a> BatchWriter<'a> {
             }
         }
         slot.finish(result);
-        self.answered_rows.fetch_add((rows.len() - left.len()) as u64, Relaxed);
+        if !rows[0].item.key.kind.is_child {
+            self.answered_rows.fetch_add((rows.len() - left.len()) as u64, Relaxed);
+        }
         left
     }
 

@@ -1,13 +1,13 @@
 //! Enforces `max_writes_per_second`. A run books rate slots in the state table and writes only
 //! within its own slots, so the cap holds across all runs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use forebay_format::{
     model::{clock::Clock, ids::DatasetName},
     settings::Dataset,
 };
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     pacer::{Spacing, wait_until},
@@ -20,8 +20,14 @@ use crate::{
 
 const SHORTEST_SLOT: Duration = Duration::from_secs(1);
 
+/// A dataset's cap, which the limiters of all of its tables share.
+#[derive(Clone)]
 pub struct Cap {
     pub units_per_second: f64,
+    slots: Arc<Mutex<Slots>>,
+}
+
+struct Slots {
     dataset: DatasetName,
     state: StateTable,
     clock: Clock,
@@ -42,8 +48,8 @@ impl Cap {
         deadline: Deadline,
     ) -> Option<Self> {
         let now = Instant::now();
-        Some(Self {
-            units_per_second: dataset.max_writes_per_second?.get().into(),
+        let units_per_second = dataset.max_writes_per_second?.get().into();
+        let slots = Slots {
             dataset: dataset.name.clone(),
             state: state.clone(),
             clock,
@@ -51,16 +57,23 @@ impl Cap {
             spacing: Spacing::starting(now),
             slot_end: now,
             slot_end_millis: 0,
-        })
+        };
+        Some(Self { units_per_second, slots: Arc::new(slots.into()) })
     }
 
     /// Waits until a call of this size is within the cap.
-    pub async fn admit(
+    pub async fn admit(&self, send_deadline: &SendDeadline, units: u32) -> Result<(), StoreError> {
+        let cost = Duration::from_secs_f64(f64::from(units) / self.units_per_second);
+        self.slots.lock().await.admit(send_deadline, cost).await
+    }
+}
+
+impl Slots {
+    async fn admit(
         &mut self,
         send_deadline: &SendDeadline,
-        units: u32,
+        cost: Duration,
     ) -> Result<(), StoreError> {
-        let cost = Duration::from_secs_f64(f64::from(units) / self.units_per_second);
         if self.spacing.due() + cost > self.slot_end {
             self.book(cost.max(SHORTEST_SLOT)).await?;
         }

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use forebay_format::map::Action;
+use forebay_format::{map::Action, schema::Only};
 use parking_lot::Mutex;
 
 use super::{
@@ -24,7 +24,7 @@ use crate::{
     },
     store::{
         StoreError,
-        table::{BatchKind, KeyWas},
+        table::{BatchKind, DataTable, KeyWas, Write},
     },
 };
 
@@ -39,9 +39,10 @@ pub enum Calls {
     OnePerRow,
 }
 
-/// Makes one task's calls to the table, and remembers what they have shown.
+/// Makes one task's calls to one table, and remembers what they have shown.
 pub struct Executor<'a> {
     pub task: &'a DatasetTask<'a>,
+    pub table: DataTable<'a>,
     pub limiter: Arc<Limiter>,
     pub singles: SingleWriter<'a>,
     batches: BatchWriter<'a>,
@@ -51,13 +52,18 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(task: &'a DatasetTask<'a>, pacer: Arc<Pacer>) -> Self {
-        let cap = Cap::of(task.dataset, task.state, task.clock, task.control.deadline);
+    pub fn new(
+        task: &'a DatasetTask<'a>,
+        table: DataTable<'a>,
+        pacer: Arc<Pacer>,
+        cap: Option<Cap>,
+    ) -> Self {
         let limiter = Arc::new(Limiter::new(pacer, task.budget.window, cap));
         Self {
             task,
-            singles: SingleWriter::new(task.table, limiter.clone()),
-            batches: BatchWriter::new(task.table, limiter.clone(), task.answered_rows),
+            table,
+            singles: SingleWriter::new(table, limiter.clone()),
+            batches: BatchWriter::new(table, limiter.clone(), task.answered_rows),
             limiter,
             streak: NewKeyStreak::default(),
             blocked: Mutex::default(),
@@ -66,7 +72,7 @@ impl<'a> Executor<'a> {
 
     /// Reports that the table cannot be used, and keeps the reason for `forebay status`.
     pub fn report_unusable_table(&self, why: &StoreError) {
-        let table = self.task.table.name();
+        let table = self.table.name();
         self.task.reporter.table_unavailable(table, why);
         self.blocked
             .lock()
@@ -88,10 +94,13 @@ pub async fn write_all<'r>(
     calls: Calls,
 ) {
     let Plan { first_rows, same_key_rows } = Plan::of(rows);
-    let singles = match calls {
-        Calls::Batched => write_in_batches(executor, send_deadline, &first_rows).await,
-        Calls::OnePerRow => first_rows,
-    };
+    let mut singles = PlannedRows::new();
+    for rows in first_rows.chunk_by(|a, b| a.item.key.kind.index == b.item.key.kind.index) {
+        match calls {
+            Calls::Batched => singles.extend(write_in_batches(executor, send_deadline, rows).await),
+            Calls::OnePerRow => singles.extend(rows),
+        }
+    }
     any_order(QUEUED_SINGLES, singles.iter().map(|row| write_one(executor, send_deadline, row)))
         .await;
     any_order(
@@ -101,7 +110,23 @@ pub async fn write_all<'r>(
     .await;
 }
 
-/// Writes the samples and the batches, and returns the rows that still need a single write.
+/// Writes rows with distinct keys, which need no sample because a read has shown which keys are `new`.
+pub async fn write_listed<'r>(
+    executor: &Executor<'_>,
+    send_deadline: &SendDeadline,
+    (new, mut singles): (PlannedRows<'r>, PlannedRows<'r>),
+    calls: Calls,
+) {
+    let Executor { batches, streak, .. } = executor;
+    singles.extend(match calls {
+        Calls::Batched => batches.write(send_deadline, BatchKind::Insert, &new, streak).await,
+        Calls::OnePerRow => new,
+    });
+    any_order(QUEUED_SINGLES, singles.iter().map(|row| write_one(executor, send_deadline, row)))
+        .await;
+}
+
+/// Writes the samples and the batches of one kind, and returns the rows that still need a single write.
 async fn write_in_batches<'r>(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
@@ -111,9 +136,10 @@ async fn write_in_batches<'r>(
     let (upserts, mut singles): (PlannedRows, PlannedRows) = rows
         .iter()
         .partition(|row| row.item.action == Action::Upsert && row.item.replaces.is_none());
-    // A write that requires an existing item with a tag cannot insert, so it needs no sample.
-    let (existing, unknown): (PlannedRows, PlannedRows) =
-        upserts.iter().partition(|row| row.item.only_if_tagged);
+    // A write that requires an existing item must not insert, so it needs no sample.
+    let (existing, unknown): (PlannedRows, PlannedRows) = upserts
+        .iter()
+        .partition(|row| row.item.only_if_tagged || row.item.only() == Some(Only::Existing));
     let mut groups = plan::sample_groups(&unknown);
     let mut inserts = PlannedRows::new();
     let mut updates = PlannedRows::new();
@@ -134,7 +160,7 @@ async fn write_in_batches<'r>(
     sampled.push((KeyWas::Present, &existing));
 
     for (keys, rest) in sampled {
-        match plan::route(keys, executor.task.dataset.write) {
+        match plan::route(keys, rows[0].item.key.kind.write) {
             WritePath::Batch(BatchKind::Insert) => inserts.extend(rest),
             WritePath::Batch(BatchKind::Update) => updates.extend(rest),
             WritePath::Single => singles.extend(rest),
@@ -185,10 +211,11 @@ async fn write_one(
     send_deadline: &SendDeadline,
     row: &PlannedRow<'_>,
 ) -> KeyWas {
-    let write = executor.task.table.write_of(&row.item);
-    match executor.singles.write(send_deadline, write).await {
+    match executor.singles.write(send_deadline, Write::of(&row.item)).await {
         Ok(result) => {
-            executor.task.answered_rows.fetch_add(1, Relaxed);
+            if !row.item.key.kind.is_child {
+                executor.task.answered_rows.fetch_add(1, Relaxed);
+            }
             row.set_outcome(result.outcome);
             row.set_previous_item(result.previous);
             result.key

@@ -1,4 +1,4 @@
-//! Decides when one dataset's next write may be sent.
+//! Decides when one dataset's next write to one table may be sent.
 //!
 //! Three things hold a write back. The window bounds the calls in flight, and so the task's memory
 //! and sockets. The table's [`Pacer`] bounds the rate, because even one call at a time can outrun a
@@ -32,9 +32,9 @@ const RECENT: Duration = Duration::from_secs(10);
 pub struct Limiter {
     pub pacer: Arc<Pacer>,
     state: Mutex<LimiterState>,
-    capped_rate: Option<f64>,
+    cap: Option<Cap>,
     /// A write holds this lock while it waits, so writes are admitted in the order of their asking.
-    cap: tokio::sync::Mutex<Option<Cap>>,
+    turn: tokio::sync::Mutex<()>,
     freed: Notify,
 }
 
@@ -99,8 +99,8 @@ impl Limiter {
         Self {
             pacer,
             state: Mutex::new(LimiterState { window, max_window, ..LimiterState::default() }),
-            capped_rate: cap.as_ref().map(|cap| cap.units_per_second),
-            cap: cap.into(),
+            cap,
+            turn: tokio::sync::Mutex::default(),
             freed: Notify::new(),
         }
     }
@@ -117,7 +117,8 @@ impl Limiter {
 
     /// Returns the write units per second that the dataset may use now.
     pub fn rate(&self) -> f64 {
-        [self.capped_rate, self.pacer.learned_rate()].into_iter().flatten().fold(f64::MAX, f64::min)
+        let capped_rate = self.cap.as_ref().map(|cap| cap.units_per_second);
+        [capped_rate, self.pacer.learned_rate()].into_iter().flatten().fold(f64::MAX, f64::min)
     }
 
     /// Returns the most rows for the next batch. A batch never holds more than a twentieth of a
@@ -134,7 +135,7 @@ impl Limiter {
         rows: usize,
         units: u32,
     ) -> Result<RateSlot<'_>, StoreError> {
-        let mut cap = self.cap.lock().await;
+        let _turn = self.turn.lock().await;
         let weight = loop {
             if let Some(weight) = self.weight_if_it_fits(rows, units) {
                 break weight;
@@ -142,7 +143,7 @@ impl Limiter {
             self.freed.notified().await;
         };
         self.pacer.wait(units).await;
-        if let Some(cap) = cap.as_mut() {
+        if let Some(cap) = &self.cap {
             cap.admit(send_deadline, units).await?;
         }
         self.state.lock().in_flight += weight;

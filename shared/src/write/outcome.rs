@@ -48,13 +48,17 @@ impl From<NoItem> for Outcome {
 
 impl Outcome {
     /// Combines the outcomes of a row's items. A row is only as far along as its slowest item, and
-    /// among settled items the first one decides.
+    /// counts as written or deleted if any of its items is.
     pub fn of_row(items: impl Iterator<Item = Self>) -> Self {
         let progress = |outcome: &Self| match outcome {
             Self::Waiting => 0,
             Self::Retrying(_) => 1,
             Self::Rejected(_) => 2,
-            _ => 3,
+            Self::Written | Self::Deleted => 3,
+            Self::Superseded => 4,
+            Self::SupersededByRemoval => 5,
+            Self::Unchanged | Self::NotRecreated => 6,
+            Self::Skipped => 7,
         };
         items.min_by_key(progress).unwrap_or(Self::Skipped)
     }

@@ -11,9 +11,10 @@ mod tests;
 use std::{
     cmp::Reverse,
     sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::Duration,
 };
 
-use forebay_format::{map::Item, settings::WriteMode};
+use forebay_format::{map::Item, schema::WriteMode};
 use parking_lot::Mutex;
 
 use super::Outcome;
@@ -28,6 +29,10 @@ const OWN_SAMPLE_ROWS: usize = 8;
 const SAMPLED_ROWS: usize = 4;
 /// After this many consecutive groups with new keys, the next keys are assumed to be new too.
 const TRUSTED_STREAK: u32 = 8;
+/// A round holds the rows that can be sent in this time. Few rows therefore miss their send deadline,
+/// and few parents are left without their children when a run ends.
+const ROUND_TIME: Duration = Duration::from_secs(3);
+
 pub const BATCH_BYTES: usize = 256 * 1024;
 
 /// A row on its way to the table. The row holds its own outcome, so the outcome survives if the
@@ -70,7 +75,7 @@ impl<'d> PlannedRow<'d> {
 
 /// The order of writes. No two rows of one key are ever in flight together.
 pub struct Plan<'r> {
-    /// One row of each key, in the order given. These go first.
+    /// One row of each key, by kind and then in the order given. These go first.
     pub first_rows: PlannedRows<'r>,
     /// All rows of each key that has several, starting with the row that is in `first_rows`.
     /// Requests are in order of arrival, and within a request the highest rank comes first.
@@ -80,13 +85,23 @@ pub struct Plan<'r> {
 impl<'r> Plan<'r> {
     pub fn of(rows: impl IntoIterator<Item = &'r PlannedRow<'r>>) -> Self {
         let mut sorted: PlannedRows = rows.into_iter().collect();
-        sorted.sort_by_key(|row| (row.item.identity(), row.request, Reverse(&row.item.tag)));
-        let by_key = sorted.chunk_by(|a, b| a.item.identity() == b.item.identity());
+        sorted.sort_by_key(|row| (row.item.key.identity(), row.request, Reverse(&row.item.tag)));
+        let by_key = sorted.chunk_by(|a, b| a.item.key.identity() == b.item.key.identity());
         let mut first_rows: PlannedRows = by_key.clone().map(|rows| rows[0]).collect();
-        first_rows.sort_unstable_by_key(|row| row.index);
+        first_rows.sort_unstable_by_key(|row| (row.item.key.kind.index, row.index));
         let repeated = by_key.filter(|rows| rows.len() > 1);
         Self { first_rows, same_key_rows: repeated.map(Vec::from).collect() }
     }
+}
+
+/// Returns how many of these rows make the next round, at this many write units a second.
+pub fn round_length(rows: &[&PlannedRow<'_>], rate: f64) -> usize {
+    let mut units = rate * ROUND_TIME.as_secs_f64();
+    let fitting = rows.iter().take_while(|row| {
+        units -= f64::from(row.item.with_children().map(Item::write_units).sum::<u32>());
+        units >= 0.0
+    });
+    fitting.count().max(1)
 }
 
 /// Splits rows into groups whose keys are probably all new or all present. Each chunk is a group,

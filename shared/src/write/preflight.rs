@@ -9,9 +9,12 @@ use forebay_format::{
 };
 use tokio::time::sleep;
 
-use super::RowWriter;
+use super::{RowWriter, execute::Executor};
 use crate::{
-    runtime::Work,
+    runtime::{
+        Work,
+        concurrently::{STORE_CALLS, in_order},
+    },
     store::{ErrorClass, StoreError, backoff},
 };
 
@@ -94,7 +97,7 @@ impl RowWriter<'_> {
 
     /// Reports that a read has found the table unusable. The task's other work goes on.
     pub fn report_unusable_table(&self, why: &StoreError) {
-        self.executor.report_unusable_table(why);
+        self.executors[0].report_unusable_table(why);
     }
 
     async fn watch_control_flags(&self) -> Infallible {
@@ -117,21 +120,24 @@ impl RowWriter<'_> {
         match self.task.control.until_writing_ends(checks).await {
             Some((Ok(false), Ok(()))) => return true,
             Some((Ok(true), _)) => self.task.reporter.update(|report| report.paused = true),
-            Some((_, Err(error)) | (Err(error), _)) => {
-                self.executor.stop_for_unusable_table(&error)
-            }
+            Some((_, Err((executor, error)))) => executor.stop_for_unusable_table(&error),
+            Some((Err(error), _)) => self.executors[0].stop_for_unusable_table(&error),
             None => {}
         }
         self.task.control.stop();
         false
     }
 
-    async fn check_keys(&self) -> Result<(), StoreError> {
-        let check = || self.task.table.check_keys();
-        check
-            .retry(backoff::table_check())
-            .when(|error| error.class != ErrorClass::Configuration)
-            .await
+    /// Checks each table's keys. An error comes with the executor of the table that it is about.
+    async fn check_keys(&self) -> Result<(), (&Executor<'_>, StoreError)> {
+        let checks = self.executors.iter().map(|executor| async move {
+            let check = || executor.table.check_keys();
+            let checked = check
+                .retry(backoff::table_check())
+                .when(|error| error.class != ErrorClass::Configuration);
+            checked.await.map_err(|error| (executor, error))
+        });
+        in_order(STORE_CALLS, Vec::from_iter(checks).into_iter()).await.into_iter().collect()
     }
 
     /// Records in the control flags whether the table is blocked, if that has changed.
@@ -139,7 +145,7 @@ impl RowWriter<'_> {
         let Some(noted) = self.flags.lock().as_ref().map(|flags| flags.blocked.clone()) else {
             return;
         };
-        let found = self.executor.blocked.lock().clone();
+        let found = self.executors.iter().find_map(|executor| executor.blocked.lock().clone());
         if found != noted && (found.is_some() || self.totals().sent > 0) {
             let note = tokio::time::timeout(
                 RECORD_TIMEOUT,

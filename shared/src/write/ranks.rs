@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use forebay_format::{
     map::{
-        Action, Item, KeyHash, key_text,
+        Action, Item, ItemKey, Items,
         tag::{Tag, TagConflict},
     },
-    settings::WriteMode,
-    value::Value,
+    schema::{Only, WriteMode},
 };
 
 use super::outcome::Outcome;
 use crate::{
-    runtime::{
-        DatasetTask,
-        concurrently::{STORE_CALLS, in_order},
+    runtime::DatasetTask,
+    store::{
+        StoreError,
+        state::{scopes::ScopeId, tombstones::Tombstone},
+        table::StoredTag,
     },
-    store::{StoreError, batch_get::BATCH_KEYS, state::scopes::ScopeId},
 };
 
 /// The stored tags that a row of one key must outrank to be written.
@@ -27,53 +27,58 @@ pub struct StoredRanks {
     /// This is `None` if there is no item, or if another writer has made it.
     pub item: Option<Tag>,
     pub delete: Option<Tag>,
+    /// This outranks nothing, but tells an undo that the delete may have taken effect.
+    pub withdrawn_delete: Option<Tag>,
     pub watermark: Option<Tag>,
 }
 
 impl StoredRanks {
     /// Returns the ranks in the order of `keys`, which may repeat.
-    pub async fn read(task: &DatasetTask<'_>, keys: &[&[Value]]) -> Result<Vec<Self>, StoreError> {
+    pub async fn read(
+        task: &DatasetTask<'_>,
+        keys: &[&ItemKey<'_>],
+    ) -> Result<Vec<Self>, StoreError> {
         let dataset = task.dataset;
-        let distinct = BTreeMap::from_iter(keys.iter().map(|keys| (key_text(keys), keys.to_vec())));
-        let distinct = Vec::from_iter(distinct.into_values());
-        let reads = distinct.chunks(BATCH_KEYS).map(|keys| task.table.tags_of_items(keys));
-        let mut items = BTreeMap::new();
-        for found in in_order(STORE_CALLS, reads).await {
-            items.extend(found?);
-        }
-
-        let mut deletes = vec![None; keys.len()];
-        if dataset.remember_deletes.is_some() {
-            let hashes = Vec::from_iter(keys.iter().map(|keys| KeyHash::of(keys)));
-            deletes = task.state.tombstones(&dataset.name, &hashes).await?;
-        }
+        let items = task.tables.tags(keys).await?;
+        let has_deletes = |key: &ItemKey<'_>| key.kind.delete_when.is_some();
+        let hashes =
+            Vec::from_iter(keys.iter().filter(|key| has_deletes(key)).map(|key| key.hash()));
+        let mut tombstones = task.state.tombstones(&dataset.name, &hashes).await?.into_iter();
 
         let mut watermarks = BTreeMap::new();
         let mut all = Vec::new();
-        for (keys, delete) in keys.iter().zip(deletes) {
+        for (key, StoredTag { has_item, tag: item }) in keys.iter().zip(items) {
             let mut watermark = None;
             if let Some(rules) = &dataset.snapshot {
-                let scope = ScopeId::around(keys, rules.scope);
+                let scope = ScopeId::around(&key.values, rules.scope);
                 watermark = match watermarks.get(&scope) {
                     Some(known) => Option::clone(known),
                     None => task.state.scope(&dataset.name, scope).await?.watermark,
                 };
                 watermarks.insert(scope, watermark.clone());
             }
-            let item = items.get(&key_text(keys));
-            all.push(Self {
-                has_item: item.is_some(),
-                item: item.cloned().flatten(),
-                delete,
-                watermark,
-            });
+            let tombstone = if has_deletes(key) { tombstones.next() } else { None };
+            let Tombstone { tag: delete, withdrawn } = tombstone.unwrap_or_default();
+            all.push(Self { has_item, item, delete, withdrawn_delete: withdrawn, watermark });
         }
         Ok(all)
     }
 
     /// Returns the outcome that a write of `item` would have now, if the table accepted it.
-    fn outcome_of(&self, item: &Item<'_>, mode: WriteMode) -> Outcome {
+    fn outcome_of(&self, item: &Item<'_>) -> Outcome {
         let tag = &item.tag;
+        let is_ours = self
+            .item
+            .as_ref()
+            .is_some_and(|stored| tag.against(stored.as_str()) == TagConflict::Ours);
+        let is_left_out = match item.only() {
+            Some(Only::New) => self.has_item && !is_ours,
+            Some(Only::Existing) => !self.has_item && !item.only_if_tagged,
+            None => false,
+        };
+        if is_left_out {
+            return Outcome::Skipped;
+        }
         let outranks =
             |other: &Tag| other > tag && tag.against(other.as_str()) == TagConflict::Superseded;
         let is_below = |watermark: &Tag| tag.is_below_watermark(watermark);
@@ -91,7 +96,10 @@ impl StoredRanks {
             Action::Upsert => Outcome::Written,
             // With `merge`, Forebay's own delete leaves an item without a tag, so such an item is
             // no sign that the table's owner has replaced it.
-            _ if lacks_a_needed_tag && self.has_item && mode == WriteMode::Replace => {
+            _ if lacks_a_needed_tag
+                && self.has_item
+                && item.key.kind.write == WriteMode::Replace =>
+            {
                 Outcome::NotRecreated
             }
             _ => Outcome::Deleted,
@@ -99,28 +107,29 @@ impl StoredRanks {
     }
 }
 
-/// Returns the outcome that each row would have, and writes nothing. A row is either an item to
+/// Returns the outcome that each row would have, and writes nothing. A row is either the items to
 /// write, or the outcome that it has without a write.
 pub async fn predict(
     task: &DatasetTask<'_>,
-    rows: &[Result<Item<'_>, Outcome>],
+    rows: &[Result<Items<'_>, Outcome>],
 ) -> Result<Vec<Outcome>, StoreError> {
-    let items = Vec::from_iter(rows.iter().flatten());
-    let keys = Vec::from_iter(items.iter().map(|item| item.keys.as_slice()));
+    let items = Vec::from_iter(rows.iter().flatten().flatten());
+    let keys = Vec::from_iter(items.iter().map(|item| &item.key));
     let mut ranks = StoredRanks::read(task, &keys).await?.into_iter();
     let mut highest = BTreeMap::new();
     for item in items {
-        let tag = highest.entry(item.identity()).or_insert(&item.tag);
+        let tag = highest.entry(item.key.identity()).or_insert(&item.tag);
         *tag = (*tag).max(&item.tag);
     }
+    let mut outcome_of = |item: &Item<'_>| match ranks.next().unwrap_or_default().outcome_of(item) {
+        Outcome::Written | Outcome::Deleted if item.tag < *highest[&item.key.identity()] => {
+            Outcome::Superseded
+        }
+        outcome => outcome,
+    };
     let outcomes = rows.iter().map(|row| match row {
         Err(outcome) => outcome.clone(),
-        Ok(item) => match ranks.next().unwrap_or_default().outcome_of(item, task.dataset.write) {
-            Outcome::Written | Outcome::Deleted if item.tag < *highest[&item.identity()] => {
-                Outcome::Superseded
-            }
-            outcome => outcome,
-        },
+        Ok(items) => Outcome::of_row(items.iter().map(&mut outcome_of)),
     });
     Ok(outcomes.collect())
 }

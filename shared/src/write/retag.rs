@@ -1,12 +1,7 @@
 //! Changes items' tags and tombstones for an operator's repairs, and leaves the items' other
 //! attributes unchanged.
 
-use std::collections::BTreeMap;
-
-use forebay_format::{
-    map::{Item, key_text, tag::Tag},
-    value::Value,
-};
+use forebay_format::map::{Item, ItemKey, tag::Tag};
 
 use super::{RowWriter, send_deadline::SendDeadline};
 use crate::{
@@ -14,17 +9,21 @@ use crate::{
         Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::{StoreError, batch_get::BATCH_KEYS, table::Write},
+    store::{StoreError, table::Write},
 };
 
 impl RowWriter<'_> {
     /// Replaces tags. Each change holds an item's keys, the tag that was read, and the new tag. An
     /// item whose tag has changed since it was read is left as it is.
-    pub async fn retag(&self, changes: Vec<(Vec<Value>, Tag, Tag)>) -> Result<Work, StoreError> {
-        let writes = changes.into_iter().map(|(keys, stored, lower)| async move {
-            let item = Item::removal(keys, lower);
+    pub async fn retag(&self, changes: Vec<(ItemKey<'_>, Tag, Tag)>) -> Result<Work, StoreError> {
+        let writes = changes.into_iter().map(|(key, stored, lower)| async move {
+            let item = Item::removal(key, lower);
             let write = Write::set_tag(&item, stored.as_str());
-            let result = self.executor.singles.write(&SendDeadline::default(), write).await?;
+            let result = self
+                .executor_of(item.key.kind)
+                .singles
+                .write(&SendDeadline::default(), write)
+                .await?;
             Ok(Work::done_if(result.outcome.is_settled()))
         });
         any_order(STORE_CALLS, writes).await.into_iter().collect()
@@ -34,12 +33,12 @@ impl RowWriter<'_> {
     /// the tombstone is cleared.
     pub async fn replace_tombstone(
         &self,
-        keys: &[Value],
+        key: &ItemKey<'_>,
         stored: Option<&Tag>,
         new: Option<&Tag>,
     ) -> Result<(), StoreError> {
         match self.ordering.as_ref().and_then(|ordering| ordering.tombstones.as_ref()) {
-            Some(tombstones) => tombstones.replace(keys, stored, new).await,
+            Some(tombstones) => tombstones.replace(key, stored, new).await,
             None => Ok(()),
         }
     }
@@ -53,17 +52,11 @@ impl RowWriter<'_> {
             tombstones.correct(items).await?;
         }
 
-        let distinct =
-            BTreeMap::from_iter(items.iter().map(|item| (key_text(&item.keys), item.keys.clone())));
-        let mut stored = BTreeMap::new();
-        for keys in Vec::from_iter(distinct.into_values()).chunks(BATCH_KEYS) {
-            stored.extend(self.task.table.tags(keys).await?);
-        }
-
-        let changes = items.iter().filter_map(|item| {
-            let too_high =
-                stored.get(&key_text(&item.keys)).filter(|tag| item.tag.corrects(tag))?;
-            Some((item.keys.clone(), too_high.clone(), item.tag.clone()))
+        let keys = Vec::from_iter(items.iter().map(|item| &item.key));
+        let stored = self.task.tables.tags(&keys).await?;
+        let changes = items.iter().zip(stored).filter_map(|(item, stored)| {
+            let too_high = stored.tag.filter(|tag| item.tag.corrects(tag))?;
+            Some((item.key.clone(), too_high, item.tag.clone()))
         });
         self.retag(changes.collect()).await
     }

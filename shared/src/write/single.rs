@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use forebay_format::map::{Action, tag::TagConflict};
+use forebay_format::{
+    map::{Action, tag::TagConflict},
+    schema::Only,
+};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -93,6 +96,7 @@ impl<'a> SingleWriter<'a> {
                 WriteReply::TagConditionFailed { tag, .. } if outdated_tag.is_none() => {
                     let outcome = match item.tag.against(&tag) {
                         TagConflict::Ours => Outcome::Written,
+                        _ if item.only() == Some(Only::New) => Outcome::Skipped,
                         TagConflict::Superseded => Outcome::Superseded,
                         TagConflict::OlderGeneration => {
                             outdated_tag = Some(tag);
@@ -108,6 +112,9 @@ impl<'a> SingleWriter<'a> {
                         Outcome::NotRecreated,
                         KeyWas::Unknown,
                     ));
+                }
+                _ if item.only().is_some() => {
+                    return Ok(SingleResult::without_effect(Outcome::Skipped, KeyWas::Unknown));
                 }
                 _ => StoreError::new(
                     ErrorClass::Invalid,

@@ -7,37 +7,50 @@ use std::collections::BTreeSet;
 
 use forebay_format::{
     map::{
-        Action, Item, KeyHash,
+        Action, Item,
         tag::{Tag, TagConflict},
     },
-    settings::WriteMode,
+    schema::WriteMode,
 };
 
-use super::ranks::StoredRanks;
+use super::{
+    ranks::StoredRanks,
+    rechecks::{self, Recheck},
+};
 use crate::{runtime::DatasetTask, store::StoreError};
 
-/// Clears the tombstones that these rows have stored, where their items still exist. Returns the
-/// positions of the deletes that keep their tombstones, because their items are gone already.
+/// Clears the tombstones that these items have stored, where the items still exist. Each comes with the
+/// position of its row. Returns the rows that have only deletes, all of whose items are gone already.
 pub async fn withdraw_deletes(
     task: &DatasetTask<'_>,
-    mut rows: Vec<(u32, Item<'_>)>,
+    items: Vec<(u32, Item<'_>)>,
 ) -> Result<BTreeSet<u32>, StoreError> {
-    let name = &task.dataset.name;
-    rows.retain(|(_, item)| item.action == Action::DeleteByRow);
-    let keys = Vec::from_iter(rows.iter().map(|(_, item)| item.keys.as_slice()));
-    let mut have_taken_effect = BTreeSet::new();
-    for ((row, item), stored) in rows.iter().zip(StoredRanks::read(task, &keys).await?) {
+    let (deletes, upserts): (Vec<_>, Vec<_>) =
+        items.iter().partition(|(_, item)| item.action == Action::DeleteByRow);
+    let mut unfinished = BTreeSet::from_iter(upserts.iter().map(|(row, _)| *row));
+    let mut gone = BTreeSet::new();
+    let keys = Vec::from_iter(deletes.iter().map(|(_, item)| &item.key));
+    for ((row, item), stored) in deletes.iter().zip(StoredRanks::read(task, &keys).await?) {
         let is_ours = |tag: &&Tag| item.tag.against(tag.as_str()) == TagConflict::Ours;
-        let Some(tombstone) = stored.delete.as_ref().filter(is_ours) else { continue };
-        let is_gone = match task.dataset.write {
+        let is_gone = match item.key.kind.write {
             WriteMode::Replace => !stored.has_item,
             WriteMode::Merge => stored.item.is_none(),
         };
-        if is_gone {
-            have_taken_effect.insert(*row);
-        } else {
-            task.state.clear_tombstone(name, KeyHash::of(&item.keys), Some(tombstone)).await?;
+        match stored.delete.as_ref().filter(is_ours) {
+            Some(_) if is_gone => {
+                gone.insert(Recheck::Deleted(item.key.stored()));
+                continue;
+            }
+            Some(ours) => {
+                task.state.clear_tombstone(&task.dataset.name, item.key.hash(), Some(ours)).await?
+            }
+            None => {}
         }
+        unfinished.insert(*row);
     }
-    Ok(have_taken_effect)
+    // The run that deleted an item may have died before it removed the children, or set its recheck.
+    if !gone.is_empty() {
+        rechecks::schedule(task, &gone).await?;
+    }
+    Ok(deletes.iter().map(|(row, _)| *row).filter(|row| !unfinished.contains(row)).collect())
 }

@@ -42,6 +42,19 @@ write = "replace"
 partition_key = { name = "pk", value = "all" }
 snapshot = { scope = "partition", senders = ["default"] }
 
+[datasets.family.items.parent]
+partition_key = { name = "pk", value = "{id}" }
+sort_key = { name = "sk", value = "PARENT" }
+table = "Families"
+write = "replace"
+
+[datasets.family.items.child]
+child_of = "parent"
+each = "/children"
+partition_key = { name = "pk", value = "{id}" }
+sort_key = { name = "sk", value = "CHILD#{value}" }
+fields.id = { type = "string", parent = "/id" }
+
 [senders.hook]
 webhook_secrets = [{ secrets_manager = "forebay/hook" }]
 notify = { url = "http://127.0.0.1:9/hook", secret = { secrets_manager = "forebay/hook" } }
@@ -128,6 +141,7 @@ async fn each_function_uses_every_permission_that_it_has() {
     }
     app.process().await;
     app.post("mirror/requests?snapshot=true", &[], r#"[{"id":"x","op":"d"}]"#).await.accepted();
+    app.post("family/requests", &[], r#"{"id":"x","children":[1]}"#).await.accepted();
     app.faults.fail_rows_with(&[r#""x""#]);
     app.process().await;
     app.faults.clear();

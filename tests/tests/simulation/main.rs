@@ -9,6 +9,7 @@
 
 mod arrivals;
 mod audit;
+mod children;
 mod crashes;
 mod deployment;
 mod fault_phase;

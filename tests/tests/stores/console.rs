@@ -234,11 +234,11 @@ async fn pages_of_items_list_each_item_of_the_dataset_once_when_its_table_is_sha
             .operator
             .queries()
             .within(CallBudget::CONSOLE)
-            .items(&"d".parse().unwrap(), None, after)
+            .items(&"d".parse().unwrap(), None, None, after)
             .await
             .unwrap();
         sizes.push(page.items.len());
-        keys.extend(page.items.into_iter().map(|(key, _)| key));
+        keys.extend(page.items.into_iter().map(|item| item.key));
         after = page.next;
     }
     assert_eq!((sizes, keys.len()), (vec![50, 50, 20], 120));

@@ -305,3 +305,31 @@ async fn a_cancel_of_a_failed_delete_that_is_killed_after_any_call_is_completed_
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_restores_an_item_that_a_cancelled_delete_has_removed_late() {
+    use forebay_tests::faults::Fault;
+    for write in WRITE_MODES {
+        let app = App::start(&catalogue(write, DELETES)).await;
+        app.apply_rows(1, "a=1 b=1").await;
+        let late = Fault::LandsLate(std::time::Duration::from_secs(200));
+        app.faults.set(move |call| if call.rows.is_empty() { Fault::None } else { late.clone() });
+        let sent = app.send_rows(2, "-a").await;
+        app.process().await;
+        app.faults.clear();
+        let never_sent = app.send_rows(3, "-b").await;
+        for id in [&never_sent, &sent] {
+            app.undo(id).await;
+        }
+        assert_eq!(app.prices().await, "a=1 b=1");
+        wait(300).await;
+        app.delete_item("north", "b").await;
+        assert_eq!(app.prices().await, "");
+
+        for id in [&never_sent, &sent] {
+            app.undo(id).await;
+        }
+
+        assert_eq!(app.prices().await, "a=1", "{write}");
+    }
+}

@@ -267,3 +267,37 @@ async fn what_a_wrongly_set_up_debezium_sends_is_rejected_and_not_skipped() {
     }
     assert_eq!(app.process().await.rows().to_string(), "4 rejected");
 }
+
+#[tokio::test(start_paused = true)]
+async fn shopify_orders_keep_the_lines_of_their_latest_change() {
+    let settings =
+        std::fs::read_to_string(forebay_tests::repository("docs/examples/shopify-orders.toml"))
+            .unwrap();
+    let app = App::with_variables(&settings, &[("SHOPIFY_SECRET", "secret")]).await;
+    let deliver = async |topic: &str, minute: u8, body: Value| {
+        let body = body.to_string();
+        let mut headers =
+            Vendor::Shopify.sign("secret", &minute.to_string(), app.clock.now(), &body);
+        headers.push(("x-shopify-topic", topic.into()));
+        headers.push(("x-shopify-triggered-at", format!("2026-03-01T10:0{minute}:00Z")));
+        app.deliver("orders/requests", &headers, &body).await.accepted();
+        app.process().await;
+    };
+    let order = |lines: &[u8]| {
+        let lines: Value =
+            lines.iter().map(|id| json!({"id": id, "quantity": 1, "price": "19.00"})).collect();
+        let address = json!({"city": "Ottawa", "country_code": "CA", "phone": "555"});
+        json!({"id": 7, "tags": "b, a", "shipping_address": address, "line_items": lines})
+    };
+
+    deliver("orders/updated", 2, order(&[2, 3])).await;
+    deliver("orders/create", 1, order(&[1, 2])).await;
+
+    let items = app.stores.items().await;
+    assert_eq!(Vec::from_iter(items.keys()), ["ORDER#7/LINE#2", "ORDER#7/LINE#3", "ORDER#7/ORDER"]);
+    assert_eq!(items["ORDER#7/ORDER"]["tags"], json!({"SS": ["a", "b"]}));
+    assert_eq!(items["ORDER#7/ORDER"]["shipTo"], json!({"city": "Ottawa", "country": "CA"}));
+    assert_eq!(items["ORDER#7/LINE#3"]["price"], 19);
+    deliver("orders/delete", 3, json!({"id": 7})).await;
+    assert_eq!(app.stores.items().await.len(), 0);
+}

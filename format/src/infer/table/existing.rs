@@ -8,7 +8,9 @@ pub enum AttributeType {
     Number,
     Boolean,
     ListOrMap,
-    Set,
+    StringSet,
+    NumberSet,
+    BinarySet,
     Binary,
 }
 
@@ -20,7 +22,9 @@ impl AttributeType {
             Self::Number => "numbers",
             Self::Boolean => "booleans",
             Self::ListOrMap => "lists or maps",
-            Self::Set => "sets",
+            Self::StringSet => "string sets",
+            Self::NumberSet => "number sets",
+            Self::BinarySet => "binary sets",
             Self::Binary => "binary values",
         }
     }
@@ -31,7 +35,11 @@ impl AttributeType {
             Self::String => Some("string"),
             Self::Number => Some("number"),
             Self::Boolean => Some("boolean"),
-            Self::ListOrMap | Self::Set | Self::Binary => None,
+            Self::StringSet => Some("string_set"),
+            Self::NumberSet => Some("number_set"),
+            Self::BinarySet => Some("binary_set"),
+            Self::Binary => Some("binary"),
+            Self::ListOrMap => None,
         }
     }
 }

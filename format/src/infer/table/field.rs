@@ -10,12 +10,12 @@ use super::{
 };
 use crate::{
     infer::{
-        answers::{Answers, NAME, TYPE},
+        answers::{Answers, NAME, SPLIT, TYPE},
         column_names::is_named_like_a_code,
         fields::{inline, write_time},
         sample::SampleColumn,
         shapes::ValueOrigin,
-        types::{Guess, null_words},
+        types::{Guess, NULL_WORDS, null_words},
         writer::{Question, SettingsWriter, string, strings},
     },
     map::{names::are_spellings, tag::TAG_PREFIX},
@@ -42,6 +42,8 @@ pub struct TableField<'a> {
     /// One of the table's keys is built from the field.
     is_in_key: bool,
     is_index_key: bool,
+    /// This is the text between the elements of a set.
+    split: Option<&'a str>,
     /// The column holds the tags of a table that Forebay has written and somebody has exported.
     is_tag: bool,
     pub questions: Vec<Question>,
@@ -80,6 +82,7 @@ impl<'a> TableField<'a> {
             guess,
             is_in_key: !keys.is_empty(),
             is_index_key: index_type.is_some() && !is_a_key,
+            split: to.answers.of_column(sent_name, SPLIT),
             is_tag,
             questions: Vec::new(),
         };
@@ -98,6 +101,12 @@ impl<'a> TableField<'a> {
                 type_of: Some(sent_name.into()),
                 ..question.of_field(sent_name)
             }));
+        }
+        if field.is_a_set() && field.split.is_none() && !field.has_only_lists() {
+            let text = format!("What separates the elements of the set {}?", quoted(sent_name));
+            let question =
+                Question::new(SPLIT, text).choice(",", "a comma").choice(";", "a semicolon");
+            field.questions.push(question.or_other("any other text").of_field(sent_name));
         }
         if renamed.is_none() && !is_a_key && stored.is_none() {
             field.questions.extend(field.spelled_otherwise(to));
@@ -127,6 +136,11 @@ impl<'a> TableField<'a> {
             settings.push(("store", "false".into()));
         }
 
+        match self.split {
+            _ if !self.is_a_set() => {}
+            Some(split) => settings.extend([("split", string(split)), ("trim", "true".into())]),
+            None => settings.push(("parse", string("json"))),
+        }
         let is_text = ["string", "json"].contains(&self.kind);
         if !is_text && null_words(self.column).next().is_some() {
             settings.push(("null_values", strings(null_words(self.column))));
@@ -144,6 +158,16 @@ impl<'a> TableField<'a> {
             }
             _ => writer.line(inline(&self.name, &settings)),
         }
+    }
+
+    fn is_a_set(&self) -> bool {
+        self.kind.ends_with("_set")
+    }
+
+    /// Returns whether every value is a JSON list, or text that holds one.
+    fn has_only_lists(&self) -> bool {
+        let mut examples = self.column.shapes.all.iter().map(|shape| shape.example.trim());
+        examples.all(|text| text.starts_with('[') || NULL_WORDS.contains(&text))
     }
 
     fn check_numbers_for(&self, key: &str) -> Result<(), String> {
@@ -248,6 +272,8 @@ impl<'a> TableField<'a> {
             "number" => [AttributeType::Number].into(),
             "boolean" => [AttributeType::Boolean].into(),
             "string" => [AttributeType::String].into(),
+            // Only a column without values takes these types unasked, and it takes the table's.
+            "binary" | "string_set" | "number_set" | "binary_set" => BTreeSet::new(),
             _ => self.column.shapes.all.iter().map(|shape| of_origin(shape.origin)).collect(),
         }
     }

@@ -24,7 +24,8 @@ use crate::{
         quoting::{counted, listed, quoted},
     },
     read::{Body, ReadError, RecordStream, RecordStyle},
-    settings::{MAX_MERGED_FIELDS, Settings, SettingsError, WriteMode},
+    schema::{Only, WriteMode},
+    settings::{MAX_MERGED_FIELDS, Settings, SettingsError},
     value::number::DecimalSeparator,
 };
 
@@ -35,6 +36,7 @@ pub const LOAD_DATASET: &str = "load";
 #[derive(Debug, Clone)]
 pub struct TableChoices {
     pub write: WriteMode,
+    pub only: Option<Only>,
     /// Each entry is the name of a key and the template that builds it.
     pub keys: Vec<(String, String)>,
     /// Each entry is the name of a column and the type of its field.
@@ -119,6 +121,9 @@ fn write_dataset(
         WriteMode::Merge => "write = \"merge\"\nunknown_fields = \"reject\"",
         WriteMode::Replace => "write = \"replace\"",
     });
+    if let Some(only) = choices.only {
+        writer.line(format!("only = \"{only}\""));
+    }
     for (key, role) in keys.iter().zip(["partition", "sort"]) {
         writer.line(format!("{role}_key = {}", key.setting(|column| &fields[column].name)));
     }

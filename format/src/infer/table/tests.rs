@@ -3,7 +3,7 @@ use bytes::Bytes;
 use super::*;
 use crate::{
     infer::{Answers, Inference},
-    settings::WriteMode,
+    schema::WriteMode,
 };
 
 fn table(key: AttributeType, sampled: &[(&str, AttributeType)]) -> ExistingTable {
@@ -17,7 +17,7 @@ fn table(key: AttributeType, sampled: &[(&str, AttributeType)]) -> ExistingTable
 
 fn infer(table: &ExistingTable, types: &[(&str, &str)], file: &str) -> Result<Inference, String> {
     let types = types.iter().map(|(name, kind)| (name.to_string(), kind.to_string())).collect();
-    let choices = TableChoices { write: WriteMode::Merge, keys: Vec::new(), types };
+    let choices = TableChoices { write: WriteMode::Merge, only: None, keys: Vec::new(), types };
     let body = Bytes::from(file.to_owned());
     Inference::for_table(table, &choices, "application/octet-stream", &Answers::default(), &body)
         .map_err(|error| error.to_string())
@@ -90,7 +90,7 @@ fn a_type_or_a_spelling_that_differs_from_the_tables_is_a_question() {
     assert_eq!(ask(("value", AttributeType::Number), &column(["", ""])), "");
     assert_eq!(ask(("value", AttributeType::String), &column(["1", "2", "XL"])), "");
     assert_eq!(ask(("Value", AttributeType::Number), &column([1, 2])), "value.name");
-    assert_eq!(ask(("tags", AttributeType::Set), r#"{"sku":"a","tags":["x"]}"#), "tags.type");
+    assert_eq!(ask(("tags", AttributeType::StringSet), r#"{"sku":"a","tags":["x"]}"#), "tags.type");
     assert_eq!(ask(("tags", AttributeType::ListOrMap), r#"{"sku":"a","tags":["x"]}"#), "");
 }
 
@@ -98,7 +98,7 @@ fn a_type_or_a_spelling_that_differs_from_the_tables_is_a_question() {
 fn a_few_values_of_another_type_than_the_tables_are_a_question() {
     let mixed = r#"[{"sku":"a","value":1},{"sku":"b","value":"2"},{"sku":"c","value":"3"}]"#;
     let cases = [
-        (AttributeType::Set, "sku,value\na,\n"),
+        (AttributeType::ListOrMap, "sku,value\na,\n"),
         (AttributeType::Number, r#"{"sku":"a","value":"N/A"}"#),
         (AttributeType::Number, mixed),
     ];

@@ -10,7 +10,7 @@ use crate::{
         quoting::{listed, quoted},
         warnings::{Warning, WarningCode},
     },
-    schema::{Dependencies, InputRole, Schema},
+    schema::{Dependencies, InputRole, ItemSchema, Kind, Schema},
 };
 
 /// The names of the optional fields that a table has columns for.
@@ -36,12 +36,13 @@ struct AbsentColumn {
 }
 
 impl OptionalColumns {
-    pub fn of(schema: &Schema, row: &RowInput<'_>) -> Self {
+    pub fn of(dataset: &Schema, schema: &ItemSchema, row: &RowInput<'_>) -> Self {
         let mut header = Self { present: ColumnSet::new(), absent: Vec::new() };
         let RowInput::Cells(cells, columns) = row else { return header };
         let unread =
             cells.iter().zip(&columns.roles).filter(|(_, role)| **role == InputRole::Unread);
-        let unread = Vec::from_iter(unread.map(|(cell, _)| cell.name.as_ref()));
+        let mut unread = Vec::from_iter(unread.map(|(cell, _)| cell.name.as_ref()));
+        unread.retain(|name| dataset.fields_of_column(name).next().is_none());
         // A column that only a condition reads, such as one that marks deletes, may come and go.
         let stored = (0..schema.fields.len()).filter(|index| schema.fields[*index].store);
         let stored = Dependencies::of(stored.chain(schema.version.iter().copied()), &schema.fields);
@@ -50,22 +51,27 @@ impl OptionalColumns {
         for (index, field) in schema.fields.iter().enumerate() {
             let names = field.paths().iter().filter(|path| path.steps.is_empty());
             let names = Vec::from_iter(names.map(|path| path.top.as_str()));
-            if names.is_empty() || (field.required && field.default.is_none()) {
+            let is_required = field.required && field.default.is_none();
+            if names.is_empty() || is_required || matches!(field.kind, Kind::Object { .. }) {
                 continue;
             }
             let is_stored = is_stored(index) && !field.is_undeclared();
+            let full_name = match &schema.name {
+                Some(kind) => format!("{kind}.{}", field.name),
+                None => field.name.clone(),
+            };
             if !columns.has_field(index) {
                 let is_like = |column: &&&str| {
                     names.iter().chain([&field.name.as_str()]).any(|name| resembles(name, column))
                 };
                 header.absent.push(AbsentColumn {
-                    field: field.name.clone(),
+                    field: full_name,
                     column: names[0].into(),
                     renamed_to: unread.iter().find(is_like).map(|column| (*column).into()),
                     is_stored,
                 });
             } else if is_stored {
-                header.present.insert(field.name.clone());
+                header.present.insert(full_name);
             }
         }
         header

@@ -6,12 +6,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    map::{Mapper, row::RowInput},
+    map::{mapper::ItemMapper, row::RowInput},
     model::{
         quoting::quoted,
         warnings::{Warning, WarningCode},
     },
-    schema::{Field, Kind, Schema},
+    schema::{Field, ItemSchema, Kind},
     value::{
         number::{DecimalSeparator, is_ambiguous_number},
         time::{TimeFormat, TimeRules, patterns},
@@ -54,7 +54,7 @@ enum Evidence {
 }
 
 impl Conventions {
-    pub fn of(schema: &Schema) -> Self {
+    pub fn of(schema: &ItemSchema) -> Self {
         let fields =
             schema.fields.iter().enumerate().filter(|(_, field)| !field.paths().is_empty());
         let columns = fields.filter_map(|(index, field)| {
@@ -76,7 +76,7 @@ impl Conventions {
 
     /// Returns whether a JSON record may have a number or a date in a string. Most JSON has no
     /// quoted numbers, and this quick test saves parsing such a record once more.
-    pub fn may_learn_from(&self, schema: &Schema, json: &str) -> bool {
+    pub fn may_learn_from(&self, schema: &ItemSchema, json: &str) -> bool {
         let bytes = json.as_bytes();
         let ends_a_quoted_number = |mark: usize| {
             let digits = bytes[mark + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -86,10 +86,16 @@ impl Conventions {
             column.swapped.is_some() || schema.fields[column.field].currency.is_some()
         };
         self.0.iter().any(reads_other_text)
-            || memchr::memchr2_iter(b'.', b',', bytes).any(ends_a_quoted_number)
+            || !self.0.is_empty()
+                && memchr::memchr2_iter(b'.', b',', bytes).any(ends_a_quoted_number)
     }
 
-    pub fn add(&mut self, mapper: Mapper<'_>, input: &mut RowInput<'_>, line: Option<u32>) {
+    pub(super) fn add(
+        &mut self,
+        mapper: ItemMapper<'_>,
+        input: &mut RowInput<'_>,
+        line: Option<u32>,
+    ) {
         let schema = mapper.schema;
         for column in &mut self.0 {
             let field = &schema.fields[column.field];

@@ -7,15 +7,17 @@
 mod columns;
 mod conventions;
 mod key_filter;
+mod kind;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
+    children::Element,
     context::WholeBodyFacts,
-    mapper::Mapper,
+    mapper::ItemMapper,
+    record::Mapper,
     row::RowInput,
     seen_rows::{LastRows, key_hash},
-    value_checks::has_real_fraction,
 };
 use crate::{
     model::{
@@ -27,23 +29,20 @@ use crate::{
         warnings::{Warning, WarningCode},
     },
     read::{BodySummary, Content, Format, Manifest, Record, RecordStyle},
-    schema::{KeyType, Schema, Source},
+    schema::{Schema, Source},
 };
 pub use columns::ColumnSet;
 use columns::OptionalColumns;
-use conventions::Conventions;
 use key_filter::KeyFilter;
+use kind::KindInspection;
 
 /// What has been learned from a body's records so far. Adding a record twice changes nothing, so a
 /// pass may resume from an earlier position.
 #[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inspection {
-    header: Option<OptionalColumns>,
-    /// At least one row of the table is neither a delete nor skipped.
-    has_upsert: bool,
-    conventions: Conventions,
-    fields_with_fractions: Vec<usize>,
+    /// This has an entry for each kind of item, by the kind's index.
+    kinds: Vec<KindInspection>,
     /// This is `None` unless the body must have one row for each key.
     pub last_rows: Option<LastRows>,
     has_too_many_repeats: bool,
@@ -82,7 +81,7 @@ impl Inspection {
             && !schema.takes_changes()
             && !schema.ignored_warnings.contains(&WarningCode::RepeatedKey);
         Self {
-            conventions: Conventions::of(schema),
+            kinds: schema.all_kinds().map(KindInspection::of).collect(),
             last_rows: has_one_row_per_key.then(LastRows::default),
             ..Self::default()
         }
@@ -92,57 +91,70 @@ impl Inspection {
     /// the envelope may come after the rows.
     pub fn needs_envelope(&self, schema: &Schema) -> bool {
         self.last_rows.is_some()
-            && schema.fields.iter().any(|field| matches!(field.source, Source::Envelope(_)))
+            && schema.fields().any(|field| matches!(field.source, Source::Envelope(_)))
     }
 
     pub fn may_learn_from(&self, schema: &Schema, record: &Record) -> bool {
         match &record.content {
             Content::Json(json) if self.last_rows.is_none() => {
-                self.conventions.may_learn_from(schema, json.get())
+                let mut kinds = self.kinds.iter().zip(schema.all_kinds());
+                kinds.any(|(seen, kind)| seen.conventions.may_learn_from(kind, json.get()))
             }
             _ => true,
         }
     }
 
     pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
-        let schema = mapper.schema;
         let mapper = mapper.without_checks();
-        if !self.may_learn_from(schema, record) {
+        if self.kinds.len() != mapper.request.caches.len()
+            || !self.may_learn_from(mapper.schema, record)
+        {
             return;
         }
-        let Ok(mut input) = RowInput::of(schema, mapper.context, record) else { return };
-
-        if matches!(input, RowInput::Cells(..)) && !self.has_upsert {
-            self.header.get_or_insert_with(|| OptionalColumns::of(schema, &input));
-            self.has_upsert = mapper.is_skipped(&mut input) != Ok(true)
-                && mapper.is_delete(&mut input) != Ok(true);
-        }
-
-        self.conventions.add(mapper, &mut input, record.line);
-        for (index, field) in schema.fields.iter().enumerate() {
-            let is_open = field.in_key == Some(KeyType::String)
-                && !field.paths().is_empty()
-                && !self.fields_with_fractions.contains(&index);
-            if is_open && input.text(schema, index).is_some_and(|text| has_real_fraction(&text)) {
-                self.fields_with_fractions.push(index);
-            }
-        }
-        self.record_key(mapper, &mut input, row, record);
+        let Ok(mut input) = mapper.first_kind().input(record) else { return };
+        // A record that fits no kind is rejected when it is mapped.
+        let _ = mapper.for_each_kind(record, &mut input, |kind, input| {
+            self.add_item((mapper.schema, kind), input, record.line);
+            self.record_key((mapper, kind), input, row, record);
+            Ok(())
+        });
     }
 
-    /// Records a row's key. Only a row whose key may have occurred before is fully mapped and
+    fn add_item<'a>(
+        &mut self,
+        (schema, kind): (&Schema, ItemMapper<'a>),
+        input: &mut RowInput<'a>,
+        line: Option<u32>,
+    ) {
+        let seen = &mut self.kinds[kind.schema.index];
+        if matches!(input, RowInput::Cells(..))
+            && seen.header.is_none()
+            && kind.is_skipped(input) != Ok(true)
+            && kind.is_delete(input) != Ok(true)
+        {
+            seen.header = Some(OptionalColumns::of(schema, kind.schema, input));
+        }
+        seen.add(kind, input, line);
+        for child in &kind.schema.children {
+            let seen = &mut self.kinds[child.schema.index];
+            let _ = kind.for_each_element(child, input, |Element { mapper, input, .. }| {
+                input.map(|mut input| seen.add(mapper, &mut input, line))
+            });
+        }
+    }
+
+    /// Records an item's key. Only a row with a key that may have occurred before is fully mapped and
     /// remembered.
     fn record_key<'a>(
         &mut self,
-        mapper: Mapper<'a>,
+        (mapper, kind): (Mapper<'a>, ItemMapper<'a>),
         input: &mut RowInput<'a>,
         row: u32,
         record: &'a Record,
     ) {
         let Some(last_rows) = &mut self.last_rows else { return };
-        let slots = mapper.slots(input, Some(&mapper.schema.key_dependencies));
-        let Ok(key) = slots.and_then(|slots| mapper.keys(&slots)).map(|keys| key_hash(&keys))
-        else {
+        let slots = kind.slots(input, Some(&kind.schema.key_dependencies));
+        let Ok(key) = slots.and_then(|slots| kind.key(&slots)).map(|key| key_hash(&key)) else {
             return;
         };
         if !self.seen_keys.insert(key) {
@@ -150,19 +162,17 @@ impl Inspection {
         }
         if last_rows.len() >= REPEATED_KEYS && !last_rows.contains_key(&key) {
             self.has_too_many_repeats = true;
-        } else if let Some(seen) = mapper.as_seen(row, record) {
+        } else if let Some(seen) = mapper.as_seen(row, record, key) {
             last_rows.insert(key, seen);
         }
     }
 
     /// Adds what the body's next part has shown.
     pub fn extend(&mut self, later: Self) {
-        self.header = self.header.take().or(later.header);
-        self.has_upsert |= later.has_upsert;
-        self.conventions.extend(later.conventions);
-        self.fields_with_fractions.extend(later.fields_with_fractions);
-        self.fields_with_fractions.sort_unstable();
-        self.fields_with_fractions.dedup();
+        self.kinds.resize_with(later.kinds.len(), KindInspection::default);
+        for (ours, theirs) in self.kinds.iter_mut().zip(later.kinds) {
+            ours.extend(theirs);
+        }
         if let Some(last_rows) = later.last_rows {
             self.last_rows.get_or_insert_default().extend(last_rows);
         }
@@ -177,10 +187,8 @@ impl Inspection {
     /// Returns the optional fields that the table has columns for, which the sender's next table is
     /// compared with. This is `None` if no row of the body could erase an optional field.
     pub fn columns(&self) -> Option<ColumnSet> {
-        if !self.has_upsert {
-            return None;
-        }
-        self.header.as_ref()?.present()
+        let of_kinds = self.kinds.iter().filter_map(|kind| kind.header.as_ref()?.present());
+        of_kinds.reduce(|ours, theirs| &ours | &theirs)
     }
 
     /// Ends the inspection. `last_columns` are the columns of the sender's previous table.
@@ -194,13 +202,14 @@ impl Inspection {
     ) -> Conclusion {
         let mut failed_checks = summary.failed_checks.clone();
         failed_checks.extend(check_against_request(manifest, summary));
-        if self.has_upsert
-            && let Some(header) = &self.header
-        {
-            failed_checks.extend(header.failed_check(last_columns));
-        }
         let separator = schema.decimal_separator_of(&request.sender);
-        failed_checks.extend(self.conventions.failed_check(separator, summary.has_semicolons));
+        let headers = self.kinds.iter().filter_map(|kind| kind.header.as_ref());
+        failed_checks
+            .extend(headers.filter_map(|header| header.failed_check(last_columns)).take(1));
+        let mut conventions = self.kinds.iter().map(|kind| &kind.conventions);
+        failed_checks.extend(
+            conventions.find_map(|seen| seen.failed_check(separator, summary.has_semicolons)),
+        );
         if self.has_too_many_repeats {
             failed_checks.push(WarningCode::RepeatedKey.because(format!(
                 "over {REPEATED_KEYS} keys may be repeated, which is too many to compare; give \
@@ -220,10 +229,13 @@ impl Inspection {
         {
             failed_check.add_to(&mut warnings);
         }
+        let with_fractions = self.kinds.iter().enumerate().flat_map(|(kind, seen)| {
+            seen.fields_with_fractions.iter().map(move |field| (kind, *field))
+        });
         let whole_body_facts = WholeBodyFacts {
             footers: summary.footer_rows.clone(),
             last_rows: self.last_rows,
-            fields_with_fractions: self.fields_with_fractions,
+            fields_with_fractions: with_fractions.collect(),
         };
         Conclusion { refusal: refusal.err(), warnings, whole_body_facts, columns: None }
     }

@@ -54,7 +54,7 @@ async fn replay_dataset(job: Replay<'_>) -> Result<Work, StoreError> {
     }
 
     let mut work = Work::Done;
-    if !task.dataset.schema.version.is_empty() {
+    if task.dataset.schema.has_versions() {
         // This id is older than that of any replay below, so their rows replace the corrected tags.
         let generation = RequestId::new(&task.clock);
         work &=

@@ -5,7 +5,7 @@
 //! count.
 
 use forebay_format::{
-    map::{Item, KeyDigest, Mapper, RequestContext},
+    map::{Items, Mapper, RequestContext},
     model::ids::{RequestId, RequestRef},
 };
 
@@ -52,14 +52,12 @@ async fn count_rows(
         let mut items = Vec::new();
         let mut evidence = Vec::new();
         for (row, record) in &records {
-            let Ok(item) = mapper.map(*row, record) else { continue };
-            let key = KeyDigest::of(task.dataset.table.as_deref(), item.action, &item.keys);
-            match chunk.written_before(*row, key) {
-                WrittenBefore::No => {}
-                before => {
-                    items.push(Ok(Item { only_if_tagged: true, ..item }));
-                    evidence.push(before);
-                }
+            let Ok(mut own) = mapper.map(*row, record) else { continue };
+            own.retain(|item| chunk.written_before(*row, item.key_digest()) != WrittenBefore::No);
+            own.iter_mut().for_each(|item| item.only_if_tagged = true);
+            if let Some(first) = own.first() {
+                evidence.push(chunk.written_before(*row, first.key_digest()));
+                items.push(Ok::<Items, _>(own));
             }
         }
         for (outcome, before) in write::predict(task, &items).await?.into_iter().zip(evidence) {

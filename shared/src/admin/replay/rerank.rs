@@ -53,8 +53,9 @@ pub async fn correct(
         if records.is_empty() {
             return Ok(work);
         }
-        let items = records.iter().filter_map(|(row, record)| mapper.map(*row, record).ok());
-        let ranks = Vec::from_iter(items.map(|item| Item::removal(item.keys, item.tag)));
+        let items =
+            records.iter().filter_map(|(row, record)| mapper.map(*row, record).ok()).flatten();
+        let ranks = Vec::from_iter(items.map(|item| Item::removal(item.key, item.tag)));
         work &= writer.correct_ranks(&ranks).await?;
     }
 }

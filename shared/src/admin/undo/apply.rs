@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{Item, Mapper, key_text, tag::Tag},
+    map::{Item, ItemKey, Mapper, tag::Tag},
     model::{ids::RequestId, receipt::RowCounts},
 };
 
@@ -30,8 +30,9 @@ const KEYS_PER_LIST: usize = 2000;
 /// This many items are deleted between two reports of progress.
 const DELETES_AT_ONCE: usize = 500;
 
-/// The rows to restore from one payload, by position, each with its new tag and the tag to replace.
-type Restorations<'p> = BTreeMap<u32, (&'p Tag, Option<&'p Tag>)>;
+/// The items to restore from one payload, by the position of the row and the index of the kind. Each has
+/// its new tag and the tag to replace.
+type Restorations<'p> = BTreeMap<(u32, usize), (&'p Tag, Option<&'p Tag>)>;
 
 /// Makes the plan's changes, and adds them to the report. A change that fails is found again by the
 /// next pass.
@@ -39,7 +40,7 @@ pub async fn apply(
     writer: &RowWriter<'_>,
     options: &RunOptions,
     history: &History,
-    plan: &Plan,
+    plan: &Plan<'_>,
     undo: &mut Undo,
 ) -> Result<(), StoreError> {
     // The tombstones and watermarks come first, because they would supersede the writes below.
@@ -48,25 +49,16 @@ pub async fn apply(
     list_removed_keys(writer.task, plan).await?;
     let resets = plan.keys.iter().filter_map(|key| {
         let tag = key.tag_to_reset()?;
-        Some((key.keys.clone(), tag.clone(), tag.reset()))
+        Some((key.key.clone(), tag.clone(), tag.reset()))
     });
     let _: Work = writer.retag(resets.collect()).await?;
 
-    let mut deletes = Vec::new();
+    let mut deletes = Vec::from_iter(plan.keys.iter().flat_map(KeyPlan::deletes));
     let mut by_payload = BTreeMap::<RequestId, Restorations>::new();
-    for KeyPlan { keys, stored, item, .. } in &plan.keys {
-        let replaces = stored.item.as_ref();
-        match item {
-            ItemChange::Delete(rank) => {
-                deletes.push(Item {
-                    replaces: replaces.cloned(),
-                    ..Item::removal(keys.clone(), rank.clone())
-                });
-            }
-            ItemChange::Restore(row, tag) => {
-                by_payload.entry(row.request).or_default().insert(row.row, (tag, replaces));
-            }
-            _ => {}
+    for KeyPlan { key, stored, item, .. } in &plan.keys {
+        if let ItemChange::Restore(row, tag) = item {
+            let rows = by_payload.entry(row.request).or_default();
+            rows.insert((row.row, key.kind.index), (tag, stored.item.as_ref()));
         }
     }
     while !deletes.is_empty() {
@@ -92,14 +84,14 @@ pub async fn apply(
 
 async fn move_ranks(
     writer: &RowWriter<'_>,
-    plan: &Plan,
+    plan: &Plan<'_>,
     undo: &mut Undo,
 ) -> Result<(), StoreError> {
     let task = writer.task;
     let name = &task.dataset.name;
     let changed = Vec::from_iter(plan.keys.iter().filter(|key| key.changes_the_tombstone()));
     let calls = changed.iter().map(|key| {
-        writer.replace_tombstone(&key.keys, key.stored.delete.as_ref(), key.tombstone.as_ref())
+        writer.replace_tombstone(&key.key, key.stored.delete.as_ref(), key.tombstone.as_ref())
     });
     any_order(STORE_CALLS, calls).await.into_iter().collect::<Result<(), _>>()?;
     undo.tombstones += changed.len() as u64;
@@ -123,13 +115,13 @@ async fn move_ranks(
 
 /// Lists the keys that lose their items, so that a later pass or undo does not take that for the work
 /// of the table's owner. An operator may delete an uncertain item by hand, so those are included.
-async fn list_removed_keys(task: &DatasetTask<'_>, plan: &Plan) -> Result<(), StoreError> {
+async fn list_removed_keys(task: &DatasetTask<'_>, plan: &Plan<'_>) -> Result<(), StoreError> {
     let mut by_request = BTreeMap::<RequestId, Vec<_>>::new();
     for key in &plan.keys {
         if let Some(request) = key.remover
             && (matches!(key.item, ItemChange::Delete(_)) || key.tag_to_reset().is_some())
         {
-            by_request.entry(request).or_default().push(key_text(&key.keys));
+            by_request.entry(request).or_default().push(key.key.stored());
         }
     }
     for (request, keys) in by_request {
@@ -162,21 +154,25 @@ async fn restore(
     let mut restored = 0;
     loop {
         let records = body.next_batch().await?;
-        if records.first().is_none_or(|(first, _)| rows.range(first..).next().is_none()) {
+        if records.first().is_none_or(|(first, _)| rows.range((*first, 0)..).next().is_none()) {
             return Ok(restored);
         }
         let mut items = Vec::new();
         for (row, record) in &records {
-            if let Some((tag, replaces)) = rows.get(row)
-                && let Ok(item) = mapper.map(*row, record)
-            {
-                items.push(MappedRow::new(Ok(Item {
+            if rows.range((*row, 0)..=(*row, usize::MAX)).next().is_none() {
+                continue;
+            }
+            for item in mapper.map(*row, record).into_iter().flatten() {
+                let Some((tag, replaces)) = rows.get(&(*row, item.key.kind.index)) else {
+                    continue;
+                };
+                items.push(MappedRow::of_item(Item {
                     tag: (*tag).clone(),
                     replaces: replaces.cloned(),
                     // The table's owner may replace or delete the item before this write.
                     only_if_tagged: replaces.is_some(),
                     ..item
-                })));
+                }));
             }
         }
         let results = writer.write(Box::new(items.into_iter()), Calls::Batched).await;
@@ -197,22 +193,19 @@ fn count_done(task: &DatasetTask<'_>, history: &History, mut outcomes: Vec<Outco
 pub async fn examples(
     task: &DatasetTask<'_>,
     history: &History,
-    plan: &Plan,
+    plan: &Plan<'_>,
 ) -> Result<Vec<BeforeAndAfter>, StoreError> {
     let mut examples = Vec::new();
     for key in &plan.keys {
         let after = match &key.item {
             _ if examples.len() == EXAMPLES => break,
-            ItemChange::Restore(row, _) => item_of(task, history, row).await?,
+            ItemChange::Restore(row, _) => item_of(task, history, (row, &key.key)).await?,
             ItemChange::Delete(_) => None,
             _ => continue,
         };
-        let before = task.table.item(&key.keys).await?.map(|(item, _)| item);
-        examples.push(BeforeAndAfter {
-            key: key_json(&task.dataset.schema, &key.keys),
-            before,
-            after,
-        });
+        let before =
+            task.tables.of(key.key.kind).item(&key.key.values).await?.map(|(item, _)| item);
+        examples.push(BeforeAndAfter { key: key_json(&key.key), before, after });
     }
     Ok(examples)
 }
@@ -220,7 +213,7 @@ pub async fn examples(
 async fn item_of(
     task: &DatasetTask<'_>,
     history: &History,
-    wanted: &KeptRow,
+    (wanted, key): (&KeptRow, &ItemKey<'_>),
 ) -> Result<Option<Box<serde_json::value::RawValue>>, StoreError> {
     let schema = &task.dataset.schema;
     let Some((mut body, context)) = history.payloads[&wanted.request].open_in(task).await? else {
@@ -228,8 +221,9 @@ async fn item_of(
     };
     while let Some((row, record)) = body.next().await? {
         if row == wanted.row {
-            let item = Mapper::new(schema, &context).without_checks().map(row, &record);
-            return Ok(item.ok().map(|item| item_json(schema, &item)));
+            let items = Mapper::new(schema, &context).without_checks().map(row, &record);
+            let own = items.iter().flatten().find(|item| item.key.kind.index == key.kind.index);
+            return Ok(own.map(item_json));
         }
     }
     Ok(None)

@@ -3,7 +3,7 @@
 use forebay_format::{
     map::tag::{RowDigest, Tag},
     model::ids::RequestId,
-    settings::WriteMode,
+    schema::{ItemSchema, Only, WriteMode},
 };
 
 use super::{
@@ -11,7 +11,10 @@ use super::{
     report::Uncertainty,
     scopes::ScopePlan,
 };
-use crate::{store::PreviousItem, write::StoredRanks};
+use crate::{
+    store::{PreviousItem, table::ListedChild},
+    write::StoredRanks,
+};
 
 #[derive(Debug, PartialEq)]
 pub enum ItemChange {
@@ -33,7 +36,7 @@ pub struct KeyFacts<'a> {
     pub scope: &'a ScopeHistory,
     pub scope_plan: &'a ScopePlan,
     pub stored: &'a StoredRanks,
-    pub mode: WriteMode,
+    pub kind: &'a ItemSchema,
 }
 
 /// The row, the tombstone or the snapshot that decides a key once the undone requests are gone.
@@ -61,6 +64,8 @@ impl<'a> KeyFacts<'a> {
             Some(tag) if self.is_undone_and_unbeaten(tag, winner) => {
                 self.for_undone_item(tag, winner)
             }
+            // Only the target's own item can have kept a row out, whatever the rows' ranks.
+            _ if self.kind.only == Some(Only::New) => ItemChange::None,
             Some(tag)
                 if self.history.is_undone(tag)
                     && winner.is_some_and(|winner| self.should_have_an_item(winner)) =>
@@ -69,13 +74,40 @@ impl<'a> KeyFacts<'a> {
             }
             Some(tag) => self.for_other_item(tag, winner),
             // The table's owner has replaced the item since.
-            None if self.stored.has_item && self.mode == WriteMode::Replace => ItemChange::None,
+            None if self.stored.has_item && self.kind.write == WriteMode::Replace => {
+                ItemChange::None
+            }
             None => self.for_absent_item(winner),
         };
         if change != ItemChange::None && self.rows.awaits_a_snapshot {
             return ItemChange::Postponed;
         }
         change
+    }
+
+    /// Returns the restoration of a parent that is right already, if its children are not yet its
+    /// row's. An undo that is killed after the parent's write leaves it so.
+    pub fn parent_to_write_again(&self, children: &[ListedChild<'_>]) -> Option<ItemChange> {
+        let (parent, row) = (self.stored.item.as_ref()?, self.winner()?.row?);
+        let tags = children.iter().filter_map(|child| child.tag.as_ref());
+        let (own, others): (Vec<_>, Vec<_>) = tags.partition(|tag| tag.is_same_row(parent));
+        let is_restored = parent.is_same_row(&row.tag) && self.target_outranks(&row.tag);
+        (is_restored && !row.is_delete && (own.len() < row.children || !others.is_empty()))
+            .then(|| ItemChange::Restore(row.clone(), parent.clone()))
+    }
+
+    /// Returns whether a child with this tag is left over from an undone request, or from a parent that
+    /// an undo has deleted.
+    pub fn is_left_over(&self, child: &Tag) -> bool {
+        match &self.stored.item {
+            Some(parent) => self.history.is_undone(child) && !child.is_same_row(parent),
+            // The table's owner has replaced the parent, and may count on its children.
+            None if self.stored.has_item && self.kind.write == WriteMode::Replace => false,
+            None => {
+                self.history.is_undone(child)
+                    || self.tombstone().is_some_and(|delete| child < delete)
+            }
+        }
     }
 
     /// Returns the request on whose behalf the key loses its item, unless a row decides the key.
@@ -106,7 +138,7 @@ impl<'a> KeyFacts<'a> {
             // A delete that a watermark has superseded has stored no tombstone.
             Some(row)
                 if self.target_outranks(&row.tag)
-                    && !stored.is_some_and(|tag| is_same_row(tag, &row.tag)) =>
+                    && !stored.is_some_and(|tag| tag.is_same_row(&row.tag)) =>
             {
                 Some(&row.tag)
             }
@@ -120,7 +152,7 @@ impl<'a> KeyFacts<'a> {
         let tombstone = self.stored.delete.as_ref().filter(|tag| !self.history.is_undone(tag));
         let highest_with = |row: Option<&'a KeptRow>| {
             let tombstone =
-                tombstone.filter(|tag| !row.is_some_and(|row| is_same_row(tag, &row.tag)));
+                tombstone.filter(|tag| !row.is_some_and(|row| tag.is_same_row(&row.tag)));
             let removals = lacking.map(|(_, rank)| rank).into_iter().chain(tombstone);
             let removals = removals.map(|tag| Winner { tag, row: None });
             removals
@@ -182,8 +214,8 @@ impl<'a> KeyFacts<'a> {
             // The winner came after the undone row, and would have replaced whatever was there.
             (_, Some(winner)) if winner.has(RowEffect::Superseded) => self.give_to(winner),
             (PreviousItem::OfAnotherWriter, _) => ItemChange::Uncertain(Uncertainty::AnotherWriter),
-            (PreviousItem::Unknown, Some(winner)) if winner.is_upsert() => self.give_to(winner),
-            (PreviousItem::Unknown, _) => ItemChange::Uncertain(Uncertainty::NotRecorded),
+            (_, Some(winner)) if winner.is_upsert() => self.give_to(winner),
+            _ => ItemChange::Uncertain(Uncertainty::NotRecorded),
         }
     }
 
@@ -199,7 +231,7 @@ impl<'a> KeyFacts<'a> {
     fn for_other_item(&self, tag: &Tag, winner: Option<Winner<'_>>) -> ItemChange {
         let was_kept_out = |winner: &Winner<'_>| {
             winner.tag > tag
-                && !is_same_row(winner.tag, tag)
+                && !winner.tag.is_same_row(tag)
                 && !winner.has(RowEffect::Unchanged)
                 && !self.is_below_the_watermark(winner.tag)
                 && self.target_outranks(winner.tag)
@@ -213,7 +245,9 @@ impl<'a> KeyFacts<'a> {
         }
         let own_rows =
             || self.rows.undone.iter().filter(|row| row.is_of_the_target && row.effect.is_some());
-        let has_had_an_effect = self.scope.target_rank.is_some() || own_rows().next().is_some();
+        let has_had_an_effect = self.scope.target_rank.is_some()
+            || own_rows().next().is_some()
+            || self.may_have_deleted_late();
         let was_removed = has_had_an_effect && self.was_removed_by_an_undone_request(winner);
         // If the target has made or kept an item, the table's owner has deleted that since.
         let had_an_item =
@@ -234,12 +268,20 @@ impl<'a> KeyFacts<'a> {
             }
             (PreviousItem::OfRow(_), _) => ItemChange::Uncertain(Uncertainty::NotArchived),
             // A delete whose first attempt had no answer finds no item, so that proves nothing.
-            (PreviousItem::None | PreviousItem::Unknown, Some(winner)) => self.give_to(winner),
+            (_, Some(winner)) => self.give_to(winner),
             (_, None) if self.rows.was_removed && self.rows.undone.is_empty() => {
                 ItemChange::Uncertain(Uncertainty::NotArchived)
             }
             (_, None) => ItemChange::None,
         }
+    }
+
+    /// Returns whether a delete of the target may have been sent, and have taken effect only after it
+    /// was cancelled. It had then stored its tombstone, unless a higher delete had.
+    fn may_have_deleted_late(&self) -> bool {
+        let deletes = self.rows.undone.iter().filter(|row| row.is_of_the_target && row.is_delete);
+        let withdrawn = self.stored.withdrawn_delete.as_ref();
+        deletes.filter_map(|row| row.tag.as_ref()).any(|tag| Some(tag) <= withdrawn)
     }
 
     /// Returns whether the row that an undone row has replaced is among those that were compared.
@@ -292,9 +334,4 @@ fn outranks(row: &UndoneRow, tag: &Tag) -> bool {
 
 fn arrived_before(first: &Tag, second: &Tag) -> bool {
     first.parts().zip(second.parts()).is_some_and(|(first, second)| first.origin < second.origin)
-}
-
-fn is_same_row(first: &Tag, second: &Tag) -> bool {
-    let both = first.parts().zip(second.parts());
-    both.is_some_and(|(first, second)| (first.origin, first.row) == (second.origin, second.row))
 }

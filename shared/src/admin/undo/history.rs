@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use forebay_format::{
     map::{
-        KeyText,
+        StoredKey,
         tag::{RowDigest, Tag},
     },
     model::ids::RequestId,
@@ -25,7 +25,7 @@ pub struct History {
     /// The request that is being undone, which the code calls the target.
     pub target: RequestId,
     pub flags: ControlFlags,
-    pub keys: BTreeMap<KeyText, KeyHistory>,
+    pub keys: BTreeMap<StoredKey, KeyHistory>,
     /// The scopes of the keys. This is empty if the dataset takes no snapshots.
     pub scopes: BTreeMap<ScopeId, ScopeHistory>,
     /// The payloads that hold the kept rows and the snapshots.
@@ -63,6 +63,7 @@ pub struct KeptRow {
     pub request: RequestId,
     pub row: u32,
     pub is_delete: bool,
+    pub children: usize,
     pub effect: RowEffect,
 }
 
@@ -159,7 +160,7 @@ impl History {
     /// Returns the history of a key that the target has a row for, or that is in its scope.
     pub fn key_if_affected(
         &mut self,
-        key: KeyText,
+        key: StoredKey,
         scope: Option<ScopeId>,
     ) -> Option<&mut KeyHistory> {
         let scope = scope.and_then(|scope| self.scopes.get(&scope));

@@ -48,7 +48,9 @@ pub async fn undo(
     let run = Run::begin(deployment, options);
     let task = &run.only_task(dataset);
     let writer = run.writer(task);
-    task.table.check_keys().await?;
+    for table in task.all_tables() {
+        table.check_keys().await?;
+    }
     // A request that is held or stopped has written nothing, and is not in the archive.
     let has_failed = task.state.chunk(&ChunkKey::head(request)).await?.error.is_some();
     let is_kept = run.ledger().archive_days > 0
@@ -78,7 +80,7 @@ pub async fn undo(
             undo.examples = Box::pin(apply::examples(task, history, &plan)).await?;
         }
         if options.dry_run || plan.is_empty() || pass == WRITING_PASSES {
-            plan.report(&dataset.schema, options.dry_run, &mut undo);
+            plan.report(options.dry_run, &mut undo);
             undo.rows_under_other_keys = history.rows_under_other_keys;
             break;
         }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{key_text, tag::Tag},
+    map::{Item, ItemKey, tag::Tag},
     model::ids::RequestId,
-    schema::Schema,
-    value::{Value, json::to_json},
+    value::json::to_json,
 };
 
 use super::{
@@ -18,8 +17,11 @@ use super::{
 use crate::{
     deployment::Deployment,
     query::key_json,
-    runtime::{DatasetTask, RunOptions},
-    store::{StoreError, state::scopes::ScopeId},
+    runtime::{
+        DatasetTask, RunOptions,
+        concurrently::{STORE_CALLS, in_order},
+    },
+    store::{StoreError, state::scopes::ScopeId, table::ListedChild},
     write::StoredRanks,
 };
 
@@ -31,25 +33,57 @@ const WATERMARK: &str = "watermark";
 
 /// The changes of one pass.
 #[derive(Default)]
-pub struct Plan {
+pub struct Plan<'a> {
     /// The keys that change or are uncertain.
-    pub keys: Vec<KeyPlan>,
+    pub keys: Vec<KeyPlan<'a>>,
     pub scopes: BTreeMap<ScopeId, ScopePlan>,
     /// The number of changes that were left out, because the preview had not shown them.
     not_previewed: u64,
 }
 
-pub struct KeyPlan {
-    pub keys: Vec<Value>,
+pub struct KeyPlan<'a> {
+    pub key: ItemKey<'a>,
     pub stored: StoredRanks,
     pub item: ItemChange,
+    /// The children to remove although their parent does not change, each with its tag.
+    leftover_children: Vec<(ItemKey<'a>, Tag)>,
     /// The tombstone that the key should have.
     pub tombstone: Option<Tag>,
     /// The request under which the key is listed as removed, if it loses its item.
     pub remover: Option<RequestId>,
 }
 
-impl KeyPlan {
+impl<'a> KeyPlan<'a> {
+    fn of(key: ItemKey<'a>, facts: &KeyFacts<'_>, children: Vec<ListedChild<'a>>) -> Self {
+        let mut item = facts.item_change();
+        if item == ItemChange::None && !key.kind.children.is_empty() {
+            item = facts.parent_to_write_again(&children).unwrap_or(item);
+        }
+        let tagged = children.into_iter().filter_map(|child| Some((child.key, child.tag?)));
+        let leftover =
+            tagged.filter(|(_, tag)| item == ItemChange::None && facts.is_left_over(tag));
+        // Once its tag is reset, an uncertain item loses even to an old delete's recheck.
+        let is_uncertain = matches!(item, ItemChange::Uncertain(_));
+        Self {
+            leftover_children: leftover.collect(),
+            // A kind that has lost its `delete_when` neither reads nor stores tombstones.
+            tombstone: key.kind.delete_when.as_ref().and(facts.tombstone().cloned()),
+            remover: facts.remover().or(is_uncertain.then_some(facts.history.target)),
+            stored: facts.stored.clone(),
+            key,
+            item,
+        }
+    }
+
+    /// Returns the deletes that the key needs. The writer removes a deleted parent's children itself.
+    pub fn deletes(&self) -> Vec<Item<'a>> {
+        if let ItemChange::Delete(rank) = &self.item {
+            let removal = Item::removal(self.key.clone(), rank.clone());
+            return vec![Item { replaces: self.stored.item.clone(), ..removal }];
+        }
+        let children = self.leftover_children.iter();
+        children.map(|(key, tag)| Item::removal_if_tagged(key.clone(), tag)).collect()
+    }
     pub fn changes_the_tombstone(&self) -> bool {
         self.tombstone != self.stored.delete
     }
@@ -62,6 +96,7 @@ impl KeyPlan {
 
     fn changes_something(&self) -> bool {
         matches!(self.item, ItemChange::Restore(..) | ItemChange::Delete(_))
+            || !self.leftover_children.is_empty()
             || self.changes_the_tombstone()
             || self.tag_to_reset().is_some()
     }
@@ -72,16 +107,17 @@ impl KeyPlan {
         let kind = match self.item {
             ItemChange::Restore(..) => "restore",
             ItemChange::Delete(_) => "delete",
+            _ if !self.leftover_children.is_empty() => "delete",
             ItemChange::None | ItemChange::Uncertain(_) | ItemChange::Postponed => "ranks",
         };
-        to_json(&(kind, key_text(&self.keys)))
+        to_json(&(kind, self.key.stored()))
     }
 }
 
-impl Plan {
+impl<'a> Plan<'a> {
     pub async fn make(
         deployment: &Deployment,
-        task: &DatasetTask<'_>,
+        task: &DatasetTask<'a>,
         history: &History,
         options: &RunOptions,
     ) -> Result<Self, StoreError> {
@@ -102,28 +138,23 @@ impl Plan {
         let all = history
             .keys
             .iter()
-            .filter_map(|(text, rows)| Some((dataset.schema.keys_from(text)?, rows)));
+            .filter_map(|(text, rows)| Some((dataset.schema.key_from(text)?, rows)));
         for some in Vec::from_iter(all).chunks(KEYS_AT_ONCE) {
-            let keys = Vec::from_iter(some.iter().map(|(keys, _)| keys.as_slice()));
-            for ((keys, rows), stored) in some.iter().zip(StoredRanks::read(task, &keys).await?) {
-                let id = dataset.snapshot.as_ref().map(|rules| ScopeId::around(keys, rules.scope));
+            let keys = Vec::from_iter(some.iter().map(|(key, _)| key));
+            // The children come first, so that none can be of a later row than its parent's tag.
+            let lists = Vec::from_iter(keys.iter().map(|key| task.tables.children(key)));
+            let lists = in_order(STORE_CALLS, lists.into_iter()).await;
+            let ranks = StoredRanks::read(task, &keys).await?;
+            for (((key, rows), stored), children) in some.iter().zip(ranks).zip(lists) {
+                let id = dataset
+                    .snapshot
+                    .as_ref()
+                    .map(|rules| ScopeId::around(&key.values, rules.scope));
                 let scope = id.and_then(|id| history.scopes.get(&id).zip(plan.scopes.get(&id)));
                 let (scope, scope_plan) = scope.unwrap_or((&no_scope.0, &no_scope.1));
-                let facts = KeyFacts {
-                    history,
-                    rows,
-                    scope,
-                    scope_plan,
-                    stored: &stored,
-                    mode: dataset.write,
-                };
-                let item = facts.item_change();
-                // A dataset that has lost its `delete_when` neither reads nor stores tombstones.
-                let tombstone = dataset.remember_deletes.and(facts.tombstone().cloned());
-                // Once its tag is reset, an uncertain item loses even to an old delete's recheck.
-                let is_uncertain = matches!(item, ItemChange::Uncertain(_));
-                let remover = facts.remover().or(is_uncertain.then_some(history.target));
-                let key_plan = KeyPlan { keys: keys.clone(), stored, item, tombstone, remover };
+                let facts =
+                    KeyFacts { history, rows, scope, scope_plan, stored: &stored, kind: key.kind };
+                let key_plan = KeyPlan::of(key.clone(), &facts, children?);
                 if key_plan.changes_something() && !options.may_touch(&key_plan.name()) {
                     plan.not_previewed += 1;
                 } else if key_plan.changes_something() || key_plan.item != ItemChange::None {
@@ -150,20 +181,16 @@ impl Plan {
 
     /// Adds the last plan of an undo to its report. In a dry run its changes are what would be done,
     /// and otherwise they are what is left.
-    pub fn report(&self, schema: &Schema, dry_run: bool, undo: &mut Undo) {
+    pub fn report(&self, dry_run: bool, undo: &mut Undo) {
         for key in &self.keys {
             match key.item {
                 ItemChange::Uncertain(reason) => {
                     let has_item = key.stored.item.is_some();
-                    undo.uncertain.push(UncertainKey {
-                        key: key_json(schema, &key.keys),
-                        has_item,
-                        reason,
-                    });
+                    undo.uncertain.push(UncertainKey { key: key_json(&key.key), has_item, reason });
                 }
                 ItemChange::Postponed => undo.left += 1,
                 ItemChange::Restore(..) if dry_run => undo.restored += 1,
-                ItemChange::Delete(_) if dry_run => undo.deleted += 1,
+                _ if dry_run => undo.deleted += key.deletes().len() as u64,
                 _ => {}
             }
         }

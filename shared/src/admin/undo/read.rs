@@ -4,13 +4,13 @@
 //! discarded or not written yet is therefore never restored.
 
 use forebay_format::{
-    map::{Action, KeyDigest, Mapper, RequestContext, key_text, tag::RowDigest},
+    map::{Action, Item, ItemKey, KeyDigest, Mapper, RequestContext, StoredKey, tag::RowDigest},
     model::{
         ids::{RequestId, RequestRef},
         receipt::RowState,
     },
     read::{Manifest, Record, SnapshotScope},
-    value::Value,
+    schema::Only,
 };
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ use crate::{
         concurrently::{STORE_CALLS, any_order},
     },
     store::{
-        ErrorClass, StoreError,
+        ErrorClass, PreviousItem, StoreError,
         bucket::{
             keys::{ChunkKey, PENDING, PayloadKey, pending_prefix},
             listing::ListedObject,
@@ -212,17 +212,17 @@ impl HistoryReader<'_> {
         Ok(())
     }
 
-    fn scope_of(self, keys: &[Value]) -> Option<ScopeId> {
-        Some(ScopeId::around(keys, self.task.dataset.snapshot.as_ref()?.scope))
+    fn scope_of(self, key: &ItemKey<'_>) -> Option<ScopeId> {
+        Some(ScopeId::around(&key.values, self.task.dataset.snapshot.as_ref()?.scope))
     }
 
-    /// Returns the positions in `records` of the rows whose keys matter, each with its key. A row of
-    /// the target always matters, even if the current settings give it no key.
+    /// Returns each key that matters among `records`, with the position of its record. A row of the
+    /// target always matters, even if the current settings give it no key.
     fn affected_rows(
         self,
         payload: &mut OpenPayload<'_>,
         records: &[(u32, Record)],
-    ) -> Vec<(usize, Option<Vec<Value>>)> {
+    ) -> Vec<(usize, Option<StoredKey>)> {
         let mapper = Mapper::new(&self.task.dataset.schema, &payload.context).without_checks();
         let history = &mut *self.history.lock();
         let mut affected = Vec::new();
@@ -234,15 +234,17 @@ impl HistoryReader<'_> {
                 }
                 continue;
             };
-            let scope = self.scope_of(&keys);
-            if payload.stored.request.id == history.target {
-                history.keys.entry(key_text(&keys)).or_default();
-                if let Some(scope) = scope {
-                    history.scopes.entry(scope).or_default();
+            for key in keys {
+                let (scope, key) = (self.scope_of(&key), key.stored());
+                if payload.stored.request.id == history.target {
+                    history.keys.entry(key.clone()).or_default();
+                    if let Some(scope) = scope {
+                        history.scopes.entry(scope).or_default();
+                    }
                 }
-            }
-            if history.key_if_affected(key_text(&keys), scope).is_some() {
-                affected.push((position, Some(keys)));
+                if history.key_if_affected(key.clone(), scope).is_some() {
+                    affected.push((position, Some(key)));
+                }
             }
         }
         affected
@@ -267,7 +269,7 @@ impl HistoryReader<'_> {
             return Ok(());
         }
         let has_expired = !chunk.exists() && !is_pending(payload.stored);
-        let previous_items = chunk.previous_items();
+        let previous_items = Vec::from_iter(chunk.items().map(|items| items.previous_items()));
         let mapper = Mapper::new(&task.dataset.schema, &payload.context).without_checks();
         let mut by_replays = None::<ReplayedRows>;
         let (target, is_undone) = {
@@ -275,21 +277,26 @@ impl HistoryReader<'_> {
             (history.target, history.flags.undone.contains(&request.id))
         };
 
-        for (position, keys) in affected {
+        for (position, item_key) in affected {
             let (row, record) = &records[position];
-            let Some(keys) = keys else {
+            let Some(item_key) = item_key else {
                 payload.rows_under_other_keys +=
                     u64::from(effect_of(chunk.state(*row)) == Some(RowEffect::Applied));
                 continue;
             };
-            let item = mapper.map(*row, record).ok();
-            let action = item.as_ref().map(|item| item.action);
-            let digest =
-                action.map(|action| KeyDigest::of(task.dataset.table.as_deref(), action, &keys));
-            let has_another_key = digest.zip(chunk.key(*row)).is_some_and(|(current, written)| {
-                written != current && written != KeyDigest::NOT_TRIED
-            });
-            let mut effect = effect_of(chunk.state(*row));
+            let items = mapper.map(*row, record).unwrap_or_default();
+            let is_alone = items.len() <= 1;
+            let item = items.into_iter().find(|item| item.key.stored() == item_key);
+            let digest = item.as_ref().map(Item::key_digest);
+            let position = chunk.keys(*row).position(|written| Some(written) == digest);
+            let has_another_key = digest.is_some()
+                && position.is_none()
+                && chunk.keys(*row).next().is_some_and(|written| written != KeyDigest::NOT_TRIED);
+            let previous = previous_items[position.unwrap_or(0)].get((row % CHUNK_ROWS) as usize);
+            let previous = previous.filter(|_| !has_another_key).copied().unwrap_or_default();
+
+            let only = item.as_ref().and_then(Item::only);
+            let mut effect = effect_on_item(chunk.state(*row), previous, only, request.id > target);
             if has_expired {
                 effect = Some(effect_without_a_receipt(request.id, target));
             } else if has_another_key && effect.take() == Some(RowEffect::Applied) {
@@ -305,21 +312,24 @@ impl HistoryReader<'_> {
             }
 
             let history = &mut *self.history.lock();
-            let of_key = history.keys.entry(key_text(&keys)).or_default();
+            let of_key = history.keys.entry(item_key).or_default();
             let digest = RowDigest::of(request.id, Some(*row));
-            let is_delete =
-                action == Some(Action::DeleteByRow) || chunk.state(*row) == RowState::Deleted;
+            let is_delete = item.as_ref().is_some_and(|item| item.action == Action::DeleteByRow)
+                || (is_alone && chunk.state(*row) == RowState::Deleted);
+            let children = item.as_ref().map_or(0, |item| item.children.len());
             let tag = item.map(|item| item.tag);
             if is_undone {
-                let previous =
-                    previous_items.get((row % CHUNK_ROWS) as usize).filter(|_| !has_another_key);
                 of_key.add_undone(UndoneRow {
                     digest,
                     tag,
                     is_delete,
                     is_of_the_target: request.id == target,
                     effect,
-                    previous: previous.copied().unwrap_or_default(),
+                    previous: if previous.was_replaced() {
+                        previous
+                    } else {
+                        PreviousItem::Unknown
+                    },
                 });
                 continue;
             }
@@ -327,7 +337,14 @@ impl HistoryReader<'_> {
                 of_key.seen.push(digest);
             }
             if let (Some(tag), Some(effect)) = (tag, effect) {
-                of_key.add_kept(KeptRow { tag, request: request.id, row: *row, is_delete, effect });
+                of_key.add_kept(KeptRow {
+                    tag,
+                    request: request.id,
+                    row: *row,
+                    is_delete,
+                    children,
+                    effect,
+                });
                 history.remember(payload.stored);
                 continue;
             }
@@ -418,6 +435,23 @@ fn effect_of(state: RowState) -> Option<RowEffect> {
         RowState::Unchanged => Some(RowEffect::Unchanged),
         RowState::Superseded => Some(RowEffect::Superseded),
         RowState::Waiting | RowState::Retrying | RowState::Rejected | RowState::Skipped => None,
+    }
+}
+
+/// Returns what a row did to one of its items. A row that `only = "new"` has skipped could have been
+/// kept out by the target's item, if it came after the target.
+fn effect_on_item(
+    state: RowState,
+    previous: PreviousItem,
+    only: Option<Only>,
+    is_after_the_target: bool,
+) -> Option<RowEffect> {
+    match (state, previous) {
+        (RowState::Skipped, _) | (_, PreviousItem::LeftAlone) => {
+            (only == Some(Only::New) && is_after_the_target).then_some(RowEffect::Superseded)
+        }
+        (_, PreviousItem::HigherRank) => effect_of(state).and(Some(RowEffect::Superseded)),
+        _ => effect_of(state),
     }
 }
 

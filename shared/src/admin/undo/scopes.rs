@@ -45,7 +45,7 @@ pub fn progress_of(head: &Chunk) -> Option<SnapshotProgress> {
     let applied_rows = rows.written + rows.unchanged.unwrap_or(0) + rows.deleted.unwrap_or(0);
     // A redrive can write a row of an overtaken snapshot, but leaves its other rows untried.
     let has_untried_rows =
-        positions(0, head.total).any(|row| head.key(row) == Some(KeyDigest::NOT_TRIED));
+        positions(0, head.total).any(|row| head.keys(row).next() == Some(KeyDigest::NOT_TRIED));
     Some(if head.warnings.iter().any(|warning| warning.is(WarningCode::SnapshotIncomplete)) {
         SnapshotProgress::Incomplete
     } else if removed > 0 || (applied_rows > 0 && !has_untried_rows) {

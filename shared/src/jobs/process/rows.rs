@@ -1,7 +1,7 @@
 //! Maps, writes and commits rows, for small and large payloads alike.
 
 use forebay_format::{
-    map::{KeyDigest, Mapper},
+    map::Mapper,
     model::{receipt::RowState, warnings::Warning},
     read::Record,
 };
@@ -10,23 +10,23 @@ use super::processor::Processor;
 use crate::{
     jobs::{
         decisions::{
-            drop_needless_copies, key_digest, limit_replayed_row, report_rejections,
+            drop_needless_copies, key_digests, limit_replayed_row, report_rejections,
             stop_cancelled_deletes,
         },
         retry::set_early_retry,
     },
-    ledger::{Committed, Decision, Edit, OriginalChunk, Stale},
+    ledger::{Committed, Decision, Edit, KeyDigests, OriginalChunk, Stale},
     payloads::Payload,
     runtime::{
         Work,
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
-        PreviousItem, StoreError,
+        StoreError,
         bucket::keys::ChunkKey,
         state::chunk::{Chunk, chunks_of},
     },
-    write::{Calls, MappedRow, Outcome},
+    write::{Calls, MappedRow, Outcome, PreviousItems},
 };
 
 /// Records with their positions in their request.
@@ -59,7 +59,7 @@ pub async fn write_and_commit(
         in_order(STORE_CALLS, parts.iter().map(|part| original_of(processor, part))).await;
 
     // The rows are mapped lazily, as the writer takes them.
-    let mut details: Vec<Vec<KeyAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
+    let mut details: Vec<Vec<KeysAndWarnings>> = parts.iter().map(|_| Vec::new()).collect();
     let mapped =
         parts.iter().zip(&mut details).enumerate().flat_map(|(position, (part, details))| {
             // The writer needs one number for each request, so use the index of the request's first
@@ -69,17 +69,16 @@ pub async fn write_and_commit(
             let mapper = Mapper::new(&dataset.schema, &part.payload.context);
             let original = &originals[position];
             part.records.iter().map(move |(row, record)| {
-                let (mut item, warnings) = mapper.map_and_warn(*row, record);
-                let key = key_digest(dataset, mapper, record, &item);
-                details.push((key, warnings));
+                let (mut items, warnings) = mapper.map_and_warn(*row, record);
+                details.push((key_digests(mapper, record, &items), warnings));
                 if let Ok(Some(original)) = original {
-                    limit_replayed_row(original, *row, key, &mut item);
+                    limit_replayed_row(original, *row, &mut items);
                 }
-                let item = match original {
+                let items = match original {
                     Err(_) => Err(Outcome::Waiting),
-                    Ok(_) => part.payload.item_to_write(*row, item),
+                    Ok(_) => part.payload.items_to_write(*row, items),
                 };
-                MappedRow { request, chunk: position, ..MappedRow::new(item) }
+                MappedRow { items, request, chunk: position }
             })
         });
     let mut outcomes = processor.writer.write(Box::new(mapped), Calls::Batched).await.into_iter();
@@ -91,8 +90,8 @@ pub async fn write_and_commit(
     commit(processor, parts, in_order(STORE_CALLS, decided).await).await
 }
 
-/// The digest of a row's key and the row's warnings, which mapping produces besides the item.
-type KeyAndWarnings = (Option<KeyDigest>, Vec<Warning>);
+/// The digests of a row's keys and the row's warnings, which mapping produces besides the items.
+type KeysAndWarnings = (KeyDigests, Vec<Warning>);
 /// Reads the state of the original's chunk. Returns `None` unless the part belongs to a replay.
 async fn original_of(
     processor: &Processor<'_>,
@@ -112,13 +111,13 @@ type DecidedChunk = (ChunkKey, Vec<Decision>);
 async fn decide(
     processor: &Processor<'_>,
     part: &ChunkRecords<'_>,
-    outcomes: Vec<(Outcome, PreviousItem)>,
-    details: Vec<KeyAndWarnings>,
+    outcomes: Vec<(Outcome, PreviousItems)>,
+    details: Vec<KeysAndWarnings>,
     original: Option<OriginalChunk>,
 ) -> Result<DecidedChunk, StoreError> {
     let now = processor.task.clock.millis();
     let mut decisions: Vec<_> = (part.records.iter().zip(outcomes).zip(details))
-        .filter_map(|(((row, record), (outcome, previous)), (key, warnings))| {
+        .filter_map(|(((row, record), (outcome, previous)), (keys, warnings))| {
             // A row that is still waiting gets no decision.
             let earlier_attempts = 0;
             let decision = Decision {
@@ -127,7 +126,7 @@ async fn decide(
             };
             Some(
                 decision
-                    .with_key_and_warnings(key, warnings)
+                    .with_keys_and_warnings(keys, warnings)
                     .ignoring_age(part.payload.ignores_age),
             )
         })

@@ -1,7 +1,7 @@
 //! Decides the new states of one set-aside object's rows, by writing or discarding them.
 
 use forebay_format::{
-    map::{Item, KeyDigest, Mapper, NoItem, RequestContext},
+    map::{Items, Mapper, NoItem, RequestContext},
     model::{
         codes::{Code, RowCode},
         receipt::RowCounts,
@@ -16,12 +16,12 @@ use super::{
 };
 use crate::{
     jobs::decisions::{
-        drop_needless_copies, key_digest, limit_replayed_row, stop_cancelled_deletes, stop_deletes,
+        drop_needless_copies, key_digests, limit_replayed_row, stop_cancelled_deletes, stop_deletes,
     },
-    ledger::{Decision, SetAsideRow},
+    ledger::{Decision, KeyDigests, SetAsideRow},
     runtime::Work,
-    store::{PreviousItem, StoreError, bucket::keys::SetAsideKey, state::chunk::Chunk},
-    write::{self, Calls, MappedRow, Outcome},
+    store::{StoreError, bucket::keys::SetAsideKey, state::chunk::Chunk},
+    write::{self, Calls, MappedRow, Outcome, PreviousItems},
 };
 
 /// The new states of an object's rows, before they are committed.
@@ -120,22 +120,22 @@ async fn write_again(
     }
 
     let mut keys_and_warnings = Vec::new();
-    let items = rows.iter().zip(remapped).map(|(row, (mut item, key, warnings))| {
-        keys_and_warnings.push((key, warnings));
+    let items = rows.iter().zip(remapped).map(|(row, (mut items, keys, warnings))| {
+        keys_and_warnings.push((keys, warnings));
         if let Some(original) = &original {
-            limit_replayed_row(original, row.row, key, &mut item);
+            limit_replayed_row(original, row.row, &mut items);
         }
         if let Some(error) =
             cancellation.as_ref().or(age_error.as_ref().filter(|_| !row.ignores_age))
         {
-            item = Err(error.clone().into());
+            items = Err(error.clone().into());
         }
-        item.map_err(Outcome::from)
+        items.map_err(Outcome::from)
     });
     let items = Vec::from_iter(items);
     let outcomes = if options.dry_run {
         let predicted = write::predict(task, &items).await?;
-        predicted.into_iter().map(|outcome| (outcome, PreviousItem::Unknown)).collect()
+        predicted.into_iter().map(|outcome| (outcome, PreviousItems::new())).collect()
     } else {
         // A retry makes one call for each row, because the batched write is what failed.
         let calls = if action.is_retry() { Calls::OnePerRow } else { Calls::Batched };
@@ -144,7 +144,7 @@ async fn write_again(
 
     let mut decided = DecidedRows::leaving(Vec::new(), Work::Done);
     let tried = task.clock.millis().max(started);
-    for ((old, (outcome, previous)), (key, warnings)) in
+    for ((old, (outcome, previous)), (keys, warnings)) in
         rows.iter().zip(outcomes).zip(keys_and_warnings)
     {
         let (outcome, attempts) = match action {
@@ -155,7 +155,7 @@ async fn write_again(
         match Decision::new(old.row, &old.record, outcome, attempts, tried) {
             Some(decision) => {
                 let decision =
-                    Decision { previous, ..decision }.with_key_and_warnings(key, warnings);
+                    Decision { previous, ..decision }.with_keys_and_warnings(keys, warnings);
                 decided.decisions.push(decision.ignoring_age(options.force || old.ignores_age));
             }
             None => {
@@ -177,19 +177,19 @@ async fn write_again(
     Ok(decided)
 }
 
-/// Maps a set-aside row with the current settings. `chunk` has the digest of the key that the row
+/// Maps a set-aside row with the current settings. `chunk` has the digests of the keys that the row
 /// had when it was set aside.
 fn map_again<'a>(
     SetAsideScan { task, options, .. }: SetAsideScan<'_>,
     mapper: Mapper<'a>,
     chunk: &Chunk,
     SetAsideRow { row, record, error, .. }: &'a SetAsideRow,
-) -> (Result<Item<'a>, NoItem>, Option<KeyDigest>, Vec<Warning>) {
+) -> (Result<Items<'a>, NoItem>, KeyDigests, Vec<Warning>) {
     // A row whose write has failed has already passed the checks. They are not repeated, because
     // some of them need the whole body.
     let mapper = if error.code.is_the_senders_fault() { mapper } else { mapper.without_checks() };
-    let (item, mut warnings) = mapper.map_and_warn(*row, record);
-    let key = key_digest(task.dataset, mapper, record, &item);
+    let (items, mut warnings) = mapper.map_and_warn(*row, record);
+    let keys = key_digests(mapper, record, &items);
 
     // A row that has failed a check of the whole body would pass that check here, where it is
     // mapped by itself. So it keeps its error, unless the check is lifted or its repeated key has
@@ -198,21 +198,21 @@ fn map_again<'a>(
     let check = match error.failed_check() {
         Some(check @ WarningCode::PossibleFooter) => check,
         Some(check @ WarningCode::RepeatedKey)
-            if !schema.takes_changes() && chunk.key(*row).is_none_or(|old| key == Some(old)) =>
+            if !schema.takes_changes() && chunk.keys(*row).all(|old| keys.contains(&old)) =>
         {
             check
         }
-        _ => return (item, key, warnings),
+        _ => return (items, keys, warnings),
     };
     let allowed = schema.allowed_checks(&options.allowed);
-    if !allowed.has(check) && !matches!(item, Err(NoItem::Skipped)) {
-        return (Err(error.clone().into()), None, Vec::new());
+    if !allowed.has(check) && !matches!(items, Err(NoItem::Skipped)) {
+        return (Err(error.clone().into()), KeyDigests::new(), Vec::new());
     }
     let warning = check.because(error.message.clone()).at(*row, record.line);
-    if item.is_ok() && allowed.receipt_shows(&warning) {
+    if items.is_ok() && allowed.receipt_shows(&warning) {
         warnings.push(warning);
     }
-    (item, key, warnings)
+    (items, keys, warnings)
 }
 
 /// Returns a row's outcome and its number of attempts after one more retry. A throttled write does

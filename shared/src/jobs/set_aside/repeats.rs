@@ -7,20 +7,19 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{Item, NoItem, RequestContext, key_text, tag::Tag},
+    map::{Item, Items, NoItem, RequestContext, tag::Tag},
     model::{codes::RowCode, warnings::WarningCode},
     read::RecordStyle,
 };
 
 use super::action::SetAsideScan;
-use crate::store::{StoreError, batch_get::BATCH_KEYS};
+use crate::store::StoreError;
 
-/// Rejects each item whose key belongs to another row of the same request. `items` must be in the
-/// order of their rows.
+/// Rejects each row with a key that belongs to another row of the same request. The rows must be in order.
 pub async fn reject(
     SetAsideScan { task, options, .. }: SetAsideScan<'_>,
     context: &RequestContext,
-    items: Vec<&mut Result<Item<'_>, NoItem>>,
+    rows: Vec<&mut Result<Items<'_>, NoItem>>,
 ) -> Result<(), StoreError> {
     let schema = &task.dataset.schema;
     let check = WarningCode::RepeatedKey;
@@ -30,26 +29,24 @@ pub async fn reject(
     }
 
     // A key belongs to its last row here, unless another row of the request has written its item.
-    let valid = items.iter().filter_map(|item| item.as_ref().ok());
-    let last = BTreeMap::from_iter(valid.map(|item| (key_text(&item.keys), item)));
-    let keys = Vec::from_iter(last.values().map(|item| item.keys.clone()));
-    let mut owners =
-        BTreeMap::from_iter(last.into_iter().map(|(key, item)| (key, item.tag.clone())));
-    for keys in keys.chunks(BATCH_KEYS) {
-        for (key, stored) in task.table.tags(keys).await? {
-            if owners.get(&key).is_some_and(|ours| are_siblings(ours, &stored)) {
-                owners.insert(key, stored);
-            }
-        }
-    }
+    // An item that many records give, beside one of their own, repeats by design.
+    let valid = rows.iter().filter_map(|items| items.as_ref().ok()?.first());
+    let last = BTreeMap::from_iter(valid.map(|item| (item.key.stored(), item)));
+    let keys = Vec::from_iter(last.values().map(|item| &item.key));
+    let stored = task.tables.tags(&keys).await?;
+    let owners = BTreeMap::from_iter(last.into_iter().zip(stored).map(|((key, item), stored)| {
+        let sibling = stored.tag.filter(|stored| are_siblings(&item.tag, stored));
+        (key, sibling.unwrap_or_else(|| item.tag.clone()))
+    }));
 
     let message = "under the current settings, another row of the file has the same key, and only \
                    that one is stored; if they are different things, give each its own key";
     let error = RowCode::RepeatedKey.because(message);
     let error = error.hint(format!("to let the last of them win, {}", check.how_to_allow()));
-    for item in items {
-        if item.as_ref().is_ok_and(|item| are_siblings(&item.tag, &owners[&key_text(&item.keys)])) {
-            *item = Err(error.clone().into());
+    let is_repeat = |item: &Item<'_>| are_siblings(&item.tag, &owners[&item.key.stored()]);
+    for items in rows {
+        if items.as_ref().is_ok_and(|items| is_repeat(&items[0])) {
+            *items = Err(error.clone().into());
         }
     }
     Ok(())

@@ -49,12 +49,14 @@ impl IndexBuilder {
     /// Adds a row. Rows must be added in order.
     pub fn add<'a>(&mut self, mapper: Mapper<'a>, row: u32, record: &'a Record) {
         let Index { fingerprints, evidence, entries } = &mut self.index;
-        let (keys, content, action) = match mapper.map(row, record) {
-            Ok(item) => {
+        let (key, content, action) = match mapper.map(row, record) {
+            // A dataset that takes snapshots has one kind, so each row has one item.
+            Ok(mut items) => {
+                let item = items.swap_remove(0);
                 evidence.has_valid_row = true;
                 evidence.rejected_end = None;
                 let content = fingerprints.of_item(&item, &mut self.shared);
-                (item.keys, content, Some(item.action))
+                (item.key, content, Some(item.action))
             }
             Err(reason) => {
                 let mut is_footer_or_skipped = false;
@@ -72,7 +74,7 @@ impl IndexBuilder {
                     }
                 }
                 match mapper.keys_of(record) {
-                    Ok(keys) => (keys, 0, None),
+                    Ok(mut keys) => (keys.swap_remove(0), 0, None),
                     Err(_) if is_footer_or_skipped => return,
                     Err(error) => {
                         let warning = || unreadable_key(row, record.line, &error);
@@ -82,7 +84,7 @@ impl IndexBuilder {
                 }
             }
         };
-        let key = fingerprints.of_key(keys.iter().filter_map(Value::text));
+        let key = fingerprints.of_key(key.values.iter().filter_map(Value::text));
         entries.push(IndexEntry { key, content, row, action, is_repeated: false });
     }
 

@@ -84,7 +84,14 @@ impl<'a> Removals<'a> {
         let SnapshotJob { task, writer, ledger, .. } = self.job;
         let absent = &mut self.scan.absent;
         let keys = absent.split_off(absent.len().saturating_sub(KEYS_AT_ONCE));
+        let kind = task.dataset.schema.first_kind();
+        let items =
+            keys.iter().map(|key| Some(Item::removal(kind.key_from(key)?, self.rank.clone())));
+        let items: Vec<_> = items.collect::<Option<_>>().ok_or_else(|| {
+            StoreError::unreadable("Reading a scope scan", "it holds a wrong key")
+        })?;
         if ledger.archive_days > 0 {
+            let keys = Vec::from_iter(items.iter().map(|item| item.key.stored()));
             let snapshot = payload.context.original_request();
             archive::put_removed_keys(
                 task.bucket,
@@ -95,13 +102,6 @@ impl<'a> Removals<'a> {
             )
             .await?;
         }
-        let items = keys
-            .iter()
-            .map(|key| Some(Item::removal(task.dataset.schema.keys_from(key)?, self.rank.clone())));
-        let items = items.collect::<Option<_>>().ok_or_else(|| {
-            StoreError::unreadable("Reading a scope scan", "it holds a wrong key")
-        })?;
-
         let mut left = Vec::new();
         let mut removed = 0;
         let mut failure = None;

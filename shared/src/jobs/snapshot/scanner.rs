@@ -61,8 +61,9 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         let may_yield_at = Instant::now() + began.elapsed() * 2;
         let mut saved_at = Instant::now();
 
+        let table = task.first_table();
         while !scan.is_complete {
-            let read = task.table.read_scope(
+            let read = table.read_scope(
                 self.target.partition.as_ref(),
                 scan.after.as_ref(),
                 &index.fingerprints,

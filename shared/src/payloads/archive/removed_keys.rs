@@ -4,7 +4,7 @@
 //! An undo needs the list to tell those items from the ones that the table's owner has deleted.
 
 use forebay_format::{
-    map::KeyText,
+    map::StoredKey,
     model::ids::{DatasetName, RequestId},
     value::json::to_json,
 };
@@ -25,7 +25,7 @@ pub enum RemovedBy {
 #[derive(Default)]
 pub struct RemovedKeys {
     /// The keys that were removed, or were about to be. A key may be repeated.
-    pub keys: Vec<KeyText>,
+    pub keys: Vec<StoredKey>,
     pub has_any_by_the_snapshot: bool,
 }
 
@@ -36,7 +36,7 @@ pub async fn put_removed_keys(
     dataset: &DatasetName,
     request: RequestId,
     by: RemovedBy,
-    keys: &[KeyText],
+    keys: &[StoredKey],
 ) -> Result<(), StoreError> {
     let json = to_json(&keys);
     let hash = hex::encode(&Sha256::digest(&json)[..16]);
@@ -54,7 +54,7 @@ pub async fn removed_keys(
     let mut removed = RemovedKeys::default();
     for listed in bucket.list(folder).all().await? {
         if let Some(object) = bucket.get(&listed.key, None).await? {
-            let part = serde_json::from_slice::<Vec<KeyText>>(&object.body);
+            let part = serde_json::from_slice::<Vec<StoredKey>>(&object.body);
             removed.keys.extend(
                 part.map_err(|cause| StoreError::unreadable("Reading removed keys", cause))?,
             );

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{Action, Mapper, NoItem, RequestContext, key_text, tag::Tag},
+    map::{Action, ItemKey, Mapper, NoItem, RequestContext, tag::Tag},
     model::{
         ids::{RequestId, RequestRef},
         receipt::RowState,
@@ -165,10 +165,13 @@ impl KeyLookup<'_> {
     ) -> Result<Option<Candidate>, StoreError> {
         let checking = Mapper::new(&self.dataset.schema, context);
         let unchecked = checking.without_checks();
-        if !unchecked.keys_of(record).is_ok_and(|keys| key_text(&keys) == key_text(self.keys)) {
+        let has_the_key = |keys: &[ItemKey<'_>]| {
+            keys.iter().position(|key| key.identity() == self.key.identity())
+        };
+        let Some(position) = unchecked.keys_of(record).ok().and_then(|keys| has_the_key(&keys))
+        else {
             return Ok(None);
-        }
-
+        };
         let request = RequestRef { id: context.original_request(), ..context.request.clone() };
         let key = ChunkKey { request, index: row / CHUNK_ROWS };
         let chunk = self.deployment.stores.state().chunk(&key).await?;
@@ -184,9 +187,15 @@ impl KeyLookup<'_> {
                 format!("{}: {error}", error.field.as_deref().unwrap_or("the row")),
                 None,
             ),
-            Ok(item) => {
+            Ok(mut items) => {
+                let item = items.swap_remove(position);
                 let (mut verdict, mut why) = self.verdict_of(&item.tag, item.action);
-                if verdict == "ahead"
+                if let Some(only) =
+                    item.only().filter(|_| verdict != "won" && state == Some(RowState::Skipped))
+                {
+                    (verdict, why) =
+                        ("skipped", format!("its kind of item has `only = \"{only}\"`"));
+                } else if verdict == "ahead"
                     && let Some(left_out) = Box::pin(self.verdict_if_left_out(&key, row)).await?
                 {
                     (verdict, why) = (left_out.0, left_out.1.into());

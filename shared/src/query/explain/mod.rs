@@ -3,7 +3,7 @@
 mod history;
 mod provenance;
 
-use forebay_format::{map::KeyHash, model::ids::DatasetName, settings::Dataset, value::Value};
+use forebay_format::{map::ItemKey, model::ids::DatasetName, settings::Dataset};
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -27,6 +27,9 @@ pub use provenance::Provenance;
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub key: KeyJson,
+    /// The kind of item, if the dataset lists kinds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
     /// The item as plain JSON, without the dataset's tag.
     pub item: Option<Box<RawValue>>,
     /// The row that wrote the item. This is `None` if there is no item, or another writer made it.
@@ -41,6 +44,12 @@ pub struct Explanation {
     /// The keys of the objects that could not be read for `history`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
+    /// The keys of a parent's stored children.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<KeyJson>,
+    /// A child's parent, whose rows decide it. The history is then the parent's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Box<Self>>,
 }
 
 impl<'a> Queries<'a> {
@@ -54,37 +63,59 @@ impl<'a> Queries<'a> {
         history: Option<&'a Selection>,
     ) -> BoxFuture<'a, Result<Explanation, KeyError>> {
         let explaining = async move {
-            let (dataset, keys) = self.key_of(dataset, fields).await?;
-            Ok(explain(self.deployment, dataset, &keys, history).await?)
+            let (dataset, key) = self.key_of(dataset, fields).await?;
+            let Some(parent) = key.parent(&dataset.schema) else {
+                return Ok(explain(self.deployment, dataset, (&key, &key), history).await?);
+            };
+            let child = explain(self.deployment, dataset, (&key, &parent), None).await?;
+            let parent = explain(self.deployment, dataset, (&parent, &parent), history).await?;
+            Ok(Explanation { parent: Some(Box::new(parent)), ..child })
         };
         explaining.boxed()
     }
 }
 
+/// `ranked` is the key itself, or for a child its parent's.
 async fn explain(
     deployment: &Deployment,
     dataset: &Dataset,
-    keys: &[Value],
+    (key, ranked): (&ItemKey<'_>, &ItemKey<'_>),
     history: Option<&Selection>,
 ) -> Result<Explanation, StoreError> {
     let state = deployment.stores.state();
     let name = &dataset.name;
-    let (item, tag) = deployment.stores.table(dataset).item(keys).await?.unzip();
+    let tables = deployment.stores.tables();
+    let (item, tag) = tables.of(key.kind).item(&key.values).await?.unzip();
     let watermark = match &dataset.snapshot {
-        Some(rules) => state.scope(name, ScopeId::around(keys, rules.scope)).await?.watermark,
+        Some(rules) => {
+            state.scope(name, ScopeId::around(&key.values, rules.scope)).await?.watermark
+        }
         None => None,
     };
-    let delete = state.tombstones(name, &[KeyHash::of(keys)]).await?.pop().flatten();
-    let ranks = StoredRanks { has_item: item.is_some(), item: tag.flatten(), delete, watermark };
+    let delete =
+        state.tombstones(name, &[key.hash()]).await?.pop().and_then(|tombstone| tombstone.tag);
+    let ranks = StoredRanks {
+        has_item: item.is_some(),
+        item: tag.flatten(),
+        delete,
+        watermark,
+        withdrawn_delete: None,
+    };
     let flags = state.control_flags(name).await?;
-    let lookup = KeyLookup { deployment, dataset, keys, flags, ranks };
+    let lookup = KeyLookup { deployment, dataset, key, ranked_by: ranked.kind, flags, ranks };
 
     let (history, unread) = match history {
         Some(selection) => Some(lookup.history(selection).await?).unzip(),
         None => (None, None),
     };
     Ok(Explanation {
-        key: key_json(&dataset.schema, keys),
+        key: key_json(key),
+        kind: key.kind.name.clone(),
+        children: (tables.children(key).await?.iter())
+            .filter(|child| child.tag.is_some())
+            .map(|child| key_json(&child.key))
+            .collect(),
+        parent: None,
         item,
         written_by: lookup.trace(lookup.ranks.item.as_ref()).await?,
         deleted_by: lookup.trace(lookup.ranks.delete.as_ref()).await?,

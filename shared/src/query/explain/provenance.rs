@@ -1,10 +1,11 @@
 //! Traces a tag back to the request, the sender and the line that it came from.
 
 use forebay_format::{
-    map::{RequestContext, tag::Tag, version_as_text},
+    map::{ItemKey, RequestContext, tag::Tag, version_as_text},
     model::ids::{RequestId, SenderName},
+    schema::ItemSchema,
     settings::Dataset,
-    value::{Value, time::fixed_width},
+    value::time::fixed_width,
 };
 use serde::Serialize;
 
@@ -45,7 +46,9 @@ pub struct Provenance {
 pub(super) struct KeyLookup<'a> {
     pub deployment: &'a Deployment,
     pub dataset: &'a Dataset,
-    pub keys: &'a [Value],
+    pub key: &'a ItemKey<'a>,
+    /// This is the kind whose `version` the tags hold. For a child, that is its parent's.
+    pub ranked_by: &'a ItemSchema,
     pub flags: ControlFlags,
     pub ranks: StoredRanks,
 }
@@ -80,7 +83,7 @@ impl KeyLookup<'_> {
             row: parts.and_then(|parts| parts.row),
             line: None,
             version: parts
-                .map(|parts| version_as_text(&self.dataset.schema, parts.version))
+                .map(|parts| version_as_text(self.ranked_by, parts.version))
                 .unwrap_or_default(),
             replay: parts.and_then(|parts| parts.replay),
             cancelled: self.flags.cancelled.contains(&id),

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::{
     map::KeyDigest,
     model::{
@@ -19,14 +18,10 @@ use forebay_format::{
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::store::{
-    PreviousItem,
-    bucket::keys::{SetAside, SetAsideKey},
-};
+use super::chunk_items::ChunkItems;
+use crate::store::bucket::keys::{SetAside, SetAsideKey};
 
 pub const CHUNK_ROWS: u32 = 500;
-/// The placeholder for a row whose key is not known. It is as long as a digest in base64.
-const NO_KEY: &[u8; 4] = b"....";
 
 /// The state of up to [`CHUNK_ROWS`] rows. A chunk that is not stored is represented by the default
 /// value, which has revision 0.
@@ -50,12 +45,11 @@ pub struct Chunk {
     pub copy_id: CopyId,
     /// One character for each row's state. Rows past the end of the string are waiting.
     rows: String,
-    /// The digest of each row's key, which tells a replay what was written before.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    keys: String,
-    /// What each row's write found in the table, which tells an undo what to put back.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    previous: String,
+    #[serde(flatten)]
+    first_items: ChunkItems,
+    /// The same for each row's second item, for its third, and so on. Children are not recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    further_items: Vec<ChunkItems>,
     /// The set-aside objects. Exactly one of them holds each retrying row, and each rejected row
     /// that has not been discarded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -165,43 +159,22 @@ impl Chunk {
         self.rows = characters.into_iter().map(char::from).collect();
     }
 
-    /// Returns the digest of the key that the row had when it was last tried. Chunks that release
-    /// 0.2.0 stored have no digests.
-    pub fn key(&self, row: u32) -> Option<KeyDigest> {
-        let characters =
-            self.keys.as_bytes().chunks(NO_KEY.len()).nth((row % CHUNK_ROWS) as usize)?;
-        let mut digest = [0; 3];
-        BASE64_STANDARD.decode_slice(characters, &mut digest).ok()?;
-        Some(KeyDigest(digest))
+    /// Returns the facts about each row's first item, then about its second, and so on.
+    pub fn items(&self) -> impl Iterator<Item = &ChunkItems> {
+        std::iter::once(&self.first_items).chain(&self.further_items)
     }
 
-    pub fn set_keys(&mut self, keys: impl IntoIterator<Item = (u32, KeyDigest)>) {
-        let mut characters = std::mem::take(&mut self.keys).into_bytes();
-        for (row, KeyDigest(digest)) in keys {
-            let start = (row % CHUNK_ROWS) as usize * NO_KEY.len();
-            characters.resize(characters.len().max(start + NO_KEY.len()), NO_KEY[0]);
-            // This cannot fail, because three bytes take exactly the four reserved characters.
-            let _ = BASE64_STANDARD.encode_slice(digest, &mut characters[start..]);
-        }
-        self.keys = String::from_utf8(characters).unwrap_or_default();
+    /// Returns the facts about the item at this position in each row.
+    pub fn items_mut(&mut self, position: usize) -> &mut ChunkItems {
+        let Some(further) = position.checked_sub(1) else { return &mut self.first_items };
+        self.further_items.resize_with(self.further_items.len().max(position), ChunkItems::default);
+        &mut self.further_items[further]
     }
 
-    /// Returns what each row's write found in the table. The list starts at the chunk's first row,
-    /// and may end before its last.
-    pub fn previous_items(&self) -> Vec<PreviousItem> {
-        PreviousItem::decode(&self.previous)
-    }
-
-    pub fn set_previous_items(&mut self, rows: impl IntoIterator<Item = (u32, PreviousItem)>) {
-        let mut list = self.previous_items();
-        for (row, previous) in rows {
-            if previous != PreviousItem::Unknown {
-                let at = (row % CHUNK_ROWS) as usize;
-                list.resize(list.len().max(at + 1), PreviousItem::Unknown);
-                list[at] = previous;
-            }
-        }
-        self.previous = PreviousItem::encode(&list);
+    /// Returns the digests of the keys that the row's items had when it was last tried. Chunks that
+    /// release 0.2.0 stored have none.
+    pub fn keys(&self, row: u32) -> impl Iterator<Item = KeyDigest> {
+        self.items().map_while(move |items| items.key((row % CHUNK_ROWS) as usize))
     }
 
     pub fn set_origin(&mut self, Origin { source, replay_of }: &Origin) {

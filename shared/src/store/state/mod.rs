@@ -2,6 +2,7 @@
 
 pub mod checkpoints;
 pub mod chunk;
+pub mod chunk_items;
 mod chunks;
 pub mod columns;
 pub mod control_flags;
@@ -13,7 +14,7 @@ pub mod refusals;
 pub mod replayed;
 pub mod scopes;
 mod senders;
-mod tombstones;
+pub mod tombstones;
 pub mod wake_ups;
 
 use std::collections::{BTreeSet, HashMap};

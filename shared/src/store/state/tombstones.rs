@@ -1,10 +1,9 @@
 //! Tombstones. Each holds the rank of a key's highest delete, which outlives the item and its tag.
 
-use aws_sdk_dynamodb::types::AttributeValue::S;
+use aws_sdk_dynamodb::types::AttributeValue::{S, Ss};
 use forebay_format::{
-    map::{KeyHash, tag::Tag},
+    map::{ItemKey, KeyHash, tag::Tag},
     model::{ids::DatasetName, versions::TOMBSTONE_ITEM},
-    value::Value,
 };
 use jiff::Timestamp;
 
@@ -22,6 +21,15 @@ fn key_text(dataset: &DatasetName, key: KeyHash) -> (String, String) {
     (format!("deletes#{dataset}#{}", &hash[..1]), format!("{TOMBSTONE_ITEM}#{hash}"))
 }
 
+/// What the state table holds of one key's deletes.
+#[derive(Debug, Clone, Default)]
+pub struct Tombstone {
+    pub tag: Option<Tag>,
+    /// This is the highest delete whose tombstone an operator has taken back. Its write may have been
+    /// sent, and may have taken effect afterwards.
+    pub withdrawn: Option<Tag>,
+}
+
 impl StateTable {
     /// Returns the tombstones in the order of `keys`. A tombstone that has expired, but that
     /// DynamoDB has not deleted yet, is still correct and is returned too.
@@ -29,26 +37,36 @@ impl StateTable {
         &self,
         dataset: &DatasetName,
         keys: &[KeyHash],
-    ) -> Result<Vec<Option<Tag>>, StoreError> {
+    ) -> Result<Vec<Tombstone>, StoreError> {
         let keys: Vec<_> = keys.iter().map(|key| key_text(dataset, *key)).collect();
         let items = self.items(&keys).await?;
-        Ok(items.iter().map(|item| text_in(item.as_ref()?, "tag").map(Tag::stored)).collect())
+        let tombstones = items.into_iter().map(Option::unwrap_or_default).map(|item| {
+            let withdrawn = item.get("withdrawn").and_then(|tags| tags.as_ss().ok()?.iter().max());
+            Tombstone {
+                tag: text_in(&item, "tag").map(Tag::stored),
+                withdrawn: withdrawn.map(|tag| Tag::stored(tag)),
+            }
+        });
+        Ok(tombstones.collect())
     }
 
     /// Stores `tag` as the key's tombstone, unless the stored tag is higher and is not `replacing`.
     /// Returns the tag that is stored afterwards.
     pub async fn put_tombstone(
         &self,
-        (dataset, keys): (&DatasetName, &[Value]),
+        (dataset, key): (&DatasetName, &ItemKey<'_>),
         tag: &Tag,
         replacing: &Tag,
         until: Timestamp,
     ) -> Result<Tag, StoreError> {
-        let (partition, sort) = key_text(dataset, KeyHash::of(keys));
+        let (partition, sort) = key_text(dataset, key.hash());
         let call = self
             .update(key_of(partition, sort))
             .update_expression("SET #tag = :tag, expiresAt = :until, partitionHash = :partition")
-            .expression_attribute_values(":partition", S(hex::encode(KeyHash::of(&keys[..1]).0)))
+            .expression_attribute_values(
+                ":partition",
+                S(hex::encode(KeyHash::of(&key.values[..1]).0)),
+            )
             .condition_expression("attribute_not_exists(#tag) OR #tag <= :tag OR #tag = :replacing")
             .expression_attribute_names("#tag", "tag")
             .expression_attribute_values(":tag", S(tag.as_str().into()))
@@ -62,8 +80,8 @@ impl StateTable {
         }
     }
 
-    /// Removes a tombstone's tag, if that is still `tag`, or with `None`, whatever it is. The item
-    /// stays until it expires, so that an operator needs no permission to delete from this table.
+    /// Removes a tombstone's tag if that is still `tag`, and records it as withdrawn. With `None`, this
+    /// removes any tag. The item stays until it expires, so that an operator needs no permission to delete from this table.
     pub async fn clear_tombstone(
         &self,
         dataset: &DatasetName,
@@ -71,13 +89,14 @@ impl StateTable {
         tag: Option<&Tag>,
     ) -> Result<(), StoreError> {
         let (partition, sort) = key_text(dataset, key);
-        let call = self
-            .update(key_of(partition, sort))
-            .update_expression("REMOVE #tag")
-            .expression_attribute_names("#tag", "tag");
+        let call = self.update(key_of(partition, sort)).expression_attribute_names("#tag", "tag");
         let call = match tag {
-            None => call.condition_expression("attribute_exists(#tag)"),
+            None => {
+                call.update_expression("REMOVE #tag").condition_expression("attribute_exists(#tag)")
+            }
             Some(tag) => call
+                .update_expression("REMOVE #tag ADD withdrawn :tags")
+                .expression_attribute_values(":tags", Ss(vec![tag.as_str().into()]))
                 .condition_expression("#tag = :tag")
                 .expression_attribute_values(":tag", S(tag.as_str().into())),
         };

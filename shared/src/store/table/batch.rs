@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::types::{
 use forebay_format::map::Item;
 
 use super::{
-    DataTable,
+    DataTable, Write,
     expressions::{BatchKind, ExpressionBuilder},
     reply::WriteReply,
 };
@@ -33,8 +33,7 @@ impl<'a> Batch<'a> {
     /// Adds an item, whose key must differ from the keys already in the batch. Returns false if no
     /// statement can write the item.
     pub fn add(&mut self, item: &'a Item<'a>) -> bool {
-        let builder =
-            ExpressionBuilder { schema: self.table.schema, write: self.table.write_of(item) };
+        let builder = ExpressionBuilder::of(Write::of(item));
         let text = match self.members.last() {
             Some((last, text)) if builder.has_statement_of(*last) => Some(text.clone()),
             _ => builder.statement(self.kind, self.table.name()).map(Arc::from),

@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::types::{
 };
 use forebay_format::{
     infer::{AttributeType, ExistingTable},
-    schema::Schema,
+    schema::{ItemSchema, Schema},
     settings::Environment,
 };
 
@@ -74,7 +74,7 @@ impl TableDescription {
     }
 
     /// Fails unless the schema has the table's keys.
-    pub fn check_keys(&self, schema: &Schema) -> Result<(), StoreError> {
+    pub fn check_keys(&self, schema: &ItemSchema) -> Result<(), StoreError> {
         check_keys_against(&self.table.name, &self.table.keys, schema)
     }
 
@@ -132,8 +132,8 @@ impl TableDescription {
     fn written_indexes<'a>(&'a self, schema: &'a Schema) -> impl Iterator<Item = &'a Index> {
         let is_set = |name: &String| {
             self.table.sampled.contains_key(name)
-                || schema.keys.iter().any(|key| key.name == *name)
-                || schema.fields.iter().any(|field| field.store && field.name == *name)
+                || schema.first_kind().keys.iter().any(|key| key.name == *name)
+                || schema.fields().any(|field| field.store && field.name == *name)
         };
         self.indexes.iter().filter(move |index| index.keys.iter().all(is_set))
     }
@@ -157,7 +157,9 @@ fn type_of(value: &AttributeValue) -> Option<AttributeType> {
         AttributeValue::N(_) => AttributeType::Number,
         AttributeValue::Bool(_) => AttributeType::Boolean,
         AttributeValue::L(_) | AttributeValue::M(_) => AttributeType::ListOrMap,
-        AttributeValue::Ss(_) | AttributeValue::Ns(_) | AttributeValue::Bs(_) => AttributeType::Set,
+        AttributeValue::Ss(_) => AttributeType::StringSet,
+        AttributeValue::Ns(_) => AttributeType::NumberSet,
+        AttributeValue::Bs(_) => AttributeType::BinarySet,
         AttributeValue::B(_) => AttributeType::Binary,
         _ => return None,
     })

@@ -9,7 +9,7 @@ mod tests;
 use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use forebay_format::schema::Schema;
+use forebay_format::schema::{Field, ItemSchema};
 
 use super::write::{Operation, TagCondition, Write};
 use crate::store::attributes::{Attributes, attribute};
@@ -38,29 +38,37 @@ pub struct Expressions {
 /// Builds the text and the parameters of one write.
 #[derive(Clone, Copy)]
 pub struct ExpressionBuilder<'a> {
-    pub schema: &'a Schema,
-    pub write: Write<'a>,
+    schema: &'a ItemSchema,
+    write: Write<'a>,
 }
 
 impl<'a> ExpressionBuilder<'a> {
+    pub fn of(write: Write<'a>) -> Self {
+        Self { schema: write.item.key.kind, write }
+    }
     pub fn expressions(self) -> Expressions {
         let tag_name = &self.schema.tag_attribute;
-        let mut names = HashMap::from([("#tag".to_owned(), tag_name.clone())]);
+        let mut names = HashMap::new();
         let mut values = Attributes::new();
         let owned = |(name, value): (&str, AttributeValue)| (name.to_owned(), value);
         let mut item = Attributes::from_iter(self.keys().map(owned));
 
         let condition = match self.write.condition {
-            // Without the first part, the update would create the item that it is to empty.
-            TagCondition::AbsentOrLower if self.write.operation == Operation::RemoveFields => {
-                names.insert("#key".into(), self.schema.keys[0].name.clone());
+            TagCondition::AbsentOrLowerOnAnItem => {
                 "attribute_exists(#key) AND (attribute_not_exists(#tag) OR #tag < :tag)"
             }
+            TagCondition::NoItem => "attribute_not_exists(#key)",
             TagCondition::AbsentOrLower => "attribute_not_exists(#tag) OR #tag < :tag",
             TagCondition::Lower => "#tag < :tag",
             TagCondition::Equals(_) => "#tag = :tag",
             TagCondition::Never => "attribute_exists(#tag) AND attribute_not_exists(#tag)",
         };
+        // DynamoDB refuses a placeholder that no expression uses.
+        for (placeholder, name) in [("#key", &self.schema.keys[0].name), ("#tag", tag_name)] {
+            if condition.contains(placeholder) {
+                names.insert(placeholder.to_owned(), name.clone());
+            }
+        }
         if let Some(operand) = self.condition_operand() {
             values.insert(":tag".into(), operand);
         }
@@ -72,15 +80,16 @@ impl<'a> ExpressionBuilder<'a> {
             }
             Operation::Delete => None,
             Operation::Merge => {
-                let set = set_clause(self.attributes(), &mut names, &mut values);
+                let set = self.set_clause(&mut names, &mut values);
                 let remove = remove_clause(self.absent_fields(), &mut names);
                 Some(format!("{set} {remove}").trim_end().into())
             }
             // Without the tag, the rest of the item belongs to other writers, and no snapshot sees
             // it.
-            Operation::RemoveFields => {
-                Some(remove_clause(self.absent_fields().chain([tag_name.as_str()]), &mut names))
-            }
+            Operation::RemoveFields => Some(remove_clause(
+                self.stored_fields().map(|field| field.name.as_str()).chain([tag_name.as_str()]),
+                &mut names,
+            )),
             Operation::SetTag => {
                 values.insert(":lower".into(), self.tag());
                 Some("SET #tag = :lower".into())
@@ -104,6 +113,10 @@ impl<'a> ExpressionBuilder<'a> {
                 }
                 text.push('}');
             }
+            // PartiQL has no way to set an attribute only if it is missing.
+            BatchKind::Update if self.attribute_names().any(|name| self.is_set_once(name)) => {
+                return None;
+            }
             BatchKind::Update => {
                 text.extend(["UPDATE \"", table, "\""]);
                 for name in set {
@@ -117,11 +130,13 @@ impl<'a> ExpressionBuilder<'a> {
                     text.extend(["\"", quotable(name)?, "\"=? AND "]);
                 }
                 match self.write.condition {
-                    TagCondition::AbsentOrLower => {
+                    TagCondition::AbsentOrLower | TagCondition::AbsentOrLowerOnAnItem => {
                         text.extend(["(\"", tag, "\" IS MISSING OR \"", tag, "\"<?)"]);
                     }
                     TagCondition::Lower => text.extend(["\"", tag, "\"<?"]),
-                    TagCondition::Equals(_) | TagCondition::Never => return None,
+                    TagCondition::NoItem | TagCondition::Equals(_) | TagCondition::Never => {
+                        return None;
+                    }
                 }
             }
         }
@@ -142,12 +157,13 @@ impl<'a> ExpressionBuilder<'a> {
 
     /// Returns whether both writes have the same statement, which then need not be built twice.
     pub fn has_statement_of(self, other: Self) -> bool {
-        self.write.condition == other.write.condition
+        self.schema.index == other.schema.index
+            && self.write.condition == other.write.condition
             && self.attribute_names().eq(other.attribute_names())
     }
 
     fn keys(self) -> impl Iterator<Item = (&'a str, AttributeValue)> {
-        let keys = self.schema.keys.iter().zip(&self.write.item.keys);
+        let keys = self.schema.keys.iter().zip(&self.write.item.key.values);
         keys.map(|(key, value)| (key.name.as_str(), attribute(value)))
     }
 
@@ -157,9 +173,11 @@ impl<'a> ExpressionBuilder<'a> {
 
     fn condition_operand(self) -> Option<AttributeValue> {
         match self.write.condition {
-            TagCondition::AbsentOrLower | TagCondition::Lower => Some(self.tag()),
+            TagCondition::AbsentOrLower
+            | TagCondition::AbsentOrLowerOnAnItem
+            | TagCondition::Lower => Some(self.tag()),
             TagCondition::Equals(stored) => Some(AttributeValue::S(stored.into())),
-            TagCondition::Never => None,
+            TagCondition::NoItem | TagCondition::Never => None,
         }
     }
 
@@ -174,26 +192,35 @@ impl<'a> ExpressionBuilder<'a> {
         fields.chain([(self.schema.tag_attribute.as_str(), self.tag())])
     }
 
+    fn stored_fields(self) -> impl Iterator<Item = &'a Field> {
+        self.schema.fields.iter().filter(|field| field.store)
+    }
+
+    fn is_set_once(self, name: &str) -> bool {
+        self.stored_fields().any(|field| field.once && field.name == name)
+    }
+
     /// Returns the declared fields that the row lacks, which a merge removes.
     fn absent_fields(self) -> impl Iterator<Item = &'a str> {
-        let stored = self.schema.fields.iter().filter(|field| field.store);
-        let names = stored.map(|field| field.name.as_str());
+        let names =
+            self.stored_fields().filter(|field| !field.once).map(|field| field.name.as_str());
         names.filter(move |name| self.attribute_names().all(|set| set != *name))
     }
-}
 
-fn set_clause<'n>(
-    attributes: impl Iterator<Item = (&'n str, AttributeValue)>,
-    names: &mut HashMap<String, String>,
-    values: &mut Attributes,
-) -> String {
-    let mut clause = String::new();
-    for (index, (name, value)) in attributes.enumerate() {
-        clause += &format!("{}#s{index}=:s{index}", if index == 0 { "SET " } else { "," });
-        names.insert(format!("#s{index}"), name.into());
-        values.insert(format!(":s{index}"), value);
+    fn set_clause(self, names: &mut HashMap<String, String>, values: &mut Attributes) -> String {
+        let mut clause = String::new();
+        for (index, (name, value)) in self.attributes().enumerate() {
+            clause += if index == 0 { "SET " } else { "," };
+            clause += &if self.is_set_once(name) {
+                format!("#s{index}=if_not_exists(#s{index},:s{index})")
+            } else {
+                format!("#s{index}=:s{index}")
+            };
+            names.insert(format!("#s{index}"), name.into());
+            values.insert(format!(":s{index}"), value);
+        }
+        clause
     }
-    clause
 }
 
 fn remove_clause<'n>(

@@ -3,7 +3,7 @@
 use aws_sdk_dynamodb::types::{self, ScalarAttributeType, TableDescription};
 use forebay_format::{
     infer::AttributeType,
-    schema::{KeyType, Schema},
+    schema::{ItemSchema, KeyType},
 };
 
 use super::DataTable;
@@ -41,7 +41,7 @@ pub(super) fn type_of_key(table: &TableDescription, name: &str) -> AttributeType
 pub(super) fn check_keys_against(
     table: &str,
     actual: &[(String, AttributeType)],
-    schema: &Schema,
+    schema: &ItemSchema,
 ) -> Result<(), StoreError> {
     let expected = Vec::from_iter(schema.keys.iter().map(|key| match key.kind {
         KeyType::String => (key.name.clone(), AttributeType::String),

@@ -1,4 +1,4 @@
-//! A dataset's table. Every write to it has a condition on the stored item's tag.
+//! The tables that datasets write to. Every write has a condition on the stored item.
 
 mod batch;
 mod description;
@@ -8,15 +8,11 @@ mod key_check;
 mod read;
 mod reply;
 mod send;
+mod tags;
 mod write;
 
 use aws_sdk_dynamodb::Client;
-use forebay_format::{
-    map::Item,
-    schema::Schema,
-    settings::{Dataset, WriteMode},
-    value::Value,
-};
+use forebay_format::{schema::ItemSchema, value::Value};
 
 use super::{
     attributes::{Attributes, attribute},
@@ -28,28 +24,39 @@ pub use expressions::BatchKind;
 pub use fingerprint::{Fingerprints, SharedValues};
 pub use read::{ScopePage, StoredItem};
 pub use reply::{KeyWas, WriteReply};
+pub use tags::{ListedChild, StoredTag};
 pub use write::Write;
 
+/// All of a deployment's data tables.
+#[derive(Clone, Copy)]
+pub struct DataTables<'a> {
+    client: &'a Lazy<Client>,
+    stack_table: &'a str,
+}
+
+/// The table of one kind of item. The dataset's other kinds in that table have the same key
+/// attributes and the same tag, so this can read and write their items too.
 #[derive(Clone, Copy)]
 pub struct DataTable<'a> {
     pub(super) client: &'a Lazy<Client>,
     name: &'a str,
-    pub(super) schema: &'a Schema,
-    mode: WriteMode,
+    pub schema: &'a ItemSchema,
+}
+
+impl<'a> DataTables<'a> {
+    pub(super) fn new(client: &'a Lazy<Client>, stack_table: &'a str) -> Self {
+        Self { client, stack_table }
+    }
+
+    pub fn of(self, schema: &'a ItemSchema) -> DataTable<'a> {
+        let name = schema.table.as_deref().unwrap_or(self.stack_table);
+        DataTable { client: self.client, name, schema }
+    }
 }
 
 impl<'a> DataTable<'a> {
-    pub(super) fn new(client: &'a Lazy<Client>, name: &'a str, dataset: &'a Dataset) -> Self {
-        Self { client, name, schema: &dataset.schema, mode: dataset.write }
-    }
-
     pub fn name(&self) -> &'a str {
         self.name
-    }
-
-    /// Returns the ordinary write of an item to this table.
-    pub fn write_of<'i>(&self, item: &'i Item<'i>) -> Write<'i> {
-        Write::of(item, self.mode)
     }
 
     fn key_attributes(&self, keys: &[Value]) -> Attributes {

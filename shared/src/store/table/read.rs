@@ -1,10 +1,10 @@
-//! Reads a dataset's items: a snapshot's scope, or some keys' tags. Every read is consistent.
+//! Reads a dataset's items: a snapshot's scope, a page to browse, or one item. Every read is consistent.
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use backon::Retryable;
 use forebay_format::{
     map::{KeyText, tag::Tag},
-    settings::WriteMode,
+    schema::WriteMode,
     value::{Value, number::Decimal},
 };
 use serde_json::value::RawValue;
@@ -41,12 +41,12 @@ impl DataTable<'_> {
         fingerprints: &Fingerprints,
     ) -> Result<ScopePage, StoreError> {
         let start = after.map(|key| {
-            let keys = self.schema.keys_from(key);
+            let keys = self.schema.key_from(key);
             keys.ok_or_else(|| {
                 StoreError::unreadable("Resuming a scope scan", "its checkpoint holds no valid key")
             })
         });
-        let start = start.transpose()?.map(|keys| self.key_attributes(&keys));
+        let start = start.transpose()?.map(|key| self.key_attributes(&key.values));
         let read = || self.page(partition, start.clone(), None);
         let (items, last) =
             read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await?;
@@ -55,7 +55,7 @@ impl DataTable<'_> {
             Some(StoredItem {
                 key: self.key_in(item),
                 tag: self.tag_in(item)?,
-                content: fingerprints.of_members(owned),
+                content: fingerprints.of_stored(self.schema, owned),
             })
         });
         Ok(ScopePage { items: items.collect(), next: last.map(|key| self.key_in(&key)) })
@@ -77,29 +77,6 @@ impl DataTable<'_> {
             (self.key_in(&item), plain_json(&AttributeValue::M(item)))
         };
         Ok((items.into_iter().map(plain).collect(), last.map(|key| self.key_in(&key))))
-    }
-
-    /// Returns the tags of those items that exist and have a tag. The keys must be distinct, and
-    /// must fit one `BatchGetItem` call.
-    pub async fn tags(&self, keys: &[Vec<Value>]) -> Result<Vec<(KeyText, Tag)>, StoreError> {
-        let items = self.tags_of_items(keys).await?.into_iter();
-        Ok(items.filter_map(|(key, tag)| Some((key, tag?))).collect())
-    }
-
-    /// Returns the key of each item that exists, with its tag if it has one. The keys must be
-    /// distinct, and must fit one `BatchGetItem` call.
-    pub async fn tags_of_items(
-        &self,
-        keys: &[Vec<Value>],
-    ) -> Result<Vec<(KeyText, Option<Tag>)>, StoreError> {
-        let names = self.schema.keys.iter().map(|key| key.name.as_str());
-        let names: Vec<_> = names.chain([self.schema.tag_attribute.as_str()]).collect();
-        let read = || {
-            let keys = keys.iter().map(|keys| self.key_attributes(keys)).collect();
-            batch_get(self.client, self.name, keys, Some(&names))
-        };
-        let items = read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await?;
-        Ok(items.iter().map(|item| (self.key_in(item), self.tag_in(item))).collect())
     }
 
     /// Returns one item as plain JSON without the dataset's tag, and that tag separately.
@@ -145,7 +122,7 @@ impl DataTable<'_> {
 
     pub(super) fn is_replaced_by_a_row(&self, name: &str) -> bool {
         let schema = self.schema;
-        match self.mode {
+        match schema.write {
             WriteMode::Merge => schema.fields.iter().any(|field| field.store && field.name == name),
             WriteMode::Replace => {
                 name != schema.tag_attribute && schema.keys.iter().all(|key| key.name != name)
@@ -154,7 +131,7 @@ impl DataTable<'_> {
     }
 
     /// Returns an item's key, formatted in the same way as a row's key.
-    fn key_in(&self, item: &Attributes) -> KeyText {
+    pub(super) fn key_in(&self, item: &Attributes) -> KeyText {
         let texts = self.schema.keys.iter().map(|key| match item.get(&key.name) {
             Some(AttributeValue::N(text)) => Decimal::from_json(text)
                 .map_or_else(|_| text.clone(), |number| number.as_str().into()),

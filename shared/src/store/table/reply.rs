@@ -1,6 +1,6 @@
 //! What the table's answer to a write means.
 
-use forebay_format::schema::Schema;
+use forebay_format::schema::ItemSchema;
 
 use crate::store::{
     attributes::{Attributes, rough_bytes, text_in},
@@ -42,7 +42,7 @@ impl WriteReply {
     pub(super) const DONE: Self =
         Self::Done { key: KeyWas::Unknown, previous: PreviousItem::Unknown, old_bytes: 0 };
 
-    pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &Schema) -> Self {
+    pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &ItemSchema) -> Self {
         let old_bytes = stored.map_or(0, rough_bytes);
         match stored.and_then(|item| text_in(item, &schema.tag_attribute)) {
             Some(tag) => Self::TagConditionFailed { tag: tag.into(), old_bytes },

@@ -7,9 +7,8 @@ use aws_sdk_dynamodb::{
     types::{ReturnValue, ReturnValuesOnConditionCheckFailure::AllOld},
 };
 use forebay_format::{
-    map::{Action, Item, tag::Tag},
-    schema::KeyType,
-    settings::WriteMode,
+    map::{Action, Item, ItemKey, tag::Tag},
+    schema::{KeyType, WriteMode},
     value::{Value, number::Decimal},
 };
 
@@ -48,8 +47,9 @@ impl DataTable<'_> {
     /// Finds out whether the table accepts writes at all, by a write that holds no row's data and
     /// cannot take effect.
     pub async fn probe(&self) -> Result<(), StoreError> {
-        let item = Item::new(Action::Upsert, self.probe_keys(), Tag::stored(PROBE_KEY));
-        let mut write = Write { condition: TagCondition::Never, ..self.write_of(&item) };
+        let key = ItemKey { kind: self.schema, values: self.probe_keys() };
+        let item = Item::new(Action::Upsert, key, Tag::stored(PROBE_KEY));
+        let mut write = Write { condition: TagCondition::Never, ..Write::of(&item) };
         if write.operation == Operation::Merge {
             write.operation = Operation::SetTag;
         }
@@ -77,7 +77,8 @@ impl DataTable<'_> {
             Some(old) if old.len() > self.schema.keys.len() => KeyWas::Present,
             _ => KeyWas::New,
         };
-        let previous = old.map_or(PreviousItem::None, |old| self.as_previous_item(old));
+        let table = DataTable { schema: write.item.key.kind, ..*self };
+        let previous = old.map_or(PreviousItem::None, |old| table.as_previous_item(old));
         WriteReply::Done { key, previous, old_bytes: old.map_or(0, rough_bytes) }
     }
 
@@ -85,7 +86,7 @@ impl DataTable<'_> {
         if let Some(digest) = self.tag_in(old).and_then(|tag| tag.row_digest()) {
             return PreviousItem::OfRow(digest);
         }
-        let has_lost_something = match self.mode {
+        let has_lost_something = match self.schema.write {
             WriteMode::Replace => !old.is_empty(),
             WriteMode::Merge => old.keys().any(|name| self.is_replaced_by_a_row(name)),
         };
@@ -113,7 +114,7 @@ impl DataTable<'_> {
 
     async fn call(&self, write: Write<'_>) -> Result<Conditional, StoreError> {
         let Expressions { item, update, condition, names, values } =
-            ExpressionBuilder { schema: self.schema, write }.expressions();
+            ExpressionBuilder::of(write).expressions();
 
         // The SDK's three builders and their errors have the same methods, but share no trait.
         macro_rules! send {

@@ -4,7 +4,7 @@
 
 use forebay_format::{
     map::{Action, Item},
-    settings::WriteMode,
+    schema::{Only, WriteMode},
 };
 
 /// One conditional write of one item.
@@ -36,6 +36,9 @@ pub enum Operation {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TagCondition<'a> {
     AbsentOrLower,
+    /// The item must also exist.
+    AbsentOrLowerOnAnItem,
+    NoItem,
     /// The write leaves alone an item that the table's owner has deleted or replaced.
     Lower,
     Equals(&'a str),
@@ -44,9 +47,10 @@ pub enum TagCondition<'a> {
 }
 
 impl<'a> Write<'a> {
-    /// Returns the ordinary write of an item in a dataset with the given `write` setting.
-    pub fn of(item: &'a Item<'a>, mode: WriteMode) -> Self {
-        let operation = match (item.action, mode) {
+    /// Returns the ordinary write of an item.
+    pub fn of(item: &'a Item<'a>) -> Self {
+        let kind = item.key.kind;
+        let operation = match (item.action, kind.write) {
             (Action::Upsert, WriteMode::Replace) => Operation::Put,
             (Action::Upsert, WriteMode::Merge) => Operation::Merge,
             (Action::DeleteByRow | Action::DeleteByForebay, WriteMode::Replace) => {
@@ -56,8 +60,18 @@ impl<'a> Write<'a> {
                 Operation::RemoveFields
             }
         };
-        let condition =
-            if item.only_if_tagged { TagCondition::Lower } else { TagCondition::AbsentOrLower };
+        let condition = match (item.only(), item.only_if_tagged) {
+            // A replay may then neither create the item nor change it.
+            (Some(Only::New), true) => TagCondition::Never,
+            (_, true) => TagCondition::Lower,
+            (Some(Only::New), false) => TagCondition::NoItem,
+            (Some(Only::Existing), false) => TagCondition::AbsentOrLowerOnAnItem,
+            // The update would otherwise create the item that it is to empty.
+            (None, false) if operation == Operation::RemoveFields => {
+                TagCondition::AbsentOrLowerOnAnItem
+            }
+            (None, false) => TagCondition::AbsentOrLower,
+        };
         let returns_old_item = item.action != Action::DeleteByForebay;
         Self { item, operation, condition, returns_old_item }
     }

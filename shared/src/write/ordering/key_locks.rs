@@ -24,7 +24,7 @@ pub struct KeyLockGuard<'l> {
 impl KeyLocks {
     /// Locks all of the rows' keys at once, so that two rounds cannot deadlock.
     pub async fn hold(&self, rows: &[&PlannedRow<'_>]) -> KeyLockGuard<'_> {
-        let keys: HashSet<_> = rows.iter().map(|row| KeyHash::of(&row.item.keys)).collect();
+        let keys: HashSet<_> = rows.iter().map(|row| row.item.key.hash()).collect();
         loop {
             let freed = pin!(self.freed.notified());
             if self.try_hold(&keys) {

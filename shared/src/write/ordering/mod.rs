@@ -9,24 +9,18 @@ mod outdated;
 mod tombstones;
 mod watermarks;
 
-use std::time::Duration;
-
 use forebay_format::model::clock::Clock;
 
 use super::{
     Calls, Outcome,
     execute::{self, Executor},
-    plan::{PlannedRow, PlannedRows},
+    plan::{self, PlannedRow, PlannedRows},
     send_deadline::SendDeadline,
 };
 use crate::{runtime::DatasetTask, store::StoreError};
 use key_locks::KeyLocks;
 use tombstones::Tombstones;
 use watermarks::Watermarks;
-
-/// A round holds the rows that the limiter can send in this time. Few rows therefore miss their
-/// send deadline and need their state read again.
-const ROUND_TIME: Duration = Duration::from_secs(3);
 
 pub struct OrderingCheck<'a> {
     clock: Clock,
@@ -51,17 +45,13 @@ impl<'a> OrderingCheck<'a> {
     pub async fn write<'r>(
         &self,
         executor: &Executor<'_>,
-        rows: &'r [PlannedRow<'r>],
+        rows: &[&'r PlannedRow<'r>],
         calls: Calls,
     ) {
-        let mut left: PlannedRows = rows.iter().collect();
+        let mut left = rows.to_vec();
         while !left.is_empty() && !executor.task.control.is_writing_over() {
-            let mut units = executor.limiter.rate() * ROUND_TIME.as_secs_f64();
-            let fitting = left.iter().take_while(|row| {
-                units -= f64::from(row.item.write_units());
-                units >= 0.0
-            });
-            let round: PlannedRows = left.drain(..fitting.count().max(1)).collect();
+            let round: PlannedRows =
+                left.drain(..plan::round_length(&left, executor.limiter.rate())).collect();
             match self.check_and_write_round(executor, &round, calls).await {
                 Ok(too_late) => {
                     left.splice(..0, too_late);

@@ -3,13 +3,11 @@
 //! A wrong setting may have given a row too high a tag. If the check supersedes that row's replay,
 //! no write would replace the tag, and the item would outrank all later rows.
 
-use std::collections::BTreeMap;
-
-use forebay_format::map::{Action, key_text};
+use forebay_format::map::Action;
 
 use crate::{
     runtime::concurrently::{STORE_CALLS, any_order},
-    store::{StoreError, batch_get::BATCH_KEYS, table::Write},
+    store::{StoreError, table::Write},
     write::{
         Outcome,
         execute::Executor,
@@ -26,28 +24,22 @@ pub async fn lower_tags<'r>(
     send_deadline: &SendDeadline,
     round: &[&'r PlannedRow<'r>],
 ) -> Result<(), StoreError> {
-    let mut by_key = BTreeMap::<_, PlannedRows>::new();
+    let mut rows = PlannedRows::new();
     for row in round.iter().filter(|row| row.item.tag.is_replay()) {
         if row.item.action != Action::DeleteByForebay
             && row.outcome() == Outcome::SupersededByRemoval
         {
             row.set_outcome(Outcome::Waiting);
-            by_key.entry(key_text(&row.item.keys)).or_default().push(row);
+            rows.push(row);
         }
     }
-
-    let keys: Vec<_> = by_key.values().map(|rows| rows[0].item.keys.clone()).collect();
-    let mut stored = BTreeMap::new();
-    for keys in keys.chunks(BATCH_KEYS) {
-        stored.extend(executor.task.table.tags(keys).await?);
-    }
-
-    let rows = by_key.iter().flat_map(|(key, rows)| rows.iter().map(move |row| (key, *row)));
-    let lowered = Vec::from_iter(rows).into_iter().map(|(key, row)| {
-        let too_high = stored.get(key).filter(|stored| row.item.tag.corrects(stored));
+    let keys = Vec::from_iter(rows.iter().map(|row| &row.item.key));
+    let stored = executor.task.tables.tags(&keys).await?;
+    let lowered = rows.iter().zip(&stored).map(|(row, stored)| {
+        let too_high = stored.tag.as_ref().filter(|stored| row.item.tag.corrects(stored));
         lower(executor, send_deadline, row, too_high.map(|stored| stored.as_str()))
     });
-    any_order(STORE_CALLS, lowered).await.into_iter().collect()
+    any_order(STORE_CALLS, Vec::from_iter(lowered).into_iter()).await.into_iter().collect()
 }
 
 async fn lower(

@@ -8,24 +8,23 @@ use std::{
 
 use forebay_format::{
     map::{
-        Action, Item, KeyHash, key_text,
+        Action, Item, ItemKey, KeyHash,
         tag::{Tag, TagConflict},
     },
     model::ids::DatasetName,
-    value::{Value, json::to_json},
 };
 use jiff::SignedDuration;
 
 use crate::{
     runtime::{
-        DatasetTask, TimerQueue,
+        DatasetTask,
         concurrently::{STORE_CALLS, any_order, in_order},
     },
-    store::{StoreError, batch_get::BATCH_KEYS, bucket::timers::TimerJob},
+    store::{StoreError, batch_get::BATCH_KEYS},
     write::{
         Outcome,
         plan::{PlannedRow, PlannedRows},
-        send_deadline::APPLIED_WITHIN,
+        rechecks::{self, Recheck},
     },
 };
 
@@ -52,7 +51,9 @@ impl<'a> Tombstones<'a> {
         let mut by_key = BTreeMap::<KeyHash, PlannedRows>::new();
         // A removal creates no item, and a watermark or a tombstone already holds its rank.
         for row in rows.iter().filter(|row| row.item.action != Action::DeleteByForebay) {
-            by_key.entry(KeyHash::of(&row.item.keys)).or_default().push(row);
+            if row.item.key.kind.delete_when.is_some() {
+                by_key.entry(row.item.key.hash()).or_default().push(row);
+            }
         }
 
         let keys: Vec<_> = by_key.keys().copied().collect();
@@ -62,7 +63,7 @@ impl<'a> Tombstones<'a> {
             in_order(STORE_CALLS, reads).await.into_iter().collect::<Result<Vec<_>, _>>()?;
 
         let keys = by_key.into_iter().zip(tombstones.concat());
-        let settled = keys.map(|((_, rows), tombstone)| self.rank_one_key(rows, tombstone));
+        let settled = keys.map(|((_, rows), tombstone)| self.rank_one_key(rows, tombstone.tag));
         any_order(STORE_CALLS, settled).await.into_iter().collect()
     }
 
@@ -70,12 +71,10 @@ impl<'a> Tombstones<'a> {
     pub async fn correct(&self, items: &[Item<'_>]) -> Result<(), StoreError> {
         let state = self.task.state;
         let until = self.task.clock.now() + self.kept_for;
-        let keys = Vec::from_iter(items.iter().map(|item| KeyHash::of(&item.keys)));
+        let keys = Vec::from_iter(items.iter().map(|item| item.key.hash()));
         for (item, tombstone) in items.iter().zip(state.tombstones(self.dataset, &keys).await?) {
-            if let Some(too_high) = tombstone.filter(|tag| item.tag.corrects(tag)) {
-                state
-                    .put_tombstone((self.dataset, &item.keys), &item.tag, &too_high, until)
-                    .await?;
+            if let Some(too_high) = tombstone.tag.filter(|tag| item.tag.corrects(tag)) {
+                state.put_tombstone((self.dataset, &item.key), &item.tag, &too_high, until).await?;
             }
         }
         Ok(())
@@ -83,7 +82,7 @@ impl<'a> Tombstones<'a> {
 
     pub async fn replace(
         &self,
-        keys: &[Value],
+        key: &ItemKey<'_>,
         stored: Option<&Tag>,
         new: Option<&Tag>,
     ) -> Result<(), StoreError> {
@@ -92,9 +91,9 @@ impl<'a> Tombstones<'a> {
         match (stored, new) {
             (_, Some(new)) => {
                 let replacing = stored.unwrap_or(new);
-                state.put_tombstone((self.dataset, keys), new, replacing, until).await.map(drop)
+                state.put_tombstone((self.dataset, key), new, replacing, until).await.map(drop)
             }
-            (Some(_), None) => state.clear_tombstone(self.dataset, KeyHash::of(keys), stored).await,
+            (Some(_), None) => state.clear_tombstone(self.dataset, key.hash(), stored).await,
             (None, None) => Ok(()),
         }
     }
@@ -121,7 +120,7 @@ impl<'a> Tombstones<'a> {
                 let until = self.task.clock.now() + self.kept_for;
                 tombstone = Some(
                     state
-                        .put_tombstone((self.dataset, &row.item.keys), tag, replacing, until)
+                        .put_tombstone((self.dataset, &row.item.key), tag, replacing, until)
                         .await?,
                 );
             }
@@ -138,25 +137,25 @@ impl<'a> Tombstones<'a> {
     /// Schedules a recheck of the deleted keys. A delete whose write failed is included, because
     /// its tombstone is stored and already supersedes older rows. If the timer cannot be stored,
     /// the deletes go back to waiting.
-    pub async fn schedule_recheck(&self, rows: &[PlannedRow<'_>]) {
-        let is_tried = |row: &&PlannedRow<'_>| {
+    pub async fn schedule_recheck(&self, rows: &[&PlannedRow<'_>]) {
+        let is_tried = |row: &&&PlannedRow<'_>| {
             row.item.action == Action::DeleteByRow
                 && !matches!(
                     row.outcome(),
                     Outcome::Waiting | Outcome::Superseded | Outcome::SupersededByRemoval
                 )
         };
-        let keys: BTreeSet<_> =
-            rows.iter().filter(is_tried).map(|row| key_text(&row.item.keys)).collect();
+        let keys: BTreeSet<_> = rows
+            .iter()
+            .filter(is_tried)
+            .map(|row| Recheck::Deleted(row.item.key.stored()))
+            .collect();
         if keys.is_empty() {
             return;
         }
 
-        let due = self.task.clock.millis() + APPLIED_WITHIN.as_millis() as i64;
-        let job = TimerJob::Recheck { random: self.task.clock.random() };
-        let put = TimerQueue::set(self.task, due, job, to_json(&keys));
-        match self.task.control.until_commits_end(put).await {
-            Some(Ok(())) => return,
+        match self.task.control.until_commits_end(rechecks::schedule(self.task, &keys)).await {
+            Some(Ok(_)) => return,
             Some(Err(error)) => self.task.reporter.problem(None, error),
             None => {}
         }

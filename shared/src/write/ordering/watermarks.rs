@@ -55,7 +55,7 @@ impl<'a> Watermarks<'a> {
     }
 
     fn scope_of(&self, row: &PlannedRow<'_>) -> ScopeId {
-        ScopeId::around(&row.item.keys, self.scope)
+        ScopeId::around(&row.item.key.values, self.scope)
     }
 }
 

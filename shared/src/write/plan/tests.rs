@@ -1,8 +1,11 @@
 //! Tests of the order, the samples and the batch sizes that a plan chooses.
 
+use std::sync::LazyLock;
+
 use forebay_format::{
-    map::{Item, tag::Tag},
-    settings::WriteMode,
+    map::{Item, ItemKey, tag::Tag},
+    schema::WriteMode,
+    settings::Settings,
     value::Value,
 };
 
@@ -15,6 +18,11 @@ use crate::{
     write::outcome::Outcome,
 };
 
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let text = "[datasets.d]\ntable = 'things'\nwrite = 'replace'\npartition_key = { name = 'id', value = '{id}' }";
+    Settings::parse("test", text).unwrap()
+});
+
 /// Builds rows from their key, request, chunk and size. Each row ranks above the rows before it.
 fn rows(
     described: impl IntoIterator<Item = (String, usize, usize, usize)>,
@@ -22,7 +30,8 @@ fn rows(
     let id = "019b0000-0000-7000-8000-000000000000".parse().unwrap();
     let row = |(index, (key, request, chunk, stored_bytes))| {
         let tag = Tag::new(&Default::default(), id, index as u32, None);
-        let keys = vec![Value::String(String::into(key))];
+        let kind = SETTINGS.datasets.values().next().unwrap().schema.first_kind();
+        let keys = ItemKey { kind, values: vec![Value::String(String::into(key))] };
         let item =
             Item { stored_bytes, ..Item::new(forebay_format::map::Action::Upsert, keys, tag) };
         PlannedRow::new(item, request, chunk, index)

@@ -30,6 +30,28 @@ async fn the_guides_example_runs_as_its_page_says() {
 }
 
 #[tokio::test]
+async fn only_limits_a_load_and_a_set_in_the_table_is_a_question() {
+    let shop = Shop::new().await;
+    shop.put(json!({"sku": {"S": "a"}, "tags": {"SS": ["old"]}})).await;
+    shop.write("tags.csv", "sku,tags\na,x; y\nb,z\n");
+    let load = "load tags.csv --table Products --yes --type tags=string_set";
+
+    shop.forebay("load tags.csv --table Products --yes").await.exits(1).says("tags=string_set");
+    shop.forebay(load).await.exits(1).says("tags.split=");
+    let load = format!("{load} --answer tags.split=;");
+    shop.forebay(&format!("{load} --only existing")).await.exits(0).says("1 written, 1 skipped");
+    assert_eq!(json!(shop.items().await), json!({"a": {"sku": "a", "tags": {"SS": ["x", "y"]}}}));
+    shop.write("tags.csv", "sku,tags\na,other\nb,z\n");
+    shop.forebay(&format!("{load} --only new")).await.exits(0).says("1 written, 1 skipped");
+
+    let items = shop.items().await;
+    assert_eq!(
+        [&items["a"]["tags"], &items["b"]["tags"]],
+        [&json!({"SS": ["x", "y"]}), &json!({"SS": ["z"]})]
+    );
+}
+
+#[tokio::test]
 async fn every_format_and_standard_input_give_the_same_items() {
     let csv = "sku,price,name\n007,0.75,Kettle\n";
     let record = r#"{"sku":"007","price":0.75,"name":"Kettle"}"#;

@@ -9,9 +9,16 @@ use serde_json::{Map, Value, json};
 
 type Row = Map<String, Value>;
 
-pub fn event(op: &str, lsn: Option<u64>, before: Option<&Row>, after: Option<&Row>) -> Value {
-    let source =
-        json!({"connector": "postgresql", "schema": "public", "table": "customers", "lsn": lsn});
+/// This stands for a large value that an update has not changed.
+pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
+
+pub fn event(
+    (table, op): (&str, &str),
+    lsn: Option<u64>,
+    before: Option<&Row>,
+    after: Option<&Row>,
+) -> Value {
+    let source = json!({"connector": "postgresql", "schema": "public", "table": table, "lsn": lsn});
     json!({"before": before, "after": after, "source": source, "op": op, "ts_ms": 0})
 }
 
@@ -30,28 +37,25 @@ pub fn stamp(events: &mut [Value]) {
 /// Converts one decoded change. A changed key becomes a delete and a create at the same position,
 /// and a `null` follows each delete.
 pub fn events(lsn: u64, decoded: &str) -> Vec<Value> {
-    let Some(change) = decoded.strip_prefix("table public.customers: ") else { return Vec::new() };
-    let (kind, mut rest) = change.split_once(": ").unwrap();
-    let lsn = Some(lsn);
-    rest = rest.trim_start_matches("old-key: ");
-    let first = row(&mut rest, None);
-    let delete = [event("d", lsn, Some(&first), None), Value::Null];
+    let Some(change) = decoded.strip_prefix("table public.") else { return Vec::new() };
+    let [table, kind, rest] = Vec::from_iter(change.splitn(3, ": ")).try_into().unwrap();
+    let event = |op, before, after| event((table, op), Some(lsn), before, after);
+    // An update has the old key only if it has changed the key.
+    let (changes_the_key, mut rest) =
+        rest.strip_prefix("old-key: ").map_or((false, rest), |rest| (true, rest));
+    let first = row(&mut rest);
+    let second = rest.strip_prefix("new-tuple: ").map(|mut rest| row(&mut rest));
+    let delete = [event("d", Some(&first), None), Value::Null];
     match kind {
-        "INSERT" => vec![event("c", lsn, None, Some(&first))],
+        "INSERT" => vec![event("c", None, Some(&first))],
         "DELETE" => delete.into(),
-        _ => {
-            let second = row(&mut rest.strip_prefix("new-tuple: ").unwrap(), Some(&first));
-            if first["id"] == second["id"] {
-                vec![event("u", lsn, Some(&first), Some(&second))]
-            } else {
-                [&delete[..], &[event("c", lsn, None, Some(&second))]].concat()
-            }
-        }
+        _ if changes_the_key => [&delete[..], &[event("c", None, second.as_ref())]].concat(),
+        _ => vec![event("u", None, Some(&first))],
     }
 }
 
 /// Takes columns such as `name[text]:'O''Neil'` off the front of the text.
-fn row(text: &mut &str, before: Option<&Row>) -> Row {
+fn row(text: &mut &str) -> Row {
     let mut row = Row::new();
     while !text.is_empty() && !text.starts_with("new-tuple: ") {
         let (name, rest) = text.split_once('[').unwrap();
@@ -64,11 +68,10 @@ fn row(text: &mut &str, before: Option<&Row>) -> Row {
         let (literal, rest) = rest.split_at(end.unwrap_or(rest.len()));
         let value = match literal {
             "null" => Value::Null,
-            // With `REPLICA IDENTITY FULL`, Debezium takes this value from the old row.
-            "unchanged-toast-datum" => before.unwrap()[name].clone(),
+            "unchanged-toast-datum" => UNAVAILABLE.into(),
             _ => value(kind, literal),
         };
-        row.insert(name.into(), value);
+        row.insert(name.trim_matches('"').into(), value);
         *text = rest.trim_start();
     }
     row
@@ -78,7 +81,7 @@ fn value(kind: &str, literal: &str) -> Value {
     let text = literal.strip_prefix('\'').map_or(literal, |rest| &rest[..rest.len() - 1]);
     let in_utc = |time| Offset::UTC.to_timestamp(time).unwrap();
     match kind {
-        "text" => text.replace("''", "'").into(),
+        "text" | "jsonb" => text.replace("''", "'").into(),
         "numeric" => text.into(),
         "date" => (in_utc(text.parse::<Date>().unwrap().into()).as_second() / 86_400).into(),
         "timestamp without time zone" => {

@@ -3,6 +3,7 @@
 
 mod debezium;
 mod server;
+mod three_tables;
 
 use std::collections::BTreeMap;
 
@@ -19,7 +20,7 @@ const KEYS: u32 = 400;
 const SET_UP: &str = "
     CREATE TABLE customers (id integer PRIMARY KEY, name text, balance numeric(30, 4),
         active boolean, born date, seen timestamp, notes text);
-    ALTER TABLE customers REPLICA IDENTITY FULL, ALTER notes SET STORAGE EXTERNAL;
+    ALTER TABLE customers ALTER notes SET STORAGE EXTERNAL;
     INSERT INTO customers SELECT id, 'first ' || id FROM generate_series(1, 100) id;
     INSERT INTO customers SELECT id, 'first ' || id FROM generate_series(1001, 1020) id;
     SELECT FROM pg_create_logical_replication_slot('forebay', 'test_decoding');";
@@ -73,8 +74,9 @@ fn statement(random: &mut Rng) -> String {
         4..7 => {
             format!("UPDATE customers SET {column} = {value} WHERE id BETWEEN {id} AND {id} + 2;")
         }
+        // PostgreSQL logs no unchanged large value for a new key, so this statement writes it again.
         7 => format!(
-            "UPDATE customers SET id = {other} WHERE id = {id} AND {other} NOT IN (SELECT id FROM customers);"
+            "UPDATE customers SET id = {other}, notes = notes || '' WHERE id = {id} AND {other} NOT IN (SELECT id FROM customers);"
         ),
         _ => format!("DELETE FROM customers WHERE id = {id};"),
     }
@@ -83,7 +85,7 @@ fn statement(random: &mut Rng) -> String {
 fn snapshot(postgres: &Postgres, lsn: Option<u64>, rows: &str) -> Vec<Value> {
     let rows = postgres.sql(&format!("SELECT json_agg(c) FROM customers c WHERE {rows};"));
     let rows: Vec<_> = serde_json::from_str(&rows).unwrap();
-    rows.iter().map(|row| debezium::event("r", lsn, None, Some(row))).collect()
+    rows.iter().map(|row| debezium::event(("customers", "r"), lsn, None, Some(row))).collect()
 }
 
 /// Fills and changes the table, and returns the events in the order in which the connector emits
@@ -94,7 +96,7 @@ fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     let start = postgres.sql("SELECT pg_current_wal_lsn() - '0/0';").trim().parse().unwrap();
     let mut events = snapshot(postgres, Some(start), "true");
     postgres.sql("COMMIT PREPARED 'overlapping';");
-    events.extend(stream(postgres, random));
+    events.extend(stream(postgres, random, statement));
     let is_below_the_snapshot =
         |event: &&Value| event["source"]["lsn"].as_u64().is_some_and(|lsn| lsn < start);
     assert_eq!(events.iter().filter(is_below_the_snapshot).count(), 15);
@@ -105,14 +107,14 @@ fn change_a_table(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     postgres.sql("SELECT FROM pg_logical_slot_get_changes('forebay', NULL, NULL);");
     events.extend(snapshot(postgres, None, "id > 2000"));
     postgres.sql("UPDATE customers SET name = 'after the snapshot' WHERE id > 2010;");
-    events.extend(stream(postgres, random));
+    events.extend(stream(postgres, random, statement));
     debezium::stamp(&mut events);
     events
 }
 
 /// Makes random changes, and returns all events in the replication slot, with an occasional
 /// heartbeat.
-fn stream(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
+fn stream(postgres: &Postgres, random: &mut Rng, statement: fn(&mut Rng) -> String) -> Vec<Value> {
     let transactions = (0..750).map(|_| {
         let statements: String = (0..random.u8(1..6)).map(|_| statement(random)).collect();
         format!(
@@ -135,21 +137,15 @@ fn stream(postgres: &Postgres, random: &mut Rng) -> Vec<Value> {
     events
 }
 
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn shuffled_changes_leave_a_table_equal_to_their_source() {
-    let (postgres, mut random) = (Postgres::start(), Rng::with_seed(1));
-    let events = change_a_table(&postgres, &mut random);
-    let count = |op: &str| events.iter().filter(|event| event["op"] == op).count();
-    let moved =
-        events.windows(3).filter(|it| it[2]["op"] == "c" && it[0]["source"] == it[2]["source"]);
-    assert!(events.contains(&debezium::heartbeat()));
-    let counts = [count("c"), count("u"), count("d"), moved.count()];
-    assert!(counts.iter().all(|count| *count > 50), "{counts:?}");
-
+/// Sends the events to a dataset of an example, shuffled and with some repeats, and processes them all.
+async fn deliver_shuffled(
+    (example, dataset): (&str, &str),
+    events: &[Value],
+    random: &mut Rng,
+) -> Dev {
     let mut folder = Folder::fast();
     folder.save_settings(
-        &std::fs::read_to_string(repository("docs/examples/debezium.toml")).unwrap(),
+        &std::fs::read_to_string(repository(&format!("docs/examples/{example}.toml"))).unwrap(),
     );
     folder.exports.insert("DEBEZIUM_SECRET".into(), SECRET.into());
     let dev = folder.dev("--no-schedule").await;
@@ -162,13 +158,33 @@ async fn shuffled_changes_leave_a_table_equal_to_their_source() {
             let headers =
                 Vendor::Standard.sign(SECRET, &id.to_string(), jiff::Timestamp::now(), &body);
             let post =
-                client.post(format!("{}/v1/datasets/customers/requests", dev.url)).body(body);
+                client.post(format!("{}/v1/datasets/{dataset}/requests", dev.url)).body(body);
             let post =
                 headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
             assert_eq!(post.send().await.unwrap().status(), 202);
         }
         dev.json("process").await;
     }
+    for prefix in [&format!("pending/{dataset}/"), "failed/", "rejected/"] {
+        assert_eq!(dev.stores.keys(prefix).await, [""; 0]);
+    }
+    dev
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn shuffled_changes_leave_a_table_equal_to_their_source() {
+    let (postgres, mut random) = (Postgres::start(), Rng::with_seed(1));
+    let events = change_a_table(&postgres, &mut random);
+    let count = |op: &str| events.iter().filter(|event| event["op"] == op).count();
+    let moved =
+        events.windows(3).filter(|it| it[2]["op"] == "c" && it[0]["source"] == it[2]["source"]);
+    assert!(events.contains(&debezium::heartbeat()));
+    let partial = events.iter().filter(|event| event["after"]["notes"] == debezium::UNAVAILABLE);
+    let counts = [count("c"), count("u"), count("d"), moved.count(), partial.count()];
+    assert!(counts.iter().all(|count| *count > 50), "{counts:?}");
+
+    let dev = deliver_shuffled(("debezium", "customers"), &events, &mut random).await;
 
     let source: BTreeMap<String, Value> = serde_json::from_str(&postgres.sql(EXPECTED)).unwrap();
     let mirror = dev.stores.items().await;
@@ -177,11 +193,9 @@ async fn shuffled_changes_leave_a_table_equal_to_their_source() {
         in_one_only.filter(|key| mirror.contains_key(*key) != source.contains_key(*key));
     assert_eq!(Vec::from_iter(in_one_only), [""; 0]);
     mirror.values().zip(source.values()).for_each(|(item, row)| assert_eq!(item, row));
-    for prefix in ["pending/customers/", "failed/", "rejected/"] {
-        assert_eq!(dev.stores.keys(prefix).await, [""; 0]);
-    }
+
     println!(
-        "{} events, with {counts:?} creates, updates, deletes and key changes, left the source's {} rows",
+        "{} events, with {counts:?} creates, updates, deletes, key changes and unchanged large values, left the source's {} rows",
         events.len(),
         source.len()
     );

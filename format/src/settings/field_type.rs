@@ -51,18 +51,21 @@ pub(super) fn check(field: &file::Field) -> Result<Kind, Mistake> {
     let plain = match field.kind {
         FieldType::Timestamp => return time_rules(field).map(Kind::Timestamp),
         FieldType::Date => return time_rules(field).map(Kind::Date),
-        FieldType::String => Kind::String,
-        FieldType::Number => Kind::Number,
+        FieldType::String | FieldType::StringSet => Kind::String,
+        FieldType::Number | FieldType::NumberSet => Kind::Number,
+        FieldType::Binary | FieldType::BinarySet => Kind::Binary,
+        FieldType::Map => Kind::Map,
         FieldType::Integer => Kind::Integer,
         FieldType::Boolean => Kind::Boolean,
         FieldType::Json => Kind::Json,
     };
     let others = [&field.format, &field.add].into_iter().flatten().map(Spanned::span);
-    match field.parse.iter().map(Spanned::span).chain(others).next() {
+    let parse = field.parse.iter().filter(|_| !field.parses_json());
+    match parse.map(Spanned::span).chain(others).next() {
         Some(span) => mistake(
             span,
-            "only a timestamp or a date takes `parse`, `format` and `add`; remove it or change \
-             the type",
+            "only a timestamp or a date takes `parse`, `format` and `add`, and only `json` or a set \
+             takes `parse = \"json\"`; remove it or change the type",
         ),
         None => Ok(plain),
     }
