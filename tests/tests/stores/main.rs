@@ -51,6 +51,7 @@ mod sender_separation;
 mod senders;
 mod set_aside_size;
 mod settings_errors;
+mod settings_schema;
 mod signatures;
 mod skipping;
 mod snapshot_guards;
