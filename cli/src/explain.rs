@@ -1,7 +1,7 @@
 //! `forebay explain`, which shows a key's item and the row that wrote it.
 
 use anyhow::Result;
-use forebay_core::{Candidate, Explanation, Provenance, RequestId, Selection};
+use forebay_core::{AttributeOrigin, Candidate, Explanation, Provenance, RequestId, Selection};
 use serde_json::json;
 
 use crate::{
@@ -43,6 +43,13 @@ fn describe(found: &Explanation) -> String {
         }
     }
 
+    for AttributeOrigin { set, removed, from } in &found.attributes {
+        for (label, names) in [("set", set), ("removed", removed)] {
+            if !names.is_empty() {
+                text += &format!("\n{label:10}{} by {}", json!(names), origin(from));
+            }
+        }
+    }
     text.extend(found.children.iter().map(|key| format!("\nchild     {key}")));
     if let Some(parent) = &found.parent {
         text += "\n\nIts parent, whose highest row decides which children exist:\n";

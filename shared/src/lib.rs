@@ -74,11 +74,11 @@ pub use jobs::{
     process::Assignment,
 };
 pub use query::{
-    BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute, Dashboard, DatasetForm,
-    DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile, ErrorFileKind,
-    ErrorSummary, Explanation, ItemPage, KeyError, ListedItem, LocalValidation, Provenance,
-    Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered, ValidationReply,
-    cells_of, validate_in_parts, validate_locally,
+    AttributeOrigin, BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute,
+    Dashboard, DatasetForm, DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile,
+    ErrorFileKind, ErrorSummary, Explanation, ItemPage, KeyError, ListedItem, LocalValidation,
+    Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered,
+    ValidationReply, cells_of, validate_in_parts, validate_locally,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{

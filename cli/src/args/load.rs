@@ -81,6 +81,8 @@ pub struct LoadArgs {
 pub enum WriteArg {
     /// Set the file's columns, and leave the item's other attributes alone
     Merge,
+    /// Set only what each row has, and leave alone a member that it lacks
+    Patch,
     /// Replace the whole item
     Replace,
 }

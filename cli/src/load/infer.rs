@@ -28,6 +28,7 @@ pub fn infer(
 
     let write = match args.write {
         None | Some(WriteArg::Merge) => WriteMode::Merge,
+        Some(WriteArg::Patch) => WriteMode::Patch,
         Some(WriteArg::Replace) => WriteMode::Replace,
     };
     let only = args.only.map(|only| match only {

@@ -113,6 +113,10 @@ fn effect_on_items(write: WriteMode, only: Option<Only>) -> String {
             "An item that exists keeps the attributes that are not columns of the file. A column \
              with no value, such as an empty number or NA, removes its attribute."
         }
+        WriteMode::Patch => {
+            "An item that exists keeps the attributes that its row lacks. A null or a blank cell \
+             removes its attribute."
+        }
         WriteMode::Replace => "An item that exists is replaced, and loses its other attributes.",
     };
     match only {

@@ -1,7 +1,10 @@
 //! The page that explains one key, as `forebay explain` does.
 
-use forebay_core::{Candidate, DatasetName, Explanation, KeyError, Provenance, cells_of};
+use forebay_core::{
+    AttributeOrigin, Candidate, DatasetName, Explanation, KeyError, Provenance, cells_of,
+};
 use maud::{Markup, html};
+use serde_json::value::RawValue;
 
 use crate::{
     context::PageContext,
@@ -110,14 +113,7 @@ fn explanation(
                 }
             }
             @if let Some(item) = &found.item {
-                (table("Item", html! { th { "Attribute" } th { "Value" } }, html! {
-                    @for cell in cells_of(item) {
-                        tr {
-                            th.own scope="row" { (text(&cell.name)) }
-                            td.value.wide { (text(&cell.text)) }
-                        }
-                    }
-                }))
+                (attributes(dataset, item, &found.attributes))
             } @else {
                 (empty(
                     "There is no item with this key",
@@ -134,6 +130,32 @@ fn explanation(
         @if let Some(rows) = &found.history { (history(dataset, rows)) }
         @for key in &found.unread { (note("warn", html! { "Could not read " (text(key)) })) }
     }
+}
+
+/// Shows an item's attributes. For a patched item, each comes with the row that has set or removed it.
+fn attributes(dataset: &DatasetName, item: &RawValue, origins: &[AttributeOrigin]) -> Markup {
+    let head =
+        html! { th { "Attribute" } th { "Value" } @if !origins.is_empty() { th { "From" } } };
+    let rows = html! {
+        @for cell in cells_of(item) {
+            @let own = origins.iter().find(|own| own.set.contains(&cell.name));
+            tr {
+                th.own scope="row" { (text(&cell.name)) }
+                td.value.wide { (text(&cell.text)) }
+                @if !origins.is_empty() { td.wide { @if let Some(own) = own { (origin(dataset, &own.from)) } } }
+            }
+        }
+        @for own in origins {
+            @for name in &own.removed {
+                tr {
+                    th.own scope="row" { (text(name)) }
+                    td.wide { (badge("plain", "removed")) }
+                    td.wide { (origin(dataset, &own.from)) }
+                }
+            }
+        }
+    };
+    table("Item", head, rows)
 }
 
 fn history(dataset: &DatasetName, rows: &[Candidate]) -> Markup {

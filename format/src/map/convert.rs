@@ -14,10 +14,10 @@ use crate::{
         quoting::quoted,
     },
     read::{CellKind, UNSAVED_FORMULA},
-    schema::{Field, Kind, Source},
+    schema::{Field, ItemSchema, Kind, Source},
     value::{
         Value, currency,
-        json::{Node, non_finite, not_finite},
+        json::{Node, elements_of, non_finite, not_finite},
         may_mean_absent,
         number::{Decimal, DecimalSeparator, is_ambiguous_number},
         time::{Instant, TimeRules},
@@ -49,6 +49,37 @@ impl<'a> Input<'a> {
                 _ => None,
             },
             Self::Json(_) | Self::Cell(..) => None,
+        }
+    }
+}
+
+/// What an input means in a patch, before it is converted.
+#[derive(PartialEq)]
+pub enum PatchInput {
+    Value,
+    /// A blank cell is a table's only way to say null.
+    Blank,
+    Unchanged,
+}
+
+impl PatchInput {
+    pub fn of(schema: &ItemSchema, input: Input<'_>) -> Self {
+        let is_listed = |input: Input<'_>| {
+            input
+                .text()
+                .is_some_and(|text| schema.unchanged_values.iter().any(|value| *value == text))
+        };
+        match input {
+            _ if !schema.is_patched() => Self::Value,
+            Input::Text(text) if text.trim().is_empty() && !is_listed(input) => Self::Blank,
+            _ if schema.unchanged_values.is_empty() => Self::Value,
+            // Debezium puts its placeholder for an array inside a list.
+            Input::Json(json) if json.get().starts_with('[') => match elements_of(json)[..] {
+                [only] if is_listed(Input::Json(only)) => Self::Unchanged,
+                _ => Self::Value,
+            },
+            _ if is_listed(input) => Self::Unchanged,
+            _ => Self::Value,
         }
     }
 }

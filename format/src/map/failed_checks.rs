@@ -98,7 +98,9 @@ impl ItemMapper<'_> {
         }
 
         let rows_are_changes = self.context.whole_body_facts.last_rows.is_none();
+        // Two patches of one key both count, so neither hides the other.
         if rows_are_changes
+            && !self.schema.is_patched()
             && !self.allowed.always.contains(&WarningCode::RepeatedKey)
             && let Some(warning) = self.repeated_key_warning(row, record.line, checked)
         {

@@ -25,6 +25,8 @@ pub struct Item<'a> {
     pub action: Action,
     pub key: ItemKey<'a>,
     pub attributes: Vec<Attribute<'a>>,
+    /// A patch removes these attributes.
+    pub removed: Vec<Cow<'a, str>>,
     pub tag: Tag,
     pub stored_bytes: usize,
     /// The write applies only if the stored item has the dataset's tag. It therefore leaves alone
@@ -66,6 +68,7 @@ impl<'a> Item<'a> {
             action,
             key,
             attributes: Vec::new(),
+            removed: Vec::new(),
             tag,
             stored_bytes: 0,
             only_if_tagged: false,
@@ -91,6 +94,12 @@ impl<'a> Item<'a> {
     /// Returns the kind's `only`, if that applies to this write.
     pub fn only(&self) -> Option<Only> {
         self.key.kind.only.filter(|_| self.action == Action::Upsert)
+    }
+
+    /// Returns the attributes that a patch sets or removes, apart from those that are set only once.
+    pub fn ranked_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.attributes.iter().map(|(name, _)| name).chain(&self.removed);
+        names.map(Cow::as_ref).filter(|name| !self.key.kind.is_set_once(name))
     }
 
     pub fn key_digest(&self) -> KeyDigest {

@@ -3,7 +3,7 @@
 use super::{
     constants::Constants,
     context::{KindCache, RequestContext},
-    convert::{ConvertOptions, Input},
+    convert::{ConvertOptions, Input, PatchInput},
     item::Item,
     item_key::ItemKey,
     key,
@@ -26,6 +26,8 @@ use crate::{
 pub(super) struct CheckedItem<'a> {
     /// There is one slot for each of the schema's fields.
     pub slots: Vec<FieldSlot<'a>>,
+    /// A patch leaves the attributes of these fields alone, even if the fields have defaults.
+    pub unnamed: Vec<usize>,
     pub version: Version,
     /// At this stage, the item has only the attributes that no field declares.
     pub item: Item<'a>,
@@ -178,8 +180,10 @@ impl<'a> ItemMapper<'a> {
                 steps::read(field, Input::Text(&position), self.options.plain())?.into()
             }
             _ => match input.input(self.schema, index)? {
-                Some(found) => steps::read(field, found, self.options)?.into(),
-                None => FieldSlot::Absent,
+                Some(found) if PatchInput::of(self.schema, found) == PatchInput::Value => {
+                    steps::read(field, found, self.options)?.into()
+                }
+                _ => FieldSlot::Absent,
             },
         };
         match slot {

@@ -7,6 +7,7 @@ use super::{
     item_key::ItemKey,
     key,
     mapper::{CheckedItem, ItemMapper},
+    rank_entry,
     row::RowInput,
     slot::FieldSlot,
     tag::Tag,
@@ -94,9 +95,13 @@ impl<'a> ItemMapper<'a> {
             }
             item.attributes = input.undeclared(schema, &item.key.values, on_error)?;
         }
+        let mut unnamed = Vec::new();
+        if schema.is_patched() && !is_delete {
+            unnamed = self.sort_out_patch(&mut item, &slots, input)?;
+        }
         item.stored_bytes = self.measure(&item, &slots)?;
 
-        Ok(CheckedItem { slots, version, item, failed_checks })
+        Ok(CheckedItem { slots, unnamed, version, item, failed_checks })
     }
 
     fn tag(self, version: &Version, row: u32, record: &Record) -> Tag {
@@ -127,13 +132,23 @@ impl<'a> ItemMapper<'a> {
             keys.chain(attributes.clone().map(|(name, bytes)| name.len() + bytes)).sum::<usize>()
                 + schema.tag_attribute.len()
                 + item.tag.as_str().len();
+        let mut ranks = 0;
+        if schema.is_patched() {
+            let names = attributes.clone().count() + item.removed.len();
+            ranks = rank_entry::stored_bytes(schema, &item.tag, names);
+        }
+        let bytes = bytes + ranks;
         if bytes <= MAX_ITEM_BYTES {
             return Ok(bytes);
         }
-
+        let of_ranks = if ranks > 0 {
+            format!(", {ranks} of them for its attributes' ranks")
+        } else {
+            String::new()
+        };
         let error = RowCode::ItemTooLarge.because(format!(
-            "the item has {bytes} bytes, and DynamoDB takes {MAX_ITEM_BYTES}; shorten this field, \
-             its largest"
+            "the item has {bytes} bytes{of_ranks}, and DynamoDB takes {MAX_ITEM_BYTES}; shorten this \
+             field, its largest"
         ));
         Err(error.in_field(attributes.max_by_key(|(_, bytes)| *bytes).unwrap_or_default().0))
     }
@@ -141,7 +156,7 @@ impl<'a> ItemMapper<'a> {
     /// Moves the values of the stored fields into the item.
     pub(super) fn finish(
         self,
-        CheckedItem { mut slots, mut item, .. }: CheckedItem<'a>,
+        CheckedItem { mut slots, unnamed, mut item, .. }: CheckedItem<'a>,
     ) -> Result<Item<'a>, RowError> {
         if item.action == Action::DeleteByRow {
             return Ok(item);
@@ -152,6 +167,7 @@ impl<'a> ItemMapper<'a> {
         while let Some(slot) = slots.pop() {
             let field = &fields[slots.len()];
             if field.store
+                && unnamed.binary_search(&slots.len()).is_err()
                 && let Some(value) = slot.into_value(self.schema, field, &slots)?
             {
                 attributes.push((Cow::from(&field.name), value));

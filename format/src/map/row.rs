@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{codes::RowCode, errors::RowError},
     read::{CellKind, Content, Format, Record, RecordStyle, folded},
-    schema::{ItemSchema, Path},
+    schema::{Field, ItemSchema, Kind, Path},
     value::json::{Members, Node, Paths, member, non_finite},
 };
 
@@ -98,7 +98,10 @@ impl<'a> RowInput<'a> {
         index: usize,
     ) -> Result<Option<Input<'_>>, RowError> {
         match self {
-            Self::Members(..) => self.first_at(schema.fields[index].paths()),
+            Self::Members(..) => {
+                self.check_one_place(&schema.fields[index])?;
+                self.first_at(schema.fields[index].paths())
+            }
             Self::Cells(cells, columns) => {
                 let columns = columns.of_fields[index].as_ref().map_err(Clone::clone)?;
                 let own = columns.values().map(|column| &cells[*column]);
@@ -106,6 +109,31 @@ impl<'a> RowInput<'a> {
                     .reduce(|first, next| if first.text.trim().is_empty() { next } else { first });
                 Ok(first_filled.map(|cell| Input::of_cell(&cell.text, cell.kind)))
             }
+        }
+    }
+
+    /// Fails if a field without a source finds one value at the top of the row, and another inside `record`.
+    /// A name that only a condition or `version` uses is no problem, because the inner value is still stored.
+    fn check_one_place(&mut self, field: &Field) -> Result<(), RowError> {
+        let [outer, inner] = field.paths() else { return Ok(()) };
+        if !field.has_implied_source
+            || (matches!(field.kind, Kind::Undeclared) && field.in_key.is_none())
+        {
+            return Ok(());
+        }
+        let mut text_at = |path| match self.first_at(std::slice::from_ref(path)) {
+            Ok(Some(Input::Json(json))) => Some(json.get().to_owned()),
+            _ => None,
+        };
+        match text_at(outer).and_then(|first| Some(first != text_at(inner)?)) {
+            Some(true) => Err(RowCode::AmbiguousValue
+                .because(format!(
+                    "the row has different values at {} and {}; send only one",
+                    outer.pointer(),
+                    inner.pointer()
+                ))
+                .hint("give the field one of these as its `from`")),
+            _ => Ok(()),
         }
     }
 
@@ -148,6 +176,21 @@ impl<'a> RowInput<'a> {
             }),
             Self::Cells(_, columns) => columns.has_field(index),
         }
+    }
+
+    /// Returns whether a patch says anything about the field. A null in place of the object that would
+    /// hold it says that it is gone.
+    pub fn names(&mut self, schema: &ItemSchema, index: usize) -> bool {
+        if self.has(schema, index) {
+            return true;
+        }
+        let (Self::Members(members, opened), [path]) = (self, schema.fields[index].paths()) else {
+            return false;
+        };
+        let Some(top) = member(members, &path.top) else { return false };
+        (0..path.steps.len()).any(|depth| {
+            matches!(opened.follow(top, &path.steps[..depth]), Ok(Some(json)) if json.get() == "null")
+        })
     }
 
     /// Returns the header's name for a field's column.

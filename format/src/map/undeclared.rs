@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::{
     columns::Cell,
-    convert::{ConvertOptions, Input, absent_or_error_cell, absent_or_not_finite},
+    convert::{ConvertOptions, Input, PatchInput, absent_or_error_cell, absent_or_not_finite},
     item::Attribute,
     names::are_spellings,
     row::RowInput,
@@ -54,7 +54,7 @@ impl<'a> RowInput<'a> {
             }
             if let Some((declared, sent)) = found {
                 let message = format!(
-                    "the record has {} and lacks {}, whose value would be erased; spell it as that",
+                    "the record has {} and lacks {}, whose value would be lost; spell it as that",
                     quoted(&sent),
                     quoted(declared)
                 );
@@ -180,14 +180,18 @@ fn undeclared(
         _ => check_name(name)?,
     }
     let options = ConvertOptions { null_values: &schema.null_values, ..ConvertOptions::default() };
-    let value = match input {
-        Input::Cell(text, CellKind::Error) => return absent_or_error_cell(text, options),
-        Input::Text(text) | Input::Cell(text, _) => Value::String(text.into()),
-        Input::Json(json) => match non_finite(json) {
-            Some(word) => return absent_or_not_finite(word, options),
-            None => Value::from_json(json)?,
+    let value = match (PatchInput::of(schema, input), input) {
+        (PatchInput::Unchanged, _) => return Ok(None),
+        (PatchInput::Blank, _) => None,
+        (_, Input::Cell(text, CellKind::Error)) => absent_or_error_cell(text, options)?,
+        (_, Input::Text(text) | Input::Cell(text, _)) => Some(Value::String(text.into())),
+        (_, Input::Json(json)) => match non_finite(json) {
+            Some(word) => absent_or_not_finite(word, options)?,
+            None => Some(Value::from_json(json)?),
         },
     };
+    // In a patch, a null removes the attribute.
+    let Some(value) = value.or(schema.is_patched().then_some(Value::Null)) else { return Ok(None) };
     match schema.keys.iter().zip(keys).find(|(key, _)| key.name == name) {
         Some((_, built)) if built.text() == value.text() => Ok(None),
         None if !name.starts_with(TAG_PREFIX) => Ok(Some(value)),

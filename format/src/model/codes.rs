@@ -330,6 +330,11 @@ pub enum RowCode {
     DuplicateChild,
     #[strum(serialize = "wrong_parent", message = "A child's key is not under its parent's")]
     WrongParent,
+    #[strum(
+        serialize = "too_many_attributes",
+        message = "A patch, or its item, has too many names"
+    )]
+    TooManyAttributes,
 }
 
 impl Code for RowCode {}

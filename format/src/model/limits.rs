@@ -39,6 +39,16 @@ pub const WORKBOOK_XML_TIMES: u64 = 5;
 pub const WORKBOOK_HELD_BYTES: u64 = 128 << 20;
 /// The number of files in a workbook's archive.
 pub const WORKBOOK_PARTS: usize = 10_000;
+/// The number of attributes that one update sets or removes, which keeps its expression under
+/// DynamoDB's 4 KB.
+pub const UPDATED_ATTRIBUTES: usize = 250;
+
+/// In that expression, an attribute with `once` takes as much room as this many others.
+pub const ATTRIBUTES_PER_ONCE: usize = 3;
+
+/// The number of names that an item has ranks for, past which a patch may add none.
+pub const RANKED_NAMES: usize = 1000;
+
 /// The number of kinds that one record may fit. A chunk records a few bytes for each such item.
 pub const KINDS_OF_A_RECORD: usize = 20;
 

@@ -11,6 +11,8 @@ pub struct Field {
     pub name: String,
     pub kind: Kind,
     pub source: Source,
+    /// The settings state no source, so the field reads its name at the top of a row and inside `record`.
+    pub has_implied_source: bool,
     pub steps: Option<Box<Steps>>,
     pub required: bool,
     pub default: Option<Box<RawValue>>,
@@ -38,6 +40,7 @@ impl Field {
             name: name.into(),
             kind,
             source,
+            has_implied_source: false,
             steps: None,
             required: false,
             default: None,

@@ -44,9 +44,21 @@ pub struct ItemSchema {
     pub delete_dependencies: Dependencies,
     pub unknown_fields: UnknownFields,
     pub null_values: Vec<String>,
+    /// In a patch, these spellings stand for a value that the row does not name.
+    pub unchanged_values: Vec<String>,
+    pub sharing: Sharing,
     /// This is the name of the attribute that holds an item's tag.
     pub tag_attribute: String,
     pub children: Vec<ChildKind>,
+}
+
+/// What a kind's items have in common with those of other datasets.
+#[derive(Debug, Default, Clone)]
+pub struct Sharing {
+    /// These are the tag attributes of the datasets that may write the same items.
+    pub tags: Vec<String>,
+    /// These fields are stored by one of those datasets too, so a delete leaves them to it.
+    pub fields: Vec<String>,
 }
 
 /// A kind of child, and how its keys and its parent's follow from each other. The inputs of the two
@@ -92,6 +104,8 @@ pub enum WriteMode {
     Replace,
     /// The row owns only its declared fields.
     Merge,
+    /// The row owns only the attributes that it names, and each of them has a rank of its own.
+    Patch,
 }
 
 /// The only items that a row may write.
@@ -106,6 +120,19 @@ pub enum Only {
 impl ItemSchema {
     pub fn with_children(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(self.children.iter().map(|child| &child.schema))
+    }
+
+    pub fn is_patched(&self) -> bool {
+        self.write == WriteMode::Patch
+    }
+
+    /// Returns the declared field that is stored under this name, if there is one.
+    pub fn stored_field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.store && field.name == name)
+    }
+
+    pub fn is_set_once(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field.once && field.store && field.name == name)
     }
 
     /// Returns the name and the type of each key attribute.
@@ -126,6 +153,7 @@ impl ItemSchema {
     pub(super) fn takes_changes(&self) -> bool {
         let version = Dependencies::of(self.version.iter().copied(), &self.fields);
         self.delete_when.is_some()
+            || self.is_patched()
             || version.fields(&self.fields).any(|field| !field.paths().is_empty())
     }
 }

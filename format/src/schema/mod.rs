@@ -21,7 +21,7 @@ use crate::{
 };
 pub use condition::{Condition, FieldTest, TestKind};
 pub use field::{Field, KeyType, Kind, MapMember, MapSource, Meta, Path, Source};
-pub use item::{ChildKind, ItemSchema, Key, Only, UnknownFields, WriteMode};
+pub use item::{ChildKind, ItemSchema, Key, Only, Sharing, UnknownFields, WriteMode};
 pub use names::{InputRole, NameIndex, PathRef};
 pub use needs::Dependencies;
 pub use steps::{Case, RuleArgument, Rules, Steps};

@@ -38,6 +38,13 @@ pub(super) fn add(
              `only`",
         );
     }
+    if parent.is_patched() {
+        return mistake(
+            checker.span(),
+            "a patched parent has no one record that its children could follow; give the parent \
+             `write = \"merge\"` or \"replace\"",
+        );
+    }
     let Some(each) = &own.each else {
         return mistake(
             checker.span(),

@@ -137,18 +137,18 @@ pub(super) fn check_delete_when(
     Ok(condition)
 }
 
-/// Returns how long tombstones are kept, or `None` for a dataset without `delete_when`.
+/// Returns how long tombstones are kept, or `None` for a dataset without deletes or patches.
 pub(super) fn remember_deletes(
     dataset: &file::Dataset,
-    has_deletes: bool,
+    has_removals: bool,
 ) -> Result<Option<SignedDuration>, Mistake> {
     let Some(text) = &dataset.remember_deletes else {
-        return Ok(has_deletes.then_some(DEFAULT_TOMBSTONE_LIFETIME));
+        return Ok(has_removals.then_some(DEFAULT_TOMBSTONE_LIFETIME));
     };
-    if !has_deletes {
+    if !has_removals {
         return mistake(
             text.span(),
-            "`remember_deletes` needs `delete_when`; add that, or remove this",
+            "`remember_deletes` needs `delete_when` or `write = \"patch\"`; add one, or remove this",
         );
     }
     match duration(text.get_ref()) {

@@ -41,7 +41,7 @@ pub struct Dataset {
     bad_lines: BadLines,
     key_names: Vec<String>,
     pub schema: Schema,
-    /// This is how long tombstones are kept. It is `None` unless a kind has `delete_when`.
+    /// For this long, a delete or a patch's null beats older rows. It is `None` if there are neither.
     pub remember_deletes: Option<SignedDuration>,
     pub snapshot: Option<SnapshotRules>,
     pub max_writes_per_second: Option<NonZeroU32>,
@@ -61,8 +61,17 @@ impl Dataset {
     ) -> Result<Self, Mistake> {
         check_questions(&dataset)?;
         let kinds = kinds::check(DatasetSettings { name, dataset: &dataset, senders, file_text })?;
-        let has_deletes = kinds.iter().any(|kind| kind.delete_when.is_some());
-        let remember_deletes = condition::remember_deletes(&dataset, has_deletes)?;
+        let has_removals = kinds.iter().any(|kind| kind.delete_when.is_some() || kind.is_patched());
+        let remember_deletes = condition::remember_deletes(&dataset, has_removals)?;
+        if let Some(values) =
+            dataset.unchanged_values.as_ref().filter(|_| !kinds.iter().any(ItemSchema::is_patched))
+        {
+            return mistake(
+                values.span(),
+                "only a patch can leave an attribute unchanged; set `write = \"patch\"`, or remove \
+                 `unchanged_values`",
+            );
+        }
 
         let records = dataset.records.filter(|records| !records.get_ref().is_empty());
         if let Some(records) = &records {
@@ -130,6 +139,12 @@ impl Dataset {
                 ))
                 .hint("pass --force to redrive or replay")
         })
+    }
+
+    /// Returns how long the rank of a delete or of a null is kept. A row may arrive at the end of
+    /// `remember_deletes`, and then wait for as long again.
+    pub fn removals_kept_for(&self) -> Option<SignedDuration> {
+        Some(self.remember_deletes? * 2 + SignedDuration::from_hours(24))
     }
 
     /// Returns the optional row states that this dataset's settings make possible.

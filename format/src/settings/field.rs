@@ -149,7 +149,7 @@ impl<'a> FieldChecker<'a> {
             );
         }
         let field = Field::new(name, Kind::Undeclared, self.context.scope.member(name));
-        Ok(Field { store: self.context.stores_undeclared, ..field })
+        Ok(Field { store: self.context.stores_undeclared, has_implied_source: true, ..field })
     }
 
     /// Returns the index of the named field, for a setting that needs a single value and not a
@@ -278,6 +278,7 @@ impl<'a> FieldChecker<'a> {
         scope: Scope<'_>,
     ) -> Result<Field, Mistake> {
         let stated = self.source((name, field), scope)?;
+        let has_implied_source = stated.is_none();
         let source = match field.fields.keys().next() {
             _ if field.kind == FieldType::Map => {
                 self.members((name, field), stated, scope.member(member), scope)?
@@ -297,6 +298,7 @@ impl<'a> FieldChecker<'a> {
         }
 
         let mut checked = Field {
+            has_implied_source,
             required: field.required,
             default: field
                 .default

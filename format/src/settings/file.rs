@@ -50,6 +50,7 @@ pub(super) struct Dataset {
     pub unknown_fields: UnknownFields,
     #[serde(default)]
     pub null_values: Vec<String>,
+    pub unchanged_values: Option<Spanned<Vec<String>>>,
     pub decimal_separator: Option<DecimalSeparator>,
     pub currency: Option<Spanned<String>>,
     #[serde(default)]

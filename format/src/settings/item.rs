@@ -15,18 +15,15 @@ use super::{
 };
 use crate::{
     map::tag::TAG_PREFIX,
-    model::ids::DatasetName,
+    model::{
+        ids::DatasetName,
+        limits::{ATTRIBUTES_PER_ONCE, UPDATED_ATTRIBUTES},
+    },
     schema::{
-        Dependencies, Field, ItemSchema, Key, Kind, NameIndex, Path, Source, UnknownFields,
-        WriteMode,
+        Dependencies, Field, ItemSchema, Key, Kind, NameIndex, Only, Path, Sharing, Source,
+        UnknownFields, WriteMode,
     },
 };
-
-/// This limit keeps a merge's update expression under DynamoDB's 4 KB.
-pub const MAX_MERGED_FIELDS: usize = 250;
-
-/// In that expression, a field with `once` takes as much room as this many others.
-const FIELDS_PER_ONCE: usize = 3;
 
 /// A version must be short, because every item carries its version in its tag.
 const MAX_VERSION_FIELDS: usize = 8;
@@ -83,6 +80,9 @@ impl<'a> KindChecker<'a> {
             .map(|setting| condition::check_delete_when(setting, &mut fields, &dataset.null_values))
             .transpose()?;
         let only = self.inherited(&own.only, &dataset.only);
+        if write == WriteMode::Patch {
+            self.check_patch(only)?;
+        }
         if let Some(only) = only.filter(|_| delete_when.is_some() || dataset.snapshot.is_some()) {
             return mistake(
                 only.span(),
@@ -119,6 +119,12 @@ impl<'a> KindChecker<'a> {
             delete_when,
             unknown_fields,
             null_values: dataset.null_values.clone(),
+            unchanged_values: dataset
+                .unchanged_values
+                .clone()
+                .map(Spanned::into_inner)
+                .unwrap_or_default(),
+            sharing: Sharing::default(),
             tag_attribute: format!("{TAG_PREFIX}{}", self.around.name),
             children: Vec::new(),
         };
@@ -160,6 +166,24 @@ impl<'a> KindChecker<'a> {
                 )
             }
             (Some(write), _) => Ok(*write.get_ref()),
+        }
+    }
+
+    fn check_patch(self, only: Option<&Spanned<Only>>) -> Result<(), Mistake> {
+        if let Some(snapshot) = &self.around.dataset.snapshot {
+            return mistake(
+                snapshot.scope.span(),
+                "a snapshot says that its rows are whole items, and a patch is part of one; remove \
+                 `snapshot`, or use `write = \"merge\"`",
+            );
+        }
+        match only.filter(|only| *only.get_ref() == Only::New) {
+            Some(only) => mistake(
+                only.span(),
+                "`only = \"new\"` would skip every patch but an item's first; remove it, or use \
+                 `write = \"merge\"`",
+            ),
+            None => Ok(()),
         }
     }
 
@@ -228,13 +252,14 @@ impl<'a> KindChecker<'a> {
         }
 
         let stored = fields.iter().filter(|field| field.store);
-        let room: usize = stored.map(|field| if field.once { FIELDS_PER_ONCE } else { 1 }).sum();
-        if write == WriteMode::Merge && room > MAX_MERGED_FIELDS {
+        let room: usize =
+            stored.map(|field| if field.once { ATTRIBUTES_PER_ONCE } else { 1 }).sum();
+        if write == WriteMode::Merge && room > UPDATED_ATTRIBUTES {
             return mistake(
                 self.span(),
                 format!(
-                    "a merge stores at most {MAX_MERGED_FIELDS} fields, of which one with `once` \
-                     counts as {FIELDS_PER_ONCE}; gather some in a `json` field"
+                    "a merge stores at most {UPDATED_ATTRIBUTES} fields, of which one with `once` \
+                     counts as {ATTRIBUTES_PER_ONCE}; gather some in a `json` field"
                 ),
             );
         }

@@ -37,7 +37,7 @@ pub use environment::Environment;
 pub use error::SettingsError;
 use error::{Mistake, mistake};
 pub use file::SecretSource;
-pub use item::MAX_MERGED_FIELDS;
+
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};
 pub use snapshot::SnapshotRules;
@@ -116,9 +116,9 @@ impl Settings {
 
         let mut datasets = BTreeMap::new();
         for (name, dataset) in file.datasets {
-            let dataset = Dataset::check(&name, dataset, &file.senders, text)?;
-            for other in datasets.values() {
-                sharing::check_datasets(&name, &dataset, other)?;
+            let mut dataset = Dataset::check(&name, dataset, &file.senders, text)?;
+            for other in datasets.values_mut() {
+                sharing::check_datasets(&name, &mut dataset, other)?;
             }
             datasets.insert(name.into_inner(), dataset);
         }

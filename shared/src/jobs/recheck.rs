@@ -49,7 +49,7 @@ async fn recheck(writer: &RowWriter<'_>, timer: Timer) -> Result<Work, StoreErro
     Ok(work)
 }
 
-/// Returns a removal for each item that ranks below its key's tombstone. The tombstone is read
+/// Returns a removal for each item with a rank below its key's tombstone. The tombstone is read
 /// again, because a replay may have lowered it since the delete.
 async fn revived_among<'k>(
     task: &DatasetTask<'_>,
@@ -57,7 +57,9 @@ async fn revived_among<'k>(
 ) -> Result<Vec<Item<'k>>, StoreError> {
     let stored = task.tables.tags(&keys).await?;
     let present = Vec::from_iter(
-        keys.into_iter().zip(stored).filter_map(|(key, stored)| Some((key, stored.tag?))),
+        keys.into_iter()
+            .zip(stored)
+            .filter_map(|(key, stored)| Some((key, stored.lowest_rank()?.clone()))),
     );
     let hashes = Vec::from_iter(present.iter().map(|(key, _)| key.hash()));
     let tombstones = task.state.tombstones(&task.dataset.name, &hashes).await?;

@@ -79,11 +79,12 @@ pub fn key_of<'a>(mapper: Mapper<'a>, record: &'a Record) -> Option<KeyJson> {
     mapper.without_checks().keys_of(record).ok()?.first().map(key_json)
 }
 
-/// Returns an item as plain JSON, without its tag and its children.
+/// Returns an item as plain JSON, without its tag and its children. What a patch removes is null.
 pub fn item_json(item: &Item<'_>) -> Box<RawValue> {
     let keys = item.key.kind.keys.iter().map(|key| key.name.as_str()).zip(&item.key.values);
     let attributes = item.attributes.iter().map(|(name, value)| (name.as_ref(), value.as_ref()));
-    to_raw_json(&BTreeMap::from_iter(keys.chain(attributes)))
+    let removed = item.removed.iter().map(|name| (name.as_ref(), &Value::Null));
+    to_raw_json(&BTreeMap::from_iter(keys.chain(attributes).chain(removed)))
 }
 
 pub fn key_json(key: &ItemKey<'_>) -> KeyJson {

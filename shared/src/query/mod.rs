@@ -35,7 +35,7 @@ pub use diff::{Diff, DiffError, DiffKeys};
 pub use draft::DraftRequest;
 pub use error_file::{ErrorFile, ErrorFileKind, error_file};
 pub use error_summary::ErrorSummary;
-pub use explain::{Candidate, Explanation, Provenance};
+pub use explain::{AttributeOrigin, Candidate, Explanation, Provenance};
 pub use items::{DatasetForm, ItemPage, ListedItem};
 pub use keys::{KeyJson, item_json, key_json};
 pub use local_validation::{LocalValidation, validate_locally};

@@ -139,6 +139,16 @@ impl<'a> BatchWriter<'a> {
                 TagConflict::Superseded => return Some(Outcome::Superseded),
                 TagConflict::OlderGeneration => {}
             },
+            // A patch that has lost to a newer row would have needed its second write anyway.
+            WriteReply::Found { stored, .. }
+                if stored.ranks.highest.as_ref() >= Some(&row.item.tag) =>
+            {
+                row.set_found(*stored);
+            }
+            WriteReply::Found { stored, .. } => {
+                guess.wrong.fetch_add(1, Relaxed);
+                row.set_found(*stored);
+            }
             WriteReply::WrongGuess { .. } => {
                 guess.wrong.fetch_add(1, Relaxed);
                 guess.streak.note(KeyWas::Unknown);

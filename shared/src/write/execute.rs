@@ -4,7 +4,10 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use forebay_format::{map::Action, schema::Only};
+use forebay_format::{
+    map::{Action, Item, tag::Tag},
+    schema::Only,
+};
 use parking_lot::Mutex;
 
 use super::{
@@ -13,6 +16,7 @@ use super::{
     cap::Cap,
     limiter::Limiter,
     pacer::Pacer,
+    patch::{self, Change, PatchWriter},
     plan::{self, NewKeyStreak, Plan, PlannedRow, PlannedRows, SampleRows, WritePath},
     send_deadline::SendDeadline,
     single::SingleWriter,
@@ -68,6 +72,33 @@ impl<'a> Executor<'a> {
             streak: NewKeyStreak::default(),
             blocked: Mutex::default(),
         }
+    }
+
+    pub fn patches<'p>(&'p self, send_deadline: &'p SendDeadline) -> PatchWriter<'p> {
+        PatchWriter { task: self.task, singles: &self.singles, send_deadline }
+    }
+
+    /// Gives a stored item the lower tag of `item`, if it still has the tag `stored`. In a patched item,
+    /// this lowers every rank that `item`'s tag corrects, or for a reset tag every rank.
+    pub async fn lower_tag(
+        &self,
+        send_deadline: &SendDeadline,
+        item: &Item<'_>,
+        stored: &Tag,
+    ) -> Result<Outcome, StoreError> {
+        if !item.key.kind.is_patched() {
+            return Ok(self
+                .singles
+                .write(send_deadline, Write::set_tag(item, stored.as_str()))
+                .await?
+                .outcome);
+        }
+        let lower = |rank: &Tag| match item.tag.is_reset() {
+            true => (!rank.is_reset()).then(|| rank.reset()),
+            false => item.tag.corrects(rank).then(|| item.tag.clone()),
+        };
+        let change = Change::Repair { lower: &lower, remove: &[], empties: false };
+        Ok(Box::pin(self.patches(send_deadline).write(item, change, None)).await?.outcome)
     }
 
     /// Reports that the table cannot be used, and keeps the reason for `forebay status`.
@@ -211,7 +242,13 @@ async fn write_one(
     send_deadline: &SendDeadline,
     row: &PlannedRow<'_>,
 ) -> KeyWas {
-    match executor.singles.write(send_deadline, Write::of(&row.item)).await {
+    let result = if patch::needs_ranks(&row.item) {
+        Box::pin(executor.patches(send_deadline).write(&row.item, Change::Row, row.take_found()))
+            .await
+    } else {
+        executor.singles.write(send_deadline, Write::of(&row.item)).await
+    };
+    match result {
         Ok(result) => {
             if !row.item.key.kind.is_child {
                 executor.task.answered_rows.fetch_add(1, Relaxed);
@@ -235,6 +272,7 @@ async fn write_repeats(
 ) {
     let mut best = Some(rows[0]).filter(|row| row.outcome().is_settled());
     for &row in &rows[1..] {
+        // Patches are in ascending order, so none is left out here.
         let higher = best.filter(|best| best.item.tag > row.item.tag);
         if higher.is_some() && !row.item.tag.is_replay() {
             row.set_outcome(Outcome::Superseded);

@@ -2,7 +2,7 @@
 //!
 //! [`RowWriter`] is the entry point. In a dataset with deletes or snapshots, rows first pass the
 //! checks in `ordering`. `plan` decides which rows go together, and `execute` carries that out
-//! through `batch` and `single`. Every call first waits at the dataset's `limiter`, which obeys the
+//! through `batch`, `single` and `patch`. Every call first waits at the dataset's `limiter`, which obeys the
 //! table's `pacer`. Once a parent is written, `children` makes its children follow it.
 
 mod batch;
@@ -14,6 +14,7 @@ mod limiter;
 mod ordering;
 mod outcome;
 mod pacer;
+mod patch;
 mod plan;
 mod preflight;
 mod ranks;

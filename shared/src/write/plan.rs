@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use super::Outcome;
 use crate::store::{
     PreviousItem,
-    table::{BatchKind, KeyWas},
+    table::{BatchKind, KeyWas, RankedItem},
 };
 
 /// Chunks with fewer rows than this are sampled together.
@@ -46,6 +46,8 @@ pub struct PlannedRow<'d> {
     pub index: usize,
     outcome: Mutex<Outcome>,
     previous: Mutex<PreviousItem>,
+    /// This is the item that a patch's failed statement has brought, which its next write builds on.
+    found: Mutex<Option<Box<RankedItem>>>,
 }
 
 /// A selection of a plan's rows that are written in the same way.
@@ -53,7 +55,15 @@ pub type PlannedRows<'r> = Vec<&'r PlannedRow<'r>>;
 
 impl<'d> PlannedRow<'d> {
     pub fn new(item: Item<'d>, request: usize, chunk: usize, index: usize) -> Self {
-        Self { item, request, chunk, index, outcome: Mutex::default(), previous: Mutex::default() }
+        Self {
+            item,
+            request,
+            chunk,
+            index,
+            outcome: Mutex::default(),
+            previous: Mutex::default(),
+            found: Mutex::default(),
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -68,6 +78,14 @@ impl<'d> PlannedRow<'d> {
         *self.previous.lock() = previous;
     }
 
+    pub fn set_found(&self, stored: RankedItem) {
+        *self.found.lock() = Some(Box::new(stored));
+    }
+
+    pub fn take_found(&self) -> Option<RankedItem> {
+        self.found.lock().take().map(|stored| *stored)
+    }
+
     pub fn set_outcome(&self, outcome: Outcome) {
         *self.outcome.lock() = outcome;
     }
@@ -78,14 +96,18 @@ pub struct Plan<'r> {
     /// One row of each key, by kind and then in the order given. These go first.
     pub first_rows: PlannedRows<'r>,
     /// All rows of each key that has several, starting with the row that is in `first_rows`.
-    /// Requests are in order of arrival, and within a request the highest rank comes first.
+    /// Requests are in order of arrival, and within a request the highest rank comes first. Patches go
+    /// from the lowest to the highest instead, because each is then its item's newest.
     pub same_key_rows: Vec<PlannedRows<'r>>,
 }
 
 impl<'r> Plan<'r> {
     pub fn of(rows: impl IntoIterator<Item = &'r PlannedRow<'r>>) -> Self {
         let mut sorted: PlannedRows = rows.into_iter().collect();
-        sorted.sort_by_key(|row| (row.item.key.identity(), row.request, Reverse(&row.item.tag)));
+        sorted.sort_by_key(|row| {
+            let Item { key, tag, .. } = &row.item;
+            (key.identity(), key.kind.is_patched().then_some(tag), row.request, Reverse(tag))
+        });
         let by_key = sorted.chunk_by(|a, b| a.item.key.identity() == b.item.key.identity());
         let mut first_rows: PlannedRows = by_key.clone().map(|rows| rows[0]).collect();
         first_rows.sort_unstable_by_key(|row| (row.item.key.kind.index, row.index));
@@ -153,7 +175,9 @@ pub enum WritePath {
 pub fn route(sampled: KeyWas, mode: WriteMode) -> WritePath {
     match (sampled, mode) {
         (KeyWas::New, _) => WritePath::Batch(BatchKind::Insert),
-        (KeyWas::Present, WriteMode::Merge) => WritePath::Batch(BatchKind::Update),
+        (KeyWas::Present, WriteMode::Merge | WriteMode::Patch) => {
+            WritePath::Batch(BatchKind::Update)
+        }
         // No statement replaces a whole item under a condition.
         (KeyWas::Present, WriteMode::Replace) | (KeyWas::Unknown, _) => WritePath::Single,
     }

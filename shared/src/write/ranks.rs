@@ -1,6 +1,6 @@
 //! Reads the ranks that are stored for keys, and predicts from them what a write would do.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use forebay_format::{
     map::{
@@ -10,13 +10,13 @@ use forebay_format::{
     schema::{Only, WriteMode},
 };
 
-use super::outcome::Outcome;
+use super::{outcome::Outcome, patch};
 use crate::{
     runtime::DatasetTask,
     store::{
         StoreError,
         state::{scopes::ScopeId, tombstones::Tombstone},
-        table::StoredTag,
+        table::{RankedItem, StoredTag},
     },
 };
 
@@ -26,6 +26,8 @@ pub struct StoredRanks {
     pub has_item: bool,
     /// This is `None` if there is no item, or if another writer has made it.
     pub item: Option<Tag>,
+    /// This is `None` unless the key's kind is patched.
+    pub ranked: Option<Arc<RankedItem>>,
     pub delete: Option<Tag>,
     /// This outranks nothing, but tells an undo that the delete may have taken effect.
     pub withdrawn_delete: Option<Tag>,
@@ -47,7 +49,7 @@ impl StoredRanks {
 
         let mut watermarks = BTreeMap::new();
         let mut all = Vec::new();
-        for (key, StoredTag { has_item, tag: item }) in keys.iter().zip(items) {
+        for (key, StoredTag { has_item, tag: item, ranked }) in keys.iter().zip(items) {
             let mut watermark = None;
             if let Some(rules) = &dataset.snapshot {
                 let scope = ScopeId::around(&key.values, rules.scope);
@@ -59,13 +61,20 @@ impl StoredRanks {
             }
             let tombstone = if has_deletes(key) { tombstones.next() } else { None };
             let Tombstone { tag: delete, withdrawn } = tombstone.unwrap_or_default();
-            all.push(Self { has_item, item, delete, withdrawn_delete: withdrawn, watermark });
+            all.push(Self {
+                has_item,
+                item,
+                ranked,
+                delete,
+                withdrawn_delete: withdrawn,
+                watermark,
+            });
         }
         Ok(all)
     }
 
     /// Returns the outcome that a write of `item` would have now, if the table accepted it.
-    fn outcome_of(&self, item: &Item<'_>) -> Outcome {
+    pub fn outcome_of(&self, item: &Item<'_>) -> Outcome {
         let tag = &item.tag;
         let is_ours = self
             .item
@@ -86,6 +95,9 @@ impl StoredRanks {
             || self.delete.as_ref().is_some_and(outranks)
         {
             return Outcome::SupersededByRemoval;
+        }
+        if let Some(stored) = &self.ranked {
+            return patch::predict(item, stored);
         }
         if self.item.as_ref().is_some_and(outranks) {
             return Outcome::Superseded;
@@ -122,7 +134,9 @@ pub async fn predict(
         *tag = (*tag).max(&item.tag);
     }
     let mut outcome_of = |item: &Item<'_>| match ranks.next().unwrap_or_default().outcome_of(item) {
-        Outcome::Written | Outcome::Deleted if item.tag < *highest[&item.key.identity()] => {
+        Outcome::Written | Outcome::Deleted
+            if !item.key.kind.is_patched() && item.tag < *highest[&item.key.identity()] =>
+        {
             Outcome::Superseded
         }
         outcome => outcome,

@@ -28,13 +28,8 @@ pub struct SingleResult {
 
 impl SingleResult {
     /// Returns the result of a call that has changed nothing.
-    fn without_effect(outcome: Outcome, key: KeyWas) -> Self {
+    pub fn without_effect(outcome: Outcome, key: KeyWas) -> Self {
         Self { outcome, key, previous: PreviousItem::Unknown }
-    }
-
-    /// Returns the result for a row whose send deadline has expired.
-    fn too_late() -> Self {
-        Self::without_effect(Outcome::Waiting, KeyWas::Unknown)
     }
 }
 
@@ -57,34 +52,12 @@ impl<'a> SingleWriter<'a> {
         write: Write<'_>,
     ) -> Result<SingleResult, StoreError> {
         let item = write.item;
-        let mut throttle_waits = backoff::throttled_write();
-        let mut failure_waits = backoff::failed_write();
-        let mut was_throttled = false;
-        let mut time_failing = Duration::ZERO;
         let mut outdated_tag = item.replaces.as_ref().map(|tag| tag.as_str().to_owned());
-
-        let error = loop {
-            // The deadline is also checked before the limiter, so that an expired write uses none
-            // of the rate.
-            if send_deadline.has_expired() {
-                return Ok(SingleResult::too_late());
-            }
-            let slot = self.limiter.admit(send_deadline, 1, item.write_units()).await?;
-            let Some(sent) = send_deadline.begin_call() else {
-                return Ok(SingleResult::too_late());
-            };
-            let sent_at = Instant::now();
-            let reply = match &outdated_tag {
-                Some(tag) => self.table.send(write.replacing_tag(tag)).await,
-                None => self.table.send(write).await,
-            };
-            sent.answered(reply.error().into_iter());
-            let mut result = CallResult { is_repeat: was_throttled, ..CallResult::default() };
-            result.count_reply(item.write_units(), &reply);
-            slot.finish(result);
-
-            let error = match reply {
-                WriteReply::Done { key, previous, .. } => {
+        let outcome = loop {
+            let write = outdated_tag.as_ref().map_or(write, |tag| write.replacing_tag(tag));
+            match self.send(send_deadline, write).await? {
+                Err(outcome) => break outcome,
+                Ok(WriteReply::Done { key, previous, .. }) => {
                     let outcome = if item.action == Action::Upsert {
                         Outcome::Written
                     } else {
@@ -92,8 +65,7 @@ impl<'a> SingleWriter<'a> {
                     };
                     return Ok(SingleResult { outcome, key, previous });
                 }
-                WriteReply::Failed(error) => error,
-                WriteReply::TagConditionFailed { tag, .. } if outdated_tag.is_none() => {
+                Ok(WriteReply::TagConditionFailed { tag, .. }) if outdated_tag.is_none() => {
                     let outcome = match item.tag.against(&tag) {
                         TagConflict::Ours => Outcome::Written,
                         _ if item.only() == Some(Only::New) => Outcome::Skipped,
@@ -106,24 +78,53 @@ impl<'a> SingleWriter<'a> {
                     return Ok(SingleResult::without_effect(outcome, KeyWas::Present));
                 }
                 // The outdated tag changed before it could be replaced, so the write starts again.
-                _ if outdated_tag.take().is_some() => continue,
-                _ if item.only_if_tagged => {
-                    return Ok(SingleResult::without_effect(
-                        Outcome::NotRecreated,
-                        KeyWas::Unknown,
-                    ));
+                Ok(_) if outdated_tag.is_some() => outdated_tag = None,
+                Ok(_) if item.only_if_tagged => break Outcome::NotRecreated,
+                Ok(_) if item.only().is_some() => break Outcome::Skipped,
+                Ok(_) => {
+                    let cause = "the stored item's tag is not a string; remove that attribute";
+                    break self
+                        .classify(StoreError::new(
+                            ErrorClass::Invalid,
+                            "The write",
+                            "its condition failed",
+                            cause,
+                        ))
+                        .await?;
                 }
-                _ if item.only().is_some() => {
-                    return Ok(SingleResult::without_effect(Outcome::Skipped, KeyWas::Unknown));
-                }
-                _ => StoreError::new(
-                    ErrorClass::Invalid,
-                    "The write",
-                    "its condition failed",
-                    "the stored item's tag is not a string; remove that attribute",
-                ),
-            };
+            }
+        };
+        Ok(SingleResult::without_effect(outcome, KeyWas::Unknown))
+    }
 
+    /// Sends a write until the table answers it. If there is no answer in the end, this returns the
+    /// outcome that the write's row then has.
+    pub async fn send(
+        &self,
+        send_deadline: &SendDeadline,
+        write: Write<'_>,
+    ) -> Result<Result<WriteReply, Outcome>, StoreError> {
+        let units = write.item.write_units();
+        let mut throttle_waits = backoff::throttled_write();
+        let mut failure_waits = backoff::failed_write();
+        let mut was_throttled = false;
+        let mut time_failing = Duration::ZERO;
+        loop {
+            // The deadline is also checked before the limiter, so that an expired write uses none
+            // of the rate.
+            if send_deadline.has_expired() {
+                return Ok(Err(Outcome::Waiting));
+            }
+            let slot = self.limiter.admit(send_deadline, 1, units).await?;
+            let Some(sent) = send_deadline.begin_call() else { return Ok(Err(Outcome::Waiting)) };
+            let sent_at = Instant::now();
+            let reply = self.table.send(write).await;
+            sent.answered(reply.error().into_iter());
+            let mut result = CallResult { is_repeat: was_throttled, ..CallResult::default() };
+            result.count_reply(units, &reply);
+            slot.finish(result);
+
+            let WriteReply::Failed(error) = reply else { return Ok(Ok(reply)) };
             let wait = match error.class {
                 ErrorClass::Throttled => {
                     was_throttled = true;
@@ -135,9 +136,13 @@ impl<'a> SingleWriter<'a> {
                 }
                 _ => None,
             };
-            let Some(wait) = wait else { break error };
+            let Some(wait) = wait else { return self.classify(error).await.map(Err) };
             sleep(wait).await;
-        };
-        Ok(SingleResult::without_effect(self.failures.classify(error).await?, KeyWas::Unknown))
+        }
+    }
+
+    /// Returns the outcome of a row whose last call has failed, or an error if the table is to blame.
+    pub async fn classify(&self, error: StoreError) -> Result<Outcome, StoreError> {
+        self.failures.classify(error).await
     }
 }

@@ -35,6 +35,10 @@ pub async fn withdraw_deletes(
         let is_gone = match item.key.kind.write {
             WriteMode::Replace => !stored.has_item,
             WriteMode::Merge => stored.item.is_none(),
+            WriteMode::Patch => stored.ranked.as_ref().is_none_or(|ranked| {
+                !ranked.has_attribute_with(|rank| *rank < item.tag)
+                    && ranked.ranks.highest.as_ref().is_none_or(|tag| *tag > item.tag)
+            }),
         };
         match stored.delete.as_ref().filter(is_ours) {
             Some(_) if is_gone => {

@@ -9,13 +9,13 @@
 
 mod arrivals;
 mod audit;
-mod children;
 mod crashes;
 mod deployment;
 mod fault_phase;
 mod inbox;
 mod mirror;
 mod model;
+mod ordering;
 mod path_detection;
 mod paths;
 mod pauses;

@@ -213,3 +213,15 @@ async fn an_undo_under_only_new_lets_the_row_that_was_kept_out_in() {
 
     assert_eq!(app.prices().await, "a=2 old=1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_name_inside_and_outside_of_the_record_never_loses_a_value() {
+    let app = App::start(&dataset("record = '/after'", "at.type = 'integer'")).await;
+    let body = r#"[{"at":5,"after":{"id":"a","ts":1,"at":9}},
+        {"id":"event","after":{"id":"b","ts":1}},
+        {"at":5,"after":{"id":"c","ts":1,"at":5}}]"#;
+    let id = post_and_process(&app, &[], body).await;
+
+    assert_eq!(rejections(&app, &id).await, ["0 ambiguous_value at", "1 ambiguous_value id"]);
+    assert_eq!(item_keys(&app).await, ["c/1"]);
+}

@@ -257,7 +257,6 @@ async fn what_a_wrongly_set_up_debezium_sends_is_rejected_and_not_skipped() {
     let app = DEBEZIUM.start().await;
     let update = |after| change("customers", "u", (1, Some(1)), Value::Null, after);
     let events = [
-        update(json!({"id": 1, "notes": "__debezium_unavailable_value"})),
         update(json!({"id": 1, "balance": "BOI="})),
         (Headers::new(), json!({"schema": {}, "payload": update(json!({"id": 1})).1})),
         change("customers", "t", (1, Some(1)), Value::Null, Value::Null),
@@ -265,7 +264,7 @@ async fn what_a_wrongly_set_up_debezium_sends_is_rejected_and_not_skipped() {
     for (id, event) in events.iter().enumerate() {
         DEBEZIUM.send(&app, id, event, 0).await;
     }
-    assert_eq!(app.process().await.rows().to_string(), "4 rejected");
+    assert_eq!(app.process().await.rows().to_string(), "3 rejected");
 }
 
 #[tokio::test(start_paused = true)]

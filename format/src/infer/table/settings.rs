@@ -21,11 +21,12 @@ use crate::{
     model::{
         codes::RequestCode,
         ids::RequestId,
+        limits::UPDATED_ATTRIBUTES,
         quoting::{counted, listed, quoted},
     },
     read::{Body, ReadError, RecordStream, RecordStyle},
     schema::{Only, WriteMode},
-    settings::{MAX_MERGED_FIELDS, Settings, SettingsError},
+    settings::{Settings, SettingsError},
     value::number::DecimalSeparator,
 };
 
@@ -119,6 +120,7 @@ fn write_dataset(
     writer.line(format!("table = {}", string(&table.name)));
     writer.line(match choices.write {
         WriteMode::Merge => "write = \"merge\"\nunknown_fields = \"reject\"",
+        WriteMode::Patch => "write = \"patch\"\nunknown_fields = \"reject\"",
         WriteMode::Replace => "write = \"replace\"",
     });
     if let Some(only) = choices.only {
@@ -139,7 +141,7 @@ fn write_dataset(
     for mut field in fields {
         writer.questions.append(&mut field.questions);
         // Only an undeclared member keeps a null, and only `replace` stores such members.
-        if choices.write == WriteMode::Merge || !field.is_as_sent() {
+        if choices.write != WriteMode::Replace || !field.is_as_sent() {
             field.write(writer);
         }
     }
@@ -177,9 +179,9 @@ fn check_columns(
     if let Some(name) = file.sample.summary.repeated_columns.first() {
         return Err(format!("the header has the column {} twice; rename one", quoted(name)));
     }
-    if choices.write == WriteMode::Merge && columns.len() > MAX_MERGED_FIELDS {
+    if choices.write == WriteMode::Merge && columns.len() > UPDATED_ATTRIBUTES {
         return Err(format!(
-            "the file has over {MAX_MERGED_FIELDS} columns, which is more than one update can set; \
+            "the file has over {UPDATED_ATTRIBUTES} columns, which is more than one update can set; \
              to replace whole items, pass --write replace"
         ));
     }

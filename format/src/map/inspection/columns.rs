@@ -55,7 +55,8 @@ impl OptionalColumns {
             if names.is_empty() || is_required || matches!(field.kind, Kind::Object { .. }) {
                 continue;
             }
-            let is_stored = is_stored(index) && !field.is_undeclared();
+            // A patch erases nothing by leaving a column out.
+            let is_stored = is_stored(index) && !field.is_undeclared() && !schema.is_patched();
             let full_name = match &schema.name {
                 Some(kind) => format!("{kind}.{}", field.name),
                 None => field.name.clone(),
@@ -94,7 +95,7 @@ impl OptionalColumns {
             .find_map(|absent| Some((&absent.column, absent.renamed_to.as_ref()?)));
         if let Some((declared, sent)) = renamed {
             return Some(WarningCode::MissingColumn.because(format!(
-                "the header lacks the column {}, whose values would be erased, and has {}, which \
+                "the header lacks the column {}, whose values would be lost, and has {}, which \
                  nothing reads; restore the column's name, or have it added to the field's `from`",
                 quoted(declared),
                 quoted(sent)

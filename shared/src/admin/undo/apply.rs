@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 
 use forebay_format::{
-    map::{Item, ItemKey, Mapper, tag::Tag},
+    map::{Item, Mapper, tag::Tag},
     model::{ids::RequestId, receipt::RowCounts},
 };
 
 use super::{
     decide::ItemChange,
-    history::{History, KeptRow},
+    history::History,
     plan::{KeyPlan, Plan},
     report::Undo,
 };
 use crate::{
     admin::replay::copy_to_pending,
     payloads::archive::{self, RemovedBy},
-    query::{BeforeAndAfter, item_json, key_json},
     runtime::{
         DatasetTask, RunOptions, Work,
         concurrently::{STORE_CALLS, any_order},
@@ -25,13 +24,12 @@ use crate::{
     write::{Calls, MappedRow, Outcome, RowWriter},
 };
 
-const EXAMPLES: usize = 5;
 const KEYS_PER_LIST: usize = 2000;
 /// This many items are deleted between two reports of progress.
 const DELETES_AT_ONCE: usize = 500;
 
 /// The items to restore from one payload, by the position of the row and the index of the kind. Each has
-/// its new tag and the tag to replace.
+/// its new tag, and the tag that its key has now.
 type Restorations<'p> = BTreeMap<(u32, usize), (&'p Tag, Option<&'p Tag>)>;
 
 /// Makes the plan's changes, and adds them to the report. A change that fails is found again by the
@@ -65,11 +63,8 @@ pub async fn apply(
         let some = deletes.split_off(deletes.len().saturating_sub(DELETES_AT_ONCE));
         undo.deleted += count_done(writer.task, history, writer.remove(some).await);
     }
-    let restorations =
-        Vec::from_iter(by_payload.iter().map(|(id, rows)| restore(writer, history, *id, rows)));
-    for restored in any_order(STORE_CALLS, restorations.into_iter()).await {
-        undo.restored += restored?;
-    }
+    undo.restored += restore_all(writer, history, &by_payload).await?;
+    Box::pin(apply_to_patched_items(writer, history, plan, undo)).await?;
 
     for id in plan.snapshots_to_replay() {
         let task = writer.task;
@@ -80,6 +75,48 @@ pub async fn apply(
         }
     }
     Ok(())
+}
+
+/// Resets the undone ranks, which lets the other rows win their attributes back as ordinary patches.
+async fn apply_to_patched_items(
+    writer: &RowWriter<'_>,
+    history: &History,
+    plan: &Plan<'_>,
+    undo: &mut Undo,
+) -> Result<(), StoreError> {
+    let patched = Vec::from_iter(plan.keys.iter().filter_map(|key| Some((key, key.patch()?))));
+    let is_undone = |rank: &Tag| history.is_undone(rank);
+    let edits = patched.iter().filter(|(_, patch)| patch.needs_an_edit()).map(|(key, patch)| {
+        writer.take_back_patches(key.key.clone(), &is_undone, (&patch.remove, patch.empties))
+    });
+    let _: Work = any_order(STORE_CALLS, Vec::from_iter(edits).into_iter())
+        .await
+        .into_iter()
+        .collect::<Result<_, _>>()?;
+
+    let mut deletes = Vec::new();
+    let mut by_payload = BTreeMap::<RequestId, Restorations>::new();
+    for (KeyPlan { key, stored, .. }, patch) in patched {
+        deletes.extend(patch.delete.clone().map(|rank| Item::removal(key.clone(), rank)));
+        for (_, row) in &patch.restore {
+            let rows = by_payload.entry(row.request).or_default();
+            rows.insert((row.row, key.kind.index), (&row.tag, stored.item.as_ref()));
+        }
+        undo.count_patched(key, patch.empties, patch.changes_values());
+    }
+    restore_all(writer, history, &by_payload).await?;
+    writer.remove(deletes).await;
+    Ok(())
+}
+
+async fn restore_all(
+    writer: &RowWriter<'_>,
+    history: &History,
+    by_payload: &BTreeMap<RequestId, Restorations<'_>>,
+) -> Result<u64, StoreError> {
+    let restorations =
+        Vec::from_iter(by_payload.iter().map(|(id, rows)| restore(writer, history, *id, rows)));
+    any_order(STORE_CALLS, restorations.into_iter()).await.into_iter().sum()
 }
 
 async fn move_ranks(
@@ -168,7 +205,8 @@ async fn restore(
                 };
                 items.push(MappedRow::of_item(Item {
                     tag: (*tag).clone(),
-                    replaces: replaces.cloned(),
+                    // A patch must not replace a rank that is no undone request's.
+                    replaces: replaces.filter(|_| !item.key.kind.is_patched()).cloned(),
                     // The table's owner may replace or delete the item before this write.
                     only_if_tagged: replaces.is_some(),
                     ..item
@@ -187,44 +225,4 @@ fn count_done(task: &DatasetTask<'_>, history: &History, mut outcomes: Vec<Outco
     let counts = RowCounts::of(outcomes.iter().map(Outcome::state));
     task.reporter.committed(history.target, counts, Work::Remains);
     counts.total
-}
-
-/// Returns the first few items that the plan changes, as they are now and as they will be.
-pub async fn examples(
-    task: &DatasetTask<'_>,
-    history: &History,
-    plan: &Plan<'_>,
-) -> Result<Vec<BeforeAndAfter>, StoreError> {
-    let mut examples = Vec::new();
-    for key in &plan.keys {
-        let after = match &key.item {
-            _ if examples.len() == EXAMPLES => break,
-            ItemChange::Restore(row, _) => item_of(task, history, (row, &key.key)).await?,
-            ItemChange::Delete(_) => None,
-            _ => continue,
-        };
-        let before =
-            task.tables.of(key.key.kind).item(&key.key.values).await?.map(|(item, _)| item);
-        examples.push(BeforeAndAfter { key: key_json(&key.key), before, after });
-    }
-    Ok(examples)
-}
-
-async fn item_of(
-    task: &DatasetTask<'_>,
-    history: &History,
-    (wanted, key): (&KeptRow, &ItemKey<'_>),
-) -> Result<Option<Box<serde_json::value::RawValue>>, StoreError> {
-    let schema = &task.dataset.schema;
-    let Some((mut body, context)) = history.payloads[&wanted.request].open_in(task).await? else {
-        return Ok(None);
-    };
-    while let Some((row, record)) = body.next().await? {
-        if row == wanted.row {
-            let items = Mapper::new(schema, &context).without_checks().map(row, &record);
-            let own = items.iter().flatten().find(|item| item.key.kind.index == key.kind.index);
-            return Ok(own.map(item_json));
-        }
-    }
-    Ok(None)
 }

@@ -8,6 +8,7 @@ use forebay_format::{
 
 use super::{
     history::{History, KeptRow, KeyHistory, RowEffect, ScopeHistory, UndoneRow},
+    patch::PatchPlan,
     report::Uncertainty,
     scopes::ScopePlan,
 };
@@ -25,6 +26,7 @@ pub enum ItemChange {
     Delete(Tag),
     /// The item keeps its values, and its tag is reset.
     Uncertain(Uncertainty),
+    Patch(Box<PatchPlan>),
     /// A snapshot that is being applied has compared its row with the item as it is now.
     Postponed,
 }

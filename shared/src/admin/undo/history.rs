@@ -3,11 +3,15 @@
 //! It keeps where each key's best rows are, and not their values, so its size depends only on the
 //! number of keys.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use forebay_format::{
     map::{
         StoredKey,
+        rank_entry::NameHash,
         tag::{RowDigest, Tag},
     },
     model::ids::RequestId,
@@ -44,6 +48,12 @@ pub struct KeyHistory {
     pub best: Option<KeptRow>,
     /// The highest kept row that was not superseded.
     pub best_applied: Option<KeptRow>,
+    /// In a patched item, this has the highest kept row that has named each attribute.
+    pub by_name: BTreeMap<NameHash, Arc<KeptRow>>,
+    /// In a patched item, this is the highest kept delete.
+    pub best_delete: Option<Tag>,
+    /// One of the rows, kept or not, has found none of the dataset's attributes under the key.
+    pub has_found_no_item: bool,
     /// The rows of the target, and of the requests that were undone before it.
     pub undone: Vec<UndoneRow>,
     /// The digests of all other rows that were found, whatever their states.
@@ -81,6 +91,8 @@ pub struct UndoneRow {
     /// This is `None` if the current settings reject the row.
     pub tag: Option<Tag>,
     pub is_delete: bool,
+    /// These are the attributes that a patch has named.
+    pub names: Vec<NameHash>,
     pub is_of_the_target: bool,
     /// This is `None` if the row is not settled.
     pub effect: Option<RowEffect>,
@@ -179,6 +191,19 @@ impl KeyHistory {
         }
         if is_best(&self.best) {
             self.best = Some(row);
+        }
+    }
+
+    /// Notes a kept row of a patched item for each attribute that it names.
+    pub fn add_patch(&mut self, row: &KeptRow, names: &[NameHash]) {
+        if row.is_delete {
+            self.best_delete = self.best_delete.take().max(Some(row.tag.clone()));
+        }
+        let row = Arc::new(row.clone());
+        for name in names {
+            if self.by_name.get(name).is_none_or(|best| best.tag <= row.tag) {
+                self.by_name.insert(*name, row.clone());
+            }
         }
     }
 

@@ -2,12 +2,14 @@
 //!
 //! An undo marks the request as undone, which cancels it for good, and then makes passes. A pass
 //! reads the other rows of the request's keys (`read`), works out the watermarks (`scopes`), compares
-//! each key's winner with what is stored (`decide`), and writes the differences (`apply`). A pass
+//! each key's winner with what is stored (`decide` or `patch`), and writes the differences (`apply`). A pass
 //! depends only on what is stored, so an undo that is killed can simply be run again.
 
 mod apply;
 mod decide;
+mod examples;
 mod history;
+mod patch;
 mod plan;
 mod read;
 mod report;
@@ -77,7 +79,7 @@ pub async fn undo(
         let history = &*history.get_mut();
         let plan = Box::pin(Plan::make(deployment, task, history, options)).await?;
         if pass == 0 {
-            undo.examples = Box::pin(apply::examples(task, history, &plan)).await?;
+            undo.examples = Box::pin(examples::of_plan(task, history, &plan)).await?;
         }
         if options.dry_run || plan.is_empty() || pass == WRITING_PASSES {
             plan.report(options.dry_run, &mut undo);

@@ -11,6 +11,7 @@ use forebay_format::{
 use super::{
     decide::{ItemChange, KeyFacts},
     history::{History, ScopeHistory},
+    patch::{PatchFacts, PatchPlan},
     report::{UncertainKey, Undo},
     scopes::ScopePlan,
 };
@@ -55,6 +56,10 @@ pub struct KeyPlan<'a> {
 
 impl<'a> KeyPlan<'a> {
     fn of(key: ItemKey<'a>, facts: &KeyFacts<'_>, children: Vec<ListedChild<'a>>) -> Self {
+        if let Some(item) = &facts.stored.ranked {
+            let KeyFacts { history, rows, stored, .. } = *facts;
+            return Self::of_a_patch(key, PatchFacts { history, rows, stored, item });
+        }
         let mut item = facts.item_change();
         if item == ItemChange::None && !key.kind.children.is_empty() {
             item = facts.parent_to_write_again(&children).unwrap_or(item);
@@ -72,6 +77,30 @@ impl<'a> KeyPlan<'a> {
             stored: facts.stored.clone(),
             key,
             item,
+        }
+    }
+
+    fn of_a_patch(key: ItemKey<'a>, facts: PatchFacts<'_>) -> Self {
+        let plan = facts.plan();
+        Self {
+            item: if plan == PatchPlan::default() {
+                ItemChange::None
+            } else {
+                ItemChange::Patch(Box::new(plan))
+            },
+            tombstone: key.kind.delete_when.as_ref().and(facts.tombstone().cloned()),
+            // The ranks in the item are not needed again, and an undo can have a million keys.
+            stored: StoredRanks { ranked: None, ..facts.stored.clone() },
+            leftover_children: Vec::new(),
+            remover: None,
+            key,
+        }
+    }
+
+    pub fn patch(&self) -> Option<&PatchPlan> {
+        match &self.item {
+            ItemChange::Patch(plan) => Some(plan),
+            _ => None,
         }
     }
 
@@ -96,6 +125,7 @@ impl<'a> KeyPlan<'a> {
 
     fn changes_something(&self) -> bool {
         matches!(self.item, ItemChange::Restore(..) | ItemChange::Delete(_))
+            || self.patch().is_some_and(|plan| plan.needs_an_edit() || plan.changes_values())
             || !self.leftover_children.is_empty()
             || self.changes_the_tombstone()
             || self.tag_to_reset().is_some()
@@ -104,11 +134,16 @@ impl<'a> KeyPlan<'a> {
     /// Names the change for a preview, so that a key which was shown with one kind of change gets no
     /// other.
     fn name(&self) -> String {
-        let kind = match self.item {
+        let kind = match &self.item {
+            ItemChange::Patch(plan) if plan.empties => "delete",
+            ItemChange::Patch(plan) if plan.changes_values() => "restore",
             ItemChange::Restore(..) => "restore",
             ItemChange::Delete(_) => "delete",
             _ if !self.leftover_children.is_empty() => "delete",
-            ItemChange::None | ItemChange::Uncertain(_) | ItemChange::Postponed => "ranks",
+            ItemChange::None
+            | ItemChange::Patch(_)
+            | ItemChange::Uncertain(_)
+            | ItemChange::Postponed => "ranks",
         };
         to_json(&(kind, self.key.stored()))
     }
@@ -183,10 +218,17 @@ impl<'a> Plan<'a> {
     /// and otherwise they are what is left.
     pub fn report(&self, dry_run: bool, undo: &mut Undo) {
         for key in &self.keys {
-            match key.item {
-                ItemChange::Uncertain(reason) => {
-                    let has_item = key.stored.item.is_some();
-                    undo.uncertain.push(UncertainKey { key: key_json(&key.key), has_item, reason });
+            let uncertainty = match key.item {
+                ItemChange::Uncertain(reason) => Some(reason),
+                _ => key.patch().and_then(|plan| plan.uncertainty),
+            };
+            if let Some(reason) = uncertainty {
+                let has_item = key.stored.item.is_some();
+                undo.uncertain.push(UncertainKey { key: key_json(&key.key), has_item, reason });
+            }
+            match &key.item {
+                ItemChange::Patch(plan) if dry_run => {
+                    undo.count_patched(&key.key, plan.empties, plan.changes_values())
                 }
                 ItemChange::Postponed => undo.left += 1,
                 ItemChange::Restore(..) if dry_run => undo.restored += 1,

@@ -4,7 +4,10 @@
 //! discarded or not written yet is therefore never restored.
 
 use forebay_format::{
-    map::{Action, Item, ItemKey, KeyDigest, Mapper, RequestContext, StoredKey, tag::RowDigest},
+    map::{
+        Action, Item, ItemKey, KeyDigest, Mapper, RequestContext, StoredKey, rank_entry::NameHash,
+        tag::RowDigest,
+    },
     model::{
         ids::{RequestId, RequestRef},
         receipt::RowState,
@@ -317,12 +320,16 @@ impl HistoryReader<'_> {
             let is_delete = item.as_ref().is_some_and(|item| item.action == Action::DeleteByRow)
                 || (is_alone && chunk.state(*row) == RowState::Deleted);
             let children = item.as_ref().map_or(0, |item| item.children.len());
+            let patch = item.as_ref().filter(|item| item.key.kind.is_patched());
+            let names = patch.map(|item| Vec::from_iter(item.ranked_names().map(NameHash::of)));
+            of_key.has_found_no_item |= previous == PreviousItem::None;
             let tag = item.map(|item| item.tag);
             if is_undone {
                 of_key.add_undone(UndoneRow {
                     digest,
                     tag,
                     is_delete,
+                    names: names.unwrap_or_default(),
                     is_of_the_target: request.id == target,
                     effect,
                     previous: if previous.was_replaced() {
@@ -337,14 +344,12 @@ impl HistoryReader<'_> {
                 of_key.seen.push(digest);
             }
             if let (Some(tag), Some(effect)) = (tag, effect) {
-                of_key.add_kept(KeptRow {
-                    tag,
-                    request: request.id,
-                    row: *row,
-                    is_delete,
-                    children,
-                    effect,
-                });
+                let kept =
+                    KeptRow { tag, request: request.id, row: *row, is_delete, children, effect };
+                if let Some(names) = names {
+                    of_key.add_patch(&kept, &names);
+                }
+                of_key.add_kept(kept);
                 history.remember(payload.stored);
                 continue;
             }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use forebay_format::model::ids::{DatasetName, RequestId};
+use forebay_format::{
+    map::{ItemKey, KeyHash},
+    model::ids::{DatasetName, RequestId},
+};
 use serde::Serialize;
 
 use crate::{
@@ -46,6 +49,9 @@ pub struct Undo {
     /// The names of the changes that a dry run has found, to which its confirmation is limited.
     #[serde(skip)]
     pub(crate) previewed: BTreeSet<String>,
+    /// The patched items that are counted already. Each can take several writes, and several passes.
+    #[serde(skip)]
+    patched: BTreeSet<KeyHash>,
 }
 
 /// A key that an undo leaves, because it cannot tell what the key had before.
@@ -95,6 +101,7 @@ impl Undo {
             has_rejected_data: false,
             problems: Vec::new(),
             previewed: BTreeSet::new(),
+            patched: BTreeSet::new(),
         }
     }
 
@@ -103,6 +110,12 @@ impl Undo {
         self.uncertain.is_empty()
             && self.rows_under_other_keys + self.left == 0
             && self.problems.is_empty()
+    }
+
+    pub(super) fn count_patched(&mut self, key: &ItemKey<'_>, is_deleted: bool, is_changed: bool) {
+        if is_changed && self.patched.insert(key.hash()) {
+            *if is_deleted { &mut self.deleted } else { &mut self.restored } += 1;
+        }
     }
 
     pub(super) fn add_problems_of(&mut self, report: RunReport) {

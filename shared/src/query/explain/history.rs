@@ -189,7 +189,12 @@ impl KeyLookup<'_> {
             ),
             Ok(mut items) => {
                 let item = items.swap_remove(position);
-                let (mut verdict, mut why) = self.verdict_of(&item.tag, item.action);
+                let (mut verdict, mut why) = match &self.ranks.ranked {
+                    Some(stored) if item.action == Action::Upsert => {
+                        self.verdict_of_a_patch(&item, stored)
+                    }
+                    _ => self.verdict_of(&item.tag, item.action),
+                };
                 if let Some(only) =
                     item.only().filter(|_| verdict != "won" && state == Some(RowState::Skipped))
                 {

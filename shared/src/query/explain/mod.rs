@@ -1,5 +1,6 @@
 //! Explains why one key has its present item, or why it has no item.
 
+mod attributes;
 mod history;
 mod provenance;
 
@@ -18,6 +19,7 @@ use crate::{
     store::{StoreError, state::scopes::ScopeId},
     write::StoredRanks,
 };
+pub use attributes::AttributeOrigin;
 pub use history::Candidate;
 use provenance::KeyLookup;
 pub use provenance::Provenance;
@@ -34,6 +36,9 @@ pub struct Explanation {
     pub item: Option<Box<RawValue>>,
     /// The row that wrote the item. This is `None` if there is no item, or another writer made it.
     pub written_by: Option<Provenance>,
+    /// The rows that decide the attributes of a patched item, the highest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<AttributeOrigin>,
     /// The key's highest delete, for as long as its tombstone is kept.
     pub deleted_by: Option<Provenance>,
     /// The highest snapshot of the key's scope, which beats every lower row.
@@ -94,7 +99,12 @@ async fn explain(
     };
     let delete =
         state.tombstones(name, &[key.hash()]).await?.pop().and_then(|tombstone| tombstone.tag);
+    let mut ranked_item = None;
+    if key.kind.is_patched() {
+        ranked_item = Some(tables.ranked_item(key).await?.into());
+    }
     let ranks = StoredRanks {
+        ranked: ranked_item,
         has_item: item.is_some(),
         item: tag.flatten(),
         delete,
@@ -118,6 +128,7 @@ async fn explain(
         parent: None,
         item,
         written_by: lookup.trace(lookup.ranks.item.as_ref()).await?,
+        attributes: lookup.attribute_origins().await?,
         deleted_by: lookup.trace(lookup.ranks.delete.as_ref()).await?,
         snapshot: lookup.trace(lookup.ranks.watermark.as_ref()).await?,
         history,

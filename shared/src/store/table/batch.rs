@@ -33,14 +33,17 @@ impl<'a> Batch<'a> {
     /// Adds an item, whose key must differ from the keys already in the batch. Returns false if no
     /// statement can write the item.
     pub fn add(&mut self, item: &'a Item<'a>) -> bool {
-        let builder = ExpressionBuilder::of(Write::of(item));
-        let text = match self.members.last() {
-            Some((last, text)) if builder.has_statement_of(*last) => Some(text.clone()),
-            _ => builder.statement(self.kind, self.table.name()).map(Arc::from),
-        };
-        let Some(text) = text else { return false };
-        self.members.push((builder, text));
-        true
+        let write = Write::of(item);
+        let alike =
+            self.members.last().and_then(|(last, text)| Some((last.alike(write)?, text.clone())));
+        let member = alike.or_else(|| {
+            let builder = ExpressionBuilder::of(write);
+            let text = builder.statement(self.kind, self.table.name())?;
+            Some((builder, text.into()))
+        });
+        let is_added = member.is_some();
+        self.members.extend(member);
+        is_added
     }
 
     /// Returns a reply for each item, in order. DynamoDB reports a statement's error inside a 200.
@@ -58,14 +61,14 @@ impl<'a> Batch<'a> {
                 cause,
             ));
         }
-        let replies = replies.into_iter().map(|reply| {
+        let replies = replies.into_iter().zip(&self.members).map(|(reply, (builder, _))| {
             let Some(error) = reply.error else { return WriteReply::DONE };
             match error.code() {
                 Some(BatchStatementErrorCodeEnum::DuplicateItem) => {
                     WriteReply::WrongGuess { old_bytes: 0 }
                 }
                 Some(BatchStatementErrorCodeEnum::ConditionalCheckFailed) => {
-                    WriteReply::of_failed_condition(error.item(), self.table.schema)
+                    WriteReply::of_failed_condition(error.item(), builder.write)
                 }
                 code => {
                     let code = code.map_or("InternalServerError", |code| code.as_str());

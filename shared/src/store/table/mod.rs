@@ -5,6 +5,7 @@ mod description;
 mod expressions;
 mod fingerprint;
 mod key_check;
+mod ranked_item;
 mod read;
 mod reply;
 mod send;
@@ -22,10 +23,11 @@ pub use batch::{BATCH_ROWS, Batch};
 pub use description::TableDescription;
 pub use expressions::BatchKind;
 pub use fingerprint::{Fingerprints, SharedValues};
+pub use ranked_item::{AttributeRanks, RankChanges, RankedItem};
 pub use read::{ScopePage, StoredItem};
 pub use reply::{KeyWas, WriteReply};
 pub use tags::{ListedChild, StoredTag};
-pub use write::Write;
+pub use write::{Edit, Write};
 
 /// All of a deployment's data tables.
 #[derive(Clone, Copy)]

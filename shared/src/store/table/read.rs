@@ -4,7 +4,7 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use backon::Retryable;
 use forebay_format::{
     map::{KeyText, tag::Tag},
-    schema::WriteMode,
+    schema::{UnknownFields, WriteMode},
     value::{Value, number::Decimal},
 };
 use serde_json::value::RawValue;
@@ -73,7 +73,7 @@ impl DataTable<'_> {
             .page(partition, after.map(|keys| self.key_attributes(keys)), Some(limit.into()))
             .await?;
         let plain = |mut item: Attributes| {
-            item.remove(&self.schema.tag_attribute);
+            item.retain(|name, _| !self.schema.holds_ranks(name));
             (self.key_in(&item), plain_json(&AttributeValue::M(item)))
         };
         Ok((items.into_iter().map(plain).collect(), last.map(|key| self.key_in(&key))))
@@ -88,7 +88,7 @@ impl DataTable<'_> {
             batch_get(self.client, self.name, vec![self.key_attributes(keys)], None).await?;
         Ok(found.into_iter().next().map(|mut item| {
             let tag = self.tag_in(&item);
-            item.remove(&self.schema.tag_attribute);
+            item.retain(|name, _| !self.schema.holds_ranks(name));
             (plain_json(&AttributeValue::M(item)), tag)
         }))
     }
@@ -122,12 +122,11 @@ impl DataTable<'_> {
 
     pub(super) fn is_replaced_by_a_row(&self, name: &str) -> bool {
         let schema = self.schema;
-        match schema.write {
-            WriteMode::Merge => schema.fields.iter().any(|field| field.store && field.name == name),
-            WriteMode::Replace => {
-                name != schema.tag_attribute && schema.keys.iter().all(|key| key.name != name)
-            }
+        // Only `replace`, and a patch that keeps undeclared fields, can write any name.
+        if schema.write != WriteMode::Replace && schema.unknown_fields != UnknownFields::Keep {
+            return schema.stored_field(name).is_some();
         }
+        name != schema.tag_attribute && schema.keys.iter().all(|key| key.name != name)
     }
 
     /// Returns an item's key, formatted in the same way as a row's key.

@@ -1,6 +1,9 @@
 //! What the table's answer to a write means.
 
-use forebay_format::schema::ItemSchema;
+use super::{
+    ranked_item::RankedItem,
+    write::{Operation, Write},
+};
 
 use crate::store::{
     attributes::{Attributes, rough_bytes, text_in},
@@ -20,6 +23,11 @@ pub enum WriteReply {
     /// The condition failed, and the stored item has this tag.
     TagConditionFailed {
         tag: String,
+        old_bytes: usize,
+    },
+    /// The condition of a patch or of an edit failed, and this is what the key has.
+    Found {
+        stored: Box<RankedItem>,
         old_bytes: usize,
     },
     /// An `INSERT` found an item, an `UPDATE` found none, or a write that needs a tag found none.
@@ -42,8 +50,12 @@ impl WriteReply {
     pub(super) const DONE: Self =
         Self::Done { key: KeyWas::Unknown, previous: PreviousItem::Unknown, old_bytes: 0 };
 
-    pub(super) fn of_failed_condition(stored: Option<&Attributes>, schema: &ItemSchema) -> Self {
+    pub(super) fn of_failed_condition(stored: Option<&Attributes>, write: Write<'_>) -> Self {
+        let schema = write.item.key.kind;
         let old_bytes = stored.map_or(0, rough_bytes);
+        if matches!(write.operation, Operation::Patch | Operation::Edit(_)) {
+            return Self::Found { stored: Box::new(RankedItem::of(schema, stored)), old_bytes };
+        }
         match stored.and_then(|item| text_in(item, &schema.tag_attribute)) {
             Some(tag) => Self::TagConditionFailed { tag: tag.into(), old_bytes },
             None => Self::WrongGuess { old_bytes },
@@ -54,6 +66,7 @@ impl WriteReply {
         match *self {
             Self::Done { old_bytes, .. }
             | Self::TagConditionFailed { old_bytes, .. }
+            | Self::Found { old_bytes, .. }
             | Self::WrongGuess { old_bytes } => old_bytes,
             Self::Failed(_) => 0,
         }

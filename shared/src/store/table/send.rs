@@ -7,7 +7,7 @@ use aws_sdk_dynamodb::{
     types::{ReturnValue, ReturnValuesOnConditionCheckFailure::AllOld},
 };
 use forebay_format::{
-    map::{Action, Item, ItemKey, tag::Tag},
+    map::{Action, Item, ItemKey, rank_entry::NameSet, tag::Tag},
     schema::{KeyType, WriteMode},
     value::{Value, number::Decimal},
 };
@@ -16,7 +16,7 @@ use super::{
     DataTable, Write,
     expressions::{ExpressionBuilder, Expressions},
     reply::{KeyWas, WriteReply},
-    write::{Operation, TagCondition},
+    write::{Edit, Operation, TagCondition},
 };
 use crate::store::{
     attributes::{Attributes, rough_bytes},
@@ -50,7 +50,7 @@ impl DataTable<'_> {
         let key = ItemKey { kind: self.schema, values: self.probe_keys() };
         let item = Item::new(Action::Upsert, key, Tag::stored(PROBE_KEY));
         let mut write = Write { condition: TagCondition::Never, ..Write::of(&item) };
-        if write.operation == Operation::Merge {
+        if !matches!(write.operation, Operation::Put) {
             write.operation = Operation::SetTag;
         }
         self.call(write).await.map(drop)
@@ -74,7 +74,18 @@ impl DataTable<'_> {
         }
         let key = match old {
             // For an update of a new item, the embedded DynamoDB returns the key as the old item.
-            Some(old) if old.len() > self.schema.keys.len() => KeyWas::Present,
+            Some(old) if old.len() > self.schema.keys.len() => {
+                let ids =
+                    old.get(&self.schema.entry_ids_attribute()).and_then(|ids| ids.as_ss().ok());
+                let has_the_entry =
+                    || ids.is_some_and(|ids| ids.contains(&NameSet::of(write.item).id));
+                // A batch of patches can only replace their entries.
+                if !write.item.key.kind.is_patched() || has_the_entry() {
+                    KeyWas::Present
+                } else {
+                    KeyWas::Unknown
+                }
+            }
             _ => KeyWas::New,
         };
         let table = DataTable { schema: write.item.key.kind, ..*self };
@@ -88,7 +99,9 @@ impl DataTable<'_> {
         }
         let has_lost_something = match self.schema.write {
             WriteMode::Replace => !old.is_empty(),
-            WriteMode::Merge => old.keys().any(|name| self.is_replaced_by_a_row(name)),
+            WriteMode::Merge | WriteMode::Patch => {
+                old.keys().any(|name| self.is_replaced_by_a_row(name))
+            }
         };
         if has_lost_something { PreviousItem::OfAnotherWriter } else { PreviousItem::None }
     }
@@ -96,7 +109,7 @@ impl DataTable<'_> {
     fn reply_if_not_applied(&self, write: Write<'_>, stored: Option<&Attributes>) -> WriteReply {
         let has_tag = stored.is_some_and(|item| item.contains_key(&self.schema.tag_attribute));
         let is_needless = match write.operation {
-            Operation::Put | Operation::Merge => false,
+            Operation::Put | Operation::Merge | Operation::Patch | Operation::Edit(_) => false,
             // The item has another tag by now, so the tag that was too high is gone.
             Operation::SetTag => true,
             // A row's delete requires a tag only when it is replayed. An item without a tag was
@@ -105,17 +118,15 @@ impl DataTable<'_> {
             // Nothing of the dataset's is left in the item, which is what the delete wanted.
             Operation::Delete | Operation::RemoveFields => !has_tag,
         };
-        if is_needless {
-            WriteReply::DONE
-        } else {
-            WriteReply::of_failed_condition(stored, self.schema)
-        }
+        if is_needless { WriteReply::DONE } else { WriteReply::of_failed_condition(stored, write) }
     }
 
     async fn call(&self, write: Write<'_>) -> Result<Conditional, StoreError> {
         let Expressions { item, update, condition, names, values } =
             ExpressionBuilder::of(write).expressions();
 
+        // DynamoDB refuses an empty map.
+        let values = (!values.is_empty()).then_some(values);
         // The SDK's three builders and their errors have the same methods, but share no trait.
         macro_rules! send {
             ($name:literal, $call:expr, $error:ident) => {{
@@ -141,10 +152,10 @@ impl DataTable<'_> {
             Operation::Put => {
                 send!("PutItem", self.client.put_item().set_item(Some(item)), PutItemError)
             }
-            Operation::Delete => {
+            Operation::Delete | Operation::Edit(Edit { deletes_the_item: true, .. }) => {
                 send!("DeleteItem", self.client.delete_item().set_key(Some(item)), DeleteItemError)
             }
-            Operation::Merge | Operation::RemoveFields | Operation::SetTag => {
+            _ => {
                 let call = self.client.update_item().set_key(Some(item));
                 send!("UpdateItem", call.set_update_expression(update), UpdateItemError)
             }

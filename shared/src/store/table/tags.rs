@@ -1,13 +1,16 @@
 //! Reads items' tags, by their keys or by their parents. Every read is consistent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use aws_sdk_dynamodb::types::AttributeValue::S;
 use backon::Retryable;
-use forebay_format::map::{ItemKey, KeyText, tag::Tag};
+use forebay_format::map::{ItemKey, tag::Tag};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{DataTable, DataTables};
+use super::{DataTable, DataTables, RankedItem};
 use crate::store::{
     StoreError,
     attributes::{Attributes, attribute},
@@ -25,6 +28,22 @@ pub struct StoredTag {
     pub has_item: bool,
     /// This is `None` if there is no item, or if another writer has made it.
     pub tag: Option<Tag>,
+    /// This is `None` unless the key's kind is patched.
+    pub ranked: Option<Arc<RankedItem>>,
+}
+
+impl StoredTag {
+    /// Returns the item's tag, or the lowest rank of a patched item's attributes, which the tag hides.
+    pub fn lowest_rank(&self) -> Option<&Tag> {
+        let of_attributes = self.ranked.iter().flat_map(|item| item.ranks.by_name.values());
+        self.tag.iter().chain(of_attributes).min()
+    }
+
+    /// Returns a rank of the item's that a wrong version has given to an older generation of this row.
+    pub fn too_high_for(&self, row: &Tag) -> Option<&Tag> {
+        let of_attributes = self.ranked.iter().flat_map(|item| item.ranks.all());
+        self.tag.iter().chain(of_attributes).find(|stored| row.corrects(stored))
+    }
 }
 
 /// An item under the prefix of a parent's children.
@@ -49,11 +68,12 @@ impl DataTables<'_> {
             stream::iter(reads).buffer_unordered(BATCHES_AT_ONCE).try_collect().await?;
 
         let found = BTreeMap::from_iter(found.into_iter().flatten());
-        let stored = keys.iter().map(|key| {
-            let item = found.get(&(key.kind.table.as_deref(), key.text()));
-            StoredTag { has_item: item.is_some(), tag: item.cloned().flatten() }
-        });
-        Ok(stored.collect())
+        Ok(keys.iter().map(|key| found[&key.identity()].clone()).collect())
+    }
+
+    /// Reads one item with the ranks of its attributes, whatever its kind's write mode.
+    pub async fn ranked_item(self, key: &ItemKey<'_>) -> Result<RankedItem, StoreError> {
+        Ok(RankedItem::of(key.kind, self.of(key.kind).items(&[key], None).await?.first()))
     }
 
     /// Returns the items under each of a parent's prefixes.
@@ -87,25 +107,39 @@ impl DataTables<'_> {
     }
 }
 
-/// A table's name in the settings, and a key in that table.
-type TableAndKey<'a> = (Option<&'a str>, KeyText);
+/// The value of [`ItemKey::identity`].
+type Identity<'k> = (usize, [Option<&'k str>; 2]);
 
-impl<'a> DataTable<'a> {
-    /// Returns each item that exists, with its tag if it has one. The keys must be distinct, and must
-    /// fit one `BatchGetItem` call.
-    async fn tags(
+impl DataTable<'_> {
+    /// Returns what each key has. The keys must be distinct, and must fit one `BatchGetItem` call.
+    async fn tags<'k>(
         self,
-        keys: &[&ItemKey<'_>],
-    ) -> Result<Vec<(TableAndKey<'a>, Option<Tag>)>, StoreError> {
+        keys: &[&'k ItemKey<'_>],
+    ) -> Result<Vec<(Identity<'k>, StoredTag)>, StoreError> {
         let names = self.schema.keys.iter().map(|key| key.name.as_str());
         let names: Vec<_> = names.chain([self.schema.tag_attribute.as_str()]).collect();
+        let needs_all = keys.iter().any(|key| key.kind.is_patched());
+        let items = self.items(keys, (!needs_all).then_some(&names)).await?;
+        let items: HashMap<_, _> = items.iter().map(|item| (self.key_in(item), item)).collect();
+        let stored = keys.iter().map(|key| {
+            let item = items.get(&key.text()).copied();
+            let ranked = key.kind.is_patched().then(|| Arc::new(RankedItem::of(key.kind, item)));
+            let tag = item.and_then(|item| self.tag_in(item));
+            (key.identity(), StoredTag { has_item: item.is_some(), tag, ranked })
+        });
+        Ok(stored.collect())
+    }
+
+    async fn items(
+        self,
+        keys: &[&ItemKey<'_>],
+        only: Option<&[&str]>,
+    ) -> Result<Vec<Attributes>, StoreError> {
         let read = || {
             let keys = keys.iter().map(|key| self.key_attributes(&key.values)).collect();
-            batch_get(self.client, self.name, keys, Some(&names))
+            batch_get(self.client, self.name, keys, only)
         };
-        let items = read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await?;
-        let table = self.schema.table.as_deref();
-        Ok(items.iter().map(|item| ((table, self.key_in(item)), self.tag_in(item))).collect())
+        read.retry(backoff::throttled_write()).when(StoreError::is_retryable).await
     }
 
     async fn page_of_children(

@@ -7,23 +7,41 @@ use forebay_format::{
     schema::{Only, WriteMode},
 };
 
+use super::ranked_item::{RankChanges, RankedItem};
+
+/// A change that has been worked out from a stored item, and applies only while that item's ranks are
+/// unchanged.
+#[derive(Debug)]
+pub struct Edit<'a> {
+    pub stored: &'a RankedItem,
+    /// These are positions among the attributes of the write's item.
+    pub set: Vec<usize>,
+    pub remove: Vec<String>,
+    pub ranks: RankChanges,
+    pub deletes_the_item: bool,
+}
+
 /// One conditional write of one item.
 #[derive(Clone, Copy)]
 pub struct Write<'a> {
     pub item: &'a Item<'a>,
-    pub operation: Operation,
+    pub operation: Operation<'a>,
     pub condition: TagCondition<'a>,
     /// The reply carries the old item, which shows what the write has replaced. That costs no
     /// capacity.
     pub returns_old_item: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Operation {
+#[derive(Debug, Clone, Copy)]
+pub enum Operation<'a> {
     /// Replaces the whole item.
     Put,
     /// Sets the row's attributes, and removes the declared fields that the row lacks.
     Merge,
+    /// Sets and removes the attributes that the row names, as the item's newest row, and stores its entry.
+    Patch,
+    /// This has a condition of its own.
+    Edit(&'a Edit<'a>),
     /// Deletes the whole item.
     Delete,
     /// Removes the declared fields and the tag, and leaves other writers' attributes.
@@ -39,6 +57,8 @@ pub enum TagCondition<'a> {
     /// The item must also exist.
     AbsentOrLowerOnAnItem,
     NoItem,
+    /// The item must exist, without a tag.
+    Absent,
     /// The write leaves alone an item that the table's owner has deleted or replaced.
     Lower,
     Equals(&'a str),
@@ -53,12 +73,14 @@ impl<'a> Write<'a> {
         let operation = match (item.action, kind.write) {
             (Action::Upsert, WriteMode::Replace) => Operation::Put,
             (Action::Upsert, WriteMode::Merge) => Operation::Merge,
+            (Action::Upsert, WriteMode::Patch) => Operation::Patch,
             (Action::DeleteByRow | Action::DeleteByForebay, WriteMode::Replace) => {
                 Operation::Delete
             }
-            (Action::DeleteByRow | Action::DeleteByForebay, WriteMode::Merge) => {
-                Operation::RemoveFields
-            }
+            (
+                Action::DeleteByRow | Action::DeleteByForebay,
+                WriteMode::Merge | WriteMode::Patch,
+            ) => Operation::RemoveFields,
         };
         let condition = match (item.only(), item.only_if_tagged) {
             // A replay may then neither create the item nor change it.
@@ -67,13 +89,21 @@ impl<'a> Write<'a> {
             (Some(Only::New), false) => TagCondition::NoItem,
             (Some(Only::Existing), false) => TagCondition::AbsentOrLowerOnAnItem,
             // The update would otherwise create the item that it is to empty.
-            (None, false) if operation == Operation::RemoveFields => {
+            (None, false) if matches!(operation, Operation::RemoveFields) => {
                 TagCondition::AbsentOrLowerOnAnItem
             }
             (None, false) => TagCondition::AbsentOrLower,
         };
         let returns_old_item = item.action != Action::DeleteByForebay;
         Self { item, operation, condition, returns_old_item }
+    }
+
+    pub fn edit(item: &'a Item<'a>, edit: &'a Edit<'a>) -> Self {
+        let condition = match &edit.stored.ranks.highest {
+            Some(tag) => TagCondition::Equals(tag.as_str()),
+            None => TagCondition::Absent,
+        };
+        Self { item, operation: Operation::Edit(edit), condition, returns_old_item: false }
     }
 
     /// Returns a write that gives the stored item `item`'s tag, if its tag is still `stored`.

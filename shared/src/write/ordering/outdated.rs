@@ -3,11 +3,11 @@
 //! A wrong setting may have given a row too high a tag. If the check supersedes that row's replay,
 //! no write would replace the tag, and the item would outrank all later rows.
 
-use forebay_format::map::Action;
+use forebay_format::map::{Action, tag::Tag};
 
 use crate::{
     runtime::concurrently::{STORE_CALLS, any_order},
-    store::{StoreError, table::Write},
+    store::StoreError,
     write::{
         Outcome,
         execute::Executor,
@@ -36,8 +36,7 @@ pub async fn lower_tags<'r>(
     let keys = Vec::from_iter(rows.iter().map(|row| &row.item.key));
     let stored = executor.task.tables.tags(&keys).await?;
     let lowered = rows.iter().zip(&stored).map(|(row, stored)| {
-        let too_high = stored.tag.as_ref().filter(|stored| row.item.tag.corrects(stored));
-        lower(executor, send_deadline, row, too_high.map(|stored| stored.as_str()))
+        lower(executor, send_deadline, row, stored.too_high_for(&row.item.tag))
     });
     any_order(STORE_CALLS, Vec::from_iter(lowered).into_iter()).await.into_iter().collect()
 }
@@ -46,12 +45,10 @@ async fn lower(
     executor: &Executor<'_>,
     send_deadline: &SendDeadline,
     row: &PlannedRow<'_>,
-    too_high: Option<&str>,
+    too_high: Option<&Tag>,
 ) -> Result<(), StoreError> {
     let outcome = match too_high {
-        Some(tag) => {
-            executor.singles.write(send_deadline, Write::set_tag(&row.item, tag)).await?.outcome
-        }
+        Some(tag) => executor.lower_tag(send_deadline, &row.item, tag).await?,
         None => Outcome::SupersededByRemoval,
     };
     row.set_outcome(if outcome.is_settled() { Outcome::SupersededByRemoval } else { outcome });

@@ -37,8 +37,7 @@ pub struct Tombstones<'a> {
 impl<'a> Tombstones<'a> {
     pub fn of(task: &'a DatasetTask<'a>) -> Option<Self> {
         let dataset = task.dataset;
-        // A row may arrive at the end of `remember_deletes`, and then wait for as long again.
-        let kept_for = dataset.remember_deletes? * 2 + SignedDuration::from_hours(24);
+        let kept_for = dataset.removals_kept_for().filter(|_| dataset.schema.has_deletes())?;
         Some(Self { task, dataset: &dataset.name, kept_for })
     }
 

@@ -93,6 +93,22 @@ async fn an_item_keeps_its_other_attributes_unless_it_is_replaced() {
 }
 
 #[tokio::test]
+async fn a_patch_sets_and_removes_only_what_each_row_names() {
+    let shop = Shop::new().await;
+    for sku in ["a", "b"] {
+        shop.put(json!({"sku": {"S": sku}, "price": {"N": "9"}, "stock": {"N": "4"}})).await;
+    }
+    shop.write("a.jsonl", "{\"sku\":\"a\",\"price\":1}\n{\"sku\":\"b\",\"stock\":null}\n");
+
+    shop.json("load a.jsonl --table Products -y --write patch").await;
+
+    assert_eq!(
+        json!(shop.items().await),
+        json!({"a": {"price": 1, "stock": 4}, "b": {"price": 9}})
+    );
+}
+
+#[tokio::test]
 async fn nothing_is_written_in_a_dry_run_or_without_a_yes() {
     let shop = Shop::new().await;
     shop.write("a.csv", products(2000));

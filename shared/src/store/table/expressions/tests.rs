@@ -40,7 +40,7 @@ fn with_builder<T>(write: Write<'_>, inspect: impl FnOnce(ExpressionBuilder<'_>)
 fn a_merge_sets_the_row_and_its_tag_and_removes_the_declared_fields_that_it_lacks() {
     let item = item(Action::Upsert, Some("name"));
     let built = with_builder(Write::of(&item), |builder| builder.expressions());
-    assert_eq!(built.update.as_deref(), Some("SET #s0=:s0,#s1=:s1 REMOVE #r0"));
+    assert_eq!(built.update.as_deref(), Some("SET #s0=:s0,#s1=:s1 REMOVE #r0,#r1"));
     let names = ["#s0", "#s1", "#r0"].map(|placeholder| built.names[placeholder].as_str());
     assert_eq!(names, ["name", "_forebay_products", "colour"]);
     assert_eq!(built.condition, "attribute_not_exists(#tag) OR #tag < :tag");
@@ -51,7 +51,7 @@ fn a_merge_sets_the_row_and_its_tag_and_removes_the_declared_fields_that_it_lack
 fn a_delete_in_a_merging_dataset_cannot_create_an_item() {
     let item = item(Action::DeleteByRow, None);
     let built = with_builder(Write::of(&item), |builder| builder.expressions());
-    assert_eq!(built.update.as_deref(), Some("REMOVE #r0,#r1,#r2"));
+    assert_eq!(built.update.as_deref(), Some("REMOVE #r0,#r1,#r2,#r3"));
     assert!(built.condition.starts_with("attribute_exists(#key) AND "));
 }
 

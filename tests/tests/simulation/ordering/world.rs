@@ -3,7 +3,7 @@
 //! Rechecks would hide a mistake in the other steps, so in half of the seeds no call lands late, no two
 //! runs share a request, and the table is also compared before any recheck has run.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, marker::PhantomData, time::Duration};
 
 use fastrand::Rng;
 use forebay_core::{Clock, RepairKind, RunOptions, Selection, Status};
@@ -11,34 +11,69 @@ use forebay_tests::{
     App,
     faults::{Call, Fault, Store},
     journal::Entry,
-    mirror::{WRITE_MODES, as_undo, repair_of},
-    orders::orders,
+    mirror::{as_undo, repair_of},
 };
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use super::model::{self, ORDERS, Sent};
 use crate::{
     deployment::START,
     random_faults::RandomFaults,
     runs::{ample_run, run_for},
 };
 
-pub const PATHS: [&str; 7] = [
-    "a child was removed",
-    "a child's write landed after its writer gave up",
-    "a run was killed",
-    "a reply was lost",
-    "a recheck has changed the table",
-    "a child had changed since it was listed",
-    "a request was undone",
-];
+/// What is sent in a simulation, and the model of the table that it should give.
+pub trait Feed {
+    /// These say that a write which depends on a read took effect, that one failed its condition, and that an
+    /// inner write landed late.
+    const PATHS: [&str; 3];
+
+    fn settings(random: &mut Rng, more: &str) -> String;
+    /// Stores what belongs to the table's owner.
+    async fn prepare(app: &App);
+    /// Returns a request's rows, each as `KEY:CONTENT`, or as `-KEY` for a delete.
+    fn random_rows(random: &mut Rng) -> String;
+    async fn send(app: &App, version: u32, words: &str) -> String;
+    /// Returns whether a kill after this call would leave a row's steps unfinished.
+    fn is_an_inner_write(call: &Call) -> bool;
+    fn depends_on_a_read(call: &Call) -> bool;
+    /// Returns the table as words, and asserts that the owner's data is still there.
+    async fn stored(app: &App) -> String;
+    fn compare(stored: &str, sent: &[Sent], has_rechecked: bool);
+    /// Removes what an undone request has written to a key that the undo lists as uncertain.
+    async fn repair_by_hand(app: &App, key: &serde_json::Value, sent: &[Sent]);
+}
+
+#[derive(Debug, Clone)]
+pub struct Sent {
+    id: String,
+    /// No two requests have one version, so a value shows which request has written it.
+    pub version: u32,
+    words: String,
+    pub is_undone: bool,
+}
+
+/// Returns the version and the content of each row of a key that counts, from the lowest to the highest.
+pub fn rows_in_order<'a>(sent: &'a [Sent], key: &str) -> Vec<(u32, Option<&'a str>)> {
+    let mut rows = Vec::new();
+    for request in sent.iter().filter(|request| !request.is_undone) {
+        for word in request.words.split_whitespace() {
+            let (own, content) = word
+                .split_once(':')
+                .map_or((&word[1..], None), |(own, content)| (own, Some(content)));
+            rows.extend((own == key).then_some((request.version, content)));
+        }
+    }
+    rows.sort_by_key(|(version, _)| *version);
+    rows
+}
 
 /// This outlasts every lease, every late call and every recheck.
 const QUIET_TIME: Duration = Duration::from_secs(600);
 const MAX_STALL_MILLIS: u64 = 80_000;
 
-pub struct FamilyWorld {
+pub struct OrderingWorld<F> {
+    feed: PhantomData<F>,
     pub app: App,
     needs_no_rechecks: bool,
     has_repairs: bool,
@@ -50,21 +85,25 @@ fn is_a_recheck(call: &Call) -> bool {
     call.operation == "GetObject" && call.keys[0].contains(".looks-")
 }
 
-/// A line's sort key has two separators, and an order's has one.
-fn writes_a_child(call: &Call) -> bool {
-    call.rows.iter().any(|row| ORDERS.iter().any(|order| row.contains(&format!("ORDER#{order}#"))))
-}
-
-impl FamilyWorld {
+impl<F: Feed> OrderingWorld<F> {
+    pub const PATHS: [&str; 7] = [
+        F::PATHS[0],
+        F::PATHS[1],
+        F::PATHS[2],
+        "a run was killed",
+        "a reply was lost",
+        "a recheck has changed the table",
+        "a request was undone",
+    ];
     pub async fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let cap = if seed % 7 == 3 { "max_writes_per_second = 2" } else { "" };
-        let settings =
-            orders(WRITE_MODES[random.usize(..2)], &format!("max_retry_runs = 2\n{cap}"));
+        let settings = F::settings(&mut random, &format!("max_retry_runs = 2\n{cap}"));
         let app = App::start_with(&settings, &[], Clock::simulated(START)).await;
         app.faults.journal.start();
-        app.put_foreign("north", "ORDER#a#theirs").await;
+        F::prepare(&app).await;
         Self {
+            feed: PhantomData,
             app,
             needs_no_rechecks: seed.is_multiple_of(2),
             has_repairs: seed % 4 == 1,
@@ -73,8 +112,8 @@ impl FamilyWorld {
         }
     }
 
-    /// Runs the seed, and returns whether it has reached each of [`PATHS`].
-    pub async fn simulate(&self) -> [bool; PATHS.len()] {
+    /// Runs the seed, and returns whether it has reached each of [`Self::PATHS`].
+    pub async fn simulate(&self) -> [bool; 7] {
         let mut has_rechecked = false;
         for phase in 0..3 {
             Box::pin(self.run_fault_phase(phase)).await;
@@ -87,14 +126,14 @@ impl FamilyWorld {
                 self.compare(false).await;
             }
 
-            let before = self.app.orders().await;
+            let before = F::stored(&self.app).await;
             sleep(QUIET_TIME).await;
             self.app.process().await;
-            has_rechecked |= self.app.orders().await != before;
+            has_rechecked |= F::stored(&self.app).await != before;
             Box::pin(self.finish_undos()).await;
             self.compare(true).await;
         }
-        assert_eq!(self.app.stores.items().await["north/ORDER#a#theirs"]["other"], "theirs");
+
         sleep(QUIET_TIME).await;
         self.app.process().await;
         self.app.retry().await;
@@ -104,19 +143,17 @@ impl FamilyWorld {
         let entries = self.app.faults.journal.entries();
         let has = |test: &dyn Fn(&Entry) -> bool| entries.iter().any(test);
         let status = |entry: &Entry| entry.answer.as_ref().map(|answer| answer.status);
-        let deletes_a_child =
-            |entry: &Entry| entry.call.operation == "DeleteItem" && writes_a_child(&entry.call);
         [
-            has(&|entry| deletes_a_child(entry) && status(entry) == Some(200)),
+            has(&|entry| F::depends_on_a_read(&entry.call) && status(entry) == Some(200)),
+            has(&|entry| F::depends_on_a_read(&entry.call) && status(entry) == Some(400)),
             has(&|entry| {
                 matches!(entry.fault, Fault::LandsLate(_))
-                    && writes_a_child(&entry.call)
+                    && F::is_an_inner_write(&entry.call)
                     && status(entry) == Some(200)
             }),
             has(&|entry| matches!(entry.fault, Fault::KillBefore | Fault::KillAfter)),
             has(&|entry| entry.fault == Fault::LostReply),
             has_rechecked,
-            has(&|entry| deletes_a_child(entry) && status(entry) == Some(400)),
             self.sent.borrow().iter().any(|request| request.is_undone),
         ]
     }
@@ -149,7 +186,7 @@ impl FamilyWorld {
                 roll if roll < stalls && !call.rows.is_empty() => {
                     Fault::LandsLate(Duration::from_millis(random.u64(..MAX_STALL_MILLIS)))
                 }
-                roll if roll >= 100 - kills && writes_a_child(call) => Fault::KillAfter,
+                roll if roll >= 100 - kills && F::is_an_inner_write(call) => Fault::KillAfter,
                 _ if is_of_a_step && random.u8(..3) == 0 => {
                     Fault::Slow(Duration::from_millis(random.u64(..3000)))
                 }
@@ -185,17 +222,13 @@ impl FamilyWorld {
     }
 
     async fn send(&self, phase: u32) -> String {
-        let mut rows = Vec::new();
-        for order in ORDERS.into_iter().chain([ORDERS[0]]).take(1 + self.random_below(3) as usize) {
-            let lines = "wxyz".chars().filter(|_| self.random_below(2) == 0).collect();
-            rows.push((order, (self.random_below(5) > 0).then_some(lines)));
-        }
+        let words = F::random_rows(&mut self.random.borrow_mut());
         let version =
             (phase * 4 + self.random_below(6) as u32) * 100 + self.sent.borrow().len() as u32;
-        let request = Sent { id: String::new(), version, rows, is_undone: false };
-        let (words, position) = (request.words(), self.sent.borrow().len());
+        let request = Sent { id: String::new(), version, words: words.clone(), is_undone: false };
+        let position = self.sent.borrow().len();
         self.sent.borrow_mut().push(request);
-        let id = self.app.send_orders(version, &words).await;
+        let id = F::send(&self.app, version, &words).await;
         self.sent.borrow_mut()[position].id.clone_from(&id);
         id
     }
@@ -265,30 +298,16 @@ impl FamilyWorld {
             assert_eq!((undo.left, undo.problems.as_slice()), (0, &[][..]), "{undo:?}");
             uncertain.extend(undo.uncertain.into_iter().filter(|_| round == 1));
         }
-        // If no reply has shown that the request created an order, the operator removes it by hand.
+        // An undo cannot know what an item had before, unless a reply has shown that a request created it.
+        let sent = self.sent.borrow().clone();
         for key in uncertain {
-            let key: serde_json::Value = serde_json::from_str(key.key.get()).unwrap();
-            let order = key["sk"].as_str().unwrap();
-            assert_eq!(model::items_of(&self.sent.borrow(), &order["ORDER#".len()..]), [""; 0]);
-            for end in ["", "#w", "#x", "#y", "#z"] {
-                self.app.delete_item("north", &format!("{order}{end}")).await;
-            }
+            F::repair_by_hand(&self.app, &serde_json::from_str(key.key.get()).unwrap(), &sent)
+                .await;
         }
     }
 
-    /// Before the rechecks, a slow writer may have created a deleted order again, which is left out.
     async fn compare(&self, has_rechecked: bool) {
-        let stored = self.app.orders().await;
-        let sent = self.sent.borrow();
-        for order in ORDERS {
-            let is_own = |word: &&str| word.split(['#', '@']).next() == Some(order);
-            let items = Vec::from_iter(stored.split_whitespace().filter(is_own));
-            let expected = model::items_of(&sent, order);
-            let is_revived =
-                expected.is_empty() && items.first().is_some_and(|first| !first.contains('#'));
-            if has_rechecked || !is_revived {
-                assert_eq!(items, expected, "rechecked: {has_rechecked}, from {sent:#?}");
-            }
-        }
+        let stored = F::stored(&self.app).await;
+        F::compare(&stored, &self.sent.borrow(), has_rechecked);
     }
 }
