@@ -70,7 +70,9 @@ class Stream:
                 for _ in instances:
                     self._queue.put(None)
             durations = [seconds for poller in polling for seconds in poller.result()]
-        rig.verify(Backlog({key: device for key, (device, _) in self._accepted.items()}, edition=0))
+        rig.verify(
+            Backlog({key: device for key, (device, _) in self._accepted.items()}, workload.items(0))
+        )
         written = rig.stores.command("writtenAt")
         delays = [written[f"DEVICE#{device}"] - at * 1000 for device, at in self._accepted.values()]
         # S3 sends each event, and Lambda receives and deletes each batch.

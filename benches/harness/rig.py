@@ -19,6 +19,8 @@ Contender = Literal["forebay", "node", "python"]
 Write = Literal["batch", "replace", "merge"]
 # Only Forebay has these modes: `replace` with `delete_when`, and the dataset of catalogue.toml.
 Mirror = Literal["deletes", "catalogue"]
+# Only Forebay has these too: `patch`, the same with a version or undeclared fields, and orders.
+Shape = Literal["patch", "feeds", "wide", "orders"]
 CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
 TICK = b"{}"
 LATENCY_MS = 4
@@ -27,8 +29,7 @@ LATENCY_MS = 4
 @dataclass(frozen=True)
 class Backlog:
     devices: dict[str, str]  # Maps each pending key to its device.
-    edition: int
-    rows: int = workload.ROWS  # The number of rows in each request.
+    items: list[Json]  # The items that each request must give.
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,15 @@ class Rig:
         self._binaries = binaries
         self._scratch = scratch
         settings = (BENCHES / "forebay.toml").read_text()
-        for write in ("replace", "merge"):
+        for write in ("replace", "merge", "patch"):
             (scratch / f"{write}.toml").write_text(settings.replace('"replace"', f'"{write}"'))
         deletes = 'delete_when = { field = "op", in = ["d"] }\nwrite ='
         (scratch / "deletes.toml").write_text(settings.replace("write =", deletes))
-        shutil.copy(BENCHES / "catalogue.toml", scratch)
+        patch = (scratch / "patch.toml").read_text()
+        (scratch / "feeds.toml").write_text(patch.replace("write =", 'version = "rev"\nwrite ='))
+        (scratch / "wide.toml").write_text(patch.replace('"drop"', '"keep"'))
+        for name in ("catalogue.toml", "orders.toml"):
+            shutil.copy(BENCHES / name, scratch)
         # Seeded objects carry the metadata that `receive` itself gives this body.
         with self.start("forebay", "receive") as receive:
             key = self.post(receive, workload.post_event())
@@ -60,7 +65,7 @@ class Rig:
         contender: Contender,
         role: Literal["receive", "process"],
         *,
-        write: Write | Mirror = "replace",
+        write: Write | Mirror | Shape = "replace",
         tls: bool = False,
         workers: int = 1,
     ) -> Function:
@@ -110,14 +115,16 @@ class Rig:
         return workload.pending_key(json.loads(reply["body"])["requestId"])
 
     def seed(self, numbers: range, edition: int = 0) -> Backlog:
+        return self.seed_with(numbers, workload.body(edition), workload.items(edition))
+
+    def seed_with(self, numbers: range, body: str, items: list[Json]) -> Backlog:
         """Puts one request for each of these devices under pending/."""
         devices = {
             workload.pending_key(workload.new_request_id()): workload.device(number)
             for number in numbers
         }
-        body = workload.body(edition)
         self.stores.command("seed", body=body, metadata=self._metadata, devices=devices)
-        return Backlog(devices, edition)
+        return Backlog(devices, items)
 
     def drain(self, process: Function, backlog: Backlog) -> Drained:
         """Measures one invocation, which must clear the backlog."""
@@ -125,13 +132,12 @@ class Rig:
         check_report(process.invoke(TICK))
         cpu, seconds = process.cpu_seconds() - cpu, process.answered - began
         self.verify(backlog)
-        rows = len(backlog.devices) * backlog.rows
+        rows = len(backlog.devices) * len(backlog.items)
         return Drained(rows, cpu, seconds, self.stores.take_counts())
 
     def verify(self, backlog: Backlog) -> None:
         """Fails unless every request is archived, and every value of its rows is in the table."""
-        items = workload.items(backlog.edition)[: backlog.rows]
-        if missing := self.stores.command("missing", items=items, devices=backlog.devices):
+        if missing := self.stores.command("missing", items=backlog.items, devices=backlog.devices):
             raise BenchmarkError(f"{len(missing)} requests did not land, such as {missing[0]}")
 
 

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import BenchmarkError, Figures, Json, workload
 from .arrivals import arrivals
+from .children import children
+from .patches import patches
 from .rig import CONTENDERS, LATENCY_MS, TICK, Backlog, Contender, Mirror, Rig, Write, check_report
 
 COLD_STARTS = 15
@@ -99,7 +101,7 @@ def calls(rig: Rig) -> Figures:
                 rig.post(receive, workload.post_event(number, rows=size)): workload.device(number)
                 for number in range(COUNTED_REQUESTS)
             }
-            counts = rig.drain(process, Backlog(devices, edition=0, rows=size)).counts
+            counts = rig.drain(process, Backlog(devices, workload.items(0)[:size])).counts
             for name, count in counts.items():
                 figures[f"calls.{phase}.{name}"] = count / COUNTED_REQUESTS
     return figures
@@ -164,7 +166,7 @@ def workers(rig: Rig) -> Figures:
         seconds = run_with_workers(rig, count)
         left = set(rig.stores.command("pending"))
         done = {key: device for key, device in seeded.devices.items() if key not in left}
-        rig.verify(Backlog(done, seeded.edition))
+        rig.verify(Backlog(done, seeded.items))
         figures[f"workers.{count}.per_second"] = len(done) * workload.ROWS / seconds
     # Writes that the deadline cut off are repeated by the next run, so that run is counted too.
     rig.stores.command("latency", milliseconds=0)
@@ -197,5 +199,17 @@ def run_with_workers(rig: Rig, count: int) -> float:
 
 SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
     scenario.__name__: scenario
-    for scenario in (cold, warm, rows, calls, deletes, snapshots, backlog, workers, arrivals)
+    for scenario in (
+        cold,
+        warm,
+        rows,
+        calls,
+        deletes,
+        children,
+        patches,
+        snapshots,
+        backlog,
+        workers,
+        arrivals,
+    )
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from . import Figures
 from .arrivals import RATES
+from .patches import WIDTHS
 from .rig import LATENCY_MS
 from .scenarios import (
     MANY_PRODUCTS,
@@ -46,6 +47,8 @@ def results(figures: Figures) -> str:
         "forebay.replace.mb": process_rows,
         "calls.new.writeUnits": call_rows,
         "deletes.deletes.writeUnits": delete_rows,
+        "children.new.per_cpu": children_rows,
+        "patches.shuffled.writes": patch_rows,
         f"snapshots.{MANY_PRODUCTS}.cut.mb": snapshot_rows,
         "forebay.cold_ms": cold_rows,
         "forebay.warm_cpu_ms": warm_rows,
@@ -103,6 +106,30 @@ def delete_rows(figures: Figures) -> Iterator[Row]:
         price(figures, f"deletes.{it}", with_s3=False) for it in ("replace", "deletes")
     )
     yield row("DynamoDB's price for new rows with `delete_when`, as a multiple", deletes / plain)
+
+
+def children_rows(figures: Figures) -> Iterator[Row]:
+    for phase in ("new", "changed"):
+        name, title = f"children.{phase}", f"{phase.capitalize()} orders of five lines"
+        multiple = price(figures, name, with_s3=False) / WRITE_UNIT
+        yield row(f"{title}, DynamoDB's price as a multiple of one write an item", multiple)
+        share = figures[f"{name}.per_cpu"] / figures[f"{name}.flat_per_cpu"]
+        yield row(f"{title}, items per CPU-second as % of {phase} flat rows", share * 100)
+
+
+def patch_rows(figures: Figures) -> Iterator[Row]:
+    def own(title: str, *names: str) -> Row:
+        return title, ", ".join(number(figures[f"patches.{name}"]) for name in names), "", "", ""
+
+    for phase in ("new", "corrected"):
+        title = f"{phase.capitalize()} rows per CPU-second: `patch`, `merge`"
+        yield own(title, f"patch.{phase}.per_cpu", f"merge.{phase}.per_cpu")
+    for order in ("in_order", "shuffled"):
+        title = f"Patches of three feeds, {order.replace('_', ' ')}: writes and reads a row"
+        yield own(title, f"{order}.writes", f"{order}.reads")
+    for width in WIDTHS:
+        title = f"Bytes of ranks for {width} attributes: set by one row, by a row each"
+        yield own(title, f"{width}.one_row", f"{width}.many_rows")
 
 
 def snapshot_rows(figures: Figures) -> Iterator[Row]:

@@ -34,18 +34,20 @@ def body(edition: int, rows: int = ROWS) -> str:
     return json.dumps(records(edition)[:rows], separators=(",", ":"))
 
 
-def items(edition: int) -> list[Json]:
+def typed(fields: Json) -> Json:
+    """Returns an item as DynamoDB's JSON."""
     kinds = {str: "S", int: "N", float: "N"}
+    return {
+        name: {"BOOL": value} if type(value) is bool else {kinds[type(value)]: str(value)}
+        for name, value in fields.items()
+    }
+
+
+def items(edition: int) -> list[Json]:
     expected = []
     for minute, record in enumerate(records(edition)):
         utc = f"2026-03-01T10:{minute:02}:00.000Z"
-        fields = record | {"pk": f"DEVICE#{DEVICE}", "sk": utc, "time": utc}
-        expected.append(
-            {
-                name: {"BOOL": value} if type(value) is bool else {kinds[type(value)]: str(value)}
-                for name, value in fields.items()
-            }
-        )
+        expected.append(typed(record | {"pk": f"DEVICE#{DEVICE}", "sk": utc, "time": utc}))
     return expected
 
 

@@ -3,8 +3,13 @@ import { condition, statement, update } from "./expressions.mjs";
 
 const PAGE_BYTES = 1 << 20;
 const FAILED = "The conditional request failed";
+const KEY_CONDITIONS = [
+  "#key = :partition",
+  "pk = :partition AND sk BETWEEN :first AND :last",
+  "#p = :p AND begins_with(#s, :prefix)",
+];
 
-function sizeOf(item) {
+export function sizeOf(item) {
   let size = 0;
   for (const name in item) {
     const { N, BOOL, SS } = item[name];
@@ -37,6 +42,7 @@ class Table {
   }
 
   read(key) {
+    this.meter.add(`${this.name}:reads`);
     this.meter.add("readUnits", Math.ceil((this.#entry(key)?.size ?? 1) / 4096));
     return this.peek(key);
   }
@@ -47,6 +53,7 @@ class Table {
     const old = this.#entry(key);
     const size = item ? sizeOf(item) : 1;
     const { period } = this.meter;
+    this.meter.add(`${this.name}:writes`);
     this.meter.add("writeUnits", Math.ceil(Math.max(size, old?.size ?? 0) / 1024));
     if (this.name === "data") {
       if (old?.period === period) this.meter.add("rowsWrittenTwice");
@@ -133,12 +140,13 @@ export class DynamoDb {
   }
 
   Query(call) {
-    const { ":partition": partition, ":first": first, ":last": last } = call.ExpressionAttributeValues;
-    if (!/^(#key = :partition|pk = :partition AND sk BETWEEN :first AND :last)$/.test(call.KeyConditionExpression)) {
+    if (!KEY_CONDITIONS.includes(call.KeyConditionExpression)) {
       throw new Error(`not understood: ${call.KeyConditionExpression}`);
     }
+    const { ":p": parent, ":partition": partition = parent, ...bounds } = call.ExpressionAttributeValues;
+    const { ":first": first, ":last": last, ":prefix": prefix = { S: "" } } = bounds;
     const after = call.ExclusiveStartKey?.sk.S ?? "";
-    const passes = (key) => key > after && (!first || (first.S <= key && key <= last.S));
+    const passes = (key) => key > after && key.startsWith(prefix.S) && (!first || (first.S <= key && key <= last.S));
     const { items, isCut } = this.tables[call.TableName].page(partition.S, passes);
     const Items = items.filter((item) => !call.FilterExpression || condition(call.FilterExpression)(item, call));
     const LastEvaluatedKey = isCut ? { pk: partition, sk: items.at(-1).sk } : undefined;
@@ -170,7 +178,7 @@ export class DynamoDb {
   BatchExecuteStatement({ Statements }) {
     const writes = Statements.map((call) => {
       const parsed = statement(call.Statement);
-      if (call.Parameters.length !== parsed.names.length + (parsed.tag ? 1 : 0)) {
+      if (call.Parameters.length !== parsed.names.length + parsed.others) {
         throw new Error(`the parameters do not fit ${call.Statement}`);
       }
       const values = {};
@@ -182,14 +190,14 @@ export class DynamoDb {
   }
 
   /** Executes a statement, and returns its error if it has one. */
-  #execute({ call, parsed: { table: name, removed, tag }, values }) {
+  #execute({ call, parsed: { table: name, names, removed, holds }, values }) {
     const table = this.tables[name];
     const old = table.peek(values);
-    if (!tag) {
+    if (!holds) {
       table.write(values, old ? undefined : values);
       return old && { Code: "DuplicateItem", Message: "Duplicate primary key exists in table" };
     }
-    if (!old || old[tag]?.S >= call.Parameters.at(-1).S) {
+    if (!old || !holds(old, call.Parameters.slice(names.length))) {
       table.write(values);
       const Item = call.ReturnValuesOnConditionCheckFailure === "ALL_OLD" ? old : undefined;
       return { Code: "ConditionalCheckFailed", Message: FAILED, Item };

@@ -21,7 +21,26 @@ const valueIn = (call, name) => placeholder(call.ExpressionAttributeValues, name
 const scalar = (value) => value.S ?? BigInt(value.N);
 const COMPARISONS = { "=": (a, b) => a === b, "<": (a, b) => a < b, "<=": (a, b) => a <= b };
 
+/** Splits a condition at an operator, except inside brackets. */
+function operands(text, operator) {
+  const found = [];
+  const isOpen = (piece) => piece.split("(").length > piece.split(")").length;
+  for (const piece of text.split(operator)) {
+    found.push(found.length && isOpen(found.at(-1)) ? found.pop() + operator + piece : piece);
+  }
+  return found;
+}
+
 function term(text) {
+  if (text.startsWith("(")) return condition(text.slice(1, -1));
+  if (text.startsWith("contains")) {
+    const [name, member] = parts(/^contains\((#\w+), (:\w+)\)$/, text);
+    return (item, call) => item[nameIn(call, name)]?.SS.includes(valueIn(call, member).S) ?? false;
+  }
+  if (text.startsWith("size")) {
+    const [name, limit] = parts(/^size\((#\w+)\) < (:\w+)$/, text);
+    return (item, call) => item[nameIn(call, name)]?.SS.length < scalar(valueIn(call, limit));
+  }
   if (text.startsWith("attribute_")) {
     const [not, name] = parts(/^attribute_(not_)?exists\((#?\w+)\)$/, text);
     return (item, call) => nameIn(call, name) in item === !not;
@@ -35,7 +54,7 @@ function term(text) {
 
 /** Compiles a ConditionExpression to a test of (item, call). */
 export const condition = cached((text) => {
-  const choices = text.split(" OR ").map((all) => all.split(" AND ").map(term));
+  const choices = operands(text, " OR ").map((all) => operands(all, " AND ").map(term));
   return (item, call) => choices.some((all) => all.every((holds) => holds(item, call)));
 });
 
@@ -76,15 +95,21 @@ export const update = cached((text) => {
 
 const INSERT = /^INSERT INTO "([^"]+)" VALUE \{('[^']+':\?(?:,'[^']+':\?)*)\}$/;
 const UPDATE =
-  /^UPDATE "([^"]+)"((?: SET "[^"]+"=\?)+)((?: REMOVE "[^"]+")*) WHERE ((?:"[^"]+"=\? AND )+)\("([^"]+)" IS MISSING OR "\5"<\?\)$/;
+  /^UPDATE "([^"]+)"((?: SET "[^"]+"=\?)+)((?: REMOVE "[^"]+")*) WHERE ((?:"[^"]+"=\? AND )+)(.+)$/;
+const UNTAGGED_OR_LOWER = /^\("([^"]+)" IS MISSING OR "\1"<\?\)$/;
+const LOWER_WITH_MEMBER = /^"([^"]+)"<\? AND contains\("([^"]+)",\?\)$/;
 const quoted = (text) => [...text.matchAll(/["']([^"']+)["']/g)].map((match) => match[1]);
 
-/** Parses PartiQL. `names` take the parameters in order. An UPDATE's last is compared to `tag`. */
+/** Parses PartiQL. `names` take the parameters in order, and an UPDATE's condition takes the `others`. */
 export const statement = cached((text) => {
   if (text.startsWith("INSERT")) {
     const [table, tuple] = parts(INSERT, text);
-    return { table, names: quoted(tuple) };
+    return { table, names: quoted(tuple), others: 0 };
   }
-  const [table, sets, removes, keys, tag] = parts(UPDATE, text);
-  return { table, names: quoted(sets + keys), removed: quoted(removes), tag };
+  const [table, sets, removes, keys, test] = parts(UPDATE, text);
+  const [tag, set] = parts(test.startsWith("(") ? UNTAGGED_OR_LOWER : LOWER_WITH_MEMBER, test);
+  const holds = set
+    ? (item, [higher, member]) => item[tag]?.S < higher.S && item[set]?.SS.includes(member.S)
+    : (item, [higher]) => !(item[tag]?.S >= higher.S);
+  return { table, names: quoted(sets + keys), removed: quoted(removes), holds, others: set ? 2 : 1 };
 });

@@ -1,6 +1,6 @@
 // The stores together, and the commands by which the harness prepares and inspects them.
 import { catalogue, isMirrored } from "./catalogue.mjs";
-import { DynamoDb } from "./dynamodb.mjs";
+import { DynamoDb, sizeOf } from "./dynamodb.mjs";
 import { Meter } from "./meter.mjs";
 import { S3 } from "./s3.mjs";
 
@@ -30,6 +30,11 @@ export class World {
     seedCatalogue: ({ key, metadata, ...products }) => this.s3.store(key, catalogue(products), metadata),
     isMirrored: (products) => isMirrored(this.dynamodb.tables.data, products),
     holds: ({ items }) => items.every((item) => this.#holds(item, "")),
+
+    bytesOf: ({ key, prefix }) => {
+      const attributes = Object.entries(this.dynamodb.tables.data.peek(key));
+      return sizeOf(Object.fromEntries(attributes.filter(([name]) => name.startsWith(prefix))));
+    },
 
     missing: ({ items, devices }) => {
       const archived = this.#archived();

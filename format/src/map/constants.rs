@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::{
     advice,
-    convert::{ConvertOptions, Input},
+    convert::{ConvertOptions, Input, PatchInput},
     key,
     slot::FieldSlot,
     steps,
@@ -36,6 +36,8 @@ pub struct RequestValues<'a> {
 pub struct Constants {
     /// This has each field's value, or `None` for a field that depends on the record.
     fields: Vec<Option<SlotResult<'static>>>,
+    /// These are the fields for which the request has a parameter, a header or a member of the envelope.
+    named: Vec<usize>,
     /// This has each field's converted default, or `None` for a field without a default.
     defaults: Vec<Option<SlotResult<'static>>>,
     /// This has each key's value, or `None` for a key that is not constant.
@@ -52,14 +54,26 @@ impl Constants {
         let defaults = schema.fields.iter().map(|field| {
             Some(steps::read_default(field, field.default.as_ref()?).map(FieldSlot::from))
         });
-        let mut constants =
-            Self { fields: Vec::new(), defaults: defaults.collect(), keys: Vec::new() };
+        let mut constants = Self {
+            fields: Vec::new(),
+            named: Vec::new(),
+            defaults: defaults.collect(),
+            keys: Vec::new(),
+        };
 
         let mut envelope = Paths::default();
         for (index, field) in schema.fields.iter().enumerate() {
             let text = |text: &str, options| steps::read(field, Input::Text(text), options);
-            let given =
-                |value: Option<&String>| value.map_or(Ok(None), |value| text(value, options));
+            let mut given = |input: Option<Input<'_>>| {
+                let Some(input) = input else { return Ok(None) };
+                let meaning = PatchInput::of(schema, input)?;
+                constants.named.extend((meaning != PatchInput::Unchanged).then_some(index));
+                if meaning == PatchInput::Value {
+                    steps::read(field, input, options)
+                } else {
+                    Ok(None)
+                }
+            };
             let original = request.ranked_as;
             // This is `None` if the field depends on the record.
             let typed = match &field.source {
@@ -67,12 +81,14 @@ impl Constants {
                 Source::Index | Source::Meta(Meta::Index) => None,
                 Source::Envelope(path) => {
                     let found = request.envelope.map(|json| envelope.follow(json, path));
-                    Some(found.unwrap_or(Ok(None)).and_then(|json| {
-                        json.map_or(Ok(None), |json| steps::read(field, Input::Json(json), options))
-                    }))
+                    Some(found.unwrap_or(Ok(None)).and_then(|json| given(json.map(Input::Json))))
                 }
-                Source::Param(name) => Some(given(request.params.get(name))),
-                Source::Header(name) => Some(given(request.headers.get(name))),
+                Source::Param(name) => {
+                    Some(given(request.params.get(name).map(|it| Input::Text(it))))
+                }
+                Source::Header(name) => {
+                    Some(given(request.headers.get(name).map(|it| Input::Text(it))))
+                }
                 Source::Meta(Meta::Sender) => Some(text(request.sender.as_str(), plain)),
                 Source::Meta(Meta::RequestId) => Some(text(&original.to_string(), plain)),
                 Source::Meta(Meta::ReceivedAt) => {
@@ -107,6 +123,10 @@ impl Constants {
 
     pub fn field(&self, index: usize) -> Option<SlotResult<'_>> {
         self.fields[index].as_ref().map(as_borrowed)
+    }
+
+    pub fn is_named(&self, index: usize) -> bool {
+        self.named.contains(&index)
     }
 
     pub fn has_field(&self, index: usize) -> bool {

@@ -63,14 +63,26 @@ pub enum PatchInput {
 }
 
 impl PatchInput {
-    pub fn of(schema: &ItemSchema, input: Input<'_>) -> Self {
+    /// Fails for one of the `unchanged_values` in a kind that is written whole, which would store it.
+    pub fn of(schema: &ItemSchema, input: Input<'_>) -> Result<Self, RowError> {
+        let is_blank = || input.text().is_some_and(|text| text.trim().is_empty());
+        match Self::in_a_patch(schema, input) {
+            meaning if schema.is_patched() => Ok(meaning),
+            Self::Unchanged if !is_blank() => Err(RowCode::MissingField
+                .because("this stands for an unchanged value, but the item is written whole; send the value")
+                .hint("give this kind `write = \"patch\"`")),
+            _ => Ok(Self::Value),
+        }
+    }
+
+    fn in_a_patch(schema: &ItemSchema, input: Input<'_>) -> Self {
         let is_listed = |input: Input<'_>| {
+            let mut listed = schema.unchanged_values.iter();
             input
                 .text()
-                .is_some_and(|text| schema.unchanged_values.iter().any(|value| *value == text))
+                .is_some_and(|text| listed.any(|value| *value == text || value == text.trim()))
         };
         match input {
-            _ if !schema.is_patched() => Self::Value,
             Input::Text(text) if text.trim().is_empty() && !is_listed(input) => Self::Blank,
             _ if schema.unchanged_values.is_empty() => Self::Value,
             // Debezium puts its placeholder for an array inside a list.
@@ -218,7 +230,8 @@ fn find_object(
     let is_object = matches!(input, Input::Json(json) if json.get().starts_with('{'));
     let is_absent = matches!(input, Input::Json(json) if json.get() == "null")
         || input.text().is_some_and(|text| text.trim().is_empty() || options.is_null(&text));
-    match (is_object, is_expected) {
+    let is_written_as_one = input.text().is_some_and(|text| text.starts_with('{'));
+    match (is_object || (is_written_as_one && !is_expected), is_expected) {
         (true, true) => Ok(Some(Value::Null.into())),
         (true, false) => Err(RowCode::WrongType
             .because("this is an object, but the map's members are read beside it; send them there")

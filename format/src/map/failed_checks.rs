@@ -12,7 +12,7 @@ use crate::{
         errors::RowError,
         warnings::{Warning, WarningCode},
     },
-    read::{Record, resubmitted::FOOTER_ERROR},
+    read::{Record, RecordStyle, resubmitted::FOOTER_ERROR},
 };
 
 impl ItemMapper<'_> {
@@ -98,9 +98,11 @@ impl ItemMapper<'_> {
         }
 
         let rows_are_changes = self.context.whole_body_facts.last_rows.is_none();
-        // Two patches of one key both count, so neither hides the other.
+        // Two patches may name different attributes, but the rows of a table all name the same ones.
+        let may_both_count =
+            self.schema.is_patched() && self.context.format.record_style() == RecordStyle::Json;
         if rows_are_changes
-            && !self.schema.is_patched()
+            && !may_both_count
             && !self.allowed.always.contains(&WarningCode::RepeatedKey)
             && let Some(warning) = self.repeated_key_warning(row, record.line, checked)
         {

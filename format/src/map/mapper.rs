@@ -180,7 +180,7 @@ impl<'a> ItemMapper<'a> {
                 steps::read(field, Input::Text(&position), self.options.plain())?.into()
             }
             _ => match input.input(self.schema, index)? {
-                Some(found) if PatchInput::of(self.schema, found) == PatchInput::Value => {
+                Some(found) if PatchInput::of(self.schema, found)? == PatchInput::Value => {
                     steps::read(field, found, self.options)?.into()
                 }
                 _ => FieldSlot::Absent,

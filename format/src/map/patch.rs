@@ -52,13 +52,15 @@ impl<'a> ItemMapper<'a> {
         Ok(unnamed)
     }
 
-    /// Returns whether the row names a field, or `None` if the field reads nothing that a row may leave out.
+    /// Returns whether the row names a field, or `None` if the field reads only the key, `meta` or fixed text.
     fn names(self, index: usize, input: &mut RowInput<'a>) -> Result<Option<bool>, RowError> {
         let schema = self.schema;
         let field = &schema.fields[index];
         let inputs = match &field.source {
             _ if schema.key_dependencies.has(index) => return Ok(None),
-            Source::Record(_) if field.required && field.default.is_none() => return Ok(None),
+            Source::Envelope(_) | Source::Param(_) | Source::Header(_) => {
+                return Ok(Some(self.constants.is_named(index)));
+            }
             Source::Record(_) => {
                 return Ok(Some(input.names(schema, index) && !self.is_unchanged(index, input)));
             }
@@ -92,7 +94,9 @@ impl<'a> ItemMapper<'a> {
 
     fn is_unchanged(self, index: usize, input: &mut RowInput<'a>) -> bool {
         let found = input.input(self.schema, index).ok().flatten();
-        found.is_some_and(|found| PatchInput::of(self.schema, found) == PatchInput::Unchanged)
+        found.is_some_and(|found| {
+            matches!(PatchInput::of(self.schema, found), Ok(PatchInput::Unchanged))
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{codes::RowCode, errors::RowError},
     read::{CellKind, Content, Format, Record, RecordStyle, folded},
-    schema::{Field, ItemSchema, Kind, Path},
+    schema::{ItemSchema, Path},
     value::json::{Members, Node, Paths, member, non_finite},
 };
 
@@ -99,7 +99,7 @@ impl<'a> RowInput<'a> {
     ) -> Result<Option<Input<'_>>, RowError> {
         match self {
             Self::Members(..) => {
-                self.check_one_place(&schema.fields[index])?;
+                self.check_one_place(schema, index)?;
                 self.first_at(schema.fields[index].paths())
             }
             Self::Cells(cells, columns) => {
@@ -114,27 +114,33 @@ impl<'a> RowInput<'a> {
 
     /// Fails if a field without a source finds one value at the top of the row, and another inside `record`.
     /// A name that only a condition or `version` uses is no problem, because the inner value is still stored.
-    fn check_one_place(&mut self, field: &Field) -> Result<(), RowError> {
-        let [outer, inner] = field.paths() else { return Ok(()) };
-        if !field.has_implied_source
-            || (matches!(field.kind, Kind::Undeclared) && field.in_key.is_none())
-        {
+    fn check_one_place(&mut self, schema: &ItemSchema, index: usize) -> Result<(), RowError> {
+        let field = &schema.fields[index];
+        let (Self::Members(members, opened), [outer, inner], true) =
+            (self, field.paths(), field.has_implied_source)
+        else {
+            return Ok(());
+        };
+        let mut at = |path: &Path| {
+            Some(opened.follow(member(members, &path.top)?, &path.steps).ok()??.get())
+        };
+        let first = at(outer).filter(|json| *json != "null");
+        let differ = first.is_some_and(|first| at(inner).is_some_and(|second| second != first));
+        let builds_a_value = || {
+            field.in_key.is_some()
+                || schema.fields.iter().any(|other| other.source.inputs().contains(&index))
+        };
+        if !differ || (field.is_undeclared() && !builds_a_value()) {
             return Ok(());
         }
-        let mut text_at = |path| match self.first_at(std::slice::from_ref(path)) {
-            Ok(Some(Input::Json(json))) => Some(json.get().to_owned()),
-            _ => None,
-        };
-        match text_at(outer).and_then(|first| Some(first != text_at(inner)?)) {
-            Some(true) => Err(RowCode::AmbiguousValue
-                .because(format!(
-                    "the row has different values at {} and {}; send only one",
-                    outer.pointer(),
-                    inner.pointer()
-                ))
-                .hint("give the field one of these as its `from`")),
-            _ => Ok(()),
-        }
+        let message = format!(
+            "the row has different values at {} and {}; send only one",
+            outer.pointer(),
+            inner.pointer()
+        );
+        Err(RowCode::AmbiguousValue
+            .because(message)
+            .hint("give the field one of these as its `from`"))
     }
 
     /// Returns the input at the first of these paths that has a value.

@@ -180,7 +180,7 @@ fn undeclared(
         _ => check_name(name)?,
     }
     let options = ConvertOptions { null_values: &schema.null_values, ..ConvertOptions::default() };
-    let value = match (PatchInput::of(schema, input), input) {
+    let value = match (PatchInput::of(schema, input)?, input) {
         (PatchInput::Unchanged, _) => return Ok(None),
         (PatchInput::Blank, _) => None,
         (_, Input::Cell(text, CellKind::Error)) => absent_or_error_cell(text, options)?,

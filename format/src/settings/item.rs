@@ -251,6 +251,24 @@ impl<'a> KindChecker<'a> {
             fields[index].store = false;
         }
 
+        for (index, field) in
+            fields.iter().enumerate().filter(|(_, field)| field.store && !field.once)
+        {
+            let inputs = Dependencies::of([index], fields);
+            if let Some(once) =
+                inputs.fields(fields).find(|input| input.once && input.in_key.is_none())
+            {
+                return mistake(
+                    span_of_field(&field.name),
+                    format!(
+                        "`{}` is built from `{}`, which keeps its first value, so the two would come to \
+                         differ; give both `once`, or neither",
+                        field.name, once.name
+                    ),
+                );
+            }
+        }
+
         let stored = fields.iter().filter(|field| field.store);
         let room: usize =
             stored.map(|field| if field.once { ATTRIBUTES_PER_ONCE } else { 1 }).sum();

@@ -216,12 +216,42 @@ async fn an_undo_under_only_new_lets_the_row_that_was_kept_out_in() {
 
 #[tokio::test(start_paused = true)]
 async fn a_name_inside_and_outside_of_the_record_never_loses_a_value() {
-    let app = App::start(&dataset("record = '/after'", "at.type = 'integer'")).await;
+    let fields = "at.type = 'integer'\nlabel = { type = 'string', value = 'L#{source}' }";
+    let app = App::start(&dataset("record = '/after'", fields)).await;
     let body = r#"[{"at":5,"after":{"id":"a","ts":1,"at":9}},
         {"id":"event","after":{"id":"b","ts":1}},
+        {"at":5,"after":{"id":"b","ts":2,"at":null}},
+        {"source":"pg","after":{"id":"b","ts":3,"source":"web"}},
         {"at":5,"after":{"id":"c","ts":1,"at":5}}]"#;
     let id = post_and_process(&app, &[], body).await;
 
-    assert_eq!(rejections(&app, &id).await, ["0 ambiguous_value at", "1 ambiguous_value id"]);
+    assert_eq!(
+        rejections(&app, &id).await,
+        [
+            "0 ambiguous_value at",
+            "1 ambiguous_value id",
+            "2 ambiguous_value at",
+            "3 ambiguous_value source"
+        ]
+    );
     assert_eq!(item_keys(&app).await, ["c/1"]);
+}
+
+#[test]
+fn what_is_built_from_a_once_field_must_be_once_too() {
+    let fields =
+        "made = { type = 'string', once = true }\nindex = { type = 'string', value = 'M#{made}' }";
+    let settings = dataset("write = 'merge'\nunknown_fields = 'drop'", fields);
+    let parse = |text: &str| forebay_core::Settings::parse("test.toml", text);
+
+    assert!(parse(&settings).unwrap_err().to_string().contains("give both `once`"));
+    assert!(parse(&settings.replace("value = 'M#", "once = true, value = 'M#")).is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_in_a_cell_under_a_maps_name_is_not_lost() {
+    let app = App::start(&dataset("", "size = { type = 'map', fields.w.type = 'number' }")).await;
+    let id = post_and_process(&app, CSV, "id,ts,size,w\na,1,\"{\"\"w\"\":3}\",\n").await;
+
+    assert_eq!(rejections(&app, &id).await, ["0 wrong_type size"]);
 }

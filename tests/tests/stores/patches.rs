@@ -61,10 +61,20 @@ async fn a_blank_cell_removes_and_a_missing_column_does_not() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_repeated_key_has_a_warning_only_in_a_table() {
+    let app = App::start(&patched("")).await;
+    let json = app.apply_patches(1, "k:a k:b").await;
+    let table = post(&app, 2, CSV, "id,a\nk,1\nk,2\n").await;
+
+    assert!(!app.receipt(&json).await.to_string().contains("repeated_key"));
+    assert!(app.receipt(&table).await.to_string().contains("repeated_key"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_unchanged_value_leaves_its_attribute_alone() {
-    let app = App::start(&patched("unchanged_values = ['same']")).await;
+    let app = App::start(&patched("unchanged_values = ['same', '']")).await;
     post(&app, 2, &[], r#"{"id":"k","a":"same","b":2,"x":"same"}"#).await;
-    post(&app, 3, CSV, "id,a,x\nk,same,same\n").await;
+    post(&app, 3, CSV, "id,a,b,x\nk,same, ,same\n").await;
     app.apply_patches(1, "k:abx").await;
 
     assert_eq!(app.attributes().await, "k k.a=1 k.b=2 k.x=1");
@@ -85,6 +95,59 @@ async fn defaults_templates_and_once_follow_what_a_row_names() {
 
     assert_eq!(rejections(&app, &half).await, ["0 missing_field b"]);
     assert_eq!(app.attributes().await, "k k.b=4 k.c=2 k.first=1 k.size=7");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_row_still_gives_a_once_attribute_its_first_value() {
+    let app = App::start(&patched("fields.x = { type = 'integer', once = true }")).await;
+    app.apply_patches(2, "k:a").await;
+    app.apply_patches(1, "k:ax").await;
+
+    assert_eq!(app.attributes().await, "k k.a=2 k.x=1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_required_field_or_a_parameter_never_leaves_a_template_stale() {
+    let fields = "fields.price = { type = 'integer', required = true }
+        fields.site = { type = 'string', param = 'site', default = 'main' }
+        fields.byPrice = { type = 'string', value = '{a}#{price}' }
+        fields.bySite = { type = 'string', value = '{site}#{b}' }";
+    let app = App::start(&patched(fields)).await;
+    let whole = r#"{"id":"k","price":1,"a":1,"b":1}"#;
+    app.post("d/requests?param.rev=1&param.site=north", &[], whole).await.accepted();
+    let rows =
+        r#"[{"id":"k","price":2},{"id":"k","price":2,"a":2,"b":2},{"id":"k","price":3,"a":3}]"#;
+
+    let id = post(&app, 2, &[], rows).await;
+
+    assert_eq!(rejections(&app, &id).await, ["0 missing_field a", "1 missing_field site"]);
+    let expected = r#"k k.a=3 k.b=1 k.byPrice="3#3" k.bySite="north#1" k.price=3 k.site="north""#;
+    assert_eq!(app.attributes().await, expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_is_written_whole_never_stores_a_placeholder() {
+    let kind = |name: &str| {
+        format!(
+            "[datasets.d.items.{name}]
+            write = '{name}'
+            when = {{ field = 'mode', in = ['{name}'] }}
+            partition_key = {{ name = 'pk', value = '{{id}}' }}
+            sort_key = {{ name = 'sk', value = '{name}' }}
+            fields.a.type = 'string'
+            "
+        )
+    };
+    let settings =
+        format!("datasets.d.unchanged_values = ['same']\n{}{}", kind("patch"), kind("replace"));
+    let app = App::start(&settings).await;
+    let rows = r#"[{"mode":"patch","id":1,"a":"same"},{"mode":"replace","id":2,"a":"same"},
+        {"mode":"replace","id":3,"x":"same"}]"#;
+
+    let id = post_and_process(&app, &[], rows).await;
+
+    assert_eq!(rejections(&app, &id).await, ["1 missing_field a", "2 missing_field x"]);
+    assert_eq!(item_keys(&app).await, ["1/patch"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,7 +42,8 @@ impl KeyLookup<'_> {
             .iter()
             .filter(|field| field.store && !item.names.contains(&field.name))
         {
-            if let Some(rank) = rank_of(&field.name) {
+            // An undo leaves such a rank where it has removed what the row had set.
+            if let Some(rank) = rank_of(&field.name).filter(|rank| !rank.0.is_reset()) {
                 by_rank.entry(rank).or_default().1.push(field.name.clone());
             }
         }

@@ -86,7 +86,11 @@ impl<'a> Planner<'a> {
             stored.ranks.of_name(NameHash::of(name)).is_none_or(|rank| self.beats(rank))
         };
         let won = Vec::from_iter(item.ranked_names().filter(|name| wins(name)));
-        if won.is_empty() && !self.beats(highest) {
+        let mut names = item.attributes.iter().map(|(name, _)| name.as_ref());
+        let has_a_first_value = names
+            .any(|name| self.kind().is_set_once(name) && !stored.names.contains(name))
+            && stored.ranks.base.as_ref().is_none_or(|base| self.beats(base));
+        if won.is_empty() && !has_a_first_value && !self.beats(highest) {
             let was_written = stored.ranks.all().any(|rank| self.is_ours(rank));
             return Step::None(if was_written { Outcome::Written } else { Outcome::Superseded });
         }

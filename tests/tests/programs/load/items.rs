@@ -40,7 +40,7 @@ async fn only_limits_a_load_and_a_set_in_the_table_is_a_question() {
     shop.forebay(load).await.exits(1).says("tags.split=");
     let load = format!("{load} --answer tags.split=;");
     shop.forebay(&format!("{load} --only existing")).await.exits(0).says("1 written, 1 skipped");
-    assert_eq!(json!(shop.items().await), json!({"a": {"sku": "a", "tags": {"SS": ["x", "y"]}}}));
+    assert_eq!(json!(shop.items().await), json!({"a": {"tags": {"SS": ["x", "y"]}}}));
     shop.write("tags.csv", "sku,tags\na,other\nb,z\n");
     shop.forebay(&format!("{load} --only new")).await.exits(0).says("1 written, 1 skipped");
 

@@ -15,12 +15,12 @@ const SET_UP: &str = "
     CREATE TABLE products (id integer PRIMARY KEY, op text, price numeric(9, 0));
     SELECT FROM pg_create_logical_replication_slot('forebay', 'test_decoding');";
 
-/// Selects the rows as items. A declared field that is null is absent, and any other column keeps its null.
+/// Selects the rows as items. A null removes a patched attribute, and a product keeps it.
 const EXPECTED: &str = "
-    SELECT jsonb_build_object('pk', 'CUSTOMER#' || id, 'sk', 'PROFILE') || to_jsonb(c)
-        - CASE WHEN preferences IS NULL THEN 'preferences' ELSE '' END FROM customers c
+    SELECT jsonb_build_object('pk', 'CUSTOMER#' || id, 'sk', 'PROFILE') || jsonb_strip_nulls(to_jsonb(c))
+        FROM customers c
     UNION ALL SELECT jsonb_build_object('pk', 'CUSTOMER#' || customer_id,
-        'sk', 'ADDRESS#' || lpad(position::text, 3, '0')) || to_jsonb(a) FROM addresses a
+        'sk', 'ADDRESS#' || lpad(position::text, 3, '0')) || jsonb_strip_nulls(to_jsonb(a)) FROM addresses a
     UNION ALL SELECT to_jsonb(p) FROM products p;";
 
 /// The tables use the same few ids, so a delete that reached the wrong table would be noticed.
