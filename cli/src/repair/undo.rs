@@ -99,7 +99,7 @@ fn details(undo: &Undo) -> String {
     let mut text = String::new();
     if undo.restored + undo.deleted == 0 && undo.is_complete() {
         text += "\nNo item depends on it. If its values are still in the table, another request has \
-                 sent them too: `forebay explain --history` names that request.";
+                 sent them too, or they are `once` fields: `forebay explain --history` shows which.";
     }
     for id in &undo.replayed_snapshots {
         text += &format!(

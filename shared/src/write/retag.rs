@@ -9,7 +9,7 @@ use crate::{
         Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::StoreError,
+    store::{StoreError, table::AttributeRanks},
 };
 
 impl RowWriter<'_> {
@@ -27,12 +27,12 @@ impl RowWriter<'_> {
     }
 
     /// Resets each rank of a patched item that `is_undone`, and removes those attributes of such a rank
-    /// that `remove` lists. With `empties`, an item that has no other ranks loses its tag too.
+    /// that `remove` lists. An item that still has the ranks that `empties` gives loses its tag too.
     pub async fn take_back_patches(
         &self,
         key: ItemKey<'_>,
         is_undone: &(dyn Fn(&Tag) -> bool + Sync),
-        (remove, empties): (&[NameHash], bool),
+        (remove, empties): (&[NameHash], Option<&AttributeRanks>),
     ) -> Result<Work, StoreError> {
         let lower = |rank: &Tag| (is_undone(rank) && !rank.is_reset()).then(|| rank.reset());
         let item = Item::removal(key, Tag::stored(""));

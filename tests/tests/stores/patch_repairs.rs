@@ -98,6 +98,18 @@ async fn an_undo_gives_each_attribute_its_highest_other_value() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_undo_deletes_an_item_that_only_its_request_had_kept_from_a_delete() {
+    let app = App::start(&patched("")).await;
+    app.apply_patches(1, "k:a").await;
+    let bad = app.apply_patches(5, "k:b").await;
+    app.apply_patches(3, "-k").await;
+
+    assert!(app.undo(&bad).await.is_complete());
+
+    assert_eq!(app.attributes().await, "");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_undo_does_not_remove_a_value_that_may_have_replaced_the_owners() {
     let app = App::start(&patched("")).await;
     app.update_item("k", "SET a = :theirs").await;

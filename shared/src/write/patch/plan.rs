@@ -24,12 +24,12 @@ const REMOVED_AT_ONCE: usize = 500;
 pub enum Change<'a> {
     /// The item is a row's patch, or a delete.
     Row,
-    /// A repair replaces each rank for which `lower` returns another, and removes some attributes. With
-    /// `empties`, it removes all ranks too.
+    /// A repair replaces each rank for which `lower` returns another, and removes some attributes. If
+    /// the item still has the ranks that `empties` gives, it removes all ranks too.
     Repair {
         lower: &'a (dyn Fn(&Tag) -> Option<Tag> + Sync),
         remove: &'a [NameHash],
-        empties: bool,
+        empties: Option<&'a AttributeRanks>,
     },
 }
 
@@ -185,7 +185,7 @@ impl<'a> Planner<'a> {
         self,
         lower: impl Fn(&Tag) -> Option<Tag>,
         remove: &[NameHash],
-        empties: bool,
+        empties: Option<&AttributeRanks>,
     ) -> Step<'a> {
         let mut ranks = self.stored.ranks.clone();
         if ranks.highest.is_none() {
@@ -193,7 +193,7 @@ impl<'a> Planner<'a> {
         }
         // A newer row may have won an attribute since the repair was planned, and is left alone.
         let is_affected = |rank: &Tag| rank.is_reset() || lower(rank).is_some();
-        let empties = empties && ranks.all().all(is_affected);
+        let empties = empties == Some(&ranks);
         let is_removed = |name: &str| {
             let hash = NameHash::of(name);
             (remove.contains(&hash) && self.stored.ranks.of_name(hash).is_some_and(is_affected))
