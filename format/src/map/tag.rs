@@ -109,6 +109,11 @@ impl Tag {
         self.0.split('#').nth(2) == other.0.split('#').nth(2)
     }
 
+    /// Returns whether a rank is below this one, or is of the same row.
+    pub fn covers(&self, rank: &Self) -> bool {
+        rank < self || rank.is_same_row(self)
+    }
+
     /// Returns whether both tags name one row, whatever their versions and generations.
     pub fn is_same_row(&self, other: &Self) -> bool {
         let both = self.parts().zip(other.parts());

@@ -97,7 +97,7 @@ impl<'a> Executor<'a> {
             true => (!rank.is_reset()).then(|| rank.reset()),
             false => item.tag.corrects(rank).then(|| item.tag.clone()),
         };
-        let change = Change::Repair { lower: &lower, remove: &[], empties: None };
+        let change = Change::Repair { lower: &lower, remove: &[], empties: false, deleted: None };
         Ok(Box::pin(self.patches(send_deadline).write(item, change, None)).await?.outcome)
     }
 

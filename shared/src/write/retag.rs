@@ -9,7 +9,7 @@ use crate::{
         Work,
         concurrently::{STORE_CALLS, any_order},
     },
-    store::{StoreError, table::AttributeRanks},
+    store::StoreError,
 };
 
 impl RowWriter<'_> {
@@ -27,19 +27,21 @@ impl RowWriter<'_> {
     }
 
     /// Resets each rank of a patched item that `is_undone`, and removes those attributes of such a rank
-    /// that `remove` lists. An item that still has the ranks that `empties` gives loses its tag too.
+    /// that `remove` lists. With `empties`, an item that has no other ranks above `deleted` loses its tag too.
     pub async fn take_back_patches(
         &self,
         key: ItemKey<'_>,
         is_undone: &(dyn Fn(&Tag) -> bool + Sync),
-        (remove, empties): (&[NameHash], Option<&AttributeRanks>),
+        (remove, empties): (&[NameHash], bool),
+        deleted: Option<&Tag>,
     ) -> Result<Work, StoreError> {
         let lower = |rank: &Tag| (is_undone(rank) && !rank.is_reset()).then(|| rank.reset());
         let item = Item::removal(key, Tag::stored(""));
         let no_deadline = SendDeadline::default();
         let patches = self.executor_of(item.key.kind).patches(&no_deadline);
-        let result =
-            patches.write(&item, Change::Repair { lower: &lower, remove, empties }, None).await?;
+        let result = patches
+            .write(&item, Change::Repair { lower: &lower, remove, empties, deleted }, None)
+            .await?;
         Ok(Work::done_if(result.outcome.is_settled()))
     }
 

@@ -87,8 +87,12 @@ async fn apply_to_patched_items(
     let patched = Vec::from_iter(plan.keys.iter().filter_map(|key| Some((key, key.patch()?))));
     let is_undone = |rank: &Tag| history.is_undone(rank);
     let edits = patched.iter().filter(|(_, patch)| patch.needs_an_edit()).map(|(key, patch)| {
-        let empties = key.stored.ranked.as_ref().filter(|_| patch.empties).map(|item| &item.ranks);
-        writer.take_back_patches(key.key.clone(), &is_undone, (&patch.remove, empties))
+        writer.take_back_patches(
+            key.key.clone(),
+            &is_undone,
+            (&patch.remove, patch.empties),
+            key.tombstone.as_ref(),
+        )
     });
     let _: Work = any_order(STORE_CALLS, Vec::from_iter(edits).into_iter())
         .await

@@ -83,7 +83,9 @@ impl<'a> PatchFacts<'a> {
         if undone_delete.is_some_and(has_removed_something) && !self.knows_every_earlier_value() {
             plan.uncertainty = Some(self.reason());
         }
-        plan.empties = self.exists_only_for_undone_rows() && plan.restore.is_empty() && plan.uncertainty.is_none();
+        plan.empties = self.exists_only_for_undone_rows()
+            && plan.restore.is_empty()
+            && plan.uncertainty.is_none();
         plan.has_ranks_to_reset = item.ranks.all().any(|rank| is_undone(rank) && !rank.is_reset());
         let is_unapplied = |delete: &&Tag| {
             undone_delete.is_some()
@@ -112,8 +114,7 @@ impl<'a> PatchFacts<'a> {
     /// the rank of that delete, and those of lower nulls.
     fn exists_only_for_undone_rows(self) -> bool {
         let Self { history, rows, item, .. } = self;
-        let delete = self.tombstone().max(rows.best_delete.as_ref());
-        let is_deleted = |rank: &Tag| delete.is_some_and(|delete| rank < delete || rank.is_same_row(delete));
+        let is_deleted = |rank: &Tag| self.tombstone().is_some_and(|delete| delete.covers(rank));
         item.ranks.all().any(|rank| history.is_undone(rank))
             && item.ranks.all().all(|rank| history.is_undone(rank) || is_deleted(rank))
             && !item.has_attribute_with(|rank| !history.is_undone(rank))

@@ -24,12 +24,13 @@ const REMOVED_AT_ONCE: usize = 500;
 pub enum Change<'a> {
     /// The item is a row's patch, or a delete.
     Row,
-    /// A repair replaces each rank for which `lower` returns another, and removes some attributes. If
-    /// the item still has the ranks that `empties` gives, it removes all ranks too.
+    /// A repair replaces each rank for which `lower` returns another, and removes some attributes. With
+    /// `empties`, it removes all ranks too, unless one is neither lowered nor covered by the delete `deleted`.
     Repair {
         lower: &'a (dyn Fn(&Tag) -> Option<Tag> + Sync),
         remove: &'a [NameHash],
-        empties: Option<&'a AttributeRanks>,
+        empties: bool,
+        deleted: Option<&'a Tag>,
     },
 }
 
@@ -56,7 +57,9 @@ impl<'a> Planner<'a> {
         match change {
             Change::Row if self.item.action == Action::Upsert => self.patch(),
             Change::Row => self.delete(),
-            Change::Repair { lower, remove, empties } => self.repair(lower, remove, empties),
+            Change::Repair { lower, remove, empties, deleted } => {
+                self.repair(lower, remove, (empties, deleted))
+            }
         }
     }
 
@@ -185,7 +188,7 @@ impl<'a> Planner<'a> {
         self,
         lower: impl Fn(&Tag) -> Option<Tag>,
         remove: &[NameHash],
-        empties: Option<&AttributeRanks>,
+        (empties, deleted): (bool, Option<&Tag>),
     ) -> Step<'a> {
         let mut ranks = self.stored.ranks.clone();
         if ranks.highest.is_none() {
@@ -193,7 +196,11 @@ impl<'a> Planner<'a> {
         }
         // A newer row may have won an attribute since the repair was planned, and is left alone.
         let is_affected = |rank: &Tag| rank.is_reset() || lower(rank).is_some();
-        let empties = empties == Some(&ranks);
+        let empties = empties
+            && ranks
+                .all()
+                .all(|rank| is_affected(rank) || deleted.is_some_and(|delete| delete.covers(rank)))
+            && !self.stored.has_attribute_with(|rank| !is_affected(rank));
         let is_removed = |name: &str| {
             let hash = NameHash::of(name);
             (remove.contains(&hash) && self.stored.ranks.of_name(hash).is_some_and(is_affected))
