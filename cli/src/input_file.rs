@@ -21,6 +21,8 @@ use crate::args::{self, BodyArgs};
 #[derive(Clone)]
 pub struct InputFile {
     pub content_type: String,
+    /// If neither a flag nor the name gives the format, this is what the file's start suggests.
+    pub format: Format,
     size: u64,
     content: FileContent,
     /// This is `None` for a pipe.
@@ -72,6 +74,7 @@ impl InputFile {
             Some(args::FormatArg::Jsonl) => Some(Format::Jsonl),
             Some(args::FormatArg::Csv) => Some(Format::Csv),
             Some(args::FormatArg::Xlsx) => Some(Format::Xlsx),
+            Some(args::FormatArg::Parquet) => Some(Format::Parquet),
         };
 
         // API Gateway passes JSON on as UTF-8 text, which would damage gzip and other charsets.
@@ -84,7 +87,18 @@ impl InputFile {
         if let Some(charset) = charset {
             content_type += &format!("; charset={charset}");
         }
-        Ok(Self { content_type, size, content, original, bar: ProgressBar::hidden() })
+        let file = Self {
+            content_type,
+            format: Format::Json,
+            size,
+            content,
+            original,
+            bar: ProgressBar::hidden(),
+        };
+        let start = file.piece_at(0)?;
+        let format =
+            Format::of_signature(&start).or(format).unwrap_or_else(|| Format::of_content(&start));
+        Ok(Self { format, ..file })
     }
 
     /// Returns the same file, with reads that move `bar`.

@@ -12,6 +12,7 @@ pub mod journal;
 pub mod mirror;
 pub mod notifications;
 pub mod orders;
+pub mod parquet_files;
 pub mod patches;
 pub mod policy;
 mod stores;

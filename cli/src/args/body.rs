@@ -35,6 +35,7 @@ pub enum FormatArg {
     Jsonl,
     Csv,
     Xlsx,
+    Parquet,
 }
 
 /// Where the rows are in a file for which settings are inferred.

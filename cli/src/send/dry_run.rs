@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use forebay_core::{
-    Body, PayloadError, RefusedBody, Settings, ValidationReply, validate_in_parts, validate_locally,
+    Body, Format, PayloadError, RefusedBody, Settings, ValidationReply, validate_in_parts,
+    validate_locally,
 };
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
@@ -98,21 +99,22 @@ fn show(validation: &RawValue, output: Output) -> Result<CommandOutcome> {
 impl Submission<'_> {
     pub async fn validate(&self, output: Output) -> Result<CommandOutcome> {
         // The answer is kept as text, because a `Value` would round its numbers.
-        let answer: Box<RawValue> = match self.input.postable() {
-            Some(body) => match fetch(|| self.post_body("validate", body)).await {
-                Err(error)
-                    if error.downcast_ref().is_some_and(ApiRefusal::is_too_large_to_post) =>
-                {
-                    self.in_parts().await?
-                }
-                answer => answer?,
-            },
-            None => self.in_parts().await?,
-        };
+        let answer: Box<RawValue> =
+            match self.input.postable().filter(|_| self.input.format != Format::Parquet) {
+                Some(body) => match fetch(|| self.post_body("validate", body)).await {
+                    Err(error)
+                        if error.downcast_ref().is_some_and(ApiRefusal::is_too_large_to_post) =>
+                    {
+                        self.in_parts().await?
+                    }
+                    answer => answer?,
+                },
+                None => self.in_parts().await?,
+            };
         show(&answer, output)
     }
 
-    /// Validates a file that is too large for one post, by posting its records in parts.
+    /// Validates a file that is too large for one post, or that `receive` cannot read, by posting its records in parts.
     async fn in_parts(&self) -> Result<Box<RawValue>> {
         let bar = progress_bar("{spinner} checking {wide_bar} {human_pos}/{human_len} rows", 0);
         let post = async |part: String, (row, total): (u32, u32)| {

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use forebay_core::{ErrorFile, ErrorFileKind, Receipt, RequestId, RowErrors, Status};
+use forebay_core::{ErrorFile, ErrorFileKind, Receipt, RecordStyle, RequestId, RowErrors, Status};
 use reqwest::{Method, header::ACCEPT};
 use serde::Deserialize;
 
@@ -33,10 +33,12 @@ impl Submission<'_> {
             Some((path, kind)) if kept > 0 => {
                 self.write_errors(id, path, *kind).await?;
                 let path = path.display();
-                text += &if self.input.content_type.contains("json") {
+                text += &if self.input.format.record_style() == RecordStyle::Json {
                     // If the error file were sent back, the JSON's numbers and lists would arrive
                     // as text.
-                    format!("\n{path} lists the rows. Correct them in the JSON, and send that.")
+                    format!(
+                        "\n{path} lists the rows. Correct them in the file that you sent, and send it again."
+                    )
                 } else {
                     format!("\nCorrect the rows in {path}, and send that file.")
                 };

@@ -177,7 +177,7 @@ fn form(
                     "Format",
                     "format",
                     Some("by its name or content"),
-                    ["json", "jsonl", "csv", "xlsx"],
+                    ["json", "jsonl", "csv", "xlsx", "parquet"],
                 ))
                 (input(values, "File's charset, if not UTF-8", "charset", "text"))
                 (select(values, "As the sender", "sender", None, &dataset_form.senders))

@@ -17,7 +17,7 @@ use crate::{
     schema::{Field, ItemSchema, Kind, Source},
     value::{
         Value, currency,
-        json::{Node, elements_of, non_finite, not_finite},
+        json::{self, Node, elements_of, non_finite, not_finite},
         may_mean_absent,
         number::{Decimal, DecimalSeparator, is_ambiguous_number},
         time::{Instant, TimeRules},
@@ -204,6 +204,13 @@ pub fn convert(
             (Kind::Json | Kind::Undeclared, None) => Ok(Some(Value::from_json(json)?.into())),
             _ => Err(advice::not_single(field, json)),
         };
+    }
+    let keeps_bytes = matches!(
+        (&field.kind, field.in_key),
+        (Kind::Binary, _) | (Kind::Json | Kind::Undeclared, None)
+    );
+    if let Some(bytes) = json::binary(json).filter(|_| keeps_bytes) {
+        return Ok(Some(Value::Binary(bytes.into()).into()));
     }
     match (Node::of(json)?, &field.kind) {
         (Node::Null, _) => Ok(None),

@@ -67,6 +67,11 @@ pub enum RequestCode {
         message = "The workbook is damaged, lacks its sheet or was never calculated"
     )]
     InvalidWorkbook,
+    #[strum(
+        serialize = "invalid_parquet",
+        message = "The Parquet file is damaged, cut off or encrypted"
+    )]
+    InvalidParquet,
     #[strum(serialize = "invalid_gzip", message = "The gzip data is damaged or cut short")]
     InvalidGzip,
     #[strum(serialize = "invalid_encoding", message = "The body is not text in its charset")]
@@ -181,7 +186,7 @@ impl RequestCode {
         use RequestCode::*;
         match self {
             EmptyBody | InvalidJson | InvalidCsv | InvalidGzip | InvalidEncoding => 400,
-            InvalidWorkbook | InvalidParameter | ParametersTooLarge => 400,
+            InvalidWorkbook | InvalidParquet | InvalidParameter | ParametersTooLarge => 400,
             MissingCredentials | InvalidToken | InvalidSignature => 401,
             DatasetForbidden | SnapshotForbidden => 403,
             UnknownDataset | UnknownRequest | UnknownRoute => 404,

@@ -39,6 +39,12 @@ pub const WORKBOOK_XML_TIMES: u64 = 5;
 pub const WORKBOOK_HELD_BYTES: u64 = 128 << 20;
 /// The number of files in a workbook's archive.
 pub const WORKBOOK_PARTS: usize = 10_000;
+/// The size of a Parquet file's footer, which is held in memory at several times that.
+pub const PARQUET_FOOTER_BYTES: u64 = 16 << 20;
+/// The size of one row group as it is stored, and also of the inflated pages that are held at once.
+pub const PARQUET_GROUP_BYTES: u64 = 256 << 20;
+/// A Parquet file's rows, as JSON, may be this many times the limit for an inflated body.
+pub const PARQUET_JSON_TIMES: u64 = 8;
 /// The number of attributes that one update sets or removes, which keeps its expression under
 /// DynamoDB's 4 KB.
 pub const UPDATED_ATTRIBUTES: usize = 250;

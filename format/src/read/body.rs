@@ -69,6 +69,10 @@ impl ByteSource for Pieces<'_> {
         Ok(piece)
     }
 
+    fn seek(&mut self, offset: u64) {
+        self.offset = offset;
+    }
+
     async fn pause(&mut self) -> Result<(), ReadError> {
         Ok(())
     }

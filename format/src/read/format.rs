@@ -3,9 +3,12 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::sniff;
 use crate::model::{codes::RequestCode, errors::Refusal, quoting::quoted};
 
 pub const XLSX_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+
+pub const PARQUET_TYPE: &str = "application/vnd.apache.parquet";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -14,6 +17,7 @@ pub enum Format {
     Jsonl,
     Csv,
     Xlsx,
+    Parquet,
 }
 
 /// The structure of a format's records, which is all that mapping needs to know about the format.
@@ -29,9 +33,28 @@ pub enum RecordStyle {
 impl Format {
     pub fn record_style(self) -> RecordStyle {
         match self {
-            Self::Json | Self::Jsonl => RecordStyle::Json,
+            Self::Json | Self::Jsonl | Self::Parquet => RecordStyle::Json,
             Self::Csv | Self::Xlsx => RecordStyle::Cells,
         }
+    }
+
+    pub fn is_compressed(self) -> bool {
+        matches!(self, Self::Xlsx | Self::Parquet)
+    }
+
+    /// Returns the format that a body's first bytes show, whatever its content type says.
+    pub fn of_signature(start: &[u8]) -> Option<Self> {
+        if sniff::is_zip(start) || sniff::is_old_office_file(start) {
+            return Some(Self::Xlsx);
+        }
+        sniff::is_parquet(start).then_some(Self::Parquet)
+    }
+
+    /// Returns the format of a UTF-8 body that has no name and no content type.
+    pub fn of_content(start: &[u8]) -> Self {
+        let of_text =
+            || if sniff::is_table(start, encoding_rs::UTF_8) { Self::Csv } else { Self::Json };
+        Self::of_signature(start).unwrap_or_else(of_text)
     }
 
     /// Returns the format that a file's extension indicates, with or without `.gz`. If this returns
@@ -41,6 +64,7 @@ impl Format {
             "csv" | "tsv" => Some(Self::Csv),
             "json" => Some(Self::Json),
             "jsonl" | "ndjson" => Some(Self::Jsonl),
+            "parquet" => Some(Self::Parquet),
             "xlsx" | "xlsm" | "xls" => Some(Self::Xlsx),
             _ => None,
         }
@@ -54,6 +78,7 @@ impl Format {
             Some(Self::Jsonl) => "application/x-ndjson",
             Some(Self::Csv) => "application/csv",
             Some(Self::Xlsx) => XLSX_TYPE,
+            Some(Self::Parquet) => PARQUET_TYPE,
         }
     }
 }
@@ -67,12 +92,13 @@ pub(super) fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
         (_, "x-ndjson" | "ndjson" | "jsonl" | "x-jsonl" | "jsonlines" | "x-jsonlines") => {
             Ok(Some(Format::Jsonl))
         }
+        (_, "vnd.apache.parquet" | "x-parquet" | "parquet") => Ok(Some(Format::Parquet)),
         _ if media.essence_str() == XLSX_TYPE => Ok(Some(Format::Xlsx)),
         _ if media.essence_str().ends_with("json") => Ok(Some(Format::Json)),
         ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf" | "zip") => {
             Err(unsupported(format!(
                 "{} is not supported; send the data itself as application/json, \
-                 application/x-ndjson, text/csv or an XLSX workbook",
+                 application/x-ndjson, text/csv, Parquet or an XLSX workbook",
                 quoted(media.essence_str())
             )))
         }

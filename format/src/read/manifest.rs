@@ -273,15 +273,14 @@ impl Manifest {
         self
     }
 
-    /// Decides the format from the `start` of the body. A workbook is recognised whatever its
+    /// Decides the format from the `start` of the body. A workbook or Parquet is recognised whatever its
     /// content type says.
     pub fn recognise(&mut self, start: &[u8]) {
         let is_unlabelled = std::mem::take(&mut self.unlabelled);
         let table_charset = self.table_charset.take();
         let encoding = self.charset.as_deref().and_then(|label| encoding_named(label).ok());
-        if self.parser_version() >= 2 && (sniff::is_zip(start) || sniff::is_old_office_file(start))
-        {
-            self.format = Format::Xlsx;
+        if let Some(format) = Format::of_signature(start).filter(|_| self.parser_version() >= 2) {
+            self.format = format;
             self.records = None;
             self.charset = None;
         } else if is_unlabelled && sniff::is_table(start, encoding.unwrap_or(UTF_8)) {

@@ -1,7 +1,7 @@
 //! Parses a body into records one piece at a time, so that a gigabyte needs only a few megabytes of
 //! memory.
 //!
-//! [`Reader`] chooses among the parsers in `json`, `csv` and `xlsx`. The last two find rows of
+//! [`Reader`] chooses among the parsers in `json`, `parquet`, `csv` and `xlsx`. The last two find rows of
 //! cells, and leave it to `table` to decide which of those are records.
 
 mod body;
@@ -11,6 +11,7 @@ mod format;
 mod json;
 mod manifest;
 mod original;
+mod parquet;
 mod parser;
 mod reader;
 mod record;
@@ -27,7 +28,7 @@ mod xlsx;
 
 pub use body::{Body, ReadError};
 pub use csv_settings::{CsvSettings, Escape};
-pub use format::{Format, RecordStyle, XLSX_TYPE, encoding_named};
+pub use format::{Format, PARQUET_TYPE, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{
     BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope,
 };

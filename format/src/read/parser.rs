@@ -1,6 +1,9 @@
 //! The definitions that the parsers of all formats share.
 
+use bytes::Bytes;
+
 use super::Record;
+use crate::model::errors::Refusal;
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -13,4 +16,21 @@ pub enum Parsed {
     Record(Option<Record>),
     NeedText,
     End,
+}
+
+/// The parser of a format that is not read from its start to its end.
+///
+/// Parquet's is the only one. Behind a trait, it is left out of a program that never opens one, as
+/// `receive` does not.
+pub trait SeekingParser: Send + Sync {
+    fn feed(&mut self, piece: Bytes);
+
+    /// Returns the offset at which the next piece must start, if that is not where the last one ended.
+    fn take_seek(&mut self) -> Option<u64>;
+
+    /// Returns the record at the position `row`. After `NeedText`, the caller must call `read_more`.
+    fn next(&mut self, row: u32, build: bool) -> Result<Parsed, Refusal>;
+
+    /// Returns the amount of work in bytes, or `None` if the next piece must be fed first.
+    fn read_more(&mut self) -> Result<Option<usize>, Refusal>;
 }

@@ -5,14 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BodySummary, Format, Manifest, Record, RecordStyle, csv, json,
-    parser::{Parsed, YIELD_BYTES},
+    parquet::{self, ParquetRecords},
+    parser::{Parsed, SeekingParser, YIELD_BYTES},
     refusals::empty,
     sniff,
     state::ReadState,
     text::{Lines, TextWindow},
     xlsx,
 };
-use crate::model::{codes::RequestCode, errors::Refusal};
+use crate::model::{codes::RequestCode, errors::Refusal, limits::INFLATED_BODY_BYTES};
 
 /// Each record counts as this many extra bytes of work, because even `{}` has to be mapped.
 const RECORD_WORK: usize = 32;
@@ -29,6 +30,7 @@ enum Parser {
     Json(TextWindow, json::JsonRecords),
     Csv(TextWindow, Box<csv::CsvRecords>),
     Workbook(Box<xlsx::WorkbookRecords>),
+    Parquet(Box<dyn SeekingParser>),
 }
 
 /// The result of one call of [`Reader::next`].
@@ -36,8 +38,10 @@ pub enum Step {
     /// The reader has passed a record, which is `None` unless the caller asked for it to be built.
     /// The last records may turn out to be past the summary's `total`.
     Record(Option<Record>),
-    /// The caller must feed the next piece of the body.
-    NeedBytes,
+    /// The caller must feed the next piece of the body, or the piece that starts at `seek`.
+    NeedBytes {
+        seek: Option<u64>,
+    },
     /// The caller should let other tasks run, and check its deadline. Parsing never waits, so the
     /// caller has no other chance to do that.
     Yield,
@@ -74,6 +78,30 @@ impl Reader {
         size: u64,
         max_inflated_bytes: u64,
     ) -> Result<Self, Refusal> {
+        match Self::without_parquet(manifest, first.clone(), size, max_inflated_bytes)? {
+            Some(reader) => Ok(reader),
+            None => Ok(Self::of(
+                Parser::Parquet(ParquetRecords::open(first, size, max_inflated_bytes)?),
+                None,
+            )),
+        }
+    }
+
+    /// Starts reading a posted body. Of a Parquet file this checks only the two ends and returns `None`,
+    /// because its decoders would make `receive` larger and slower to start.
+    pub fn posted(manifest: &Manifest, body: &Bytes) -> Result<Option<Self>, Refusal> {
+        if manifest.format == Format::Parquet {
+            parquet::check_ends(body)?;
+        }
+        Self::without_parquet(manifest, body.clone(), body.len() as u64, INFLATED_BODY_BYTES)
+    }
+
+    fn without_parquet(
+        manifest: &Manifest,
+        first: Bytes,
+        size: u64,
+        max_inflated_bytes: u64,
+    ) -> Result<Option<Self>, Refusal> {
         let text = || TextWindow::new(manifest, first.clone(), size, max_inflated_bytes);
         let is_workbook = sniff::is_zip(&first) || sniff::is_old_office_file(&first);
         if manifest.lacks_column_names() {
@@ -82,6 +110,7 @@ impl Reader {
         let parser = match manifest.format {
             Format::Json | Format::Jsonl => Parser::Json(text()?, json::JsonRecords::new(manifest)),
             Format::Csv => Parser::Csv(text()?, Box::new(csv::CsvRecords::new(manifest))),
+            Format::Parquet => return Ok(None),
             Format::Xlsx if first.is_empty() => return Err(empty()),
             Format::Xlsx if !is_workbook => return Err(sniff::no_workbook(&first)),
             Format::Xlsx => {
@@ -94,7 +123,11 @@ impl Reader {
             RecordStyle::Cells => manifest.csv.skip_last_rows,
             RecordStyle::Json => None,
         };
-        Ok(Self { parser, state: ReadState::default(), skip_last_rows, work_since_yield: 0 })
+        Ok(Some(Self::of(parser, skip_last_rows)))
+    }
+
+    fn of(parser: Parser, skip_last_rows: Option<u32>) -> Self {
+        Self { parser, state: ReadState::default(), skip_last_rows, work_since_yield: 0 }
     }
 
     /// Starts reading a body that is wholly in memory.
@@ -110,6 +143,7 @@ impl Reader {
         match &mut self.parser {
             Parser::Json(text, _) | Parser::Csv(text, _) => text.feed(piece),
             Parser::Workbook(parser) => parser.feed(piece),
+            Parser::Parquet(parser) => parser.feed(piece),
         }
     }
 
@@ -120,6 +154,7 @@ impl Reader {
                 Parser::Json(text, parser) => parser.next(text, &mut self.state, build)?,
                 Parser::Csv(text, parser) => parser.next(text, &mut self.state, build)?,
                 Parser::Workbook(parser) => parser.next(&mut self.state, build)?,
+                Parser::Parquet(parser) => parser.next(self.state.records, build)?,
             };
             match parsed {
                 Parsed::Record(record) => {
@@ -130,7 +165,7 @@ impl Reader {
                 Parsed::End => return Ok(Step::End),
                 Parsed::NeedText => match self.parser.read_more()? {
                     Some(bytes) => self.work_since_yield += bytes,
-                    None => return Ok(Step::NeedBytes),
+                    None => return Ok(Step::NeedBytes { seek: self.parser.take_seek() }),
                 },
             }
         }
@@ -138,7 +173,7 @@ impl Reader {
         Ok(Step::Yield)
     }
 
-    /// Returns the reader's byte offset in the stored body. Returns `None` for gzip, a workbook or
+    /// Returns the reader's byte offset in the stored body. Returns `None` for gzip, a workbook, Parquet or
     /// a charset other than UTF-8, because reading cannot resume in the middle of those.
     pub fn offset(&self) -> Option<u64> {
         self.parser.text()?.offset()
@@ -200,7 +235,7 @@ impl Reader {
                 summary.has_semicolons = parser.delimiter() == Some(b';');
                 summary.may_end_mid_row = text.lines().is_in_line;
             }
-            Parser::Workbook(_) => {}
+            Parser::Workbook(_) | Parser::Parquet(_) => {}
         }
 
         let skip_last_rows = if table.is_error_file { 0 } else { self.skip_last_rows.unwrap_or(0) };
@@ -216,7 +251,14 @@ impl Parser {
     fn text(&self) -> Option<&TextWindow> {
         match self {
             Self::Json(text, _) | Self::Csv(text, _) => Some(text),
-            Self::Workbook(_) => None,
+            Self::Workbook(_) | Self::Parquet(_) => None,
+        }
+    }
+
+    fn take_seek(&mut self) -> Option<u64> {
+        match self {
+            Self::Parquet(parser) => parser.take_seek(),
+            _ => None,
         }
     }
 
@@ -226,6 +268,7 @@ impl Parser {
         match self {
             Self::Json(text, _) | Self::Csv(text, _) => text.grow(),
             Self::Workbook(parser) => parser.read_more(),
+            Self::Parquet(parser) => parser.read_more(),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{codes::RequestCode, errors::Refusal, remedy::Remedy};
 const HEAD_BYTES: usize = 1024;
 
 const SAVE: &str = "save it as an Excel workbook (.xlsx) or as CSV";
-const EXPORT: &str = "export its data as CSV, XLSX, JSON or JSON lines";
+const EXPORT: &str = "export its data as CSV, XLSX, Parquet, JSON or JSON lines";
 const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
 
 /// Returns whether the start of a body has control bytes that occur in no text but UTF-16.
@@ -35,6 +35,11 @@ pub fn is_table(start: &[u8], encoding: &'static Encoding) -> bool {
     let is_json = text.strip_prefix('"').unwrap_or(text).starts_with(['{', '['])
         || first_line.trim_end() == "null";
     !is_json && neither_json_nor_csv(text).is_none()
+}
+
+/// Returns whether the bytes start Parquet, plain or encrypted. A CSV header may start with these letters too.
+pub fn is_parquet(bytes: &[u8]) -> bool {
+    (bytes.starts_with(b"PAR1") || bytes.starts_with(b"PARE")) && is_binary(bytes)
 }
 
 pub fn is_zip(bytes: &[u8]) -> bool {
@@ -97,10 +102,10 @@ pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
         (_, Kind::Archive | Kind::Compressed) => {
             (format!("{} (.{})", name(), format.extension()), UNPACK)
         }
-        (
-            FileFormat::ApacheParquet | FileFormat::ApacheAvro | FileFormat::ApacheArrowColumnar,
-            _,
-        )
+        (FileFormat::ApacheParquet, _) => {
+            ("a Parquet file".into(), "send it as it is, without gzip")
+        }
+        (FileFormat::ApacheAvro | FileFormat::ApacheArrowColumnar, _)
         | (_, Kind::Database | Kind::Document | Kind::Spreadsheet | Kind::Image) => {
             (name(), EXPORT)
         }

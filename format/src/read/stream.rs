@@ -18,6 +18,9 @@ pub trait ByteSource: Send {
         async { Err(RequestCode::EmptyBody.because("the body has ended early").into()) }
     }
 
+    /// Makes the next piece start at `offset`. The default suits the same source as above.
+    fn seek(&mut self, _offset: u64) {}
+
     /// The stream calls this after each few kilobytes of parsing, so that other tasks can run. An
     /// error ends the reading, which is how a source enforces a deadline.
     fn pause(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;
@@ -100,7 +103,10 @@ impl<S: ByteSource> RecordStream<S> {
                     self.row += 1;
                     return Ok(Some(record));
                 }
-                Step::NeedBytes => {
+                Step::NeedBytes { seek } => {
+                    if let Some(offset) = seek {
+                        self.source.seek(offset);
+                    }
                     let piece = self.source.next_piece().await?;
                     self.reader.feed(piece);
                 }

@@ -47,7 +47,7 @@ fn read(
     loop {
         match reader.next(true).map_err(|refusal| refusal.code)? {
             Step::Record(record) => records.push(to_json(&record.unwrap())),
-            Step::NeedBytes => reader.feed(pieces.next().unwrap()),
+            Step::NeedBytes { .. } => reader.feed(pieces.next().unwrap()),
             Step::Yield => {}
             Step::End => {
                 return Ok((records, reader.summary().envelope.map(|json| json.get().to_owned())));

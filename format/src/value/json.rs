@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 
@@ -22,6 +23,12 @@ pub const NON_FINITE: [(&str, &str); 3] = [
     ("-Infinity", r#""-Infinit\u0079""#),
 ];
 
+/// A Parquet file's binary value is a string of base64 that starts with this. As in [`NON_FINITE`], the escape
+/// sets it apart from any text, and must not change.
+pub const BINARY_PREFIX: &str = r#""\u0062ase64:"#;
+/// A string that starts with this names a type that has no equal in DynamoDB. It is an error only if it is read.
+pub const UNSTORABLE_PREFIX: &str = r#""\u0075nstorable:"#;
+
 /// The outermost level of a JSON value.
 pub enum Node<'a> {
     Null,
@@ -41,7 +48,7 @@ impl<'a> Node<'a> {
             Some(b'f') => Self::Boolean(false),
             Some(b'"') => match non_finite(json) {
                 None if !text.contains('\\') => Self::String(text[1..text.len() - 1].into()),
-                None => Self::String(parse::<JsonString>(text)?.0),
+                None => Self::String(escaped_text(json)?),
                 Some(word) => return Err(not_finite(word)),
             },
             Some(b'[') => Self::List(parse(text)?),
@@ -49,6 +56,32 @@ impl<'a> Node<'a> {
             _ => Self::Number(text),
         })
     }
+}
+
+/// Returns the text of a string that has escapes. Binary counts as text if it is UTF-8, because some writers
+/// do not mark their strings.
+fn escaped_text(json: &RawValue) -> Result<Cow<'_, str>, RowError> {
+    if let Some(name) = json.get().strip_prefix(UNSTORABLE_PREFIX) {
+        let message = format!(
+            "DynamoDB cannot hold a value of the type {}; export it as another type",
+            quoted(name.trim_end_matches('"'))
+        );
+        return Err(RowCode::WrongType
+            .because(message)
+            .hint("leave the column out, with `unknown_fields = \"drop\"`"));
+    }
+    match binary(json).map(String::from_utf8) {
+        None => Ok(parse::<JsonString>(json.get())?.0),
+        Some(Ok(text)) => Ok(text.into()),
+        Some(Err(_)) => Err(RowCode::WrongType
+            .because("this is binary, and no UTF-8 text; send text")
+            .hint("declare the field as `binary`")),
+    }
+}
+
+/// Returns the bytes of a binary value, or `None` for any other value.
+pub fn binary(json: &RawValue) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(json.get().strip_prefix(BINARY_PREFIX)?.strip_suffix('"')?).ok()
 }
 
 /// Returns the non-finite word for which this value is the placeholder, if it is one.

@@ -46,6 +46,9 @@ pub enum Value {
 
 impl Value {
     pub fn from_json(json: &RawValue) -> Result<Self, RowError> {
+        if let Some(bytes) = json::binary(json) {
+            return Ok(Self::Binary(bytes.into()));
+        }
         Ok(match Node::of(json)? {
             Node::Null => Self::Null,
             Node::Boolean(value) => Self::Boolean(value),
@@ -148,7 +151,10 @@ fn measure(node: Node<'_>, level: usize) -> Result<usize, RowError> {
             "DynamoDB nests at most {MAX_LEVELS} levels; flatten the value or send it as a string"
         )));
     }
-    let child = |json| Ok::<_, RowError>(1 + measure(Node::of(json)?, level + 1)?);
+    let child = |json| match json::binary(json) {
+        Some(bytes) => Ok(measure(Node::Null, level + 1)? + bytes.len()),
+        None => Ok::<_, RowError>(1 + measure(Node::of(json)?, level + 1)?),
+    };
     Ok(match node {
         Node::Null | Node::Boolean(_) => 1,
         Node::Number(text) => Decimal::from_json(text)?.stored_bytes(),

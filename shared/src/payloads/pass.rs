@@ -5,8 +5,8 @@
 
 use bytes::Bytes;
 use forebay_format::{
-    model::limits::{UPLOAD_BYTES, WORKBOOK_HELD_BYTES},
-    read::{Checkpoint, Format, Manifest, Reader, RecordStream, is_gzip},
+    model::limits::{PARQUET_GROUP_BYTES, UPLOAD_BYTES, WORKBOOK_HELD_BYTES},
+    read::{ByteSource, Checkpoint, Format, Manifest, Reader, RecordStream, is_gzip},
 };
 use tokio::sync::Semaphore;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -39,6 +39,10 @@ pub fn memory_for(pending: &Pending, manifest: &Manifest, first_range: &[u8]) ->
     if manifest.format == Format::Xlsx {
         // The file is held twice for a moment, and its texts and styles are loaded whole.
         return 2 * size + (size * MAX_COMPRESSION).min(WORKBOOK_HELD_BYTES + RANGE_BYTES);
+    }
+    if manifest.format == Format::Parquet {
+        // A row group is held whole, beside an inflated page of each column.
+        return size.min(PARQUET_GROUP_BYTES) + (size * USUAL_COMPRESSION).min(KEY_BYTES);
     }
     let text_bytes = if is_gzip(first_range) { size * USUAL_COMPRESSION } else { size };
     (text_bytes / 2).min(KEY_BYTES)

@@ -77,12 +77,6 @@ impl<'a> Ranges<'a> {
         Self { control: Some(control), read_ahead: Some(read_ahead), ..self }
     }
 
-    pub fn seek(&mut self, offset: u64) {
-        self.rest = offset..self.object.size;
-        self.in_flight.clear();
-        self.arrived.clear();
-    }
-
     /// Keeps the GETs in flight moving during `work`. A call that nobody polls would time out.
     pub async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
@@ -124,6 +118,12 @@ impl ByteSource for Ranges<'_> {
         };
         let object = fetched.ok_or(Interruption::GoneOrOutOfTime)??;
         Ok(object.ok_or(Interruption::GoneOrOutOfTime)?.body)
+    }
+
+    fn seek(&mut self, offset: u64) {
+        self.rest = offset..self.object.size;
+        self.in_flight.clear();
+        self.arrived.clear();
     }
 
     async fn pause(&mut self) -> Result<(), Interruption> {

@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::value::{
     Value,
-    json::{Node, to_raw_json},
+    json::{Node, binary, to_raw_json},
     number::Decimal,
 };
 use serde_json::value::RawValue;
@@ -96,6 +96,9 @@ pub fn attribute(value: &Value) -> AttributeValue {
 
 fn nested(json: &RawValue) -> AttributeValue {
     const CHECKED: &str = "`Value::from_json` has read all of this value";
+    if let Some(bytes) = binary(json) {
+        return AttributeValue::B(Blob::new(bytes));
+    }
     match Node::of(json).expect(CHECKED) {
         Node::Null => AttributeValue::Null(true),
         Node::Boolean(value) => AttributeValue::Bool(value),

@@ -61,7 +61,7 @@ async fn an_unsupported_file_type_is_named_whatever_its_content_type_says() {
         (zip, "XLSX"),
         (&gzip(zip), "ZIP"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", ".xls"),
-        (b"PAR1\x15\x04\x15\x14\x15\x18L\x15\x02\x15\0", "Parquet"),
+        (&gzip(b"PAR1\x15\x04\x15\x14\x15\x18L\x15\x02\x15\0"), "Parquet"),
         (b"BZh91AY&SY\xc1\xc0\x80\xe2\0\0\x01", "bz2"),
         (b"\xfd7zXZ\0\0\x04\xe6\xd6", "xz"),
         (b"\x28\xb5\x2f\xfd\x04\x58\x39\0\0", "Zstandard"),

@@ -34,6 +34,7 @@ mod loading;
 mod mirror_kills;
 mod operator_queries;
 mod ordinary_input;
+mod parquet;
 mod parser_versions;
 mod parsing_cost;
 mod patch_kills;

@@ -67,7 +67,7 @@ impl Inspection {
         let mut inspection = Self::of_a_part(schema, manifest);
         if inspection.last_rows.is_some() {
             inspection.seen_keys =
-                KeyFilter::for_body(size, compressed || manifest.format == Format::Xlsx);
+                KeyFilter::for_body(size, compressed || manifest.format.is_compressed());
         }
         inspection
     }

@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forebay_format::{
-    model::{
-        codes::RequestCode,
-        errors::Refusal,
-        limits::{CHECK_SECONDS, INFLATED_BODY_BYTES},
-    },
+    model::{codes::RequestCode, errors::Refusal, limits::CHECK_SECONDS},
     read::{BodySummary, ByteSource, Manifest, Reader, Record, RecordStream, check_posted_size},
 };
 use tokio::time::Instant;
 
-/// A body that is known to parse from its start to its end.
+/// A body that is known to parse from its start to its end. A Parquet file is only known to be whole, and its
+/// summary is empty.
 pub struct PostedBody {
     body: Bytes,
     time_limit: TimeLimit,
@@ -50,8 +47,10 @@ impl PostedBody {
             TimeLimit { deadline: Instant::now() + Duration::from_secs(CHECK_SECONDS) };
         check_posted_size(&body)?;
         manifest.recognise(&body);
-        let reader = Reader::whole(manifest, &body, INFLATED_BODY_BYTES)?;
-        let summary = RecordStream::new(reader, time_limit).summarize().await?;
+        let summary = match Reader::posted(manifest, &body)? {
+            Some(reader) => RecordStream::new(reader, time_limit).summarize().await?,
+            None => BodySummary::default(),
+        };
         Ok(Self { body, time_limit, summary })
     }
 
@@ -61,7 +60,11 @@ impl PostedBody {
         manifest: &Manifest,
         visit: impl FnMut(u32, &Record),
     ) -> Result<(), Refusal> {
-        let reader = Reader::whole(manifest, &self.body, INFLATED_BODY_BYTES)?;
+        let reader = Reader::posted(manifest, &self.body)?.ok_or_else(|| {
+            RequestCode::UnsupportedMediaType.because(
+                "this route does not read Parquet; check the file with `forebay send --dry-run`",
+            )
+        })?;
         RecordStream::new(reader, self.time_limit).for_each(self.summary.total, visit).await
     }
 }

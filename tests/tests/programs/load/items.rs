@@ -80,6 +80,23 @@ async fn every_format_and_standard_input_give_the_same_items() {
 }
 
 #[tokio::test]
+async fn a_parquet_file_keeps_its_types() {
+    use forebay_tests::parquet_files::{Values, file, required, texts};
+    let shop = Shop::new().await;
+    let columns = [texts(["007"]), Values::Integers(vec![75]), texts([b"ab"])];
+    let fields =
+        "required binary sku (STRING); required int64 price (DECIMAL(9,2)); required binary photo;";
+    shop.write("a.parquet", file(fields, columns.map(required).into()));
+
+    shop.forebay("load a.parquet --table Products -y").await.exits(0);
+
+    assert_eq!(
+        json!(shop.items().await),
+        json!({"007": {"price": {"N": "0.75"}, "photo": {"B": "6162"}}})
+    );
+}
+
+#[tokio::test]
 async fn an_item_keeps_its_other_attributes_unless_it_is_replaced() {
     let shop = Shop::new().await;
     shop.put(json!({"sku": {"S": "p0"}, "price": {"N": "9"}, "stock": {"N": "4"}})).await;

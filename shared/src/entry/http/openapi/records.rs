@@ -38,12 +38,12 @@ impl PartialSchema for JsonBody {
     }
 }
 
-/// The schema of an XLSX body.
-pub struct WorkbookBody;
+/// The schema of a workbook or a Parquet file.
+pub struct BinaryBody;
 
-impl ToSchema for WorkbookBody {}
+impl ToSchema for BinaryBody {}
 
-impl PartialSchema for WorkbookBody {
+impl PartialSchema for BinaryBody {
     fn schema() -> RefOr<Schema> {
         ObjectBuilder::new()
             .schema_type(Type::String)

@@ -8,7 +8,7 @@ use axum::{
 };
 use forebay_format::{
     model::{codes::RequestCode, ids::RequestId, limits::UPLOAD_BYTES, receipt::Status},
-    read::XLSX_TYPE,
+    read::{Format, PARQUET_TYPE, XLSX_TYPE},
     settings::parse_hash,
     value::time::fixed_width,
 };
@@ -87,7 +87,8 @@ pub struct UploadOffer {
         ),
         (String = "application/x-ndjson", example = json!(records::ndjson_example())),
         (String = "text/csv", example = json!(records::CSV_EXAMPLE)),
-        (inline(records::WorkbookBody) = XLSX_TYPE),
+        (inline(records::BinaryBody) = XLSX_TYPE),
+        (inline(records::BinaryBody) = PARQUET_TYPE),
     )),
     responses(
         (
@@ -108,6 +109,7 @@ pub async fn post_request(call: DatasetCall) -> Result<Response, Problem> {
     }
 
     let (checked, posted) = call.check_posted_body().await?;
+    let rows = (checked.manifest.format != Format::Parquet).then_some(posted.summary.total);
     let dataset = checked.dataset.as_str();
     let sender = checked.sender.as_str();
     let request_id = accept::store_body(&call.api.deployment, checked, call.body.clone()).await?;
@@ -115,7 +117,7 @@ pub async fn post_request(call: DatasetCall) -> Result<Response, Problem> {
         dataset,
         sender,
         requestId = %request_id,
-        rows = posted.summary.total,
+        rows,
         bytes = call.body.len(),
         "accepted"
     );

@@ -31,7 +31,7 @@ use crate::{
         ),
         (String = "application/x-ndjson", example = json!(records::ndjson_example())),
         (String = "text/csv", example = json!(records::CSV_EXAMPLE)),
-        (inline(records::WorkbookBody) = XLSX_TYPE),
+        (inline(records::BinaryBody) = XLSX_TYPE),
     )),
     responses(
         (

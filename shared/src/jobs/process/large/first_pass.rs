@@ -8,7 +8,7 @@ use bytes::Bytes;
 use forebay_format::{
     map::{Mapper, RequestContext, inspection::Inspection},
     model::versions::InspectionVersion,
-    read::{BodySummary, Checkpoint, Format, Manifest, is_gzip},
+    read::{BodySummary, Checkpoint, Manifest, is_gzip},
     value::json::to_json,
 };
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,7 @@ impl<'a> FirstPass<'a> {
         let Processor { run, task, .. } = self.processor;
         let pending = self.pending;
         let schema = &task.dataset.schema;
-        let is_compressed = is_gzip(first) || manifest.format == Format::Xlsx;
+        let is_compressed = is_gzip(first) || manifest.format.is_compressed();
         let is_worth_storing =
             |rows: u32| pending.size > CHECKPOINTED_BYTES || (is_compressed && rows > FEW_ROWS);
         if pending.size <= CHECKPOINTED_BYTES && is_worth_storing(head.total) {
