@@ -15,7 +15,7 @@ pub fn make_strings_safe(
     let mut rest = page.get(start..)?;
     let mut prefixes = None;
     match encoding {
-        Encoding::PLAIN | Encoding::PLAIN_DICTIONARY => {
+        Encoding::PLAIN => {
             while let Some(after) = rest
                 .split_first_chunk()
                 .and_then(|(length, after)| after.get(u32::from_le_bytes(*length) as usize..))

@@ -196,13 +196,12 @@ impl PageReader for CheckedPages {
             Some(left) => self.values_left = left,
             None => return damaged(),
         }
-        let (count, encoding) = (page.num_values(), page.encoding());
+        let count = page.num_values();
+        // A dictionary is decoded as plain values, whatever encoding it states.
+        let encoding = if page.is_dictionary_page() { Encoding::PLAIN } else { page.encoding() };
         let has_strings = match encoding {
             Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY => true,
-            _ => {
-                self.column.physical_type() == Type::BYTE_ARRAY
-                    && (encoding == Encoding::PLAIN || page.is_dictionary_page())
-            }
+            _ => self.column.physical_type() == Type::BYTE_ARRAY && encoding == Encoding::PLAIN,
         };
         let (bytes, start, stated_encoding) = match &mut page {
             Page::DictionaryPage { buf, encoding, .. } => (buf, Some(0), encoding),
