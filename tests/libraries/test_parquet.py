@@ -28,18 +28,18 @@ SHARED = Path(__file__).parents[3] / "shared/data/parquet"
 DECIMALS = {"ms": 3, "us": 6, "ns": 9}
 
 
-def expected(scalar: Any, *, is_nested: bool = False) -> Any:
+def expected(scalar: Any) -> Any:
     """Returns a value of pyarrow's as a dry run shows it."""
     kind = scalar.type
     if not scalar.is_valid:
         return None
     if pa.types.is_struct(kind):
-        return {name: expected(scalar[name], is_nested=True) for name in scalar}
+        return {name: expected(scalar[name]) for name in scalar}
     if pa.types.is_map(kind):
-        pairs = ([expected(pair[at], is_nested=True) for at in (0, 1)] for pair in scalar.values)
+        pairs = ([expected(pair[at]) for at in (0, 1)] for pair in scalar.values)
         return {key if isinstance(key, str) else str(key).lower(): value for key, value in pairs}
     if pa.types.is_nested(kind):
-        return [expected(element, is_nested=True) for element in scalar.values]
+        return [expected(element) for element in scalar.values]
     if pa.types.is_timestamp(kind):
         return str(np.datetime64(scalar.value, kind.unit)) + ("Z" if kind.tz else "")
     if pa.types.is_time(kind):
@@ -48,7 +48,7 @@ def expected(scalar: Any, *, is_nested: bool = False) -> Any:
         return Decimal(str((np.float64 if kind == pa.float64() else np.float32)(scalar.as_py())))
     value = scalar.as_py()
     if isinstance(value, bytes):
-        return ("base64:" if is_nested else "") + base64.b64encode(value).decode()
+        return base64.b64encode(value).decode()
     return str(value) if isinstance(value, dt.date | uuid.UUID) else value
 
 

@@ -41,7 +41,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Put a JSON, JSON lines, CSV or XLSX file into an existing table, with nothing deployed
+    /// Put a JSON, JSON lines, CSV, XLSX or Parquet file into an existing table, with nothing deployed
     #[command(after_help = "Example: forebay load products.xlsx --table Products")]
     Load(Box<LoadArgs>),
     /// Run everything on this machine, with an embedded S3 and DynamoDB
@@ -72,7 +72,7 @@ pub enum Command {
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
     Token,
-    /// Send a JSON, JSON lines or CSV file, plain or .gz, of up to 1 GiB, or an XLSX workbook
+    /// Send a JSON, JSON lines or CSV file, plain or .gz, or a workbook or Parquet, of up to 1 GiB
     #[command(
         after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
     )]

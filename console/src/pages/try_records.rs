@@ -8,8 +8,8 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use forebay_core::{
-    Api, Cell, DatasetForm, Diff, DiffError, DraftRequest, Remedy, RequestId, ValidationReply,
-    cells_of,
+    Api, Body, Cell, DatasetForm, Diff, DiffError, DraftRequest, Format, ReadError, RefusedBody,
+    Remedy, RequestId, ValidationReply, cells_of, validate_locally,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -111,10 +111,43 @@ async fn call_api(
             Ok(both) => both,
             Err(mistake) => return Ok(Err(TryOutcome::Mistyped(mistake))),
         };
+    if route == "validate" && Format::of_signature(&draft.body) == Some(Format::Parquet) {
+        return Ok(validate_parquet(context, &draft, is_snapshot).await?.map(|json| (draft, json)));
+    }
     let Ok(response) = Api::new(context.forebay.clone()).into_router().oneshot(request).await;
     let is_refused = !response.status().is_success();
     let bytes = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
     Ok(if is_refused { Err(TryOutcome::Refused(parse(&bytes)?)) } else { Ok((draft, bytes)) })
+}
+
+/// Returns what `/validate` would, which does not read Parquet itself.
+async fn validate_parquet(
+    context: &PageContext,
+    draft: &DraftRequest,
+    is_snapshot: bool,
+) -> Result<Result<Bytes, TryOutcome>, PageError> {
+    let settings = context.forebay.settings();
+    let dataset = settings.datasets.get(&draft.dataset).ok_or_else(PageError::no_dataset)?;
+    let DraftRequest { dataset: name, sender, content_type, params, headers, .. } = draft.clone();
+    let body: &dyn Body = &draft.body;
+    let draft = DraftRequest {
+        params,
+        headers,
+        snapshot: Some(is_snapshot),
+        ..DraftRequest::new(name, sender, content_type, body)
+    };
+    match validate_locally(settings, dataset, &draft).await {
+        Ok(validation) => Ok(Ok(validation.json.get().to_owned().into())),
+        Err(ReadError::Refused(RefusedBody(refusal))) => {
+            let code = <&str>::from(refusal.code).into();
+            Ok(Err(TryOutcome::Refused(ApiProblem {
+                code,
+                detail: refusal.message,
+                remedy: refusal.remedy,
+            })))
+        }
+        Err(error) => Err(PageError::invalid(error.to_string())),
+    }
 }
 
 fn parse<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T, PageError> {

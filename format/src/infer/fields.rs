@@ -145,8 +145,8 @@ fn other_shapes(column: &SampleColumn) -> Option<&'static str> {
     };
     let has_objects =
         values.iter().any(|(_, text)| text.trim_start_matches('[').trim_start().starts_with('{'));
-    let is_json_text = |origin, text: &str| {
-        origin != ValueOrigin::JsonNested
+    let is_json_text = |origin: ValueOrigin, text: &str| {
+        !origin.is_opaque()
             && text.starts_with(['[', '{'])
             && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     };

@@ -55,7 +55,7 @@ impl KeyChoice {
 /// Returns how unlikely a column is to be in the key, or `None` if it cannot be.
 fn cost(column: &SampleColumn, guess: &Guess) -> Option<u32> {
     let is_part = |(origin, text): &(ValueOrigin, String)| {
-        *origin != ValueOrigin::JsonNested && (1..=MAX_PART_BYTES).contains(&text.len())
+        !origin.is_opaque() && (1..=MAX_PART_BYTES).contains(&text.len())
     };
     let has_gaps = column.rows.contains(&ABSENT)
         || (*guess != Guess::Text && null_words(column).next().is_some());

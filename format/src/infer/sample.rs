@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::shapes::{Shapes, ValueOrigin, shortened};
 use crate::{
     read::{Body, BodySummary, CellKind, Content, Manifest, ReadError, Record, RecordStream},
-    value::json::{BINARY_PREFIX, Node, members_in_order, non_finite},
+    value::json::{Node, is_binary, members_in_order, non_finite},
 };
 
 /// Reading stops when rows times columns reaches this number, which limits the memory.
@@ -152,10 +152,7 @@ impl Sample {
             let node = Node::of(json);
             let value = match (non_finite(json), &node) {
                 (Some(word), _) => Some((ValueOrigin::JsonString, word)),
-                // Like a list, binary is stored as it is.
-                _ if json.get().starts_with(BINARY_PREFIX) => {
-                    Some((ValueOrigin::JsonNested, json.get()))
-                }
+                _ if is_binary(json) => Some((ValueOrigin::Binary, json.get())),
                 (_, Ok(Node::Null)) => None,
                 (_, Ok(Node::String(text))) => Some((ValueOrigin::JsonString, text.as_ref())),
                 (_, Ok(Node::Number(text))) => Some((ValueOrigin::JsonNumber, *text)),

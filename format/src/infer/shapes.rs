@@ -22,6 +22,14 @@ pub enum ValueOrigin {
     JsonNumber,
     JsonBoolean,
     JsonNested,
+    Binary,
+}
+
+impl ValueOrigin {
+    /// Returns whether the value can only be stored as it is.
+    pub fn is_opaque(self) -> bool {
+        matches!(self, Self::JsonNested | Self::Binary)
+    }
 }
 
 pub struct Shape {
@@ -72,7 +80,7 @@ pub fn shortened(text: &str) -> String {
 fn hash_of_shape(origin: ValueOrigin, text: &str) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     origin.hash(&mut hasher);
-    if origin == ValueOrigin::JsonNested || text.len() > MAX_BYTES {
+    if origin.is_opaque() || text.len() > MAX_BYTES {
         return hasher.finish();
     }
 

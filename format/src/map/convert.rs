@@ -252,7 +252,8 @@ fn find_object(
 
 /// Decodes base64. Some tools break it into lines, and some leave out its padding.
 fn binary(text: &str) -> Result<Value, RowError> {
-    let joined = String::from_iter(text.split_ascii_whitespace());
+    // A program that rewrites a rejected Parquet row turns its binary into text with this prefix.
+    let joined = String::from_iter(text.trim_start_matches("base64:").split_ascii_whitespace());
     let decoded = BASE64_STANDARD_NO_PAD.decode(joined.trim_end_matches('='));
     decoded.map(|bytes| Value::Binary(bytes.into())).map_err(|_| not_base64(text))
 }

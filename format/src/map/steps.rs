@@ -18,10 +18,10 @@ use crate::{
         quoting::{listed, quoted},
     },
     read::CellKind,
-    schema::{Field, Steps},
+    schema::{Field, Kind, Steps},
     value::{
         Value,
-        json::{Node, elements_of, non_finite, to_raw_json},
+        json::{Node, elements_of, is_binary, non_finite, to_raw_json},
     },
 };
 
@@ -180,7 +180,12 @@ impl StepRunner<'_> {
         let all = if self.steps.is_set {
             Value::set_of(values)
         } else {
-            Some(Value::from_json(&to_raw_json(&values))?)
+            // Serialising a nested value would turn its binary into text.
+            let exact = values.iter().map(|value| match value {
+                Value::Nested { json, .. } => json.clone(),
+                single => to_raw_json(single),
+            });
+            Some(Value::from_json(&to_raw_json(&Vec::from_iter(exact)))?)
         };
         Ok(all.map(|all| TypedValue { failed_check, ..all.into() }))
     }
@@ -191,6 +196,9 @@ impl StepRunner<'_> {
             Input::Text(text) => Node::String(text.into()),
             Input::Cell(..) => Node::Null,
             Input::Json(json) if non_finite(json).is_some() => Node::Null,
+            Input::Json(json) if matches!(self.field.kind, Kind::Binary) && is_binary(json) => {
+                Node::Null
+            }
             Input::Json(json) => Node::of(json)?,
         };
         let options = self.options;

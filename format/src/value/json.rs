@@ -79,6 +79,17 @@ fn escaped_text(json: &RawValue) -> Result<Cow<'_, str>, RowError> {
     }
 }
 
+pub fn is_binary(json: &RawValue) -> bool {
+    json.get().starts_with(BINARY_PREFIX)
+}
+
+/// Returns the text that people are shown for a string, or `None` for any other value.
+pub fn shown_text(json: &RawValue) -> Option<Cow<'_, str>> {
+    parse::<JsonString>(Some(json.get()).filter(|text| text.starts_with('"'))?)
+        .ok()
+        .map(|text| text.0)
+}
+
 /// Returns the bytes of a binary value, or `None` for any other value.
 pub fn binary(json: &RawValue) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(json.get().strip_prefix(BINARY_PREFIX)?.strip_suffix('"')?).ok()

@@ -121,7 +121,12 @@ impl Serialize for Value {
             Self::Null => serializer.serialize_unit(),
             Self::Boolean(value) => value.serialize(serializer),
             Self::String(text) => text.serialize(serializer),
-            Self::Nested { json, .. } => json.serialize(serializer),
+            // Binary is shown as base64 at any depth, as it is for a stored item.
+            Self::Nested { json, .. } => {
+                RawValue::from_string(json.get().replace(json::BINARY_PREFIX, "\""))
+                    .map_err(S::Error::custom)?
+                    .serialize(serializer)
+            }
             Self::Binary(bytes) => BASE64_STANDARD.encode(bytes).serialize(serializer),
             Self::Set(elements) => elements.serialize(serializer),
             Self::Map(members) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use forebay_format::{
     model::{errors::RowErrors, ids::DatasetName, limits::UPLOAD_BYTES},
     read::{Content, Record, RecordStream},
-    value::json::{Node, members_in_order},
+    value::json::{members_in_order, shown_text},
 };
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::value::RawValue;
@@ -32,8 +32,8 @@ impl Cell {
 /// Returns a cell for each member of an object, or a single cell for any other value. Numbers keep
 /// the digits that they were written with.
 pub fn cells_of(json: &RawValue) -> Vec<Cell> {
-    let cell = |name: &str, json: &RawValue| match Node::of(json) {
-        Ok(Node::String(text)) => Cell::new(name, text),
+    let cell = |name: &str, json: &RawValue| match shown_text(json) {
+        Some(text) => Cell::new(name, text),
         _ => Cell::new(name, String::from_iter(json.get().lines().map(str::trim))),
     };
     match members_in_order(json) {

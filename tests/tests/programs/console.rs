@@ -124,3 +124,19 @@ async fn the_folder_of_dev_is_private_to_its_user() {
         0o700
     );
 }
+
+#[tokio::test]
+async fn the_try_page_reads_parquet() {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use forebay_tests::parquet_files::{file, required, texts};
+    let dev = Dev::idle(&settings("")).await;
+    let rows = file("required binary id (STRING);", vec![required(texts(["a", "b"]))]);
+    let form =
+        [("sender", "anonymous"), ("name", "a.parquet"), ("file", &BASE64_STANDARD.encode(rows))];
+
+    let post = reqwest::Client::new().post(format!("{}/console/datasets/readings/try", dev.url));
+    let page =
+        post.header("origin", &dev.url).form(&form).send().await.unwrap().text().await.unwrap();
+
+    assert!(page.contains("2 records"), "{page}");
+}

@@ -104,6 +104,21 @@ async fn values_follow_their_logical_types() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_binary_set_keeps_the_bytes_of_its_list() {
+    let app = App::start(&dataset("", "v.type = 'binary_set'")).await;
+    let bytes: [&[u8]; 2] = [b"YWJj", b"\xfe"];
+    let body = two_rows("repeated binary v;", [Column(texts(bytes), &[1, 1, 0], &[0, 1, 0])]);
+    post_and_process(&app, &[], body).await;
+
+    let items = stored_records(&app).await;
+    let stored = items["a"].as_m().unwrap()["v"].as_bs().unwrap();
+    assert!(
+        stored.len() == 2 && bytes.iter().all(|one| stored.contains(&Blob::new(*one))),
+        "{stored:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn text_that_looks_like_a_placeholder_stays_text() {
     let app = App::start(DATASET).await;
     let looks = [r"\u0062ase64:AAAA", "base64:AAAA"];

@@ -266,6 +266,7 @@ impl<'a> TableField<'a> {
             ValueOrigin::JsonNumber => AttributeType::Number,
             ValueOrigin::JsonBoolean => AttributeType::Boolean,
             ValueOrigin::JsonNested => AttributeType::ListOrMap,
+            ValueOrigin::Binary => AttributeType::Binary,
             _ => AttributeType::String,
         };
         match self.kind {

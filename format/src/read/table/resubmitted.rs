@@ -69,8 +69,8 @@ impl AddedColumns {
             let name = folded(row.cells[at]);
             if name == JSON_COLUMN {
                 return Err(invalid_csv(
-                    "this is the error file of a JSON request, and as a table all of its values \
-                     would become text; correct the records in the JSON, and send those"
+                    "this is the error file of a JSON request, or of a Parquet one, and as a table all of its \
+                     values would become text; correct the records in the JSON or Parquet, and send those"
                         .into(),
                 ));
             }

@@ -11,7 +11,7 @@ use forebay_format::{
     },
     schema::{Kind, Schema},
     value::{
-        json::{Node, members_in_order},
+        json::{Node, members_in_order, shown_text},
         number::DecimalSeparator,
     },
 };
@@ -182,10 +182,9 @@ impl ErrorFileBuilder<'_> {
     fn add_json(&mut self, row: &RowView, json: &RawValue, line: &mut ErrorLine) {
         let is_table = row.format.is_some_and(|format| format.record_style() == RecordStyle::Cells);
         let text_and_kind = |json: &RawValue| match Node::of(json) {
-            Ok(Node::String(text)) => (text.into_owned(), CellKind::Text),
             Ok(Node::Null) => (String::new(), CellKind::Text),
             Ok(Node::Number(text)) => (text.into(), CellKind::Number),
-            _ => (json.get().into(), CellKind::Text),
+            _ => (shown_text(json).map_or_else(|| json.get().into(), Into::into), CellKind::Text),
         };
         match (members_in_order(json), Node::of(json)) {
             (Some(members), _) if is_table || members.len() <= MAX_MEMBERS => {

@@ -88,7 +88,10 @@ async fn a_parquet_file_keeps_its_types() {
         "required binary sku (STRING); required int64 price (DECIMAL(9,2)); required binary photo;";
     shop.write("a.parquet", file(fields, columns.map(required).into()));
 
-    shop.forebay("load a.parquet --table Products -y").await.exits(0);
+    // The second load finds binary in the table, which is no reason for a question.
+    for _ in 0..2 {
+        shop.forebay("load a.parquet --table Products -y").await.exits(0);
+    }
 
     assert_eq!(
         json!(shop.items().await),
