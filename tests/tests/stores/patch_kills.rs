@@ -74,7 +74,8 @@ async fn an_undo_restores_attributes_despite_a_kill_after_any_write() {
         app.faults.clear();
         wait(60).await;
 
-        assert!(as_undo(undo.run(&app.operator).await.unwrap()).is_complete(), "write {target}");
+        let second = as_undo(undo.run(&app.operator).await.unwrap());
+        assert!(second.is_complete(), "write {target}: {second:?}");
 
         assert_eq!(app.attributes().await, expected, "write {target}");
         if !is_killed {

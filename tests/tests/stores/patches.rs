@@ -203,8 +203,10 @@ async fn patches_in_order_cost_one_write_and_late_ones_two() {
         assert!(calls.iter().all(|call| !call.rows.is_empty()), "{rev} has read the table");
         writes.push(calls.iter().map(|call| call.rows.len()).sum::<usize>());
     }
+    // DynamoDB Local leaves the item out of a failed statement's reply, so a late row needs a third write.
+    let late = if std::env::var_os("FOREBAY_TEST_DYNAMODB").is_some() { 300 } else { 200 };
     // A feed's first row for an item adds an entry, which a statement in a batch cannot do.
-    assert!(writes[0] <= 125 && writes[1] <= 200 && writes[4] <= 200, "{writes:?}");
+    assert!(writes[0] <= 125 && writes[1] <= 200 && writes[4] <= late, "{writes:?}");
     assert!(writes[2] <= 125 && writes[3] <= 125, "{writes:?}");
 }
 

@@ -67,6 +67,12 @@ impl<'a> Batch<'a> {
                 Some(BatchStatementErrorCodeEnum::DuplicateItem) => {
                     WriteReply::WrongGuess { old_bytes: 0 }
                 }
+                // DynamoDB Local never returns the item here, so its absence proves nothing.
+                Some(BatchStatementErrorCodeEnum::ConditionalCheckFailed)
+                    if error.item().is_none() =>
+                {
+                    WriteReply::WrongGuess { old_bytes: 0 }
+                }
                 Some(BatchStatementErrorCodeEnum::ConditionalCheckFailed) => {
                     WriteReply::of_failed_condition(error.item(), builder.write)
                 }
