@@ -97,7 +97,7 @@ impl InputFile {
         };
         let start = file.piece_at(0)?;
         let format =
-            Format::of_signature(&start).or(format).unwrap_or_else(|| Format::of_content(&start));
+            Format::of_signature(&start).or(format).unwrap_or_else(|| Format::of_text(&start));
         Ok(Self { format, ..file })
     }
 

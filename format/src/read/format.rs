@@ -50,11 +50,9 @@ impl Format {
         sniff::is_parquet(start).then_some(Self::Parquet)
     }
 
-    /// Returns the format of a UTF-8 body that has no name and no content type.
-    pub fn of_content(start: &[u8]) -> Self {
-        let of_text =
-            || if sniff::is_table(start, encoding_rs::UTF_8) { Self::Csv } else { Self::Json };
-        Self::of_signature(start).unwrap_or_else(of_text)
+    /// Returns the format of UTF-8 text that has no name and no content type.
+    pub fn of_text(start: &[u8]) -> Self {
+        if sniff::is_table(start, encoding_rs::UTF_8) { Self::Csv } else { Self::Json }
     }
 
     /// Returns the format that a file's extension indicates, with or without `.gz`. If this returns

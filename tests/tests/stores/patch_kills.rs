@@ -64,11 +64,7 @@ async fn an_undo_restores_attributes_despite_a_kill_after_any_write() {
         let app = App::start(&patched("")).await;
         let id = send_changes(&app, "").await;
         app.process().await;
-        let mut writes = 0;
-        app.faults.set(move |call| {
-            writes += usize::from(!call.rows.is_empty());
-            if writes == target { Fault::KillAfter } else { Fault::None }
-        });
+        kill_after_write(&app, target);
         let undo = repair_of(RepairKind::Undo, &id);
         let is_killed = app.killable(undo.run(&app.operator)).await.is_none();
         app.faults.clear();

@@ -132,3 +132,12 @@ pub fn kill_at(app: &App, target: usize, kill: &Fault) {
         if calls == target { fault.clone() } else { Fault::None }
     });
 }
+
+/// Kills the caller after its write to the data table whose number is `target`, counting from 1.
+pub fn kill_after_write(app: &App, target: usize) {
+    let mut writes = 0;
+    app.faults.set(move |call| {
+        writes += usize::from(!call.rows.is_empty());
+        if writes == target { Fault::KillAfter } else { Fault::None }
+    });
+}

@@ -140,7 +140,7 @@ impl<'a> PatchFacts<'a> {
         let base = self.item.ranks.base.as_ref().filter(|base| !self.history.is_undone(base));
         let mut removals = self.rows.best_delete.iter().chain(self.tombstone()).chain(base);
         let row = self.rows.by_name.get(&name)?;
-        removals.all(|rank| row.tag > *rank || row.tag.is_same_row(rank)).then_some(row)
+        removals.all(|rank| row.tag.covers(rank)).then_some(row)
     }
 
     /// Returns whether an attribute with this rank lacks its winner's value because of an undone request.
