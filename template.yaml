@@ -213,8 +213,8 @@ Resources:
             Status: Enabled
             Prefix: idempotency/
             ExpirationInDays: 2
-          # A snapshot deletes its scope scan's objects, unless it is killed at that moment. If one
-          # expires early, the scope is only read again.
+          # A large request deletes its segments and its scope scan, unless it is killed at that
+          # moment. If one expires early, the payload or the scope is only read again.
           - Id: surveys
             Status: Enabled
             Prefix: surveys/
@@ -511,6 +511,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/inbox-order/*
+                  - !Sub ${Bucket.Arn}/parts/*
               - Effect: Allow
                 Action: [s3:PutObject]
                 Resource:
@@ -522,6 +523,7 @@ Resources:
                 Action: [s3:PutObjectTagging]
                 Resource:
                   - !Sub ${Bucket.Arn}/archive/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/pending/*
                   - !Sub ${Bucket.Arn}/rejected/*
               - Effect: Allow
@@ -704,6 +706,11 @@ Resources:
                 Action: [s3:GetObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/rejected/*
+              # The parts of a folder are deleted once no copy of its payload is left.
+              - Effect: Allow
+                Action: [s3:DeleteObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/parts/*
               # Under pending/, retry may write only the timer of an unfinished retry pass, and
               # rechecks.
               - Effect: Allow

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 use forebay_core::{
-    Api, BeforeAndAfter, Body, ChangedAttribute, DatasetName, Diff, DiffError, DiffKeys, Forebay,
+    Api, BeforeAndAfter, ChangedAttribute, DatasetName, Diff, DiffError, DiffKeys, Forebay,
     Selection, SenderName,
 };
 
@@ -24,7 +24,7 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
-    let draft = draft_of(&args.body, (&dataset, &sender), &input.content_type, input.whole()?);
+    let draft = draft_of(&args.body, (&dataset, &sender), &input.content_type, input.clone());
 
     let bar = progress_bar("{spinner} comparing", 0);
     let diff = forebay.queries().diff(draft, args.limit).await.map_err(|error| match error {

@@ -91,7 +91,7 @@ fn origin(from: &Provenance) -> String {
         text += &format!(", file {}", json!(name));
     }
     if let Some(line) = from.line {
-        text += &format!(", line {line}");
+        text += &format!(", {}", forebay_core::place(line, from.part.as_deref()));
     } else if let Some(row) = from.row {
         text += &format!(", row {row}");
     }

@@ -1,4 +1,4 @@
-//! Reads the file that a command is given, and works out its size, hash and content type.
+//! Reads the file or the folder that a command is given, and works out its size, hash and content type.
 
 use std::{
     fs::{self, File},
@@ -11,21 +11,28 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use forebay_core::{BODY_BYTES, Body, Format, UPLOAD_BYTES};
+use forebay_core::{BODY_BYTES, Body, Container, Format, UPLOAD_BYTES};
 use indicatif::ProgressBar;
 use sha2::{Digest, Sha256};
 
-use crate::args::{self, BodyArgs};
+use crate::{
+    args::{self, BodyArgs},
+    input_folder::InputFolder,
+};
 
-/// A file, or what has come through a pipe. Clones share their content.
+/// A file, a folder of parts, or what has come through a pipe. Clones share their content.
 #[derive(Clone)]
 pub struct InputFile {
     pub content_type: String,
+    /// The input is a folder or a ZIP archive.
+    pub has_parts: bool,
     /// If neither a flag nor the name gives the format, this is what the file's start suggests.
     pub format: Format,
     size: u64,
     content: FileContent,
     /// This is `None` for a pipe.
+    path: Option<PathBuf>,
+    /// This is `None` for a pipe or a folder.
     original: Option<Original>,
     /// This bar shows how far into the file the latest read was.
     bar: ProgressBar,
@@ -36,19 +43,32 @@ enum FileContent {
     InMemory(Bytes),
     /// This is the file itself, or a nameless copy of what a pipe has brought.
     OnDisk(Arc<Mutex<File>>),
+    Folder(Arc<InputFolder>),
 }
 
 /// The file as it was when it was opened.
 #[derive(Clone, PartialEq)]
-struct Original {
-    path: PathBuf,
-    size: u64,
+pub struct Original {
+    pub path: PathBuf,
+    pub size: u64,
     modified: SystemTime,
 }
 
 impl Original {
-    fn of(path: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
+    pub fn of(path: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
         Ok(Self { path: path.into(), size: metadata.len(), modified: metadata.modified()? })
+    }
+
+    /// Fails if the file has been written to, replaced or removed since it was opened.
+    pub fn check_unchanged(&self) -> io::Result<()> {
+        let now = fs::metadata(&self.path).and_then(|metadata| Self::of(&self.path, &metadata));
+        if now.is_ok_and(|now| now == *self) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "{} has changed while it was read; run the command again once the file is complete",
+            self.path.display()
+        )))
     }
 }
 
@@ -64,12 +84,14 @@ impl InputFile {
     ) -> Result<Self> {
         let (content, size, original) =
             open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        if size > UPLOAD_BYTES {
+        let folder = if let FileContent::Folder(folder) = &content { Some(folder) } else { None };
+        if size > UPLOAD_BYTES && folder.is_none() {
             bail!("{} is past the limit of {UPLOAD_BYTES} bytes; split it", path.display());
         }
 
         let format = match format {
-            None => Format::of_name(&path.to_string_lossy()),
+            None => folder.map_or_else(|| Format::of_name(&path.to_string_lossy()), |it| it.format),
+            Some(args::FormatArg::Dynamodb) => Some(Format::DynamoDb),
             Some(args::FormatArg::Json) => Some(Format::Json),
             Some(args::FormatArg::Jsonl) => Some(Format::Jsonl),
             Some(args::FormatArg::Csv) => Some(Format::Csv),
@@ -88,6 +110,11 @@ impl InputFile {
             content_type += &format!("; charset={charset}");
         }
         let file = Self {
+            path: match folder {
+                Some(_) => Some(path.canonicalize()?),
+                None => original.as_ref().map(|original| original.path.clone()),
+            },
+            has_parts: false,
             content_type,
             format: Format::Json,
             size,
@@ -96,9 +123,10 @@ impl InputFile {
             bar: ProgressBar::hidden(),
         };
         let start = file.piece_at(0)?;
-        let format =
-            Format::of_signature(&start).or(format).unwrap_or_else(|| Format::of_text(&start));
-        Ok(Self { format, ..file })
+        let has_parts = Container::of_signature(&start).is_some();
+        let by_signature = Format::of_signature(&start).filter(|_| !has_parts);
+        let format = by_signature.or(format).unwrap_or_else(|| Format::of_text(&start));
+        Ok(Self { has_parts, format, ..file })
     }
 
     /// Returns the same file, with reads that move `bar`.
@@ -110,13 +138,13 @@ impl InputFile {
     pub fn postable(&self) -> Option<&Bytes> {
         match &self.content {
             FileContent::InMemory(bytes) => Some(bytes),
-            FileContent::OnDisk(_) => None,
+            FileContent::OnDisk(_) | FileContent::Folder(_) => None,
         }
     }
 
     /// Returns the file's path, or `None` for a pipe.
     pub fn path(&self) -> Option<&Path> {
-        self.original.as_ref().map(|original| original.path.as_path())
+        self.path.as_deref()
     }
 
     pub fn pieces(self) -> impl Iterator<Item = io::Result<Bytes>> + Send {
@@ -136,17 +164,12 @@ impl InputFile {
         Ok(hex::encode(hasher.finalize()))
     }
 
-    /// Fails if the file has been written to, replaced or removed since it was opened.
+    /// Fails if the input has changed since it was opened.
     pub fn check_unchanged(&self) -> io::Result<()> {
-        let Some(original @ Original { path, .. }) = &self.original else { return Ok(()) };
-        let now = fs::metadata(path).and_then(|metadata| Original::of(path, &metadata));
-        if now.is_ok_and(|now| now == *original) {
-            return Ok(());
+        match &self.content {
+            FileContent::Folder(folder) => folder.check_unchanged(),
+            _ => self.original.as_ref().map_or(Ok(()), Original::check_unchanged),
         }
-        Err(io::Error::other(format!(
-            "{} has changed while it was read; run the command again once the file is complete",
-            path.display()
-        )))
     }
 }
 
@@ -159,6 +182,7 @@ impl Body for InputFile {
         self.bar.set_position(range.end);
         let file = match &self.content {
             FileContent::InMemory(bytes) => return bytes.read(range),
+            FileContent::Folder(folder) => return folder.read(range),
             FileContent::OnDisk(file) => file,
         };
 
@@ -172,7 +196,12 @@ impl Body for InputFile {
     }
 }
 
-fn open(path: &Path) -> io::Result<(FileContent, u64, Option<Original>)> {
+fn open(path: &Path) -> Result<(FileContent, u64, Option<Original>)> {
+    if path.is_dir() {
+        let folder = InputFolder::open(path)?;
+        let size = folder.size();
+        return Ok((FileContent::Folder(folder.into()), size, None));
+    }
     let mut original = None;
     let mut reader: Box<dyn Read> = if path == "-" {
         Box::new(io::stdin())

@@ -12,6 +12,7 @@ mod env_file;
 mod explain;
 mod init;
 mod input_file;
+mod input_folder;
 mod inspect;
 mod load;
 mod output;

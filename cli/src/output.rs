@@ -121,8 +121,10 @@ pub fn receipt_line(receipt: &Receipt) -> String {
 
 /// Formats warnings as lines. Each line starts with a line break, so that it can follow other text.
 pub fn warning_lines(warnings: &[Warning]) -> String {
-    let line = |Warning { code, count, line, message, .. }: &Warning| {
-        let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
+    let line = |Warning { code, count, line, part, message, .. }: &Warning| {
+        let place = line
+            .map(|line| format!(", {}", forebay_core::place(line, part.as_deref())))
+            .unwrap_or_default();
         let more = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
         format!("\n  warning{place}{more}: {code}: {message}")
     };

@@ -58,13 +58,14 @@ pub async fn run(args: &RowsArgs, output: Output) -> Result<CommandOutcome> {
 }
 
 fn describe(row: &RowView, errors: &mut ErrorLines) -> String {
-    let mut text = format!("{}: {}", row_position(row.row, row.line), row.state);
+    let position = row_position(row.row, row.line, row.part.as_deref());
+    let mut text = format!("{position}: {}", row.state);
     if let Some(record) =
         row.record.as_ref().and_then(|record| serde_json::value::to_raw_value(record).ok())
     {
         text += &format!("  {}", one_line(&record));
     }
-    text + &errors.of_row(row.row, row.line, &row.errors)
+    text + &errors.of_row(&position, &row.errors)
 }
 
 /// Joins the lines of a JSON text. That changes no value, because JSON has line breaks only between

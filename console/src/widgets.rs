@@ -160,7 +160,8 @@ pub fn warnings(warnings: &[Warning]) -> Markup {
             (note("warn", html! {
                 strong { "Warning: " code { (warning.code) } }
                 @if let Some(line) = warning.line {
-                    " in " (counted(warning.count, "row")) ", first on line " (line)
+                    " in " (counted(warning.count, "row")) ", first on "
+                    (forebay_core::place(line, warning.part.as_deref()))
                 }
                 ". " (formatted(&warning.message))
             }))
@@ -185,9 +186,10 @@ pub fn hint<C>(error: &RowError<C>) -> Markup {
 }
 
 /// Names a row as its sender would find it. Records that may share a line are named by position.
-pub fn row_position(row: u32, line: Option<u32>) -> Markup {
+pub fn row_position(row: u32, line: Option<u32>, part: Option<&str>) -> Markup {
     html! {
         @match line {
+            Some(line) if part.is_some() => { "Line " (line) " of " (text(part.unwrap_or_default())) }
             Some(line) if line > row.max(1) => { "Line " (line) }
             Some(line) => { "Record " (row + 1) ", line " (line) }
             None => { "Record " (row + 1) }

@@ -32,6 +32,9 @@ const DESTINATIONS_AT_ONCE: usize = 32;
 /// 25 small rows takes five units of this window.
 const LOAD_WINDOW: usize = 256;
 
+/// A segment of a large payload has about this many rows at most.
+pub const SEGMENT_ROWS: u32 = 20_000;
+
 /// The settings and the clients, which last for longer than one run.
 #[derive(Clone)]
 pub struct Deployment {
@@ -44,6 +47,7 @@ pub struct Deployment {
     pub answered_rows: Arc<AtomicU64>,
     /// This is a command that loads one file, with its state on the same machine.
     pub is_load: bool,
+    pub segment_rows: u32,
     /// The name of the function that the scheduled run may invoke as its workers.
     pub worker_function: Option<String>,
     /// Tests send notifications through this connector instead of the network.

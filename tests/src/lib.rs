@@ -7,6 +7,7 @@ mod app;
 mod archive;
 mod arrivals;
 mod audit;
+pub mod exports;
 pub mod faults;
 pub mod journal;
 pub mod mirror;

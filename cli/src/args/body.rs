@@ -10,7 +10,7 @@ use super::values::{header, name_and_value};
 /// The file to send, and the parameters, headers and format of its request.
 #[derive(Args)]
 pub struct BodyArgs {
-    /// The file, or - for standard input
+    /// The file, a folder of parts, or - for standard input
     pub file: PathBuf,
     /// Needed if the settings have several
     #[arg(long)]
@@ -36,6 +36,7 @@ pub enum FormatArg {
     Csv,
     Xlsx,
     Parquet,
+    Dynamodb,
 }
 
 /// Where the rows are in a file for which settings are inferred.

@@ -222,8 +222,12 @@ impl Load<'_> {
             let page =
                 forebay.queries().rows(id, &[RowState::Rejected], 0, ROWS_SHOWN as u16).await?;
             let first = page.into_iter().flat_map(|page| page.rows);
-            let first =
-                first.map(|view| RowErrors { row: view.row, line: view.line, errors: view.errors });
+            let first = first.map(|view| RowErrors {
+                row: view.row,
+                line: view.line,
+                part: view.part,
+                errors: view.errors,
+            });
             text += &row_errors_in_flags(first.collect());
 
             let paths = ErrorPaths::of(self.args, &self.input)?;

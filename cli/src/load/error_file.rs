@@ -10,9 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use forebay_core::{
-    Body, ErrorFileKind, Forebay, RecordStyle, RequestId, RowState, corrected_request,
-};
+use forebay_core::{ErrorFileKind, Forebay, RecordStyle, RequestId, RowState, corrected_request};
 use serde_json::value::to_raw_value;
 use tempfile::NamedTempFile;
 
@@ -82,7 +80,7 @@ impl ErrorPaths {
     }
 
     fn unused_beside(input: &InputFile) -> Self {
-        let is_workbook = input.piece_at(0).is_ok_and(|start| start.starts_with(b"PK"));
+        let is_workbook = input.format == forebay_core::Format::Xlsx;
         let kind = if is_workbook { ErrorFileKind::Xlsx } else { ErrorFileKind::Csv };
         let path = input.path().unwrap_or(Path::new("stdin"));
         let name = path.file_name().unwrap_or_default().to_string_lossy();

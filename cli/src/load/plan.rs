@@ -104,7 +104,7 @@ impl Plan {
         for dataset in settings.datasets.values_mut() {
             dataset.schema.move_to_table(&self.table);
             dataset.max_writes_per_second = rate.or(dataset.max_writes_per_second);
-            dataset.inbox = false;
+            dataset.inbox = None;
             dataset.expect_every = None;
             dataset.retry_after.clear();
         }

@@ -2,20 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use forebay_core::{
-    Body, Format, PayloadError, RefusedBody, Settings, ValidationReply, validate_in_parts,
-    validate_locally,
+    Body, Format, PayloadError, Settings, ValidationReply, validate_in_parts, validate_locally,
 };
 use reqwest::header::CONTENT_TYPE;
 use serde_json::value::RawValue;
 
 use super::{
     client::{self, ApiRefusal, fetch},
-    flags::{
-        ROWS_SHOWN, in_flags, read_error_in_flags, refusal_in_flags, row_errors_in_flags,
-        warnings_in_flags,
-    },
+    flags::{ROWS_SHOWN, in_flags, read_error_in_flags, row_errors_in_flags, warnings_in_flags},
     submission::Submission,
 };
 use crate::{
@@ -99,18 +95,18 @@ fn show(validation: &RawValue, output: Output) -> Result<CommandOutcome> {
 impl Submission<'_> {
     pub async fn validate(&self, output: Output) -> Result<CommandOutcome> {
         // The answer is kept as text, because a `Value` would round its numbers.
-        let answer: Box<RawValue> =
-            match self.input.postable().filter(|_| self.input.format != Format::Parquet) {
-                Some(body) => match fetch(|| self.post_body("validate", body)).await {
-                    Err(error)
-                        if error.downcast_ref().is_some_and(ApiRefusal::is_too_large_to_post) =>
-                    {
-                        self.in_parts().await?
-                    }
-                    answer => answer?,
-                },
-                None => self.in_parts().await?,
-            };
+        let is_read_by_receive = self.input.format != Format::Parquet && !self.input.has_parts;
+        let answer: Box<RawValue> = match self.input.postable().filter(|_| is_read_by_receive) {
+            Some(body) => match fetch(|| self.post_body("validate", body)).await {
+                Err(error)
+                    if error.downcast_ref().is_some_and(ApiRefusal::is_too_large_to_post) =>
+                {
+                    self.in_parts().await?
+                }
+                answer => answer?,
+            },
+            None => self.in_parts().await?,
+        };
         show(&answer, output)
     }
 
@@ -129,12 +125,9 @@ impl Submission<'_> {
             bar.set_position(row.into());
             Ok::<_, anyhow::Error>(answer)
         };
-        match validate_in_parts(&self.input.content_type, self.input.whole()?, post).await {
+        match validate_in_parts(&self.input.content_type, &self.input, post).await {
             Ok(answer) => Ok(RawValue::from_string(answer)?),
-            Err(error) => match error.downcast_ref::<RefusedBody>() {
-                Some(refused) => Err(anyhow!(refusal_in_flags(refused))),
-                None => Err(error),
-            },
+            Err(error) => Err(error.downcast().map_or_else(|other| other, read_error_in_flags)),
         }
     }
 }

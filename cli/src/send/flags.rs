@@ -56,16 +56,17 @@ pub fn receipt_in_flags(receipt: &Receipt) -> Receipt {
 pub fn row_errors_in_flags(rows: Vec<RowErrors<impl AsRef<str>>>) -> String {
     let mut lines = ErrorLines::default();
     let mut text = String::new();
-    for RowErrors { row, line, mut errors } in rows.into_iter().take(ROWS_SHOWN) {
+    for RowErrors { row, line, part, mut errors } in rows.into_iter().take(ROWS_SHOWN) {
         for error in &mut errors {
             let remedy = error.remedy.as_deref();
             error.message = in_flags(&error.message, remedy);
             error.hint = error.hint.as_ref().map(|hint| in_flags(hint, remedy));
         }
+        let position = row_position(row, line, part.as_deref());
         if errors.is_empty() {
-            text += &format!("\n  {}: discarded", row_position(row, line));
+            text += &format!("\n  {position}: discarded");
         }
-        text += &lines.of_row(row, line, &errors);
+        text += &lines.of_row(&position, &errors);
     }
     text
 }

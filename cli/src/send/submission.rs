@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::Result;
-use forebay_core::{Body, RequestId};
+use anyhow::{Result, bail};
+use forebay_core::{Body, RequestId, UPLOAD_BYTES};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::json;
@@ -66,6 +66,12 @@ impl Submission<'_> {
             }
         }
 
+        if input.size() > UPLOAD_BYTES {
+            bail!(
+                "the folder is past an upload's limit of {UPLOAD_BYTES} bytes; put it in the \
+                 dataset's inbox, or use `forebay load`"
+            );
+        }
         bar.set_message("hashing");
         let description = json!({
             "sha256": input.sha256()?,

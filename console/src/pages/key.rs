@@ -194,7 +194,7 @@ fn origin(dataset: &DatasetName, from: &Provenance) -> Markup {
         " at " (utc_time(&from.received_at))
         @if let Some(name) = &from.source { ", file " (text(name)) }
         @if let Some(line) = from.line {
-            ", line " (line)
+            ", " (forebay_core::place(line, from.part.as_deref()))
         } @else if let Some(row) = from.row {
             ", record " (row + 1)
         }

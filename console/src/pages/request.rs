@@ -197,7 +197,7 @@ fn list(context: &PageContext, route: &str, rows: &[(&RowView, Vec<Cell>)]) -> M
     let body = html! {
         @for (row, cells) in rows {
             tr id={ "row-" (row.row) } {
-                th.whole scope="row" { (widgets::row_position(row.row, row.line)) }
+                th.whole scope="row" { (widgets::row_position(row.row, row.line, row.part.as_deref())) }
                 td.spare { ul.legend { li class=(row.state) { (row.state) } } }
                 td.wide {
                     @for error in &row.errors { (widgets::error(error)) }

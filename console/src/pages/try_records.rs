@@ -111,8 +111,11 @@ async fn call_api(
             Ok(both) => both,
             Err(mistake) => return Ok(Err(TryOutcome::Mistyped(mistake))),
         };
-    if route == "validate" && Format::of_signature(&draft.body) == Some(Format::Parquet) {
-        return Ok(validate_parquet(context, &draft, is_snapshot).await?.map(|json| (draft, json)));
+    // The API's `/validate` reads neither of these.
+    let is_parquet_or_zip = Format::of_signature(&draft.body) == Some(Format::Parquet)
+        || forebay_core::Container::of_signature(&draft.body).is_some();
+    if route == "validate" && is_parquet_or_zip {
+        return Ok(validate_here(context, &draft, is_snapshot).await?.map(|json| (draft, json)));
     }
     let Ok(response) = Api::new(context.forebay.clone()).into_router().oneshot(request).await;
     let is_refused = !response.status().is_success();
@@ -120,8 +123,8 @@ async fn call_api(
     Ok(if is_refused { Err(TryOutcome::Refused(parse(&bytes)?)) } else { Ok((draft, bytes)) })
 }
 
-/// Returns what `/validate` would, which does not read Parquet itself.
-async fn validate_parquet(
+/// Returns what `/validate` would, for a body that it does not read itself.
+async fn validate_here(
     context: &PageContext,
     draft: &DraftRequest,
     is_snapshot: bool,
@@ -273,7 +276,7 @@ fn result(outcome: &TryOutcome, keys: &[String]) -> Markup {
     let errors = html! {
         @for row in reply.errors.iter().take(ROWS_SHOWN) {
             tr {
-                th.whole scope="row" { (row_position(row.row, row.line)) }
+                th.whole scope="row" { (row_position(row.row, row.line, row.part.as_deref())) }
                 td.wide {
                     @for problem in &row.errors { (error(problem)) (hint(problem)) }
                 }

@@ -55,11 +55,12 @@ impl Answers {
             sheet: self.by_topic.get(SHEET).map(String::as_str),
             bad_lines: BadLines::Refuse,
             takes_null: false,
+            reads_typed_json: false,
         };
         let description =
             Description { content_type: Some(content_type), ..Description::default() };
         let mut manifest = Manifest::new(layout, description)?;
-        manifest.recognise(&body.piece_at(0)?);
+        manifest.recognise_body(body)?;
         Ok(manifest)
     }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::{codes::RequestCode, ids::DatasetName, quoting::counted},
-    read::{Body, Manifest, ReadError, RecordStyle},
+    read::{Body, DELETED_MEMBER, Manifest, ReadError, RecordStyle},
     settings::Settings,
 };
 
@@ -69,6 +69,10 @@ impl SampledFile {
     ) {
         writer.line(format!("\n[datasets.{dataset}]"));
         layout::write_layout(writer, answers, &self.manifest, self.wrapping.as_ref());
+        if self.sample.is_incremental {
+            writer.comment("An incremental export marks the items that were deleted.");
+            writer.line(format!("delete_when = {{ field = \"{DELETED_MEMBER}\", is_set = true }}"));
+        }
         layout::ask_about_failed_checks(writer, &self.manifest, &self.sample, body);
     }
 }

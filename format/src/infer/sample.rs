@@ -7,7 +7,10 @@ use serde_json::value::RawValue;
 
 use super::shapes::{Shapes, ValueOrigin, shortened};
 use crate::{
-    read::{Body, BodySummary, CellKind, Content, Manifest, ReadError, Record, RecordStream},
+    read::{
+        Body, BodySummary, CHANGED_AT_MEMBER, CellKind, Content, DELETED_MEMBER, Manifest,
+        ReadError, Record, RecordStream,
+    },
     value::json::{Node, is_binary, members_in_order, non_finite},
 };
 
@@ -56,6 +59,8 @@ pub struct Sample {
     /// This is the number of rows that are not objects, or that do not fit the header.
     pub malformed_rows: usize,
     pub error_cells: usize,
+    /// The sample is one of DynamoDB's incremental exports, so it may have deletes.
+    pub is_incremental: bool,
     /// The sample was read to its end.
     pub is_whole: bool,
     pub summary: BodySummary,
@@ -148,6 +153,10 @@ impl Sample {
     /// Returns `None` if the JSON is not an object.
     fn add_members(&mut self, above: &[String], object: &RawValue) -> Option<()> {
         for (at, (name, json)) in members_in_order(object)?.into_iter().enumerate() {
+            if above.is_empty() && [CHANGED_AT_MEMBER, DELETED_MEMBER].contains(&name.as_ref()) {
+                self.is_incremental = true;
+                continue;
+            }
             let Some(column) = self.position(above, &name, at) else { continue };
             let node = Node::of(json);
             let value = match (non_finite(json), &node) {

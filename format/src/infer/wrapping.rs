@@ -34,7 +34,10 @@ pub struct Wrapping {
 impl Wrapping {
     pub fn of(manifest: &Manifest, body: &dyn Body, keep: Keep) -> Option<Self> {
         let max_bytes = if keep == Keep::Shapes { SMALL_BODY_BYTES } else { UPLOAD_BYTES };
-        if manifest.format != Format::Json || body.size() > max_bytes {
+        if manifest.format != Format::Json
+            || manifest.container.is_some()
+            || body.size() > max_bytes
+        {
             return None;
         }
         let text = whole_text(manifest, &body.whole().ok()?, max_bytes).ok()?;

@@ -34,6 +34,9 @@ pub fn missing(field: &Field) -> RowError {
         Source::Header(_) => format!("send the request with {in_http} among its headers"),
         Source::Envelope(steps) => format!("give the body a value at /{}", steps.join("/")),
         Source::Param(_) => format!("send the request with {in_http}"),
+        Source::FileName => {
+            "put the file in the inbox or in a ZIP archive, where it has a name".into()
+        }
         Source::Meta(_) | Source::Index | Source::Template(_) | Source::Members(_) => {
             "send the fields that it is built from".into()
         }

@@ -78,7 +78,7 @@ impl Constants {
             // This is `None` if the field depends on the record.
             let typed = match &field.source {
                 Source::Record(_) | Source::Parent(_) | Source::Members(_) => None,
-                Source::Index | Source::Meta(Meta::Index) => None,
+                Source::Index | Source::FileName | Source::Meta(Meta::Index | Meta::Source) => None,
                 Source::Envelope(path) => {
                     let found = request.envelope.map(|json| envelope.follow(json, path));
                     Some(found.unwrap_or(Ok(None)).and_then(|json| given(json.map(Input::Json))))

@@ -1,6 +1,6 @@
 //! What the rows of one request have in common.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -13,6 +13,7 @@ use super::{
 use crate::{
     model::{
         ids::{RequestId, RequestRef},
+        quoting::place,
         warnings::WarningCode,
     },
     read::{BodySummary, Format, Manifest, Params},
@@ -28,6 +29,8 @@ pub struct RequestContext {
     /// For an error file, this is the request whose rows it corrects.
     pub corrects: Option<RequestId>,
     pub format: Format,
+    /// This is the name of the file or the folder in the inbox.
+    pub source: Option<String>,
     pub params: Params,
     pub headers: Params,
     /// This is the JSON around the records.
@@ -48,9 +51,16 @@ pub struct WholeBodyFacts {
     /// These key fields have a value such as `1.1` in some row, so `1.0` is not suspicious in them.
     /// Each entry has the index of a kind, and of one of its fields.
     pub fields_with_fractions: Vec<(usize, usize)>,
+    /// This has the first row and the name of each part.
+    pub parts: Vec<(u32, Arc<str>)>,
 }
 
 impl WholeBodyFacts {
+    /// Returns where a row is, for a message about another row.
+    pub(super) fn place(&self, row: u32, line: u32) -> String {
+        let started = &self.parts[..self.parts.partition_point(|(first, _)| *first <= row)];
+        place(line, started.last().map(|(_, name)| &**name))
+    }
     /// Returns the value for rows that were set aside. They are separated from their body, so they
     /// are not compared with any other row.
     pub fn unknown() -> Self {
@@ -79,7 +89,8 @@ impl RequestContext {
             replay_of: manifest.replay_of,
             recreate: manifest.overrides.recreate,
             corrects: summary.corrects.map(|original| original.id),
-            format: manifest.format,
+            format: summary.format.unwrap_or(manifest.format),
+            source: manifest.source.clone(),
             params: manifest.params.clone(),
             headers: manifest.headers.clone(),
             envelope: summary.envelope.clone(),

@@ -86,7 +86,7 @@ impl ItemMapper<'_> {
             if self.allowed.receipt_shows(&warning)
                 && warnings.iter().all(|known| known.code != warning.code)
             {
-                warnings.push(warning.at(row, record.line));
+                warnings.push(warning.at(row, record.line).in_part(self.part));
             }
         };
         for error in &checked.failed_checks {

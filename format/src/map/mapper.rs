@@ -3,7 +3,7 @@
 use super::{
     constants::Constants,
     context::{KindCache, RequestContext},
-    convert::{ConvertOptions, Input, PatchInput},
+    convert::{ConvertOptions, Input, PatchInput, TypedValue},
     item::Item,
     item_key::ItemKey,
     key,
@@ -18,8 +18,9 @@ use crate::{
         errors::{IF_ABSENT, RowError},
         warnings::Allowed,
     },
-    read::Record,
-    schema::{Dependencies, ItemSchema, Source},
+    read::{Format, Record},
+    schema::{Dependencies, Field, ItemSchema, Kind, Source},
+    value::Value,
 };
 
 /// An item that has passed every check.
@@ -42,11 +43,13 @@ pub(super) struct RequestMapping<'a> {
     pub caches: &'a [KindCache],
     pub options: ConvertOptions<'a>,
     pub allowed: Allowed<'a>,
+    /// This is the name of the part that has the record.
+    pub part: Option<&'a str>,
 }
 
 impl<'a> RequestMapping<'a> {
     pub fn of_kind(self, schema: &'a ItemSchema) -> ItemMapper<'a> {
-        let Self { context, caches, options, allowed } = self;
+        let Self { context, caches, options, allowed, part } = self;
         let convert_constants = || Constants::of(schema, context.values(), options);
         let constants = caches[schema.index].constants.get_or_init(convert_constants);
         ItemMapper {
@@ -56,6 +59,7 @@ impl<'a> RequestMapping<'a> {
             constants,
             options,
             allowed,
+            part,
             from_parent: &[],
             position: 0,
         }
@@ -71,6 +75,7 @@ pub(super) struct ItemMapper<'a> {
     pub constants: &'a Constants,
     pub options: ConvertOptions<'a>,
     pub allowed: Allowed<'a>,
+    pub part: Option<&'a str>,
     /// For a child, this has the value of each field that reads the parent, by the field's index.
     pub from_parent: &'a [Result<FieldSlot<'a>, RowError>],
     /// For a child, this is its position in its list.
@@ -79,8 +84,8 @@ pub(super) struct ItemMapper<'a> {
 
 impl<'a> ItemMapper<'a> {
     pub(super) fn of_kind(self, schema: &'a ItemSchema) -> Self {
-        let Self { context, caches, options, allowed, .. } = self;
-        RequestMapping { context, caches, options, allowed }.of_kind(schema)
+        let Self { context, caches, options, allowed, part, .. } = self;
+        RequestMapping { context, caches, options, allowed, part }.of_kind(schema)
     }
 
     pub(super) fn input(self, record: &'a Record) -> Result<RowInput<'a>, RowError> {
@@ -156,6 +161,14 @@ impl<'a> ItemMapper<'a> {
         broken.map_or(Ok(()), Err)
     }
 
+    /// DynamoDB's own NULL is a value, which a field that stores values as they are must keep.
+    fn keeps_null(self, field: &Field) -> bool {
+        self.context.format == Format::DynamoDb
+            && matches!(field.kind, Kind::Json)
+            && field.in_key.is_none()
+            && !self.schema.is_patched()
+    }
+
     /// Returns the value of the field at `index`. `earlier` holds the fields before it.
     pub(super) fn resolve(
         self,
@@ -179,6 +192,10 @@ impl<'a> ItemMapper<'a> {
                 let position = self.position.to_string();
                 steps::read(field, Input::Text(&position), self.options.plain())?.into()
             }
+            Source::FileName => match self.part.or(self.context.source.as_deref()) {
+                Some(name) => steps::read(field, Input::Text(name), self.options.plain())?.into(),
+                None => FieldSlot::Absent,
+            },
             _ => match input.input(self.schema, index)? {
                 Some(found) if PatchInput::of(self.schema, found)? == PatchInput::Value => {
                     steps::read(field, found, self.options)?.into()
@@ -187,6 +204,9 @@ impl<'a> ItemMapper<'a> {
             },
         };
         match slot {
+            FieldSlot::Absent if self.keeps_null(field) && input.is_null(self.schema, index) => {
+                Ok(Some(TypedValue::from(Value::Null)).into())
+            }
             FieldSlot::Absent => self.constants.when_absent(field, index),
             slot => Ok(slot),
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{codes::RowCode, errors::RowError},
-    read::Record,
+    read::{DELETED_MEMBER, Record},
     schema::Dependencies,
     value::Value,
 };
@@ -73,6 +73,9 @@ impl<'a> ItemMapper<'a> {
     ) -> Result<CheckedItem<'a>, RowError> {
         let schema = self.schema;
         let is_delete = self.is_delete(input)?;
+        if !is_delete && input.is_an_exported_delete() {
+            return Err(exported_delete());
+        }
         let slots = self.slots(input, is_delete.then_some(&schema.delete_dependencies))?;
         self.check_rules(&slots, input)?;
         let mut failed_checks = self.check_values(&slots, input)?;
@@ -177,4 +180,12 @@ impl<'a> ItemMapper<'a> {
         attributes.append(&mut item.attributes);
         Ok(Item { attributes, ..item })
     }
+}
+
+/// A deleted item's record has only its key, so writing it would empty the item.
+fn exported_delete() -> RowError {
+    RowCode::ReservedField
+        .because("the export says that this item was deleted, and the dataset does not delete it; leave it out")
+        .hint(format!("set `delete_when = {{ field = \"{DELETED_MEMBER}\", is_set = true }}`"))
+        .in_field(DELETED_MEMBER)
 }

@@ -45,7 +45,7 @@ impl<'a> Mapper<'a> {
         let empty_caches = || schema.all_kinds().map(|_| KindCache::default()).collect();
         let caches = context.cache.kinds.get_or_init(empty_caches);
         let allowed = schema.allowed_checks(&context.allowed);
-        Self { schema, request: RequestMapping { context, caches, options, allowed } }
+        Self { schema, request: RequestMapping { context, caches, options, allowed, part: None } }
     }
 
     /// Allows the given checks, instead of those that the request's manifest allows.
@@ -105,7 +105,7 @@ impl<'a> Mapper<'a> {
     /// Returns whether the record is skipped because of a value that it has. A record that is skipped
     /// only because it lacks a value could be anything.
     pub fn is_skipped_for_a_value(self, record: &'a Record) -> bool {
-        self.first_kind().is_skipped_for_a_value(record)
+        self.of_record(record).first_kind().is_skipped_for_a_value(record)
     }
 
     /// Returns what must be remembered of the item with this key, in order to compare other rows with
@@ -119,6 +119,11 @@ impl<'a> Mapper<'a> {
             Ok(())
         });
         checked.ok().and(seen)
+    }
+
+    fn of_record(mut self, record: &'a Record) -> Self {
+        self.request.part = record.part.as_deref();
+        self
     }
 
     pub(super) fn first_kind(self) -> ItemMapper<'a> {
@@ -135,7 +140,7 @@ impl<'a> Mapper<'a> {
         if self.schema.has_skip_when() && record.is_null() {
             return Err(NoItem::Skipped);
         }
-        let first = self.first_kind();
+        let first = self.of_record(record).first_kind();
         let mut input = first.input(record);
         let is_skipped = input.as_mut().map_or(Ok(false), |input| first.is_skipped(input));
         if is_skipped == Ok(true) {
@@ -166,8 +171,9 @@ impl<'a> Mapper<'a> {
         mut visit: impl FnMut(ItemMapper<'a>, &mut RowInput<'a>) -> Result<(), RowError>,
     ) -> Result<(), RowError> {
         let mut fitting = 0;
+        let mapper = self.of_record(record);
         for schema in &self.schema.kinds {
-            let kind = self.request.of_kind(schema);
+            let kind = mapper.request.of_kind(schema);
             // JSON is parsed once for all kinds, but each kind matches columns to its own fields.
             if schema.index > 0 && matches!(input, RowInput::Cells(..)) {
                 *input = kind.input(record)?;
@@ -178,7 +184,7 @@ impl<'a> Mapper<'a> {
             }
         }
         match fitting {
-            0 => Err(self.unknown_kind(record)),
+            0 => Err(mapper.unknown_kind(record)),
             1..=KINDS_OF_A_RECORD => Ok(()),
             _ => Err(RowCode::TooManyItems
                 .because(format!(

@@ -32,8 +32,9 @@ impl ItemMapper<'_> {
             return None;
         }
         let message = format!(
-            "the row on line {line} has the same key ({}) and other values, and only that one is \
-             stored; if they are different things, give each its own key",
+            "the row on {} has the same key ({}) and other values, and only that one is stored; if \
+             they are different things, give each its own key",
+            self.context.whole_body_facts.place(last_row, line),
             keys_of(checked)
         );
         let hint = "add the column that tells them apart to the key and replay, or set a `version`";
@@ -51,14 +52,15 @@ impl ItemMapper<'_> {
         let hash = FixedState::default().hash_one((checked.item.key.identity(), &checked.version));
         let content = self.content(checked);
         let seen = SeenRow(row, line.unwrap_or_default(), content);
-        let SeenRow(_, first_line, first_content) =
+        let SeenRow(first_row, first_line, first_content) =
             self.context.cache.recent_rows.lock().first_or_insert(hash, seen);
         if first_content == content {
             return None;
         }
         Some(WarningCode::RepeatedKey.because(format!(
-            "an earlier row, on line {first_line}, has the same key ({}) and other values, and \
-             the last of them wins; if they are different things, give each its own key",
+            "another row, on {}, has the same key ({}) and other values, and the last of them wins; \
+             if they are different things, give each its own key",
+            self.context.whole_body_facts.place(first_row, first_line),
             keys_of(checked)
         )))
     }

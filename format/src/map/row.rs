@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{codes::RowCode, errors::RowError},
-    read::{CellKind, Content, Format, Record, RecordStyle, folded},
+    read::{CellKind, Content, DELETED_MEMBER, Format, Record, RecordStyle, folded},
     schema::{ItemSchema, Path},
     value::json::{Members, Node, Paths, member, non_finite},
 };
@@ -181,6 +181,20 @@ impl<'a> RowInput<'a> {
                     .is_some_and(|top| !matches!(opened.follow(top, &path.steps), Ok(None)))
             }),
             Self::Cells(_, columns) => columns.has_field(index),
+        }
+    }
+
+    pub fn is_null(&mut self, schema: &ItemSchema, index: usize) -> bool {
+        self.has(schema, index) && matches!(self.input(schema, index), Ok(None))
+    }
+
+    /// Returns whether the record is that of a deleted item in DynamoDB's incremental export.
+    pub fn is_an_exported_delete(&self) -> bool {
+        match self {
+            Self::Members(members, _) => member(members, DELETED_MEMBER).is_some(),
+            Self::Cells(cells, _) => {
+                cells.iter().any(|cell| cell.name == DELETED_MEMBER && !cell.text.is_empty())
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use std::fmt::Write;
 use super::version::Version;
 use crate::model::{ids::RequestId, versions};
 
-pub const TAG_PREFIX: &str = "_forebay_";
+pub use crate::model::ids::TAG_PREFIX;
 const FORMAT: u8 = versions::TAG;
 /// This is the position of a row that a sender has added to an error file. Such a row ranks above
 /// all the rows of the original request.

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{codes::RowCode, errors::RowError, quoting::quoted},
-    read::CellKind,
+    read::{CHANGED_AT_MEMBER, CellKind, DELETED_MEMBER},
     schema::{InputRole, ItemSchema, Kind, NameIndex, Path, UnknownFields},
     value::{
         Value, check_name,
@@ -169,6 +169,7 @@ fn undeclared(
     input: Input<'_>,
 ) -> Result<Option<Value>, RowError> {
     match (role, schema.unknown_fields) {
+        _ if [CHANGED_AT_MEMBER, DELETED_MEMBER].contains(&name) => return Ok(None),
         (InputRole::Field, _) | (InputRole::HoldsField, UnknownFields::Reject) => return Ok(None),
         (InputRole::Unread, UnknownFields::Reject) => {
             return Err(RowCode::UnknownField

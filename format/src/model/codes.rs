@@ -72,6 +72,16 @@ pub enum RequestCode {
         message = "The Parquet file is damaged, cut off or encrypted"
     )]
     InvalidParquet,
+    #[strum(
+        serialize = "invalid_zip",
+        message = "The ZIP archive is damaged, cut off or encrypted"
+    )]
+    InvalidZip,
+    #[strum(
+        serialize = "invalid_parts",
+        message = "A part is missing, extra, changed, or unlike the others"
+    )]
+    InvalidParts,
     #[strum(serialize = "invalid_gzip", message = "The gzip data is damaged or cut short")]
     InvalidGzip,
     #[strum(serialize = "invalid_encoding", message = "The body is not text in its charset")]
@@ -186,7 +196,8 @@ impl RequestCode {
         use RequestCode::*;
         match self {
             EmptyBody | InvalidJson | InvalidCsv | InvalidGzip | InvalidEncoding => 400,
-            InvalidWorkbook | InvalidParquet | InvalidParameter | ParametersTooLarge => 400,
+            InvalidWorkbook | InvalidParquet | InvalidZip | InvalidParts => 400,
+            InvalidParameter | ParametersTooLarge => 400,
             MissingCredentials | InvalidToken | InvalidSignature => 401,
             DatasetForbidden | SnapshotForbidden => 403,
             UnknownDataset | UnknownRequest | UnknownRoute => 404,

@@ -78,6 +78,7 @@ impl<C> RowError<C> {
 pub struct RowErrors<C = String> {
     pub row: u32,
     pub line: Option<u32>,
+    pub part: Option<String>,
     pub errors: Vec<RowError<C>>,
 }
 

@@ -8,6 +8,9 @@ use uuid::Uuid;
 
 use super::clock::Clock;
 
+/// The name of every attribute that Forebay adds to an item starts with this.
+pub const TAG_PREFIX: &str = "_forebay_";
+
 /// Identifies one request. It is a UUIDv7, so ids sort by arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

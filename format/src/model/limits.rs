@@ -7,8 +7,24 @@ pub const INFLATED_BODY_BYTES: u64 = 20_000_000;
 /// The time allowed for checking a posted body. It leaves enough of API Gateway's 29 seconds to
 /// store the body.
 pub const CHECK_SECONDS: u64 = 20;
-/// The size of an upload, both as sent and inflated.
+/// The size of an upload, of a file in the inbox and of one part, both as sent and inflated.
 pub const UPLOAD_BYTES: u64 = 1 << 30;
+/// The number of parts of one request.
+pub const PARTS: usize = 10_000;
+/// The size of a folder's parts together, as they are stored.
+pub const PARTS_BYTES: u64 = 16 << 30;
+/// A request's parts may inflate to this many times their size, or to [`UPLOAD_BYTES`] if that is more.
+pub const PARTS_INFLATION: u64 = 100;
+/// The size of a request's parts together, after decompression.
+pub const INFLATED_PARTS_BYTES: u64 = 64 << 30;
+/// The number of rows in a request's parts. The filter of keys is sized for this many.
+pub const ROWS_OF_PARTS: u32 = 100_000_000;
+/// The size of an exporter's manifest.
+pub const EXPORT_MANIFEST_BYTES: u64 = 8 << 20;
+/// The size of the list of a folder's parts.
+pub const PART_LIST_BYTES: u64 = 2 << 20;
+/// The length of a part's name, which is that of a key in S3.
+pub const PART_NAME_BYTES: usize = 1024;
 /// The size of one record, and also of the envelope around the records.
 pub const RECORD_BYTES: usize = 2 << 20;
 /// The total size of the names in a table's header. Every item may repeat those names.

@@ -8,6 +8,22 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// Quotes the path of a file. A long path keeps its end, which is what tells two parts apart.
+pub fn quoted_path(path: &str) -> String {
+    match path.char_indices().nth_back(160) {
+        Some((start, _)) => format!("…{:?}", &path[start..]),
+        None => format!("{path:?}"),
+    }
+}
+
+/// Returns a line with its part, if it is in one, as in `line 3 of "a.csv"`.
+pub fn place(line: u32, part: Option<&str>) -> String {
+    match part {
+        Some(part) => format!("line {line} of {}", quoted_path(part)),
+        None => format!("line {line}"),
+    }
+}
+
 /// Returns a count with its noun, as in `1 item` and `2 items`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

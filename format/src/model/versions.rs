@@ -19,12 +19,12 @@ pub type SetAsideVersion = FormatVersion<3>;
 /// The version of the state that a dataset's lease holds.
 pub type LeaseStateVersion = FormatVersion<1>;
 /// The version of the event that starts a worker.
-pub type WorkerEventVersion = FormatVersion<1>;
+pub type WorkerEventVersion = FormatVersion<2>;
 
 /// The version of a snapshot's scope scan.
 pub type ScopeScanVersion = FormatVersion<1>;
-/// The version of the checkpoint of the first pass over a large payload.
-pub type InspectionVersion = FormatVersion<1>;
+/// The version of the results of the first pass over a large payload, and of its packed segments.
+pub type InspectionVersion = FormatVersion<2>;
 
 /// The version of a tag, which is the tag's first character.
 pub const TAG: u8 = 1;
@@ -42,8 +42,8 @@ pub const REFUSALS_ITEM: &str = "v1";
 pub const CONTROL_FLAGS_ITEM: &str = "v1";
 /// The sort key of the item that holds a dataset's rate slots.
 pub const RATE_ITEM: &str = "v1";
-/// The prefix of a checkpoint's sort key.
-pub const CHECKPOINT_ITEM: &str = "v1";
+/// The prefix of the sort key of the item that lists a payload's finished segments.
+pub const SEGMENTS_ITEM: &str = "v1";
 /// The prefix of a tombstone's sort key.
 pub const TOMBSTONE_ITEM: &str = "v1";
 /// The prefix of the sort key of a snapshot's scope.

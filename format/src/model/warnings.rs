@@ -33,6 +33,10 @@ pub struct Warning {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = 19)]
     pub line: Option<u32>,
+    /// The part that has that row, if the request has parts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, value_type = Option<String>)]
+    pub part: Option<Box<str>>,
     /// The cause in that row, and the remedy.
     pub message: String,
     /// The change to the request that the message asks for, if there is one.
@@ -121,7 +125,15 @@ impl utoipa::PartialSchema for WarningCode {
 impl WarningCode {
     /// Returns a warning about the whole body. [`Warning::at`] attaches it to a row.
     pub fn because(self, message: String) -> Warning {
-        Warning { code: self.as_str().into(), count: 1, row: 0, line: None, message, remedy: None }
+        Warning {
+            code: self.as_str().into(),
+            count: 1,
+            row: 0,
+            line: None,
+            part: None,
+            message,
+            remedy: None,
+        }
     }
 
     /// Returns advice on how the dataset's owner can allow input that has failed this check.
@@ -185,6 +197,11 @@ impl Allowed<'_> {
 impl Warning {
     pub fn at(self, row: u32, line: Option<u32>) -> Self {
         Self { row, line, ..self }
+    }
+
+    /// Places the warning at a row that is in this part, if its request has parts.
+    pub fn in_part(self, part: Option<&str>) -> Self {
+        Self { part: part.map(Into::into), ..self }
     }
 
     pub fn is(&self, code: WarningCode) -> bool {

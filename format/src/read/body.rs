@@ -3,6 +3,7 @@
 use std::{io, ops::Range};
 
 use bytes::Bytes;
+use futures::FutureExt;
 
 use super::{ByteSource, Manifest, Reader, RecordStream};
 use crate::model::{
@@ -83,5 +84,20 @@ impl<'a> RecordStream<Pieces<'a>> {
         let first = body.piece_at(0)?;
         let pieces = Pieces { body, offset: first.len() as u64 };
         Ok(Self::new(Reader::new(manifest, first, body.size(), UPLOAD_BYTES)?, pieces))
+    }
+}
+
+impl Manifest {
+    /// Decides the format from the body. If that has parts, it is the format of the first record's.
+    pub fn recognise_body(&mut self, body: &dyn Body) -> io::Result<()> {
+        self.recognise(&body.piece_at(0)?);
+        if self.container.is_some()
+            && let Ok(mut records) = RecordStream::of_body(self, body)
+        {
+            // Whoever reads the body meets the same error, and reports it.
+            let _ = records.skip().now_or_never();
+            self.format = records.reader.format_of_parts().unwrap_or(self.format);
+        }
+        Ok(())
     }
 }

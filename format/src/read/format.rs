@@ -10,6 +10,8 @@ pub const XLSX_TYPE: &str = "application/vnd.openxmlformats-officedocument.sprea
 
 pub const PARQUET_TYPE: &str = "application/vnd.apache.parquet";
 
+const DYNAMODB_TYPE: &str = "application/x-dynamodb-items";
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
@@ -18,6 +20,8 @@ pub enum Format {
     Csv,
     Xlsx,
     Parquet,
+    /// DynamoDB's typed JSON, from an export or a scan.
+    DynamoDb,
 }
 
 /// The structure of a format's records, which is all that mapping needs to know about the format.
@@ -33,8 +37,19 @@ pub enum RecordStyle {
 impl Format {
     pub fn record_style(self) -> RecordStyle {
         match self {
-            Self::Json | Self::Jsonl | Self::Parquet => RecordStyle::Json,
+            Self::Json | Self::Jsonl | Self::Parquet | Self::DynamoDb => RecordStyle::Json,
             Self::Csv | Self::Xlsx => RecordStyle::Cells,
+        }
+    }
+
+    /// Returns what a message calls the format. JSON lines count as JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Json | Self::Jsonl => "JSON",
+            Self::Csv => "CSV",
+            Self::Xlsx => "a workbook",
+            Self::Parquet => "Parquet",
+            Self::DynamoDb => "DynamoDB JSON",
         }
     }
 
@@ -77,6 +92,7 @@ impl Format {
             Some(Self::Csv) => "application/csv",
             Some(Self::Xlsx) => XLSX_TYPE,
             Some(Self::Parquet) => PARQUET_TYPE,
+            Some(Self::DynamoDb) => DYNAMODB_TYPE,
         }
     }
 }
@@ -92,11 +108,12 @@ pub(super) fn format_of(media: &mime::Mime) -> Result<Option<Format>, Refusal> {
         }
         (_, "vnd.apache.parquet" | "x-parquet" | "parquet") => Ok(Some(Format::Parquet)),
         _ if media.essence_str() == XLSX_TYPE => Ok(Some(Format::Xlsx)),
+        _ if media.essence_str() == DYNAMODB_TYPE => Ok(Some(Format::DynamoDb)),
         _ if media.essence_str().ends_with("json") => Ok(Some(Format::Json)),
-        ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf" | "zip") => {
+        ("multipart" | "image" | "audio" | "video", _) | (_, "xml" | "html" | "pdf") => {
             Err(unsupported(format!(
                 "{} is not supported; send the data itself as application/json, \
-                 application/x-ndjson, text/csv, Parquet or an XLSX workbook",
+                 application/x-ndjson, text/csv, Parquet, an XLSX workbook or a ZIP archive of those",
                 quoted(media.essence_str())
             )))
         }

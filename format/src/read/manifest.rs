@@ -8,7 +8,8 @@ use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CsvSettings,
+    Container, CsvSettings,
+    dynamodb::{self, Arrangement},
     format::{Format, RecordStyle, encoding_named, format_of, unsupported},
     sniff,
 };
@@ -67,6 +68,14 @@ pub struct Overrides {
     pub recreate: bool,
 }
 
+/// The place and the size of the parts of a folder from the inbox, whose payload is only their list.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct StoredParts {
+    /// The parts are stored under this request's id, for its replays too.
+    pub request: RequestId,
+    pub bytes: u64,
+}
+
 /// Where a request came from, if it was not sent through the API.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
@@ -100,6 +109,8 @@ pub struct Layout<'a> {
     pub bad_lines: BadLines,
     /// A body whose only records are `null` is not refused.
     pub takes_null: bool,
+    /// The dataset finds its keys in JSON as it is, even if that looks like DynamoDB JSON.
+    pub reads_typed_json: bool,
 }
 
 /// The headers and parameters with which a sender has described a body.
@@ -122,6 +133,14 @@ pub struct Manifest {
     #[serde(rename = "edition", default = "ParserVersion::first")]
     parser_version: ParserVersion,
     pub format: Format,
+    /// The body holds several files, and `format` is about those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<StoredParts>,
+    /// The body is the reply to a `Scan`, with its items in one array.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) is_scan: bool,
     /// No content type has given the format, so the body counts as JSON until `recognise` has seen
     /// its start.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -131,7 +150,7 @@ pub struct Manifest {
     /// This is the sender's usual charset, which applies if an unlabelled body is a table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     table_charset: Option<String>,
-    /// This field and the next six are the [`Layout`] as it was on arrival. The layout is frozen
+    /// This field and the next seven are the [`Layout`] as it was on arrival. The layout is frozen
     /// because it decides the positions of the rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
@@ -147,6 +166,8 @@ pub struct Manifest {
     pub bad_lines: BadLines,
     #[serde(default, skip_serializing_if = "is_default")]
     pub takes_null: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reads_typed_json: bool,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub params: Params,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
@@ -167,7 +188,7 @@ pub struct Manifest {
     /// The sender says that the body has this many rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<u32>,
-    /// The name of the file in the inbox.
+    /// The name of the file or the folder in the inbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }
@@ -224,6 +245,10 @@ impl Manifest {
             v: ManifestVersion::default(),
             parser_version: ParserVersion::default(),
             format: format.unwrap_or(Format::Json),
+            container: None,
+            parts: None,
+            is_scan: false,
+            reads_typed_json: false,
             unlabelled: format.is_none(),
             charset: charset.map(name),
             table_charset: table_charset.map(name),
@@ -268,14 +293,42 @@ impl Manifest {
         let may_be_csv = self.format == Format::Csv || self.unlabelled;
         self.csv = if may_be_csv { layout.csv.clone() } else { layout.csv.for_workbook() };
         self.takes_null = layout.takes_null && !is_table;
+        self.reads_typed_json = layout.reads_typed_json && !is_table;
         let has_lines = !is_table && self.records.is_none();
         self.bad_lines = if has_lines { layout.bad_lines } else { BadLines::default() };
         self
     }
 
-    /// Decides the format from the `start` of the body. A workbook or Parquet is recognised whatever its
-    /// content type says.
+    /// Decides the format from the `start` of the body. A workbook, Parquet or a ZIP archive is
+    /// recognised whatever its content type says. The format of parts stays open.
     pub fn recognise(&mut self, start: &[u8]) {
+        let is_workbook = |container: &Container| {
+            *container == Container::Zip && self.format == Format::Xlsx && self.container.is_none()
+        };
+        let container = Container::of_signature(start).filter(|found| !is_workbook(found));
+        self.container = container.filter(|_| self.parser_version() >= 3);
+        if self.container.is_none() {
+            self.recognise_file(start);
+        }
+    }
+
+    /// Turns the manifest of a body of parts into that of one part.
+    pub(super) fn recognise_part(&mut self, name: &str, start: &[u8]) {
+        self.container = None;
+        if self.unlabelled {
+            let format = Format::of_name(name);
+            (self.format, self.unlabelled) = (format.unwrap_or(Format::Json), format.is_none());
+            if format == Some(Format::Csv) {
+                self.charset = self.charset.take().or(self.table_charset.take());
+            }
+        }
+        if self.format != Format::Json {
+            self.records = None;
+        }
+        self.recognise_file(start);
+    }
+
+    fn recognise_file(&mut self, start: &[u8]) {
         let is_unlabelled = std::mem::take(&mut self.unlabelled);
         let table_charset = self.table_charset.take();
         let encoding = self.charset.as_deref().and_then(|label| encoding_named(label).ok());
@@ -287,7 +340,19 @@ impl Manifest {
             self.format = Format::Csv;
             self.records = None;
             self.charset = self.charset.take().or(table_charset);
+        } else if self.may_be_dynamodb_json()
+            && let Some(found) =
+                dynamodb::arrangement_of(&sniff::text_at(start, encoding.unwrap_or(UTF_8)))
+        {
+            self.format = Format::DynamoDb;
+            self.is_scan = found == Arrangement::Scan;
         }
+    }
+
+    fn may_be_dynamodb_json(&self) -> bool {
+        let is_json = matches!(self.format, Format::Json | Format::Jsonl) && self.records.is_none();
+        self.format == Format::DynamoDb
+            || (is_json && !self.reads_typed_json && self.parser_version() >= 3)
     }
 
     /// Takes the column names of a headerless table from the current settings. S3's metadata has no

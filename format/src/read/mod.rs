@@ -2,17 +2,26 @@
 //! memory.
 //!
 //! [`Reader`] chooses among the parsers in `json`, `parquet`, `csv` and `xlsx`. The last two find rows of
-//! cells, and leave it to `table` to decide which of those are records.
+//! cells, and leave it to `table` to decide which of those are records. `parts` reads a ZIP archive or
+//! a folder, with one reader for each file.
 
+mod agreement;
 mod body;
+mod checkpoint;
+mod container;
 mod csv;
 mod csv_settings;
+mod dynamodb;
 mod format;
 mod json;
 mod manifest;
+mod open;
 mod original;
+mod packed;
 mod parquet;
 mod parser;
+mod parts;
+mod ranges;
 mod reader;
 mod record;
 mod refusals;
@@ -26,14 +35,20 @@ mod tests;
 mod text;
 mod xlsx;
 
-pub use body::{Body, ReadError};
+pub use body::{Body, Pieces, ReadError};
+pub use checkpoint::Checkpoint;
+pub use container::Container;
 pub use csv_settings::{CsvSettings, Escape};
+pub use dynamodb::{CHANGED_AT_MEMBER, DELETED_MEMBER, WRAPPERS};
 pub use format::{Format, PARQUET_TYPE, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{
-    BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope,
+    BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope, StoredParts,
 };
-pub use reader::{Checkpoint, Reader, Step};
+pub use packed::{Packer, Unpacker};
+pub use parts::{Completion, FolderFile, ListedPart, PartList, is_temporary, natural_order};
+pub use reader::{Reader, Step};
 pub use record::{CellKind, Cells, Content, Record};
+pub use refusals::invalid_parts;
 pub use sniff::is_gzip;
 pub use stream::{ByteSource, InMemory, RecordStream};
 pub use summary::BodySummary;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Record;
+use super::{Record, agreement::FinishedParts};
 use crate::model::errors::Refusal;
 
 pub const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -18,10 +18,9 @@ pub enum Parsed {
     End,
 }
 
-/// The parser of a format that is not read from its start to its end.
+/// The parser of a body that is not read from its start to its end: Parquet, or a body of parts.
 ///
-/// Parquet's is the only one. Behind a trait, it is left out of a program that never opens one, as
-/// `receive` does not.
+/// Behind a trait, these parsers are left out of a program that never opens one, as `receive` does not.
 pub trait SeekingParser: Send + Sync {
     fn feed(&mut self, piece: Bytes);
 
@@ -33,4 +32,15 @@ pub trait SeekingParser: Send + Sync {
 
     /// Returns the amount of work in bytes, or `None` if the next piece must be fed first.
     fn read_more(&mut self) -> Result<Option<usize>, Refusal>;
+
+    /// Returns how much of its limit on inflated bytes the body has used.
+    fn inflated_bytes(&self) -> u64;
+
+    /// Returns `None` unless the body has parts.
+    fn finished_parts(&self) -> Option<&FinishedParts> {
+        None
+    }
+
+    /// Goes on with the part that follows the finished ones.
+    fn continue_after(&mut self, _finished: FinishedParts) {}
 }

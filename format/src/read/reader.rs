@@ -1,16 +1,18 @@
 //! The reader, which drives the parser of a body's format and can resume from a checkpoint.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    BodySummary, Format, Manifest, Record, RecordStyle, csv, json,
+    BodySummary, Checkpoint, Format, Manifest, Record, RecordStyle,
+    agreement::FinishedParts,
+    checkpoint::Place,
+    csv, json,
     parquet::{self, ParquetRecords},
     parser::{Parsed, SeekingParser, YIELD_BYTES},
     refusals::empty,
     sniff,
     state::ReadState,
-    text::{Lines, TextWindow},
+    text::TextWindow,
     xlsx,
 };
 use crate::model::{codes::RequestCode, errors::Refusal, limits::INFLATED_BODY_BYTES};
@@ -24,13 +26,14 @@ pub struct Reader {
     state: ReadState,
     skip_last_rows: Option<u32>,
     work_since_yield: usize,
+    bytes_read: u64,
 }
 
 enum Parser {
     Json(TextWindow, json::JsonRecords),
     Csv(TextWindow, Box<csv::CsvRecords>),
     Workbook(Box<xlsx::WorkbookRecords>),
-    Parquet(Box<dyn SeekingParser>),
+    Seeking(Box<dyn SeekingParser>),
 }
 
 /// The result of one call of [`Reader::next`].
@@ -48,55 +51,36 @@ pub enum Step {
     End,
 }
 
-/// A position just after a record, with all that the reader had learned up to there.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Checkpoint {
-    /// The byte offset in the stored body.
-    pub offset: u64,
-    line: u32,
-    #[serde(default)]
-    is_after_return: bool,
-    #[serde(default)]
-    is_in_line: bool,
-    #[serde(rename = "findings")]
-    state: ReadState,
-}
-
-impl Checkpoint {
-    /// Returns the number of records before the checkpoint.
-    pub fn records(&self) -> u32 {
-        self.state.records
-    }
-}
-
 impl Reader {
-    /// Starts reading a body of `size` bytes. `first` is its first piece, which must hold at least
-    /// eight bytes unless the body is shorter.
-    pub fn new(
+    /// Starts reading a body that has no parts.
+    pub(super) fn of_file(
         manifest: &Manifest,
         first: Bytes,
         size: u64,
         max_inflated_bytes: u64,
     ) -> Result<Self, Refusal> {
-        match Self::without_parquet(manifest, first.clone(), size, max_inflated_bytes)? {
+        match Self::in_order(manifest, first.clone(), size, max_inflated_bytes)? {
             Some(reader) => Ok(reader),
-            None => Ok(Self::of(
-                Parser::Parquet(ParquetRecords::open(first, size, max_inflated_bytes)?),
-                None,
-            )),
+            None => Ok(Self::seeking(ParquetRecords::open(first, size, max_inflated_bytes)?)),
         }
     }
 
-    /// Starts reading a posted body. Of a Parquet file this checks only the two ends and returns `None`,
-    /// because its decoders would make `receive` larger and slower to start.
+    pub(super) fn seeking(parser: Box<dyn SeekingParser>) -> Self {
+        Self::of(Parser::Seeking(parser), None)
+    }
+
+    /// Starts reading a posted body. This returns `None` for Parquet, of which it checks only the two
+    /// ends, and for parts, which may be Parquet. Its decoders would make `receive` larger and slower
+    /// to start.
     pub fn posted(manifest: &Manifest, body: &Bytes) -> Result<Option<Self>, Refusal> {
-        if manifest.format == Format::Parquet {
+        if manifest.format == Format::Parquet && manifest.container.is_none() {
             parquet::check_ends(body)?;
         }
-        Self::without_parquet(manifest, body.clone(), body.len() as u64, INFLATED_BODY_BYTES)
+        Self::in_order(manifest, body.clone(), body.len() as u64, INFLATED_BODY_BYTES)
     }
 
-    fn without_parquet(
+    /// Returns `None` unless the body is read from its start to its end.
+    fn in_order(
         manifest: &Manifest,
         first: Bytes,
         size: u64,
@@ -108,7 +92,10 @@ impl Reader {
             return Err(no_columns());
         }
         let parser = match manifest.format {
-            Format::Json | Format::Jsonl => Parser::Json(text()?, json::JsonRecords::new(manifest)),
+            _ if manifest.container.is_some() => return Ok(None),
+            Format::Json | Format::Jsonl | Format::DynamoDb => {
+                Parser::Json(text()?, json::JsonRecords::new(manifest))
+            }
             Format::Csv => Parser::Csv(text()?, Box::new(csv::CsvRecords::new(manifest))),
             Format::Parquet => return Ok(None),
             Format::Xlsx if first.is_empty() => return Err(empty()),
@@ -127,23 +114,15 @@ impl Reader {
     }
 
     fn of(parser: Parser, skip_last_rows: Option<u32>) -> Self {
-        Self { parser, state: ReadState::default(), skip_last_rows, work_since_yield: 0 }
-    }
-
-    /// Starts reading a body that is wholly in memory.
-    pub fn whole(
-        manifest: &Manifest,
-        body: &Bytes,
-        max_inflated_bytes: u64,
-    ) -> Result<Self, Refusal> {
-        Self::new(manifest, body.clone(), body.len() as u64, max_inflated_bytes)
+        let state = ReadState::default();
+        Self { parser, state, skip_last_rows, work_since_yield: 0, bytes_read: 0 }
     }
 
     pub fn feed(&mut self, piece: Bytes) {
         match &mut self.parser {
             Parser::Json(text, _) | Parser::Csv(text, _) => text.feed(piece),
             Parser::Workbook(parser) => parser.feed(piece),
-            Parser::Parquet(parser) => parser.feed(piece),
+            Parser::Seeking(parser) => parser.feed(piece),
         }
     }
 
@@ -154,7 +133,7 @@ impl Reader {
                 Parser::Json(text, parser) => parser.next(text, &mut self.state, build)?,
                 Parser::Csv(text, parser) => parser.next(text, &mut self.state, build)?,
                 Parser::Workbook(parser) => parser.next(&mut self.state, build)?,
-                Parser::Parquet(parser) => parser.next(self.state.records, build)?,
+                Parser::Seeking(parser) => parser.next(self.state.records, build)?,
             };
             match parsed {
                 Parsed::Record(record) => {
@@ -164,7 +143,10 @@ impl Reader {
                 }
                 Parsed::End => return Ok(Step::End),
                 Parsed::NeedText => match self.parser.read_more()? {
-                    Some(bytes) => self.work_since_yield += bytes,
+                    Some(bytes) => {
+                        self.work_since_yield += bytes;
+                        self.bytes_read += bytes as u64;
+                    }
                     None => return Ok(Step::NeedBytes { seek: self.parser.take_seek() }),
                 },
             }
@@ -173,36 +155,61 @@ impl Reader {
         Ok(Step::Yield)
     }
 
-    /// Returns the reader's byte offset in the stored body. Returns `None` for gzip, a workbook, Parquet or
-    /// a charset other than UTF-8, because reading cannot resume in the middle of those.
+    /// Returns the reader's byte offset in the stored body, or `None` unless the body is one file of
+    /// plain UTF-8.
     pub fn offset(&self) -> Option<u64> {
         self.parser.text()?.offset()
     }
 
-    /// Returns a checkpoint, or `None` if this body cannot be resumed. The reader's last step must
-    /// have been a record.
-    pub fn checkpoint(&self) -> Option<Checkpoint> {
-        let Lines { breaks, is_after_return, is_in_line } = self.parser.text()?.lines();
-        Some(Checkpoint {
-            offset: self.offset()?,
-            line: breaks + 1,
-            is_after_return,
-            is_in_line,
-            state: self.state.clone(),
-        })
+    /// Returns how much of its limit on inflated bytes the body has used.
+    pub(super) fn inflated_bytes(&self) -> u64 {
+        match &self.parser {
+            Parser::Json(text, _) | Parser::Csv(text, _) => text.inflated_bytes(),
+            Parser::Workbook(_) => self.bytes_read,
+            Parser::Seeking(parser) => parser.inflated_bytes(),
+        }
     }
 
-    /// Resumes at a checkpoint. The reader's last step must have been its first record, and the
-    /// caller must then feed it from the checkpoint's offset.
-    pub fn jump_to(&mut self, checkpoint: Checkpoint) {
-        let Checkpoint { offset, line, is_after_return, is_in_line, state } = checkpoint;
-        if let Parser::Json(text, _) | Parser::Csv(text, _) = &mut self.parser {
-            text.jump_to(
-                offset,
-                Lines { breaks: line.saturating_sub(1), is_after_return, is_in_line },
-            );
+    /// Returns the format of a body's parts, which is known from its first record on.
+    pub fn format_of_parts(&self) -> Option<Format> {
+        self.parser.finished_parts()?.agreement.format()
+    }
+
+    /// Returns whether the body has parts, of which one with rows has been read to its end.
+    pub fn has_finished_a_part(&self) -> bool {
+        self.parser.finished_parts().is_some_and(|finished| finished.summary.total > 0)
+    }
+
+    /// Returns the latest place from which reading can go on, or `None` if that is the body's start.
+    /// The reader's last step must have been a record.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        let place = match self.parser.finished_parts() {
+            Some(finished) => Place::BetweenParts(Box::new(finished.clone())),
+            None => Place::InText {
+                offset: self.offset()?,
+                lines: self.parser.text()?.lines(),
+                state: Box::new(self.state.clone()),
+            },
+        };
+        Some(Checkpoint(Box::new(place)))
+    }
+
+    /// Resumes at a checkpoint. For a place in plain text, the reader's last step must have been its
+    /// first record, and the caller must then feed it from the checkpoint's offset.
+    pub(super) fn jump_to(&mut self, checkpoint: Checkpoint) {
+        match (*checkpoint.0, &mut self.parser) {
+            (
+                Place::InText { offset, lines, state },
+                Parser::Json(text, _) | Parser::Csv(text, _),
+            ) => {
+                text.jump_to(offset, lines);
+                self.state = *state;
+            }
+            (Place::BetweenParts(finished), Parser::Seeking(parser)) => {
+                parser.continue_after(*finished)
+            }
+            _ => {}
         }
-        self.state = state;
     }
 
     /// Stops comparing a CSV file's rows with each other, which saves time in a pass that needs
@@ -215,6 +222,9 @@ impl Reader {
 
     /// Returns the summary. The reader must have reached the end of the body.
     pub fn summary(&self) -> BodySummary {
+        if let Some(finished) = self.parser.finished_parts() {
+            return BodySummary { format: finished.agreement.format(), ..finished.summary.clone() };
+        }
         let state = &self.state;
         let table = &state.table;
         let mut summary = BodySummary {
@@ -235,7 +245,7 @@ impl Reader {
                 summary.has_semicolons = parser.delimiter() == Some(b';');
                 summary.may_end_mid_row = text.lines().is_in_line;
             }
-            Parser::Workbook(_) | Parser::Parquet(_) => {}
+            Parser::Workbook(_) | Parser::Seeking(_) => {}
         }
 
         let skip_last_rows = if table.is_error_file { 0 } else { self.skip_last_rows.unwrap_or(0) };
@@ -251,13 +261,20 @@ impl Parser {
     fn text(&self) -> Option<&TextWindow> {
         match self {
             Self::Json(text, _) | Self::Csv(text, _) => Some(text),
-            Self::Workbook(_) | Self::Parquet(_) => None,
+            Self::Workbook(_) | Self::Seeking(_) => None,
+        }
+    }
+
+    fn finished_parts(&self) -> Option<&FinishedParts> {
+        match self {
+            Self::Seeking(parser) => parser.finished_parts(),
+            _ => None,
         }
     }
 
     fn take_seek(&mut self) -> Option<u64> {
         match self {
-            Self::Parquet(parser) => parser.take_seek(),
+            Self::Seeking(parser) => parser.take_seek(),
             _ => None,
         }
     }
@@ -268,7 +285,7 @@ impl Parser {
         match self {
             Self::Json(text, _) | Self::Csv(text, _) => text.grow(),
             Self::Workbook(parser) => parser.read_more(),
-            Self::Parquet(parser) => parser.read_more(),
+            Self::Seeking(parser) => parser.read_more(),
         }
     }
 }

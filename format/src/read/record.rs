@@ -14,6 +14,8 @@ pub struct Record {
     /// The record's first line, or its row in the sheet, counted from 1. This is `None` for rows
     /// that release 0.1.0 stored.
     pub line: Option<u32>,
+    /// If the body has parts, this is the name of the one that has the record.
+    pub part: Option<Arc<str>>,
     /// In a resubmitted error file, this is the position of the row that the record corrects.
     pub original_row: Option<u32>,
     pub content: Content,
@@ -49,16 +51,16 @@ pub enum CellKind {
 #[derive(Debug, Clone)]
 pub struct Cells {
     pub names: Arc<[String]>,
-    text: String,
+    pub(super) text: String,
     /// The offset in `text` at which each cell ends.
-    ends: Vec<usize>,
+    pub(super) ends: Vec<usize>,
     /// The kind of each cell. This is empty if every cell is text.
     pub kinds: Vec<CellKind>,
 }
 
 impl Record {
     pub fn json(line: Option<u32>, json: Box<RawValue>) -> Self {
-        Self { line, original_row: None, content: Content::Json(json) }
+        Self { line, part: None, original_row: None, content: Content::Json(json) }
     }
 
     pub fn is_null(&self) -> bool {
@@ -112,6 +114,19 @@ impl Cells {
             text.len()
         });
         Self { names, ends: ends.collect(), text, kinds: Vec::new() }
+    }
+
+    /// Appends cells of text. `names` are the row's names with theirs.
+    pub(super) fn extend<'a>(
+        &mut self,
+        names: Arc<[String]>,
+        texts: impl Iterator<Item = &'a str>,
+    ) {
+        self.names = names;
+        for text in texts {
+            self.text.push_str(text);
+            self.ends.push(self.text.len());
+        }
     }
 
     pub fn of_kinds(self, kinds: impl Iterator<Item = CellKind> + Clone) -> Self {

@@ -18,3 +18,7 @@ pub fn too_large(what: &str, line: usize) -> Refusal {
 pub fn invalid_csv(message: String) -> Refusal {
     RequestCode::InvalidCsv.because(message)
 }
+
+pub fn invalid_parts(message: String) -> Refusal {
+    RequestCode::InvalidParts.because(message)
+}

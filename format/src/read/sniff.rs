@@ -13,23 +13,28 @@ const HEAD_BYTES: usize = 1024;
 
 const SAVE: &str = "save it as an Excel workbook (.xlsx) or as CSV";
 const EXPORT: &str = "export its data as CSV, XLSX, Parquet, JSON or JSON lines";
-const UNPACK: &str = "unpack it, and send the file inside plain or as gzip";
+const UNPACK: &str = "unpack it, and send the files inside plain, as gzip or as a ZIP archive";
 
 /// Returns whether the start of a body has control bytes that occur in no text but UTF-16.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(HEAD_BYTES).any(|byte| matches!(byte, 0..=8 | 14..=25))
 }
 
-/// Returns whether a body with no content type is a table, which it is unless it starts like JSON.
-/// Form data and XML do not count as tables either, so that the JSON parser refuses them with a
-/// message that names them.
-pub fn is_table(start: &[u8], encoding: &'static Encoding) -> bool {
+/// Returns the first text of a body, which may be gzip.
+pub fn text_at(start: &[u8], encoding: &'static Encoding) -> String {
     let source: Box<dyn Read> =
         if is_gzip(start) { Box::new(MultiGzDecoder::new(start)) } else { Box::new(start) };
     let mut bytes = Vec::new();
     // Whichever reader is chosen reports damaged gzip.
     let _ = source.take(HEAD_BYTES as u64).read_to_end(&mut bytes);
-    let (text, ..) = encoding.decode(&bytes);
+    encoding.decode(&bytes).0.into_owned()
+}
+
+/// Returns whether a body with no content type is a table, which it is unless it starts like JSON.
+/// Form data and XML do not count as tables either, so that the JSON parser refuses them with a
+/// message that names them.
+pub fn is_table(start: &[u8], encoding: &'static Encoding) -> bool {
+    let text = text_at(start, encoding);
     let text = text.trim_start();
     let Some(first_line) = text.lines().next() else { return false };
     let is_json = text.strip_prefix('"').unwrap_or(text).starts_with(['{', '['])
@@ -69,7 +74,9 @@ pub fn other_archive(bytes: &[u8]) -> Refusal {
     } else if has("opendocument.spreadsheet") {
         format!("the body is an OpenDocument spreadsheet (.ods); {SAVE}")
     } else {
-        format!("the body is a ZIP archive, and no whole XLSX workbook; {UNPACK}")
+        "the body is a ZIP archive, and no whole XLSX workbook; if it holds data files, send it as a \
+         .zip, and not inside another archive"
+            .into()
     })
 }
 
@@ -95,10 +102,9 @@ pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
     let format = FileFormat::from_bytes(bytes);
     let name = || format!("in the format {}", format.name());
     let (what, remedy) = match (format, format.kind()) {
-        (FileFormat::Zip | FileFormat::CompoundFileBinary, _) => (
-            "a ZIP archive or a workbook".into(),
-            "send a workbook as it is, without gzip, and unpack anything else",
-        ),
+        (FileFormat::Zip | FileFormat::CompoundFileBinary, _) => {
+            ("a ZIP archive or a workbook".into(), "send it as it is, without gzip")
+        }
         (_, Kind::Archive | Kind::Compressed) => {
             (format!("{} (.{})", name(), format.extension()), UNPACK)
         }

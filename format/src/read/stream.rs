@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 
-use super::{BodySummary, Manifest, Reader, Record, Step};
+use super::{BodySummary, Checkpoint, Manifest, Reader, Record, Step};
 use crate::model::{codes::RequestCode, errors::Refusal};
 
 /// Supplies the bytes of a body, and decides what happens when the parser pauses.
@@ -74,6 +74,18 @@ impl<S: ByteSource> RecordStream<S> {
     /// Parses the next record without building it. Returns false at the end of the body.
     pub async fn skip(&mut self) -> Result<bool, S::Error> {
         Ok(self.advance(false).await?.is_some())
+    }
+
+    /// Goes on from a checkpoint. The stream must be at the start of the body.
+    pub async fn jump_to(&mut self, checkpoint: Checkpoint) -> Result<(), S::Error> {
+        if let Some(offset) = checkpoint.offset() {
+            // The text before the first record has the header, or the start of the envelope.
+            self.skip().await?;
+            self.source.seek(offset);
+        }
+        self.row = checkpoint.records();
+        self.reader.jump_to(checkpoint);
+        Ok(())
     }
 
     /// Parses the rest of the body without building its records, and returns its summary.

@@ -1,10 +1,12 @@
 //! The summary of a body that has been read to its end.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::original::OriginalRequest;
-use crate::model::warnings::Warning;
+use super::{Format, original::OriginalRequest};
+use crate::model::{quoting::quoted_path, warnings::Warning};
 
 /// The facts about a body that are known only after all of it has been read.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -35,4 +37,42 @@ pub struct BodySummary {
     /// The request whose rows this error file corrects. Error files from release 0.2.0 name no
     /// request.
     pub corrects: Option<OriginalRequest>,
+    /// If the body has parts, this is their format.
+    #[serde(default)]
+    pub format: Option<Format>,
+    /// This has the first row and the name of each part that has rows.
+    #[serde(default)]
+    pub parts: Vec<(u32, Arc<str>)>,
+    /// This part's envelope is not that of the first part.
+    #[serde(default)]
+    pub other_envelope: Option<Arc<str>>,
+}
+
+impl BodySummary {
+    /// Adds the summary of the body's next part.
+    pub(super) fn add_part(&mut self, name: Arc<str>, part: Self) {
+        let first_row = self.total;
+        for check in part.failed_checks {
+            let message = format!("in {}, {}", quoted_path(&name), check.message);
+            let (row, part) = (first_row + check.row, Some(Box::from(&*name)));
+            Warning { row, part, message, ..check }.add_to(&mut self.failed_checks);
+        }
+        if part.total == 0 {
+            return;
+        }
+
+        if first_row == 0 {
+            self.envelope = part.envelope;
+            self.repeated_columns = part.repeated_columns;
+        } else if self.envelope.as_deref().map(RawValue::get)
+            != part.envelope.as_deref().map(RawValue::get)
+        {
+            self.other_envelope.get_or_insert_with(|| name.clone());
+        }
+        self.total += part.total;
+        self.footer_rows.extend(part.footer_rows.iter().map(|row| first_row + row));
+        self.has_semicolons |= part.has_semicolons;
+        self.may_end_mid_row |= part.may_end_mid_row;
+        self.parts.push((first_row, name));
+    }
 }

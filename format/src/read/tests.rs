@@ -29,6 +29,7 @@ pub(super) fn manifest(content_type: &str, records: &str) -> Manifest {
         sheet: None,
         bad_lines: BadLines::Refuse,
         takes_null: false,
+        reads_typed_json: false,
     };
     let description = Description { content_type: Some(content_type), ..Description::default() };
     Manifest::new(layout, description).unwrap()
@@ -251,7 +252,7 @@ fn a_reader_that_resumes_at_any_checkpoint_reads_the_same_records() {
             let mut reader = start(&body);
             let checkpoint: Checkpoint = serde_json::from_str(checkpoint).unwrap();
             assert!(matches!(reader.next(false), Ok(Step::Record(_))));
-            let rest = body.slice(checkpoint.offset as usize..);
+            let rest = body.slice(checkpoint.offset().unwrap() as usize..);
             reader.jump_to(checkpoint);
             reader.feed(rest);
             assert_eq!(rest_of(&mut reader), (records[index + 1..].into(), end.clone()));

@@ -8,6 +8,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Manifest,
@@ -45,7 +46,8 @@ pub struct TextWindow {
 }
 
 /// Counts line breaks as editors do: a line feed, a carriage return, or the two together.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Lines {
     pub breaks: u32,
     /// The last byte was a carriage return, so a line feed next is part of the same break.
@@ -151,6 +153,10 @@ impl TextWindow {
         self.position += bytes;
     }
 
+    pub fn inflated_bytes(&self) -> u64 {
+        self.inflated_bytes
+    }
+
     pub fn lines(&self) -> Lines {
         self.lines
     }
@@ -235,10 +241,11 @@ fn damaged_gzip(cause: &io::Error) -> Refusal {
 }
 
 fn inflates_past(limit: u64) -> Refusal {
-    RequestCode::InflatedTooLarge.because(format!(
-        "the body inflates past the limit of {limit} bytes; split it, or use /uploads, which takes \
-         {UPLOAD_BYTES} bytes"
-    ))
+    let mut message = format!("the body inflates past the limit of {limit} bytes; split it");
+    if limit < UPLOAD_BYTES {
+        message += &format!(", or use /uploads, which takes {UPLOAD_BYTES} bytes");
+    }
+    RequestCode::InflatedTooLarge.because(message)
 }
 
 /// Refuses a gzip body that inflates past `limit`, without keeping any of the inflated data.

@@ -62,7 +62,8 @@ impl Field {
     }
 
     pub fn uses_null_values(&self) -> bool {
-        !self.is_undeclared() && !matches!(self.source, Source::Template(_) | Source::Meta(_))
+        !self.is_undeclared()
+            && !matches!(self.source, Source::Template(_) | Source::Meta(_) | Source::FileName)
     }
 
     /// Returns the paths at which a record may have the field. The slice is empty for a field that
@@ -144,6 +145,8 @@ pub enum Source {
     Parent(Vec<Path>),
     /// A child's field holds its position in the list, from 0.
     Index,
+    /// The field holds the name of the record's part, or else of its file in the inbox.
+    FileName,
     Envelope(Vec<String>),
     Param(String),
     Header(String),
@@ -190,6 +193,8 @@ pub enum Meta {
     Sender,
     ReceivedAt,
     RequestId,
+    /// The settings turn this into [`Source::FileName`], because it differs from part to part.
+    Source,
     /// The settings turn this into [`Source::Index`], because it differs from child to child.
     Index,
 }

@@ -17,6 +17,7 @@ use crate::{
         ids::SenderName,
         warnings::{Allowed, WarningCode},
     },
+    read::WRAPPERS,
     value::{json::to_json, number::DecimalSeparator},
 };
 pub use condition::{Condition, FieldTest, TestKind};
@@ -80,6 +81,17 @@ impl Schema {
                 && self.kinds.iter().all(|kind| kind.required_columns().any(|own| own == *names))
         };
         self.first_kind().required_columns().find(is_usable).unwrap_or_default()
+    }
+
+    /// Returns whether the dataset can find its keys in an export's lines as they are. Only then could
+    /// reading those lines as DynamoDB JSON change what it stores.
+    pub fn reads_typed_json(&self) -> bool {
+        let in_keys = self.kinds.iter().flat_map(|kind| {
+            let fields = kind.fields.iter().enumerate();
+            fields.filter(|(index, _)| kind.key_dependencies.has(*index)).map(|(_, field)| field)
+        });
+        let mut paths = in_keys.flat_map(Field::paths).peekable();
+        paths.peek().is_none() || paths.any(|path| WRAPPERS.contains(&path.top.as_str()))
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &Field> {

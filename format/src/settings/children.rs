@@ -178,6 +178,7 @@ impl Family<'_> {
             (Source::Param(ours), Source::Param(theirs))
             | (Source::Header(ours), Source::Header(theirs)) => ours == theirs,
             (Source::Meta(ours), Source::Meta(theirs)) => ours == theirs,
+            (Source::FileName, Source::FileName) => true,
             (Source::Template(ours), Source::Template(theirs)) => self.are_alike(ours, theirs),
             _ => false,
         };

@@ -37,7 +37,8 @@ pub struct Dataset {
     pub records: Option<String>,
     csv: CsvSettings,
     sheet: Option<String>,
-    pub inbox: bool,
+    pub inbox: Option<super::Inbox>,
+    reads_typed_json: bool,
     bad_lines: BadLines,
     key_names: Vec<String>,
     pub schema: Schema,
@@ -110,6 +111,7 @@ impl Dataset {
             csv: csv::check(dataset.csv)?,
             sheet: dataset.sheet.map(csv::check_sheet).transpose()?,
             inbox: dataset.inbox,
+            reads_typed_json: schema.reads_typed_json(),
             bad_lines: dataset.bad_lines,
             key_names: schema.key_names(),
             snapshot: dataset
@@ -164,6 +166,7 @@ impl Dataset {
             sheet: self.sheet.as_deref(),
             bad_lines: self.bad_lines,
             takes_null: self.schema.has_skip_when(),
+            reads_typed_json: self.reads_typed_json,
         }
     }
 }

@@ -32,8 +32,8 @@ pub(super) struct Dataset {
     #[serde(default)]
     pub csv: Csv,
     pub sheet: Option<Spanned<String>>,
-    #[serde(default)]
-    pub inbox: bool,
+    #[serde(default, deserialize_with = "super::inbox::switch_or_table")]
+    pub inbox: Option<super::Inbox>,
     #[serde(default)]
     pub bad_lines: BadLines,
     pub partition_key: Option<Key>,

@@ -10,6 +10,7 @@ mod field;
 mod field_type;
 mod file;
 mod header;
+mod inbox;
 mod item;
 mod key;
 mod kinds;
@@ -37,6 +38,7 @@ pub use environment::Environment;
 pub use error::SettingsError;
 use error::{Mistake, mistake};
 pub use file::SecretSource;
+pub use inbox::Inbox;
 
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};

@@ -47,7 +47,7 @@ impl Sender {
             );
         }
         let has_inbox = |name: &Spanned<DatasetName>| {
-            datasets.get(name.get_ref()).is_some_and(|dataset| dataset.inbox)
+            datasets.get(name.get_ref()).is_some_and(|dataset| dataset.inbox.is_some())
         };
         let has_credentials = !sender.token_sha256.is_empty() || !sender.webhook_secrets.is_empty();
         if !has_credentials && !sender.datasets.iter().any(has_inbox) {

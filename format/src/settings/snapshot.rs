@@ -125,7 +125,9 @@ fn check_sender_isolation(
 /// built from.
 fn read_from_records(wanted: impl IntoIterator<Item = usize>, fields: &[Field]) -> Option<&str> {
     let needs = Dependencies::of(wanted, fields);
-    let found = needs.fields(fields).find(|field| matches!(field.source, Source::Record(..)));
+    let found = needs
+        .fields(fields)
+        .find(|field| matches!(field.source, Source::Record(..) | Source::FileName));
     found.map(|field| field.name.as_str())
 }
 

@@ -61,6 +61,7 @@ pub(super) fn of_meta(meta: Meta, field: &file::Field) -> Result<Source, &'stati
     match meta {
         Meta::Index if is_string || field.kind == FieldType::Integer => Ok(Source::Index),
         Meta::Index => Err("`meta = \"index\"` gives an integer; declare that type"),
+        Meta::Source => Ok(Source::FileName),
         Meta::ReceivedAt if field.kind == FieldType::Timestamp && field.parse.is_none() => {
             Ok(Source::Meta(meta))
         }

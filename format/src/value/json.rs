@@ -29,6 +29,9 @@ pub const BINARY_PREFIX: &str = r#""\u0062ase64:"#;
 /// A string that starts with this names a type that has no equal in DynamoDB. It is an error only if it is read.
 pub const UNSTORABLE_PREFIX: &str = r#""\u0075nstorable:"#;
 
+/// A list whose first element is this is one of DynamoDB's sets, with the other elements as its own.
+pub const SET_MARK: &str = r#""\u0073et:""#;
+
 /// The outermost level of a JSON value.
 pub enum Node<'a> {
     Null,
@@ -51,7 +54,7 @@ impl<'a> Node<'a> {
                 None => Self::String(escaped_text(json)?),
                 Some(word) => return Err(not_finite(word)),
             },
-            Some(b'[') => Self::List(parse(text)?),
+            Some(b'[') => Self::List(without_set_mark(json, parse(text)?)),
             Some(b'{') => Self::Map(distinct(parse::<JsonObject>(text)?.0)?),
             _ => Self::Number(text),
         })
@@ -77,6 +80,17 @@ fn escaped_text(json: &RawValue) -> Result<Cow<'_, str>, RowError> {
             .because("this is binary, and no UTF-8 text; send text")
             .hint("declare the field as `binary`")),
     }
+}
+
+pub fn is_set(json: &RawValue) -> bool {
+    json.get().strip_prefix('[').is_some_and(|elements| elements.starts_with(SET_MARK))
+}
+
+fn without_set_mark<'a>(list: &RawValue, mut elements: Vec<&'a RawValue>) -> Vec<&'a RawValue> {
+    if is_set(list) {
+        elements.remove(0);
+    }
+    elements
 }
 
 pub fn is_binary(json: &RawValue) -> bool {
@@ -144,7 +158,7 @@ pub fn members_in_order(json: &RawValue) -> Option<Members<'_>> {
 
 /// Returns the elements of a list, or none if the value is not a list.
 pub fn elements_of(json: &RawValue) -> Vec<&RawValue> {
-    serde_json::from_str(json.get()).unwrap_or_default()
+    serde_json::from_str(json.get()).map(|all| without_set_mark(json, all)).unwrap_or_default()
 }
 
 pub fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a RawValue> {

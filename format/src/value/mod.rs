@@ -6,7 +6,10 @@ pub mod json;
 pub mod number;
 pub mod time;
 
-use std::hash::{Hash, Hasher};
+use std::{
+    hash::{Hash, Hasher},
+    mem::discriminant,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use compact_str::CompactString;
@@ -54,7 +57,21 @@ impl Value {
             Node::Boolean(value) => Self::Boolean(value),
             Node::Number(text) => Self::Number(Decimal::from_json(text)?),
             Node::String(text) => Self::String(text.into()),
+            Node::List(elements) if json::is_set(json) => Self::set_from_json(&elements)?,
             nested => Self::Nested { stored_bytes: measure(nested, 1)?, json: json.to_owned() },
+        })
+    }
+
+    fn set_from_json(elements: &[&RawValue]) -> Result<Self, RowError> {
+        let is_single = |json: &&&RawValue| !json.get().starts_with(['[', '{', 'n', 't', 'f']);
+        let values = elements.iter().filter(is_single).map(|json| Self::from_json(json));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let has_one_type = values.len() == elements.len()
+            && values.windows(2).all(|pair| discriminant(&pair[0]) == discriminant(&pair[1]));
+        Self::set_of(values).filter(|_| has_one_type).ok_or_else(|| {
+            RowCode::WrongType.because(
+                "a set has strings, numbers or binary values, and at least one; correct it",
+            )
         })
     }
 
@@ -105,7 +122,7 @@ impl Value {
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        std::mem::discriminant(self).hash(hasher);
+        discriminant(self).hash(hasher);
         match self {
             Self::Nested { json, .. } => json.get().hash(hasher),
             Self::Set(elements) => elements.hash(hasher),
@@ -121,12 +138,14 @@ impl Serialize for Value {
             Self::Null => serializer.serialize_unit(),
             Self::Boolean(value) => value.serialize(serializer),
             Self::String(text) => text.serialize(serializer),
-            // Binary is shown as base64 at any depth, as it is for a stored item.
-            Self::Nested { json, .. } => {
-                RawValue::from_string(json.get().replace(json::BINARY_PREFIX, "\""))
+            // At any depth, binary is shown as base64 and a set as a list, as for a stored item.
+            Self::Nested { json, .. } if json.get().contains("\\u00") => {
+                let plain = json.get().replace(json::BINARY_PREFIX, "\"");
+                RawValue::from_string(plain.replace(&format!("[{},", json::SET_MARK), "["))
                     .map_err(S::Error::custom)?
                     .serialize(serializer)
             }
+            Self::Nested { json, .. } => json.serialize(serializer),
             Self::Binary(bytes) => BASE64_STANDARD.encode(bytes).serialize(serializer),
             Self::Set(elements) => elements.serialize(serializer),
             Self::Map(members) => {
@@ -156,9 +175,11 @@ fn measure(node: Node<'_>, level: usize) -> Result<usize, RowError> {
             "DynamoDB nests at most {MAX_LEVELS} levels; flatten the value or send it as a string"
         )));
     }
-    let child = |json| match json::binary(json) {
-        Some(bytes) => Ok(measure(Node::Null, level + 1)? + bytes.len()),
-        None => Ok::<_, RowError>(1 + measure(Node::of(json)?, level + 1)?),
+    let child = |json| {
+        if json::is_binary(json) || json::is_set(json) {
+            return Ok(measure(Node::Null, level + 1)? + Value::from_json(json)?.stored_bytes());
+        }
+        Ok::<_, RowError>(1 + measure(Node::of(json)?, level + 1)?)
     };
     Ok(match node {
         Node::Null | Node::Boolean(_) => 1,

@@ -67,6 +67,7 @@ fn permissions_of(role: FunctionRole) -> Permissions {
                 ("archive/*", &[PutObject, PutObjectTagging]),
                 ("inbox/*", &[GetObject, DeleteObject]),
                 ("inbox-order/*", &[GetObject, PutObject]),
+                ("parts/*", &[GetObject, PutObject, PutObjectTagging]),
                 ("failed/*", EVERYTHING),
                 ("surveys/*", EVERYTHING),
             ],
@@ -84,6 +85,7 @@ fn permissions_of(role: FunctionRole) -> Permissions {
         },
         FunctionRole::Retry => Permissions {
             objects: &[
+                ("parts/*", &[DeleteObject]),
                 ("failed/*", EVERYTHING),
                 ("rejected/*", EVERYTHING),
                 ("pending/*.retry-v1.*", &[PutObject, DeleteObject]),

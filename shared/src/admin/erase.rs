@@ -21,7 +21,7 @@ use crate::{
         StoreError,
         bucket::{
             Bucket,
-            keys::{ARCHIVE, ChunkKey, SetAside, checkpoints_prefix, pending_prefix},
+            keys::{ARCHIVE, ChunkKey, PartsFolder, SetAside, checkpoints_prefix, pending_prefix},
         },
     },
 };
@@ -77,6 +77,11 @@ pub async fn erase(
             ))
             .await?;
         }
+        let parts = keys_under(bucket, PartsFolder(original).prefix()).await?;
+        if !options.dry_run {
+            bucket.delete(parts.clone()).await?;
+        }
+        erasure.objects.extend(parts);
     }
     // This goes by the bucket's folders, because the dataset may have been removed from the
     // settings.

@@ -32,7 +32,7 @@ use crate::{
         reset::{Reset, reset_key, reset_scope},
         undo::{self, Undo},
     },
-    deployment::{Deployment, Run},
+    deployment::{Deployment, Run, SEGMENT_ROWS},
     jobs::{
         process::{Assignment, work_on_share},
         retry,
@@ -62,6 +62,7 @@ impl Forebay {
             observer: None,
             answered_rows: Arc::default(),
             is_load: false,
+            segment_rows: SEGMENT_ROWS,
             worker_function: None,
             receivers: None,
         };
@@ -106,6 +107,12 @@ impl Forebay {
     /// Lets the scheduled run share a large backlog with more invocations of the named function.
     pub fn with_workers(mut self, function: &str) -> Self {
         self.deployment.worker_function = Some(function.into());
+        self
+    }
+
+    /// Divides large payloads into smaller segments, so that a test needs few rows for many of them.
+    pub fn with_segment_rows(mut self, rows: u32) -> Self {
+        self.deployment.segment_rows = rows;
         self
     }
 

@@ -176,8 +176,10 @@ fn report_inbox(run: &Run<'_>, inbox: Result<InboxFolders, StoreError>, report: 
         Ok(folders) if folders.misplaced.backlog > 0 => report.add(INBOX, folders.misplaced),
         Ok(_) => {}
         Err(error) => {
-            for dataset in
-                run.deployment.selected(&run.options.selection).filter(|dataset| dataset.inbox)
+            for dataset in run
+                .deployment
+                .selected(&run.options.selection)
+                .filter(|dataset| dataset.inbox.is_some())
             {
                 let own = report.datasets.entry(dataset.name.to_string()).or_default();
                 own.problem(

@@ -122,8 +122,12 @@ impl Decision {
                 let message = "the row was written before, and its item has since been deleted, \
                                or replaced outside Forebay; replay with --recreate to write it \
                                all the same";
-                warnings
-                    .push(WarningCode::NotRecreated.because(message.into()).at(row, record.line));
+                warnings.push(
+                    WarningCode::NotRecreated
+                        .because(message.into())
+                        .at(row, record.line)
+                        .in_part(record.part.as_deref()),
+                );
                 None
             }
             Outcome::Written
@@ -258,6 +262,7 @@ impl<'a> Edit<'a> {
                 }
                 for warning in &mut chunk.warnings {
                     warning.message = meaning_of::<WarningCode>(&warning.code).into();
+                    warning.part = None;
                 }
                 let is_changed = stored.source.is_some()
                     || chunk.error != stored.error

@@ -39,6 +39,7 @@ pub fn facts(copy: u64, total: u32) -> PayloadFacts<'static> {
 pub fn context() -> RequestContext {
     let params = Params::new();
     RequestContext {
+        source: None,
         request: request(),
         replay_of: None,
         format: Format::Json,

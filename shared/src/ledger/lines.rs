@@ -72,6 +72,8 @@ struct SetAsideLine<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     original_row: Option<u32>,
     // The default deserializer of `Option` would read the record `null` as `None`.
     #[serde(default, deserialize_with = "any_json", skip_serializing_if = "Option::is_none")]
@@ -97,6 +99,8 @@ struct SetAsideLine<'a> {
     last_tried_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     format: Option<Format>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     params: Cow<'a, Params>,
     #[serde(default, skip_serializing_if = "Params::is_empty")]
@@ -134,7 +138,7 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
 
     let mut text = String::new();
     let mut has_columns = false;
-    let mut has_header = false;
+    let mut header = None;
     for (index, row) in rows.iter().enumerate() {
         let previous = if is_compact && index > 0 { Some(rows[index - 1]) } else { None };
         let differs = |same: fn(&SetAsideRow, &SetAsideRow) -> bool| {
@@ -147,6 +151,11 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             row: row.row,
             original_row: row.record.original_row,
             line: if has_new_line_number { row.record.line } else { None },
+            part: row
+                .record
+                .part
+                .clone()
+                .filter(|_| differs(|a, b| a.record.part == b.record.part)),
             error: differs(|a, b| a.error == b.error).then_some(Cow::Borrowed(&row.error)),
             attempts: differs(|a, b| a.attempts == b.attempts).then_some(row.attempts),
             last_tried_at: differs(|a, b| a.tried == b.tried)
@@ -170,15 +179,17 @@ pub fn write(context: &RequestContext, envelope: EnvelopeIn, rows: &[&SetAsideRo
             Content::Ragged(cells) => {
                 line.record = Some(Cow::Owned(to_raw_json(&row.record)));
                 line.kinds = Cow::Borrowed(&cells.kinds);
-                if !has_header {
+                // Parts may differ in their columns that have no name.
+                if header != Some(&cells.names) {
                     line.header = Some(cells.names.clone());
-                    has_header = true;
+                    header = Some(&cells.names);
                 }
             }
         }
 
         if index == 0 {
             line.params = Cow::Borrowed(&context.params);
+            line.source.clone_from(&context.source);
             line.replay_of = context.replay_of;
             line.headers = Cow::Borrowed(&context.headers);
             line.recreate = context.recreate;
@@ -203,6 +214,7 @@ fn repeats_too_much(rows: &[&SetAsideRow]) -> bool {
         LINE_BYTES
             + row.record.shared_bytes()
             + message.len()
+            + row.record.part.as_deref().map_or(0, str::len)
             + [field, column, hint].into_iter().flatten().map(String::len).sum::<usize>()
     });
     let own: usize = rows.iter().map(|row| row.record.bytes()).sum();
@@ -227,6 +239,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
     let context = RequestContext {
         request: request.clone(),
         format: first.format?,
+        source: first.source.take(),
         params: std::mem::take(&mut first.params).into_owned(),
         headers: std::mem::take(&mut first.headers).into_owned(),
         replay_of: first.replay_of,
@@ -266,6 +279,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
             row: line.row,
             record: Record {
                 line: line.line.or_else(|| previous?.record.line),
+                part: line.part.or_else(|| previous?.record.part.clone()),
                 original_row: line.original_row,
                 content,
             },

@@ -50,7 +50,10 @@ impl Ledger<'_> {
         // redelivery may be the only copy, and a file from the inbox never has the original's key.
         let may_be_a_copy =
             settings.sender(&request.sender).is_some_and(|sender| !sender.signature.is_standard())
-                || settings.datasets.get(&request.dataset).is_some_and(|dataset| dataset.inbox);
+                || settings
+                    .datasets
+                    .get(&request.dataset)
+                    .is_some_and(|dataset| dataset.inbox.is_some());
         let key = if may_be_a_copy {
             bucket.find_pending(&request.dataset, request.id).await?
         } else {

@@ -22,6 +22,7 @@ pub const MAX_COUNTED_REQUESTS: u64 = 10_000;
 pub struct Backlog {
     pub requests: u64,
     pub bytes: u64,
+    pub largest_bytes: u64,
     pub oldest_seconds: u64,
     pub newest_arrival: Option<RequestId>,
     /// The number of objects in the folder that Forebay did not put there.
@@ -56,6 +57,7 @@ impl Backlog {
                     Some(pending) if selection.has(&pending.key.request) => {
                         backlog.requests += 1;
                         backlog.bytes += pending.size;
+                        backlog.largest_bytes = backlog.largest_bytes.max(pending.size);
                         backlog.newest_arrival = backlog.newest_arrival.max(pending.arrival());
                         oldest = oldest.min(object.modified);
                     }

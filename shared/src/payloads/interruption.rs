@@ -10,9 +10,11 @@ pub enum Interruption {
     Store(StoreError),
     /// The payload is gone because another run has finished it, or this run's time is over.
     GoneOrOutOfTime,
-    /// A snapshot cannot go on yet. It must wait for earlier writers or for a usable table, or scan
-    /// its scope again.
+    /// Only a later run can go on. A snapshot must wait for earlier writers or for a usable table, or
+    /// something that an earlier run has stored is lost.
     Postponed,
+    /// The time slice is over, and another payload needs the slot or the memory.
+    Yielded,
 }
 
 impl From<Refusal> for Interruption {

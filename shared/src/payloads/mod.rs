@@ -5,24 +5,27 @@
 
 pub mod archive;
 mod backlog;
+mod body;
 mod checks;
 pub mod finish;
 mod interruption;
-mod pass;
+pub mod parts;
 mod payload;
 mod pending;
 mod ranges;
 mod row_set;
+mod segments;
 mod stored;
 mod time_slice;
 
 pub use backlog::{Backlog, MAX_COUNTED_REQUESTS};
+pub use body::{LargeBody, Records};
 pub use checks::BodyChecks;
 pub use finish::Finished;
 pub use interruption::Interruption;
-pub use pass::{BYTES_BETWEEN_SAVES, CHECKPOINTED_BYTES, Pass, first_range, memory_for};
-pub use payload::{HeadKind, Payload, Segment};
+pub use payload::{HeadKind, Payload};
 pub use pending::{Pending, SMALL_BYTES};
 pub use row_set::RowSet;
+pub use segments::{Segment, SegmentContent, SegmentRecords, ended_early};
 pub use stored::StoredBody;
 pub use time_slice::{SliceEnd, TimeSlice};

@@ -1,7 +1,5 @@
 //! A pending payload that has been read to its end once, and so is ready to be written.
 
-use std::ops::Range;
-
 use forebay_format::{
     map::{Items, NoItem, RequestContext, inspection::Conclusion},
     model::{errors::RowError, warnings::Warning},
@@ -12,11 +10,7 @@ use super::{pending::Pending, row_set::RowSet};
 use crate::{
     ledger::{Edit, Ledger, PayloadFacts},
     runtime::Reporter,
-    store::{
-        StoreError,
-        bucket::keys::ChunkKey,
-        state::chunk::{Chunk, chunks_of},
-    },
+    store::{StoreError, bucket::keys::ChunkKey, state::chunk::Chunk},
     write::{Outcome, RowWriter},
 };
 
@@ -45,11 +39,6 @@ pub enum HeadKind {
     Snapshot,
 }
 
-/// Consecutive chunks of a large payload that are written in one pass.
-pub struct Segment {
-    pub chunks: Range<u32>,
-}
-
 impl Payload {
     /// Combines what the first pass has found. `head` is the request's first chunk, and once a run
     /// has committed that chunk, its total is final.
@@ -76,12 +65,6 @@ impl Payload {
             context,
             warnings,
         })
-    }
-
-    /// Returns the payload's segments, in order. There is always exactly one, which covers all of
-    /// the payload's chunks. The second pass would accept several.
-    pub fn segments(&self) -> Vec<Segment> {
-        vec![Segment { chunks: 0..chunks_of(self.total) }]
     }
 
     /// Returns the items to write for a row, or the outcome that the row has without a write.

@@ -3,10 +3,13 @@
 //! It uses ranges instead of one download, because S3 would close a download that a slow table
 //! keeps idle.
 
-use std::{collections::VecDeque, future::poll_fn, ops::Range, pin::pin, task::Poll};
+use std::{collections::VecDeque, future::poll_fn, ops::Range, pin::pin, sync::Arc, task::Poll};
 
 use bytes::Bytes;
-use forebay_format::read::ByteSource;
+use forebay_format::{
+    model::ids::RequestRef,
+    read::{ByteSource, Manifest, PartList},
+};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -18,7 +21,7 @@ use crate::{
     runtime::RunControl,
     store::{
         StoreError,
-        bucket::{Bucket, Object},
+        bucket::{Bucket, Object, keys::PartsFolder},
     },
 };
 
@@ -34,9 +37,49 @@ pub struct RangedObject<'a> {
     pub key: String,
     pub size: u64,
     pub range_bytes: u64,
+    /// For a folder from the inbox, this has each part's place in the body, and its own key.
+    pub parts: Arc<[(Range<u64>, String)]>,
 }
 
-impl RangedObject<'_> {
+impl<'a> RangedObject<'a> {
+    pub fn new(bucket: &'a Bucket, key: String, size: u64, range_bytes: u64) -> Self {
+        Self { bucket, key, size, range_bytes, parts: Arc::default() }
+    }
+
+    /// Extends a payload that is only a list of parts by those parts. `first` is its first range.
+    pub fn with_parts(
+        self,
+        request: &RequestRef,
+        manifest: &Manifest,
+        first: &[u8],
+    ) -> Result<Self, StoreError> {
+        let Some(stored) = manifest.parts else { return Ok(self) };
+        let list = PartList::from_bytes(first)
+            .ok_or_else(|| StoreError::unreadable("Reading a list of parts", "it is damaged"))?;
+        let folder = PartsFolder(RequestRef { id: stored.request, ..request.clone() });
+        let places = list.ranges(self.size);
+        let parts =
+            places.map(|(part, place)| (place, folder.part(part.object.unwrap_or_default())));
+        Ok(Self { size: stored.bytes, parts: parts.collect(), ..self })
+    }
+
+    /// Starts to fetch the bytes at `start`, and returns where they end. One GET stays within one part.
+    fn fetch(&self, start: u64) -> (u64, BoxFuture<'a, Fetched>) {
+        let (bucket, end) = (self.bucket, self.size.min(start + self.range_bytes));
+        let at = self.parts.partition_point(|(place, _)| place.end <= start);
+        let Some((place, key)) = self.parts.get(at).cloned() else {
+            let key = self.key.clone();
+            return (end, async move { bucket.get(&key, Some(start..end)).await }.boxed());
+        };
+        let end = end.min(place.end);
+        let fetching = async move {
+            let part = bucket.get(&key, Some(start - place.start..end - place.start)).await?;
+            // No run deletes the parts of a payload that exists, so this is no finished payload.
+            part.map(Some).ok_or_else(|| StoreError::unreadable("Reading a part that is gone", key))
+        };
+        (end, fetching.boxed())
+    }
+
     /// Fetches the first range, which also brings the manifest. Returns `None` if the payload is
     /// gone.
     pub async fn first_range(&self) -> Fetched {
@@ -73,8 +116,8 @@ impl<'a> Ranges<'a> {
     }
 
     /// Stops when the run is over, and fetches ahead if the run has the memory to spare.
-    pub fn in_run(self, control: &'a RunControl, read_ahead: &'a Semaphore) -> Self {
-        Self { control: Some(control), read_ahead: Some(read_ahead), ..self }
+    pub fn in_run(self, control: &'a RunControl, read_ahead: Option<&'a Semaphore>) -> Self {
+        Self { control: Some(control), read_ahead, ..self }
     }
 
     /// Keeps the GETs in flight moving during `work`. A call that nobody polls would time out.
@@ -95,11 +138,9 @@ impl<'a> Ranges<'a> {
         }
         let wanted = if self.permit.is_some() { 1 + RANGES_AHEAD } else { 1 };
         while self.in_flight.len() + self.arrived.len() < wanted && !self.rest.is_empty() {
-            let range =
-                self.rest.start..self.rest.end.min(self.rest.start + self.object.range_bytes);
-            self.rest.start = range.end;
-            let RangedObject { bucket, key, .. } = self.object.clone();
-            self.in_flight.push_back(async move { bucket.get(&key, Some(range)).await }.boxed());
+            let (end, fetching) = self.object.fetch(self.rest.start);
+            self.rest.start = end;
+            self.in_flight.push_back(fetching);
         }
     }
 }

@@ -56,9 +56,10 @@ impl<'a> StoredBody<'a> {
         layout: Layout<'_>,
     ) -> Result<(Self, RequestContext), StoreError> {
         let manifest = first.manifest(layout)?;
+        let object = object_at(bucket, key, size).with_parts(&request, &manifest, &first.body)?;
         let start = || {
-            let reader = Reader::new(&manifest, first.body.clone(), size, UPLOAD_BYTES);
-            let ranges = Ranges::new(object_at(bucket, key, size), first.body.len() as u64);
+            let reader = Reader::new(&manifest, first.body.clone(), object.size, UPLOAD_BYTES);
+            let ranges = Ranges::new(object.clone(), first.body.len() as u64);
             Ok::<_, StoreError>(RecordStream::new(reader.map_err(unreadable)?, ranges))
         };
         let mut envelope = None;
@@ -110,14 +111,14 @@ impl<'a> StoredBody<'a> {
 }
 
 fn object_at<'a>(bucket: &'a Bucket, key: &str, size: u64) -> RangedObject<'a> {
-    RangedObject { bucket, key: key.into(), size, range_bytes: RANGE_BYTES }
+    RangedObject::new(bucket, key.into(), size, RANGE_BYTES)
 }
 
 fn as_store_error(interruption: Interruption) -> StoreError {
     match interruption {
         Interruption::Refused(refusal) => unreadable(refusal),
         Interruption::Store(error) => error,
-        Interruption::GoneOrOutOfTime | Interruption::Postponed => {
+        Interruption::GoneOrOutOfTime | Interruption::Postponed | Interruption::Yielded => {
             let cause = "another run has moved it";
             StoreError::new(
                 ErrorClass::Transient,

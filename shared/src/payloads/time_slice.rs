@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::runtime::Work;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::runtime::{RunControl, Work};
 
 #[derive(Clone, Copy)]
 pub struct TimeSlice<'a> {
@@ -15,6 +17,18 @@ pub struct TimeSlice<'a> {
 }
 
 impl TimeSlice<'_> {
+    pub fn endless() -> Self {
+        Self { began: Instant::now(), length: Duration::MAX, is_slot_needed: &|| false }
+    }
+
+    /// Starts the slice anew, now that the work that every slice repeats is done. The payload and its
+    /// dataset keep their slots for twice as long as that took, so that each slice makes progress.
+    pub fn after_preparing(self, control: &RunControl, preparing: TaskTrackerToken) -> Self {
+        let least = self.began.elapsed() * 2;
+        control.defer_yield_for(least);
+        drop(preparing);
+        Self { began: Instant::now(), length: self.length.max(least), ..self }
+    }
     pub fn must_yield(&self) -> bool {
         self.began.elapsed() >= self.length && (self.is_slot_needed)()
     }

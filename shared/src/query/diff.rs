@@ -7,11 +7,10 @@ use forebay_format::{
     model::{
         errors::Refusal,
         ids::{RequestId, RequestRef},
-        limits::UPLOAD_BYTES,
         remedy::Remedy,
         warnings::Warning,
     },
-    read::{Record, RecordStream, is_gzip},
+    read::{Body, ReadError, Record, RecordStream, is_gzip},
     settings::Dataset,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -86,17 +85,30 @@ impl DiffKeys {
     }
 }
 
+impl From<ReadError> for DiffError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Refused(refused) => refused.0.into(),
+            ReadError::Io(error) => Self::NoSnapshot(error.to_string(), None),
+        }
+    }
+}
+
 impl<'a> Queries<'a> {
     /// Returns what a body would add, change and remove as a snapshot, with up to `limit` keys of
     /// each kind. This reads the whole scope.
-    pub fn diff(self, draft: DraftRequest, limit: usize) -> BoxFuture<'a, Result<Diff, DiffError>> {
+    pub fn diff(
+        self,
+        draft: DraftRequest<impl Body + Clone + 'a>,
+        limit: usize,
+    ) -> BoxFuture<'a, Result<Diff, DiffError>> {
         diff(self.deployment, draft, limit).boxed()
     }
 }
 
 async fn diff(
     deployment: &Deployment,
-    draft: DraftRequest,
+    draft: DraftRequest<impl Body + Clone>,
     limit: usize,
 ) -> Result<Diff, DiffError> {
     let DraftRequest { dataset: name, sender, body, .. } = draft.clone();
@@ -118,7 +130,7 @@ async fn diff(
     // The body is read and checked as a real request would be.
     let mut manifest = draft.manifest(&deployment.settings, dataset, &body)?;
     manifest.make_snapshot(rules.scope);
-    let records = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES);
+    let records = || RecordStream::of_body(&manifest, &body);
     let summary = records()?.summarize().await?;
     let schema = &dataset.schema;
     let total = summary.total;
@@ -131,7 +143,8 @@ async fn diff(
 
     let request = RequestRef { dataset: name, sender, id: RequestId::new(&deployment.clock) };
     let mut context = RequestContext::new(request, &manifest, &summary);
-    let mut inspection = Inspection::new(schema, &manifest, body.len() as u64, is_gzip(&body));
+    let is_compressed = is_gzip(&body.piece_at(0).map_err(ReadError::Io)?);
+    let mut inspection = Inspection::new(schema, &manifest, body.size(), is_compressed);
     records()?
         .for_each(total, |row, record| inspection.add(Mapper::new(schema, &context), row, record))
         .await?;
@@ -167,7 +180,14 @@ async fn diff(
     if diff.held.is_none()
         && let Some(warning) = &index.evidence.unreadable_key
     {
-        return refuse(format!("line {}: {}", warning.line.unwrap_or_default(), warning.message));
+        return refuse(format!(
+            "{}: {}",
+            forebay_format::model::quoting::place(
+                warning.line.unwrap_or_default(),
+                warning.part.as_deref()
+            ),
+            warning.message
+        ));
     }
 
     let mut changed = Vec::new();

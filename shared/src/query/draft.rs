@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use forebay_format::{
     model::{
-        errors::Refusal,
         ids::{DatasetName, SenderName},
         warnings::WarningCode,
     },
@@ -49,13 +48,13 @@ impl<B> DraftRequest<B> {
         }
     }
 
-    /// Returns the manifest that the body would be stored with. `start` is the body's first bytes.
+    /// Returns the manifest that the body would be stored with, and with the format of its parts.
     pub(super) fn manifest(
         &self,
         settings: &Settings,
         dataset: &Dataset,
-        start: &[u8],
-    ) -> Result<Manifest, Refusal> {
+        body: &dyn Body,
+    ) -> Result<Manifest, ReadError> {
         let description = Description {
             content_type: Some(&self.content_type),
             content_encoding: None,
@@ -64,7 +63,7 @@ impl<B> DraftRequest<B> {
             headers: self.headers.clone(),
         };
         let mut manifest = Manifest::new(dataset.layout(), description)?;
-        manifest.recognise(start);
+        manifest.recognise_body(body)?;
         manifest.rows = self.rows;
         manifest.allowed.clone_from(&self.allowed);
         SnapshotRequest { sender: &self.sender, asked: self.snapshot, is_signed: false }
@@ -80,6 +79,6 @@ impl DraftRequest<&dyn Body> {
         settings: &Settings,
         dataset: &Dataset,
     ) -> Result<Manifest, ReadError> {
-        Ok(self.manifest(settings, dataset, &self.body.piece_at(0)?)?)
+        self.manifest(settings, dataset, self.body)
     }
 }

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use forebay_format::{
     map::inspection::Inspection,
-    model::{
-        codes::RequestCode,
-        errors::{Refusal, RefusedBody},
-        limits::{HEADER_BYTES, UPLOAD_BYTES},
+    model::{codes::RequestCode, limits::HEADER_BYTES},
+    read::{
+        Body, BodySummary, CellKind, Cells, Content, Manifest, Pieces, ReadError, Record,
+        RecordStream,
     },
-    read::{BodySummary, CellKind, Cells, Content, InMemory, Manifest, Record, RecordStream},
     value::json::to_json,
 };
 use serde::{Deserialize, Serialize};
@@ -27,7 +26,7 @@ use crate::jobs::snapshot;
 /// limit of a post for the record that crosses this limit, and for the envelope.
 const PART_BYTES: usize = 1_000_000;
 const PART_ROWS: usize = 10_000;
-const START_BYTES: usize = 4096;
+const START_BYTES: u64 = 4096;
 
 /// Some records of a body. A part that has no records asks the API how to read the body.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,9 +45,9 @@ pub struct BodyPart {
     rows: Vec<PartRow>,
 }
 
-/// A record's line in the file, and its content.
+/// A record's line in its file, its content, and the name of that file if the body has several.
 #[derive(Serialize, Deserialize)]
-struct PartRow(Option<u32>, PartContent);
+struct PartRow(Option<u32>, PartContent, Option<Arc<str>>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -78,7 +77,7 @@ impl BodyPart {
     pub fn records(&self) -> impl Iterator<Item = Record> {
         let cells =
             |texts: &[String]| Cells::new(self.columns.clone(), texts.iter().map(String::as_str));
-        self.rows.iter().map(move |PartRow(line, content)| {
+        self.rows.iter().map(move |PartRow(line, content, file)| {
             let content = match content {
                 PartContent::Json(json) => Content::Json(json.clone()),
                 PartContent::Cells(texts, kinds) if texts.len() == self.columns.len() => {
@@ -88,7 +87,7 @@ impl BodyPart {
                     Content::Ragged(cells(texts))
                 }
             };
-            Record { line: *line, original_row: None, content }
+            Record { line: *line, part: file.clone(), original_row: None, content }
         })
     }
 
@@ -98,13 +97,13 @@ impl BodyPart {
     }
 
     /// Replaces this part's rows with the next rows of the body.
-    async fn advance(&mut self, records: &mut RecordStream<InMemory>) -> Result<(), Refusal> {
+    async fn advance(&mut self, records: &mut RecordStream<Pieces<'_>>) -> Result<(), ReadError> {
         self.first_row = self.end();
         self.rows = Vec::new();
         let mut bytes = 0;
         while self.end() < self.summary.total && bytes < PART_BYTES && self.rows.len() < PART_ROWS {
             let Some((_, record)) = records.next().await? else {
-                return Err(RequestCode::EmptyBody.because("the body has ended early"));
+                return Err(RequestCode::EmptyBody.because("the body has ended early").into());
             };
             bytes += self.push(record);
         }
@@ -112,7 +111,7 @@ impl BodyPart {
     }
 
     /// Adds a record, and returns its size as JSON.
-    fn push(&mut self, Record { line, content, .. }: Record) -> usize {
+    fn push(&mut self, Record { line, part, content, .. }: Record) -> usize {
         let texts = |cells: &Cells| cells.texts().map(String::from).collect();
         let row = PartRow(
             line,
@@ -124,6 +123,7 @@ impl BodyPart {
                     PartContent::Cells(texts(&cells), cells.kinds)
                 }
             },
+            part,
         );
         let bytes = to_json(&row).len();
         self.rows.push(row);
@@ -135,24 +135,23 @@ impl BodyPart {
 ///
 /// `post` sends one part to `/validate/parts`. Its second argument is the progress, as the number
 /// of rows done and the total. Each of the two passes counts for half of the rows.
-pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
+pub async fn validate_in_parts<E: From<ReadError> + From<serde_json::Error>>(
     content_type: &str,
-    body: Bytes,
+    body: &dyn Body,
     mut post: impl AsyncFnMut(String, (u32, u32)) -> Result<Bytes, E>,
 ) -> Result<String, E> {
-    let refused = |refusal| E::from(RefusedBody::from(refusal));
     let mut ask = async |part: &BodyPart, progress| -> Result<PartReply, E> {
         Ok(serde_json::from_slice(&post(to_json(part), progress).await?)?)
     };
-    let start = body.iter().take(START_BYTES).copied().collect();
+    let start = body.read(0..body.size().min(START_BYTES)).map_err(ReadError::Io)?.into();
     let mut part = BodyPart { content_type: content_type.into(), start, ..BodyPart::default() };
     let manifest = ask(&part, (0, 0)).await?.manifest;
 
-    let read = || RecordStream::in_memory(&manifest, &body, UPLOAD_BYTES).map_err(refused);
-    part.summary = read()?.summarize().await.map_err(refused)?;
+    let read = || RecordStream::of_body(&manifest, body);
+    part.summary = read()?.summarize().await?;
     let total = part.summary.total;
     if manifest.snapshot().is_some() && !part.summary.is_error_file {
-        snapshot::check_row_limit(total).map_err(refused)?;
+        snapshot::check_row_limit(total).map_err(ReadError::from)?;
     }
 
     // The first pass inspects each part, and combines the inspections.
@@ -160,7 +159,7 @@ pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
     let mut whole: Option<Inspection> = None;
     let mut keys_by_part = Vec::new();
     while keys_by_part.is_empty() || part.end() < total {
-        part.advance(&mut records).await.map_err(refused)?;
+        part.advance(&mut records).await?;
         let inspection = ask(&part, (part.end() / 2, total)).await?.inspection;
         keys_by_part
             .push(Vec::from_iter(inspection.last_rows.iter().flatten().map(|(key, _)| *key)));
@@ -178,7 +177,7 @@ pub async fn validate_in_parts<E: From<RefusedBody> + From<serde_json::Error>>(
     part.first_row = 0;
     part.rows = Vec::new();
     for keys in keys_by_part {
-        part.advance(&mut records).await.map_err(refused)?;
+        part.advance(&mut records).await?;
         whole.last_rows =
             last_rows.as_ref().map(|all| keys.iter().map(|key| (*key, all[key])).collect());
         part.inspection = Some(whole.clone());

@@ -50,6 +50,10 @@ pub struct RowView {
     /// following ones are null or empty unless the row is kept for a retry or as rejected.
     #[schema(required, example = 3)]
     pub line: Option<u32>,
+    /// The file that has that line, if the request is a folder or a ZIP archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub part: Option<String>,
     /// The item's key attributes, if they can be read.
     #[schema(required, value_type = Option<Object>, example = json!(
         {"pk": "DEVICE#a1", "sk": "2026-03-01T10:01:00.000Z"}
@@ -218,6 +222,7 @@ fn view(
         row,
         state,
         line: None,
+        part: None,
         key: None,
         code: None,
         field: None,
@@ -245,6 +250,7 @@ fn view(
     RowView {
         ranked_as: Some((context.ranked_as(), position)),
         line: record.line,
+        part: record.part.as_deref().map(Into::into),
         code: Some(code),
         field,
         column,

@@ -92,6 +92,9 @@ struct RowProblem {
     row: u32,
     #[schema(required, example = 3)]
     line: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    part: Option<String>,
     #[schema(required, value_type = Option<Object>)]
     key: Option<KeyJson>,
     code: RowCode,
@@ -144,7 +147,7 @@ impl Validation {
             && matches!(&items, Err(NoItem::Rejected(error)) if error.failed_check().is_none())
             && let Err(error) = mapper.keys_of(record)
         {
-            let warning = snapshot::unreadable_key(row, record.line, &error);
+            let warning = snapshot::unreadable_key(row, record, &error);
             if schema.allowed_checks(&[]).receipt_shows(&warning) {
                 warnings.push(warning);
             }
@@ -173,6 +176,7 @@ impl Validation {
                     self.add_problem(RowProblem {
                         row,
                         line: record.line,
+                        part: record.part.as_deref().map(Into::into),
                         key: key_of(mapper, record),
                         code,
                         field,

@@ -1,7 +1,7 @@
 //! Tells a task when to stop: at the run's deadline, or earlier on request. It also carries the
 //! task's requests to the scheduler.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -18,6 +18,7 @@ pub struct RunControl {
     pub deadline: Deadline,
     stop: CancellationToken,
     yield_deferral: TaskTracker,
+    no_yield_before: Arc<Mutex<Option<Instant>>>,
     risk: Arc<Mutex<Option<Risk>>>,
 }
 
@@ -28,7 +29,14 @@ pub struct Risk(pub u32);
 impl RunControl {
     pub(super) fn new(deadline: Deadline, stopped_by: &CancellationToken) -> Self {
         let stop = stopped_by.child_token();
-        Self { deadline, stop, yield_deferral: TaskTracker::new(), risk: Arc::default() }
+        let yield_deferral = TaskTracker::new();
+        Self {
+            deadline,
+            stop,
+            yield_deferral,
+            no_yield_before: Arc::default(),
+            risk: Arc::default(),
+        }
     }
 
     /// Returns a control for one part of this run. The part stops when this control does, and can
@@ -50,8 +58,14 @@ impl RunControl {
         self.yield_deferral.token()
     }
 
+    /// Asks the same as [`defer_yield`](Self::defer_yield), for some time from now.
+    pub fn defer_yield_for(&self, time: Duration) {
+        let mut before = self.no_yield_before.lock();
+        *before = before.max(Some(Instant::now() + time));
+    }
+
     pub(super) fn defers_yield(&self) -> bool {
-        !self.yield_deferral.is_empty()
+        !self.yield_deferral.is_empty() || *self.no_yield_before.lock() > Some(Instant::now())
     }
 
     /// Asks the scheduler to start the task again later in this run, while no other task is
@@ -107,7 +121,7 @@ impl RunControl {
 
 #[cfg(test)]
 mod tests {
-    use std::{future::pending, time::Duration};
+    use std::future::pending;
 
     use tokio::time::sleep;
 

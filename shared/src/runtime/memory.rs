@@ -21,6 +21,15 @@ impl Drop for Waiting<'_> {
     }
 }
 
+/// A share of the budget, which is free again when this is dropped.
+pub struct Reservation<'a>(SemaphorePermit<'a>);
+
+impl Reservation<'_> {
+    pub fn shrink_to(&mut self, bytes: u64) {
+        drop(self.0.split(self.0.num_permits().saturating_sub((bytes >> 20) as usize)));
+    }
+}
+
 impl Default for MemoryBudget {
     fn default() -> Self {
         Self { megabytes: Semaphore::new(MEGABYTES as usize), waiting: AtomicUsize::new(0) }
@@ -30,11 +39,12 @@ impl Default for MemoryBudget {
 impl MemoryBudget {
     /// Waits until this much memory is free. Reservations are granted in order, and one that is
     /// larger than the budget takes all of it.
-    pub async fn reserve(&self, bytes: u64) -> SemaphorePermit<'_> {
+    pub async fn reserve(&self, bytes: u64) -> Reservation<'_> {
         self.waiting.fetch_add(1, Relaxed);
         let _waiting = Waiting(&self.waiting);
         let megabytes = (bytes >> 20).min(MEGABYTES.into()) as u32;
-        self.megabytes.acquire_many(megabytes).await.expect("the semaphore is never closed")
+        let permit = self.megabytes.acquire_many(megabytes).await;
+        Reservation(permit.expect("the semaphore is never closed"))
     }
 
     /// Returns whether a payload is waiting for memory that others hold.

@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use forebay_format::value::{
     Value,
-    json::{Node, binary, to_raw_json},
+    json::{Node, is_binary, is_set, to_raw_json},
     number::Decimal,
 };
 use serde_json::value::RawValue;
@@ -96,8 +96,8 @@ pub fn attribute(value: &Value) -> AttributeValue {
 
 fn nested(json: &RawValue) -> AttributeValue {
     const CHECKED: &str = "`Value::from_json` has read all of this value";
-    if let Some(bytes) = binary(json) {
-        return AttributeValue::B(Blob::new(bytes));
+    if is_binary(json) || is_set(json) {
+        return attribute(&Value::from_json(json).expect(CHECKED));
     }
     match Node::of(json).expect(CHECKED) {
         Node::Null => AttributeValue::Null(true),

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use aws_sdk_dynamodb::types::AttributeValue::S;
 use forebay_tests::{
     App, DATASET,
     faults::{Call, Fault},
@@ -78,29 +77,6 @@ async fn runs_that_are_too_short_for_a_pass_finish_a_payload_between_them() {
     }
     assert!(runs >= 5);
     assert_every_row_is_in_its_place(&app, &id, 512).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_checkpoint_beyond_a_waiting_row_is_ignored() {
-    let app = App::start(&format!("{DATASET}{DROPS_PADDING}max_writes_per_second = 20")).await;
-    let (body, mut checkpoint) = (lines(3), None);
-    // Another request with the same body has got further, and its checkpoint is copied.
-    let further = app.upload("application/x-ndjson", body.clone()).await;
-    while checkpoint.is_none() {
-        assert_ne!(app.receipt(&further).await["status"], "completed");
-        app.processor.process(&within(4)).await.unwrap();
-        let mut items = app.stores.scan("forebay-state").await.into_iter();
-        checkpoint = items.find(|item| item["pk"].as_s().unwrap().starts_with("bookmarks#"));
-    }
-    app.process().await;
-    let id = app.upload("application/x-ndjson", body).await;
-    let mut checkpoint = checkpoint.unwrap();
-    checkpoint.insert("pk".into(), S(checkpoint["pk"].as_s().unwrap().replace(&further, &id)));
-    let put = app.stores.dynamodb.put_item().table_name("forebay-state");
-    put.set_item(Some(checkpoint)).send().await.unwrap();
-    app.process().await;
-
-    assert_every_row_is_in_its_place(&app, &id, 96).await;
 }
 
 #[tokio::test(start_paused = true)]

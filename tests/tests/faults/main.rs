@@ -14,6 +14,7 @@ mod notifications;
 mod overlaps;
 mod pacing;
 mod permissions;
+mod segments;
 mod stalls;
 mod workers;
 

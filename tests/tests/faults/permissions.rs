@@ -42,6 +42,12 @@ write = "replace"
 partition_key = { name = "pk", value = "all" }
 snapshot = { scope = "partition", senders = ["default"] }
 
+[datasets.exports]
+table = "Exports"
+write = "replace"
+partition_key = { name = "pk", value = "{id}" }
+inbox = { complete = "_SUCCESS" }
+
 [datasets.family.items.parent]
 partition_key = { name = "pk", value = "{id}" }
 sort_key = { name = "sk", value = "PARENT" }
@@ -87,6 +93,16 @@ async fn each_function_uses_every_permission_that_it_has() {
         app.stores.drop_file(&format!("d/default/{name}.json"), records(600..601), second).await;
         app.process().await;
     }
+    // The parts of a folder are deleted once its payload has been discarded.
+    for (name, body) in [("a.json", "[{"), ("_SUCCESS", "")] {
+        app.drop_file(&format!("exports/default/x/{name}"), body).await;
+    }
+    app.process().await;
+    let mut of_exports = within(60);
+    of_exports.selection.dataset = "exports".parse().ok();
+    app.operator.discard(&of_exports).await;
+    wait(86_400).await;
+    app.retrier.retry(&of_exports).await.unwrap();
     // A payload that cannot be read is copied to rejected/.
     app.upload("application/json", "[{").await;
     let mut id = String::new();

@@ -145,7 +145,7 @@ async fn advice_names_the_commands_own_flags() {
         ("table.json", b"deviceId,time\na,1\n", "`--format csv`"),
         ("records.csv", b"[{\"deviceId\":\"a\"}]", "`--format json`"),
         ("western.csv", b"deviceId\ncaf\xe9\n", "`--charset windows-1252`"),
-        ("book.xlsx", b"PK\x03\x04\x14\0\xa5", "unpack it"),
+        ("book.xlsx", b"PK\x03\x04\x14\0\xa5", "send it as a .zip"),
         ("siteless.json", b"{\"deviceId\":\"a\"}", "`--param site="),
     ];
     for (name, content, advice) in files {

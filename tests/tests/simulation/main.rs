@@ -12,6 +12,7 @@ mod audit;
 mod crashes;
 mod deployment;
 mod fault_phase;
+mod folders;
 mod inbox;
 mod mirror;
 mod model;

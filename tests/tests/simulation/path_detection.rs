@@ -179,10 +179,6 @@ impl PathDetector {
 
     fn see_state(&mut self, entry: &Entry, answer: &Answer) {
         let Call { operation, json, .. } = &entry.call;
-        if json.to_string().contains("bookmarks#") {
-            let is_found = str::from_utf8(&answer.body).unwrap().contains("offset");
-            return self.mark_if(Path::CheckpointFound, is_found);
-        }
         let is_refused = str::from_utf8(&answer.body).unwrap().contains("ConditionalCheckFailed");
         let key = json["Key"]["pk"]["S"].as_str().unwrap_or_default();
         if json["Item"]["pk"]["S"] == "refusals" {

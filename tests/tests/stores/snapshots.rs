@@ -210,7 +210,7 @@ async fn a_diff_shows_what_the_snapshot_then_does_and_changes_nothing() {
     app.apply_rows(9, "newer=9").await;
     let rows = "same=1 changed=2 bad=x added=2 also=2";
     let (dataset, sender) = ("d".parse().unwrap(), "default".parse().unwrap());
-    let mut draft =
+    let mut draft: forebay_core::DraftRequest =
         DraftRequest::new(dataset, sender, "application/json".into(), products(rows).into());
     draft.params.insert("rev".into(), "2".into());
     let before = app.stores.scan("forebay-state").await;

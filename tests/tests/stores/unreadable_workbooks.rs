@@ -28,7 +28,7 @@ async fn a_workbooks_fault_is_named_in_the_refusal_of_a_post_and_the_receipt_of_
         (
             archive_of("prices.csv", "id,ts"),
             unsupported,
-            "ZIP archive, and no whole XLSX workbook; unpack it",
+            "ZIP archive, and no whole XLSX workbook; if it holds data files",
         ),
         (archive_of("xl/workbook.bin", ""), unsupported, "(.xlsb)"),
         (
@@ -36,7 +36,7 @@ async fn a_workbooks_fault_is_named_in_the_refusal_of_a_post_and_the_receipt_of_
             unsupported,
             "(.ods)",
         ),
-        (gzip(&good), unsupported, "unpack it"),
+        (gzip(&good), unsupported, "without gzip"),
         (good[..good.len() - 200].into(), invalid, "damaged or cut short"),
         (with_rows("<row><c><v>1</c></row>"), invalid, "damaged"),
         (

@@ -144,7 +144,7 @@ async fn a_wrong_description_gets_no_url() {
         ("bytes", json!(-1), 400, "invalid_parameter", "`bytes`"),
         ("bytes", json!(0), 400, "empty_body", "`bytes`"),
         ("bytes", json!((1 << 30) + 1), 413, "body_too_large", "1073741824"),
-        ("contentType", json!("application/zip"), 415, "unsupported_media_type", "zip"),
+        ("contentType", json!("application/pdf"), 415, "unsupported_media_type", "pdf"),
         ("contentEncoding", json!("br"), 415, "unsupported_media_type", "br"),
     ] {
         assert_refused(&with(name, value).await, status, code, words);

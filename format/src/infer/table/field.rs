@@ -31,6 +31,8 @@ pub struct Destination<'a> {
     pub columns: &'a [SampleColumn],
     pub answers: &'a Answers,
     pub style: RecordStyle,
+    /// The file states DynamoDB's own type for every value, which leaves nothing to ask.
+    pub is_typed: bool,
 }
 
 pub struct TableField<'a> {
@@ -95,7 +97,7 @@ impl<'a> TableField<'a> {
         let stored = to.table.sampled.get(&field.name).filter(|_| !is_a_key);
         let chosen = to.answers.of_column(sent_name, TYPE).or(required);
         field.kind = chosen.unwrap_or_else(|| field.own_type(stored));
-        if chosen.is_none() && !is_tag {
+        if chosen.is_none() && !is_tag && !to.is_typed {
             let question = field.nearly_numeric(stored).or_else(|| field.unlike_the_table(stored?));
             field.questions.extend(question.map(|question| Question {
                 type_of: Some(sent_name.into()),

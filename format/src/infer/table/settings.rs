@@ -24,7 +24,7 @@ use crate::{
         limits::UPDATED_ATTRIBUTES,
         quoting::{counted, listed, quoted},
     },
-    read::{Body, ReadError, RecordStream, RecordStyle},
+    read::{Body, Format, ReadError, RecordStream, RecordStyle},
     schema::{Only, WriteMode},
     settings::{Settings, SettingsError},
     value::number::DecimalSeparator,
@@ -107,7 +107,8 @@ fn write_dataset(
     check_columns(columns, choices, file)?;
     let keys = table_keys(table, &choices.keys, columns)?;
     let style = file.manifest.format.record_style();
-    let destination = Destination { table, keys: &keys, columns, answers, style };
+    let is_typed = file.manifest.format == Format::DynamoDb;
+    let destination = Destination { table, keys: &keys, columns, answers, style, is_typed };
 
     let guess = |column: &SampleColumn| types::guess(column, is_named_like_a_code(&column.path[0]));
     let mut guesses = Vec::from_iter(columns.iter().map(guess).map(Some));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     map::{mapper::ItemMapper, row::RowInput},
     model::{
-        quoting::quoted,
+        quoting::{place, quoted},
         warnings::{Warning, WarningCode},
     },
     schema::{Field, ItemSchema, Kind},
@@ -39,7 +39,7 @@ struct ColumnEvidence {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Example {
-    line: u32,
+    place: String,
     column: String,
     text: String,
 }
@@ -118,8 +118,8 @@ impl Conventions {
             if first.is_none() {
                 let text = quoted(&text);
                 let name = input.column_of(column.field).unwrap_or(&field.paths()[0].top);
-                *first =
-                    Some(Example { line: line.unwrap_or_default(), column: quoted(name), text });
+                let place = place(line.unwrap_or_default(), mapper.part);
+                *first = Some(Example { place, column: quoted(name), text });
             }
         }
     }
@@ -161,10 +161,10 @@ impl Conventions {
         let is_european = has_semicolons && separator.is_none() && !is_confirmed && !are_dates;
 
         columns().find_map(|column| {
-            let Example { line, column: name, text } = column.ambiguous.as_ref()?;
+            let Example { place, column: name, text } = column.ambiguous.as_ref()?;
             let evidence = match column.foreign.as_ref().or(elsewhere) {
-                Some(Example { line, column, text }) => {
-                    format!("{text} in {column} on line {line} is not written as the settings say")
+                Some(Example { place, column, text }) => {
+                    format!("{text} in {column} on {place} is not written as the settings say")
                 }
                 None if is_european => "a file with semicolons usually has decimal commas".into(),
                 None => return None,
@@ -182,7 +182,7 @@ impl Conventions {
                 ),
             };
             Some(WarningCode::MixedFormats.because(format!(
-                "{text} in the column {name} on line {line} has two readings, and {evidence}; \
+                "{text} in the column {name} on {place} has two readings, and {evidence}; \
                  {remedy}"
             )))
         })

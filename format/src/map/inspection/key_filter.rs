@@ -4,7 +4,9 @@
 //! the last row of its key, and no earlier row has that key.
 
 const BLOCK_BYTES: usize = 64;
-const MAX_BYTES: u64 = 32 << 20;
+/// The filter has at most this size for one file, and at most the larger size for a request's parts.
+const FILE_BYTES: u64 = 32 << 20;
+const PARTS_BYTES: u64 = 128 << 20;
 const BITS_PER_KEY: u32 = 4;
 
 /// The bits of the filter. The default filter has none, and reports every key as a repeat.
@@ -15,8 +17,16 @@ impl KeyFilter {
     /// Sizes a filter for a body. A row of 30 bytes gets 15 bits, and a compressed body is assumed
     /// to be an eighth of its full size.
     pub fn for_body(size: u64, is_compressed: bool) -> Self {
-        let bytes = (size / if is_compressed { 2 } else { 16 }).min(MAX_BYTES) as usize;
-        Self(vec![0; (bytes / BLOCK_BYTES + 1) * BLOCK_BYTES])
+        Self::of((size / if is_compressed { 2 } else { 16 }).min(FILE_BYTES))
+    }
+
+    /// Sizes a filter for parts, which may be compressed.
+    pub fn for_parts(size: u64) -> Self {
+        Self::of((size / 2).min(FILE_BYTES).max(size / 4).min(PARTS_BYTES))
+    }
+
+    fn of(bytes: u64) -> Self {
+        Self(vec![0; (bytes as usize / BLOCK_BYTES + 1) * BLOCK_BYTES])
     }
 
     /// Inserts a key, and returns true if the key may have been inserted before.

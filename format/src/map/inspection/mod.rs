@@ -25,7 +25,7 @@ use crate::{
         errors::Refusal,
         ids::RequestRef,
         limits::REPEATED_KEYS,
-        quoting::quoted,
+        quoting::{quoted, quoted_path},
         warnings::{Warning, WarningCode},
     },
     read::{BodySummary, Content, Format, Manifest, Record, RecordStyle},
@@ -66,8 +66,10 @@ impl Inspection {
     pub fn new(schema: &Schema, manifest: &Manifest, size: u64, compressed: bool) -> Self {
         let mut inspection = Self::of_a_part(schema, manifest);
         if inspection.last_rows.is_some() {
-            inspection.seen_keys =
-                KeyFilter::for_body(size, compressed || manifest.format.is_compressed());
+            inspection.seen_keys = match manifest.container {
+                Some(_) => KeyFilter::for_parts(size),
+                None => KeyFilter::for_body(size, compressed || manifest.format.is_compressed()),
+            };
         }
         inspection
     }
@@ -90,8 +92,7 @@ impl Inspection {
     /// Returns whether the envelope must be known before the rows can be inspected. In the body,
     /// the envelope may come after the rows.
     pub fn needs_envelope(&self, schema: &Schema) -> bool {
-        self.last_rows.is_some()
-            && schema.fields().any(|field| matches!(field.source, Source::Envelope(_)))
+        self.last_rows.is_some() && reads_envelope(schema)
     }
 
     pub fn may_learn_from(&self, schema: &Schema, record: &Record) -> bool {
@@ -236,9 +237,14 @@ impl Inspection {
             footers: summary.footer_rows.clone(),
             last_rows: self.last_rows,
             fields_with_fractions: with_fractions.collect(),
+            parts: summary.parts.clone(),
         };
         Conclusion { refusal: refusal.err(), warnings, whole_body_facts, columns: None }
     }
+}
+
+fn reads_envelope(schema: &Schema) -> bool {
+    schema.fields().any(|field| matches!(field.source, Source::Envelope(_)))
 }
 
 /// Returns the checks that fail when the body is compared with what its request says about it.
@@ -267,8 +273,8 @@ pub fn snapshot_ignored() -> Warning {
     )
 }
 
-/// Refuses an error file that belongs to another dataset or sender, and a header that repeats a
-/// column which a field reads. An operator cannot allow these errors, because there is no right way
+/// Refuses an error file that belongs to another dataset or sender, parts with different envelopes,
+/// and a header that repeats a column which a field reads. An operator cannot allow these errors, because there is no right way
 /// to read such a body.
 fn check_header(
     schema: &Schema,
@@ -278,6 +284,13 @@ fn check_header(
 ) -> Result<(), Refusal> {
     if let Some(original) = summary.corrects {
         original.check(request)?;
+    }
+    if let Some(part) = summary.other_envelope.as_ref().filter(|_| reads_envelope(schema)) {
+        return Err(RequestCode::InvalidParts.because(format!(
+            "{} has other values around its records than the first part, and the dataset reads \
+             those; send it by itself",
+            quoted_path(part)
+        )));
     }
     let is_read = |name: &&String| schema.fields_of_column(name).next().is_some();
     let Some(name) = summary.repeated_columns.iter().find(is_read) else { return Ok(()) };

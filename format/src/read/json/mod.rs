@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    BadLines, Format, Manifest, Record,
+    BadLines, Format, Manifest, Record, dynamodb,
     parser::Parsed,
     refusals::{empty, too_large},
     sniff,
@@ -45,6 +45,8 @@ pub struct JsonRecords {
     envelope: String,
     bad_lines: BadLines,
     takes_null: bool,
+    /// The values are DynamoDB JSON.
+    is_typed: bool,
 }
 
 /// An open object or array, with its closing bracket and the number of its entries so far.
@@ -75,7 +77,7 @@ enum Expect {
 
 impl JsonRecords {
     pub fn new(manifest: &Manifest) -> Self {
-        let pointer = manifest.records.as_deref();
+        let pointer = if manifest.is_scan { Some("/Items") } else { manifest.records.as_deref() };
         Self {
             pointer: pointer.unwrap_or_default().into(),
             steps: pointer.and_then(pointer_steps).unwrap_or_default(),
@@ -89,6 +91,7 @@ impl JsonRecords {
             envelope: String::new(),
             bad_lines: manifest.bad_lines,
             takes_null: manifest.takes_null,
+            is_typed: manifest.format == Format::DynamoDb,
         }
     }
 
@@ -188,7 +191,7 @@ impl JsonRecords {
             (Expect::Line, _) => {
                 let (line, value) = line_at(text)?;
                 let record = match value {
-                    Some(value) => self.record(value, text, state, build),
+                    Some(value) => self.record(value, text, state, build)?,
                     None => invalid_line(line, text, state, build),
                 };
                 text.consume(line.len());
@@ -196,7 +199,7 @@ impl JsonRecords {
             }
             (Expect::RecordOrEnd | Expect::Record | Expect::Value, _) => {
                 let (value, length) = value_at(text, 0)?;
-                let record = self.record(value, text, state, build);
+                let record = self.record(value, text, state, build)?;
                 text.consume(length);
                 if self.expect != Expect::Value {
                     self.expect = Expect::CommaOrEnd;
@@ -305,18 +308,29 @@ impl JsonRecords {
 
     fn record(
         &self,
-        value: Cow<'_, RawValue>,
+        mut value: Cow<'_, RawValue>,
         text: &TextWindow,
         state: &mut ReadState,
         build: bool,
-    ) -> Parsed {
+    ) -> Result<Parsed, ParseStop> {
+        if self.is_typed {
+            let is_bare = !self.steps.is_empty();
+            value = Cow::Owned(dynamodb::plain_record(&value, is_bare).map_err(|cause| {
+                ParseStop::Refused(RequestCode::NotRecords.because(format!(
+                    "the item on line {} is not DynamoDB JSON: {cause}; send the export as it was \
+                     written",
+                    text.line()
+                )))
+            })?);
+        }
         state.best_json = state.best_json.max(match value.get().as_bytes() {
             [b'{', ..] => JsonKind::Object,
             b"null" if self.takes_null => JsonKind::Object,
             _ if holds_json(&value) => JsonKind::Encoded,
             _ => JsonKind::Other,
         });
-        Parsed::Record(build.then(|| Record::json(Some(text.line() as u32), value.into_owned())))
+        let line = Some(text.line() as u32);
+        Ok(Parsed::Record(build.then(|| Record::json(line, value.into_owned()))))
     }
 }
 

@@ -6,7 +6,7 @@
 mod column;
 mod lengths;
 mod pages;
-mod ranges;
+
 mod refusals;
 mod row;
 mod schema;
@@ -24,6 +24,7 @@ use serde_json::value::RawValue;
 use super::{
     Record,
     parser::{Parsed, SeekingParser, YIELD_BYTES},
+    ranges::RangeBuffer,
 };
 use crate::model::{
     codes::RequestCode,
@@ -32,7 +33,7 @@ use crate::model::{
 };
 use column::Column;
 use pages::HeldBytes;
-use ranges::RangeBuffer;
+
 pub use refusals::check_ends;
 use refusals::{TAIL_BYTES, damaged, too_large};
 use row::RowWriter;
@@ -64,7 +65,7 @@ impl ParquetRecords {
         Ok(Box::new(Self {
             size,
             max_inflated_bytes,
-            buffer: RangeBuffer::new(first),
+            buffer: RangeBuffer::new(first, size),
             footer: None,
             file: None,
             next_group: 0,
@@ -137,6 +138,10 @@ impl SeekingParser for ParquetRecords {
 
     fn take_seek(&mut self) -> Option<u64> {
         self.buffer.take_seek()
+    }
+
+    fn inflated_bytes(&self) -> u64 {
+        self.json_bytes / PARQUET_JSON_TIMES
     }
 
     fn next(&mut self, row: u32, build: bool) -> Result<Parsed, Refusal> {

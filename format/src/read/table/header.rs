@@ -144,7 +144,7 @@ impl TableHeader {
             let cells = Cells::new(self.columns.clone(), row.cells.iter().copied());
             Content::Ragged(cells.of_kinds(row.kinds.iter().copied()))
         };
-        Record { line: Some(row.line), original_row, content }
+        Record { line: Some(row.line), part: None, original_row, content }
     }
 
     /// Returns whether the row has a cell for each name, and no other text except a row index.

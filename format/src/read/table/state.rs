@@ -25,6 +25,9 @@ pub struct TableState {
 }
 
 impl TableState {
+    pub fn keep_only_what_records_need(&mut self) {
+        *self = Self { is_error_file: self.is_error_file, ..Self::default() };
+    }
     /// Records that a check has failed at the record with this `position`. `line` is `None` if the
     /// check is about the whole body. Only the first failure of each check builds its message.
     pub fn fail_check(

@@ -143,7 +143,7 @@ pub(super) async fn copy_to_pending(
         request: RequestRef { id, ..original.request.clone() },
         copy_id: CopyId::REPLAY,
     };
-    original.copy_to(task.bucket, &replay.pending(), as_a_replay).await
+    original.copy_to(task.bucket, &replay, as_a_replay).await
 }
 
 /// Queues one replay, and reports it. Returns false if its payload has left the archive.

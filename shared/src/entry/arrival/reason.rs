@@ -20,7 +20,7 @@ impl WakeUpReason {
     pub fn of(key: &str, settings: &Settings) -> Option<Self> {
         if let Some(path) = key.strip_prefix(INBOX) {
             let dataset = settings.datasets.get(&path.split_once('/')?.0.parse().ok()?)?;
-            return dataset.inbox.then(|| Self::Files(dataset.name.clone()));
+            return dataset.inbox.is_some().then(|| Self::Files(dataset.name.clone()));
         }
         let name = PayloadKey::parse(key).filter(|parsed| parsed.pending() == key)?.request.dataset;
         settings.datasets.contains_key(&name).then_some(Self::Payloads(name))

@@ -9,9 +9,11 @@ use forebay_format::{
 };
 use tokio::time::Instant;
 
-/// A body that is known to parse from its start to its end. A Parquet file is only known to be whole, and its
-/// summary is empty.
+/// A body that has been checked as far as `receive` can.
 pub struct PostedBody {
+    /// The body parses from its start to its end. This is false for Parquet and for parts, whose summary
+    /// is empty.
+    pub is_read: bool,
     body: Bytes,
     time_limit: TimeLimit,
     pub summary: BodySummary,
@@ -47,11 +49,13 @@ impl PostedBody {
             TimeLimit { deadline: Instant::now() + Duration::from_secs(CHECK_SECONDS) };
         check_posted_size(&body)?;
         manifest.recognise(&body);
-        let summary = match Reader::posted(manifest, &body)? {
+        let reader = Reader::posted(manifest, &body)?;
+        let is_read = reader.is_some();
+        let summary = match reader {
             Some(reader) => RecordStream::new(reader, time_limit).summarize().await?,
             None => BodySummary::default(),
         };
-        Ok(Self { body, time_limit, summary })
+        Ok(Self { is_read, body, time_limit, summary })
     }
 
     /// Reads the body again, and calls `visit` with each row's position and record.
@@ -62,7 +66,7 @@ impl PostedBody {
     ) -> Result<(), Refusal> {
         let reader = Reader::posted(manifest, &self.body)?.ok_or_else(|| {
             RequestCode::UnsupportedMediaType.because(
-                "this route does not read Parquet; check the file with `forebay send --dry-run`",
+                "this route reads neither Parquet nor ZIP archives; check the file with `forebay send --dry-run`",
             )
         })?;
         RecordStream::new(reader, self.time_limit).for_each(self.summary.total, visit).await

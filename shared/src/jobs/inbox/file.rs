@@ -1,12 +1,15 @@
 //! Decides which request an object in the inbox becomes, or why the object is ignored.
 
+use std::collections::BTreeSet;
+
 use forebay_format::{
     model::{
+        errors::Refusal,
         ids::{CopyId, RequestId, RequestRef, SenderName},
         limits::{PARAMETER_BYTES, UPLOAD_BYTES},
     },
-    read::{Format, Manifest},
-    settings::{Dataset, Sender, Settings},
+    read::{Completion, Format, Manifest, StoredParts, is_temporary},
+    settings::{Dataset, Inbox, Sender, Settings},
     value::json::to_json,
 };
 use jiff::SignedDuration;
@@ -17,12 +20,9 @@ use crate::store::bucket::{
     listing::ListedObject,
 };
 
-/// Tools use names with these prefixes and suffixes for unfinished files and for their own
-/// metadata.
-const TEMPORARY_PREFIXES: [&str; 3] = ["_", ".", "~$"];
-const TEMPORARY_SUFFIXES: [&str; 3] = [".part", ".filepart", ".tmp"];
-
+/// A file that becomes a request, or the marker of a folder that does.
 pub struct InboxFile<'a> {
+    pub inbox: &'a Inbox,
     pub object: &'a ListedObject,
     pub request: RequestRef,
     dataset: &'a Dataset,
@@ -43,19 +43,30 @@ pub enum IgnoreReason {
     DatasetForbidden,
     TooLarge,
     TemporaryName,
+    /// The settings say to ignore it, or it is an exporter's note about its parts.
+    NoData,
+    /// It is taken with its folder's marker.
+    Part,
+    IncompleteFolder,
 }
 
 impl IgnoreReason {
     /// Returns whether the file's sender probably expects it to be loaded, and is not told
     /// otherwise.
     pub fn is_misplaced(self) -> bool {
-        !matches!(self, Self::FolderMarker | Self::TemporaryName | Self::TooLarge)
+        use IgnoreReason::*;
+        !matches!(self, FolderMarker | TemporaryName | TooLarge | NoData | Part)
     }
 
     /// Returns the cause and the remedy, for an operator.
     pub fn explanation(self) -> &'static str {
         match self {
             Self::FolderMarker => "it only marks a folder",
+            Self::NoData => "it holds no rows",
+            Self::Part => "it is taken with its folder",
+            Self::IncompleteFolder => {
+                "its folder has no marker or manifest yet; finish the export, or delete its files"
+            }
             Self::NoSenderFolder => "it is in no sender's folder; move it to inbox/DATASET/SENDER/",
             Self::UnknownDataset => "its folder names no dataset; move it, or add the dataset",
             Self::NoInbox => "its dataset has no inbox; set `inbox = true`",
@@ -77,15 +88,52 @@ impl<'a> InboxFile<'a> {
             return Err(IgnoreReason::FolderMarker);
         }
         let path = object.key.strip_prefix(INBOX).unwrap_or_default();
-        let has_temporary_prefix =
-            |part: &str| TEMPORARY_PREFIXES.iter().any(|start| part.starts_with(start));
-        let last = path.rsplit('/').next().unwrap_or_default();
-        if has_temporary_prefix(last)
-            || TEMPORARY_SUFFIXES.iter().any(|end| last.to_lowercase().ends_with(end))
+        let file = Self::located(settings, object, path);
+        if file
+            .as_ref()
+            .is_ok_and(|file| file.completion().is_some_and(|it| it.is_marker(file.name)))
         {
+            return file;
+        }
+        if is_temporary(path.rsplit('/').next().unwrap_or_default()) && file.is_err() {
             return Err(IgnoreReason::TemporaryName);
         }
+        let file = file?;
+        match file.completion() {
+            _ if file.inbox.ignores(file.name) => Err(IgnoreReason::NoData),
+            Some(_) if Completion::is_bookkeeping(file.name) => Err(IgnoreReason::NoData),
+            _ if is_temporary(file.name) => Err(IgnoreReason::TemporaryName),
+            Some(_) => Err(IgnoreReason::IncompleteFolder),
+            None => Ok(file),
+        }
+    }
 
+    /// Returns each object with what it is. Unlike [`of`](Self::of), this sees which parts have a marker.
+    pub fn of_all(
+        settings: &'a Settings,
+        objects: &'a [ListedObject],
+    ) -> impl Iterator<Item = (&'a ListedObject, Result<Self, IgnoreReason>)> {
+        let markers = objects.iter().filter_map(|object| Self::of(settings, object).ok());
+        let prefixes =
+            markers.filter_map(|marker| Some(marker.completion()?.prefixes(&marker.object.key)));
+        let prefixes = BTreeSet::from_iter(prefixes.flatten());
+        objects.iter().map(move |object| {
+            let has_marker = || prefixes.iter().any(|prefix| object.key.starts_with(prefix));
+            match Self::of(settings, object) {
+                Err(IgnoreReason::IncompleteFolder) if has_marker() => {
+                    (object, Err(IgnoreReason::Part))
+                }
+                file => (object, file),
+            }
+        })
+    }
+
+    /// Finds the dataset and the sender of the object at `path` in the inbox.
+    fn located(
+        settings: &'a Settings,
+        object: &'a ListedObject,
+        path: &'a str,
+    ) -> Result<Self, IgnoreReason> {
         let mut parts = path.splitn(3, '/');
         let (Some(dataset), Some(sender), Some(name)) = (parts.next(), parts.next(), parts.next())
         else {
@@ -95,9 +143,7 @@ impl<'a> InboxFile<'a> {
         let dataset = dataset.ok_or(IgnoreReason::UnknownDataset)?;
         let sender_name: SenderName = sender.parse().or(Err(IgnoreReason::UnknownSender))?;
         let sender = settings.sender(&sender_name);
-        if !dataset.inbox {
-            return Err(IgnoreReason::NoInbox);
-        }
+        let inbox = dataset.inbox.as_ref().ok_or(IgnoreReason::NoInbox)?;
         match sender {
             None if sender_name != SenderName::default_sender() => {
                 return Err(IgnoreReason::UnknownSender);
@@ -107,13 +153,41 @@ impl<'a> InboxFile<'a> {
             }
             _ => {}
         }
-        if name.split('/').any(has_temporary_prefix) {
-            return Err(IgnoreReason::TemporaryName);
-        }
 
         let request =
             RequestRef { dataset: dataset.name.clone(), sender: sender_name, id: id_of(object, 0) };
-        Ok(Self { object, request, dataset, sender, name })
+        Ok(Self { inbox, object, request, dataset, sender, name })
+    }
+
+    /// Returns how the dataset's folders are completed, if this file is such a folder's marker.
+    pub fn completion(&self) -> Option<&'a Completion> {
+        self.inbox.complete.as_ref()
+    }
+
+    /// Returns the prefix of the keys of the sender's files.
+    pub fn senders_folder(&self) -> &'a str {
+        &self.object.key[..self.object.key.len() - self.name.len()]
+    }
+
+    /// Returns the request whose receipt says that the file stays in the inbox. A stopped folder can be
+    /// mended without a new marker, so it does not use up the id that it would be taken under.
+    pub fn request_stopped_by(&self, error: &Refusal) -> RequestRef {
+        let mut request = self.request.clone();
+        if self.completion().is_some() {
+            let hash = hash_of(&[&self.object.key, &error.message]);
+            request.id = RequestId::derived(self.object.modified, hash);
+        }
+        request
+    }
+
+    pub fn log_as_taken(&self, bytes: u64) {
+        tracing::info!(
+            dataset = self.request.dataset.as_str(),
+            sender = self.request.sender.as_str(),
+            requestId = %self.request.id,
+            bytes,
+            "file taken"
+        );
     }
 
     /// Ranks the file at this position among its sender's files of the same second.
@@ -128,11 +202,16 @@ impl<'a> InboxFile<'a> {
     /// Returns the key and the manifest of the file's payload. Other settings produce another
     /// manifest, and so another copy of the payload, which keeps the rows of each copy at their
     /// positions.
-    pub fn as_payload(&self) -> (PayloadKey, Manifest) {
+    pub fn as_payload(&self, parts: Option<StoredParts>) -> (PayloadKey, Manifest) {
         let charset = self.sender.and_then(|sender| sender.charset);
-        let mut manifest =
-            Manifest::of_file(self.dataset.layout(), Format::of_name(self.name), charset);
-        manifest.source = Some(shortened(self.name));
+        let (source, by_name) = match self.completion() {
+            Some(completion) => (completion.export_of(self.name), None),
+            None => (self.name, Format::of_name(self.name)),
+        };
+        let format = self.inbox.format().or(by_name);
+        let mut manifest = Manifest::of_file(self.dataset.layout(), format, charset);
+        manifest.source = Some(shortened(if source.is_empty() { self.name } else { source }));
+        manifest.parts = parts;
         let rules = self.dataset.snapshot.as_ref();
         if let Some(rules) =
             rules.filter(|rules| rules.always && rules.allows(&self.request.sender))
@@ -153,7 +232,7 @@ fn id_of(object: &ListedObject, position: i64) -> RequestId {
     RequestId::derived(time, hash_of(&[&object.key, object.etag.trim_matches('"')]))
 }
 
-fn hash_of(texts: &[&str]) -> u64 {
+pub fn hash_of(texts: &[&str]) -> u64 {
     let digest = Sha256::digest(texts.join("\n"));
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }

@@ -5,7 +5,7 @@
 //! So the first run that sees any of the files stores their names, and every run takes the
 //! positions from that list.
 
-use forebay_format::{model::ids::RequestRef, value::json::to_json};
+use forebay_format::{model::ids::RequestRef, read::natural_order, value::json::to_json};
 
 use crate::store::{
     ErrorClass, StoreError,
@@ -22,7 +22,7 @@ pub async fn positions(
     let key =
         keys::inbox_order(&request.dataset, &request.sender, request.id.received_at().as_second());
     let mut known = Vec::from_iter(names.iter().map(|name| String::from(*name)));
-    known.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
+    known.sort_by(|a, b| natural_order(a, b));
     if !bucket.put_if(&key, to_json(&known), None).await? {
         let action = "Reading the order of files";
         let Some(object) = bucket.get(&key, None).await? else {
@@ -39,36 +39,15 @@ pub async fn positions(
 /// positions. A file that appeared later, as a long upload does, gets the odd position between its
 /// neighbours.
 fn position_among(known: &[String], name: &str) -> i64 {
-    match known.binary_search_by(|other| sort_key(other).cmp(&sort_key(name))) {
+    match known.binary_search_by(|other| natural_order(other, name)) {
         Ok(index) => 2 * index as i64,
         Err(index) => 2 * index as i64 - 1,
     }
 }
 
-/// Returns a key under which digits sort as numbers, so that `changes-10` follows `changes-9`.
-fn sort_key(name: &str) -> (Vec<(usize, &[u8])>, &str) {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    let parts = runs.map(|run| {
-        if run[0].is_ascii_digit() {
-            let leading_zeros = run.iter().take_while(|digit| **digit == b'0').count();
-            let digits = &run[leading_zeros..];
-            (digits.len(), digits)
-        } else {
-            (usize::MAX, run)
-        }
-    });
-    (parts.collect(), name)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn digits_sort_as_numbers_and_before_other_characters() {
-        let names = ["2", "a-009", "a-9", "a-10", "a-10-2", "a-99999999999999999999999", "b-1"];
-        assert!(names.is_sorted_by(|a, b| sort_key(a) < sort_key(b)));
-    }
 
     #[test]
     fn a_late_file_goes_between_the_stored_names_and_moves_none_of_them() {

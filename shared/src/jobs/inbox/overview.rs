@@ -47,33 +47,31 @@ pub async fn overview(
 ) -> Result<InboxOverview, StoreError> {
     let folder = selection.dataset.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
     let listing = deployment.stores.bucket().list(format!("{INBOX}{folder}"));
-    let mut pages = listing.with_encoded_keys().pages_up_to(max_files);
+    let pages = listing.with_encoded_keys().pages_up_to(max_files);
+    let objects = pages.map_ok(|page| page.objects).try_concat().await?;
     let mut waiting = BTreeMap::new();
     let mut ignored = BTreeMap::new();
-    while let Some(page) = pages.try_next().await? {
-        for object in &page.objects {
-            let file = match InboxFile::of(&deployment.settings, object) {
-                Ok(file) if file.is_too_large() => Err(IgnoreReason::TooLarge),
-                other => other,
-            };
-            match file {
-                Ok(file) => *waiting.entry(file.request.dataset).or_default() += 1,
-                Err(IgnoreReason::FolderMarker) => {}
-                Err(reason) => {
-                    let files = ignored.entry(reason).or_insert_with(|| IgnoredFiles {
-                        code: reason.into(),
-                        message: reason.explanation(),
-                        count: 0,
-                        keys: Vec::new(),
-                        is_overdue: false,
-                    });
-                    files.count += 1;
-                    let age = deployment.clock.now().duration_since(object.modified);
-                    files.is_overdue |=
-                        reason != IgnoreReason::TemporaryName && age > OVERDUE_AFTER;
-                    if files.keys.len() < KEYS_SHOWN {
-                        files.keys.push(object.key.clone());
-                    }
+    for (object, file) in InboxFile::of_all(&deployment.settings, &objects) {
+        let file = match file {
+            Ok(file) if file.is_too_large() => Err(IgnoreReason::TooLarge),
+            other => other,
+        };
+        match file {
+            Ok(file) => *waiting.entry(file.request.dataset).or_default() += 1,
+            Err(IgnoreReason::FolderMarker | IgnoreReason::NoData | IgnoreReason::Part) => {}
+            Err(reason) => {
+                let files = ignored.entry(reason).or_insert_with(|| IgnoredFiles {
+                    code: reason.into(),
+                    message: reason.explanation(),
+                    count: 0,
+                    keys: Vec::new(),
+                    is_overdue: false,
+                });
+                files.count += 1;
+                let age = deployment.clock.now().duration_since(object.modified);
+                files.is_overdue |= reason != IgnoreReason::TemporaryName && age > OVERDUE_AFTER;
+                if files.keys.len() < KEYS_SHOWN {
+                    files.keys.push(object.key.clone());
                 }
             }
         }

@@ -8,7 +8,7 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::time::Instant;
 
 use super::{
-    large,
+    large, leader,
     listing::{PayloadFilter, Subset},
     processor::Processor,
     queue, small, workers,
@@ -40,7 +40,7 @@ impl ProcessJob<'_> {
             self.process_selection().boxed()
         };
         let work = self.processor.writer.at_the_learned_rate(self.lease, work).await;
-        workers::note_throttling(self.processor, self.lease);
+        leader::note_throttling(self.processor, self.lease);
         self.note_last_arrival();
         work
     }
@@ -76,12 +76,12 @@ impl IsolatedJob for ProcessJob<'_> {
             let Self { processor, selection, lease, backlog } = *self;
             // Workers would not skip poison objects, and isolated work must run in this invocation
             // to show whether it crashes.
-            let work_of_workers = if poison_objects.is_empty() && !processor.task.budget.is_isolated
-            {
-                workers::share_if_worthwhile(processor, lease, backlog).await
-            } else {
-                Work::Done
-            };
+            leader::allow_if(
+                processor,
+                lease,
+                poison_objects.is_empty() && !processor.task.budget.is_isolated,
+            );
+            let work_of_workers = workers::share_if_worthwhile(processor, backlog).await;
 
             let filter = PayloadFilter { selection, subset: Subset::Except(poison_objects) };
             let mut work = work_of_workers & queue::process_all(processor, filter).await;

@@ -1,5 +1,7 @@
 //! Lists the pending payloads that a run is to process.
 
+use std::time::Duration;
+
 use forebay_format::model::ids::RequestId;
 use futures::{
     StreamExt, TryStreamExt,
@@ -16,6 +18,16 @@ use crate::{
     },
 };
 
+/// While large payloads keep the run alive, it lists new payloads this often.
+pub const RELIST_EVERY: Duration = Duration::from_secs(5);
+
+/// One of several shares, which are numbered from 0.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub number: u32,
+    pub of: u32,
+}
+
 /// Says which of a dataset's payloads to process.
 #[derive(Clone, Copy)]
 pub struct PayloadFilter<'a> {
@@ -30,10 +42,7 @@ pub enum Subset<'a> {
     /// Every payload except those with these keys.
     Except(&'a [String]),
     /// The payloads of one worker.
-    Share {
-        share: u32,
-        shares: u32,
-    },
+    Share(Share),
 }
 
 impl PayloadFilter<'_> {
@@ -42,7 +51,7 @@ impl PayloadFilter<'_> {
             Subset::All => true,
             Subset::Small => pending.looks_small(),
             Subset::Except(keys) => keys.is_empty() || !keys.contains(&pending.key.pending()),
-            Subset::Share { share, shares } => pending.key.request.id.share(shares) == share,
+            Subset::Share(share) => pending.key.request.id.share(share.of) == share.number,
         };
         is_in_subset && self.selection.has(&pending.key.request)
     }

@@ -6,6 +6,7 @@ mod arrivals;
 mod job;
 mod large;
 mod large_queue;
+mod leader;
 mod listing;
 mod processor;
 mod queue;
@@ -15,6 +16,7 @@ mod start;
 mod workers;
 
 pub use arrivals::QUIET_TIME;
+pub use leader::Assignment;
 pub use processor::Processor;
 pub use start::{process_as_they_arrive, process_folder, process_selected};
-pub use workers::{Assignment, work_on_share};
+pub use workers::work_on_share;

@@ -1,5 +1,7 @@
 //! The parts that the processing of one dataset's payloads uses.
 
+use std::sync::atomic::AtomicBool;
+
 use super::{arrivals::ArrivalWatch, listing::PendingListing};
 use crate::{
     deployment::Run, ledger::Ledger, payloads::BodyChecks, runtime::DatasetTask, write::RowWriter,
@@ -13,6 +15,8 @@ pub struct Processor<'a> {
     pub checks: BodyChecks<'a>,
     pub listing: PendingListing<'a>,
     pub arrivals: ArrivalWatch<'a>,
+    /// The task holds the dataset's lease, and the table did not throttle the run before it.
+    pub may_lead_workers: AtomicBool,
 }
 
 impl<'a> Processor<'a> {
@@ -25,6 +29,7 @@ impl<'a> Processor<'a> {
             checks: BodyChecks::new(task.state, task.dataset),
             listing: PendingListing::new(task),
             arrivals: ArrivalWatch::new(task),
+            may_lead_workers: AtomicBool::new(false),
         }
     }
 }

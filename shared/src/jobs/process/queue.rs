@@ -7,7 +7,13 @@ use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{large, large_queue::LargeQueue, listing::PayloadFilter, processor::Processor, small};
+use super::{
+    large,
+    large_queue::LargeQueue,
+    listing::{PayloadFilter, RELIST_EVERY},
+    processor::Processor,
+    small,
+};
 use crate::{
     payloads::{Pending, SliceEnd, TimeSlice},
     runtime::{AfterTurn, Work},
@@ -15,8 +21,6 @@ use crate::{
 
 /// A large payload keeps its slot for this long while another is waiting.
 const LARGE_TIME_SLICE: Duration = Duration::from_secs(10);
-/// While large payloads keep the run alive, it lists new payloads this often.
-pub const RELIST_EVERY: Duration = Duration::from_secs(5);
 
 pub async fn process_all(processor: &Processor<'_>, filter: PayloadFilter<'_>) -> Work {
     let large = LargeQueue::new(processor.task);

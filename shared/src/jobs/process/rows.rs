@@ -41,19 +41,12 @@ pub struct ChunkRecords<'p> {
     pub records: Records,
 }
 
-/// The state of a part's chunk after its commit.
-pub struct CommittedChunk {
-    pub chunk: Chunk,
-    /// This is true if this run has decided the chunk's last waiting rows.
-    pub is_closed_by_us: bool,
-}
-
 /// Writes the records of all parts together, and then commits each part, even if the time for
-/// writing has run out.
+/// writing has run out. Returns each part's chunk after its commit.
 pub async fn write_and_commit(
     processor: &Processor<'_>,
     parts: &[ChunkRecords<'_>],
-) -> Vec<Result<CommittedChunk, StoreError>> {
+) -> Vec<Result<Chunk, StoreError>> {
     let dataset = processor.task.dataset;
     let originals =
         in_order(STORE_CALLS, parts.iter().map(|part| original_of(processor, part))).await;
@@ -153,7 +146,7 @@ async fn commit(
     processor: &Processor<'_>,
     parts: &[ChunkRecords<'_>],
     decided: Vec<Result<DecidedChunk, StoreError>>,
-) -> Vec<Result<CommittedChunk, StoreError>> {
+) -> Vec<Result<Chunk, StoreError>> {
     let edits = parts.iter().zip(&decided).filter_map(|(part, decided)| {
         let (key, decisions) = decided.as_ref().ok()?;
         let facts = part.payload.facts_for_chunk(part.index);
@@ -183,7 +176,7 @@ fn report(
     part: &ChunkRecords<'_>,
     decisions: &[Decision],
     Committed { chunk, counts, is_ours, stale }: Committed,
-) -> (CommittedChunk, Stale) {
+) -> (Chunk, Stale) {
     let is_closed_by_us = is_ours && chunk.is_closed(part.index);
     let request_work = Work::done_if(
         is_closed_by_us && chunks_of(part.payload.total) == 1 && !chunk.has_open_snapshot(),
@@ -192,5 +185,5 @@ fn report(
         report_rejections(processor.task, decisions);
     }
     processor.task.reporter.committed(part.payload.context.request.id, counts, request_work);
-    (CommittedChunk { chunk, is_closed_by_us }, stale)
+    (chunk, stale)
 }

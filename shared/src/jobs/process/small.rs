@@ -32,7 +32,7 @@ pub const GROUP_REQUESTS: usize = 25;
 #[derive(Default)]
 struct Opened {
     small: Vec<SmallPayload>,
-    /// These payloads need the large path, because they are snapshots or redriven copies, or exceed
+    /// These payloads need the large path, because they are snapshots, folders or redriven copies, or exceed
     /// a small payload's limits once they are read.
     large: Vec<Pending>,
     finished: Vec<Finished>,
@@ -86,7 +86,7 @@ pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Wor
 
     for ((payload, object), commit) in payloads.iter().zip(commits) {
         let pending = &payload.pending;
-        match commit.map(|committed| committed.chunk) {
+        match commit {
             Ok(head) if pending.is_rejected_or_replaced(&head) => {
                 finished.push(Finished::ToDelete(pending.clone()))
             }
@@ -145,16 +145,17 @@ async fn open(
         opened.finished.push(Finished::ToDelete(pending.clone()));
         return Ok(());
     }
-    let manifest = object.manifest(task.dataset.layout())?;
+    let mut manifest = object.manifest(task.dataset.layout())?;
     // The large path commits the head before it writes a row. A redriven copy needs that, because an
     // operator can discard the request until then.
-    if manifest.snapshot().is_some() || head.error.is_some() {
+    if manifest.snapshot().is_some() || manifest.parts.is_some() || head.error.is_some() {
         opened.large.push(pending.clone());
         return Ok(());
     }
 
     let refusal = match read(&manifest, &object).await {
         Ok(Some((mut records, summary))) => {
+            manifest.format = summary.format.unwrap_or(manifest.format);
             let request = &pending.key.request;
             let body = (&manifest, &summary);
             let inspection = inspect(processor, request, body, &records);

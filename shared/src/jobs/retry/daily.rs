@@ -10,8 +10,13 @@ use super::pass::RetryPass;
 use crate::{
     deployment::Run,
     ledger::Ledger,
+    payloads::parts,
     runtime::{Budget, DatasetReport, DatasetTask, RunReport, Selection, TaskSpec, Work},
-    store::{StoreError, bucket::keys::SetAside, state::leases::LeaseKey},
+    store::{
+        StoreError,
+        bucket::keys::{PARTS, SetAside},
+        state::leases::LeaseKey,
+    },
     write::RowWriter,
 };
 
@@ -32,7 +37,24 @@ pub async fn retry(run: &Run<'_>) -> Result<RunReport, StoreError> {
             );
         }
     }
-    Ok(run.run_tasks(tasks).await)
+    let mut report = run.run_tasks(tasks).await;
+    if !run.options.dry_run && run.options.selection.is_whole_datasets() {
+        run.control.until_commits_end(delete_unused_parts(run, &mut report)).await.transpose()?;
+    }
+    Ok(report)
+}
+
+async fn delete_unused_parts(run: &Run<'_>, report: &mut RunReport) -> Result<(), StoreError> {
+    let (bucket, now) = (run.deployment.stores.bucket(), run.deployment.clock.now());
+    for folder in run.top_level(PARTS).await?.folders {
+        if let Ok(dataset) = folder.parse()
+            && run.options.selection.has_dataset(&folder)
+            && let Err(error) = parts::delete_unused(bucket, &dataset, now).await
+        {
+            report.datasets.entry(folder.clone()).or_default().problem(&folder, None, error);
+        }
+    }
+    Ok(())
 }
 
 async fn start_pass(

@@ -208,7 +208,8 @@ fn map_again<'a>(
     if !allowed.has(check) && !matches!(items, Err(NoItem::Skipped)) {
         return (Err(error.clone().into()), KeyDigests::new(), Vec::new());
     }
-    let warning = check.because(error.message.clone()).at(*row, record.line);
+    let warning =
+        check.because(error.message.clone()).at(*row, record.line).in_part(record.part.as_deref());
     if items.is_ok() && allowed.receipt_shows(&warning) {
         warnings.push(warning);
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use forebay_format::{
     map::{Action, Mapper, NoItem, tag::Tag},
-    model::codes::RowCode,
+    model::{codes::RowCode, quoting::quoted_path},
     read::Record,
     value::Value,
 };
@@ -65,8 +65,12 @@ impl IndexBuilder {
                     NoItem::Rejected(error) if error.code == RowCode::PossibleFooter => {
                         is_footer_or_skipped = true;
                     }
-                    NoItem::Rejected(error) => {
+                    NoItem::Rejected(mut error) => {
                         let line = record.line.unwrap_or_default();
+                        if let Some(part) = &record.part {
+                            error.message = format!("in {}, {}", quoted_path(part), error.message);
+                        }
+
                         if evidence.first_failed_check.is_none() && error.failed_check().is_some() {
                             evidence.first_failed_check = Some((line, error.clone()));
                         }
@@ -77,7 +81,7 @@ impl IndexBuilder {
                     Ok(mut keys) => (keys.swap_remove(0), 0, None),
                     Err(_) if is_footer_or_skipped => return,
                     Err(error) => {
-                        let warning = || unreadable_key(row, record.line, &error);
+                        let warning = || unreadable_key(row, record, &error);
                         evidence.unreadable_key.get_or_insert_with(warning);
                         return;
                     }

@@ -30,5 +30,6 @@ pub use index::{Index, IndexBuilder};
 pub use job::SnapshotJob;
 pub use removals::Removals;
 pub use request::SnapshotRequest;
+pub use scanner::Rows;
 pub use start::{SnapshotStart, start};
 pub use target::{SnapshotTarget, WatermarkOrder, unreadable_key};

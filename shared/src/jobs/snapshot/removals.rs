@@ -8,7 +8,7 @@ use forebay_format::{
 use super::{checkpoints::CheckpointStore, job::SnapshotJob, scan::ScopeScan};
 use crate::{
     payloads::{
-        Interruption, Payload, SliceEnd, TimeSlice,
+        Interruption, Payload, TimeSlice,
         archive::{self, RemovedBy},
     },
     runtime::Work,
@@ -46,36 +46,35 @@ impl<'a> Removals<'a> {
         self.job.task.run_or_report(self.checkpoints.save(&mut self.scan)).await;
     }
 
-    /// Removes the absent items, and closes the snapshot. None of its rows may be waiting. Returns
-    /// `None` if the snapshot is closed, and otherwise the reason why the time slice has ended.
+    /// Removes the absent items, and closes the snapshot. None of its rows may be waiting.
     pub async fn remove_and_close(
         mut self,
         payload: &Payload,
         time_slice: TimeSlice<'_>,
-    ) -> Result<Option<SliceEnd>, Interruption> {
+    ) -> Result<Work, Interruption> {
         let job = self.job;
         let mut end = None;
         // A new scan would not find the items that are already removed, so this scan is stored
         // before each batch to keep their count.
         while self.scan.has_absent() {
             self.checkpoints.save(&mut self.scan).await?;
-            if end.is_some() {
-                return Ok(end);
+            if let Some(end) = end {
+                return end;
             }
             if !self.checkpoints.refill(&mut self.scan, KEYS_AT_ONCE).await? {
                 return Err(Interruption::Postponed);
             }
             if self.remove_some(payload).await? == Work::Remains {
-                end = Some(SliceEnd::Ended(Work::Remains));
+                end = Some(Ok(Work::Remains));
             } else if time_slice.must_yield() {
-                end = Some(SliceEnd::Yielded);
+                end = Some(Err(Interruption::Yielded));
             }
         }
 
         let head = job.task.state.chunk(&ChunkKey::head(&payload.context.request)).await?;
         job.close(payload, head, self.scan.removed, self.warning, true).await?;
         self.checkpoints.clear().await?;
-        Ok(None)
+        Ok(Work::Done)
     }
 
     /// Removes one batch of absent items. A key whose removal fails stays in the scan, and keeps

@@ -3,28 +3,33 @@
 use std::time::Duration;
 
 use forebay_format::map::Mapper;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{
     Index, IndexBuilder, SnapshotTarget, checkpoints::CheckpointStore, job::SnapshotJob,
     scan::ScopeScan,
 };
 use crate::{
-    payloads::{Interruption, Pass, Payload, finish},
+    payloads::{Interruption, LargeBody, Payload, Segment},
     store::ErrorClass,
 };
 
 /// The scan stores a checkpoint this often, which bounds the reading that a kill loses.
 const SAVE_EVERY: Duration = Duration::from_secs(20);
 
-/// Starts a pass over the payload.
-pub type Reread<'a, 'f> = &'f (dyn Fn() -> Result<Pass<'a>, Interruption> + Sync);
+/// Where the snapshot's rows are read from.
+#[derive(Clone, Copy)]
+pub struct Rows<'a, 's> {
+    pub body: &'s LargeBody<'a>,
+    pub segments: &'s [Segment],
+    pub read_ahead: &'a Semaphore,
+}
 
 pub struct ScopeScanner<'a, 's> {
     job: SnapshotJob<'a>,
     payload: &'s Payload,
     target: &'s SnapshotTarget,
-    reread: Reread<'a, 's>,
+    rows: Rows<'a, 's>,
     /// The index is built when it is first needed, and is never stored.
     index: Option<Index>,
 }
@@ -34,9 +39,9 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         job: SnapshotJob<'a>,
         payload: &'s Payload,
         target: &'s SnapshotTarget,
-        reread: Reread<'a, 's>,
+        rows: Rows<'a, 's>,
     ) -> Self {
-        Self { job, payload, target, reread, index: None }
+        Self { job, payload, target, rows, index: None }
     }
 
     /// Reads the rest of the scope. If the scan is interrupted, it first stores a checkpoint.
@@ -52,13 +57,14 @@ impl<'a, 's> ScopeScanner<'a, 's> {
         let began = Instant::now();
         // Yielding to another dataset discards the index, so the task does not yield until it has
         // scanned for twice as long as building the index took.
-        let mut yield_deferral = Some(task.control.defer_yield());
+        let indexing = task.control.defer_yield();
         let index = match self.index.take() {
             Some(index) => index,
             None => self.build_index().await?,
         };
         let index = &*self.index.insert(index);
-        let may_yield_at = Instant::now() + began.elapsed() * 2;
+        task.control.defer_yield_for(began.elapsed() * 2);
+        drop(indexing);
         let mut saved_at = Instant::now();
 
         let table = task.first_table();
@@ -85,9 +91,7 @@ impl<'a, 's> ScopeScanner<'a, 's> {
                 checkpoints.save(scan).await?;
                 saved_at = Instant::now();
             }
-            if Instant::now() >= may_yield_at {
-                drop(yield_deferral.take());
-            }
+
             if let Some(interruption) = stop {
                 return Err(interruption);
             }
@@ -96,15 +100,11 @@ impl<'a, 's> ScopeScanner<'a, 's> {
     }
 
     async fn build_index(&self) -> Result<Index, Interruption> {
-        let mut pass = (self.reread)()?;
+        let Rows { body, segments, read_ahead } = self.rows;
         let mut indexing = IndexBuilder::of(self.payload.total, self.payload.may_end_mid_row);
-        while pass.records.row < self.payload.total {
-            let Some((row, record)) = pass.records.next().await? else {
-                return Err(finish::reread_mismatch_error("it has fewer rows now").into());
-            };
-            let mapper = Mapper::new(&self.job.task.dataset.schema, &self.payload.context);
-            indexing.add(mapper, row, &record);
-        }
+        let mapper = Mapper::new(&self.job.task.dataset.schema, &self.payload.context);
+        body.for_each(segments, read_ahead, &mut |row, record| indexing.add(mapper, row, record))
+            .await?;
         Ok(indexing.finish())
     }
 }

@@ -18,7 +18,7 @@ use super::{
     job::SnapshotJob,
     removals::Removals,
     scan::ScopeScan,
-    scanner::{Reread, ScopeScanner},
+    scanner::{Rows, ScopeScanner},
     target::{SnapshotTarget, WatermarkOrder, incomplete},
 };
 use crate::{
@@ -71,14 +71,14 @@ pub async fn start<'a>(
     payload: &mut Payload,
     manifest: &Manifest,
     head: &mut Chunk,
-    reread: Reread<'a, '_>,
+    rows: Rows<'a, '_>,
 ) -> Result<SnapshotStart<'a>, Interruption> {
     let SnapshotJob { task, ledger, .. } = job;
     let checkpoints =
         CheckpointStore::new(task.bucket, task.clock, &payload.pending.key, job.settings);
     let mut attempt =
         StartAttempt { job, payload, override_warning: None, head, checkpoints, removed: 0 };
-    let decision = attempt.decide(manifest, reread).await?;
+    let decision = attempt.decide(manifest, rows).await?;
     let StartAttempt { mut checkpoints, removed, override_warning, .. } = attempt;
 
     let warning = match decision {
@@ -124,7 +124,7 @@ impl<'a> StartAttempt<'a, '_> {
     async fn decide(
         &mut self,
         manifest: &Manifest,
-        reread: Reread<'a, '_>,
+        rows: Rows<'a, '_>,
     ) -> Result<StartDecision, Interruption> {
         let SnapshotJob { task, ledger, .. } = self.job;
         let payload = self.payload;
@@ -152,7 +152,7 @@ impl<'a> StartAttempt<'a, '_> {
 
         // The loop normally runs twice: once to raise the watermark, and once to check that the
         // scan has missed no writes.
-        let mut scanner = ScopeScanner::new(self.job, payload, &target, reread);
+        let mut scanner = ScopeScanner::new(self.job, payload, &target, rows);
         while !task.control.is_writing_over() {
             let scope = self.scope_after_earlier_writers(&target).await?;
             let watermark = target.compare_watermark(scope.watermark.as_ref());

@@ -84,9 +84,16 @@ pub fn incomplete(cause: &str) -> Warning {
     ))
 }
 
-pub fn unreadable_key(row: u32, line: Option<u32>, error: &RowError) -> Warning {
+pub fn unreadable_key(
+    row: u32,
+    record: &forebay_format::read::Record,
+    error: &RowError,
+) -> Warning {
     let warning = incomplete(&format!("this row's key cannot be read ({})", error.message));
-    Warning { remedy: error.remedy.as_deref().cloned(), ..warning.at(row, line) }
+    Warning {
+        remedy: error.remedy.as_deref().cloned(),
+        ..warning.at(row, record.line).in_part(record.part.as_deref())
+    }
 }
 
 #[cfg(test)]

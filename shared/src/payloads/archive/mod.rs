@@ -22,7 +22,7 @@ use crate::{
         StoreError,
         bucket::{
             Bucket, Object,
-            keys::{GroupKey, PayloadKey},
+            keys::{GroupKey, PartsFolder, PayloadKey},
             listing::ListedObject,
         },
     },
@@ -149,16 +149,21 @@ impl Archived {
         StoredBody::starting_with(payload, bucket, &self.key, size, request, layout).await.map(Some)
     }
 
-    /// Copies the payload to another key, with a `change` to its manifest. Returns false if the
+    /// Copies the payload to `pending/`, with a `change` to its manifest. Returns false if the
     /// payload is gone.
     pub async fn copy_to(
         &self,
         bucket: &Bucket,
-        key: &str,
+        replay: &PayloadKey,
         change: impl FnOnce(Manifest) -> Manifest,
     ) -> Result<bool, StoreError> {
+        let key = &replay.pending();
         if let ArchiveLocation::OwnObject { size } = self.location {
             let Some(manifest) = bucket.manifest(&self.key).await? else { return Ok(false) };
+            if manifest.parts.is_some() {
+                let mark = PartsFolder(self.request.clone()).replay(replay.request.id);
+                bucket.put_lines(&mark, String::new()).await?;
+            }
             return bucket.copy(&self.key, key, size, Some(&change(manifest))).await;
         }
         let Some(payload) = self.payload_from_group(bucket).await? else { return Ok(false) };

@@ -3,6 +3,7 @@
 use forebay_format::{
     model::{
         ids::{RequestId, RequestRef},
+        quoting::quoted_path,
         receipt::RowState,
     },
     read::{
@@ -124,7 +125,8 @@ impl RowSink for ErrorFileBuilder<'_> {
             Some(place) => format!("{place}: {}", error.message),
             None => error.message.clone(),
         });
-        let error = guarded(&Vec::from_iter(errors).join(" | "));
+        let part = record.part.as_ref().map(|part| format!("in {}, ", quoted_path(part)));
+        let error = guarded(&(part.unwrap_or_default() + &Vec::from_iter(errors).join(" | ")));
         let mut line = ErrorLine { line: row.line, error, original_row, ..ErrorLine::default() };
         let known_columns = self.file.columns.len();
         match &record.content {

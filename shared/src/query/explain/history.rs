@@ -213,6 +213,7 @@ impl KeyLookup<'_> {
             sender: Some(key.request.sender),
             row: Some(row),
             line: record.line,
+            part: record.part.as_deref().map(Into::into),
             replay: None,
             ..self.provenance(key.request.id, tag.as_ref())
         };

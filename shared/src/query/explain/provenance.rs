@@ -31,6 +31,9 @@ pub struct Provenance {
     pub row: Option<u32>,
     /// The row's line in its file. This is `None` once the payload has left the archive.
     pub line: Option<u32>,
+    /// The file that has that line, if the request is a folder or a ZIP archive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     /// A value for each field of the dataset's `version`.
     pub version: Vec<String>,
     /// The replay that last wrote the row.
@@ -65,6 +68,7 @@ impl Provenance {
             let Some((row, record)) = body.next().await? else { break };
             if self.row == Some(row) {
                 self.line = record.line;
+                self.part = record.part.as_deref().map(Into::into);
             }
         }
         Ok(self)
@@ -82,6 +86,7 @@ impl KeyLookup<'_> {
             received_at: fixed_width(id.received_at()),
             row: parts.and_then(|parts| parts.row),
             line: None,
+            part: None,
             version: parts
                 .map(|parts| version_as_text(self.ranked_by, parts.version))
                 .unwrap_or_default(),

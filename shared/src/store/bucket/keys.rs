@@ -11,6 +11,7 @@ use forebay_format::model::{
 
 pub const PENDING: &str = "pending/";
 pub const ARCHIVE: &str = "archive/";
+pub const PARTS: &str = "parts/";
 /// This is the only prefix under which senders choose the keys.
 pub const INBOX: &str = "inbox/";
 
@@ -118,9 +119,64 @@ pub fn scope_scan_folder(payload: &PayloadKey) -> String {
     format!("{}{}/", checkpoints_prefix(&payload.request), payload.copy_id.0)
 }
 
-/// Returns the key under which the first pass over a large payload keeps its results.
-pub fn inspection(payload: &PayloadKey) -> String {
-    format!("{}.inspection", scope_scan_folder(payload).trim_end_matches('/'))
+/// The objects that are kept for a large payload from its first pass until it is finished.
+pub enum FirstPassKey {
+    Results,
+    /// The packed records of one segment.
+    Segment(u64),
+    /// The rows of a snapshot that its workers need not write.
+    Unchanged,
+}
+
+impl FirstPassKey {
+    pub fn prefix(payload: &PayloadKey) -> String {
+        format!("{}{}.", checkpoints_prefix(&payload.request), payload.copy_id.0)
+    }
+
+    pub fn of(self, payload: &PayloadKey) -> String {
+        let prefix = Self::prefix(payload);
+        match self {
+            Self::Results => prefix + "inspection",
+            Self::Segment(number) => format!("{prefix}segment-{number:x}"),
+            Self::Unchanged => prefix + "unchanged",
+        }
+    }
+}
+
+/// The folder of a request's parts: `parts/<dataset>/<request id>.<sender>/`.
+pub struct PartsFolder(pub RequestRef);
+
+impl PartsFolder {
+    /// Reads the folder's own name.
+    pub fn parse(dataset: &DatasetName, name: &str) -> Option<Self> {
+        let [id, sender] = split(name, '.')?;
+        let (id, sender) = (id.parse().ok()?, sender.parse().ok()?);
+        Some(Self(RequestRef { dataset: dataset.clone(), sender, id }))
+    }
+
+    pub fn prefix(&self) -> String {
+        let RequestRef { dataset, sender, id } = &self.0;
+        format!("{PARTS}{dataset}/{id}.{sender}/")
+    }
+
+    pub fn part(&self, number: u64) -> String {
+        format!("{}{number:016x}", self.prefix())
+    }
+
+    /// Returns the key of the empty object that says that a replay reads the parts too.
+    pub fn replay(&self, id: RequestId) -> String {
+        format!("{}replay-{id}", self.prefix())
+    }
+
+    /// Returns the replay that such a key names.
+    pub fn replay_in(&self, key: &str) -> Option<RequestRef> {
+        Some(RequestRef { id: key.rsplit_once("/replay-")?.1.parse().ok()?, ..self.0.clone() })
+    }
+}
+
+/// Returns the key of the list of the parts that were found in a folder of the inbox.
+pub fn inbox_part_list(RequestRef { dataset, sender, id }: &RequestRef) -> String {
+    format!("inbox-order/{dataset}/{sender}/{id}.parts")
 }
 
 /// Returns the key of the list of the files that one sender dropped within one second. That list

@@ -33,15 +33,15 @@ impl Bucket {
         self.copy_if((from, None), to, size, manifest).await
     }
 
-    /// Copies a listed object with a new manifest. Returns false if the source is gone, or if its
+    /// Copies a listed object, with a new manifest if one is given. Returns false if the source is gone, or if its
     /// bytes have changed since it was listed.
     pub async fn copy_unchanged(
         &self,
         from: &ListedObject,
         to: &str,
-        manifest: &Manifest,
+        manifest: Option<&Manifest>,
     ) -> Result<bool, StoreError> {
-        self.copy_if((&from.key, Some(&from.etag)), to, from.size, Some(manifest)).await
+        self.copy_if((&from.key, Some(&from.etag)), to, from.size, manifest).await
     }
 
     /// Deletes a listed object, unless it has been put again since it was listed.

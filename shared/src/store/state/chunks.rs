@@ -4,7 +4,10 @@
 //! request id as its sort key. A query can therefore list a sender's requests without a secondary
 //! index to pay for. The other chunks have the partition key `chunks#<request id>`.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{
+    collections::BTreeMap,
+    ops::{Range, RangeInclusive},
+};
 
 use aws_sdk_dynamodb::{
     operation::query::builders::QueryFluentBuilder,
@@ -153,11 +156,25 @@ impl StateTable {
         &self,
         request: &RequestRef,
         from: u32,
+        visit: impl FnMut(u32, Chunk) -> bool,
+    ) -> Result<(), StoreError> {
+        self.later_chunks_in(request, from..10_000_000, visit).await
+    }
+
+    /// Does the same as [`later_chunks`](Self::later_chunks) for the chunks with these `indices`.
+    pub async fn later_chunks_in(
+        &self,
+        request: &RequestRef,
+        indices: Range<u32>,
         mut visit: impl FnMut(u32, Chunk) -> bool,
     ) -> Result<(), StoreError> {
-        let (partition, first) =
-            key_text(&ChunkKey { request: request.clone(), index: from.max(1) });
-        let call = self.query(partition, first, "9999999".into()).limit(CHUNKS_PER_QUERY);
+        let indices = indices.start.max(1)..indices.end;
+        if indices.is_empty() {
+            return Ok(());
+        }
+        let [(partition, first), (_, last)] = [indices.start, indices.end - 1]
+            .map(|index| key_text(&ChunkKey { request: request.clone(), index }));
+        let call = self.query(partition, first, last).limit(CHUNKS_PER_QUERY);
         let mut items = call.into_paginator().items().send();
         while let Some(item) = items.try_next().await.map_err(in_call("Query"))? {
             let index = text_in(&item, "sk").and_then(|index| index.parse().ok());

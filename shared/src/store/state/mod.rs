@@ -1,6 +1,5 @@
 //! The state table: each request's chunks, and the small items through which runs cooperate.
 
-pub mod checkpoints;
 pub mod chunk;
 pub mod chunk_items;
 mod chunks;
@@ -13,6 +12,7 @@ mod outbox_index;
 pub mod refusals;
 pub mod replayed;
 pub mod scopes;
+mod segments;
 mod senders;
 pub mod tombstones;
 pub mod wake_ups;

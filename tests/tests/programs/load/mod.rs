@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod error_files;
+mod exports;
 mod interruptions;
 mod items;
 mod pacing;

@@ -8,7 +8,7 @@ use axum::{
 };
 use forebay_format::{
     model::{codes::RequestCode, ids::RequestId, limits::UPLOAD_BYTES, receipt::Status},
-    read::{Format, PARQUET_TYPE, XLSX_TYPE},
+    read::{PARQUET_TYPE, XLSX_TYPE},
     settings::parse_hash,
     value::time::fixed_width,
 };
@@ -109,7 +109,7 @@ pub async fn post_request(call: DatasetCall) -> Result<Response, Problem> {
     }
 
     let (checked, posted) = call.check_posted_body().await?;
-    let rows = (checked.manifest.format != Format::Parquet).then_some(posted.summary.total);
+    let rows = posted.is_read.then_some(posted.summary.total);
     let dataset = checked.dataset.as_str();
     let sender = checked.sender.as_str();
     let request_id = accept::store_body(&call.api.deployment, checked, call.body.clone()).await?;

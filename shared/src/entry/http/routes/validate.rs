@@ -72,6 +72,7 @@ pub async fn validate_part(call: DatasetCall) -> Result<Json<PartReply>, Problem
     })?;
     let mut checked = call.checked_request(Some(&part.content_type), None)?;
     checked.manifest.recognise(&part.start);
+    checked.manifest.format = part.summary.format.unwrap_or(checked.manifest.format);
     let schema = &call.dataset().schema;
     let manifest = &checked.manifest;
     let mut context = request_context(&call, &checked, &part.summary);

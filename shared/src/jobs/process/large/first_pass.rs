@@ -1,185 +1,222 @@
-//! The first pass over a large payload: it counts the rows, finds the envelope, proves that the
-//! body parses, and inspects each record.
-//!
-//! The pass stores its results in the bucket, so that a later run can resume or skip the pass.
-//! Losing that object only means that the payload is read again.
+//! The first pass over a large payload. It proves that the body parses, counts and inspects the rows,
+//! and divides them into segments.
 
-use bytes::Bytes;
+use std::time::Duration;
+
 use forebay_format::{
     map::{Mapper, RequestContext, inspection::Inspection},
-    model::versions::InspectionVersion,
-    read::{BodySummary, Checkpoint, Manifest, is_gzip},
-    value::json::to_json,
+    read::{Checkpoint, Packer},
 };
-use serde::{Deserialize, Serialize};
+use futures::future::join;
+use tokio::time::Instant;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::results::PassResults;
 use crate::{
     jobs::process::processor::Processor,
-    payloads::{BYTES_BETWEEN_SAVES, CHECKPOINTED_BYTES, Interruption, Pass, Pending},
-    store::{StoreError, bucket::keys, state::chunk::Chunk},
+    payloads::{Interruption, LargeBody, Records, Segment, SegmentContent, TimeSlice, ended_early},
+    store::{StoreError, bucket::keys::FirstPassKey, state::chunk::CHUNK_ROWS},
 };
 
-/// For a compressed payload with no more rows than this, repeating the pass is faster than storing
-/// and fetching its result.
-const FEW_ROWS: u32 = 2000;
+/// A segment ends with the chunk in which it reaches this size, or the deployment's number of rows. A
+/// chunk of huge rows is split at twice the size.
+pub const SEGMENT_BYTES: u64 = 4 << 20;
+/// The pass stores its results this often, which bounds the work that a kill loses.
+const SAVE_EVERY: Duration = Duration::from_secs(20);
 
-/// The results of the first pass so far. The stored object consists of this value as JSON, a zero
-/// byte (which JSON never contains), and the Bloom filter of keys.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct FirstPassProgress {
-    v: InspectionVersion,
-    /// A hash of the settings, because the inspection is not valid under other settings.
-    settings: String,
-    #[serde(rename = "bookmark")]
+pub struct FirstPass<'a, 'p> {
+    pub processor: &'a Processor<'a>,
+    pub body: &'p LargeBody<'a>,
+    pub results: &'p mut PassResults,
+}
+
+/// A segment that has been read, but is not part of the results yet.
+struct NewSegment {
+    segment: Segment,
     checkpoint: Option<Checkpoint>,
-    /// Until the pass is complete, this has at most the envelope.
-    summary: BodySummary,
-    is_complete: bool,
-    inspection: Inspection,
+    is_last: bool,
 }
 
-pub struct FirstPass<'a> {
-    processor: &'a Processor<'a>,
-    pending: &'a Pending,
-    is_stored: bool,
-    loaded: Option<Box<FirstPassProgress>>,
-}
-
-impl<'a> FirstPass<'a> {
-    pub fn new(processor: &'a Processor<'a>, pending: &'a Pending) -> Self {
-        Self { processor, pending, is_stored: false, loaded: None }
-    }
-
-    /// Loads the stored progress if the payload's size alone shows that this is worthwhile. It
-    /// needs nothing from the first range, so it can run while that is fetched.
-    pub async fn load_if_large(&mut self) -> Result<(), Interruption> {
-        if self.pending.size > CHECKPOINTED_BYTES {
-            self.load().await?;
+impl<'a> FirstPass<'a, '_> {
+    /// Completes the pass, starting where an earlier run has stopped.
+    pub async fn complete(mut self, time_slice: TimeSlice<'_>) -> Result<(), Interruption> {
+        let preparing = self.processor.task.control.defer_yield();
+        if self.results.segments.is_empty() {
+            self.begin().await?;
         }
-        Ok(())
-    }
-
-    /// Completes the pass, starting where an earlier run has stopped. `first` is the payload's
-    /// first range.
-    pub async fn complete(
-        &mut self,
-        manifest: &Manifest,
-        first: &Bytes,
-        head: &Chunk,
-    ) -> Result<(BodySummary, Inspection), Interruption> {
-        let Processor { run, task, .. } = self.processor;
-        let pending = self.pending;
-        let schema = &task.dataset.schema;
-        let is_compressed = is_gzip(first) || manifest.format.is_compressed();
-        let is_worth_storing =
-            |rows: u32| pending.size > CHECKPOINTED_BYTES || (is_compressed && rows > FEW_ROWS);
-        if pending.size <= CHECKPOINTED_BYTES && is_worth_storing(head.total) {
-            self.load().await?;
+        let mut records = self.body.records(&self.processor.run.read_ahead)?;
+        if let Some(checkpoint) = self.results.checkpoint.clone() {
+            records.jump_to(checkpoint).await?;
         }
-        let mut progress = match self.loaded.take() {
-            Some(stored) => *stored,
-            None => FirstPassProgress {
-                v: InspectionVersion::default(),
-                settings: run.deployment.settings.hash(),
-                checkpoint: None,
-                summary: BodySummary::default(),
-                is_complete: false,
-                inspection: Inspection::new(schema, manifest, pending.size, is_compressed),
-            },
-        };
-        if progress.is_complete {
-            return Ok((progress.summary, progress.inspection));
+        while records.row < self.results.next_row() {
+            records.skip().await?.then_some(()).ok_or_else(ended_early)?;
         }
 
-        let start = || Pass::new(task, &run.read_ahead, pending, manifest, first.clone());
-        let lacks_envelope = manifest.records.is_some() && progress.summary.envelope.is_none();
-        if lacks_envelope && progress.inspection.needs_envelope(schema) {
-            let mut pass = start()?;
-            while pass.records.skip().await? {}
-            progress.summary.envelope = pass.records.reader.summary().envelope;
-        }
-
-        let mut pass = start()?;
-        let read = self.inspect(&mut pass, manifest, &mut progress).await;
-        if let Err(Interruption::GoneOrOutOfTime | Interruption::Store(_)) = &read {
-            self.save_checkpoint(&mut pass, &mut progress).await;
-        }
-        read?;
-
-        progress.summary = pass.records.reader.summary();
-        progress.is_complete = true;
-        *progress.inspection.seen_keys() = Vec::new();
-        if is_worth_storing(progress.summary.total) {
-            self.save(&mut progress).await;
-        }
-        Ok((progress.summary, progress.inspection))
-    }
-
-    async fn inspect(
-        &mut self,
-        pass: &mut Pass<'_>,
-        manifest: &Manifest,
-        progress: &mut FirstPassProgress,
-    ) -> Result<(), Interruption> {
-        if let Some(checkpoint) = progress.checkpoint.take() {
-            pass.jump_to(checkpoint).await?;
-        }
-        let context =
-            RequestContext::new(self.pending.key.request.clone(), manifest, &progress.summary);
-        // Storing a large filter must stay a small part of the work.
-        let between_saves =
-            BYTES_BETWEEN_SAVES.max(4 * progress.inspection.seen_keys().len() as u64);
-        while let Some((row, record)) = pass.records.next().await? {
-            let mapper = Mapper::new(&self.processor.task.dataset.schema, &context);
-            progress.inspection.add(mapper, row, &record);
-            if pass.take_checkpoint(u32::MAX) >= between_saves {
-                self.save_checkpoint(pass, progress).await;
+        let rows_before = self.results.next_row();
+        match self.divide(&mut records, time_slice, preparing).await {
+            Ok(()) => {}
+            Err(refused @ Interruption::Refused(_)) => return Err(refused),
+            Err(other) => {
+                if self.results.next_row() > rows_before {
+                    self.save_progress(&mut records).await;
+                }
+                return Err(other);
             }
         }
+
+        let results = self.results;
+        results.summary = records.reader.summary();
+        (results.is_complete, results.checkpoint) = (true, None);
+        *results.inspection.seen_keys() = Vec::new();
+        if results.segments.len() > 1 || self.body.size() > SEGMENT_BYTES {
+            results.save(self.processor.task, &self.body.pending.key).await;
+        }
         Ok(())
     }
 
-    async fn save_checkpoint(&mut self, pass: &mut Pass<'_>, progress: &mut FirstPassProgress) {
-        progress.checkpoint = pass.checkpoint_to_save();
+    /// Finds what must be known before any row is inspected: the format of the parts, and the envelope.
+    async fn begin(&mut self) -> Result<(), Interruption> {
+        let (body, schema) = (self.body, &self.processor.task.dataset.schema);
+        let PassResults { summary, inspection, .. } = &mut *self.results;
+        let mut manifest = body.manifest.clone();
+        let start = || body.records(&self.processor.run.read_ahead);
+        if body.has_parts() {
+            let mut records = start()?;
+            records.skip().await?;
+            summary.format = records.reader.format_of_parts();
+            manifest.format = summary.format.unwrap_or(manifest.format);
+        }
+        *inspection = Inspection::new(schema, &manifest, body.size(), body.is_compressed());
+        if manifest.records.is_some() && inspection.needs_envelope(schema) {
+            let mut records = start()?;
+            while !records.reader.has_finished_a_part() && records.skip().await? {}
+            summary.envelope = records.reader.summary().envelope;
+        }
+        Ok(())
+    }
+
+    /// Reads segments to the end of the body. Each is stored while the next one is read.
+    async fn divide(
+        &mut self,
+        records: &mut Records<'a>,
+        time_slice: TimeSlice<'_>,
+        preparing: TaskTrackerToken,
+    ) -> Result<(), Interruption> {
+        let Self { processor, body, .. } = *self;
+        let request = body.pending.key.request.clone();
+        let context = RequestContext::new(request, &body.manifest, &self.results.summary);
+        let mapper = Mapper::new(&processor.task.dataset.schema, &context);
+        let max_rows = processor.run.deployment.segment_rows;
+        let mut divider = Divider { body, mapper, max_rows, packer: Packer::default() };
+        let start = self.results.checkpoint.clone();
+        let inspection = &mut self.results.inspection;
+        let mut latest = divider.read_segment(records, start, inspection).await?;
+        if latest.is_last && self.results.segments.is_empty() && body.size() <= SEGMENT_BYTES {
+            self.results.segments.push(latest.segment);
+            return Ok(());
+        }
+
+        let time_slice = time_slice.after_preparing(&processor.task.control, preparing);
+        let mut saved_at = Instant::now();
+        loop {
+            let NewSegment { segment, checkpoint, is_last } = latest;
+            let start = checkpoint.clone();
+            let inspection = &mut self.results.inspection;
+            let reading = async {
+                if is_last {
+                    return Ok(None);
+                }
+                divider.read_segment(records, start, inspection).await.map(Some)
+            };
+            let (stored, next) = join(store(processor, body, segment), reading).await;
+            self.results.segments.push(stored?);
+            (self.results.checkpoint, self.results.is_stored) = (checkpoint, true);
+            let Some(next) = next? else { return Ok(()) };
+            latest = next;
+
+            if time_slice.must_yield() && !latest.is_last {
+                return Err(Interruption::Yielded);
+            }
+            if saved_at.elapsed() >= SAVE_EVERY {
+                self.save_progress(records).await;
+                saved_at = Instant::now();
+            }
+        }
+    }
+
+    async fn save_progress(&mut self, records: &mut Records<'a>) {
         // A load repeats the pass in seconds, and storing the filter would double its memory.
-        if progress.checkpoint.is_some() && !self.processor.run.deployment.is_load {
-            pass.alongside(self.save(progress)).await;
+        if !self.processor.run.deployment.is_load {
+            let saving = self.results.save(self.processor.task, &self.body.pending.key);
+            records.source.alongside(saving).await;
         }
     }
+}
 
-    async fn save(&mut self, progress: &mut FirstPassProgress) {
-        let mut body = (to_json(progress) + "\0").into_bytes();
-        body.extend_from_slice(progress.inspection.seen_keys());
-        let key = keys::inspection(&self.pending.key);
-        self.is_stored = true;
-        let task = self.processor.task;
-        task.run_or_report(task.bucket.put(&key, "application/octet-stream", body)).await;
-    }
+/// Decides where each segment ends.
+struct Divider<'a> {
+    body: &'a LargeBody<'a>,
+    mapper: Mapper<'a>,
+    max_rows: u32,
+    packer: Packer,
+}
 
-    async fn load(&mut self) -> Result<(), StoreError> {
-        let Processor { run, task, .. } = self.processor;
-        let object = task.bucket.get(&keys::inspection(&self.pending.key), None).await?;
-        self.is_stored = object.is_some();
-        let parse = |body: Bytes| {
-            let (json, filter) = body.split_at(memchr::memchr(0, &body)?);
-            let mut progress: FirstPassProgress = serde_json::from_slice(json).ok()?;
-            *progress.inspection.seen_keys() = filter[1..].into();
-            Some(progress)
+impl Divider<'_> {
+    /// Reads and inspects the rows of the segment that begins at `start`.
+    async fn read_segment(
+        &mut self,
+        records: &mut Records<'_>,
+        start: Option<Checkpoint>,
+        inspection: &mut Inspection,
+    ) -> Result<NewSegment, Interruption> {
+        let Self { body, mapper, max_rows, ref mut packer } = *self;
+        let (first_row, first_byte) = (records.row, records.reader.offset());
+        // So little text is read again in less time than its results take to store and to fetch.
+        let is_divided = first_byte.is_none() || body.size() > SEGMENT_BYTES;
+        let mut is_last = true;
+        while let Some((row, record)) = records.next().await? {
+            inspection.add(mapper, row, &record);
+            let bytes = match records.reader.offset().zip(first_byte) {
+                Some((offset, first)) => offset - first,
+                None => packer.push(&record),
+            };
+            let is_full = bytes >= SEGMENT_BYTES || records.row - first_row >= max_rows;
+            let may_end =
+                records.row.is_multiple_of(CHUNK_ROWS.min(max_rows)) || bytes >= 2 * SEGMENT_BYTES;
+            if is_divided && is_full && may_end {
+                is_last = false;
+                break;
+            }
+        }
+
+        let content = match records.reader.offset() {
+            Some(end) => {
+                SegmentContent::Text { start: start.map(Checkpoint::without_findings), end }
+            }
+            None => SegmentContent::Held(packer.take().into()),
         };
-        let progress = object.and_then(|object| parse(object.body));
-        let settings = run.deployment.settings.hash();
-        self.loaded = progress.filter(|progress| progress.settings == settings).map(Box::new);
-        Ok(())
+        let checkpoint = if is_last { None } else { records.reader.checkpoint() };
+        Ok(NewSegment {
+            segment: Segment { rows: first_row..records.row, content },
+            checkpoint,
+            is_last,
+        })
     }
+}
 
-    /// Deletes the stored progress of a finished payload. If a killed run leaves it behind, the
-    /// bucket's lifecycle rule deletes it.
-    pub async fn clear(&self) {
-        if self.is_stored {
-            let key = keys::inspection(&self.pending.key);
-            let task = self.processor.task;
-            task.run_or_report(task.bucket.delete(vec![key])).await;
-        }
-    }
+/// Moves a segment's packed records to the bucket.
+async fn store(
+    processor: &Processor<'_>,
+    body: &LargeBody<'_>,
+    Segment { rows, content }: Segment,
+) -> Result<Segment, Interruption> {
+    let SegmentContent::Held(packed) = content else { return Ok(Segment { rows, content }) };
+    // A run with other settings may be making the same pass, so no two runs share a name.
+    let number = processor.task.clock.random();
+    let key = FirstPassKey::Segment(number).of(&body.pending.key);
+    let put = processor.task.bucket.put(&key, "application/octet-stream", packed.into());
+    let stored: Option<Result<(), StoreError>> =
+        processor.task.control.until_commits_end(put).await;
+    stored.ok_or(Interruption::GoneOrOutOfTime)??;
+    Ok(Segment { rows, content: SegmentContent::Packed(number) })
 }
