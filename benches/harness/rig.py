@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,11 +20,13 @@ Contender = Literal["forebay", "node", "python"]
 Write = Literal["batch", "replace", "merge"]
 # Only Forebay has these modes: `replace` with `delete_when`, and the dataset of catalogue.toml.
 Mirror = Literal["deletes", "catalogue"]
-# Only Forebay has these too: `patch`, the same with a version or undeclared fields, and orders.
-Shape = Literal["patch", "feeds", "wide", "orders"]
+# Only Forebay has these too: `patch`, the same with a version or undeclared fields, orders,
+# and the dataset of exports.toml, as it is or with a table that only counts its rows.
+Shape = Literal["patch", "feeds", "wide", "orders", "exports", "counted"]
 CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
 TICK = b"{}"
 LATENCY_MS = 4
+WORKERS_LATENCY_MS = 80
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Rig:
     def __init__(self, stores: Stores, binaries: Path, scratch: Path) -> None:
         self.stores = stores
         self._binaries = binaries
-        self._scratch = scratch
+        self.scratch = scratch
         settings = (BENCHES / "forebay.toml").read_text()
         for write in ("replace", "merge", "patch"):
             (scratch / f"{write}.toml").write_text(settings.replace('"replace"', f'"{write}"'))
@@ -53,8 +56,10 @@ class Rig:
         patch = (scratch / "patch.toml").read_text()
         (scratch / "feeds.toml").write_text(patch.replace("write =", 'version = "rev"\nwrite ='))
         (scratch / "wide.toml").write_text(patch.replace('"drop"', '"keep"'))
-        for name in ("catalogue.toml", "orders.toml"):
+        for name in ("catalogue.toml", "orders.toml", "exports.toml"):
             shutil.copy(BENCHES / name, scratch)
+        exports = (scratch / "exports.toml").read_text()
+        (scratch / "counted.toml").write_text(exports.replace('"data"', '"discarded"'))
         # Seeded objects carry the metadata that `receive` itself gives this body.
         with self.start("forebay", "receive") as receive:
             key = self.post(receive, workload.post_event())
@@ -77,7 +82,7 @@ class Rig:
         # No environment is inherited, so no profile, key or proxy of the user's can lead to AWS.
         url = self.stores.url(tls=tls)
         environment = {
-            "HOME": str(self._scratch),
+            "HOME": str(self.scratch),
             "AWS_ACCESS_KEY_ID": "bench",
             "AWS_SECRET_ACCESS_KEY": "bench",
             "AWS_REGION": "us-east-1",
@@ -89,7 +94,7 @@ class Rig:
             "AWS_LAMBDA_FUNCTION_NAME": role,
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1769",
             "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
-            "FOREBAY_CONFIG": str(self._scratch / f"{write}.toml"),
+            "FOREBAY_CONFIG": str(self.scratch / f"{write}.toml"),
             "FOREBAY_BUCKET": "bench",
             "FOREBAY_TABLE": "data",
             "FOREBAY_STATE_TABLE": "state",
@@ -134,6 +139,29 @@ class Rig:
         self.verify(backlog)
         rows = len(backlog.devices) * len(backlog.items)
         return Drained(rows, cpu, seconds, self.stores.take_counts())
+
+    def run_with_workers(
+        self, count: int, limit: float, *, write: Write | Shape = "replace"
+    ) -> float:
+        """Starts an instance for the scheduled run and for each Invoke, and times them all."""
+
+        def instance(event: bytes) -> Json:
+            with self.start("forebay", "process", write=write, workers=count) as process:
+                return process.invoke(event, limit)
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(count) as pool:
+            runs = [pool.submit(instance, TICK)]
+            while len(runs) < count and not runs[0].done():
+                events = self.stores.command("invocations")
+                runs += [pool.submit(instance, json.dumps(event).encode()) for event in events]
+                time.sleep(0.01)
+        seconds = time.perf_counter() - began
+        for run in runs:
+            check_report(run.result())
+        if (invoked := len(runs) + len(self.stores.command("invocations"))) != count:
+            raise BenchmarkError(f"{invoked} instances were invoked, not {count}")
+        return seconds
 
     def verify(self, backlog: Backlog) -> None:
         """Fails unless every request is archived, and every value of its rows is in the table."""

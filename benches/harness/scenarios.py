@@ -1,16 +1,25 @@
 """The measurements. Each scenario starts from empty stores and returns its figures."""
 
-import json
 import statistics
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-from . import BenchmarkError, Figures, Json, workload
+from . import BenchmarkError, Figures, workload
 from .arrivals import arrivals
 from .children import children
+from .exports import formats, segments
 from .patches import patches
-from .rig import CONTENDERS, LATENCY_MS, TICK, Backlog, Contender, Mirror, Rig, Write, check_report
+from .rig import (
+    CONTENDERS,
+    LATENCY_MS,
+    TICK,
+    WORKERS_LATENCY_MS,
+    Backlog,
+    Contender,
+    Mirror,
+    Rig,
+    Write,
+    check_report,
+)
 
 COLD_STARTS = 15
 WARM_REQUESTS = 1000
@@ -31,7 +40,6 @@ COUNTED_REQUESTS = 500
 MEMORY_BACKLOGS = (100, 2_000, 20_000)
 PRICED_PRODUCTS = 100_000
 MANY_PRODUCTS = 1_000_000
-WORKERS_LATENCY_MS = 80
 WORKERS_SECONDS = 40
 WORKERS_BACKLOG = 11_000
 
@@ -163,7 +171,7 @@ def workers(rig: Rig) -> Figures:
     for count in (1, 4):
         rig.stores.reset(latency_ms=WORKERS_LATENCY_MS)
         seeded = rig.seed(range(WORKERS_BACKLOG))
-        seconds = run_with_workers(rig, count)
+        seconds = rig.run_with_workers(count, WORKERS_SECONDS)
         left = set(rig.stores.command("pending"))
         done = {key: device for key, device in seeded.devices.items() if key not in left}
         rig.verify(Backlog(done, seeded.items))
@@ -173,28 +181,6 @@ def workers(rig: Rig) -> Figures:
     with rig.start("forebay", "process") as process:
         twice = rig.drain(process, seeded).counts["rowsWrittenTwice"]
     return figures | {"workers.twice_percent": twice / (len(done) * workload.ROWS) * 100}
-
-
-def run_with_workers(rig: Rig, count: int) -> float:
-    """Starts an instance for the scheduled run and for each Invoke, and times them all."""
-
-    def instance(event: bytes) -> Json:
-        with rig.start("forebay", "process", workers=count) as process:
-            return process.invoke(event, WORKERS_SECONDS)
-
-    began = time.perf_counter()
-    with ThreadPoolExecutor(count) as pool:
-        runs = [pool.submit(instance, TICK)]
-        while len(runs) < count and not runs[0].done():
-            events = rig.stores.command("invocations")
-            runs += [pool.submit(instance, json.dumps(event).encode()) for event in events]
-            time.sleep(0.01)
-    seconds = time.perf_counter() - began
-    for run in runs:
-        check_report(run.result())
-    if (invoked := len(runs) + len(rig.stores.command("invocations"))) != count:
-        raise BenchmarkError(f"{invoked} instances were invoked, not {count}")
-    return seconds
 
 
 SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
@@ -210,6 +196,8 @@ SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
         snapshots,
         backlog,
         workers,
+        segments,
+        formats,
         arrivals,
     )
 }

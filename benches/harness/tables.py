@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from . import Figures
 from .arrivals import RATES
+from .exports import FEW_ROWS, MANY_ROWS, SHARED_ROWS
 from .patches import WIDTHS
-from .rig import LATENCY_MS
+from .rig import LATENCY_MS, WORKERS_LATENCY_MS
 from .scenarios import (
     MANY_PRODUCTS,
     MEMORY_BACKLOGS,
     PRICED_PRODUCTS,
-    WORKERS_LATENCY_MS,
 )
 from .workload import ROWS
 
@@ -54,6 +54,8 @@ def results(figures: Figures) -> str:
         "forebay.warm_cpu_ms": warm_rows,
         f"backlog.{MEMORY_BACKLOGS[0]}.mb": backlog_rows,
         "workers.twice_percent": worker_rows,
+        "segments.4.seconds": segment_rows,
+        f"formats.parquet.{MANY_ROWS}.mb": format_rows,
         "arrivals.1.median_ms": arrival_rows,
     }
     rows = [each for key, rows in sections.items() if key in figures for each in rows(figures)]
@@ -176,6 +178,25 @@ def worker_rows(figures: Figures) -> Iterator[Row]:
     title = f"Four workers against one, rows a second at {WORKERS_LATENCY_MS} ms"
     yield title, f"{number(four)} against {number(one)}", "", "", f"{number(four / one)}×"
     yield row("Rows written twice with four workers, %", figures["workers.twice_percent"])
+
+
+def segment_rows(figures: Figures) -> Iterator[Row]:
+    one, four = figures["segments.1.seconds"], figures["segments.4.seconds"]
+    title = f"One request of {SHARED_ROWS:,} rows, seconds at {WORKERS_LATENCY_MS} ms"
+    seconds = f"{number(four)} against {number(one)}"
+    yield f"{title}: four workers against one", seconds, "", "", f"{number(one / four)}×"
+
+
+def format_rows(figures: Figures) -> Iterator[Row]:
+    def own(title: str, *names: str) -> Row:
+        return title, ", ".join(number(figures[f"formats.{name}"]) for name in names), "", "", ""
+
+    few, many = f"parquet.{FEW_ROWS}", f"parquet.{MANY_ROWS}"
+    title = f"One request of {FEW_ROWS:,} rows, rows per CPU-second: CSV, Parquet"
+    yield own(title, f"csv.{FEW_ROWS}.per_cpu", f"{few}.per_cpu")
+    title = f"Parquet of {FEW_ROWS:,} and of {MANY_ROWS:,} rows"
+    yield own(f"{title}, seconds", f"{few}.seconds", f"{many}.seconds")
+    yield own(f"{title}, peak memory, MB", f"{few}.mb", f"{many}.mb")
 
 
 def arrival_rows(figures: Figures) -> Iterator[Row]:

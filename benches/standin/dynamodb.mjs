@@ -12,8 +12,8 @@ const KEY_CONDITIONS = [
 export function sizeOf(item) {
   let size = 0;
   for (const name in item) {
-    const { N, BOOL, SS } = item[name];
-    const S = item[name].S ?? SS?.join("");
+    const { N, BOOL, SS, NS } = item[name];
+    const S = item[name].S ?? (SS ?? NS)?.join("");
     if ((S ?? N ?? BOOL) === undefined) throw new Error(`the type of ${name} is not understood`);
     size += name.length + (S !== undefined ? Buffer.byteLength(S) : N ? Math.ceil(N.length / 2) + 1 : 1);
   }

@@ -70,9 +70,10 @@ const ACTIONS = {
   ADD(text) {
     const [name, value] = parts(/^(#?\w+) (:\w+)$/, text);
     return (item, call) => {
-      const [{ N, SS }, old] = [valueIn(call, value), item[nameIn(call, name)]];
-      const sum = SS ? { SS: [...new Set([...(old?.SS ?? []), ...SS])] } : { N: `${Number(old?.N ?? 0) + Number(N)}` };
-      item[nameIn(call, name)] = sum;
+      const [[type, added]] = Object.entries(valueIn(call, value));
+      const old = item[nameIn(call, name)]?.[type];
+      const sum = type === "N" ? `${Number(old ?? 0) + Number(added)}` : [...new Set([...(old ?? []), ...added])];
+      item[nameIn(call, name)] = { [type]: sum };
     };
   },
   DELETE(text) {

@@ -1,4 +1,6 @@
 // The stores together, and the commands by which the harness prepares and inspects them.
+import { readFileSync } from "node:fs";
+
 import { catalogue, isMirrored } from "./catalogue.mjs";
 import { DynamoDb, sizeOf } from "./dynamodb.mjs";
 import { Meter } from "./meter.mjs";
@@ -28,6 +30,7 @@ export class World {
       }
     },
     seedCatalogue: ({ key, metadata, ...products }) => this.s3.store(key, catalogue(products), metadata),
+    seedFile: ({ key, metadata, path }) => this.s3.store(key, readFileSync(path), metadata),
     isMirrored: (products) => isMirrored(this.dynamodb.tables.data, products),
     holds: ({ items }) => items.every((item) => this.#holds(item, "")),
 

@@ -1,12 +1,11 @@
 //! Reads the file or the folder that a command is given, and works out its size, hash and content type.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result, bail};
@@ -18,6 +17,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     args::{self, BodyArgs},
     input_folder::InputFolder,
+    opened_file::Original,
 };
 
 /// A file, a folder of parts, or what has come through a pipe. Clones share their content.
@@ -44,32 +44,6 @@ enum FileContent {
     /// This is the file itself, or a nameless copy of what a pipe has brought.
     OnDisk(Arc<Mutex<File>>),
     Folder(Arc<InputFolder>),
-}
-
-/// The file as it was when it was opened.
-#[derive(Clone, PartialEq)]
-pub struct Original {
-    pub path: PathBuf,
-    pub size: u64,
-    modified: SystemTime,
-}
-
-impl Original {
-    pub fn of(path: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
-        Ok(Self { path: path.into(), size: metadata.len(), modified: metadata.modified()? })
-    }
-
-    /// Fails if the file has been written to, replaced or removed since it was opened.
-    pub fn check_unchanged(&self) -> io::Result<()> {
-        let now = fs::metadata(&self.path).and_then(|metadata| Self::of(&self.path, &metadata));
-        if now.is_ok_and(|now| now == *self) {
-            return Ok(());
-        }
-        Err(io::Error::other(format!(
-            "{} has changed while it was read; run the command again once the file is complete",
-            self.path.display()
-        )))
-    }
 }
 
 impl InputFile {

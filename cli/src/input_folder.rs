@@ -13,7 +13,7 @@ use bytes::Bytes;
 use forebay_core::{Completion, FolderFile, Format, RefusedBody};
 use walkdir::WalkDir;
 
-use crate::input_file::Original;
+use crate::opened_file::Original;
 
 pub struct InputFolder {
     /// This is the format that the folder's exporter always writes, if there is one.

@@ -15,6 +15,7 @@ mod input_file;
 mod input_folder;
 mod inspect;
 mod load;
+mod opened_file;
 mod output;
 mod private_folder;
 mod questions;

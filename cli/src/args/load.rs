@@ -27,7 +27,7 @@ pub struct LoadArgs {
     /// Answer a question about the file in advance. The question names its topic
     #[arg(long = "answer", value_name = "TOPIC=ANSWER", value_parser = name_and_value)]
     pub answers: Vec<(String, String)>,
-    /// What happens to an item that exists [default: merge]
+    /// What happens to an item that exists [default: merge, or replace for DynamoDB's incremental export]
     #[arg(long)]
     pub write: Option<WriteArg>,
     /// Write only some items, and skip the other rows

@@ -26,11 +26,11 @@ pub fn infer(
         ));
     }
 
-    let write = match args.write {
-        None | Some(WriteArg::Merge) => WriteMode::Merge,
-        Some(WriteArg::Patch) => WriteMode::Patch,
-        Some(WriteArg::Replace) => WriteMode::Replace,
-    };
+    let write = args.write.map(|write| match write {
+        WriteArg::Merge => WriteMode::Merge,
+        WriteArg::Patch => WriteMode::Patch,
+        WriteArg::Replace => WriteMode::Replace,
+    });
     let only = args.only.map(|only| match only {
         OnlyArg::Existing => Only::Existing,
         OnlyArg::New => Only::New,

@@ -36,7 +36,7 @@ async fn a_workbooks_fault_is_named_in_the_refusal_of_a_post_and_the_receipt_of_
             unsupported,
             "(.ods)",
         ),
-        (gzip(&good), unsupported, "without gzip"),
+        (gzip(&good), unsupported, "unpack it"),
         (good[..good.len() - 200].into(), invalid, "damaged or cut short"),
         (with_rows("<row><c><v>1</c></row>"), invalid, "damaged"),
         (

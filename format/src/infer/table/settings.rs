@@ -36,12 +36,20 @@ pub const LOAD_DATASET: &str = "load";
 /// What the user has chosen for a load.
 #[derive(Debug, Clone)]
 pub struct TableChoices {
-    pub write: WriteMode,
+    pub write: Option<WriteMode>,
     pub only: Option<Only>,
     /// Each entry is the name of a key and the template that builds it.
     pub keys: Vec<(String, String)>,
     /// Each entry is the name of a column and the type of its field.
     pub types: Vec<(String, String)>,
+}
+
+impl TableChoices {
+    /// An incremental export has whole items and deletes of whole items, which a merge would leave in place.
+    fn write_for(&self, file: &SampledFile) -> WriteMode {
+        let usual = if file.sample.is_incremental { WriteMode::Replace } else { WriteMode::Merge };
+        self.write.unwrap_or(usual)
+    }
 }
 
 impl Inference {
@@ -119,7 +127,7 @@ fn write_dataset(
         guesses.into_iter().flatten().enumerate().map(field).collect::<Result<_, _>>()?;
 
     writer.line(format!("table = {}", string(&table.name)));
-    writer.line(match choices.write {
+    writer.line(match choices.write_for(file) {
         WriteMode::Merge => "write = \"merge\"\nunknown_fields = \"reject\"",
         WriteMode::Patch => "write = \"patch\"\nunknown_fields = \"reject\"",
         WriteMode::Replace => "write = \"replace\"",
@@ -142,7 +150,7 @@ fn write_dataset(
     for mut field in fields {
         writer.questions.append(&mut field.questions);
         // Only an undeclared member keeps a null, and only `replace` stores such members.
-        if choices.write != WriteMode::Replace || !field.is_as_sent() {
+        if choices.write_for(file) != WriteMode::Replace || !field.is_as_sent() {
             field.write(writer);
         }
     }
@@ -180,7 +188,7 @@ fn check_columns(
     if let Some(name) = file.sample.summary.repeated_columns.first() {
         return Err(format!("the header has the column {} twice; rename one", quoted(name)));
     }
-    if choices.write == WriteMode::Merge && columns.len() > UPDATED_ATTRIBUTES {
+    if choices.write_for(file) == WriteMode::Merge && columns.len() > UPDATED_ATTRIBUTES {
         return Err(format!(
             "the file has over {UPDATED_ATTRIBUTES} columns, which is more than one update can set; \
              to replace whole items, pass --write replace"

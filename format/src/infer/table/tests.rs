@@ -17,7 +17,8 @@ fn table(key: AttributeType, sampled: &[(&str, AttributeType)]) -> ExistingTable
 
 fn infer(table: &ExistingTable, types: &[(&str, &str)], file: &str) -> Result<Inference, String> {
     let types = types.iter().map(|(name, kind)| (name.to_string(), kind.to_string())).collect();
-    let choices = TableChoices { write: WriteMode::Merge, only: None, keys: Vec::new(), types };
+    let choices =
+        TableChoices { write: Some(WriteMode::Merge), only: None, keys: Vec::new(), types };
     let body = Bytes::from(file.to_owned());
     Inference::for_table(table, &choices, "application/octet-stream", &Answers::default(), &body)
         .map_err(|error| error.to_string())

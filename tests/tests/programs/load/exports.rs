@@ -60,9 +60,13 @@ async fn a_folder_and_an_archive_can_be_inferred_from_checked_sent_and_compared(
         }
         folder.forebay(&format!("init --from {input}")).await.exits(0);
         folder.forebay(&format!("send {input} --dry-run")).await.exits(0).says("3 records");
-        let settings = String::from_utf8(folder.read("config/forebay.toml")).unwrap();
-        let snapshot = "snapshot = { scope = 'dataset', senders = ['anonymous'] }\npartition_key";
-        folder.save_settings(&settings.replacen("partition_key", snapshot, 1));
+        folder.save_settings(
+            "[datasets.out]
+            partition_key = { name = 'pk', value = '{seller}' }
+            sort_key = { name = 'sk', value = '{sku}' }
+            snapshot = { scope = 'partition' }
+            fields.seller = { type = 'string', meta = 'sender' }",
+        );
 
         let dev = folder.dev("--interval 1").await;
         dev.forebay(&format!("send {input} --dry-run")).await.exits(0).says("3 records");
@@ -120,8 +124,14 @@ async fn a_table_that_the_aws_cli_has_scanned_is_loaded_into_another_item_for_it
         item.insert("sku".into(), json!({"S": format!(" 00{row}")}));
         shop.put(item.into()).await;
     }
-    shop.run("sh", &["-c", "aws dynamodb scan --table-name Products --page-size 5 > scan.json"])
-        .await;
+    shop.run(
+        "sh",
+        &[
+            "-c",
+            "aws dynamodb scan --table-name Products --page-size 5 --region $AWS_REGION >scan.json",
+        ],
+    )
+    .await;
 
     for (table, flags) in [("Merged", ""), ("Replaced", " --write replace")] {
         shop.stores.create_table(table, &[("sku".into(), false)]).await;
