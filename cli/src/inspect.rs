@@ -182,10 +182,9 @@ fn refusal_lines(refusals: &[Refusals]) -> String {
 }
 
 fn inbox_lines(inbox: &InboxOverview) -> String {
-    let waiting = inbox
-        .waiting
-        .iter()
-        .map(|(dataset, files)| format!("\n{dataset}: {files} files wait in the inbox"));
+    let waiting = inbox.waiting.iter().map(|(dataset, files)| {
+        format!("\n{dataset}: files or folders that wait in the inbox: {files}")
+    });
     let mut text = String::from_iter(waiting);
     for IgnoredFiles { message, count, keys, .. } in &inbox.ignored {
         text += &format!("\ninbox: {count} files are not taken: {message}");

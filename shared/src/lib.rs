@@ -51,7 +51,7 @@ pub use forebay_format::{
         terminal::Escaping,
         warnings::{Warning, WarningCode},
     },
-    read::{Body, Completion, Container, FolderFile, Format, ReadError, RecordStyle},
+    read::{Body, Completion, Container, FolderFile, Format, ReadError, RecordStyle, export_line},
     schema::{Only, WriteMode},
     settings::{Dataset, Environment, Settings, SettingsError},
 };

@@ -72,7 +72,7 @@ pub enum Command {
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
     Token,
-    /// Send a JSON, JSON lines or CSV file, plain or .gz, or a workbook or Parquet, of up to 1 GiB
+    /// Send a file, a ZIP archive or a folder of parts, of up to 1 GiB
     #[command(
         after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
     )]

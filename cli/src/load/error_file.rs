@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use forebay_core::{ErrorFileKind, Forebay, RecordStyle, RequestId, RowState, corrected_request};
+use forebay_core::{
+    ErrorFileKind, Forebay, Format, RecordStyle, RequestId, RowState, corrected_request,
+    export_line,
+};
 use serde_json::value::to_raw_value;
 use tempfile::NamedTempFile;
 
@@ -80,7 +83,7 @@ impl ErrorPaths {
     }
 
     fn unused_beside(input: &InputFile) -> Self {
-        let is_workbook = input.format == forebay_core::Format::Xlsx;
+        let is_workbook = input.format == Format::Xlsx;
         let kind = if is_workbook { ErrorFileKind::Xlsx } else { ErrorFileKind::Csv };
         let path = input.path().unwrap_or(Path::new("stdin"));
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -147,8 +150,13 @@ async fn write_records(forebay: &Forebay, id: RequestId, file: &mut impl Write) 
     while let Some(from) = next {
         let page = forebay.queries().rows(id, &[RowState::Rejected], from, PAGE_ROWS).await?;
         let Some(page) = page else { break };
-        for record in page.rows.iter().filter_map(|row| row.record.as_ref()) {
-            writeln!(file, "{}", one_line(&to_raw_value(record)?))?;
+        for (format, record) in
+            page.rows.iter().filter_map(|row| row.format.zip(row.record.as_ref()))
+        {
+            let json = to_raw_value(record)?;
+            // Plain JSON could not say that a null is DynamoDB's own.
+            let typed = if format == Format::DynamoDb { export_line(&json) } else { None };
+            writeln!(file, "{}", typed.unwrap_or_else(|| one_line(&json).to_string()))?;
         }
         next = page.next;
     }

@@ -25,6 +25,10 @@ pub struct InferredFields<'a> {
     pub key: Option<KeyChoice>,
     /// Each of these separators reads all of the numbers. The list is empty if none is needed.
     pub separators: Vec<DecimalSeparator>,
+    /// The sample is DynamoDB JSON, whose values already have their types.
+    is_typed: bool,
+    /// These columns are `pk` and `sk`, if the sample's items come with those keys.
+    pub own_keys: Option<[usize; 2]>,
 }
 
 impl<'a> InferredFields<'a> {
@@ -42,8 +46,17 @@ impl<'a> InferredFields<'a> {
             is_distinct.then(|| types::guess(column, is_named_like_a_code(&column.path[0])))
         };
         let mut guesses = Vec::from_iter(columns.iter().map(guess));
-        let separators = settle_separators(&mut guesses);
+        let is_typed = format == Format::DynamoDb;
+        let separators = if is_typed { Vec::new() } else { settle_separators(&mut guesses) };
+        let of_strings = |name: &str| {
+            columns.iter().position(|column| {
+                column.path == [name]
+                    && column.values.keys().all(|(origin, _)| *origin == ValueOrigin::JsonString)
+            })
+        };
         Self {
+            is_typed,
+            own_keys: of_strings("pk").zip(of_strings("sk")).filter(|_| is_typed).map(Into::into),
             key: key::choose(sample, &guesses, dataset),
             names: names_of(columns),
             columns,
@@ -69,6 +82,14 @@ impl<'a> InferredFields<'a> {
         for (at, (column, guess)) in self.columns.iter().zip(&self.guesses).enumerate() {
             let name = &self.names[at];
             let is_in_key = key.contains(&at);
+            // DynamoDB's types are kept by values that no field converts.
+            if self.is_typed
+                && column.path.len() == 1
+                && (column.path == [name.as_str()]
+                    || self.own_keys.is_some_and(|keys| keys.contains(&at)))
+            {
+                continue;
+            }
             let is_nested = column.path.len() > 1 && !column.is_in_envelope;
             let pointer = string(&pointer_of(column.path.iter().map(String::as_str)));
             let mut settings = Vec::new();

@@ -23,6 +23,12 @@ pub fn write(
     sample: &Sample,
     fields: &InferredFields<'_>,
 ) -> Result<Vec<usize>, String> {
+    if let Some(keys) = fields.own_keys {
+        writer.comment("The items keep the keys that they have.");
+        writer.line(r#"partition_key = { name = "pk", value = "{pk}" }"#);
+        writer.line(r#"sort_key = { name = "sk", value = "{sk}" }"#);
+        return Ok(keys.into());
+    }
     let lines = |parts: &[usize]| lines(dataset, sample, fields, parts);
     let named = |parts: &[usize]| {
         Vec::from_iter(parts.iter().map(|part| quoted(fields.name(*part)))).join(" + ")

@@ -12,7 +12,7 @@ use crate::{
         errors::RowError,
         warnings::{Warning, WarningCode},
     },
-    read::{Record, RecordStyle, resubmitted::FOOTER_ERROR},
+    read::{Format, Record, RecordStyle, resubmitted::FOOTER_ERROR},
 };
 
 impl ItemMapper<'_> {
@@ -69,7 +69,10 @@ impl ItemMapper<'_> {
             .whole_body_facts
             .fields_with_fractions
             .contains(&(self.schema.index, index));
-        if is_among_fractions && typed.value.text().is_some_and(is_whole_float) {
+        // A key that comes from DynamoDB has passed through no spreadsheet, so it is right as it is.
+        let is_exact =
+            self.context.format == Format::DynamoDb && error.code == RowCode::SuspiciousKey;
+        if is_exact || (is_among_fractions && typed.value.text().is_some_and(is_whole_float)) {
             return None;
         }
         Some(input.about_field(error.clone(), self.schema, index))

@@ -9,8 +9,7 @@ pub const FOLDER_SIGNATURE: &[u8] = b"\0forebay-folder-v1\0";
 /// The header before each file of a ZIP archive has this many bytes, and then the file's name and its extra fields.
 pub const HEADER_BYTES: usize = 30;
 /// The first file of a workbook, or of another office document, starts or ends with one of these.
-const DOCUMENT_STARTS: [&str; 6] =
-    ["xl/", "_rels/", "docProps/", "META-INF/", "mimetype", "[trash]/"];
+const DOCUMENT_STARTS: [&str; 5] = ["xl/", "_rels/", "docProps/", "mimetype", "[trash]/"];
 const DOCUMENT_ENDS: [&str; 2] = [".xml", ".rels"];
 
 /// The kinds of body that hold several files.

@@ -12,7 +12,10 @@ use serde_json::value::RawValue;
 use crate::{
     model::{ids::TAG_PREFIX, quoting::quoted},
     value::{
-        json::{BINARY_PREFIX, SET_MARK, binary, members_in_order, shown_text},
+        json::{
+            BINARY_PREFIX, Members, SET_MARK, binary, elements_of, is_binary, is_set,
+            members_in_order, shown_text, to_json,
+        },
         number::Decimal,
     },
 };
@@ -85,6 +88,63 @@ pub fn plain_record(value: &RawValue, is_bare: bool) -> Result<Box<RawValue>, St
             None => r#"a value is not written with its type, as in {"S": "text"}"#.into(),
         }
     })
+}
+
+/// Returns whether a plain record has come from an incremental export.
+pub fn is_a_change(record: &RawValue) -> bool {
+    record
+        .get()
+        .split('"')
+        .nth(1)
+        .is_some_and(|first| [DELETED_MEMBER, CHANGED_AT_MEMBER].contains(&first))
+}
+
+/// Returns the line of an export that gives this plain record, or `None` if no line does.
+pub fn export_line(record: &RawValue) -> Option<String> {
+    let mut members = members_in_order(record)?;
+    let mut take = |wanted| members.extract_if(.., |(name, _)| name == wanted).next();
+    let (is_deleted, changed_at) = (take(DELETED_MEMBER).is_some(), take(CHANGED_AT_MEMBER));
+    let item = typed_map(&members)?;
+    Some(match changed_at {
+        None => format!(r#"{{"Item":{item}}}"#),
+        Some((_, time)) => {
+            let name = if is_deleted { "Keys" } else { "NewImage" };
+            format!(r#"{{"Metadata":{{"WriteTimestampMicros":{{"N":"{time}"}}}},"{name}":{item}}}"#)
+        }
+    })
+}
+
+fn typed_map(members: &Members<'_>) -> Option<String> {
+    let typed =
+        members.iter().map(|(name, json)| Some(format!("{}:{}", to_json(name), typed(json)?)));
+    Some(format!("{{{}}}", typed.collect::<Option<Vec<_>>>()?.join(",")))
+}
+
+fn typed(json: &RawValue) -> Option<String> {
+    kind_and_value(json).map(|(kind, value)| format!(r#"{{"{kind}":{value}}}"#))
+}
+
+fn kind_and_value(json: &RawValue) -> Option<(String, String)> {
+    let text = json.get();
+    let (kind, value) = match text.as_bytes()[0] {
+        b'n' => ("NULL", "true".into()),
+        b't' | b'f' => ("BOOL", text.into()),
+        b'"' if is_binary(json) => ("B", text.replacen(BINARY_PREFIX, "\"", 1)),
+        b'"' => ("S", text.into()),
+        b'{' => ("M", typed_map(&members_in_order(json)?)?),
+        b'[' if is_set(json) => {
+            let elements = elements_of(json).into_iter().map(kind_and_value);
+            let (kinds, values): (Vec<_>, Vec<_>) = elements.collect::<Option<_>>()?;
+            let kind = kinds.first().map_or("S", String::as_str);
+            return Some((format!("{kind}S"), format!("[{}]", values.join(","))));
+        }
+        b'[' => {
+            let elements = elements_of(json).into_iter().map(typed).collect::<Option<Vec<_>>>()?;
+            ("L", format!("[{}]", elements.join(",")))
+        }
+        _ => ("N", format!("\"{text}\"")),
+    };
+    Some((kind.into(), value))
 }
 
 const OWN_MESSAGE: &str = "forebay: ";

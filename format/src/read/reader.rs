@@ -231,12 +231,14 @@ impl Reader {
             failed_checks: table.failed_checks.clone(),
             repeated_columns: table.repeated_columns.clone(),
             is_error_file: table.is_error_file,
+            is_incremental: state.is_incremental,
             corrects: table.corrects,
             ..BodySummary::default()
         };
         match &self.parser {
             Parser::Json(text, parser) => {
                 summary.envelope = parser.envelope();
+                summary.has_next_page = parser.has_next_page();
                 // A single object is a whole document, so it needs no line break after it.
                 let has_lines = parser.has_lines() && state.records > 1;
                 summary.may_end_mid_row = has_lines && text.lines().is_in_line;

@@ -103,7 +103,7 @@ pub fn other_file(bytes: &[u8]) -> Option<Refusal> {
     let name = || format!("in the format {}", format.name());
     let (what, remedy) = match (format, format.kind()) {
         (FileFormat::Zip | FileFormat::CompoundFileBinary, _) => {
-            ("a ZIP archive or a workbook".into(), "send it as it is, without gzip")
+            ("a ZIP archive or a workbook".into(), "send it without gzip, and with some data in it")
         }
         (_, Kind::Archive | Kind::Compressed) => {
             (format!("{} (.{})", name(), format.extension()), UNPACK)

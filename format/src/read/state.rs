@@ -14,6 +14,9 @@ pub struct ReadState {
     pub records: u32,
     /// The most record-like kind of JSON value that the body has held so far.
     pub best_json: JsonKind,
+    /// A record has come from one of DynamoDB's incremental exports.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_incremental: bool,
     #[serde(flatten)]
     pub table: TableState,
 }

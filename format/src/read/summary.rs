@@ -37,6 +37,12 @@ pub struct BodySummary {
     /// The request whose rows this error file corrects. Error files from release 0.2.0 name no
     /// request.
     pub corrects: Option<OriginalRequest>,
+    /// The body is one of DynamoDB's incremental exports.
+    #[serde(default)]
+    pub is_incremental: bool,
+    /// The body, or its last part, is a page of a scan that has more pages.
+    #[serde(default)]
+    pub has_next_page: bool,
     /// If the body has parts, this is their format.
     #[serde(default)]
     pub format: Option<Format>,
@@ -49,6 +55,10 @@ pub struct BodySummary {
 }
 
 impl BodySummary {
+    /// Returns false for a body that, by its kind, holds only some of its source's rows.
+    pub fn may_be_a_snapshot(&self) -> bool {
+        !self.is_error_file && !self.is_incremental
+    }
     /// Adds the summary of the body's next part.
     pub(super) fn add_part(&mut self, name: Arc<str>, part: Self) {
         let first_row = self.total;
@@ -57,6 +67,7 @@ impl BodySummary {
             let (row, part) = (first_row + check.row, Some(Box::from(&*name)));
             Warning { row, part, message, ..check }.add_to(&mut self.failed_checks);
         }
+        self.has_next_page = part.has_next_page;
         if part.total == 0 {
             return;
         }
@@ -71,6 +82,7 @@ impl BodySummary {
         }
         self.total += part.total;
         self.footer_rows.extend(part.footer_rows.iter().map(|row| first_row + row));
+        self.is_incremental |= part.is_incremental;
         self.has_semicolons |= part.has_semicolons;
         self.may_end_mid_row |= part.may_end_mid_row;
         self.parts.push((first_row, name));

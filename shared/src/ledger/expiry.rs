@@ -14,6 +14,10 @@ use crate::{
     },
 };
 
+/// One run sets the expiry of every chunk that many workers have written, so it needs more calls at once
+/// than most jobs do.
+const UPDATES_AT_ONCE: usize = 4 * STORE_CALLS;
+
 impl Ledger<'_> {
     /// Returns the expiry that a chunk is committed with. A request of one chunk needs no other
     /// step.
@@ -30,7 +34,7 @@ impl Ledger<'_> {
         let key = |index| ChunkKey { request: request.clone(), index };
         let head = self.state.chunk(&key(0)).await?;
         let last = chunks_of(head.total) - 1;
-        // Chunks are processed in order, so the last chunk usually shows that the request is
+        // Chunks are mostly processed in order, so the last usually shows that the request is
         // unfinished, and the other chunks need not be read.
         if head.expires_at.is_some()
             || !head.is_final(0)
@@ -64,7 +68,7 @@ impl Ledger<'_> {
         let expire = |index| async move { self.state.expire_chunk(&key(index), time).await };
         stream::iter(without_expiry)
             .map(Ok)
-            .try_for_each_concurrent(STORE_CALLS, expire)
+            .try_for_each_concurrent(UPDATES_AT_ONCE, expire)
             .boxed()
             .await?;
         // The head comes last, because its expiry shows that all other chunks have theirs.

@@ -23,6 +23,9 @@ const MAX_COMPRESSION: u64 = 1032;
 const USUAL_COMPRESSION: u64 = 10;
 /// The filter of keys, the repeated keys and a snapshot's index grow with the rows, up to about this.
 const KEY_BYTES: u64 = 128 << 20;
+/// Two segments and their steps take up to about this. A leader of workers holds it for a whole run, so it
+/// leaves room in the budget for any other payload's first pass.
+const WRITING_BYTES: u64 = 64 << 20;
 
 pub struct LargeBody<'a> {
     pub(super) task: &'a DatasetTask<'a>,
@@ -97,11 +100,24 @@ impl<'a> LargeBody<'a> {
             _ if self.has_parts() => size.min(PARQUET_GROUP_BYTES),
             _ => 0,
         };
-        held + self.memory_to_write()
+        // Parquet needs a filter of keys only as a snapshot, whose filter is small.
+        held.max(self.memory_for_keys())
     }
 
-    /// Estimates the most memory that writing the body's segments takes.
+    /// Estimates the most memory that the steps between the two passes take.
+    pub fn memory_to_begin(&self) -> u64 {
+        if self.manifest.snapshot().is_some() {
+            self.memory_for_keys()
+        } else {
+            self.memory_to_write()
+        }
+    }
+
     pub fn memory_to_write(&self) -> u64 {
+        self.memory_for_keys().min(WRITING_BYTES)
+    }
+
+    fn memory_for_keys(&self) -> u64 {
         let text_bytes = self.size() * if self.is_compressed() { USUAL_COMPRESSION } else { 1 };
         (text_bytes / 2).min(KEY_BYTES)
     }

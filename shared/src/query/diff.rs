@@ -134,9 +134,9 @@ async fn diff(
     let summary = records()?.summarize().await?;
     let schema = &dataset.schema;
     let total = summary.total;
-    if summary.is_error_file {
+    if !summary.may_be_a_snapshot() {
         return refuse(
-            "this is an error file, which is never a snapshot; give the whole file".into(),
+            "this is an error file or an incremental export, which is never a snapshot; give the whole file".into(),
         );
     }
     snapshot::check_row_limit(total)?;

@@ -65,7 +65,7 @@ async fn validate(
     }
     let summary = first_pass.reader.summary();
     drop(first_pass);
-    if manifest.snapshot().is_some() && !summary.is_error_file {
+    if manifest.snapshot().is_some() && summary.may_be_a_snapshot() {
         snapshot::check_row_limit(summary.total)?;
     }
 

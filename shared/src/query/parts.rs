@@ -150,7 +150,7 @@ pub async fn validate_in_parts<E: From<ReadError> + From<serde_json::Error>>(
     let read = || RecordStream::of_body(&manifest, body);
     part.summary = read()?.summarize().await?;
     let total = part.summary.total;
-    if manifest.snapshot().is_some() && !part.summary.is_error_file {
+    if manifest.snapshot().is_some() && part.summary.may_be_a_snapshot() {
         snapshot::check_row_limit(total).map_err(ReadError::from)?;
     }
 

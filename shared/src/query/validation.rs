@@ -123,7 +123,7 @@ impl Validation {
             skipped: schema.has_skip_when().then_some(0),
             warnings: conclusion.warnings,
             error: conclusion.refusal.map(PayloadError::from),
-            is_whole_snapshot: manifest.snapshot().is_some() && !summary.is_error_file,
+            is_whole_snapshot: manifest.snapshot().is_some() && summary.may_be_a_snapshot(),
             ..Self::default()
         }
     }

@@ -89,6 +89,64 @@ async fn an_exported_delete_never_empties_its_item_in_a_dataset_that_takes_no_de
 }
 
 #[tokio::test(start_paused = true)]
+async fn with_the_guides_settings_exports_may_come_in_any_order() {
+    let page = std::fs::read_to_string(forebay_tests::repository("docs/guides/take-an-export.md"))
+        .unwrap();
+    let settings = page.split_once("[datasets.products]").unwrap().1.split_once("```").unwrap().0;
+    let app = App::start(&format!("[datasets.d]{settings}")).await;
+    let item = |key, n| format!(r#"{{"pk":{{"S":"{key}"}},"sk":{{"S":"x"}},"n":{{"N":"{n}"}}}}"#);
+    let change = |key, image, time| {
+        let item = item(key, time);
+        format!(
+            r#"{{"Metadata":{{"WriteTimestampMicros":{{"N":"{time}"}}}},"Keys":{item},"{image}":{item}}}"#
+        )
+    };
+    app.ingest(change("a", "NewImage", 20) + &change("b", "OldImage", 20)).await;
+    app.ingest(change("a", "NewImage", 10) + &change("b", "NewImage", 10)).await;
+    app.ingest(String::from_iter(
+        ["a", "b", "c"].map(|key| format!(r#"{{"Item":{}}}"#, item(key, 1))),
+    ))
+    .await;
+
+    let items = app.stores.items().await;
+    assert_eq!(item_keys(&app).await, ["a/x", "c/x"]);
+    assert_eq!(items["a/x"], serde_json::json!({"pk": "a", "sk": "x", "n": 20}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_that_has_more_pages_is_stopped_unless_its_last_page_comes_with_it() {
+    let app = App::start(DATASET).await;
+    let first = format!(r#"{{"Items":[{ITEM}],"NextToken":"x"}}"#);
+    assert_eq!(app.ingest(first.clone()).await["error"]["code"], "wrong_row_count");
+
+    let last = r#"{"Items":[],"Count":0,"LastEvaluatedKey":null}"#;
+    app.upload(
+        "application/zip",
+        forebay_tests::exports::zip_of(&[("1.json", &*first), ("2.json", last)]),
+    )
+    .await;
+    app.process().await;
+    assert_eq!(only_item(&app).await, expected());
+}
+
+#[tokio::test(start_paused = true)]
+async fn inferred_settings_keep_the_keys_and_the_types_of_an_export() {
+    let line = format!(
+        r#"{{"Item":{}"#,
+        ITEM.replacen('{', r#"{"pk":{"S":"007"},"sk":{"S":"2026-03-01"},"#, 1)
+    ) + "}";
+    let (name, body) = ("d".parse().unwrap(), bytes::Bytes::from(line));
+    let inference =
+        forebay_core::Inference::from_sample(&name, "", &Default::default(), &body).unwrap();
+    let app = App::start(&inference.settings).await;
+    app.ingest(body).await;
+    assert_eq!(
+        (item_keys(&app).await, only_item(&app).await),
+        (vec!["007/2026-03-01".into()], expected())
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dataset_that_reads_the_typed_json_itself_gets_it_unchanged() {
     let app = App::start(
         "[datasets.d]

@@ -1,7 +1,7 @@
 //! Tests of folders of parts in the inbox, as each exporter writes them.
 
 use forebay_core::Selection;
-use forebay_tests::{App, DATASET, gzip};
+use forebay_tests::{App, DATASET, faults::Fault, gzip};
 use serde_json::json;
 
 use crate::support::*;
@@ -70,7 +70,7 @@ async fn a_folder_is_one_request_once_its_marker_is_there_and_backlog_until_then
 
 #[tokio::test(start_paused = true)]
 async fn a_subfolder_with_a_marker_of_its_own_is_a_request_of_its_own() {
-    let app = start(SPARK).await;
+    let app = start(&SPARK.replace("*.log", "_*")).await;
     app.drop_files(&[("x/1/a.csv", "id,ts\na,1\n"), ("x/b.csv", "id,ts,n\nb,1,1\n")]).await;
     app.drop_files(&[("x/1/_SUCCESS", ""), ("x/_SUCCESS", "")]).await;
     app.process().await;
@@ -82,16 +82,43 @@ async fn a_marker_before_its_parts_stops_the_folder_until_it_is_put_again() {
     let app = start(SPARK).await;
     app.drop_files(&[("x/_SUCCESS", "")]).await;
     assert_stopped(&app, "has no data file").await;
-    app.drop_files(&[("x/a.csv", "id,ts\na,1\n")]).await;
-    assert_stopped(&app, r#"invalid_parts: "x/a.csv" was put after "x/_SUCCESS""#).await;
+    app.drop_files(&[("x/a.csv", "id,ts\na,1\n"), ("x/_SUCCESS", "")]).await;
+    app.drop_files(&[("x/b.csv", "id,ts\nb,1\n")]).await;
+    assert_stopped(&app, r#"invalid_parts: "x/b.csv" was put after "x/_SUCCESS""#).await;
     assert_eq!(app.process().await.datasets["d"].failed_requests, 0, "it is reported once");
 
+    // Without the late part, the rest must not count as the whole export.
+    let delete = app.stores.s3.delete_object().bucket(app.stores.bucket());
+    delete.key("inbox/d/default/x/b.csv").send().await.unwrap();
+    assert_stopped(&app, "was put after").await;
     app.drop_files(&[("x/_SUCCESS", "")]).await;
     app.process().await;
     assert_eq!(
         (item_keys(&app).await, app.stores.keys("inbox/").await),
         (vec!["a/1".into()], vec![])
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_parts_that_an_interrupted_run_has_left_are_no_export_when_the_marker_comes_again() {
+    let app = start(SPARK).await;
+    app.drop_files(&[("x/a.csv", "id,ts\na,1\n"), ("x/b.csv", "id,ts\nb,1\n"), ("x/_SUCCESS", "")])
+        .await;
+    app.faults.set(|call| {
+        let is_of_b = call.operation == "DeleteObject" && call.keys[0].ends_with("b.csv");
+        if is_of_b { Fault::Denied } else { Fault::None }
+    });
+    app.process().await;
+    app.faults.clear();
+    app.drop_files(&[("x/_SUCCESS", "")]).await;
+    app.process().await;
+
+    let outcomes = app.outcomes().await;
+    assert!(
+        outcomes[0] == "x/ completed" && outcomes[1].contains("has no data file"),
+        "{outcomes:?}"
+    );
+    assert_eq!(app.stores.keys("inbox/").await, ["inbox/d/default/x/_SUCCESS"]);
 }
 
 fn redshift_manifest(entries: &[(&str, u32)]) -> String {
@@ -138,6 +165,7 @@ async fn a_missing_extra_or_foreign_part_stops_an_export_by_name() {
             redshift_manifest(&[part]).replace("record_count", "content_length"),
             "has 10 bytes, and the manifest says 2",
         ),
+        (redshift_manifest(&[(&"/".repeat(4_000_000), 2)]), "which is not in its folder"),
         ("id|ts".into(), r#"the manifest "manifest" cannot be used"#),
     ] {
         let app = start(&format!("{REDSHIFT}[senders.acme]\ndatasets = ['d']")).await;
@@ -170,7 +198,7 @@ async fn a_count_that_disagrees_stops_the_request_whose_parts_are_kept_for_a_red
     let manifest = redshift_manifest(&[("default/0000_part_00", 3)]);
     app.drop_files(&[("0000_part_00", "id|ts\na|1\n"), ("manifest", &manifest)]).await;
     app.process().await;
-    let words = r#"wrong_row_count: in "0000_part_00", there are 1 rows, and the manifest says 2 and a header"#;
+    let words = r#"wrong_row_count: in "0000_part_00", there are 2 rows with the header, which Redshift counts too, and the manifest says 3"#;
     assert!(app.outcomes().await[0].contains(words), "{:?}", app.outcomes().await);
 
     wait(DAY).await;
@@ -184,8 +212,11 @@ async fn a_count_that_disagrees_stops_the_request_whose_parts_are_kept_for_a_red
 
 async fn drop_dynamodb_export(app: &App, id: &str, data: &str, lines: &[String]) {
     let key = format!("inbox/d/default/AWSDynamoDB/{data}");
+    let kind = if data.starts_with(id) { "FULL_EXPORT" } else { "INCREMENTAL_EXPORT" };
     let files = json!({"itemCount": lines.len(), "dataFileS3Key": key, "etag": "x"}).to_string();
-    let summary = json!({"itemCount": lines.len(), "outputFormat": "DYNAMODB_JSON"}).to_string();
+    let summary =
+        json!({"itemCount": lines.len(), "outputFormat": "DYNAMODB_JSON", "exportType": kind})
+            .to_string();
     app.drop_files(&[
         (format!("AWSDynamoDB/{id}/_started"), Vec::new()),
         (format!("AWSDynamoDB/{data}"), gzip(lines.join("\n").as_bytes())),
@@ -199,7 +230,9 @@ async fn drop_dynamodb_export(app: &App, id: &str, data: &str, lines: &[String])
 #[tokio::test(start_paused = true)]
 async fn a_full_export_and_then_incremental_ones_leave_the_sources_items() {
     let deletes = "delete_when = { field = '_export_deleted', is_set = true }";
-    let app = start(&format!("{DYNAMODB}{deletes}")).await;
+    // Only the full export is a snapshot, or the others would remove what they do not name.
+    let snapshots = "snapshot = { scope = 'dataset', senders = ['default'], always = true, max_deleted = '100%' }";
+    let app = start(&format!("{DYNAMODB}{deletes}\n{snapshots}")).await;
     let item = |id, n: u8| json!({"id": {"S": id}, "ts": {"N": "1"}, "n": {"N": n.to_string()}});
     let full = ["a", "b", "c"].map(|id| json!({"Item": item(id, 1)}).to_string());
     drop_dynamodb_export(&app, "01", "01/data/x.json.gz", &full).await;

@@ -107,6 +107,12 @@ async fn parts_that_are_unlike_each_other_stop_the_request_by_name() {
             "invalid_parts",
             r#"in "b.csv", the columns are not those of "a.csv": it lacks "n" and adds "m""#,
         ),
+        (
+            ("_b.csv", "id,ts,n\nb,1,1\n"),
+            "invalid_parts",
+            r#""_b.csv" is named both as a part and"#,
+        ),
+        (("_delta_log/0.json", "{}"), "invalid_parts", "a Delta Lake or Hudi table"),
         (("b.csv", "id,n,ts\nb,1,1\n"), "invalid_parts", "in another order"),
         (
             ("b.json", ONE_ROW),
@@ -166,6 +172,7 @@ async fn a_damaged_archive_is_refused_with_its_cause() {
             r#"in "b.csv", the ZIP archive cannot be read (the file does not have its stated checksum"#,
         ),
         (replaced(b"b.csv", b"a.csv"), "invalid_parts", "two files of one name"),
+        (replaced(b"b.csv", b"k=\xbc/b"), "invalid_zip", "a name that is not UTF-8"),
         (encrypted, "invalid_zip", r#""a.csv" is encrypted"#),
         (zip_of(&[("README", "Hello")]), "empty_body", "no data file"),
         (zip_of(&[("inner.zip", &whole)]), "unsupported_media_type", "not inside another archive"),
@@ -188,6 +195,16 @@ async fn an_archive_that_states_too_much_is_refused_unread_and_one_that_states_t
     assert_stopped(&app, stating(2 << 30), "inflated_too_large", r#""a.jsonl" is past the limit"#)
         .await;
     assert_stopped(&app, stating(5000), "invalid_zip", "its stated size").await;
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "slow without optimisation"]
+async fn the_columns_in_a_path_count_towards_the_size_of_their_part() {
+    let app = App::start(DATASET).await;
+    let name = format!("k={}/a.csv", "x".repeat(1000));
+    let archive = zip_of(&[(name.as_str(), format!("id\n{}", "a\n".repeat(1_100_000)))]);
+    assert_stopped(&app, archive, "inflated_too_large", "a.csv\" is past the limit").await;
+    assert_eq!(app.stores.keys("surveys/").await, [""; 0]);
 }
 
 #[test]

@@ -253,6 +253,13 @@ fn check_against_request(manifest: &Manifest, summary: &BodySummary) -> Vec<Warn
     if manifest.snapshot_ignored {
         failed_checks.push(snapshot_ignored());
     }
+    if summary.has_next_page {
+        failed_checks.push(WarningCode::WrongRowCount.because(
+            "the scan has stopped before the table's end, as its `NextToken` or `LastEvaluatedKey` \
+             shows; scan without `--max-items`, or put all of its pages in one folder"
+                .into(),
+        ));
+    }
     // A sender may or may not count the totals and notes that are rejected.
     let records = summary.total.saturating_sub(summary.footer_rows.len() as u32);
     if let Some(stated) = manifest.rows.filter(|rows| ![summary.total, records].contains(rows)) {

@@ -24,7 +24,7 @@ use crate::{
     model::{
         codes::RequestCode, errors::Refusal, limits::RECORD_BYTES, quoting::quoted, remedy::Remedy,
     },
-    value::json::{holds_json, pointer_steps, to_raw_json},
+    value::json::{holds_json, members_in_order, pointer_steps, to_raw_json},
 };
 use stop::{ParseStop, invalid, invalid_json};
 use value::{line_at, may_grow, punctuation_at, value_at, whitespace};
@@ -107,6 +107,16 @@ impl JsonRecords {
             return None;
         }
         RawValue::from_string(self.envelope.clone()).ok()
+    }
+
+    /// Returns whether the body is DynamoDB's reply to a scan, and says that more items follow.
+    pub fn has_next_page(&self) -> bool {
+        let envelope = if self.is_typed { self.envelope() } else { None };
+        envelope.as_deref().and_then(members_in_order).is_some_and(|members| {
+            members.iter().any(|(name, json)| {
+                ["NextToken", "LastEvaluatedKey"].contains(&name.as_ref()) && json.get() != "null"
+            })
+        })
     }
 
     pub fn next(
@@ -322,6 +332,7 @@ impl JsonRecords {
                     text.line()
                 )))
             })?);
+            state.is_incremental |= dynamodb::is_a_change(&value);
         }
         state.best_json = state.best_json.max(match value.get().as_bytes() {
             [b'{', ..] => JsonKind::Object,

@@ -42,14 +42,16 @@ pub enum RowCount {
 impl RowCount {
     /// Returns a failed check unless the part has this many `rows`.
     pub(super) fn check(self, rows: u32, has_header: bool) -> Option<Warning> {
-        let (stated, header) = match self {
-            Self::WithHeader(stated) if has_header => (stated.saturating_sub(1), " and a header"),
-            Self::Rows(stated) | Self::WithHeader(stated) => (stated, ""),
+        let (stated, with_header) = match self {
+            Self::Rows(stated) => (stated, false),
+            Self::WithHeader(stated) => (stated, has_header),
         };
-        (stated != u64::from(rows)).then(|| {
+        let counted = u64::from(rows) + u64::from(with_header);
+        let how = if with_header { " with the header, which Redshift counts too" } else { "" };
+        (stated != counted).then(|| {
             WarningCode::WrongRowCount.because(format!(
-                "there are {rows} rows, and the manifest says {stated}{header}, so the part may be \
-                 cut off or the wrong file; export again"
+                "there are {counted} rows{how}, and the manifest says {stated}, so the part may be cut \
+                 off or the wrong file; export again"
             ))
         })
     }

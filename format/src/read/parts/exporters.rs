@@ -12,6 +12,7 @@ use super::{ListedPart, PartList, entry::RowCount, names};
 use crate::{
     model::{
         errors::Refusal,
+        limits::PART_NAME_BYTES,
         quoting::{quoted, quoted_path},
     },
     read::{Format, refusals::invalid_parts},
@@ -120,8 +121,14 @@ impl Completion {
     ) -> Result<PartList, Refusal> {
         let export = self.export_of(marker);
         let read = |path: &str| manifests.get(path).ok_or_else(|| missing(path));
+        let mut is_incremental = false;
         let mut parts = match self {
-            Self::Marker(_) | Self::Unmarked => self.all_data(export, files),
+            Self::Marker(_) | Self::Unmarked => {
+                let parts = self.all_data(export, files);
+                let others = files.iter().map(|file| file.path).filter(|path| *path != marker);
+                names::check_left_out(others, parts.iter().map(|part| part.name.as_str()))?;
+                parts
+            }
             Self::RedshiftManifest => {
                 let stated = redshift(read(marker)?).map_err(|cause| unreadable(marker, cause))?;
                 let is_own = |path: &str| path.strip_prefix(export).is_some_and(is_redshift_part);
@@ -129,7 +136,8 @@ impl Completion {
             }
             Self::DynamoDbManifest => {
                 let list = read(&format!("{export}{DYNAMODB_FILES}"))?;
-                let stated =
+                let stated;
+                (stated, is_incremental) =
                     dynamodb(read(marker)?, list).map_err(|cause| unreadable(marker, cause))?;
                 let own = format!("{export}data/");
                 self.find_stated(marker, &stated, files, |path| path.starts_with(&own))?
@@ -143,7 +151,7 @@ impl Completion {
             )));
         }
         parts.sort_by(|a, b| names::natural_order(&a.name, &b.name));
-        Ok(PartList { parts })
+        Ok(PartList { parts, is_incremental })
     }
 
     /// Returns the data files, apart from those in a subfolder that has a marker of its own.
@@ -173,8 +181,10 @@ impl Completion {
         let mut parts = Vec::new();
         for Stated { location, bytes, rows } in stated {
             // The export may have been copied from another bucket, so only the end of its path counts.
+            let location = &location
+                [location.ceil_char_boundary(location.len().saturating_sub(PART_NAME_BYTES))..];
             let ends = location.match_indices('/').map(|(slash, _)| &location[slash + 1..]);
-            let in_folder = [location.as_str()].into_iter().chain(ends).map(|end| [folder, end]);
+            let in_folder = [location].into_iter().chain(ends).map(|end| [folder, end]);
             let shared = prefixes[1..].iter().map(|shared| [shared, split(location).1]);
             let mut paths = in_folder.chain(shared).map(|path| path.concat());
             let file = paths.find_map(|path| unclaimed.remove(path.as_str()));
@@ -240,12 +250,14 @@ fn redshift(manifest: &[u8]) -> Result<Vec<Stated>, String> {
     Ok(stated.collect())
 }
 
-fn dynamodb(summary: &[u8], files: &[u8]) -> Result<Vec<Stated>, String> {
+/// Returns the stated parts, and whether the export is incremental.
+fn dynamodb(summary: &[u8], files: &[u8]) -> Result<(Vec<Stated>, bool), String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Summary {
         item_count: Option<u64>,
         output_format: Option<String>,
+        export_type: Option<String>,
     }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -254,7 +266,7 @@ fn dynamodb(summary: &[u8], files: &[u8]) -> Result<Vec<Stated>, String> {
         data_file_s3_key: String,
     }
 
-    let Summary { item_count, output_format } =
+    let Summary { item_count, output_format, export_type } =
         serde_json::from_slice(summary).map_err(not_its_json)?;
     if let Some(format) = output_format.filter(|format| format != "DYNAMODB_JSON") {
         return Err(format!("its format is {}, and not DYNAMODB_JSON", quoted(&format)));
@@ -270,7 +282,7 @@ fn dynamodb(summary: &[u8], files: &[u8]) -> Result<Vec<Stated>, String> {
         bytes: None,
         rows: Some(RowCount::Rows(file.item_count.into())),
     });
-    Ok(stated.collect())
+    Ok((stated.collect(), export_type.as_deref() == Some("INCREMENTAL_EXPORT")))
 }
 
 /// The parser's own message is left out, because it can quote any amount of the file.
@@ -287,7 +299,8 @@ fn unreadable(manifest: &str, cause: String) -> Refusal {
 
 fn missing(location: &str) -> Refusal {
     invalid_parts(format!(
-        "the export needs {}, which is not in its folder; put it there, and then the manifest again",
+        "the export needs {}, which is not in its folder; put it there and then the manifest again, \
+         which makes this the newest export",
         quoted_path(location)
     ))
 }

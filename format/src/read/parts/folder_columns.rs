@@ -14,6 +14,8 @@ use crate::{
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub struct FolderColumns {
+    /// The columns add about this many bytes to each row.
+    pub bytes: u64,
     columns: Vec<(String, Option<String>)>,
     /// These are a table's names with the added ones. They are known from its first record on.
     names: Option<Arc<[String]>>,
@@ -32,7 +34,9 @@ impl FolderColumns {
                 columns.insert(0, (name, (value != NULL).then(|| decoded(value))));
             }
         }
-        Self { columns, names: None, json_start: None }
+        let bytes =
+            columns.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len));
+        Self { bytes: bytes.sum::<usize>() as u64, columns, names: None, json_start: None }
     }
 
     /// Adds the columns to a record, apart from those that the part has itself.

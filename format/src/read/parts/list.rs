@@ -13,7 +13,8 @@ use crate::{
         limits::{PART_LIST_BYTES, PART_NAME_BYTES, UPLOAD_BYTES},
     },
     read::{
-        container::FOLDER_SIGNATURE as SIGNATURE, ranges::RangeBuffer, refusals::invalid_parts,
+        BodySummary, container::FOLDER_SIGNATURE as SIGNATURE, ranges::RangeBuffer,
+        refusals::invalid_parts,
     },
     value::json::to_json,
 };
@@ -24,6 +25,9 @@ const HEAD_BYTES: usize = SIGNATURE.len() + size_of::<u32>();
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PartList {
     pub parts: Vec<ListedPart>,
+    /// The manifest says that the export is incremental, which one without rows cannot show itself.
+    #[serde(default, rename = "isIncremental", skip_serializing_if = "std::ops::Not::not")]
+    pub is_incremental: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -77,8 +81,12 @@ impl PartList {
     }
 }
 
-/// Returns the parts of a folder's body, or `None` if more bytes must be fed first.
-pub(super) fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
+/// Returns the parts of a folder's body, or `None` if more bytes must be fed first. `summary` gets what
+/// the list says about the whole.
+pub(super) fn parts(
+    input: &mut RangeBuffer,
+    summary: &mut BodySummary,
+) -> Result<Option<Vec<Part>>, Refusal> {
     let damaged = || invalid_parts("the list of parts is damaged; send the folder again".into());
     let size = input.size();
     let length = input.first().get(SIGNATURE.len()..HEAD_BYTES).map(|mut length| length.get_u32());
@@ -88,6 +96,7 @@ pub(super) fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusa
     let Some(bytes) = input.take(0..list_bytes) else { return Ok(None) };
     let list = PartList::from_bytes(&bytes).ok_or_else(damaged)?;
     list.check()?;
+    summary.is_incremental |= list.is_incremental;
     let has_long_name = list.parts.iter().any(|part| part.name.len() > PART_NAME_BYTES);
     if list_bytes + list.bytes() != size || has_long_name {
         return Err(damaged());

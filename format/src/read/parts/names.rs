@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use crate::read::Format;
+use crate::{
+    model::{errors::Refusal, quoting::quoted_path},
+    read::{Format, refusals::invalid_parts},
+};
 
 /// Tools use names with these prefixes and suffixes for unfinished files and for their own
 /// metadata.
@@ -35,8 +38,35 @@ pub fn is_data_in_an_archive(path: &str) -> bool {
     let file = path.rsplit('/').next().unwrap_or_default().to_lowercase();
     let is_a_note = ["readme", "license", "licence"].iter().any(|start| file.starts_with(start))
         && Format::of_name(&file).is_none();
-    let is_of_the_system = ["thumbs.db", "desktop.ini"].contains(&file.as_str());
+    let is_of_the_system =
+        ["thumbs.db", "desktop.ini"].contains(&file.as_str()) || path.starts_with("META-INF/");
     !(is_a_note || is_of_the_system || is_temporary(path) || is_bookkeeping(path))
+}
+
+/// Fails if one of the files that are no `parts` shows that the parts alone would give the wrong rows.
+pub fn check_left_out<'a>(
+    all: impl Iterator<Item = &'a str>,
+    mut parts: impl Iterator<Item = &'a str>,
+) -> Result<(), Refusal> {
+    let format = parts.find_map(Format::of_name);
+    for path in all {
+        let (folders, file) = path.rsplit_once('/').unwrap_or(("", path));
+        if folders.split('/').any(|name| name == "_delta_log" || name == ".hoodie") {
+            return Err(invalid_parts(format!(
+                "{} shows that this is a Delta Lake or Hudi table, whose files include old rows; export \
+                 the table as plain Parquet",
+                quoted_path(path)
+            )));
+        }
+        let is_like_a_part = format.is_some() && Format::of_name(file) == format;
+        if is_like_a_part && file.starts_with('_') && !is_temporary(&format!("{folders}/a")) {
+            return Err(invalid_parts(format!(
+                "{} is named both as a part and as a hidden file; rename it, or take it out",
+                quoted_path(path)
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Compares digits as numbers, so that `changes-10` follows `changes-9`.

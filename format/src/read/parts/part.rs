@@ -144,9 +144,20 @@ impl OpenPart {
         Ok(())
     }
 
+    pub fn rows(&self) -> u32 {
+        self.returned
+    }
+
+    /// Returns the size of the columns that the part's path has added to its rows so far.
+    pub fn added_bytes(&self) -> u64 {
+        u64::from(self.returned) * self.folder_columns.bytes
+    }
+
     pub fn inflated_bytes(&self) -> u64 {
         match self.stage {
-            Stage::Ended { inflated_bytes, .. } => inflated_bytes.max(self.part.size),
+            Stage::Ended { inflated_bytes, .. } => {
+                inflated_bytes.max(self.part.size) + self.added_bytes()
+            }
             _ => 0,
         }
     }

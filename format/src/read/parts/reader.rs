@@ -55,7 +55,7 @@ impl PartsReader {
     fn find_parts(&mut self) -> Result<Option<Vec<Part>>, Refusal> {
         let found = match self.manifest.container {
             Some(Container::Zip) => zip::parts(&mut self.input)?,
-            _ => list::parts(&mut self.input)?,
+            _ => list::parts(&mut self.input, &mut self.finished.summary)?,
         };
         let Some(parts) = found else { return Ok(None) };
         if let Some(part) = parts.iter().find(|part| part.size > self.max_part_bytes) {
@@ -93,11 +93,6 @@ impl PartsReader {
             )));
         }
         summary.add_part(name, of_part);
-        if summary.total > ROWS_OF_PARTS {
-            return Err(RequestCode::BodyTooLarge.because(format!(
-                "the parts have over {ROWS_OF_PARTS} rows; send them as several requests"
-            )));
-        }
         self.check_inflated(self.finished.inflated_bytes)
     }
 }
@@ -116,6 +111,14 @@ impl SeekingParser for PartsReader {
             let parsed = open.next(&mut self.finished.agreement, build);
             match parsed.map_err(|refusal| in_part(&open.name(), refusal))? {
                 Parsed::End => self.finish_part()?,
+                _ if self.finished.summary.total + open.rows() > ROWS_OF_PARTS => {
+                    return Err(RequestCode::BodyTooLarge.because(format!(
+                        "the parts have over {ROWS_OF_PARTS} rows; send them as several requests"
+                    )));
+                }
+                _ if open.added_bytes() > self.max_part_bytes => {
+                    return Err(RequestCode::InflatedTooLarge.because(too_large(&open.name())));
+                }
                 other => return Ok(other),
             }
         }

@@ -1,4 +1,4 @@
-//! Finds the data files of a ZIP archive. Their names are only shown, and never used as paths.
+//! Finds the data files of a ZIP archive. Their names are never used as paths.
 
 use std::{
     fmt::Display,
@@ -55,7 +55,9 @@ pub fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
     let archive = ZipArchive::with_config(config, Tail { start, bytes: Cursor::new(bytes) });
     let archive = archive.map_err(damaged)?;
-    if archive.index_for_name("xl/workbook.xml").is_some() {
+    // The workbook's reader also says what to do with a spreadsheet of another kind.
+    let of_documents = ["xl/workbook.xml", "xl/workbook.bin", "mimetype"];
+    if of_documents.iter().any(|name| archive.index_for_name(name).is_some()) {
         let name = "workbook.xlsx".into();
         return Ok(Some(vec![Part { name, stored: 0..size, compression: None, size, rows: None }]));
     }
@@ -63,11 +65,12 @@ pub fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
         return Err(invalid_parts("the ZIP archive has two files of one name; rename one".into()));
     }
 
-    let mut parts = Vec::new();
+    let (mut parts, mut left_out) = (Vec::new(), Vec::new());
     for index in 0..archive.len() {
         let file = archive.by_index_data(index).map_err(damaged)?;
         let name = file.name().map_err(damaged)?.replace('\\', "/");
         if !file.is_file() || !names::is_data_in_an_archive(&name) {
+            left_out.push(name);
             continue;
         }
         let is_deflated = file.compression() == CompressionMethod::Deflated;
@@ -75,6 +78,10 @@ pub fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
         let end = start.saturating_add(file.compressed_size());
         let problem = match file.compression() {
             _ if file.encrypted() => "is encrypted; zip it without a password",
+            // The archive does not say which charset such a name has, and the name becomes a column.
+            _ if name.contains('=') && str::from_utf8(file.name_raw()).is_err() => {
+                "has a name that is not UTF-8; zip it with a tool that writes UTF-8 names"
+            }
             _ if name.len() > PART_NAME_BYTES => "has too long a name; rename it",
             _ if end.saturating_add(HEADER_BYTES as u64) > size => "is cut off; zip it again",
             CompressionMethod::Stored | CompressionMethod::Deflated => "",
@@ -98,6 +105,10 @@ pub fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
         return Err(damaged("its files overlap"));
     }
     check_totals(parts.len(), size)?;
+    names::check_left_out(
+        left_out.iter().map(String::as_str),
+        parts.iter().map(|part| &*part.name),
+    )?;
     parts.sort_by(|a, b| names::natural_order(&a.name, &b.name));
     Ok(Some(parts))
 }

@@ -22,7 +22,7 @@ impl DatasetCall {
         let mut checked =
             self.checked_request(self.header("content-type"), self.header("content-encoding"))?;
         let posted = PostedBody::check(&mut checked.manifest, self.body.clone()).await?;
-        if checked.manifest.snapshot().is_some() && !posted.summary.is_error_file {
+        if checked.manifest.snapshot().is_some() && posted.summary.may_be_a_snapshot() {
             snapshot::check_row_limit(posted.summary.total)?;
         }
         Ok((checked, posted))

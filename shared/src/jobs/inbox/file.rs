@@ -65,7 +65,8 @@ impl IgnoreReason {
             Self::NoData => "it holds no rows",
             Self::Part => "it is taken with its folder",
             Self::IncompleteFolder => {
-                "its folder has no marker or manifest yet; finish the export, or delete its files"
+                "its dataset takes only complete folders, and its folder has no marker or manifest \
+                 yet; finish the export, or delete its files"
             }
             Self::NoSenderFolder => "it is in no sender's folder; move it to inbox/DATASET/SENDER/",
             Self::UnknownDataset => "its folder names no dataset; move it, or add the dataset",

@@ -3,26 +3,24 @@
 //! Each step can be repeated, and a later step starts only when the one before it is complete:
 //!
 //! 1. Each part is copied to `parts/`, on condition that it is still the file that was listed.
-//! 2. The list of the parts is stored, on condition that no other run has stored one. It then stays
-//!    the same when some of the files are gone.
+//! 2. The list of the parts is stored under the request's id, on condition that no other run has stored
+//!    one. It then stays the same when some of the files are gone.
 //! 3. The list is put in `pending/`, as the request's payload.
-//! 4. The parts are deleted from the inbox, and the marker last.
+//! 4. The list is stored as the folder's latest. If the marker is put again during the next step, the
+//!    parts that are left then do not count as a complete export.
+//! 5. The parts are deleted from the inbox, and the marker last.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use forebay_format::{
-    model::{
-        codes::RequestCode,
-        errors::Refusal,
-        limits::{EXPORT_MANIFEST_BYTES, PARTS},
-        quoting::quoted_path,
-    },
-    read::{Completion, FolderFile, ListedPart, PartList, StoredParts, invalid_parts},
+    model::errors::Refusal,
+    read::{Completion, PartList, StoredParts, invalid_parts},
+    value::json::to_json,
 };
-use futures::TryStreamExt;
 
 use super::{
+    export::Export,
     file::{InboxFile, hash_of},
     time::IntakeTime,
 };
@@ -34,14 +32,14 @@ use crate::{
         StoreError,
         bucket::{
             Bucket,
-            keys::{self, PartsFolder},
+            keys::{self, ChunkKey, PartsFolder},
             listing::ListedObject,
         },
     },
 };
 
-/// Besides its parts, a folder may have a checksum for each, and files that are ignored.
-const MAX_FILES: usize = 4 * PARTS;
+/// Each delete takes two calls, and a folder can have thousands of parts.
+const DELETES_AT_ONCE: usize = 4 * STORE_CALLS;
 
 pub enum FolderOutcome {
     Taken,
@@ -51,14 +49,19 @@ pub enum FolderOutcome {
     Refused(Refusal),
 }
 
+enum Copies {
+    Complete,
+    /// Time has run out, or a file has changed since it was listed.
+    Incomplete,
+    /// A part is neither in the inbox nor copied.
+    Gone,
+}
+
 pub struct Folder<'a> {
     deployment: &'a Deployment,
     time: IntakeTime<'a>,
     bucket: &'a Bucket,
-    marker: &'a InboxFile<'a>,
-    completion: &'a Completion,
-    /// These are the files at the export's prefixes, by their paths in the sender's folder.
-    files: BTreeMap<String, ListedObject>,
+    export: Export<'a>,
 }
 
 impl<'a> Folder<'a> {
@@ -69,113 +72,78 @@ impl<'a> Folder<'a> {
         completion: &'a Completion,
     ) -> Result<FolderOutcome, StoreError> {
         let bucket = deployment.stores.bucket();
-        let mut folder =
-            Self { deployment, time, bucket, marker, completion, files: BTreeMap::new() };
-        folder.list_files().await?;
-        let is_still_there = |now: &ListedObject| {
-            (now.modified, &now.etag) == (marker.object.modified, &marker.object.etag)
-        };
-        // Another run has taken the folder, or the next run takes it by its new marker.
-        if folder.files.len() <= MAX_FILES
-            && !folder.files.get(marker.name).is_some_and(is_still_there)
-        {
-            return Ok(FolderOutcome::Taken);
+        match Export::list(bucket, marker, completion).await? {
+            Some(export) => Self { deployment, time, bucket, export }.take_listed().await,
+            // Another run has taken the folder, or the next run takes it by its new marker.
+            None => Ok(FolderOutcome::Taken),
+        }
+    }
+
+    async fn take_listed(mut self) -> Result<FolderOutcome, StoreError> {
+        let Self { bucket, export: Export { marker, completion, .. }, .. } = self;
+        let folder = hash_of(&[completion.export_of(marker.name)]);
+        let latest_key = keys::latest_part_list(&marker.request, folder);
+        let latest = bucket.get(&latest_key, None).await?;
+        if let Some(latest) = latest.and_then(|object| PartList::from_bytes(&object.body)) {
+            let left_over = self.export.take_files_of(&latest);
+            self.delete(left_over).await?;
         }
 
         // A run deletes parts only after it has stored the list. So if the list is absent now, the
         // files and the manifests were all there when they were read.
-        let planned = folder.plan().await?;
+        let planned = self.export.plan(bucket).await?;
         let key = keys::inbox_part_list(&marker.request);
-        let mut stored = bucket.get(&key, None).await?.map(|object| object.body);
+        let stored = bucket.get(&key, None).await?.map(|object| object.body);
         let list = match (&stored, planned) {
             (Some(list), _) => list.clone(),
             (None, Ok(list)) => list,
-            (None, Err(refusal)) => return Ok(FolderOutcome::Refused(refusal)),
+            (None, Err(refusal)) => return self.refuse(&key, refusal).await,
         };
-        let parts = PartList::from_bytes(&list);
-        let parts =
-            parts.ok_or_else(|| StoreError::unreadable("Reading a list of parts", key.clone()))?;
-        match folder.copy(&parts).await? {
+        let Some(parts) = PartList::from_bytes(&list) else {
+            let unreadable = |cause| StoreError::unreadable("Reading a list of parts", cause);
+            return serde_json::from_slice(&list).map(FolderOutcome::Refused).map_err(unreadable);
+        };
+
+        match self.copy(&parts).await? {
             Copies::Complete => {
-                if stored.is_none() && bucket.put_if(&key, list.clone(), None).await? {
-                    stored = Some(list.clone());
-                }
                 // If another run's list came first, the next run goes on with that one.
-                if stored.is_none() {
+                if stored.is_none() && !bucket.put_if(&key, list.clone(), None).await? {
                     return Ok(FolderOutcome::Later);
                 }
-                folder.queue(&parts, list).await?;
+                self.queue(&parts, list.clone()).await?;
             }
-            Copies::Gone if stored.is_some() => {}
+            Copies::Gone if stored.is_some() => {
+                // The copies are deleted once their request is finished. Without a request, they expired.
+                let head =
+                    self.deployment.stores.state().chunk(&ChunkKey::head(&marker.request)).await?;
+                if !head.exists() {
+                    let message = "a part has changed after the marker; put the export again";
+                    return Ok(FolderOutcome::Refused(invalid_parts(message.into())));
+                }
+            }
             Copies::Gone | Copies::Incomplete => return Ok(FolderOutcome::Later),
         }
-        folder.delete(&parts).await.map(|()| FolderOutcome::Taken)
+
+        bucket.put(&latest_key, "application/octet-stream", list.into()).await?;
+        let mut files = self.export.take_files_of(&parts);
+        files.extend(self.export.take_notes_about(&parts));
+        self.delete(files).await?;
+        bucket.delete_unchanged(marker.object).await.map(|()| FolderOutcome::Taken)
     }
 
-    async fn list_files(&mut self) -> Result<(), StoreError> {
-        let root = self.marker.senders_folder();
-        for prefix in self.completion.prefixes(self.marker.name) {
-            let mut pages = self.bucket.list(format!("{root}{prefix}")).with_encoded_keys().pages();
-            while self.files.len() <= MAX_FILES
-                && let Some(page) = pages.try_next().await?
-            {
-                let with_path =
-                    |object: ListedObject| Some((object.key.strip_prefix(root)?.into(), object));
-                self.files.extend(page.objects.into_iter().filter_map(with_path));
-            }
+    /// A manifest proves that its export is complete, so that may be mended at any time. A bare marker's
+    /// refusal is stored in place of its list, or deleting a bad part would make the rest a whole export.
+    async fn refuse(&self, key: &str, refusal: Refusal) -> Result<FolderOutcome, StoreError> {
+        let is_final = matches!(self.export.completion, Completion::Marker(_));
+        if is_final && !self.bucket.put_if(key, to_json(&refusal), None).await? {
+            return Ok(FolderOutcome::Later);
         }
-        Ok(())
-    }
-
-    /// Returns the list of the parts, or the reason why the folder cannot be a request.
-    async fn plan(&self) -> Result<Result<Bytes, Refusal>, StoreError> {
-        let too_large = |what: String| {
-            Ok(Err(RequestCode::BodyTooLarge.because(what + "; export fewer parts")))
-        };
-        if self.files.len() > MAX_FILES {
-            return too_large(format!("the folder has over {MAX_FILES} files"));
-        }
-        let mut manifests = BTreeMap::new();
-        for path in self.completion.manifests(self.marker.name) {
-            let Some(listed) = self.files.get(&path) else { continue };
-            if listed.size > EXPORT_MANIFEST_BYTES {
-                return too_large(format!(
-                    "{} has over {EXPORT_MANIFEST_BYTES} bytes",
-                    quoted_path(&path)
-                ));
-            }
-            let object = self.bucket.get(&listed.key, None).await?;
-            manifests.extend(object.map(|object| (path, object.body)));
-        }
-        Ok(self.list_parts(&manifests))
-    }
-
-    fn list_parts(&self, manifests: &BTreeMap<String, Bytes>) -> Result<Bytes, Refusal> {
-        let files = self.files.iter().filter(|(path, _)| !self.marker.inbox.ignores(path));
-        let files = Vec::from_iter(files.map(|(path, file)| FolderFile { path, bytes: file.size }));
-        let mut list = self.completion.parts(self.marker.name, &files, manifests)?;
-        for part in &mut list.parts {
-            let file = &self.files[&part.name];
-            if file.modified > self.marker.object.modified {
-                return Err(invalid_parts(format!(
-                    "{} was put after {}; once the export is complete, put that marker again",
-                    quoted_path(&part.name),
-                    quoted_path(self.marker.name)
-                )));
-            }
-            part.object = Some(version_of(file));
-        }
-        list.to_bytes()
-    }
-
-    /// Returns the part's file in the inbox, unless that is gone or has been put again.
-    fn file_of(&self, part: &ListedPart) -> Option<&ListedObject> {
-        self.files.get(&part.name).filter(|file| part.object == Some(version_of(file)))
+        Ok(FolderOutcome::Refused(refusal))
     }
 
     /// Copies the parts that no run has copied yet.
     async fn copy(&self, list: &PartList) -> Result<Copies, StoreError> {
-        let folder = &PartsFolder(self.marker.request.clone());
+        let folder = &PartsFolder(self.export.marker.request.clone());
         let now = self.deployment.clock.now();
         let copies = self.bucket.list(folder.prefix()).all().await?.into_iter();
         let ages = copies.map(|copy| (copy.key, now.duration_since(copy.modified)));
@@ -184,7 +152,7 @@ impl<'a> Folder<'a> {
         let mut wanted = Vec::new();
         for part in list.parts.iter().filter(|part| part.bytes > 0) {
             let key = folder.part(part.object.unwrap_or_default());
-            match (self.file_of(part), ages.get(&key)) {
+            match (self.export.file_of(part), ages.get(&key)) {
                 (None, None) => return Ok(Copies::Gone),
                 (None, Some(_)) => {}
                 (Some(_), Some(age)) if *age < TRUSTED_AGE => {}
@@ -203,39 +171,17 @@ impl<'a> Folder<'a> {
     }
 
     async fn queue(&self, parts: &PartList, list: Bytes) -> Result<(), StoreError> {
+        let marker = self.export.marker;
         let bytes = list.len() as u64 + parts.bytes();
         let (key, manifest) =
-            self.marker.as_payload(Some(StoredParts { request: self.marker.request.id, bytes }));
+            marker.as_payload(Some(StoredParts { request: marker.request.id, bytes }));
         self.bucket.put_payload(&key.pending(), list, &manifest).await?;
-        self.marker.log_as_taken(bytes);
+        marker.log_as_taken(bytes);
         Ok(())
     }
 
-    /// Deletes the parts and the exporter's notes about them, and then the marker.
-    async fn delete(&self, list: &PartList) -> Result<(), StoreError> {
-        let (marker, completion) = (self.marker, self.completion);
-        let names = HashSet::<&str>::from_iter(list.parts.iter().map(|part| part.name.as_str()));
-        let notes =
-            self.files.iter().filter(|(path, _)| completion.is_note_of(marker.name, path, &names));
-        let notes = notes.map(|(_, file)| file);
-        let files = list.parts.iter().filter_map(|part| self.file_of(part)).chain(notes);
-        let deleting = Vec::from_iter(files.map(|file| self.bucket.delete_unchanged(file)));
-        any_order(4 * STORE_CALLS, deleting.into_iter())
-            .await
-            .into_iter()
-            .collect::<Result<(), _>>()?;
-        self.bucket.delete_unchanged(marker.object).await
+    async fn delete(&self, files: Vec<ListedObject>) -> Result<(), StoreError> {
+        let deleting = Vec::from_iter(files.iter().map(|file| self.bucket.delete_unchanged(file)));
+        any_order(DELETES_AT_ONCE, deleting.into_iter()).await.into_iter().collect()
     }
-}
-
-enum Copies {
-    Complete,
-    /// Time has run out, or a file has changed since it was listed.
-    Incomplete,
-    /// A part is neither in the inbox nor copied, so its request has been finished and cleared away.
-    Gone,
-}
-
-fn version_of(file: &ListedObject) -> u64 {
-    hash_of(&[&file.key, file.etag.trim_matches('"'), &file.modified.to_string()])
 }

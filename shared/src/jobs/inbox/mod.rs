@@ -6,6 +6,7 @@
 //! same request, whose receipt records which rows are already done.
 
 mod backlog;
+mod export;
 mod file;
 mod folder;
 mod intake;

@@ -143,11 +143,11 @@ impl RemovalGuard<'_> {
         check: Option<WarningCode>,
     ) -> Refusal {
         let inbox_advice = match self.manifest.source {
-            Some(_) => {
+            Some(_) if self.manifest.container.is_none() => {
                 " Each file in the inbox counts as a complete snapshot, so join the parts of an \
-                 export."
+                 export, or set `inbox.complete`."
             }
-            None => "",
+            _ => "",
         };
         let allow = match check {
             Some(check) => check.how_to_allow(),

@@ -174,6 +174,11 @@ impl PartsFolder {
     }
 }
 
+/// Returns the key of the list that was last taken from the sender's folder with this hash of its path.
+pub fn latest_part_list(RequestRef { dataset, sender, .. }: &RequestRef, folder: u64) -> String {
+    format!("inbox-order/{dataset}/{sender}/{folder:016x}.latest")
+}
+
 /// Returns the key of the list of the parts that were found in a folder of the inbox.
 pub fn inbox_part_list(RequestRef { dataset, sender, id }: &RequestRef) -> String {
     format!("inbox-order/{dataset}/{sender}/{id}.parts")

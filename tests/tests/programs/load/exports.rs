@@ -76,6 +76,22 @@ async fn a_folder_and_an_archive_can_be_inferred_from_checked_sent_and_compared(
     }
 }
 
+#[tokio::test]
+async fn a_rejected_item_is_corrected_as_dynamodb_json_and_keeps_its_types() {
+    let shop = Shop::new().await;
+    let others = json!({"L": [{"NULL": true}, {"B": "/w=="}, {"BS": ["/w=="]}, {"M": {"n": {"NS": ["1.5"]}}}]});
+    let item = |sku| json!({"sku": {"S": sku}, "none": {"NULL": true}, "yes": {"BOOL": true}, "others": others});
+    shop.write("q.json", json!({"Items": [item("a"), item("")]}).to_string());
+    shop.forebay("load q.json --table Products --yes").await.says("1 written, 1 rejected");
+
+    let rejected = String::from_utf8(shop.read("q.errors.jsonl")).unwrap();
+    assert_eq!(rejected.parse::<serde_json::Value>().unwrap(), json!({"Item": item("")}));
+    shop.write("q.errors.jsonl", rejected.replace(r#"{"S":""}"#, r#"{"S":"b"}"#));
+    shop.forebay("load q.errors.jsonl --table Products --yes").await.exits(0);
+    let items = shop.items().await;
+    assert_eq!((items["b"].as_object().unwrap().len(), &items["b"]), (3, &items["a"]));
+}
+
 /// Returns a table's items without their tags, and with their sets in order.
 async fn exact_items(shop: &Shop, table: &str) -> BTreeMap<String, Item> {
     let items = shop.stores.scan(table).await.into_iter().map(|mut item| {

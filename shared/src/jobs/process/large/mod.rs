@@ -72,7 +72,7 @@ async fn process(
     drop(fetching);
 
     let asked_at = Instant::now();
-    let bytes = if results.is_complete { body.memory_to_write() } else { body.memory_to_check() };
+    let bytes = if results.is_complete { body.memory_to_begin() } else { body.memory_to_check() };
     let memory = task.control.until_writing_ends(run.memory.reserve(bytes)).await;
     let mut memory = memory.ok_or(Interruption::GoneOrOutOfTime)?;
     time_slice.began += asked_at.elapsed();
@@ -81,7 +81,7 @@ async fn process(
     if !results.is_complete {
         let first_pass = FirstPass { processor, body: &body, results: &mut results };
         checked = Box::pin(first_pass.complete(time_slice)).await;
-        memory.shrink_to(body.memory_to_write());
+        memory.shrink_to(body.memory_to_begin());
     }
     let begun = match checked {
         Ok(()) => Box::pin(begin(processor, &body, &mut results, &mut head)).await?,
@@ -89,6 +89,7 @@ async fn process(
         Err(other) => return Err(other),
     };
 
+    memory.shrink_to(body.memory_to_write());
     let finished = match begun {
         AfterFirstPass::Finished(finished) => finished,
         AfterFirstPass::Ready(payload, removals) => {
@@ -163,7 +164,7 @@ async fn begin<'a>(
     results.end_at(payload.total)?;
     let PassResults { summary, segments, .. } = &*results;
     let mut removals = None;
-    if manifest.snapshot().is_none() || summary.is_error_file {
+    if manifest.snapshot().is_none() || !summary.may_be_a_snapshot() {
         payload.commit_head(&task.reporter, ledger, head, HeadKind::Ordinary).await?;
     } else if !head.is_committed_without_error() || head.has_open_snapshot() {
         // The scope scan can take a whole run, and decides for itself when it may yield.
