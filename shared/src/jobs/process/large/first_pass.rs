@@ -21,8 +21,10 @@ use crate::{
 /// A segment ends with the chunk in which it reaches this size, or the deployment's number of rows. A
 /// chunk of huge rows is split at twice the size.
 pub const SEGMENT_BYTES: u64 = 4 << 20;
-/// The pass stores its results this often, which bounds the work that a kill loses.
-const SAVE_EVERY: Duration = Duration::from_secs(20);
+/// The pass stores its results once it has gone on for this long and for this many segments, which bounds
+/// the work that a kill loses.
+const TIME_BETWEEN_SAVES: Duration = Duration::from_secs(3);
+const SEGMENTS_BETWEEN_SAVES: usize = 8;
 
 pub struct FirstPass<'a, 'p> {
     pub processor: &'a Processor<'a>,
@@ -117,7 +119,14 @@ impl<'a> FirstPass<'a, '_> {
         }
 
         let time_slice = time_slice.after_preparing(&processor.task.control, preparing);
-        let mut saved_at = Instant::now();
+        // An isolated pass must reach the place at which an earlier run has crashed.
+        let is_isolated = processor.task.budget.is_isolated;
+        let _isolation =
+            (is_isolated && !body.is_plain_text()).then(|| processor.task.control.defer_yield());
+        // Storing a large filter must stay a small part of the work.
+        let between_saves =
+            SEGMENTS_BETWEEN_SAVES.max(self.results.inspection.seen_keys().len() >> 20);
+        let (mut saved_at, mut saved_segments) = (Instant::now(), self.results.segments.len());
         loop {
             let NewSegment { segment, checkpoint, is_last } = latest;
             let start = checkpoint.clone();
@@ -134,12 +143,15 @@ impl<'a> FirstPass<'a, '_> {
             let Some(next) = next? else { return Ok(()) };
             latest = next;
 
-            if time_slice.must_yield() && !latest.is_last {
+            if time_slice.must_yield() && !latest.is_last && !is_isolated {
                 return Err(Interruption::Yielded);
             }
-            if saved_at.elapsed() >= SAVE_EVERY {
+            let segments = self.results.segments.len();
+            if saved_at.elapsed() >= TIME_BETWEEN_SAVES
+                && segments - saved_segments >= between_saves
+            {
                 self.save_progress(records).await;
-                saved_at = Instant::now();
+                (saved_at, saved_segments) = (Instant::now(), segments);
             }
         }
     }
