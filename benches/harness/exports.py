@@ -5,9 +5,9 @@ import json
 import random
 from pathlib import Path
 
-import pyarrow
-import pyarrow.csv
-import pyarrow.parquet
+import pyarrow  # type: ignore[import-not-found]
+import pyarrow.csv  # type: ignore[import-not-found]
+import pyarrow.parquet  # type: ignore[import-not-found]
 
 from . import BenchmarkError, Figures, Json, workload
 from .rig import LATENCY_MS, TICK, WORKERS_LATENCY_MS, Rig, check_report
