@@ -31,6 +31,10 @@ impl App {
             self.drop_file(&path, content.as_ref().to_vec()).await;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
+        // Only the embedded store dates files by the test's clock.
+        if std::env::var_os("FOREBAY_TEST_S3").is_some() {
+            std::thread::sleep(Duration::from_secs(1));
+        }
     }
 
     /// Returns each request's source and status, with its error if it has one, oldest first.
