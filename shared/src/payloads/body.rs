@@ -15,7 +15,7 @@ use super::{
 use crate::runtime::DatasetTask;
 
 /// The first range holds all of a folder's list.
-const RANGE_BYTES: u64 = PART_LIST_BYTES;
+pub const RANGE_BYTES: u64 = PART_LIST_BYTES;
 
 /// Deflate compresses by at most this factor.
 const MAX_COMPRESSION: u64 = 1032;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::{
-    body::{LargeBody, Records},
+    body::{LargeBody, RANGE_BYTES, Records},
     finish::reread_mismatch_error,
     interruption::Interruption,
 };
@@ -80,7 +80,9 @@ impl<'a> LargeBody<'a> {
         let source = match &segment.content {
             SegmentContent::Text { start, end } => {
                 let from = start.as_ref().and_then(Checkpoint::offset).unwrap_or(0);
-                let mut records = self.records_by(end - from + LOOK_AHEAD_BYTES)?;
+                // Equal ranges fetch little beyond the segment's end.
+                let ranges = (end - from).div_ceil(RANGE_BYTES).max(1);
+                let mut records = self.records_by((end - from) / ranges + LOOK_AHEAD_BYTES)?;
                 records.reader.skip_comparing_rows();
                 if let Some(start) = start {
                     records.jump_to(start.clone()).await?;

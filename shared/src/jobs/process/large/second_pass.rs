@@ -141,7 +141,9 @@ impl<'a> SecondPass<'a> {
         records: &mut SegmentRecords<'_>,
         chunks: &SegmentChunks,
     ) -> Result<Vec<ChunkRecords<'a>>, Interruption> {
-        let rows_per_step = self.processor.writer.rows_per_step();
+        // The segments in flight share the rows that a kill may repeat.
+        let at_once = self.segments.len().clamp(1, SEGMENTS_AT_ONCE);
+        let rows_per_step = self.processor.writer.rows_per_step() / at_once;
         let scale = (rows_per_step / (STEP_CHUNKS * CHUNK_ROWS as usize)).max(1);
         let mut step = Vec::<ChunkRecords>::new();
         let mut bytes = 0;
