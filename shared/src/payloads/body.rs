@@ -60,7 +60,9 @@ impl<'a> LargeBody<'a> {
     /// Returns whether reading can start in the middle of the body.
     pub fn is_plain_text(&self) -> bool {
         !self.is_compressed()
-            && self.records_by(0).is_ok_and(|records| records.reader.offset().is_some())
+            && self
+                .start(self.object.clone(), None)
+                .is_ok_and(|records| records.reader.offset().is_some())
     }
 
     pub fn has_parts(&self) -> bool {
@@ -73,8 +75,12 @@ impl<'a> LargeBody<'a> {
     }
 
     /// Starts reading at the top, and fetches this many bytes at once when the first range is used up.
-    pub(super) fn records_by(&self, range_bytes: u64) -> Result<Records<'a>, Interruption> {
-        self.start(RangedObject { range_bytes, ..self.object.clone() }, None)
+    pub(super) fn records_by(
+        &self,
+        range_bytes: u64,
+        read_ahead: &'a Semaphore,
+    ) -> Result<Records<'a>, Interruption> {
+        self.start(RangedObject { range_bytes, ..self.object.clone() }, Some(read_ahead))
     }
 
     fn start(

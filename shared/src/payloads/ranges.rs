@@ -99,6 +99,8 @@ pub struct Ranges<'a> {
     /// Ranges are fetched ahead only while a permit of this semaphore is held.
     read_ahead: Option<&'a Semaphore>,
     permit: Option<SemaphorePermit<'a>>,
+    /// No range that starts at or after this offset is fetched before it is needed.
+    pub ahead_until: u64,
 }
 
 impl<'a> Ranges<'a> {
@@ -112,6 +114,7 @@ impl<'a> Ranges<'a> {
             control: None,
             read_ahead: None,
             permit: None,
+            ahead_until: u64::MAX,
         }
     }
 
@@ -136,8 +139,11 @@ impl<'a> Ranges<'a> {
         if self.permit.is_none() {
             self.permit = self.read_ahead.and_then(|permits| permits.try_acquire().ok());
         }
-        let wanted = if self.permit.is_some() { 1 + RANGES_AHEAD } else { 1 };
-        while self.in_flight.len() + self.arrived.len() < wanted && !self.rest.is_empty() {
+        let (has_permit, until) = (self.permit.is_some(), self.ahead_until);
+        let wanted = |start| if has_permit && start < until { 1 + RANGES_AHEAD } else { 1 };
+        while self.in_flight.len() + self.arrived.len() < wanted(self.rest.start)
+            && !self.rest.is_empty()
+        {
             let (end, fetching) = self.object.fetch(self.rest.start);
             self.rest.start = end;
             self.in_flight.push_back(fetching);

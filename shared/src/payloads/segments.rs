@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use forebay_format::read::{Checkpoint, Record, Unpacker};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -62,6 +62,14 @@ impl SegmentRecords<'_> {
         self.rows.next().zip(record).ok_or_else(ended_early)
     }
 
+    /// Keeps fetching ranges ahead during `work`.
+    pub async fn alongside<T>(&mut self, work: BoxFuture<'_, T>) -> T {
+        match &mut self.source {
+            RecordSource::Text(records) => records.source.alongside(work).await,
+            RecordSource::Packed(_) => work.await,
+        }
+    }
+
     pub async fn skip(&mut self) -> Result<(), Interruption> {
         let exists = match &mut self.source {
             RecordSource::Text(records) => records.skip().await?,
@@ -76,13 +84,19 @@ pub fn ended_early() -> Interruption {
 }
 
 impl<'a> LargeBody<'a> {
-    pub async fn open(&self, segment: &Segment) -> Result<SegmentRecords<'a>, Interruption> {
+    pub async fn open(
+        &self,
+        segment: &Segment,
+        read_ahead: &'a Semaphore,
+    ) -> Result<SegmentRecords<'a>, Interruption> {
         let source = match &segment.content {
             SegmentContent::Text { start, end } => {
                 let from = start.as_ref().and_then(Checkpoint::offset).unwrap_or(0);
                 // Equal ranges fetch little beyond the segment's end.
                 let ranges = (end - from).div_ceil(RANGE_BYTES).max(1);
-                let mut records = self.records_by((end - from) / ranges + LOOK_AHEAD_BYTES)?;
+                let mut records =
+                    self.records_by((end - from) / ranges + LOOK_AHEAD_BYTES, read_ahead)?;
+                records.source.ahead_until = *end;
                 records.reader.skip_comparing_rows();
                 if let Some(start) = start {
                     records.jump_to(start.clone()).await?;
@@ -105,7 +119,7 @@ impl<'a> LargeBody<'a> {
         visit: &mut (dyn FnMut(u32, &Record) + Send),
     ) -> Result<(), Interruption> {
         let mut opened = match segments.last() {
-            // Plain text is read faster in one go, because its ranges are then fetched ahead.
+            // Plain text is read faster in one go, because ranges are then fetched ahead across segments.
             Some(Segment { rows, content: SegmentContent::Text { .. } }) => {
                 let mut records = self.records(read_ahead)?;
                 records.reader.skip_comparing_rows();
@@ -113,7 +127,8 @@ impl<'a> LargeBody<'a> {
                 stream::iter([Ok(SegmentRecords { source, rows: 0..rows.end })]).boxed()
             }
             _ => {
-                let opening = Vec::from_iter(segments.iter().map(|segment| self.open(segment)));
+                let opening =
+                    Vec::from_iter(segments.iter().map(|segment| self.open(segment, read_ahead)));
                 stream::iter(opening).buffered(PACKED_AHEAD).boxed()
             }
         };

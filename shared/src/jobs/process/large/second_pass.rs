@@ -93,15 +93,19 @@ impl<'a> SecondPass<'a> {
     ) -> Result<Work, Interruption> {
         let Self { processor, payload, .. } = self;
         let task = processor.task;
-        let (mut chunks, mut records) =
-            try_join(self.read_chunks(&segment.rows), self.body.open(segment)).await?;
+        let (mut chunks, mut records) = try_join(
+            self.read_chunks(&segment.rows),
+            self.body.open(segment, &processor.run.read_ahead),
+        )
+        .await?;
         while let Some(last) = records.rows.clone().rfind(|row| chunks.is_waiting(*row)) {
             if task.control.is_writing_over() {
                 return Err(Interruption::GoneOrOutOfTime);
             }
             records.rows.end = last + 1;
             let step = self.next_records(&mut records, &chunks).await?;
-            for (part, result) in step.iter().zip(rows::write_and_commit(processor, &step).await) {
+            let results = records.alongside(rows::write_and_commit(processor, &step).boxed()).await;
+            for (part, result) in step.iter().zip(results) {
                 chunks.record(part.index, result?);
             }
             self.has_written.store(true, Relaxed);
