@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::shapes::{Shapes, ValueOrigin, shortened};
 use crate::{
     read::{
-        Body, BodySummary, CHANGED_AT_MEMBER, CellKind, Content, DELETED_MEMBER, Manifest,
-        ReadError, Record, RecordStream,
+        Body, BodySummary, CellKind, Content, Format, Manifest, ReadError, Record, RecordStream,
+        is_export_member,
     },
     value::json::{Node, is_binary, members_in_order, non_finite},
 };
@@ -53,6 +53,7 @@ pub struct SampleColumn {
 #[derive(Default)]
 pub struct Sample {
     keep: Keep,
+    format: Option<Format>,
     pub columns: Vec<SampleColumn>,
     positions: HashMap<Vec<String>, usize>,
     pub rows: usize,
@@ -86,7 +87,7 @@ impl Sample {
         known: Option<&BodySummary>,
     ) -> Result<Self, ReadError> {
         let footer_rows = known.map_or(&[][..], |summary| &summary.footer_rows);
-        let mut sample = Self { keep, ..Self::default() };
+        let mut sample = Self { keep, format: Some(manifest.format), ..Self::default() };
         let mut records = RecordStream::of_body(manifest, body)?;
         while keep == Keep::Shapes || sample.rows * sample.columns.len() < MAX_VALUES {
             let Some((row, record)) = records.next().await? else {
@@ -153,7 +154,8 @@ impl Sample {
     /// Returns `None` if the JSON is not an object.
     fn add_members(&mut self, above: &[String], object: &RawValue) -> Option<()> {
         for (at, (name, json)) in members_in_order(object)?.into_iter().enumerate() {
-            if above.is_empty() && [CHANGED_AT_MEMBER, DELETED_MEMBER].contains(&name.as_ref()) {
+            if above.is_empty() && self.format.is_some_and(|format| is_export_member(format, &name))
+            {
                 self.is_incremental = true;
                 continue;
             }

@@ -102,7 +102,7 @@ impl<'a> ItemMapper<'a> {
                 report(error);
             }
             let keys = if keys.len() == schema.keys.len() { keys.as_slice() } else { &[] };
-            let _ = input.undeclared(schema, keys, |error| {
+            let _ = input.undeclared(schema, self.context.format, keys, |error| {
                 report(error);
                 Ok(())
             });

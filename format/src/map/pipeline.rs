@@ -96,7 +96,8 @@ impl<'a> ItemMapper<'a> {
             for error in input.misspelled_members(schema, &slots) {
                 on_error(error)?;
             }
-            item.attributes = input.undeclared(schema, &item.key.values, on_error)?;
+            item.attributes =
+                input.undeclared(schema, self.context.format, &item.key.values, on_error)?;
         }
         let mut unnamed = Vec::new();
         if schema.is_patched() && !is_delete {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{codes::RowCode, errors::RowError, quoting::quoted},
-    read::{CHANGED_AT_MEMBER, CellKind, DELETED_MEMBER},
+    read::{CellKind, Format, is_export_member},
     schema::{InputRole, ItemSchema, Kind, NameIndex, Path, UnknownFields},
     value::{
         Value, check_name,
@@ -73,11 +73,15 @@ impl<'a> RowInput<'a> {
     pub fn undeclared(
         &mut self,
         schema: &ItemSchema,
+        format: Format,
         keys: &[Value],
         mut on_error: impl FnMut(RowError) -> Result<(), RowError>,
     ) -> Result<Vec<Attribute<'a>>, RowError> {
         let mut attributes = Vec::new();
         let mut add = |name: &Cow<'a, str>, role, input: Input<'_>| {
+            if is_export_member(format, name) {
+                return Ok(());
+            }
             if let (InputRole::Unread, Input::Cell(text, CellKind::Number)) = (role, input)
                 && let Some(failed_check) = value_checks::of_number_cell(text, false)
             {
@@ -169,7 +173,6 @@ fn undeclared(
     input: Input<'_>,
 ) -> Result<Option<Value>, RowError> {
     match (role, schema.unknown_fields) {
-        _ if [CHANGED_AT_MEMBER, DELETED_MEMBER].contains(&name) => return Ok(None),
         (InputRole::Field, _) | (InputRole::HoldsField, UnknownFields::Reject) => return Ok(None),
         (InputRole::Unread, UnknownFields::Reject) => {
             return Err(RowCode::UnknownField

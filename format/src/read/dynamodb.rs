@@ -9,6 +9,7 @@ use regex_lite::Regex;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::Format;
 use crate::{
     model::{ids::TAG_PREFIX, quoting::quoted},
     value::{
@@ -23,7 +24,7 @@ use crate::{
 /// The record of an incremental export has this member if its item was deleted.
 pub const DELETED_MEMBER: &str = "_export_deleted";
 /// Each record of an incremental export has the time of its change here, in epoch microseconds.
-pub const CHANGED_AT_MEMBER: &str = "_export_changed_at";
+const CHANGED_AT_MEMBER: &str = "_export_changed_at";
 /// An export or a scan has these members around its items.
 pub const WRAPPERS: [&str; 6] = ["Item", "Items", "Keys", "NewImage", "OldImage", "Metadata"];
 
@@ -90,13 +91,14 @@ pub fn plain_record(value: &RawValue, is_bare: bool) -> Result<Box<RawValue>, St
     })
 }
 
+/// Returns whether Forebay has added this member. In other formats, the same name is the sender's own.
+pub fn is_export_member(format: Format, name: &str) -> bool {
+    format == Format::DynamoDb && [DELETED_MEMBER, CHANGED_AT_MEMBER].contains(&name)
+}
+
 /// Returns whether a plain record has come from an incremental export.
 pub fn is_a_change(record: &RawValue) -> bool {
-    record
-        .get()
-        .split('"')
-        .nth(1)
-        .is_some_and(|first| [DELETED_MEMBER, CHANGED_AT_MEMBER].contains(&first))
+    record.get().split('"').nth(1).is_some_and(|first| is_export_member(Format::DynamoDb, first))
 }
 
 /// Returns the line of an export that gives this plain record, or `None` if no line does.

@@ -39,7 +39,7 @@ pub use body::{Body, Pieces, ReadError};
 pub use checkpoint::Checkpoint;
 pub use container::Container;
 pub use csv_settings::{CsvSettings, Escape};
-pub use dynamodb::{CHANGED_AT_MEMBER, DELETED_MEMBER, WRAPPERS, export_line};
+pub use dynamodb::{DELETED_MEMBER, WRAPPERS, export_line, is_export_member};
 pub use format::{Format, PARQUET_TYPE, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{
     BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope, StoredParts,

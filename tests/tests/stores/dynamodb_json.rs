@@ -114,6 +114,13 @@ async fn with_the_guides_settings_exports_may_come_in_any_order() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn another_format_keeps_a_member_that_is_named_like_an_exports_own() {
+    let app = App::start(DATASET).await;
+    app.ingest(r#"[{"_export_changed_at":5,"id":"a","ts":1}]"#).await;
+    assert_eq!(app.stores.items().await["a/1"]["_export_changed_at"], 5);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_scan_that_has_more_pages_is_stopped_unless_its_last_page_comes_with_it() {
     let app = App::start(DATASET).await;
     let first = format!(r#"{{"Items":[{ITEM}],"NextToken":"x"}}"#);

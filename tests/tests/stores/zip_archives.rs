@@ -38,6 +38,8 @@ async fn the_files_are_one_request_in_the_order_of_their_names_and_errors_name_t
         ("README.txt", b"Our export".to_vec()),
         ("__MACOSX/day/._10.csv", vec![0, 5, 22, 7]),
         ("day/.DS_Store", vec![0, 0, 0, 1]),
+        ("day/10.csv.part", b"id,ts,n\nb,".to_vec()),
+        ("_temporary/0/11.csv", b"id,ts,n\nb,".to_vec()),
     ]);
     let id = send(&app, archive).await;
 
@@ -98,6 +100,32 @@ async fn each_part_drops_its_own_footer_and_gets_the_columns_in_its_path() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_path_gives_its_column_to_each_record_that_lacks_it_but_not_to_a_dynamodb_item() {
+    let app = App::start(DATASET).await;
+    let lines = "{\"id\":\"a\",\"ts\":1,\"shop\":\"own\"}\n{\"id\":\"b\",\"ts\":1}";
+    send(&app, zip_of(&[("shop=c/0.jsonl", lines)])).await;
+    send(&app, zip_of(&[("shop=c/0.json", r#"{"Item":{"id":{"S":"c"},"ts":{"N":"1"}}}"#)])).await;
+
+    let items = app.stores.items().await;
+    assert_eq!(
+        json!(["a/1", "b/1", "c/1"].map(|key| &items[key]["shop"])),
+        json!(["own", "c", null])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_part_whose_name_only_starts_like_a_note_is_read() {
+    let app = App::start(DATASET).await;
+    let archive = zip_of(&[
+        ("LICENSE", "MIT"),
+        ("licenses_0000_part_00", "id,ts\na,1\n"),
+        ("licenses_manifest", "{}"),
+        ("readme_pages", "id,ts\nb,1\n"),
+    ]);
+    assert_eq!(app.summary(&send(&app, archive).await).await, "completed: 2 written");
+}
+
+#[tokio::test(start_paused = true)]
 async fn parts_that_are_unlike_each_other_stop_the_request_by_name() {
     let app = App::start(DATASET).await;
     let first = ("a.csv", "id,ts,n\na,1,1\n");
@@ -112,6 +140,9 @@ async fn parts_that_are_unlike_each_other_stop_the_request_by_name() {
             "invalid_parts",
             r#""_b.csv" is named both as a part and"#,
         ),
+        (("_late/b.csv", "id,ts,n\nb,1,1\n"), "invalid_parts", "both as a part and as a hidden"),
+        (("b.csv.part", "id,ts,n\nb,1,1\n"), "invalid_parts", "is named as an unfinished file"),
+        (("cargo_manifest", "id,ts,n\nb,1,1\n"), "invalid_parts", "as a manifest"),
         (("_delta_log/0.json", "{}"), "invalid_parts", "a Delta Lake or Hudi table"),
         (("b.csv", "id,n,ts\nb,1,1\n"), "invalid_parts", "in another order"),
         (

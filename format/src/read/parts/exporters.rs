@@ -161,7 +161,7 @@ impl Completion {
         let others = BTreeSet::from_iter(others);
         let is_part = |FolderFile { path, .. }: &&FolderFile<'_>| {
             let mut folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
-            names::is_data_in_an_archive(path)
+            names::is_data(path)
                 && !self.is_marker(path)
                 && !folders.any(|folder| others.contains(folder))
         };
@@ -199,7 +199,7 @@ impl Completion {
             parts.push(ListedPart::of(file, *rows));
         }
         let mut extra = unclaimed.into_keys();
-        match extra.find(|path| is_own(path) && names::is_data_in_an_archive(path)) {
+        match extra.find(|path| is_own(path) && names::is_data(path)) {
             None => Ok(parts),
             Some(path) => Err(invalid_parts(format!(
                 "the manifest does not list {}; delete that file if an earlier export has left it, \

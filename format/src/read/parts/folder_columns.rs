@@ -19,8 +19,6 @@ pub struct FolderColumns {
     columns: Vec<(String, Option<String>)>,
     /// These are a table's names with the added ones. They are known from its first record on.
     names: Option<Arc<[String]>>,
-    /// This is the start of each JSON record. It is known from the first record on.
-    json_start: Option<String>,
 }
 
 impl FolderColumns {
@@ -36,10 +34,10 @@ impl FolderColumns {
         }
         let bytes =
             columns.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len));
-        Self { bytes: bytes.sum::<usize>() as u64, columns, names: None, json_start: None }
+        Self { bytes: bytes.sum::<usize>() as u64, columns, names: None }
     }
 
-    /// Adds the columns to a record, apart from those that the part has itself.
+    /// Adds the columns to a record, apart from those that it has itself.
     pub fn add_to(&mut self, record: &mut Record) {
         let columns = &mut self.columns;
         match &mut record.content {
@@ -58,16 +56,15 @@ impl FolderColumns {
                 cells.extend(names.clone(), texts);
             }
             Content::Json(json) if json.get().starts_with('{') => {
-                let start = self.json_start.get_or_insert_with(|| {
-                    let own = members_in_order(json).unwrap_or_default();
-                    columns.retain(|(name, _)| own.iter().all(|(other, _)| other != name));
-                    let members = columns
-                        .iter()
-                        .map(|(name, value)| format!("{}:{},", to_json(name), to_json(value)));
-                    format!("{{{}", String::from_iter(members))
-                });
+                let own = members_in_order(json).unwrap_or_default();
+                let mut text = String::from("{");
+                for (name, value) in columns {
+                    if own.iter().all(|(other, _)| other != name) {
+                        text.extend([&to_json(name), ":", &to_json(value), ","]);
+                    }
+                }
                 // A record that has no member of its own is left as it is, because that is no JSON.
-                if let Ok(joined) = RawValue::from_string([start, &json.get()[1..]].concat()) {
+                if let Ok(joined) = RawValue::from_string(text + &json.get()[1..]) {
                     *json = joined;
                 }
             }

@@ -6,7 +6,7 @@ use super::{content::PartContent, entry::Part, folder_columns::FolderColumns};
 use crate::{
     model::{codes::RequestCode, errors::Refusal},
     read::{
-        BodySummary, Manifest, Reader, Record, RecordStyle, Step,
+        BodySummary, Format, Manifest, Reader, Record, RecordStyle, Step,
         agreement::Agreement,
         parser::{Parsed, YIELD_BYTES},
         ranges::RangeBuffer,
@@ -63,7 +63,10 @@ impl OpenPart {
         self.returned += 1;
         let Some(mut record) = record else { return Ok(Parsed::Record(None)) };
         record.part = Some(self.name());
-        self.folder_columns.add_to(&mut record);
+        // DynamoDB writes whole items, so a folder's name is never one of their attributes.
+        if self.manifest.format != Format::DynamoDb {
+            self.folder_columns.add_to(&mut record);
+        }
         if !self.has_agreed {
             self.has_agreed = agreement.check(&self.part.name, self.manifest.format, &record)?;
         }

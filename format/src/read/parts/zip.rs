@@ -69,7 +69,7 @@ pub fn parts(input: &mut RangeBuffer) -> Result<Option<Vec<Part>>, Refusal> {
     for index in 0..archive.len() {
         let file = archive.by_index_data(index).map_err(damaged)?;
         let name = file.name().map_err(damaged)?.replace('\\', "/");
-        if !file.is_file() || !names::is_data_in_an_archive(&name) {
+        if !file.is_file() || !names::is_data(&name) {
             left_out.push(name);
             continue;
         }

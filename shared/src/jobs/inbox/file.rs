@@ -170,8 +170,8 @@ impl<'a> InboxFile<'a> {
         &self.object.key[..self.object.key.len() - self.name.len()]
     }
 
-    /// Returns the request whose receipt says that the file stays in the inbox. A stopped folder can be
-    /// mended without a new marker, so it does not use up the id that it would be taken under.
+    /// Returns the request whose receipt says that the file stays in the inbox. A folder with a manifest
+    /// can be mended without a new marker, so a stopped one does not use up the id that it would be taken under.
     pub fn request_stopped_by(&self, error: &Refusal) -> RequestRef {
         let mut request = self.request.clone();
         if self.completion().is_some() {
