@@ -2,6 +2,9 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Forebay accepts batches of records over HTTP and writes them to DynamoDB at an even pace.
 
+# A checkout deploys this file as it is. `forebay package` replaces the build with built functions, and
+# takes the grants for tables, secrets and partners from the settings (cli/src/package/).
+
 Parameters:
   TokenSha256:
     Type: String
@@ -10,7 +13,7 @@ Parameters:
     ConstraintDescription: must be the hash that `forebay token` prints, not the token
     Description: >-
       Hash from `forebay token` for a sender that may write every dataset; separate several with
-      commas. Leave it empty if config/forebay.toml names the senders.
+      commas. Leave it empty if the settings name the senders.
   AlarmEmail:
     Type: String
     Default: ""
@@ -1003,6 +1006,9 @@ Resources:
 
 # `forebay --stack` finds a deployment by these keys.
 Outputs:
+  ForebayVersion:
+    Description: The release, which the command compares with its own.
+    Value: 0.3.0
   ApiUrl:
     Description: Senders POST to /v1/datasets/DATASET/requests under this URL.
     Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}
@@ -1024,6 +1030,10 @@ Outputs:
     Value: !Ref ArchiveDays
   ReceiptDays:
     Value: !Ref ReceiptDays
+  ProcessAlarmMinutes:
+    Value: !Ref ProcessAlarmMinutes
+  RetryAlarmHours:
+    Value: !Ref RetryAlarmHours
   EventBusName:
     Condition: HasEventBus
     Value: !Ref EventBusName

@@ -78,6 +78,21 @@ build_forebay() {
   export FOREBAY_BIN=$CARGO_TARGET_DIR/debug/forebay
 }
 
+# check_glibc BINARY: fails unless Amazon Linux 2023, which Lambda runs too, has the binary's symbols.
+check_glibc() {
+  local needs available=2.34
+  needs=$(objdump -T "$1" | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -n 1)
+  echo "$1: $(stat -c %s "$1") bytes, needs glibc $needs"
+  printf '%s\n' "$needs" "$available" | sort -V --check=quiet ||
+    fail "$1 would not start: Amazon Linux 2023 has glibc $available"
+}
+
+# Optimising changes nothing that the steps check, and takes most of a build's time.
+build_releases_quickly() {
+  [[ -z ${FOREBAY_CI_OPTIMISE:-} ]] || return 0
+  export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
+}
+
 # start_dev [OPTION...]: starts `forebay dev` on the step's data, and takes on its variables.
 start_dev() {
   start dev "$FOREBAY_BIN" dev --data "$scratch/data" --port 8787 "$@"

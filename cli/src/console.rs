@@ -9,7 +9,7 @@ use crate::{
     args::TargetArgs,
     deployment::TargetDeployment,
     dev::listen,
-    output::{CommandOutcome, Output},
+    output::{CommandOutcome, Output, warn},
 };
 
 const DEFAULT_PORT: u16 = 8788;
@@ -17,10 +17,15 @@ const DEFAULT_PORT: u16 = 8788;
 pub async fn run(
     target: &TargetArgs,
     port: Option<u16>,
-    read_only: bool,
+    mut read_only: bool,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let forebay = TargetDeployment::open(target, &Selection::default()).await?;
+    let deployment = TargetDeployment::find(target, "FOREBAY_BUCKET").await?;
+    let forebay = deployment.select(&Selection::default()).await?;
+    if !read_only && let Err(mismatch) = deployment.version.check_repairable() {
+        warn(&format!("The console is read-only, because {mismatch}."));
+        read_only = true;
+    }
     let listener = listen(port, DEFAULT_PORT).await?;
     let address = listener.local_addr()?;
     let name = target.stack.as_deref().unwrap_or("this machine's deployment");

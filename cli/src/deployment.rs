@@ -8,7 +8,7 @@ use aws_sdk_cloudformation::{
     error::{DisplayErrorContext, ProvideErrorMetadata},
     types::Stack,
 };
-use forebay_core::{DatasetName, Environment, Forebay, Selection, Settings};
+use forebay_core::{Environment, Forebay, Selection, Settings};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -16,6 +16,7 @@ use crate::{
     args::TargetArgs,
     credentials::signed_in,
     env_file::{DEV_FOLDER, DEV_PROCESS, dev_variables},
+    stack_version::StackVersion,
 };
 
 /// Each entry pairs one of the template's outputs with the variable that it sets.
@@ -35,6 +36,7 @@ pub const EVENT_BUS: &str = "FOREBAY_EVENT_BUS";
 pub struct TargetDeployment {
     variables: HashMap<String, String>,
     pub stack: Option<Stack>,
+    pub version: StackVersion,
     /// The AWS configuration, which all of a command's clients share. It is loaded on first use,
     /// because `send` may not need AWS credentials.
     aws: OnceCell<SdkConfig>,
@@ -51,8 +53,12 @@ impl TargetDeployment {
     /// Finds the deployment by `--stack`, by the process's variables or by a running `forebay dev`.
     /// The process's variables are enough only if the variable `needed` is among them.
     pub async fn find(target: &TargetArgs, needed: &str) -> Result<Self> {
-        let mut deployment =
-            Self { variables: process_variables(), stack: None, aws: OnceCell::new() };
+        let mut deployment = Self {
+            variables: process_variables(),
+            stack: None,
+            version: StackVersion::Same,
+            aws: OnceCell::new(),
+        };
         if let Some(name) = &target.stack {
             let stack = deployment.describe(name).await?;
             for (key, variable) in OUTPUTS {
@@ -69,6 +75,7 @@ impl TargetDeployment {
             if let Some(bus) = stack_output(&stack, "EventBusName") {
                 deployment.variables.insert(EVENT_BUS.into(), bus.into());
             }
+            deployment.version = StackVersion::of(stack_output(&stack, "ForebayVersion"))?;
             deployment.stack = Some(stack);
         } else if target.data.is_some() || !deployment.variables.contains_key(needed) {
             let folder = target.data.as_deref().unwrap_or(Path::new(".forebay"));
@@ -89,16 +96,26 @@ impl TargetDeployment {
         Ok(deployment)
     }
 
-    /// Connects to the deployment. Fails if `selection` names a dataset that it does not have.
+    /// Connects to the deployment, for a command that stores nothing which an older stack could not read.
     pub async fn open(target: &TargetArgs, selection: &Selection) -> Result<Forebay> {
+        Self::find(target, "FOREBAY_BUCKET").await?.select(selection).await
+    }
+
+    pub async fn open_for_repair(target: &TargetArgs, selection: &Selection) -> Result<Forebay> {
         let deployment = Self::find(target, "FOREBAY_BUCKET").await?;
-        let settings = deployment.settings().await?;
+        deployment.version.check_repairable()?;
+        deployment.select(selection).await
+    }
+
+    /// Connects with the deployed settings. Fails if `selection` names a dataset that they do not have.
+    pub async fn select(&self, selection: &Selection) -> Result<Forebay> {
+        let settings = self.settings().await?;
         if let Some(name) = &selection.dataset
             && !settings.dataset_names().any(|known| known == name)
         {
             bail!("there is no dataset `{name}`; the settings have {}", dataset_list(&settings));
         }
-        deployment.connect(settings).await
+        self.connect(settings).await
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -117,13 +134,14 @@ impl TargetDeployment {
                 self.variable("FOREBAY_CONFIG").unwrap_or(crate::args::DEFAULT_SETTINGS),
             ))?);
         };
+        self.version.check_readable()?;
         let answer = self.invoke(function, json!({"forebaySettings": true})).await;
         let answer =
             answer.with_context(|| format!("cannot ask {function} for the deployed settings"))?;
         let text = answer["settings"]
             .as_str()
             .with_context(|| format!("{function} does not start; its log says why"))?;
-        Ok(Settings::parse("the deployed settings", text)?)
+        Settings::parse("the deployed settings", text).map_err(|error| self.version.explain(error))
     }
 
     /// Invokes a function, and returns its answer or Lambda's description of its failure.
@@ -132,21 +150,6 @@ impl TargetDeployment {
         let reply =
             call.payload(event.to_string().into_bytes().into()).send().await.map_err(aws_error)?;
         Ok(serde_json::from_slice(reply.payload().map_or(&[], AsRef::as_ref)).unwrap_or_default())
-    }
-
-    /// Connects to the deployment, and also returns the named dataset, or else its only dataset.
-    pub async fn open_dataset(
-        target: &TargetArgs,
-        name: Option<&DatasetName>,
-    ) -> Result<(Forebay, DatasetName)> {
-        let selection = Selection { dataset: name.cloned(), ..Selection::default() };
-        let forebay = Self::open(target, &selection).await?;
-        let names = Vec::from_iter(forebay.settings().dataset_names().cloned());
-        match (selection.dataset, names.as_slice()) {
-            (Some(name), _) => Ok((forebay, name)),
-            (None, [only]) => Ok((forebay, only.clone())),
-            _ => bail!("name one of {} with --dataset", dataset_list(forebay.settings())),
-        }
     }
 
     pub async fn aws(&self) -> Result<&SdkConfig> {
@@ -176,6 +179,10 @@ impl TargetDeployment {
 
 pub fn stack_output<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
     stack.outputs().iter().find(|output| output.output_key() == Some(key))?.output_value()
+}
+
+pub fn stack_parameter<'a>(stack: &'a Stack, key: &str) -> Option<&'a str> {
+    stack.parameters().iter().find(|given| given.parameter_key() == Some(key))?.parameter_value()
 }
 
 pub fn dataset_list(settings: &Settings) -> String {

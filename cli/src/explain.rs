@@ -7,13 +7,14 @@ use serde_json::json;
 use crate::{
     args::ExplainArgs,
     deployment::TargetDeployment,
+    draft::dataset_in,
     output::{CommandOutcome, Output, progress_bar},
     rows::one_line,
 };
 
 pub async fn run(args: &ExplainArgs, output: Output) -> Result<CommandOutcome> {
-    let (forebay, dataset) =
-        TargetDeployment::open_dataset(&args.target, args.key.dataset.as_ref()).await?;
+    let forebay = TargetDeployment::open(&args.target, &Selection::default()).await?;
+    let dataset = dataset_in(forebay.settings(), args.key.dataset.as_ref())?.name.clone();
     let selection = Selection { since: args.since, ..Selection::default() };
     let bar = progress_bar("{spinner} reading, for {elapsed}", 0);
     let found = forebay

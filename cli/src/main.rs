@@ -1,6 +1,7 @@
 //! The `forebay` command.
 
 mod args;
+mod check;
 mod console;
 mod credentials;
 mod deployment;
@@ -17,13 +18,15 @@ mod inspect;
 mod load;
 mod opened_file;
 mod output;
+mod package;
 mod private_folder;
 mod questions;
 mod repair;
 mod row_errors;
 mod rows;
 mod send;
-mod setup;
+mod stack_version;
+mod token;
 
 use std::process::ExitCode;
 
@@ -54,6 +57,7 @@ async fn main() -> ExitCode {
     match run(command, output).await {
         Ok(CommandOutcome::Done) => ExitCode::SUCCESS,
         Ok(CommandOutcome::NeedsAttention) => ExitCode::from(3),
+        Ok(CommandOutcome::Failed) => ExitCode::FAILURE,
         Err(error) => {
             output.error(&error);
             let is_usage = matches!(error.downcast_ref(), Some(KeyError::Wrong(_)))
@@ -68,9 +72,10 @@ async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome>
         Command::Load(args) => Box::pin(load::run(&args, output)).await,
         Command::Dev(args) => dev::run(args, output).await,
         Command::Init(args) => init::run(&args, output),
-        Command::Check { config, stack } => setup::check(&config, stack.as_deref(), output).await,
+        Command::Check(args) => check::run(&args, output).await,
+        Command::Package(args) => package::run(&args, output),
         Command::Doctor { token, target } => doctor::run(&target, token, output).await,
-        Command::Token => Ok(setup::token(output)),
+        Command::Token => Ok(token::run(output)),
         Command::Send(args) => Box::pin(send::run(args, output)).await,
         Command::Diff(args) => diff::run(args, output).await,
         Command::Status { request_id, target, select } => {

@@ -10,11 +10,12 @@ use forebay_core::{Escaping, Receipt, Warning};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-/// The outcome of a command that did not fail. It decides the exit status.
+/// The outcome of a command that has printed its result. It decides the exit status.
 #[derive(PartialEq)]
 pub enum CommandOutcome {
     Done,
     NeedsAttention,
+    Failed,
 }
 
 impl CommandOutcome {

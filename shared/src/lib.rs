@@ -53,7 +53,7 @@ pub use forebay_format::{
     },
     read::{Body, Completion, Container, FolderFile, Format, ReadError, RecordStyle, export_line},
     schema::{Only, WriteMode},
-    settings::{Dataset, Environment, Settings, SettingsError},
+    settings::{Change, Dataset, Environment, SecretSource, Settings, SettingsError},
 };
 
 pub use admin::{

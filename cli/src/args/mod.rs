@@ -1,6 +1,7 @@
 //! The commands and their flags. Clap shows the doc comments in this folder as help.
 
 mod body;
+mod deploy;
 mod load;
 mod select;
 mod values;
@@ -12,12 +13,11 @@ use forebay_core::{DatasetName, ErrorFileKind, RequestId, RowState, SenderName, 
 use jiff::Timestamp;
 
 pub use body::{BodyArgs, FormatArg, LayoutArgs};
+pub use deploy::{Architecture, CheckArgs, DEFAULT_SETTINGS, PackageArgs, Wrapper};
 pub use load::{LoadArgs, OnlyArg, WriteArg};
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
 pub use values::Override;
 use values::{error_file, host_name, override_code, point_in_time};
-
-pub const DEFAULT_SETTINGS: &str = "config/forebay.toml";
 
 /// Gets outside data into DynamoDB without losing a row or flooding the table.
 #[derive(Parser)]
@@ -50,16 +50,12 @@ pub enum Command {
     /// Write a settings file to start from, or one that fits a sample of your data
     #[command(after_help = "Example: forebay init --from products.xlsx")]
     Init(InitArgs),
-    /// Check the settings, and with --stack, compare them with the real tables' keys
+    /// Check the settings, and with --stack, say what deploying them would do to stored data
     #[command(after_help = "Example: forebay check --stack forebay")]
-    Check {
-        /// The settings
-        #[arg(long, value_name = "FILE", env = "FOREBAY_CONFIG", default_value = DEFAULT_SETTINGS)]
-        config: PathBuf,
-        /// A deployed CloudFormation stack
-        #[arg(long, value_name = "NAME")]
-        stack: Option<String>,
-    },
+    Check(CheckArgs),
+    /// Write the template, the functions and the settings to a folder, ready to deploy
+    #[command(after_help = "Example: forebay package deploy/ --for terraform")]
+    Package(PackageArgs),
     /// Try a deployment's API, permissions, schedules and alarms, and change nothing
     #[command(after_help = "Example: forebay doctor --stack forebay")]
     Doctor {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::result::{CheckResult, CheckStatus, ROLES};
-use crate::deployment::{TargetDeployment, aws_error, stack_output};
+use crate::deployment::{TargetDeployment, aws_error, stack_output, stack_parameter};
 
 const MINUTE_MILLIS: i64 = 60_000;
 /// The log is searched up to this many times, because a line takes some seconds to become
@@ -73,10 +73,9 @@ impl StackChecker<'_> {
         results
     }
 
+    /// CDK replaces a parameter with its value, which then shows only in the output of that name.
     fn parameter(&self, key: &str) -> Option<i64> {
-        let parameter =
-            self.stack.parameters().iter().find(|parameter| parameter.parameter_key() == Some(key));
-        parameter?.parameter_value()?.parse().ok()
+        stack_parameter(self.stack, key).or(stack_output(self.stack, key))?.parse().ok()
     }
 
     /// Invokes a function, which tries each of its AWS calls and returns the results.

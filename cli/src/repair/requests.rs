@@ -8,6 +8,7 @@ use super::confirm::{ConfirmMode, confirm_and_run};
 use crate::{
     args::{ConfirmArgs, SelectKey},
     deployment::TargetDeployment,
+    draft::dataset_in,
     output::{CommandOutcome, Output, counted, receipt_line},
 };
 
@@ -26,7 +27,8 @@ pub async fn cancel(
     confirmation: &ConfirmArgs,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
+    let forebay =
+        TargetDeployment::open_for_repair(&confirmation.target, &Selection::default()).await?;
     let before = match forebay.queries().find(id).await? {
         Some(receipt) => receipt_line(&receipt),
         None => format!("{id} is in the archive only"),
@@ -76,7 +78,8 @@ pub async fn erase(
     confirmation: &ConfirmArgs,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
+    let forebay =
+        TargetDeployment::open_for_repair(&confirmation.target, &Selection::default()).await?;
     let plan = |effect: &RepairEffect| match effect {
         RepairEffect::Erased(erasure) => erase_plan(id, erasure),
         _ => String::new(),
@@ -121,8 +124,9 @@ pub async fn reset(
     confirmation: &ConfirmArgs,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let (forebay, dataset) =
-        TargetDeployment::open_dataset(&confirmation.target, key.dataset.as_ref()).await?;
+    let forebay =
+        TargetDeployment::open_for_repair(&confirmation.target, &Selection::default()).await?;
+    let dataset = dataset_in(forebay.settings(), key.dataset.as_ref())?.name.clone();
     let fields = key.fields.clone();
     let kind = if scope { RepairKind::ResetScope(fields) } else { RepairKind::ResetKey(fields) };
     let repair =

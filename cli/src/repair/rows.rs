@@ -28,7 +28,8 @@ pub async fn run<S: clap::Args>(
     must_ask: bool,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let forebay = TargetDeployment::open(&change.target, &repair.options.selection).await?;
+    let forebay =
+        TargetDeployment::open_for_repair(&change.target, &repair.options.selection).await?;
     let kind = &repair.kind.clone();
     let checks_again = *kind == RepairKind::Redrive && !repair.options.allow_deletes;
     let mode = ConfirmMode::of(change.dry_run, must_ask);

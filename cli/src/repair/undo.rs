@@ -34,7 +34,8 @@ pub async fn undo(
     confirmation: &ConfirmArgs,
     output: Output,
 ) -> Result<CommandOutcome> {
-    let forebay = TargetDeployment::open(&confirmation.target, &Selection::default()).await?;
+    let forebay =
+        TargetDeployment::open_for_repair(&confirmation.target, &Selection::default()).await?;
 
     let question = |effect: &RepairEffect| match effect {
         RepairEffect::Undone(undo) => plan(id, undo),

@@ -186,6 +186,8 @@ pub(super) struct Sender {
     pub token_sha256: Vec<Spanned<String>>,
     #[serde(default)]
     pub webhook_secrets: Vec<SecretSource>,
+    #[serde(default)]
+    pub inbox_roles: Vec<Spanned<String>>,
     pub signature: Option<Spanned<Signature>>,
     pub accepted_status: Option<Spanned<u16>>,
     pub charset: Option<Spanned<String>>,

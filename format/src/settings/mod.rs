@@ -1,5 +1,6 @@
 //! The settings file and the environment, checked at start-up.
 
+mod changes;
 mod children;
 mod condition;
 mod csv;
@@ -33,6 +34,7 @@ use std::{collections::BTreeMap, path::Path};
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
+pub use changes::Change;
 pub use dataset::Dataset;
 pub use environment::Environment;
 pub use error::SettingsError;
@@ -107,6 +109,20 @@ impl Settings {
     /// Returns the named sender's settings. This is `None` for a built-in or unknown sender.
     pub fn sender(&self, name: &SenderName) -> Option<&Sender> {
         self.senders.iter().find(|sender| sender.name == *name)
+    }
+
+    /// Returns what replacing the `deployed` settings with these would do to stored data. `own_table` is
+    /// the name of the stack's data table.
+    pub fn changes_from(&self, deployed: &Self, own_table: &str) -> Vec<Change> {
+        changes::between(deployed.for_comparison(), self.for_comparison(), own_table)
+    }
+
+    fn for_comparison(&self) -> changes::Compared<'_> {
+        changes::Compared {
+            written: toml::from_str(&self.text).expect("the text has been parsed before"),
+            datasets: &self.datasets,
+            senders: &self.senders,
+        }
     }
 
     fn check(text: &str) -> Result<Self, Mistake> {

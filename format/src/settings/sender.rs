@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use encoding_rs::Encoding;
 use http::StatusCode;
-
+use regex_lite::Regex;
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 
@@ -26,6 +26,8 @@ pub struct Sender {
     pub name: SenderName,
     pub token_hashes: Vec<TokenHash>,
     pub webhook_secrets: Vec<SecretSource>,
+    /// These are the ARNs of the IAM roles that may put files in the sender's folders of the inbox.
+    pub inbox_roles: Vec<String>,
     pub signature: Scheme,
     pub accepted_status: StatusCode,
     pub charset: Option<&'static Encoding>,
@@ -66,8 +68,19 @@ impl Sender {
             );
         }
 
+        if let Some(role) = sender.inbox_roles.first()
+            && !sender.datasets.iter().any(has_inbox)
+        {
+            return mistake(
+                role.span(),
+                "none of this sender's datasets has an inbox; set `inbox = true` on one, or remove \
+                 `inbox_roles`",
+            );
+        }
+
         let signature = signature(&name, &sender, others)?;
         Ok(Self {
+            inbox_roles: sender.inbox_roles.iter().map(role_arn).collect::<Result<_, _>>()?,
             token_hashes: token_hashes(&sender, others)?,
             accepted_status: accepted_status(&sender, &signature)?,
             charset: sender.charset.as_ref().map(charset).transpose()?,
@@ -89,6 +102,18 @@ fn token_hashes(sender: &file::Sender, others: &[Sender]) -> Result<Vec<TokenHas
         Some(parsed) => Ok(parsed),
     };
     sender.token_sha256.iter().map(check).collect()
+}
+
+/// The text becomes a principal in the bucket's policy, so it must name exactly one role.
+fn role_arn(text: &Spanned<String>) -> Result<String, Mistake> {
+    let pattern = Regex::new(r"^arn:aws[a-z-]*:iam::\d{12}:role/[\w+=,.@/-]+$");
+    if pattern.expect("the pattern is valid").is_match(text.get_ref()) {
+        return Ok(text.get_ref().clone());
+    }
+    mistake(
+        text.span(),
+        "this is not the ARN of one IAM role; write it like \"arn:aws:iam::111122223333:role/export\"",
+    )
 }
 
 /// The documentation shows these tokens, so anyone could send them.

@@ -16,7 +16,7 @@ async fn every_command_has_help_with_an_example_of_its_own_flags() {
         .collect();
     assert_eq!(
         commands.join(" "),
-        "load dev init check doctor token send diff status console requests rows explain process retry redrive discard \
+        "load dev init check package doctor token send diff status console requests rows explain process retry redrive discard \
          replay undo cancel erase reset notify pause resume"
     );
 

@@ -18,6 +18,7 @@ mod mirroring;
 mod monitoring;
 mod notifications;
 mod on_call;
+mod package;
 mod postgres;
 mod released;
 #[path = "../common/releases.rs"]

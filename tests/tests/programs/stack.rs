@@ -33,15 +33,19 @@ pub fn outputs(dev: &Dev) -> String {
     outputs.collect()
 }
 
-/// Returns the folder of an operator whose account has two stacks: `shop`, which leads to `dev`,
-/// and `other`, which has no outputs.
+/// Returns the folder of an operator whose stack `shop` leads to `dev`. The stacks `older` and `newer` do
+/// too, as other releases, and `other` has no outputs.
 async fn operator(dev: &Dev) -> Folder {
     let outputs = outputs(dev);
     let process = Arc::new(dev.function("process").await);
     let describe = async move |form: String| {
         let outputs = match form.split('&').find_map(|pair| pair.strip_prefix("StackName=")) {
-            Some("shop") => &outputs,
-            Some("other") => "",
+            Some("shop") => outputs.clone(),
+            Some("older") => outputs.replace("ForebayVersion", "Unknown"),
+            Some("newer") => {
+                outputs.replace(&format!(">{}<", env!("CARGO_PKG_VERSION")), ">9.0.0<")
+            }
+            Some("other") => String::new(),
             _ => return Err((StatusCode::BAD_REQUEST, NO_SUCH_STACK)),
         };
         Ok(format!(
@@ -102,11 +106,84 @@ async fn check_compares_the_local_settings_with_the_stacks_tables() {
     };
 
     on_table("Shared", "deviceKey");
-    assert_eq!(operator.json("check --stack shop").await["tablesChecked"], true);
+    assert_eq!(operator.json("check --stack shop --accept readings").await["tablesChecked"], true);
     on_table("Shared", "pk");
     operator.forebay("check --stack shop").await.exits(1).says("readings: ").says("deviceKey");
     on_table("Absent", "pk");
     operator.forebay("check --stack shop").await.exits(1).says("ResourceNotFound");
+}
+
+#[tokio::test]
+async fn check_fails_on_a_change_that_strands_items_or_blocks_rows_unless_it_is_accepted() {
+    let deployed = settings("").replacen('\n', "\nversion = 'updated'\n", 1);
+    let dev = Dev::idle(&deployed).await;
+    let operator = operator(&dev).await;
+
+    for (from, to, words) in [
+        ("DEVICE#", "D#", "the key `pk` changes"),
+        ("version = 'updated'", "", "`version` is removed"),
+        ("readings", "measurements", "the dataset is renamed to `measurements`"),
+    ] {
+        operator.save_settings(&deployed.replace(from, to));
+        let ran = operator.forebay("check --stack shop --accept other").await.exits(1);
+        ran.says(&format!("BREAKING readings: {words}")).says("--accept readings");
+        let result = operator.forebay("check --stack shop --json").await.exits(1).json();
+        assert!(result["valid"] == false && result["changes"][0]["isBreaking"] == true, "{result}");
+        operator
+            .forebay("check --stack shop --accept readings")
+            .await
+            .exits(0)
+            .says("accepted readings");
+    }
+
+    operator.save_settings(&format!("{deployed}{NUMBER_SCORE}"));
+    operator
+        .forebay("check --stack shop")
+        .await
+        .exits(0)
+        .says("readings: the field `score` is added");
+    operator.save_settings(&deployed);
+    operator.forebay("check --stack shop").await.exits(0).says("No change from shop");
+}
+
+#[tokio::test]
+async fn an_older_stack_is_read_and_paused_but_not_repaired() {
+    let dev = Dev::idle(&settings("")).await;
+    let operator = operator(&dev).await;
+    operator.save_settings(&settings(""));
+    let id = dev.post(readings(0..3)).await;
+
+    let before = dev.stored_state().await;
+    let repairs =
+        ["process", "retry", "replay", "redrive", "reset deviceId=a time=b"].map(String::from);
+    for repair in repairs.into_iter().chain(
+        ["cancel --request", "erase --request", "undo"].map(|name| format!("{name} {id} --yes")),
+    ) {
+        let ran = operator.forebay(&format!("{repair} --stack older")).await;
+        ran.exits(1).says("runs Forebay 0.2.0 or earlier").says("upgrade the stack");
+    }
+    let console = operator.in_background("console --stack older --port 0");
+    wait_for("the warning", async || console.output().contains("is read-only").then_some(())).await;
+    assert_eq!(dev.stored_state().await, before);
+
+    for command in ["check", "requests", "pause"] {
+        operator.json(&format!("{command} --stack older")).await;
+    }
+    assert_eq!(operator.json("status --stack older").await["datasets"][0]["paused"], true);
+}
+
+#[tokio::test]
+async fn a_newer_stack_takes_rows_and_otherwise_asks_for_a_newer_command() {
+    let dev = Dev::idle(&settings("")).await;
+    let operator = operator(&dev).await;
+    operator.save_settings(&settings(""));
+    operator.write("a.json", readings(0..3));
+
+    operator.json("send a.json --dataset readings --stack newer").await;
+    for command in ["status", "check", "pause", "process"] {
+        let ran = operator.forebay(&format!("{command} --stack newer")).await;
+        ran.exits(1).says("upgrade the command to 9.0.0");
+    }
 }
 
 /// Returns the folder of an operator whose credentials come from this shell script.

@@ -216,6 +216,22 @@ fn a_step_or_a_rule_that_cannot_work_is_found() {
 }
 
 #[test]
+fn an_inbox_role_must_be_one_role_and_have_an_inbox() {
+    let settings = |inbox: bool, role: &str| {
+        dataset(&format!("inbox = {inbox}"), "")
+            + "[senders.a]\ndatasets = ['d']\nwebhook_secrets = [{ env = 'A' }]\n"
+            + &format!("inbox_roles = ['{role}']")
+    };
+    let role = "arn:aws:iam::111122223333:role/";
+    for wrong in
+        ["*", "arn:aws:iam::111122223333:root", &format!("{role}*"), &format!("{role}${{A}}")]
+    {
+        assert_mistake(&settings(true, wrong), "inbox_roles", "not the ARN of one IAM role");
+    }
+    assert_mistake(&settings(false, &format!("{role}a")), "inbox_roles", "set `inbox = true`");
+}
+
+#[test]
 fn a_signature_that_cannot_work_or_protects_nothing_is_found() {
     let sender = |name: &str, line: &str| {
         format!("[senders.{name}]\nwebhook_secrets = [{{ env = 'A' }}]\ndatasets = ['d']\n{line}\n")

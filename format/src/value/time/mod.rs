@@ -25,7 +25,7 @@ pub use instant::Instant;
 use local::{Local, by_pattern, offset_in};
 
 /// A time format that the `parse` or `format` setting names.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum TimeFormat {
     Epoch(EpochUnit),
     Pattern(String),
