@@ -53,7 +53,9 @@ pub use forebay_format::{
     },
     read::{Body, Completion, Container, FolderFile, Format, ReadError, RecordStyle, export_line},
     schema::{Only, WriteMode},
-    settings::{Change, Dataset, Environment, SecretSource, Settings, SettingsError},
+    settings::{
+        Change, Dataset, Environment, InboxAccess, SecretSource, Sender, Settings, SettingsError,
+    },
 };
 
 pub use admin::{

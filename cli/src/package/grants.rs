@@ -9,18 +9,15 @@ use forebay_core::{SecretSource, Settings};
 use heck::ToUpperCamelCase;
 use serde_yaml_ng::Value;
 
-use super::template::{Template, intrinsic, mapping};
+use super::{
+    partners,
+    template::{Template, intrinsic, mapping},
+};
 
 /// A role's policies may have 10,240 characters. The template's own statements take under 4,000, and the
 /// tables and the secrets may each take this many. An ARN counts as it is written here, which is longer than
 /// what CloudFormation makes of it.
 const MAX_ARNS_BYTES: usize = 3_400;
-/// A bucket's policy may have 20 KB.
-const MAX_PARTNERS_BYTES: usize = 19_000;
-/// A partner's statement has this many bytes besides its ARNs.
-const STATEMENT_BYTES: usize = 130;
-/// A bucket's ARN has at most this many bytes more than its reference in the template.
-const BUCKET_ARN_BYTES: usize = 70;
 
 pub fn add(template: &mut Template, settings: &Settings) -> Result<()> {
     template.remove("Parameters", "ExistingTableArns");
@@ -58,7 +55,7 @@ pub fn add(template: &mut Template, settings: &Settings) -> Result<()> {
     policy
         .as_sequence_mut()
         .context("the template has no bucket policy")?
-        .extend(partners(settings)?);
+        .extend(partners::statements(settings)?);
     Ok(())
 }
 
@@ -175,33 +172,4 @@ fn add_variable<'a>(
         ),
     ]);
     Ok(())
-}
-
-/// Returns a statement of the bucket's policy for each sender that has roles.
-fn partners(settings: &Settings) -> Result<Vec<Value>> {
-    let (mut statements, mut bytes) = (Vec::new(), 0);
-    for sender in settings.senders.iter().filter(|sender| !sender.inbox_roles.is_empty()) {
-        let datasets =
-            sender.datasets.iter().filter(|name| settings.datasets[*name].inbox.is_some());
-        let folders = BTreeSet::from_iter(
-            datasets.map(|dataset| format!("${{Bucket.Arn}}/inbox/{dataset}/{}/*", sender.name)),
-        );
-        let roles = BTreeSet::from_iter(sender.inbox_roles.iter().map(String::as_str));
-        bytes += STATEMENT_BYTES
-            + roles.iter().map(|role| role.len() + 3).sum::<usize>()
-            + folders.iter().map(|folder| folder.len() + BUCKET_ARN_BYTES).sum::<usize>();
-        statements.push(mapping([
-            ("Effect", "Allow".into()),
-            ("Principal", mapping([("AWS", roles.into_iter().collect())])),
-            ("Action", vec!["s3:PutObject", "s3:AbortMultipartUpload"].into()),
-            ("Resource", folders.iter().map(|folder| arn_value(folder)).collect()),
-        ]));
-    }
-    ensure!(
-        bytes <= MAX_PARTNERS_BYTES,
-        "{} senders have `inbox_roles`, which is more than a bucket's policy can hold; give some of them \
-         a role of your own account to assume, and grant that role their folders",
-        statements.len()
-    );
-    Ok(statements)
 }

@@ -6,6 +6,7 @@ mod folder;
 mod functions;
 mod grants;
 mod interface;
+mod partners;
 mod template;
 mod terraform;
 

@@ -188,6 +188,8 @@ pub(super) struct Sender {
     pub webhook_secrets: Vec<SecretSource>,
     #[serde(default)]
     pub inbox_roles: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub inbox_access: super::InboxAccess,
     pub signature: Option<Spanned<Signature>>,
     pub accepted_status: Option<Spanned<u16>>,
     pub charset: Option<Spanned<String>>,

@@ -22,6 +22,16 @@ pub struct Inbox {
     ignore: Vec<String>,
 }
 
+/// What a sender's roles may do in its folders.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InboxAccess {
+    #[default]
+    Put,
+    /// They may also list, read and delete.
+    Full,
+}
+
 impl Inbox {
     /// Returns the format of every file, whatever its name says, if the settings give one.
     pub fn format(&self) -> Option<Format> {

@@ -40,7 +40,7 @@ pub use environment::Environment;
 pub use error::SettingsError;
 use error::{Mistake, mistake};
 pub use file::SecretSource;
-pub use inbox::Inbox;
+pub use inbox::{Inbox, InboxAccess};
 
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};

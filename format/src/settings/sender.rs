@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use toml::Spanned;
 
 use super::{
-    Dataset, Notify, SecretSource,
+    Dataset, InboxAccess, Notify, SecretSource,
     error::{Mistake, mistake},
     file,
 };
@@ -28,6 +28,7 @@ pub struct Sender {
     pub webhook_secrets: Vec<SecretSource>,
     /// These are the ARNs of the IAM roles that may put files in the sender's folders of the inbox.
     pub inbox_roles: Vec<String>,
+    pub inbox_access: InboxAccess,
     pub signature: Scheme,
     pub accepted_status: StatusCode,
     pub charset: Option<&'static Encoding>,
@@ -81,6 +82,7 @@ impl Sender {
         let signature = signature(&name, &sender, others)?;
         Ok(Self {
             inbox_roles: sender.inbox_roles.iter().map(role_arn).collect::<Result<_, _>>()?,
+            inbox_access: sender.inbox_access,
             token_hashes: token_hashes(&sender, others)?,
             accepted_status: accepted_status(&sender, &signature)?,
             charset: sender.charset.as_ref().map(charset).transpose()?,

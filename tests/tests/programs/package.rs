@@ -195,6 +195,25 @@ async fn tables_secrets_and_partners_come_from_the_settings_and_are_not_asked_fo
 }
 
 #[tokio::test]
+async fn full_access_to_the_inbox_reaches_only_the_senders_own_folder() {
+    let template = packaged(
+        &(settings("").replacen('\n', "\ninbox = true\n", 1)
+            + "[senders.spark]\ndatasets = ['readings']\ninbox_access = 'full'
+            inbox_roles = ['arn:aws:iam::111122223333:role/spark']"),
+    )
+    .await;
+    let policy =
+        &template["Resources"]["BucketPolicy"]["Properties"]["PolicyDocument"]["Statement"];
+    let [_, objects, listing] = &policy.as_array().unwrap()[..] else { panic!("{policy}") };
+    assert_eq!(objects["Action"][3], "s3:DeleteObject");
+    assert_eq!(objects["Resource"], json!([{"!Sub": "${Bucket.Arn}/inbox/readings/spark/*"}]));
+    assert_eq!(
+        listing["Condition"],
+        json!({"StringLike": {"s3:prefix": ["inbox/readings/spark/*"]}})
+    );
+}
+
+#[tokio::test]
 async fn more_secrets_than_a_role_can_list_are_granted_by_their_common_prefix() {
     let secrets = |separator| {
         (0..200).map(move |at| format!("{{ secrets_manager = 'shop{separator}{at}' }}"))
