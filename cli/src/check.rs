@@ -35,10 +35,9 @@ pub async fn run(args: &CheckArgs, output: Output) -> Result<CommandOutcome> {
     warn_of_unused_roles(&deployment, &settings);
     check_tables(&deployment, stack, settings).await?;
 
-    let is_accepted =
-        |change: &Change| change.dataset.iter().any(|name| args.accept.contains(name));
+    let is_accepted = |change: &Change| args.accept.contains(&change.dataset);
     let refused = changes.iter().filter(|change| change.is_breaking && !is_accepted(change));
-    let refused = BTreeSet::from_iter(refused.filter_map(|change| change.dataset.as_ref()));
+    let refused = BTreeSet::from_iter(refused.map(|change| &change.dataset));
     text += " Their keys match their tables.";
     text += &describe(&changes, stack, is_accepted);
     result["changes"] = json!(changes);
@@ -129,8 +128,8 @@ fn describe(changes: &[Change], stack: &str, is_accepted: impl Fn(&Change) -> bo
             (true, true) => "accepted",
             (true, false) => "BREAKING",
         };
-        let dataset = change.dataset.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        format!("\n{label:9}{dataset}{}\n{:9}{}", change.description, "", change.effect)
+        let dataset = &change.dataset;
+        format!("\n{label:9}{dataset}: {}\n{:9}{}", change.description, "", change.effect)
     };
     let count = counted(changes.len() as u64, "change");
     format!("\n\n{count} from {stack}:{}", String::from_iter(changes.iter().map(line)))

@@ -90,7 +90,7 @@ impl StackChecker<'_> {
             answer.context("it cannot be invoked, which needs lambda:InvokeFunction")?;
         let cause = answer["errorMessage"].as_str().unwrap_or("it gave no checks").to_owned();
         serde_json::from_value(answer["checks"].take()).ok().with_context(|| {
-            format!("{cause}; its log says more, as of a `SettingsFile` that is not in config/")
+            format!("{cause}; its log says more, such as that the settings cannot be read")
         })
     }
 

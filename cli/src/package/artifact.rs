@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use anyhow::Result;
 use forebay_core::Settings;
 use sha2::{Digest, Sha256};
-use zip::{ZipWriter, write::SimpleFileOptions};
+use zip::{System, ZipWriter, write::SimpleFileOptions};
 
 pub const FOLDER: &str = "artifacts";
 pub const SETTINGS_FILE: &str = "forebay.toml";
@@ -29,8 +29,10 @@ impl Artifact {
     /// The layer has this one file, so nothing else that lies beside the settings is deployed.
     pub fn of_settings(settings: &Settings) -> Result<Self> {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        zip.start_file(SETTINGS_FILE, SimpleFileOptions::DEFAULT.unix_permissions(0o644))?;
-        zip.write_all(settings.text().as_bytes())?;
+        // The system and the line endings are fixed, so that a package from Windows is the same.
+        let options = SimpleFileOptions::DEFAULT.system(System::Unix).unix_permissions(0o644);
+        zip.start_file(SETTINGS_FILE, options)?;
+        zip.write_all(settings.text().replace("\r\n", "\n").as_bytes())?;
         Ok(Self::new("settings", "SettingsLayer", "ContentUri", zip.finish()?.into_inner()))
     }
 }

@@ -82,7 +82,7 @@ impl Folder<'_> {
         ensure!(
             is_unchanged(&bytes),
             "{} has been changed, or is not from `forebay package`, so nothing was written; move it \
-             away, or name another folder",
+             away and give the same --for again, or name another folder",
             path.display()
         );
         Ok(())

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use forebay_core::{SecretSource, Settings};
 use heck::ToUpperCamelCase;
 use serde_yaml_ng::Value;
@@ -18,6 +18,7 @@ use super::{
 /// tables and the secrets may each take this many. An ARN counts as it is written here, which is longer than
 /// what CloudFormation makes of it.
 const MAX_ARNS_BYTES: usize = 3_400;
+const OWN_SECRETS: &str = "forebay/";
 
 pub fn add(template: &mut Template, settings: &Settings) -> Result<()> {
     template.remove("Parameters", "ExistingTableArns");
@@ -116,16 +117,14 @@ fn secret_arns(ids: &BTreeSet<&str>) -> Result<Vec<String>> {
         return Ok(arns);
     }
 
-    let first = ids.first().copied().unwrap_or_default();
-    let mut prefixes = first.rmatch_indices('/').map(|(slash, _)| &first[..=slash]);
-    match prefixes.find(|prefix| ids.iter().all(|id| id.starts_with(prefix))) {
-        Some(prefix) => Ok(vec![arn_of("secretsmanager", "secret:", prefix)? + "*"]),
-        None => bail!(
-            "a function reads {} secrets, which is more than its IAM role can list; start all their \
-             names with one prefix that ends in a slash, such as forebay/",
-            ids.len()
-        ),
-    }
+    // Any other prefix could cover secrets that have nothing to do with Forebay.
+    ensure!(
+        ids.iter().all(|id| id.starts_with(OWN_SECRETS)),
+        "a function reads {} secrets, which is more than its IAM role can list; start all their names \
+         with {OWN_SECRETS}",
+        ids.len()
+    );
+    Ok(vec![arn_of("secretsmanager", "secret:", OWN_SECRETS)? + "*"])
 }
 
 fn grant_secrets(statements: &mut Vec<Value>, arns: &[String]) {

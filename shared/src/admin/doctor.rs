@@ -163,9 +163,9 @@ pub async fn examine(deployment: &Deployment, role: FunctionRole) -> Vec<Check> 
 fn problem(role: FunctionRole, error: &StoreError) -> String {
     let remedy = if error.is_denied() {
         format!(
-            "grant it to the {role} role as template.yaml does, list a table of your own in \
-             `ExistingTableArns`, and look for a policy of the organisation, the resource or its \
-             KMS key that denies it"
+            "deploy this release's template, which grants it to the {role} role (from a checkout, with \
+             your own tables in `ExistingTableArns`), and look for a policy of the organisation, the \
+             resource or its KMS key that denies it"
         )
     } else {
         "correct the name or the keys in the settings, or if the service is in trouble, try \
@@ -194,8 +194,8 @@ async fn secrets(deployment: &Deployment, role: FunctionRole) -> Vec<Check> {
                     format!("secretsmanager:GetSecretValue on {id}"),
                     stores.secret(id).await.map_err(|error| error.to_string()),
                     format!(
-                        "create it under the stack's `SecretPrefix`, and let the {role} role use \
-                         its KMS key"
+                        "create it (for a stack from a checkout, under its `SecretPrefix`), and let the {role} \
+                         role use its KMS key"
                     ),
                 ),
                 SecretSource::Env(name) => (

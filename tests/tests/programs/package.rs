@@ -214,19 +214,18 @@ async fn full_access_to_the_inbox_reaches_only_the_senders_own_folder() {
 }
 
 #[tokio::test]
-async fn more_secrets_than_a_role_can_list_are_granted_by_their_common_prefix() {
-    let secrets = |separator| {
-        (0..200).map(move |at| format!("{{ secrets_manager = 'shop{separator}{at}' }}"))
-    };
-    let template = packaged(&signing_senders(secrets("/hooks/"))).await;
-    let arn = format!("arn:${{AWS::Partition}}:secretsmanager:{ACCOUNT}:secret:shop/hooks/*");
+async fn more_secrets_than_a_role_can_list_are_granted_only_under_forebays_own_prefix() {
+    let secrets =
+        |prefix| (0..200).map(move |at| format!("{{ secrets_manager = '{prefix}/{at}' }}"));
+    let template = packaged(&signing_senders(secrets("forebay"))).await;
+    let arn = format!("arn:${{AWS::Partition}}:secretsmanager:{ACCOUNT}:secret:forebay/*");
     assert_eq!(
         granted(&template, "ReceiveRole", "secretsmanager:GetSecretValue"),
         json!([{"!Sub": arn}])
     );
 
-    let ran = repository_with(&signing_senders(secrets("-"))).forebay(PACKAGE).await;
-    ran.exits(1).says("reads 200 secrets").says("one prefix");
+    let ran = repository_with(&signing_senders(secrets("prod"))).forebay(PACKAGE).await;
+    ran.exits(1).says("reads 200 secrets").says("with forebay/");
 }
 
 #[tokio::test]
@@ -274,6 +273,7 @@ async fn a_second_run_changes_only_what_the_settings_change_and_keeps_a_wrapper_
     folder.write("deploy/samconfig.toml", "mine");
     folder.write("deploy/artifacts/mine.zip", "mine");
     let first = files_in(&folder);
+    folder.save_settings(&settings("").replace('\n', "\r\n"));
     folder.json(PACKAGE).await;
     assert_eq!(files_in(&folder), first);
 

@@ -7,8 +7,7 @@ use crate::model::ids::DatasetName;
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
-    /// This is `None` for a change to a sender.
-    pub dataset: Option<DatasetName>,
+    pub dataset: DatasetName,
     pub description: String,
     pub effect: &'static str,
     /// The change would strand or damage stored items, or keep new rows from being written.
@@ -17,7 +16,7 @@ pub struct Change {
 
 impl Change {
     pub(super) fn safe(dataset: &DatasetName, description: String, effect: &'static str) -> Self {
-        Self { dataset: Some(dataset.clone()), description, effect, is_breaking: false }
+        Self { dataset: dataset.clone(), description, effect, is_breaking: false }
     }
 
     pub fn breaking(dataset: &DatasetName, description: String, effect: &'static str) -> Self {

@@ -5,7 +5,8 @@ use super::{
     values::{self, Pair},
 };
 use crate::{
-    schema::{ItemSchema, WriteMode},
+    model::ids::SenderName,
+    schema::{ItemSchema, Path, Schema, WriteMode},
     settings::Dataset,
 };
 
@@ -14,8 +15,15 @@ const STRANDS_ITEMS: &str = "New rows create new items. The stored ones stay, an
 const BLOCKS_ROWS: &str = "A stored item can beat every new row for its key, until `forebay reset` \
                            is run for it.";
 
-pub fn changes(old: &Dataset, new: &Dataset, own_table: &str) -> Vec<Change> {
+/// `senders` are those that both files have.
+pub fn changes(
+    old: &Dataset,
+    new: &Dataset,
+    senders: &[&SenderName],
+    own_table: &str,
+) -> Vec<Change> {
     let mut changes = Vec::new();
+    let reads_numbers_anew = reads_numbers_anew(&old.schema, &new.schema, senders);
     let mut unmatched = Vec::from_iter(new.schema.all_kinds());
     for before in old.schema.all_kinds() {
         // A kind's name is stored nowhere, so a kind with the same items under another name is the same.
@@ -30,11 +38,15 @@ pub fn changes(old: &Dataset, new: &Dataset, own_table: &str) -> Vec<Change> {
             changes.push(Change::breaking(&old.name, description, effect));
             continue;
         };
-        let kinds = Pair { old: before, new: unmatched.remove(at) };
+        let kinds = Pair { old: before, new: unmatched.remove(at), reads_numbers_anew };
         let in_kind = kinds.new.name.as_ref().map(|name| format!("in the kind `{name}`, "));
         let describe = |what: &str| in_kind.clone().unwrap_or_default() + what;
         for (what, effect) in breaking_changes(kinds, own_table) {
             changes.push(Change::breaking(&old.name, describe(&what), effect));
+        }
+        if let Some(cause) = child_change((&old.schema, &new.schema), kinds, own_table) {
+            let effect = "The next row for a parent gives it other children, and its stored ones are removed or stranded.";
+            changes.push(Change::breaking(&old.name, describe(cause), effect));
         }
         for (what, effect) in safe_changes(kinds, own_table) {
             changes.push(Change::safe(&old.name, describe(what), effect));
@@ -49,7 +61,40 @@ pub fn changes(old: &Dataset, new: &Dataset, own_table: &str) -> Vec<Change> {
 
 /// Returns whether the two kinds give a record the same item.
 pub fn are_the_same(old: &ItemSchema, new: &ItemSchema, own_table: &str) -> bool {
-    table_of(old, own_table) == table_of(new, own_table) && key_change(Pair { old, new }).is_none()
+    table_of(old, own_table) == table_of(new, own_table)
+        && key_change(Pair { old, new, reads_numbers_anew: false }).is_none()
+}
+
+fn reads_numbers_anew(old: &Schema, new: &Schema, senders: &[&SenderName]) -> bool {
+    old.decimal_separator != new.decimal_separator
+        || senders
+            .iter()
+            .any(|name| old.decimal_separators.get(name) != new.decimal_separators.get(name))
+}
+
+fn child_change(
+    (old, new): (&Schema, &Schema),
+    kinds: Pair<'_>,
+    own_table: &str,
+) -> Option<&'static str> {
+    match (parent_of(old, kinds.old), parent_of(new, kinds.new)) {
+        (None, None) => None,
+        (Some((_, before)), Some((_, after))) if before != after => Some("`each` changes"),
+        (Some((before, _)), Some((after, _)))
+            if before.name == after.name || are_the_same(before, after, own_table) =>
+        {
+            None
+        }
+        _ => Some("`child_of` changes"),
+    }
+}
+
+/// Returns a child's parent, and the list from which the children come.
+fn parent_of<'a>(schema: &'a Schema, kind: &ItemSchema) -> Option<(&'a ItemSchema, &'a Path)> {
+    schema.kinds.iter().find_map(|parent| {
+        let child = parent.children.iter().find(|child| child.schema.index == kind.index)?;
+        Some((parent, &child.each))
+    })
 }
 
 fn table_of<'a>(kind: &'a ItemSchema, own_table: &'a str) -> &'a str {
@@ -75,7 +120,10 @@ fn breaking_changes(kinds: Pair<'_>, own_table: &str) -> Vec<(String, &'static s
     changes
 }
 
-fn safe_changes(Pair { old, new }: Pair<'_>, own_table: &str) -> Vec<(&'static str, &'static str)> {
+fn safe_changes(
+    Pair { old, new, .. }: Pair<'_>,
+    own_table: &str,
+) -> Vec<(&'static str, &'static str)> {
     let has_same_table = table_of(old, own_table) == table_of(new, own_table);
     let changes = [
         (

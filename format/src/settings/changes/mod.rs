@@ -33,12 +33,15 @@ pub fn between(old: Compared<'_>, new: Compared<'_>, own_table: &str) -> Vec<Cha
     let mut added = Vec::from_iter(
         new.datasets.values().filter(|dataset| !old.datasets.contains_key(&dataset.name)),
     );
+    let kept = old.senders.iter().map(|sender| &sender.name);
+    let kept =
+        Vec::from_iter(kept.filter(|name| new.senders.iter().any(|other| other.name == **name)));
     for (name, before) in old.datasets {
         let Some(after) = new.datasets.get(name) else {
             changes.push(removal(before, &mut added, own_table));
             continue;
         };
-        changes.extend(items::changes(before, after, own_table));
+        changes.extend(items::changes(before, after, &kept, own_table));
         let [before, after] = [&old, &new].map(|file| &file.written["datasets"][name.as_str()]);
         changes.extend(written::changes(name, before, after));
     }
@@ -47,9 +50,7 @@ pub fn between(old: Compared<'_>, new: Compared<'_>, own_table: &str) -> Vec<Cha
         changes.push(Change::safe(&dataset.name, "the dataset is added".into(), effect));
     }
     for sender in old.senders {
-        if new.senders.iter().all(|other| other.name != sender.name) {
-            changes.extend(sender_removal(sender, &new));
-        }
+        changes.extend(sender_changes(sender, &new));
     }
     changes.sort_by_key(|change| !change.is_breaking);
     changes
@@ -75,29 +76,26 @@ fn removal(removed: &Dataset, added: &mut Vec<&Dataset>, own_table: &str) -> Cha
     }
 }
 
-/// A sender whose token or secret has passed to another has been renamed, which changes any key that
-/// holds its name.
-fn sender_removal(removed: &Sender, new: &Compared<'_>) -> Vec<Change> {
-    let renamed = new.senders.iter().find(|other| {
-        other.token_hashes.iter().any(|hash| removed.token_hashes.contains(hash))
-            || other.webhook_secrets.iter().any(|secret| removed.webhook_secrets.contains(secret))
-    });
-    let description = match renamed {
-        Some(renamed) => format!("the sender `{}` is renamed to `{}`", removed.name, renamed.name),
-        None => format!("the sender `{}` is removed", removed.name),
+/// Returns a change for each dataset that the sender can no longer use.
+fn sender_changes(before: &Sender, new: &Compared<'_>) -> Vec<Change> {
+    let after = new.senders.iter().find(|other| other.name == before.name);
+    let lost = before
+        .datasets
+        .iter()
+        .filter(|name| after.is_none_or(|after| !after.datasets.contains(name)));
+    let change = |dataset: &Dataset| {
+        let how = if after.is_some() { "may no longer use it" } else { "is removed or renamed" };
+        let description = format!("the sender `{}` {how}", before.name);
+        if has_sender_in_key(dataset) {
+            let effect =
+                "Its name is in the keys, so its items stay, and no row updates or deletes them.";
+            return Change::breaking(&dataset.name, description, effect);
+        }
+        let effect =
+            "Its accepted requests are still written, but it can no longer send or read receipts.";
+        Change::safe(&dataset.name, description, effect)
     };
-    let datasets = removed.datasets.iter().filter_map(|name| new.datasets.get(name));
-    let with_new_keys = datasets.filter(|dataset| renamed.is_some() && has_sender_in_key(dataset));
-    let effect = "Its name is in the keys, so its rows create new items, and the old ones stay.";
-    let mut changes = Vec::from_iter(
-        with_new_keys.map(|dataset| Change::breaking(&dataset.name, description.clone(), effect)),
-    );
-    if changes.is_empty() {
-        let effect = "Its accepted requests are still written, but it can no longer read their \
-                      receipts. Files in its folders of the inbox stay there.";
-        changes.push(Change { dataset: None, description, effect, is_breaking: false });
-    }
-    changes
+    lost.filter_map(|name| new.datasets.get(name)).map(change).collect()
 }
 
 fn has_sender_in_key(dataset: &Dataset) -> bool {

@@ -67,7 +67,13 @@ fn whatever_gives_a_row_another_key_or_a_lower_rank_is_breaking() {
         ("'timestamp' }", "'string' }", "`version` changes, through the `type` of"),
         ("'timestamp' }", "'timestamp', add = '-1h' }", "`version` changes, through the `add` of"),
         ("'patch'", "'replace'", "`write` becomes \"replace\""),
-        ("senders.acme", "senders.acme2", "the sender `acme` is renamed to `acme2`"),
+        ("senders.acme", "senders.acme2", "the sender `acme` is removed or renamed"),
+        ("datasets = ['d']", "datasets = []", "the sender `acme` may no longer use it"),
+        (
+            "datasets =",
+            "decimal_separator = ','\ndatasets =",
+            "`decimal_separator`, in the field `size`",
+        ),
     ] {
         let found = after_edit(from, to);
         let first = found.first().map_or("", String::as_str);
@@ -85,15 +91,38 @@ fn what_leaves_keys_and_ranks_alone_is_listed_and_is_not_breaking() {
         ("'timestamp' }", "'timestamp', format = 'epoch_millis' }", "the field `updated` changes"),
         ("'step']", "'step', 'line']", "`version` gains a field"),
         ("write =", "csv.delimiter = ';'\nwrite =", "`csv` is added"),
-        (
-            "acme]\nwebhook_secrets = [{ env = 'A'",
-            "b]\nwebhook_secrets = [{ env = 'B'",
-            "the sender `acme` is removed",
-        ),
     ] {
         assert_eq!(after_edit(from, to), [expected]);
     }
     assert_eq!(after_edit("write =", "# A comment.\ntable = 'Own'\nwrite ="), [""; 0]);
+}
+
+#[test]
+fn with_a_default_in_a_key_it_matters_when_the_default_is_taken() {
+    let deployed = DEPLOYED.replace("['/sku']", "['/sku'], default = 'none'");
+    for (from, to) in [
+        ("['/sku']", "['/sku', '/Article']"),
+        (", default = 'none'", ""),
+        ("write =", "null_values = ['NA']\nwrite ="),
+    ] {
+        let found = changes(&deployed, &deployed.replace(from, to));
+        assert!(found[0].starts_with("!the key `pk` changes"), "{to}: {found:?}");
+    }
+}
+
+#[test]
+fn declaring_the_field_of_a_number_key_as_a_number_changes_no_key() {
+    let deployed = "[datasets.d]\ntable = 'Other'\nwrite = 'replace'
+        partition_key = { name = 'pk', value = '{id}', type = 'number' }\n";
+    let declared = format!("{deployed}fields.id = {{ type = 'integer' }}");
+    assert_eq!(changes(deployed, &declared), ["the field `id` is added"]);
+}
+
+#[test]
+fn children_from_another_list_are_other_children() {
+    let deployed = include_str!("../../../../docs/examples/shopify-orders.toml");
+    let found = changes(deployed, &deployed.replace("\"/line_items\"", "\"/refunds\""));
+    assert_eq!(found, ["!in the kind `line`, `each` changes"]);
 }
 
 #[test]

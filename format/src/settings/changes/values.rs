@@ -1,10 +1,9 @@
 //! Finds out whether a field can give the same record another value than before.
 //!
-//! A change that only accepts or rejects more records, such as a rule or a further name in `from`, leaves
-//! the values as they are.
+//! A change that only accepts more records, such as a further name in `from`, leaves the values as they are.
 
 use crate::{
-    schema::{Field, ItemSchema, Kind, Source, Steps, template::Template},
+    schema::{Field, ItemSchema, KeyType, Kind, Source, Steps, template::Template},
     value::time::{TimeFormat, TimeRules},
 };
 
@@ -13,6 +12,8 @@ use crate::{
 pub struct Pair<'a> {
     pub old: &'a ItemSchema,
     pub new: &'a ItemSchema,
+    /// The dataset or one of its senders has another `decimal_separator`.
+    pub reads_numbers_anew: bool,
 }
 
 /// Returns the setting through which a template can give another text.
@@ -45,26 +46,29 @@ fn of_field(setting: &str, field: &Field) -> String {
 
 /// Returns the setting that changes which value the field has.
 fn input_change(kinds: Pair<'_>, old: &Field, new: &Field) -> Option<String> {
-    let has_same_source =
-        match (&old.source, &new.source) {
-            (Source::Template(before), Source::Template(after)) => {
-                if !before.fixed_texts().eq(after.fixed_texts()) {
-                    return Some(of_field("value", new));
-                }
-                if let Some(cause) = template_change(kinds, before, after) {
-                    return Some(cause);
-                }
-                true
+    let has_default = old.default.is_some();
+    let has_same_source = match (&old.source, &new.source) {
+        (Source::Template(before), Source::Template(after)) => {
+            if !before.fixed_texts().eq(after.fixed_texts()) {
+                return Some(of_field("value", new));
             }
-            (Source::Record(old), Source::Record(new))
-            | (Source::Parent(old), Source::Parent(new)) => one_extends_the_other(old, new),
-            (Source::Envelope(old), Source::Envelope(new)) => old == new,
-            (Source::Param(old), Source::Param(new))
-            | (Source::Header(old), Source::Header(new)) => old == new,
-            (Source::Meta(old), Source::Meta(new)) => old == new,
-            (Source::Index, Source::Index) | (Source::FileName, Source::FileName) => true,
-            _ => false,
-        };
+            if let Some(cause) = template_change(kinds, before, after) {
+                return Some(cause);
+            }
+            true
+        }
+        (Source::Record(old), Source::Record(new)) | (Source::Parent(old), Source::Parent(new)) => {
+            // A further name is read before the default is taken.
+            if has_default { old == new } else { new.starts_with(old) }
+        }
+        (Source::Envelope(old), Source::Envelope(new)) => old == new,
+        (Source::Param(old), Source::Param(new)) | (Source::Header(old), Source::Header(new)) => {
+            old == new
+        }
+        (Source::Meta(old), Source::Meta(new)) => old == new,
+        (Source::Index, Source::Index) | (Source::FileName, Source::FileName) => true,
+        _ => false,
+    };
     if !has_same_source {
         return Some(format!("what the field `{}` reads", new.name));
     }
@@ -75,12 +79,19 @@ fn input_change(kinds: Pair<'_>, old: &Field, new: &Field) -> Option<String> {
     let [old_time, new_time] = [old, new].map(|field| time_rules(field).unwrap_or(&no_rules));
     let [old_formats, new_formats] = [old_time, new_time]
         .map(|time| if time.parse.is_empty() { &[TimeFormat::Usual] } else { &time.parse[..] });
-    let defaults = old.default.as_ref().zip(new.default.as_ref());
+    let [old_default, new_default] =
+        [old, new].map(|field| field.default.as_ref().map(|json| json.get()));
+    let old_nulls = old.null_values.as_ref().unwrap_or(&kinds.old.null_values);
+    let new_nulls = new.null_values.as_ref().unwrap_or(&kinds.new.null_values);
+    if kinds.reads_numbers_anew && matches!(new.kind, Kind::Number | Kind::Integer) {
+        return Some(format!("`decimal_separator`, in the field `{}`", new.name));
+    }
     let setting = first_changed([
-        ("default", defaults.is_some_and(|(old, new)| old.get() != new.get())),
+        ("default", has_default && old_default != new_default),
+        ("null_values", has_default && old_nulls != new_nulls),
         ("trim", old_steps.trim != new_steps.trim),
         ("map", !maps_alike(old, new)),
-        ("parse", !one_extends_the_other(old_formats, new_formats)),
+        ("parse", !new_formats.starts_with(old_formats)),
         ("first_year", old_time.first_year.is_some() && old_time.first_year != new_time.first_year),
         ("timezone", old_time.timezone != new_time.timezone),
         (
@@ -95,6 +106,7 @@ fn input_change(kinds: Pair<'_>, old: &Field, new: &Field) -> Option<String> {
 /// Returns the setting that changes how the field's value is written in a key.
 fn spelling_change(old: &Field, new: &Field) -> Option<&'static str> {
     let spelling = |field: &Field| match field.kind {
+        _ if field.in_key == Some(KeyType::Number) && time_rules(field).is_none() => "number",
         Kind::String | Kind::Json | Kind::Undeclared => "text",
         Kind::Number | Kind::Integer => "number",
         Kind::Boolean => "boolean",
@@ -134,11 +146,6 @@ fn time_rules(field: &Field) -> Option<&TimeRules> {
         Kind::Timestamp(rules) | Kind::Date(rules) => Some(rules),
         _ => None,
     }
-}
-
-/// Alternatives are tried in order, so those at the end decide only what would otherwise be rejected.
-fn one_extends_the_other<T: PartialEq>(old: &[T], new: &[T]) -> bool {
-    old.starts_with(new) || new.starts_with(old)
 }
 
 fn first_changed<const N: usize>(settings: [(&'static str, bool); N]) -> Option<&'static str> {

@@ -8,7 +8,8 @@ use super::change::Change;
 use crate::model::ids::DatasetName;
 
 /// The checked settings show what these do, so `items` compares them.
-const OF_ITEMS: [&str; 6] = ["table", "partition_key", "sort_key", "version", "write", "child_of"];
+const OF_ITEMS: [&str; 7] =
+    ["each", "table", "partition_key", "sort_key", "version", "write", "child_of"];
 
 /// A setting's name, and its value in each file.
 type Difference<'a> = (&'a str, Option<&'a Value>, Option<&'a Value>);
