@@ -189,6 +189,14 @@ Resources:
         ServerSideEncryptionConfiguration:
           - ServerSideEncryptionByDefault:
               SSEAlgorithm: AES256
+      # A page puts a file straight into the bucket. Only the signature in the URL admits that PUT, so
+      # its origin need not be known.
+      CorsConfiguration:
+        CorsRules:
+          - AllowedMethods: [PUT]
+            AllowedOrigins: ["*"]
+            AllowedHeaders: ["*"]
+            MaxAge: 600
       OwnershipControls:
         Rules:
           - ObjectOwnership: BucketOwnerEnforced
@@ -413,6 +421,12 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/failed/*
                   - !Sub ${Bucket.Arn}/rejected/*
+                  - !Sub ${Bucket.Arn}/senders/*
+              # A confirmed preview is copied to pending/, without its S3 tags.
+              - Effect: Allow
+                Action: [s3:PutObjectTagging]
+                Resource:
+                  - !Sub ${Bucket.Arn}/pending/*
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
                 Resource: [!GetAtt StateTable.Arn]
@@ -510,6 +524,10 @@ Resources:
                   - !Sub ${Bucket.Arn}/failed/*
                   - !Sub ${Bucket.Arn}/rejected/*
                   - !Sub ${Bucket.Arn}/surveys/*
+              - Effect: Allow
+                Action: [s3:GetObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/senders/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
                 Resource:
@@ -709,6 +727,7 @@ Resources:
                 Action: [s3:GetObject]
                 Resource:
                   - !Sub ${Bucket.Arn}/rejected/*
+                  - !Sub ${Bucket.Arn}/senders/*
               # The parts of a folder are deleted once no copy of its payload is left.
               - Effect: Allow
                 Action: [s3:DeleteObject]
@@ -854,7 +873,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-nothing-arrives
-      AlarmDescription: A dataset has had no request for longer than its expect_every. `forebay status` has the refusals.
+      AlarmDescription: A dataset or a sender has had no request for longer than its expect_every. `forebay status` has the refusals.
       Namespace: Forebay
       MetricName: DatasetsSilent
       Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]

@@ -4,6 +4,6 @@ const { browser, node } = require("globals");
 
 module.exports = [
   configs.recommended,
-  { ignores: ["console/**"], languageOptions: { globals: node } },
-  { files: ["console/**/*.js"], languageOptions: { globals: browser } },
+  { ignores: ["*/assets/**"], languageOptions: { globals: node } },
+  { files: ["*/assets/**/*.js"], languageOptions: { globals: browser } },
 ];

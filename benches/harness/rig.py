@@ -21,8 +21,8 @@ Write = Literal["batch", "replace", "merge"]
 # Only Forebay has these modes: `replace` with `delete_when`, and the dataset of catalogue.toml.
 Mirror = Literal["deletes", "catalogue"]
 # Only Forebay has these too: `patch`, the same with a version or undeclared fields, orders,
-# and the dataset of exports.toml, as it is or with a table that only counts its rows.
-Shape = Literal["patch", "feeds", "wide", "orders", "exports", "counted"]
+# the dataset of exports.toml, as it is or with a table that only counts its rows, and shared keys.
+Shape = Literal["patch", "feeds", "wide", "orders", "exports", "counted", "senders"]
 CONTENDERS: tuple[Contender, ...] = ("forebay", "node", "python")
 TICK = b"{}"
 LATENCY_MS = 4
@@ -53,6 +53,8 @@ class Rig:
             (scratch / f"{write}.toml").write_text(settings.replace('"replace"', f'"{write}"'))
         deletes = 'delete_when = { field = "op", in = ["d"] }\nwrite ='
         (scratch / "deletes.toml").write_text(settings.replace("write =", deletes))
+        shared = settings.replace("write =", "shared_keys = true\nwrite =")
+        (scratch / "senders.toml").write_text(shared)
         patch = (scratch / "patch.toml").read_text()
         (scratch / "feeds.toml").write_text(patch.replace("write =", 'version = "rev"\nwrite ='))
         (scratch / "wide.toml").write_text(patch.replace('"drop"', '"keep"'))

@@ -20,6 +20,7 @@ from .rig import (
     Write,
     check_report,
 )
+from .senders import senders
 
 COLD_STARTS = 15
 WARM_REQUESTS = 1000
@@ -188,6 +189,7 @@ SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
     for scenario in (
         cold,
         warm,
+        senders,
         rows,
         calls,
         deletes,

@@ -52,6 +52,7 @@ def results(figures: Figures) -> str:
         f"snapshots.{MANY_PRODUCTS}.cut.mb": snapshot_rows,
         "forebay.cold_ms": cold_rows,
         "forebay.warm_cpu_ms": warm_rows,
+        "senders.many.cpu_ms": sender_rows,
         f"backlog.{MEMORY_BACKLOGS[0]}.mb": backlog_rows,
         "workers.twice_percent": worker_rows,
         "segments.4.seconds": segment_rows,
@@ -162,6 +163,12 @@ def warm_rows(figures: Figures) -> Iterator[Row]:
     yield less_than_peers(figures, "`receive` CPU a warm request, ms", "warm_cpu_ms")
     memory = [figures[f"{name}.receive_mb"] for name in ("forebay", "node", "python")]
     yield row("`receive` peak memory, MB", *memory)
+
+
+def sender_rows(figures: Figures) -> Iterator[Row]:
+    for title, figure in (("start to first 202", "cold_ms"), ("CPU a request", "cpu_ms")):
+        values = ", ".join(number(figures[f"senders.{name}.{figure}"]) for name in ("one", "many"))
+        yield f"`receive` {title} with 1 and with 10,000 added senders, ms", values, "", "", ""
 
 
 def backlog_rows(figures: Figures) -> Iterator[Row]:

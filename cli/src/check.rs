@@ -1,9 +1,12 @@
 //! `forebay check`, which finds mistakes in the settings, and compares them with a stack's.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Result, bail};
-use forebay_core::{Change, DatasetName, Settings, SettingsError};
+use forebay_core::{Change, DatasetName, Forebay, Settings, SettingsError};
 use serde_json::json;
 
 use crate::{
@@ -31,9 +34,11 @@ pub async fn run(args: &CheckArgs, output: Output) -> Result<CommandOutcome> {
 
     let target = TargetArgs { stack: Some(stack.clone()), data: None };
     let deployment = TargetDeployment::find(&target, "").await?;
-    let changes = changes_from_deployed(&deployment, &settings).await?;
+    let mut changes = changes_from_deployed(&deployment, &settings).await?;
     warn_of_unused_roles(&deployment, &settings);
-    check_tables(&deployment, stack, settings).await?;
+    let forebay = deployment.connect(settings).await?;
+    check_tables(&forebay, stack).await?;
+    changes.splice(..0, changes_for_added_senders(&forebay).await?);
 
     let is_accepted = |change: &Change| args.accept.contains(&change.dataset);
     let refused = changes.iter().filter(|change| change.is_breaking && !is_accepted(change));
@@ -102,12 +107,42 @@ fn warn_of_unused_roles(deployment: &TargetDeployment, settings: &Settings) {
     }
 }
 
-async fn check_tables(
-    deployment: &TargetDeployment,
-    stack: &str,
-    settings: Settings,
-) -> Result<()> {
-    let forebay = deployment.connect(settings).await?;
+/// Returns the ways in which the settings would shut out senders that were added without a deployment.
+async fn changes_for_added_senders(forebay: &Forebay) -> Result<Vec<Change>> {
+    let settings = forebay.settings();
+    let mut changes = Vec::new();
+    let mut shut_out = BTreeMap::<_, u64>::new();
+    for sender in
+        forebay.queries().senders(None).await?.senders.iter().filter(|it| it.settings.is_some())
+    {
+        let other = settings.name_like(&sender.name);
+        for name in &sender.datasets {
+            if let Some(other) = &other {
+                let description = format!(
+                    "the sender `{other}` has the name of the added sender `{}`",
+                    sender.name
+                );
+                let effect = "It may get that sender's items and receipts, and that sender's tokens stop working.";
+                changes.push(Change::breaking(name, description, effect));
+            } else if sender.state != "revoked"
+                && settings.datasets.get(name).is_some_and(|it| !it.takes_added_senders)
+            {
+                *shut_out.entry(name.clone()).or_default() += 1;
+            }
+        }
+    }
+    changes.extend(shut_out.into_iter().map(|(name, count)| {
+        let description = format!("{} can no longer use it", counted(count, "added sender"));
+        Change::breaking(
+            &name,
+            description,
+            "They get 403 unless a key holds the sender, or it has `shared_keys`.",
+        )
+    }));
+    Ok(changes)
+}
+
+async fn check_tables(forebay: &Forebay, stack: &str) -> Result<()> {
     let checked = forebay.queries().check_tables().await.into_iter();
     let problems = String::from_iter(checked.filter_map(|(name, result)| {
         Some(format!("\n  {name}: {:#}", anyhow::Error::from(result.err()?)))

@@ -24,6 +24,7 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
     let sender = args
         .sender
         .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
+    let forebay = forebay.with_sender(&sender).await?;
     let draft = draft_of(&args.body, (&dataset, &sender), &input.content_type, input.clone());
 
     let bar = progress_bar("{spinner} comparing", 0);

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{
     args::TargetArgs,
     deployment::TargetDeployment,
-    output::{CommandOutcome, Output, progress_bar, receipt_line, table},
+    output::{CommandOutcome, Output, counted, progress_bar, receipt_line, table},
 };
 
 const CODES_SHOWN: usize = 3;
@@ -63,11 +63,12 @@ async fn overview(
     output: Output,
 ) -> Result<CommandOutcome> {
     let bar = progress_bar("{spinner} counting", 0);
-    let (datasets, inbox, refusals, notifications) = futures::try_join!(
+    let (datasets, inbox, refusals, notifications, silent_senders) = futures::try_join!(
         forebay.queries().overview(selection),
         forebay.queries().inbox(selection),
         forebay.queries().refusals(selection),
-        forebay.queries().undelivered(selection)
+        forebay.queries().undelivered(selection),
+        forebay.queries().silent_senders()
     )?;
     drop(bar);
 
@@ -112,7 +113,13 @@ async fn overview(
     }));
 
     let mut text = table(&rows);
-    for DatasetOverview { dataset, blocked, silent, .. } in &datasets {
+    for DatasetOverview { dataset, blocked, silent, of_paused_senders, .. } in &datasets {
+        if *of_paused_senders > 0 {
+            let requests = counted(*of_paused_senders, "more request");
+            text += &format!(
+                "\n{dataset}: paused senders have {requests}; `forebay sender list` names them"
+            );
+        }
         if let Some(why) = blocked {
             text += &format!("\n{dataset}: {}", why.message);
         }
@@ -127,6 +134,13 @@ async fn overview(
             dataset.dataset, dataset.uncounted_objects
         );
     }
+    if !silent_senders.is_empty() {
+        let names =
+            Vec::from_iter(silent_senders.iter().take(10).map(ToString::to_string)).join(", ");
+        let count = counted(silent_senders.len() as u64, "sender");
+        let more = if silent_senders.len() > 10 { " and more" } else { "" };
+        text += &format!("\nNothing has arrived within `expect_every` from {count}: {names}{more}");
+    }
     text += &inbox_lines(&inbox);
     text.extend(notifications.iter().map(notification_lines));
     text += &refusal_lines(&refusals);
@@ -136,13 +150,14 @@ async fn overview(
         "inbox": inbox,
         "refusals": refusals,
         "notices": notifications,
+        "silentSenders": silent_senders,
     });
     output.show(&all, text);
     Ok(CommandOutcome::Done)
 }
 
 /// Formats the time since `time`. From ten minutes on, it leaves out the seconds.
-fn ago(time: &str) -> String {
+pub fn ago(time: &str) -> String {
     let Ok(time) = time.parse::<Timestamp>() else { return time.into() };
     let seconds = Timestamp::now().duration_since(time).as_secs().max(0);
     let shown = if seconds < 600 { seconds } else { seconds / 60 * 60 };

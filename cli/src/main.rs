@@ -25,6 +25,7 @@ mod repair;
 mod row_errors;
 mod rows;
 mod send;
+mod sender;
 mod stack_version;
 mod token;
 
@@ -76,6 +77,7 @@ async fn run(command: Command, output: Output) -> anyhow::Result<CommandOutcome>
         Command::Package(args) => package::run(&args, output),
         Command::Doctor { token, target } => doctor::run(&target, token, output).await,
         Command::Token => Ok(token::run(output)),
+        Command::Sender(command) => sender::run(command, output).await,
         Command::Send(args) => Box::pin(send::run(args, output)).await,
         Command::Diff(args) => diff::run(args, output).await,
         Command::Status { request_id, target, select } => {

@@ -97,7 +97,9 @@ pub fn receipt_line(receipt: &Receipt) -> String {
         // The message advises a redrive, which is no longer possible.
         (_, Some(error)) if receipt.discarded || receipt.undone => format!(": {}", error.code),
         (_, Some(error)) => format!(": {}: {}", error.code, error.message),
-        _ => String::new(),
+        _ => receipt.preview.map_or(String::new(), |preview| {
+            format!(": it would remove {}", counted(preview.removed, "item"))
+        }),
     };
     if let Some(snapshot) = receipt.snapshot {
         detail += &format!("; {} removed", counted(snapshot.removed, "item"));

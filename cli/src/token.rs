@@ -1,14 +1,13 @@
 //! `forebay token`, which makes a sender's token and the hash that the settings hold.
 
+use forebay_core::random_token;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use uuid::Uuid;
 
 use crate::output::{CommandOutcome, Output};
 
 pub fn run(output: Output) -> CommandOutcome {
-    // Two random UUIDs hold 244 random bits from the operating system.
-    let token = format!("fb_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    let token = random_token();
     let hash = hex::encode(Sha256::digest(&token));
     let text = format!(
         "token:  {token}\nsha256: {hash}\n\nGive the token to the sender: it is stored nowhere. \

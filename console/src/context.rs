@@ -25,8 +25,7 @@ pub struct PageContext {
     pub first_command: String,
     /// The dataset that the path names. This is `None` on the overview.
     pub dataset: Option<DatasetName>,
-    /// The id of the request or the repair that the path names. It is empty if the path names
-    /// neither.
+    /// The request, the repair or the sender that the path names. It is empty if the path names none.
     pub id: String,
     pub values: FormValues,
 }
@@ -50,7 +49,11 @@ impl FromRequest<Arc<Console>> for PageContext {
         let values = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
         let values = FormValues(values.map(|(name, value)| (name.into(), value.into())).collect());
 
-        let ShownDeployment { forebay, mistake, first_command } = (console.subject)();
+        let ShownDeployment { mut forebay, mistake, first_command } = (console.subject)();
+        // There may be thousands of added senders, so forms offer only the one that the address names.
+        if let Ok(Some(sender)) = values.parsed("sender") {
+            forebay = forebay.with_sender(&sender).await?;
+        }
         Ok(Self {
             console: console.clone(),
             forebay,

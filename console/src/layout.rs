@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use crate::{
     context::PageContext,
     document::document,
-    urls::HOME,
+    urls::{HOME, SENDERS},
     widgets::{formatted, note},
 };
 
@@ -43,6 +43,7 @@ impl HtmlPage<'_> {
     pub fn render(self, context: &PageContext, content: Markup) -> Response {
         let bar = html! {
             span.stack { (context.console.name) }
+            nav.stack aria-label="Console" { a href=(SENDERS) { "Senders" } }
             @if !context.may_change() { span.badge { "read-only" } }
         };
         let body = html! {

@@ -13,6 +13,7 @@ mod layout;
 mod pages;
 mod repairs;
 mod router;
+mod senders;
 mod short_ids;
 mod state;
 mod trials;

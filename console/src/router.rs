@@ -9,10 +9,14 @@ use axum::{
     response::Redirect,
     routing::{any, get},
 };
-use forebay_core::BODY_BYTES;
+use forebay_core::{BASE_STYLE, BODY_BYTES};
 use http::header::CONTENT_TYPE;
 
-use crate::{guard, pages, repairs, state::Console, urls::HOME};
+use crate::{
+    guard, pages, repairs, senders,
+    state::Console,
+    urls::{HOME, SENDERS},
+};
 
 impl Console {
     /// Returns a router that serves `/console`, and redirects `/` there.
@@ -25,13 +29,15 @@ impl Console {
         Router::new()
             .route("/", get(async || Redirect::to(HOME)))
             .route("/console/", get(async || Redirect::to(HOME)))
-            .route("/console/console.css", asset("text/css", include_str!("../assets/console.css")))
+            .route("/console/console.css", asset("text/css", BASE_STYLE))
             .route(
                 "/console/console.js",
                 asset("text/javascript", include_str!("../assets/console.js")),
             )
             .route("/console/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
             .route(HOME, get(pages::overview::show))
+            .route(SENDERS, get(senders::list::show).post(senders::change::add))
+            .route("/console/senders/{id}", get(senders::one::show).post(senders::change::change))
             .route(&of_dataset(""), get(pages::requests::show))
             .route(&of_dataset("/requests/{id}"), get(pages::request::show))
             .route(&of_dataset("/requests/{id}/file"), get(pages::request::download))

@@ -3,6 +3,7 @@
 use forebay_core::DatasetName;
 
 pub const HOME: &str = "/console";
+pub const SENDERS: &str = "/console/senders";
 
 /// Returns the address of one of a dataset's pages.
 pub fn url(dataset: &DatasetName, route: &str, query: &[(&str, &str)]) -> String {

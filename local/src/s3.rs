@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
+    service::TowerToHyperService,
 };
 use md5::{Digest, Md5};
 use s3s::{
@@ -24,6 +25,8 @@ use s3s::{
 };
 use sha2::Sha256;
 use tokio::{net::TcpListener, sync::mpsc::UnboundedSender};
+use tower::Layer;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::{
     error_reporter::ErrorReporter,
@@ -68,7 +71,20 @@ pub fn service(store: LocalS3, hosts: TrustedHosts) -> S3Service {
 }
 
 pub async fn serve(listener: TcpListener, store: LocalS3, hosts: TrustedHosts) {
+    // As in the template's bucket, a page may put a file with a presigned URL.
+    let trusted = hosts.clone();
+    let from_pages = CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(move |_, request| {
+            trusted.check(&request.headers).is_ok()
+        }))
+        .allow_methods([http::Method::PUT])
+        .allow_headers(AllowHeaders::mirror_request());
     let service = service(store, hosts);
+    let calls = tower::service_fn(move |request: http::Request<hyper::body::Incoming>| {
+        let service = service.clone();
+        async move { service.call(request.map(s3s::Body::from)).await }
+    });
+    let service = TowerToHyperService::new(from_pages.layer(calls));
     loop {
         let Ok((socket, _)) = listener.accept().await else { continue };
         // Without `TCP_NODELAY`, a reply that takes two writes waits 40 ms. An error is ignored,

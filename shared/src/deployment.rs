@@ -1,13 +1,13 @@
 //! A deployment's settings and clients, and the state that the tasks of one run share.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, atomic::AtomicU64},
 };
 
 use aws_smithy_runtime_api::client::http::SharedHttpConnector;
 use forebay_format::{
-    model::clock::Clock,
+    model::{clock::Clock, ids::SenderName},
     settings::{Dataset, Settings},
 };
 use parking_lot::Mutex;
@@ -19,7 +19,12 @@ use crate::{
         Budget, DatasetReport, DatasetTask, MemoryBudget, Observer, Reporter, RunControl,
         RunOptions, RunReport, Scheduler, Selection, TaskSpec, run_tasks,
     },
-    store::{StoreError, Stores, bucket::listing::ListPage, state::outbox::Destination},
+    store::{
+        StoreError, Stores,
+        bucket::listing::ListPage,
+        senders::Senders,
+        state::{outbox::Destination, outbox_index::OutboxIndex},
+    },
     write::{Pacer, RowWriter},
 };
 
@@ -60,7 +65,31 @@ impl Deployment {
         Ledger::new(&self.stores, &self.settings, self.clock)
     }
 
-    /// Returns every destination that is notified of requests' statuses.
+    pub fn senders(&self) -> Senders<'_> {
+        self.stores.senders(&self.settings, self.clock)
+    }
+
+    /// Returns this deployment, with those of the named senders that were added in its settings.
+    pub async fn with_senders(&self, names: BTreeSet<SenderName>) -> Self {
+        Self { settings: self.senders().settings_with(names).await.into(), ..self.clone() }
+    }
+
+    /// Returns [`destinations`](Self::destinations), and the added senders that the index of the outbox names.
+    pub async fn destinations_with(&self, index: &OutboxIndex) -> Vec<Destination> {
+        let mut all = Vec::from_iter(self.destinations());
+        for name in Vec::from_iter(index.marked_senders()) {
+            // A sender that cannot be looked up may have notifications that someone should hear of.
+            let found = self.senders().find(&name).await;
+            if found
+                .map_or(true, |found| found.is_some_and(|it| it.is_added && it.notify.is_some()))
+            {
+                all.push(Destination::Sender(name));
+            }
+        }
+        all
+    }
+
+    /// Returns the event bus, and the senders in the settings file that are notified of requests' statuses.
     pub fn destinations(&self) -> impl Iterator<Item = Destination> + Send {
         let senders = self.settings.senders.iter().filter(|sender| sender.notify.is_some());
         let bus = self.stores.environment.event_bus().map(|_| Destination::Bus);
@@ -126,6 +155,7 @@ impl<'a> Run<'a> {
             bucket: stores.bucket(),
             state: stores.state(),
             tables: stores.tables(),
+            senders: self.deployment.senders(),
             clock: *clock,
             control: budget.control.clone(),
             reporter: Reporter::new(dataset.name.clone(), observer.clone()),

@@ -54,8 +54,10 @@ pub use forebay_format::{
     read::{Body, Completion, Container, FolderFile, Format, ReadError, RecordStyle, export_line},
     schema::{Only, WriteMode},
     settings::{
-        Change, Dataset, Environment, InboxAccess, SecretSource, Sender, Settings, SettingsError,
+        ADDED_SECRETS_PREFIX, Change, Dataset, Environment, InboxAccess, SecretSource, Sender,
+        SenderSettings, Settings, SettingsError, set_sender_setting,
     },
+    value::time::duration,
 };
 
 pub use admin::{
@@ -63,11 +65,12 @@ pub use admin::{
     erase::Erasure,
     load::AcceptError,
     reset::Reset,
+    senders::{IssuedToken, SenderAdmin, SenderError},
     undo::{UncertainKey, Uncertainty, Undo},
 };
 pub use entry::{
     forebay::Forebay,
-    http::{Api, Refused, SentFor},
+    http::{Api, BASE_STYLE, Refused, SentFor, upload_link},
     lambda,
     repair::{Preview, Repair, RepairEffect, RepairError, RepairKind},
 };
@@ -79,11 +82,11 @@ pub use query::{
     AttributeOrigin, BeforeAndAfter, Blocked, CallBudget, Candidate, Cell, ChangedAttribute,
     Dashboard, DatasetForm, DatasetOverview, Diff, DiffError, DiffKeys, DraftRequest, ErrorFile,
     ErrorFileKind, ErrorSummary, Explanation, ItemPage, KeyError, ListedItem, LocalValidation,
-    Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, Timeline, Undelivered,
-    ValidationReply, cells_of, validate_in_parts, validate_locally,
+    Provenance, Queries, RequestFilter, RequestPage, RowPage, RowView, SenderList, SenderOverview,
+    Timeline, Undelivered, ValidationReply, cells_of, validate_in_parts, validate_locally,
 };
 pub use runtime::{DatasetReport, Progress, RunOptions, RunReport, Selection};
 pub use store::{
     StoreError, TableKeys, aws_config, aws_config_of_profile, backoff::QUICK_TRIES,
-    state::refusals::Refusals, table::TableDescription,
+    senders::random_token, state::refusals::Refusals, table::TableDescription,
 };

@@ -8,7 +8,9 @@ impl App {
     /// Asserts that no payload is pending and no row waits for a retry. It also asserts that a
     /// receipt has an expiry exactly if its request has no object under `rejected/`.
     pub async fn assert_drained(&self) {
-        assert_eq!(self.stores.keys("pending/").await, [""; 0]);
+        let mut pending = self.stores.keys("pending/").await;
+        pending.retain(|key| key != "pending/senders.v1");
+        assert_eq!(pending, [""; 0]);
         assert_eq!(self.stores.keys("failed/").await, [""; 0]);
         let rejected = self.stores.keys("rejected/").await;
         let kept: BTreeSet<_> = rejected.iter().map(|key| key.split('/').nth(4).unwrap()).collect();

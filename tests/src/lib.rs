@@ -16,6 +16,7 @@ pub mod orders;
 pub mod parquet_files;
 pub mod patches;
 pub mod policy;
+pub mod sellers;
 mod stores;
 mod transport;
 pub mod vendors;

@@ -4,6 +4,8 @@ mod body;
 mod deploy;
 mod load;
 mod select;
+mod sender;
+mod target;
 mod values;
 
 use std::{net::IpAddr, path::PathBuf};
@@ -16,6 +18,8 @@ pub use body::{BodyArgs, FormatArg, LayoutArgs};
 pub use deploy::{Architecture, CheckArgs, DEFAULT_SETTINGS, PackageArgs, Wrapper};
 pub use load::{LoadArgs, OnlyArg, WriteArg};
 pub use select::{Select, SelectDataset, SelectKey, SelectRows};
+pub use sender::{NamedSender, SenderCommand};
+pub use target::TargetArgs;
 pub use values::Override;
 use values::{error_file, host_name, override_code, point_in_time};
 
@@ -68,6 +72,9 @@ pub enum Command {
     /// Make a token for a sender, and its hash for the settings
     #[command(after_help = "Example: forebay token --json | jq -r .sha256")]
     Token,
+    /// Add, change and revoke senders without a deployment, and make links to their upload pages
+    #[command(subcommand, after_help = "Example: forebay sender add north-shop --dataset products")]
+    Sender(SenderCommand),
     /// Send a file, a ZIP archive or a folder of parts, of up to 1 GiB
     #[command(
         after_help = "Example: forebay send prices.csv --dataset prices --param shop=north --wait"
@@ -106,7 +113,7 @@ pub enum Command {
         target: TargetArgs,
         #[command(flatten)]
         select: SelectRows,
-        /// pending, processing, retrying, completed, completed_with_errors or failed
+        /// pending, unconfirmed, processing, retrying, completed, completed_with_errors or failed
         #[arg(long)]
         status: Option<Status>,
         /// The most requests to list
@@ -348,16 +355,6 @@ pub struct SendArgs {
     pub sender: Option<SenderName>,
     #[command(flatten)]
     pub target: TargetArgs,
-}
-
-#[derive(Args)]
-pub struct TargetArgs {
-    /// A deployed CloudFormation stack
-    #[arg(long, value_name = "NAME")]
-    pub stack: Option<String>,
-    /// The folder of a running `forebay dev` [default: .forebay]
-    #[arg(long, value_name = "DIR", conflicts_with = "stack")]
-    pub data: Option<PathBuf>,
 }
 
 /// The flags of a command that changes things.

@@ -6,7 +6,10 @@ use axum::{
 };
 use forebay_core::Refused;
 use forebay_local::{TrustedHosts, UntrustedHeader};
-use http::{StatusCode, header::CONTENT_TYPE};
+use http::{
+    StatusCode,
+    header::{CONTENT_TYPE, ORIGIN},
+};
 use serde_json::json;
 use tower::ServiceExt;
 
@@ -18,8 +21,12 @@ use crate::output::warn;
 pub async fn answer(current: LoadedDeployment, hosts: &TrustedHosts, request: Request) -> Response {
     // If the API needs credentials, any host name is accepted. Another site's page has no
     // credentials, and a tunnel may deliver webhooks under any name.
+    let allowed = &current.forebay.settings().allowed_origins;
+    let is_allowed = request.headers().get(ORIGIN).is_some_and(|origin| allowed.contains(origin));
     let checked = if current.takes_anonymous {
         hosts.check(request.headers())
+    } else if is_allowed {
+        Ok(())
     } else {
         hosts.check_origin(request.headers())
     };

@@ -16,8 +16,9 @@ use std::{
 use anyhow::{Context, Result};
 use axum::extract::Request;
 use forebay_console::{Console, ShownDeployment};
-use forebay_core::{Environment, Escaping, Forebay, QUICK_TRIES, Settings};
+use forebay_core::{Environment, Escaping, Forebay, QUICK_TRIES, Settings, upload_link};
 use forebay_local::{LocalStores, PersistentOptions, TrustedHosts, WriteFaults};
+use jiff::SignedDuration;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -32,6 +33,7 @@ use crate::{
 use reload::{LoadedDeployment, ReloadingDeployment};
 
 const DEFAULT_PORT: u16 = 8787;
+const LINK_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
     let _lock = lock_folder(&args.data)?;
@@ -82,9 +84,10 @@ pub async fn run(args: DevArgs, output: Output) -> Result<CommandOutcome> {
     fs::write(&staged, export_lines(&exported))
         .and_then(|()| fs::rename(&staged, &env_file))
         .context("cannot write the variables")?;
+    let upload = first_upload_link(&url, &deployment.current()).await;
     output.show(
-        &json!({"url": url, "console": format!("{url}/console"), "env": env_file, "config": path}),
-        welcome(&args, &url, &path, &deployment.current()),
+        &json!({"url": url, "console": format!("{url}/console"), "upload": upload, "env": env_file, "config": path}),
+        welcome(&args, (&url, &upload), &path, &deployment.current()),
     );
 
     let for_api = deployment.clone();
@@ -186,7 +189,27 @@ fn first_command(url: &str, current: &LoadedDeployment) -> String {
     format!("curl {url}/v1/datasets/{dataset}/requests{token} {body}")
 }
 
-fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -> String {
+/// Returns a link to the upload page of the first sender that has a token. Without one, the page either
+/// needs no token, or says that it needs a link.
+async fn first_upload_link(url: &str, current: &LoadedDeployment) -> String {
+    let forebay = &current.forebay;
+    let Some(sender) =
+        forebay.settings().senders.iter().find(|sender| !sender.token_hashes.is_empty())
+    else {
+        return upload_link(url, None);
+    };
+    let issued = forebay.senders().link(&sender.name, LINK_LIFETIME).await;
+    let issued =
+        issued.inspect_err(|error| warn(&format!("warning: no link can be made: {error}")));
+    upload_link(url, issued.ok().map(|issued| issued.token).as_deref())
+}
+
+fn welcome(
+    args: &DevArgs,
+    (url, upload): (&str, &str),
+    path: &Path,
+    current: &LoadedDeployment,
+) -> String {
     let schedule = if args.no_schedule {
         "none; run `forebay process` and `forebay retry`".into()
     } else {
@@ -199,8 +222,8 @@ fn welcome(args: &DevArgs, url: &str, path: &Path, current: &LoadedDeployment) -
         String::new()
     };
     format!(
-        "Forebay is running at {url}\n  console   {url}/console\n  settings  {} ({})\n  schedule  \
-         {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  {}\n",
+        "Forebay is running at {url}\n  console   {url}/console\n  upload    {upload}\n  \
+         settings  {} ({})\n  schedule  {schedule}{faults}\n  AWS CLI   source {}\n\nTry:\n  {}\n",
         path.display(),
         dataset_list(current.forebay.settings()),
         quote(&args.data.join(ENV_FILE).display().to_string()),

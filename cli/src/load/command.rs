@@ -1,6 +1,6 @@
 //! The steps of a load, from its flags to its result.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
 use forebay_core::{
@@ -123,7 +123,10 @@ impl Load<'_> {
     /// Returns the pipeline, with the cap that the flags, the settings or the table's capacity set.
     fn pipeline(&self, plan: &Plan) -> Result<Forebay> {
         let mut settings = plan.settings(self.args.rate)?;
-        for dataset in settings.datasets.values_mut() {
+        for dataset in Arc::get_mut(&mut settings.datasets)
+            .expect("the settings are not shared yet")
+            .values_mut()
+        {
             let description = &self.table.description;
             description.check_keys(dataset.schema.first_kind())?;
             let half = description.half_capacity(&dataset.schema);

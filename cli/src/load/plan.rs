@@ -1,6 +1,6 @@
 //! The settings of a load, wherever they have come from.
 
-use std::{num::NonZeroU32, path::Path};
+use std::{num::NonZeroU32, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use forebay_core::{DatasetName, RequestId, SenderName, Settings};
@@ -100,8 +100,10 @@ impl Plan {
     pub fn settings(&self, rate: Option<NonZeroU32>) -> Result<Settings> {
         let mut settings = Settings::parse("the settings of the load", &self.settings)?;
         dataset_in(&settings, Some(&self.dataset))?;
-        settings.datasets.retain(|name, _| *name == self.dataset);
-        for dataset in settings.datasets.values_mut() {
+        let datasets =
+            Arc::get_mut(&mut settings.datasets).expect("the settings have just been parsed");
+        datasets.retain(|name, _| *name == self.dataset);
+        for dataset in datasets.values_mut() {
             dataset.schema.move_to_table(&self.table);
             dataset.max_writes_per_second = rate.or(dataset.max_writes_per_second);
             dataset.inbox = None;
@@ -110,6 +112,8 @@ impl Plan {
         }
         for sender in &mut settings.senders {
             sender.notify = None;
+            sender.max_writes_per_second = None;
+            sender.expect_every = None;
         }
         Ok(settings)
     }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use forebay_core::{SecretSource, Settings};
+use forebay_core::{ADDED_SECRETS_PREFIX, SecretSource, Settings};
 use heck::ToUpperCamelCase;
 use serde_yaml_ng::Value;
 
@@ -106,7 +106,8 @@ fn table_arns(settings: &Settings) -> Result<Vec<String>> {
 }
 
 fn secret_arns(ids: &BTreeSet<&str>) -> Result<Vec<String>> {
-    let mut arns = Vec::new();
+    // A sender that is added later can have secrets without a deployment.
+    let mut arns = vec![arn_of("secretsmanager", "secret:", ADDED_SECRETS_PREFIX)? + "*"];
     for id in ids {
         // A secret's ARN ends with six random characters, which an id that is an ARN may have or lack.
         let arn = arn_of("secretsmanager", "secret:", id)?;
@@ -127,14 +128,12 @@ fn secret_arns(ids: &BTreeSet<&str>) -> Result<Vec<String>> {
     Ok(vec![arn_of("secretsmanager", "secret:", OWN_SECRETS)? + "*"])
 }
 
-fn grant_secrets(statements: &mut Vec<Value>, arns: &[String]) {
-    statements.retain_mut(|statement| {
-        if statement["Action"][0] != "secretsmanager:GetSecretValue" {
-            return true;
+fn grant_secrets(statements: &mut [Value], arns: &[String]) {
+    for statement in statements {
+        if statement["Action"][0] == "secretsmanager:GetSecretValue" {
+            statement["Resource"] = arns.iter().map(|arn| arn_value(arn)).collect();
         }
-        statement["Resource"] = arns.iter().map(|arn| arn_value(arn)).collect();
-        !arns.is_empty()
-    });
+    }
 }
 
 /// Gives a function the variable, from a parameter, so that the secret is in no file. `parameters` has the

@@ -20,7 +20,7 @@ pub fn in_flags(message: &str, remedy: Option<&Remedy>) -> String {
         Remedy::Snapshot => "--snapshot".into(),
         Remedy::RowCount => "--rows N".into(),
         Remedy::Token => "--token TOKEN".into(),
-        Remedy::Other => return message.into(),
+        Remedy::Removals { .. } | Remedy::Other => return message.into(),
     };
     message.replace(&remedy.in_http(), &format!("`{flag}`"))
 }

@@ -66,8 +66,8 @@ impl Submission<'_> {
             if receipt.paused && !was_paused {
                 let dataset = &receipt.dataset;
                 let message = format!(
-                    "the dataset {dataset} is paused; the request is safe, and is written once its \
-                     owner runs `forebay resume`"
+                    "the dataset {dataset} is paused, or this sender is; the request is safe, and is written \
+                     once the owner runs `forebay resume` or `forebay sender resume`"
                 );
                 bar.suspend(|| warn(&message));
             }

@@ -19,8 +19,15 @@ use crate::{
 };
 
 const REQUESTS_PER_PAGE: usize = 50;
-const STATUSES: [&str; 6] =
-    ["pending", "processing", "retrying", "completed", "completed_with_errors", "failed"];
+const STATUSES: [&str; 7] = [
+    "pending",
+    "unconfirmed",
+    "processing",
+    "retrying",
+    "completed",
+    "completed_with_errors",
+    "failed",
+];
 
 pub async fn show(mut context: PageContext) -> PageResult {
     complete_request_id(&mut context).await?;

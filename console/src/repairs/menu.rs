@@ -78,7 +78,7 @@ pub async fn show(context: PageContext) -> PageResult {
                 @for kind in kinds.iter().filter(applies) {
                     div.repair {
                         div { h3 { (kind.name()) } p.quiet { (kind.purpose()) } }
-                        (form(&context, *kind, &[], fields(*kind, &dataset_form, &codes)))
+                        (form(&context, *kind, &[], fields(*kind, &context.values, &dataset_form, &codes)))
                     }
                 }
             }
@@ -89,7 +89,12 @@ pub async fn show(context: PageContext) -> PageResult {
 }
 
 /// `codes` are the error codes that the dataset's set-aside rows and payloads have.
-fn fields(kind: RepairAction, dataset_form: &DatasetForm, codes: &[&str]) -> Markup {
+fn fields(
+    kind: RepairAction,
+    values: &FormValues,
+    dataset_form: &DatasetForm,
+    codes: &[&str],
+) -> Markup {
     let none = &FormValues::default();
     let key = |names: &[String]| {
         html! {
@@ -105,7 +110,7 @@ fn fields(kind: RepairAction, dataset_form: &DatasetForm, codes: &[&str]) -> Mar
                 @if kind != RepairAction::Replay {
                     (select(none, "Error", "code", Some("any"), codes))
                 }
-                (select(none, "Sender", "sender", Some("any"), &dataset_form.senders))
+                (select(values, "Sender", "sender", Some("any"), &dataset_form.senders))
                 (input(none, "Since (UTC)", "since", "datetime-local"))
                 @if kind == RepairAction::Replay {
                     (input(none, "Until (UTC)", "until", "datetime-local"))

@@ -17,6 +17,7 @@ use crate::{
         warnings::WarningCode,
     },
     read::{BodySummary, Format, Manifest, Params},
+    value::number::DecimalSeparator,
 };
 
 #[derive(Debug)]
@@ -29,8 +30,10 @@ pub struct RequestContext {
     /// For an error file, this is the request whose rows it corrects.
     pub corrects: Option<RequestId>,
     pub format: Format,
-    /// This is the name of the file or the folder in the inbox.
+    /// This is the name of the file or the folder.
     pub source: Option<String>,
+    /// This is an added sender's own setting.
+    pub decimal_separator: Option<DecimalSeparator>,
     pub params: Params,
     pub headers: Params,
     /// This is the JSON around the records.
@@ -91,6 +94,7 @@ impl RequestContext {
             corrects: summary.corrects.map(|original| original.id),
             format: summary.format.unwrap_or(manifest.format),
             source: manifest.source.clone(),
+            decimal_separator: manifest.decimal_separator,
             params: manifest.params.clone(),
             headers: manifest.headers.clone(),
             envelope: summary.envelope.clone(),

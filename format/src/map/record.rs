@@ -39,7 +39,8 @@ impl<'a> Mapper<'a> {
     pub fn new(schema: &'a Schema, context: &'a RequestContext) -> Self {
         let options = ConvertOptions {
             null_values: &schema.first_kind().null_values,
-            decimal_separator: schema.decimal_separator_of(&context.request.sender),
+            decimal_separator: schema
+                .decimal_separator_of(&context.request.sender, context.decimal_separator),
             arrival: Some(context.original_request().received_at()),
         };
         let empty_caches = || schema.all_kinds().map(|_| KindCache::default()).collect();

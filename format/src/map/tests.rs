@@ -42,7 +42,11 @@ impl Fixture {
              sort_key = {{ name = 'sk', value = 'ITEM' }}\n\
              {settings}"
         );
-        let (name, dataset) = Settings::parse("test", &text).unwrap().datasets.pop_first().unwrap();
+        let (name, dataset) =
+            std::sync::Arc::into_inner(Settings::parse("test", &text).unwrap().datasets)
+                .unwrap()
+                .pop_first()
+                .unwrap();
         let description =
             Description { content_type: Some(content_type), ..Description::default() };
         let manifest = Manifest::new(dataset.layout(), description).unwrap();

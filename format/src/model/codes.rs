@@ -146,12 +146,19 @@ pub enum RequestCode {
         message = "A store did not answer, so send the request again"
     )]
     Unavailable,
+    #[strum(
+        serialize = "not_confirmable",
+        message = "The request is no preview that can be confirmed"
+    )]
+    NotConfirmable,
     /// This code and those below it appear only on a receipt, or in the answer to a dry run.
     #[strum(
         serialize = "too_many_deletes",
         message = "The snapshot would remove too much, and is held"
     )]
     TooManyDeletes,
+    #[strum(serialize = "not_confirmed", message = "The sender has not confirmed the preview")]
+    NotConfirmed,
     #[strum(
         serialize = "wrong_request",
         message = "The error file is not of this sender's request"
@@ -208,7 +215,8 @@ impl RequestCode {
             NotRecords | NestingTooDeep | IdempotencyKeyReused | TooManyDeletes => 422,
             WrongRequest | MissingColumn | UnnamedColumn | MixedFormats | QuotedRows => 422,
             HeaderUnsure | SeveralSheets | WrongRowCount | RepeatedKey | PossibleFooter => 422,
-            SnapshotIgnored => 422,
+            SnapshotIgnored | NotConfirmed => 422,
+            NotConfirmable => 409,
             Unavailable => 503,
         }
     }

@@ -139,6 +139,14 @@ impl SenderName {
     pub fn anonymous() -> Self {
         Self("anonymous".into())
     }
+
+    pub fn built_in() -> [Self; 2] {
+        [Self::default_sender(), Self::anonymous()]
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.as_str(), "default" | "anonymous")
+    }
 }
 
 /// All that is needed to find a request's objects and state.

@@ -25,7 +25,7 @@ pub struct Receipt {
     pub dataset: DatasetName,
     #[schema(value_type = String, example = "analyzer")]
     pub sender: SenderName,
-    /// The name of the file, for a request that came through the inbox.
+    /// The name of the file, for a request that came through the inbox or with a `filename`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(example = "2026-03-01/prices.csv")]
     pub source: Option<String>,
@@ -55,12 +55,15 @@ pub struct Receipt {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime, example = "2026-03-01T11:00:41.020Z")]
     pub finished_at: Option<String>,
-    /// Absent while the status is `pending` or `failed`.
+    /// Absent while the status is `pending`, `unconfirmed` or `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<RowCounts>,
     /// Present for a snapshot that has been read and is not held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SnapshotResult>,
+    /// Present for a preview that has been counted, and is not applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<PreviewResult>,
     /// Why the status is `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<PayloadError>,
@@ -89,6 +92,17 @@ pub struct SnapshotResult {
     pub removed: u64,
 }
 
+/// What a snapshot would do if it were applied.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+pub struct PreviewResult {
+    /// The number of items that would be removed because the snapshot omits them.
+    #[schema(example = 3)]
+    pub removed: u64,
+    /// The number of items in the snapshot's scope.
+    #[schema(example = 120)]
+    pub items: u64,
+}
+
 /// Why a payload cannot be read, was stopped, or is a snapshot that is held.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct PayloadError {
@@ -115,6 +129,8 @@ impl From<Refusal> for PayloadError {
 pub enum Status {
     /// The request is stored, and has not been read yet.
     Pending,
+    /// The request is a preview, and nothing is written until its sender confirms it.
+    Unconfirmed,
     /// Some rows, or a snapshot's removals, are waiting.
     Processing,
     /// Some rows wait for the next retry run.

@@ -26,6 +26,8 @@ pub enum Remedy {
     RowCount,
     /// The request needs a token.
     Token,
+    /// The snapshot would remove this many of the items in its scope, and someone must agree to that.
+    Removals { removed: u64, items: u64 },
     /// A later release has sent a kind of remedy that this release does not know.
     #[serde(other)]
     Other,
@@ -43,6 +45,7 @@ impl Remedy {
             Self::Snapshot => "`?snapshot=true`".into(),
             Self::RowCount => "`?rows=N`".into(),
             Self::Token => "`Authorization: Bearer TOKEN`".into(),
+            Self::Removals { removed, .. } => format!("`POST …/confirm?removed={removed}`"),
             Self::Other => "the remedy".into(),
         }
     }

@@ -21,6 +21,9 @@ pub type LeaseStateVersion = FormatVersion<1>;
 /// The version of the event that starts a worker.
 pub type WorkerEventVersion = FormatVersion<2>;
 
+/// The version of an object that holds added senders.
+pub type SenderListVersion = FormatVersion<1>;
+
 /// The version of a snapshot's scope scan.
 pub type ScopeScanVersion = FormatVersion<1>;
 /// The version of the results of the first pass over a large payload, and of its packed segments.
@@ -66,6 +69,8 @@ pub const COLUMNS_ITEM: &str = "v1";
 pub const REPLAYED_ITEM: &str = "v1";
 /// The version in the key of the object that orders the inbox files of one second.
 pub const INBOX_ORDER: &str = "v1";
+/// The prefix of the sort key of the item that records a sender's last requests.
+pub const ACTIVITY_ITEM: &str = "v1";
 /// The sort key of the wake-up item.
 pub const WAKE_UP_ITEM: &str = "v1";
 

@@ -24,7 +24,7 @@ use crate::{
         versions::{ManifestVersion, ParserVersion},
         warnings::WarningCode,
     },
-    value::json::to_json,
+    value::{json::to_json, number::DecimalSeparator},
 };
 
 /// A request's `param.NAME` values, or its declared headers.
@@ -76,10 +76,19 @@ pub struct StoredParts {
     pub bytes: u64,
 }
 
-/// Where a request came from, if it was not sent through the API.
+/// A snapshot whose sender wants to see its removals before it is applied.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct SnapshotPreview {
+    /// The sender has agreed to the removal of this many items.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<u64>,
+}
+
+/// The file or the request that a request came from.
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub source: Option<String>,
+    pub is_from_inbox: bool,
     pub replay_of: Option<RequestId>,
 }
 
@@ -88,7 +97,7 @@ impl Origin {
     /// about HTTP headers.
     pub fn with_own_advice(&self, refusal: &Refusal) -> Refusal {
         let mut refusal = refusal.clone();
-        if self.source.is_some() && refusal.remedy.as_ref().is_some_and(Remedy::is_content_type) {
+        if self.is_from_inbox && refusal.remedy.as_ref().is_some_and(Remedy::is_content_type) {
             refusal.message += ". In the inbox, a name's ending such as .csv stands for that \
                 header, with the sender's `charset`";
         }
@@ -188,9 +197,17 @@ pub struct Manifest {
     /// The sender says that the body has this many rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<u32>,
-    /// The name of the file or the folder in the inbox.
+    /// The name of the file or the folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The name in `source` was given to the API, and is not one in the inbox.
+    #[serde(default, skip_serializing_if = "is_default")]
+    posted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<SnapshotPreview>,
+    /// An added sender's own setting, as it was on arrival.
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "decimal")]
+    pub decimal_separator: Option<DecimalSeparator>,
 }
 
 impl Manifest {
@@ -268,6 +285,9 @@ impl Manifest {
             allowed: Vec::new(),
             rows: None,
             source: None,
+            posted: false,
+            preview: None,
+            decimal_separator: None,
         }
     }
 
@@ -373,7 +393,24 @@ impl Manifest {
     }
 
     pub fn origin(&self) -> Origin {
-        Origin { source: self.source.clone(), replay_of: self.replay_of }
+        let is_from_inbox = self.is_from_inbox();
+        Origin { source: self.source.clone(), is_from_inbox, replay_of: self.replay_of }
+    }
+
+    pub fn is_from_inbox(&self) -> bool {
+        self.source.is_some() && !self.posted
+    }
+
+    /// Records the name of a file in the inbox.
+    pub fn name_inbox_file(&mut self, name: &str) {
+        self.source = Some(shortened(name, PARAMETER_BYTES));
+    }
+
+    /// Records the name that a sender has given its body, in the space that the parameters leave.
+    pub fn name_posted_file(&mut self, name: &str) {
+        let used = to_json(&self.params).len() + to_json(&self.headers).len();
+        self.source = Some(shortened(name, PARAMETER_BYTES.saturating_sub(used)));
+        self.posted = true;
     }
 
     pub fn snapshot(&self) -> Option<SnapshotScope> {
@@ -397,7 +434,9 @@ impl Manifest {
             let charset = manifest.charset.as_deref().unwrap_or("UTF-8");
             (manifest.format, charset, &manifest.params, Vec::from_iter(headers), manifest.rows)
         });
-        ours == theirs && self.snapshot.is_some() == other.snapshot.is_some()
+        ours == theirs
+            && self.snapshot.is_some() == other.snapshot.is_some()
+            && self.preview.is_some() == other.preview.is_some()
     }
 
     /// Encodes the manifest for S3's metadata. It uses base64, because metadata is an HTTP header
@@ -413,6 +452,14 @@ impl Manifest {
     }
 }
 
+/// Returns the name, or as much of its end as fits in this many bytes of S3's metadata.
+fn shortened(name: &str, bytes: usize) -> String {
+    let first = name.ceil_char_boundary(name.len().saturating_sub(bytes));
+    let mut ends = name[first..].char_indices().map(|(at, _)| &name[first + at..]);
+    let end = ends.find(|end| to_json(end).len() <= bytes).unwrap_or_default();
+    if end.len() < name.len() { format!("…{end}") } else { name.into() }
+}
+
 fn check_size(params: &Params, headers: &Params) -> Result<(), Refusal> {
     let (what, header_bytes) = if headers.is_empty() {
         ("the parameters", 0)
@@ -426,4 +473,17 @@ fn check_size(params: &Params, headers: &Params) -> Result<(), Refusal> {
     Err(RequestCode::ParametersTooLarge.because(format!(
         "{what} take {bytes} bytes, and the limit is {PARAMETER_BYTES}; put long values in the body"
     )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_keeps_its_end() {
+        assert_eq!(shortened("a.csv", PARAMETER_BYTES), "a.csv");
+        let short = shortened(&format!("{}.csv", "a".repeat(PARAMETER_BYTES)), PARAMETER_BYTES);
+        // The quotes of the JSON string take two of the bytes, and the extension takes four.
+        assert_eq!(short, format!("…{}.csv", "a".repeat(PARAMETER_BYTES - 6)));
+    }
 }

@@ -42,7 +42,8 @@ pub use csv_settings::{CsvSettings, Escape};
 pub use dynamodb::{DELETED_MEMBER, WRAPPERS, export_line, is_export_member};
 pub use format::{Format, PARQUET_TYPE, RecordStyle, XLSX_TYPE, encoding_named};
 pub use manifest::{
-    BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotScope, StoredParts,
+    BadLines, Description, Layout, Manifest, Origin, Overrides, Params, SnapshotPreview,
+    SnapshotScope, StoredParts,
 };
 pub use packed::{Packer, Unpacker};
 pub use parts::{Completion, FolderFile, ListedPart, PartList, is_temporary, natural_order};

@@ -9,6 +9,8 @@ use crate::value::{json::pointer_of, time::TimeRules};
 #[derive(Debug)]
 pub struct Field {
     pub name: String,
+    /// This orders fields as the settings declare them, with undeclared fields last.
+    pub position: usize,
     pub kind: Kind,
     pub source: Source,
     /// The settings state no source, so the field reads its name at the top of a row and inside `record`.
@@ -38,6 +40,7 @@ impl Field {
     pub fn new(name: &str, kind: Kind, source: Source) -> Self {
         Self {
             name: name.into(),
+            position: usize::MAX,
             kind,
             source,
             has_implied_source: false,

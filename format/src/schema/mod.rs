@@ -113,8 +113,14 @@ impl Schema {
         })
     }
 
-    pub fn decimal_separator_of(&self, sender: &SenderName) -> Option<DecimalSeparator> {
-        self.decimal_separators.get(sender).copied().or(self.decimal_separator)
+    /// Returns the separator for a sender's request. An added sender's setting is stored with the
+    /// request, and is given as `of_request`.
+    pub fn decimal_separator_of(
+        &self,
+        sender: &SenderName,
+        of_request: Option<DecimalSeparator>,
+    ) -> Option<DecimalSeparator> {
+        self.decimal_separators.get(sender).copied().or(of_request).or(self.decimal_separator)
     }
 
     /// Returns the checks that the settings always allow, together with those allowed `once`.

@@ -29,6 +29,22 @@ impl Steps {
     pub fn gives_many(&self) -> bool {
         self.split.is_some() || self.is_set
     }
+
+    /// Describes the input that the steps and the rules take, for someone who fills in a spreadsheet.
+    pub fn in_words(&self) -> impl Iterator<Item = String> {
+        let Rules { min, max, one_of, .. } = &self.rules;
+        let choices = match &self.map {
+            Some(map) => Some(Vec::from_iter(map.keys().cloned())),
+            None => one_of.clone(),
+        };
+        let words = [
+            min.as_ref().map(|min| format!("at least {}", min.1)),
+            max.as_ref().map(|max| format!("at most {}", max.1)),
+            choices.map(|choices| format!("one of: {}", choices.join(", "))),
+            self.split.as_ref().map(|mark| format!("or several with \"{mark}\" between them")),
+        ];
+        words.into_iter().flatten()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]

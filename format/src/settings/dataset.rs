@@ -51,6 +51,9 @@ pub struct Dataset {
     pub retry_after: Vec<SignedDuration>,
     pub expect_every: Option<SignedDuration>,
     pub alarm_on_rejected: bool,
+    pub upload: file::UploadWords,
+    /// The keys keep senders apart, or senders are meant to share items.
+    pub takes_added_senders: bool,
 }
 
 impl Dataset {
@@ -114,6 +117,8 @@ impl Dataset {
             reads_typed_json: schema.reads_typed_json(),
             bad_lines: dataset.bad_lines,
             key_names: schema.key_names(),
+            upload: dataset.upload,
+            takes_added_senders: dataset.shared_keys || schema.kinds.iter().all(keys_hold_sender),
             snapshot: dataset
                 .snapshot
                 .map(|setting| SnapshotRules::check(setting, schema.first_kind()))
@@ -187,7 +192,7 @@ fn check_questions(dataset: &file::Dataset) -> Result<(), Mistake> {
     }
 }
 
-fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
+pub(super) fn expected_gap(text: &Spanned<String>) -> Result<SignedDuration, Mistake> {
     match duration(text.get_ref()) {
         Some(gap) if gap.as_mins() >= 1 => Ok(gap),
         _ => mistake(
@@ -219,28 +224,28 @@ fn warning_code(text: &Spanned<String>) -> Result<WarningCode, Mistake> {
     })
 }
 
+fn keys_hold_sender(schema: &ItemSchema) -> bool {
+    let is_sender = |field: &Field| matches!(field.source, Source::Meta(Meta::Sender));
+    schema.key_dependencies.fields(&schema.fields).any(is_sender)
+}
+
 /// Refuses a dataset that several senders use, unless its keys include the sender.
 fn check_keys_hold_sender(
     name: &Spanned<DatasetName>,
     schema: &ItemSchema,
     senders: &file::Senders,
 ) -> Result<(), Mistake> {
-    let is_sender = |field: &Field| matches!(field.source, Source::Meta(Meta::Sender));
     let mut own = senders.iter().filter(|(_, sender)| sender.datasets.contains(name));
     match (own.next(), own.next()) {
-        (Some((first, _)), Some((second, _)))
-            if !schema.key_dependencies.fields(&schema.fields).any(is_sender) =>
-        {
-            mistake(
-                name.span(),
-                format!(
-                    "`{first}` and `{second}` both send to `{name}`, whose keys do not hold the \
+        (Some((first, _)), Some((second, _))) if !keys_hold_sender(schema) => mistake(
+            name.span(),
+            format!(
+                "`{first}` and `{second}` both send to `{name}`, whose keys do not hold the \
                      sender, so each could overwrite and delete the other's items; put a field \
                      with `meta = \"sender\"` in a key, or if they are meant to share items, set \
                      `shared_keys = true`"
-                ),
-            )
-        }
+            ),
+        ),
         _ => Ok(()),
     }
 }

@@ -115,7 +115,7 @@ impl<'a> FieldChecker<'a> {
                 self.in_progress.push(name.into());
                 let field = self.declared((declared_at, declared), name, scope)?;
                 self.in_progress.pop();
-                field
+                Field { position: declared_at.span().start, ..field }
             }
             None => self.undeclared(name, used_at)?,
         };

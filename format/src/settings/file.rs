@@ -17,6 +17,8 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
     #[serde(default)]
+    pub allowed_origins: Vec<Spanned<String>>,
+    #[serde(default)]
     pub datasets: BTreeMap<Spanned<DatasetName>, Dataset>,
     #[serde(default)]
     pub senders: Senders,
@@ -63,12 +65,23 @@ pub(super) struct Dataset {
     pub expect_every: Option<Spanned<String>>,
     pub alarm_on_rejected: Option<bool>,
     #[serde(default)]
+    pub upload: UploadWords,
+    #[serde(default)]
     pub fields: Fields,
     #[serde(default)]
     pub items: BTreeMap<Spanned<String>, Item>,
     /// These are the questions, by topic, that `forebay init` could not answer from its sample.
     #[serde(default)]
     pub question: BTreeMap<String, Spanned<String>>,
+}
+
+/// A dataset's `upload` setting.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UploadWords {
+    pub title: Option<String>,
+    /// This is what the sender calls its items, in the plural.
+    pub items: Option<String>,
 }
 
 pub(super) type Fields = BTreeMap<Spanned<String>, Field>;
@@ -195,6 +208,8 @@ pub(super) struct Sender {
     pub charset: Option<Spanned<String>>,
     pub decimal_separator: Option<DecimalSeparator>,
     pub notify: Option<Notify>,
+    pub max_writes_per_second: Option<NonZeroU32>,
+    pub expect_every: Option<Spanned<String>>,
     pub datasets: Vec<Spanned<DatasetName>>,
 }
 

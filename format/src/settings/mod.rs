@@ -1,5 +1,6 @@
 //! The settings file and the environment, checked at start-up.
 
+mod added;
 mod changes;
 mod children;
 mod condition;
@@ -19,6 +20,7 @@ mod literal;
 mod map;
 mod notify;
 mod one_or_many;
+mod origins;
 mod routing;
 mod sender;
 mod sharing;
@@ -28,12 +30,14 @@ mod source;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod upload;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
+pub use added::{ADDED_SECRETS_PREFIX, SenderSettings, set_sender_setting};
 pub use changes::Change;
 pub use dataset::Dataset;
 pub use environment::Environment;
@@ -45,13 +49,16 @@ pub use inbox::{Inbox, InboxAccess};
 pub use notify::Notify;
 pub use sender::{Sender, TokenHash, is_published, parse_hash};
 pub use snapshot::SnapshotRules;
+pub use upload::Column;
 
 /// The contents of `forebay.toml`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Settings {
     text: String,
-    pub datasets: BTreeMap<DatasetName, Dataset>,
+    pub datasets: Arc<BTreeMap<DatasetName, Dataset>>,
     pub senders: Vec<Sender>,
+    /// Pages from these origins may call the API from a browser.
+    pub allowed_origins: Vec<http::HeaderValue>,
 }
 
 impl Settings {
@@ -155,6 +162,8 @@ impl Settings {
                 rules.check_senders(name, may_use_dataset)?;
             }
         }
-        Ok(Self { text: text.into(), datasets, senders })
+        let allowed_origins =
+            file.allowed_origins.iter().map(origins::check).collect::<Result<_, _>>()?;
+        Ok(Self { text: text.into(), datasets: datasets.into(), senders, allowed_origins })
     }
 }

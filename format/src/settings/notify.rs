@@ -10,6 +10,7 @@ use super::{
     file,
 };
 
+#[derive(Clone)]
 pub struct Notify {
     /// The URL may hold a token, so it is never logged.
     pub url: Uri,

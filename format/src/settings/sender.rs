@@ -1,15 +1,17 @@
 //! One sender's settings: how it authenticates, what it sends, and where it is notified.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use encoding_rs::Encoding;
 use http::StatusCode;
+use jiff::SignedDuration;
 use regex_lite::Regex;
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 
 use super::{
     Dataset, InboxAccess, Notify, SecretSource,
+    dataset::expected_gap,
     error::{Mistake, mistake},
     file,
 };
@@ -17,13 +19,22 @@ use crate::{
     model::ids::{DatasetName, SenderName},
     read::encoding_named,
     signature::{Scheme, preset},
+    value::number::DecimalSeparator,
 };
 
 pub type TokenHash = [u8; 32];
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Sender {
     pub name: SenderName,
+    /// The sender was added with `forebay sender add`, and is not in the settings file.
+    pub is_added: bool,
+    /// Its requests are accepted, and wait. Only an added sender can be paused.
+    pub is_paused: bool,
+    /// This is set only for an added sender. The schemas hold the separators of the others.
+    pub decimal_separator: Option<DecimalSeparator>,
+    pub max_writes_per_second: Option<NonZeroU32>,
+    pub expect_every: Option<SignedDuration>,
     pub token_hashes: Vec<TokenHash>,
     pub webhook_secrets: Vec<SecretSource>,
     /// These are the ARNs of the IAM roles that may put files in the sender's folders of the inbox.
@@ -37,13 +48,19 @@ pub struct Sender {
 }
 
 impl Sender {
+    /// An added sender is checked against the dataset each time, because the file may have changed
+    /// since the sender was added.
+    pub fn may_use(&self, dataset: &Dataset) -> bool {
+        self.datasets.contains(&dataset.name) && (!self.is_added || dataset.takes_added_senders)
+    }
+
     pub(super) fn check(
         name: Spanned<SenderName>,
         sender: file::Sender,
         datasets: &BTreeMap<DatasetName, Dataset>,
         others: &[Self],
     ) -> Result<Self, Mistake> {
-        if [SenderName::default_sender(), SenderName::anonymous()].contains(name.get_ref()) {
+        if name.get_ref().is_built_in() {
             return mistake(
                 name.span(),
                 "the senders `default` and `anonymous` are built in; choose another name",
@@ -79,16 +96,28 @@ impl Sender {
             );
         }
 
-        let signature = signature(&name, &sender, others)?;
+        check_secrets_are_own(&name, &sender, others)?;
+        let token_hashes = token_hashes(&sender, others)?;
+        Ok(Self { token_hashes, ..Self::read(name.into_inner(), sender)? })
+    }
+
+    /// Checks the settings that depend on no dataset and no other sender.
+    pub(super) fn read(name: SenderName, sender: file::Sender) -> Result<Self, Mistake> {
+        let signature = signature(&sender)?;
         Ok(Self {
+            is_added: false,
+            is_paused: false,
+            decimal_separator: None,
+            max_writes_per_second: sender.max_writes_per_second,
+            expect_every: sender.expect_every.as_ref().map(expected_gap).transpose()?,
             inbox_roles: sender.inbox_roles.iter().map(role_arn).collect::<Result<_, _>>()?,
             inbox_access: sender.inbox_access,
-            token_hashes: token_hashes(&sender, others)?,
+            token_hashes: Vec::new(),
             accepted_status: accepted_status(&sender, &signature)?,
             charset: sender.charset.as_ref().map(charset).transpose()?,
             notify: sender.notify.map(Notify::check).transpose()?,
             signature,
-            name: name.into_inner(),
+            name,
             webhook_secrets: sender.webhook_secrets,
             datasets: sender.datasets.into_iter().map(Spanned::into_inner).collect(),
         })
@@ -132,21 +161,25 @@ pub fn parse_hash(text: &str) -> Option<[u8; 32]> {
     hex::decode(text.trim()).ok()?.try_into().ok()
 }
 
-fn signature(
-    name: &Spanned<SenderName>,
-    sender: &file::Sender,
-    others: &[Sender],
-) -> Result<Scheme, Mistake> {
+fn signature(sender: &file::Sender) -> Result<Scheme, Mistake> {
     let scheme =
         sender.signature.as_ref().map_or(Scheme::standard(), |setting| &setting.get_ref().0);
     if let (Some(setting), []) = (&sender.signature, sender.webhook_secrets.as_slice()) {
         return mistake(setting.span(), "a signature needs a secret; add `webhook_secrets`");
     }
+    Ok(scheme.clone())
+}
+
+fn check_secrets_are_own(
+    name: &Spanned<SenderName>,
+    sender: &file::Sender,
+    others: &[Sender],
+) -> Result<(), Mistake> {
     let sharing = others.iter().find(|other| {
         other.webhook_secrets.iter().any(|secret| sender.webhook_secrets.contains(secret))
     });
     match sharing {
-        None => Ok(scheme.clone()),
+        None => Ok(()),
         Some(other) => mistake(
             name.span(),
             format!(

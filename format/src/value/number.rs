@@ -24,7 +24,7 @@ pub struct Decimal {
 
 /// The decimal separator of numbers that arrive as text. The other character may then group
 /// thousands.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, Deserialize)]
 pub enum DecimalSeparator {
     #[serde(rename = ".")]
     Point,

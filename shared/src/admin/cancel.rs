@@ -48,6 +48,7 @@ async fn reject_unwritten_rows(
 ) -> Result<Work, StoreError> {
     let Processor { run, writer, ledger, .. } = processor;
     writer.read_control_flags().await?;
+    writer.turns.ignore_pauses();
     let waiting_rows = process_selected(processor).await?;
     if processor.task.control.is_writing_over() {
         return Ok(Work::Remains);

@@ -52,7 +52,8 @@ fn permissions_of(role: FunctionRole) -> Permissions {
     match role {
         FunctionRole::Receive => Permissions {
             objects: &[
-                ("pending/*", &[GetObject, PutObject]),
+                ("pending/*", &[GetObject, PutObject, PutObjectTagging]),
+                ("senders/*", &[GetObject]),
                 ("idempotency/*", &[GetObject, PutObject]),
                 ("failed/*", &[GetObject]),
                 ("rejected/*", &[GetObject]),
@@ -70,6 +71,7 @@ fn permissions_of(role: FunctionRole) -> Permissions {
                 ("parts/*", &[GetObject, PutObject, PutObjectTagging]),
                 ("failed/*", EVERYTHING),
                 ("surveys/*", EVERYTHING),
+                ("senders/*", &[GetObject]),
             ],
             state: &[GetItem, BatchGetItem, Query, PutItem, UpdateItem, DeleteItem, PartiQLInsert],
             tables: &[
@@ -86,6 +88,7 @@ fn permissions_of(role: FunctionRole) -> Permissions {
         FunctionRole::Retry => Permissions {
             objects: &[
                 ("parts/*", &[DeleteObject]),
+                ("senders/*", &[GetObject]),
                 ("failed/*", EVERYTHING),
                 ("rejected/*", EVERYTHING),
                 ("pending/*.retry-v1.*", &[PutObject, DeleteObject]),

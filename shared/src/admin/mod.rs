@@ -10,4 +10,5 @@ pub mod redrive;
 pub mod replay;
 mod replays_of;
 pub mod reset;
+pub mod senders;
 pub mod undo;

@@ -14,7 +14,7 @@ pub async fn notify(
 ) -> Result<RunReport, StoreError> {
     let state = deployment.stores.state();
     let mut report = RunReport::default();
-    for destination in Vec::from_iter(deployment.destinations()) {
+    for destination in deployment.destinations_with(&state.outbox_index().await?).await {
         for entry in state.given_up(&destination).await? {
             let Some(queued) = &entry.queued else { continue };
             if !options.selection.has_dataset(queued.dataset.as_str()) {

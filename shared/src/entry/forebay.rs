@@ -14,7 +14,7 @@ use forebay_format::{
     map::WrongKey,
     model::{
         clock::Clock,
-        ids::{DatasetName, RequestId},
+        ids::{DatasetName, RequestId, SenderName},
     },
     read::{Body, SnapshotScope},
     settings::{Dataset, Environment, Settings},
@@ -30,6 +30,7 @@ use crate::{
         load::{self, AcceptError},
         notify, redrive, replay,
         reset::{Reset, reset_key, reset_scope},
+        senders::SenderAdmin,
         undo::{self, Undo},
     },
     deployment::{Deployment, Run, SEGMENT_ROWS},
@@ -71,6 +72,11 @@ impl Forebay {
 
     pub fn settings(&self) -> &Settings {
         &self.deployment.settings
+    }
+
+    /// Returns the address of the API, which only a command knows.
+    pub fn url(&self) -> Option<&str> {
+        self.deployment.stores.environment.variable("FOREBAY_URL")
     }
 
     /// Keeps the stores, and uses other settings.
@@ -125,6 +131,21 @@ impl Forebay {
     /// Returns the reads of this deployment, with no limit on the calls that each may make.
     pub fn queries(&self) -> Queries<'_> {
         Queries::new(&self.deployment, CallBudget::UNLIMITED)
+    }
+
+    /// Returns what adds, changes and revokes senders without a deployment.
+    pub fn senders(&self) -> SenderAdmin<'_> {
+        SenderAdmin { deployment: &self.deployment }
+    }
+
+    /// Returns this deployment with the named sender in its settings, if that is an added sender.
+    pub fn with_sender<'a>(&'a self, name: &'a SenderName) -> StoreResult<'a, Self> {
+        let finding = async move {
+            self.deployment.senders().find(name).await?;
+            let deployment = self.deployment.with_senders([name.clone()].into()).await;
+            Ok(Self { deployment, ..self.clone() })
+        };
+        finding.boxed()
     }
 
     /// Checks that a dataset's table takes its writes, and changes nothing.

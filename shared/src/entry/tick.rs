@@ -1,13 +1,16 @@
 //! The scheduled run, which EventBridge starts each minute.
 //!
 //! It lists the top level of `pending/` once, and starts a task for each dataset that has payloads
-//! or files in its inbox, and for each queue of timers. It also checks for silent datasets, and
+//! or files in its inbox, and for each queue of timers. It also checks for silent datasets and senders, and
 //! sends the notifications that are due.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use forebay_format::model::ids::DatasetName;
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join},
+};
 use tokio::time::sleep;
 
 use crate::{
@@ -24,7 +27,8 @@ use crate::{
     store::{
         StoreError,
         bucket::{
-            keys::{INBOX, PENDING},
+            keys::{INBOX, PENDING, WATCHED_SENDERS},
+            listing::ListPage,
             timers::TimerKind,
         },
         secrets::Secrets,
@@ -60,8 +64,7 @@ async fn with_notifications(
     secrets: &Secrets,
     jobs: BoxFuture<'_, Result<RunReport, StoreError>>,
 ) -> Result<RunReport, StoreError> {
-    let (report, notifications) =
-        notify::alongside(run, secrets, notify::Notifications::All, jobs).await;
+    let (report, notifications) = notify::alongside(run, secrets, jobs).await;
     let mut report = report?;
     report.merge(notifications);
     Ok(report)
@@ -86,8 +89,19 @@ async fn run_jobs_until_done(run: &Run<'_>) -> Result<RunReport, StoreError> {
 }
 
 async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
+    let top_level = run.top_level(PENDING).await;
+    let objects = top_level.as_ref().map_or(&[][..], |page| &page.objects);
+    let has_watched_senders = objects.iter().any(|object| object.key == WATCHED_SENDERS);
+    let jobs = async {
+        let mut report = run_listed_jobs(run, top_level?).await;
+        silence::check_silent_senders(run, has_watched_senders, &mut report).await;
+        Ok(report)
+    };
+    join(jobs, notify::send_those_left(run, has_watched_senders)).await.0
+}
+
+async fn run_listed_jobs(run: &Run<'_>, top_level: ListPage) -> RunReport {
     let Run { deployment, options, control, .. } = run;
-    let top_level = run.top_level(PENDING).await?;
     let inbox = inbox::folders(deployment, options, control.deadline).await;
     let inbox_folders = inbox.as_ref().map_or(&[][..], |folders| &folders.datasets);
 
@@ -125,7 +139,7 @@ async fn run_jobs(run: &Run<'_>) -> Result<RunReport, StoreError> {
         report.add(&name, silence);
     }
     report_inbox(run, inbox, &mut report);
-    Ok(report)
+    report
 }
 
 async fn take_files_and_process(
@@ -201,7 +215,7 @@ pub async fn break_leases(deployment: &Deployment) -> Result<(), StoreError> {
             state.break_lease(&key(name.clone())).await?;
         }
     }
-    for destination in deployment.destinations() {
+    for destination in deployment.destinations_with(&state.outbox_index().await?).await {
         state.break_lease(&LeaseKey::Notifications(destination)).await?;
     }
     state.break_wake_up_item().await

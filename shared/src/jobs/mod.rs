@@ -1,6 +1,7 @@
 //! The work that Forebay does by itself. `entry/tick.rs` starts most of these jobs.
 
 pub mod accept;
+pub mod confirm;
 mod decisions;
 pub mod inbox;
 pub mod notify;

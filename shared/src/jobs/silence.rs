@@ -1,23 +1,26 @@
-//! Detects datasets in which no request has arrived for longer than their `expect_every`.
+//! Detects datasets and senders that have had no request for longer than their `expect_every`.
 
 use forebay_format::{
-    model::ids::{DatasetName, RequestId},
+    model::ids::{DatasetName, RequestId, SenderName},
     settings::Dataset,
 };
 use jiff::Timestamp;
 
 use crate::{
-    deployment::Deployment,
+    deployment::{Deployment, Run},
     payloads::{Backlog, MAX_COUNTED_REQUESTS},
     runtime::{
-        DatasetReport, LeaseState, RunControl, RunOptions, Selection,
+        DatasetReport, LeaseState, RunControl, RunOptions, RunReport, Selection,
         concurrently::{STORE_CALLS, in_order},
     },
     store::{
         StoreError,
-        state::{control_flags::ControlFlags, leases::LeaseKey},
+        state::{activity::Activity, control_flags::ControlFlags, leases::LeaseKey},
     },
 };
+
+/// No dataset can have this name, so the silent senders get a line of their own in a report.
+const SENDERS_LINE: &str = "senders/";
 
 /// What a dataset's lease shows of its arrivals.
 #[derive(Clone, Copy)]
@@ -131,4 +134,68 @@ async fn check(
         .await?
         .newest_arrival
         .is_none())
+}
+
+/// Silence counts from the sender's last request or, if that is later, from when it was first expected.
+pub fn is_sender_silent(deployment: &Deployment, name: &SenderName, activity: &Activity) -> bool {
+    let limit = match deployment.settings.sender(name) {
+        Some(sender) => sender.expect_every.map(|gap| gap.as_millis() as i64),
+        None => activity.expect_every,
+    };
+    let since = activity.last_arrival.max(activity.watched_since);
+    since.zip(limit).is_some_and(|(since, limit)| deployment.clock.millis() - since > limit)
+}
+
+/// Adds the silent senders to the report. This comes after the run's tasks, which record the arrivals.
+pub async fn check_silent_senders(
+    run: &Run<'_>,
+    has_watched_senders: bool,
+    report: &mut RunReport,
+) {
+    let Run { deployment, options, control, .. } = run;
+    let is_needed = has_watched_senders
+        || deployment.settings.senders.iter().any(|sender| sender.expect_every.is_some());
+    let is_whole = options.selection.is_whole_datasets() && options.selection.dataset.is_none();
+    if !is_needed || !is_whole || options.dry_run {
+        return;
+    }
+    let mut line = DatasetReport::default();
+    match control.until_commits_end(silent_senders(deployment, report)).await {
+        Some(Ok(senders)) if !senders.is_empty() => {
+            line.silent = true;
+            line.silent_senders.extend(senders);
+        }
+        Some(Err(error)) => {
+            line.problem(
+                SENDERS_LINE,
+                None,
+                format_args!("the last arrivals cannot be read: {error}"),
+            );
+        }
+        _ => return,
+    }
+    report.add(SENDERS_LINE, line);
+}
+
+async fn silent_senders(
+    deployment: &Deployment,
+    report: &RunReport,
+) -> Result<Vec<SenderName>, StoreError> {
+    let state = deployment.stores.state();
+    let mut all = state.activity().await?;
+    for sender in &deployment.settings.senders {
+        if sender.expect_every.is_some() && !all.contains_key(&sender.name) {
+            state.expect_sender(&sender.name, None, deployment.clock.millis()).await?;
+        }
+    }
+
+    // No run records the arrivals in a dataset that is not being written.
+    let is_stopped = |dataset: &DatasetName| {
+        report.datasets.get(dataset.as_str()).is_some_and(|own| own.paused || own.table_unavailable)
+    };
+    all.retain(|name, activity| {
+        is_sender_silent(deployment, name, activity)
+            && !activity.last_requests.keys().any(is_stopped)
+    });
+    Ok(all.into_keys().collect())
 }

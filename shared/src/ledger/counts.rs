@@ -9,7 +9,7 @@ use forebay_format::model::{
 };
 use futures::TryStreamExt;
 
-use super::Ledger;
+use super::{HeldPreview, Ledger};
 use crate::{
     runtime::Selection,
     store::{
@@ -45,7 +45,10 @@ impl SetAsideCounts {
     }
 
     fn count(&mut self, key: &SetAsideKey, chunk: &Chunk, selection: &Selection) {
-        let Some(pointer) = chunk.pointer_to(key) else { return };
+        // A preview waits for its sender, and not for an operator.
+        let Some(pointer) = chunk.pointer_to(key).filter(|_| !HeldPreview::is_one(chunk)) else {
+            return;
+        };
         for (code, rows) in
             pointer.codes.iter().filter(|(code, _)| selection.has_code(code.as_str()))
         {

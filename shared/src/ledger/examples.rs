@@ -17,7 +17,7 @@ use crate::{
     write::{Outcome, WriteFailure},
 };
 
-pub static NO_ORIGIN: Origin = Origin { source: None, replay_of: None };
+pub static NO_ORIGIN: Origin = Origin { source: None, is_from_inbox: false, replay_of: None };
 
 pub fn request() -> RequestRef {
     let id = "019ca90e-2f01-7a3c-8d21-6f0b5c1e9a47".parse().unwrap();
@@ -40,6 +40,7 @@ pub fn context() -> RequestContext {
     let params = Params::new();
     RequestContext {
         source: None,
+        decimal_separator: None,
         request: request(),
         replay_of: None,
         format: Format::Json,

@@ -240,6 +240,7 @@ fn complete(request: &RequestRef, mut lines: Vec<SetAsideLine<'_>>) -> Option<Se
         request: request.clone(),
         format: first.format?,
         source: first.source.take(),
+        decimal_separator: None,
         params: std::mem::take(&mut first.params).into_owned(),
         headers: std::mem::take(&mut first.headers).into_owned(),
         replay_of: first.replay_of,

@@ -16,6 +16,7 @@ mod expiry;
 mod lines;
 mod outbox;
 mod payload_role;
+mod preview;
 mod receipts;
 mod replays;
 pub mod set_aside;
@@ -32,6 +33,7 @@ use crate::{
     store::{
         Stores,
         bucket::Bucket,
+        senders::Senders,
         state::{StateTable, outbox::Destination},
     },
 };
@@ -43,6 +45,7 @@ use envelopes::Envelopes;
 pub use lines::SetAsideRow;
 pub use outbox::GIVEN_UP_KEPT;
 pub use payload_role::PayloadRole;
+pub use preview::HeldPreview;
 pub use replays::{OriginalChunk, WrittenBefore};
 
 pub struct Ledger<'a> {
@@ -54,6 +57,7 @@ pub struct Ledger<'a> {
     envelopes: Envelopes,
     has_bus: bool,
     settings: &'a Settings,
+    senders: Senders<'a>,
     /// The ledger wakes a destination in this scheduler when it queues a notification for it.
     notifier: Option<&'a Scheduler<Destination>>,
 }
@@ -70,6 +74,7 @@ impl<'a> Ledger<'a> {
             envelopes: Envelopes::default(),
             has_bus: stores.environment.event_bus().is_some(),
             settings,
+            senders: stores.senders(settings, clock),
             notifier: None,
         }
     }

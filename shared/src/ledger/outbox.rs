@@ -4,7 +4,7 @@
 //! the payload or set-aside object that led to that commit is deleted. After a crash, a later run
 //! finds that object and queues the notification again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_format::model::ids::RequestRef;
 use jiff::SignedDuration;
@@ -32,12 +32,18 @@ impl Ledger<'_> {
     /// Queues a notification about each request for each of its destinations. A request without a
     /// destination costs no call.
     pub async fn enqueue_notifications(&self, requests: &[&RequestRef]) -> Result<(), StoreError> {
+        let mut notified = BTreeSet::new();
+        for name in BTreeSet::from_iter(requests.iter().map(|request| &request.sender)) {
+            if self.senders.find(name).await?.is_some_and(|sender| sender.notify.is_some()) {
+                notified.insert(name);
+            }
+        }
         let mut queued = BTreeMap::<_, Vec<_>>::new();
         for RequestRef { dataset, sender, id } in requests {
             let mut add = |destination| {
                 queued.entry((destination, dataset)).or_default().push((*id, sender.clone()));
             };
-            if self.settings.sender(sender).is_some_and(|sender| sender.notify.is_some()) {
+            if notified.contains(sender) {
                 add(Destination::Sender(sender.clone()));
             }
             if self.has_bus {

@@ -3,7 +3,10 @@
 use forebay_format::{
     model::{
         ids::{CopyId, RequestRef},
-        receipt::{PayloadError, Receipt, RowCounts, RowState, SnapshotResult, Status},
+        receipt::{
+            PayloadError, PreviewResult, Receipt, RowCounts, RowState, SnapshotResult, Status,
+        },
+        remedy::Remedy,
         warnings::WarningCode,
     },
     read::Manifest,
@@ -11,7 +14,7 @@ use forebay_format::{
 };
 use jiff::Timestamp;
 
-use super::Ledger;
+use super::{HeldPreview, Ledger};
 use crate::store::{
     ErrorClass, StoreError,
     bucket::keys::{ChunkKey, PayloadKey},
@@ -48,12 +51,15 @@ impl Ledger<'_> {
         let Self { bucket, settings, .. } = self;
         // The payload's key cannot be predicted in two cases, which need a listing. A vendor's
         // redelivery may be the only copy, and a file from the inbox never has the original's key.
-        let may_be_a_copy =
-            settings.sender(&request.sender).is_some_and(|sender| !sender.signature.is_standard())
-                || settings
-                    .datasets
-                    .get(&request.dataset)
-                    .is_some_and(|dataset| dataset.inbox.is_some());
+        let may_be_a_copy = self
+            .senders
+            .find(&request.sender)
+            .await?
+            .is_some_and(|sender| !sender.signature.is_standard())
+            || settings
+                .datasets
+                .get(&request.dataset)
+                .is_some_and(|dataset| dataset.inbox.is_some());
         let key = if may_be_a_copy {
             bucket.find_pending(&request.dataset, request.id).await?
         } else {
@@ -76,7 +82,8 @@ impl Ledger<'_> {
         let flags = self.state.control_flags(&receipt.dataset).await.unwrap_or_default();
         let waits =
             matches!(receipt.status, Status::Pending | Status::Processing | Status::Retrying);
-        receipt.paused = flags.paused && waits;
+        let sender = self.senders.find(&receipt.sender).await.ok().flatten();
+        receipt.paused = waits && (flags.paused || sender.is_some_and(|sender| sender.is_paused));
         flags.mark(receipt);
     }
 
@@ -106,6 +113,25 @@ impl Ledger<'_> {
     /// one, so a part of a receipt can linger.
     fn has_expired(&self, head: &Chunk) -> bool {
         head.expires_at.is_some_and(|time| time <= self.clock.now().as_second())
+    }
+
+    async fn status_with_error(
+        &self,
+        request: &RequestRef,
+        head: &Chunk,
+    ) -> Result<Status, StoreError> {
+        let Some(held) = HeldPreview::of(request, head) else { return Ok(Status::Failed) };
+        // A run may have taken the confirmation since the head was read.
+        let is_confirmed = held.is_confirmed(self.bucket).await?
+            || Box::pin(self.state.chunk(&ChunkKey::head(request))).await?.revision
+                != head.revision;
+        Ok(if is_confirmed {
+            Status::Pending
+        } else if held.is_open(self.clock.now()) {
+            Status::Unconfirmed
+        } else {
+            Status::Failed
+        })
     }
 
     async fn receipt_from(
@@ -152,7 +178,7 @@ impl Ledger<'_> {
                 }
                 status => status,
             },
-            None if head.exists() => Status::Failed,
+            None if head.exists() => self.status_with_error(request, head).await?,
             None => Status::Pending,
         };
         let is_finished =
@@ -183,7 +209,13 @@ impl Ledger<'_> {
                 SnapshotState::Closed { removed } => SnapshotResult { removed },
             }),
             warnings,
-            error: head.error.clone().map(PayloadError::from),
+            preview: match head.error.as_ref().and_then(|error| error.remedy.clone()) {
+                Some(Remedy::Removals { removed, items }) if status != Status::Pending => {
+                    Some(PreviewResult { removed, items })
+                }
+                _ => None,
+            },
+            error: head.error.clone().filter(|_| status == Status::Failed).map(PayloadError::from),
             failed_redrives,
         })
     }

@@ -65,9 +65,11 @@ impl Ledger<'_> {
         &self,
         key: &SetAsideKey,
     ) -> Result<Option<(Arc<RequestContext>, Vec<SetAsideRow>)>, StoreError> {
-        let Some(SetAsideLines { context, envelope, rows }) = self.lines_in(key).await? else {
+        let Some(SetAsideLines { mut context, envelope, rows }) = self.lines_in(key).await? else {
             return Ok(None);
         };
+        context.decimal_separator =
+            self.senders.decimal_separator_of(&context.request.sender).await?;
         Ok(Some(match envelope {
             EnvelopeIn::FirstLine => (Arc::new(context), rows),
             EnvelopeIn::OwnObject => (self.with_shared_envelope(context).await?, rows),

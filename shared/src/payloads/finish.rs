@@ -126,7 +126,9 @@ pub async fn reject_payload(
     if !pending.is_rejected_or_replaced(&committed.chunk) {
         return Err(reread_mismatch_error(error.code.as_str()));
     }
-    if committed.is_ours {
+    if committed.is_ours && error.code == RequestCode::NotConfirmed {
+        task.reporter.finished(request.id);
+    } else if committed.is_ours {
         let what = match error.code {
             RequestCode::TooManyDeletes => "the snapshot is held",
             code if code.as_str().parse::<WarningCode>().is_ok() => "the request is stopped",

@@ -103,9 +103,15 @@ impl<'a> Queries<'a> {
     async fn timeline(self, datasets: &[DatasetName]) -> Result<Timeline, StoreError> {
         let until = self.deployment.clock.now();
         let start = RequestId::before(until - TIMELINE_LENGTH);
-        let partitions = Vec::from_iter(
+        let mut partitions = Vec::from_iter(
             datasets.iter().flat_map(|name| self.partitions_in_settings(Some(name))),
         );
+        let is_added = |sender: &_| self.deployment.settings.sender(sender).is_none();
+        for (end, partition) in &self.active_partitions(None).await? {
+            if *end > start && datasets.contains(&partition.0) && is_added(&partition.1) {
+                partitions.push(partition.clone());
+            }
+        }
         let has_all_senders = partitions.len() <= TIMELINE_SENDERS;
         let mut index = RequestIndex::new(self, start..RequestId::before(Timestamp::MAX), None);
         index

@@ -55,16 +55,18 @@ impl<B> DraftRequest<B> {
         dataset: &Dataset,
         body: &dyn Body,
     ) -> Result<Manifest, ReadError> {
+        let sender = settings.sender(&self.sender);
         let description = Description {
             content_type: Some(&self.content_type),
             content_encoding: None,
-            usual_charset: settings.sender(&self.sender).and_then(|sender| sender.charset),
+            usual_charset: sender.and_then(|sender| sender.charset),
             params: self.params.clone(),
             headers: self.headers.clone(),
         };
         let mut manifest = Manifest::new(dataset.layout(), description)?;
         manifest.recognise_body(body)?;
         manifest.rows = self.rows;
+        manifest.decimal_separator = sender.and_then(|sender| sender.decimal_separator);
         manifest.allowed.clone_from(&self.allowed);
         SnapshotRequest { sender: &self.sender, asked: self.snapshot, is_signed: false }
             .decide(dataset, &mut manifest)?;

@@ -10,6 +10,7 @@ use forebay_format::model::{
     receipt::Receipt,
 };
 use futures::FutureExt;
+use jiff::Timestamp;
 
 use super::budget::{Queries, QueryFuture};
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     store::{
         ErrorClass, StoreError,
         bucket::keys::{ChunkKey, PENDING},
-        state::chunk::Chunk,
+        state::{activity::NOTED_WITHIN_MILLIS, chunk::Chunk},
     },
 };
 
@@ -86,7 +87,12 @@ impl<'a> Queries<'a> {
                 return Ok(Some(key.request));
             }
         }
-        let found = self.locate_among(self.partitions(dataset).await?, id).await?;
+        let mut partitions = self.partitions(dataset).await?;
+        if !self.budget.may_scan {
+            let active = self.active_partitions(dataset).await?.into_iter();
+            partitions.extend(active.filter(|(end, _)| id < *end).map(|(_, partition)| partition));
+        }
+        let found = self.locate_among(partitions, id).await?;
         if found.is_some() || self.budget.may_scan {
             return Ok(found);
         }
@@ -158,6 +164,28 @@ impl<'a> Queries<'a> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// Returns the partitions of the senders whose activity is recorded, starting with the latest. Each
+    /// comes with an id that is above those of all its requests.
+    pub(super) async fn active_partitions(
+        self,
+        dataset: Option<&DatasetName>,
+    ) -> Result<Vec<(RequestId, (DatasetName, SenderName))>, StoreError> {
+        let mut found = Vec::new();
+        for (sender, activity) in self.state().activity().await? {
+            for (name, last) in activity.last_requests {
+                let end = Timestamp::from_millisecond(last + NOTED_WITHIN_MILLIS + 1);
+                if dataset.is_none_or(|dataset| *dataset == name) {
+                    found.push((
+                        RequestId::before(end.unwrap_or(Timestamp::MAX)),
+                        (name, sender.clone()),
+                    ));
+                }
+            }
+        }
+        found.sort_by(|a, b| b.cmp(a));
+        Ok(found)
     }
 
     /// Returns the partitions of the configured senders and of the two built-in senders.

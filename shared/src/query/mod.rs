@@ -4,6 +4,7 @@
 //! [`CallBudget`].
 
 mod before_and_after;
+mod blank_workbook;
 mod budget;
 mod cells;
 mod dashboard;
@@ -24,10 +25,12 @@ mod request_index;
 mod requests;
 mod row_key;
 mod rows;
+mod senders;
 mod undelivered;
 mod validation;
 
 pub use before_and_after::{BeforeAndAfter, ChangedAttribute};
+pub use blank_workbook::blank_workbook;
 pub use budget::{CallBudget, KeyError, Queries};
 pub use cells::{Cell, cells_of};
 pub use dashboard::{Dashboard, Timeline};
@@ -43,5 +46,6 @@ pub use overview::{Blocked, DatasetOverview};
 pub use parts::{BodyPart, PartReply, validate_in_parts};
 pub use requests::{RequestFilter, RequestPage};
 pub use rows::{RowPage, RowView};
+pub use senders::{SenderList, SenderOverview};
 pub use undelivered::Undelivered;
 pub use validation::{Validation, ValidationReply};

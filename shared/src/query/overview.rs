@@ -56,6 +56,8 @@ pub struct DatasetOverview {
     /// The number of pending requests.
     pub backlog: u64,
     pub oldest_pending_seconds: u64,
+    /// The number of further pending requests, whose senders are paused.
+    pub of_paused_senders: u64,
     /// The number of rows under `failed/`.
     pub retrying: u64,
     /// The number of rows under `rejected/`.
@@ -155,7 +157,7 @@ impl<'a> Queries<'a> {
     pub fn check_tables(self) -> BoxFuture<'a, BTreeMap<DatasetName, Result<(), StoreError>>> {
         let checking = async move {
             let mut results = BTreeMap::new();
-            for (name, dataset) in &self.deployment.settings.datasets {
+            for (name, dataset) in self.deployment.settings.datasets.iter() {
                 let mut result = Ok(());
                 for kind in dataset.schema.one_kind_per_table() {
                     result =
@@ -314,6 +316,7 @@ impl<'a> Queries<'a> {
             last_arrival: last_arrival.map(|id| fixed_width(id.received_at())),
             silent: known.is_some_and(|known| silence::is_silent(known, last_arrival, &flags, now)),
             backlog: backlog.requests,
+            of_paused_senders: backlog.of_paused_senders,
             oldest_pending_seconds: backlog.oldest_seconds,
             retrying: failed.total_rows(),
             rejected: rejected.total_rows(),

@@ -94,6 +94,17 @@ impl<'a> RequestIndex<'a> {
         self.read_receipts(partitions, self.ids.end, batch).await
     }
 
+    /// Adds a partition whose requests are all below `end`. It is read only if the merge gets that far.
+    pub fn add_receipts_below(
+        &mut self,
+        (dataset, sender): (DatasetName, SenderName),
+        end: RequestId,
+    ) {
+        if end > self.ids.start {
+            self.unfinished.insert(IndexSource::Receipts(dataset, sender), end.min(self.ids.end));
+        }
+    }
+
     /// Adds one request that is known from elsewhere.
     pub fn add_request(&mut self, request: RequestRef, head: Result<Chunk, StoreError>) {
         if self.ids.contains(&request.id) {

@@ -127,7 +127,27 @@ impl<'a> Queries<'a> {
             (Some(dataset), Some(sender)) => {
                 partitions.insert((dataset.clone(), sender.clone()));
             }
-            _ => partitions.extend(self.partitions(dataset.as_ref()).await?),
+            (None, Some(sender)) if !self.budget.may_scan => {
+                let names = self.deployment.settings.dataset_names();
+                partitions.extend(names.map(|name| (name.clone(), sender.clone())));
+            }
+            _ => {
+                let mut others = self.partitions(dataset.as_ref()).await?;
+                // Of thousands of senders, only the latest can have a request on this page.
+                let active = self.active_partitions(dataset.as_ref()).await?.into_iter();
+                let active = active.filter(|(_, (_, sender))| filter.selection.has_sender(sender));
+                let mut read_at_once = 0;
+                for (end, partition) in active {
+                    if read_at_once < batch || partitions.contains(&partition) {
+                        read_at_once += u16::from(end <= filter.ids().end);
+                        partitions.insert(partition);
+                    } else {
+                        others.remove(&partition);
+                        index.add_receipts_below(partition, end);
+                    }
+                }
+                partitions.extend(others);
+            }
         }
         partitions.retain(|(_, sender)| filter.selection.has_sender(sender));
         index.add_receipts(partitions, batch).await?;

@@ -53,13 +53,10 @@ impl<'a> Queries<'a> {
     pub fn undelivered(self, selection: &'a Selection) -> QueryFuture<'a, Vec<Undelivered>> {
         let deployment = self.deployment;
         let reading = async move {
-            let mut destinations = Vec::from_iter(deployment.destinations());
-            if !destinations.is_empty() {
-                let index = self.state().outbox_index().await?;
-                destinations.retain(|destination| {
-                    !index.is_complete() || index.mark_of(destination).is_some()
-                });
-            }
+            let index = self.state().outbox_index().await?;
+            let mut destinations = deployment.destinations_with(&index).await;
+            destinations
+                .retain(|destination| !index.is_complete() || index.mark_of(destination).is_some());
             let all = Vec::from_iter(
                 destinations.into_iter().map(|to| undelivered_to(deployment, to, selection)),
             );

@@ -12,9 +12,9 @@
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, time::Duration};
+use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
-use forebay_format::model::ids::RequestId;
+use forebay_format::model::ids::{RequestId, SenderName};
 use futures::{TryStreamExt, future::BoxFuture};
 
 use super::{
@@ -26,6 +26,8 @@ use crate::store::{StoreError, bucket::listing::ListedObject};
 
 /// A search tries this many small objects, which is as many as a run has in flight at once.
 const SEARCHED_OBJECTS: usize = 100;
+/// Beyond those, it tries this many of each sender's, which is as many as one turn takes.
+const SEARCHED_PER_SENDER: usize = 25;
 /// The lease state keeps at most this many poison objects. A later search finds the others again.
 const MAX_POISON_OBJECTS: usize = 100;
 /// A poison object waits at most this long between two tries.
@@ -57,6 +59,8 @@ pub trait IsolatedJob: Sync {
 pub enum Queueing {
     /// The object waits for the objects before it, so a run has only a limited number in flight.
     InOrder,
+    /// The object waits for those before it, unless it is among its sender's first few.
+    InTurn(SenderName),
     /// The object may start wherever it is in the listing, as a large payload does.
     AsSoonAsListed,
 }
@@ -194,7 +198,8 @@ impl<J: IsolatedJob> Isolation<'_, J> {
     ) -> Result<Work, StoreError> {
         let poison_objects = keys_of(&state.poison_objects);
         let mut pages = self.task.bucket.list(self.job.prefix()).after_key(after).pages();
-        while taken < SEARCHED_OBJECTS {
+        let mut of_senders = HashMap::<SenderName, usize>::new();
+        while taken < SEARCHED_OBJECTS || !of_senders.is_empty() {
             let Some(page) = pages.try_next().await? else { break };
             for object in page.objects {
                 if poison_objects.contains(&object.key) {
@@ -202,6 +207,14 @@ impl<J: IsolatedJob> Isolation<'_, J> {
                 }
                 match self.job.queueing_of(&object) {
                     Some(Queueing::InOrder) if taken < SEARCHED_OBJECTS => taken += 1,
+                    Some(Queueing::InTurn(sender)) => {
+                        let own = of_senders.entry(sender).or_default();
+                        if taken >= SEARCHED_OBJECTS && *own >= SEARCHED_PER_SENDER {
+                            continue;
+                        }
+                        *own += 1;
+                        taken += 1;
+                    }
                     Some(Queueing::AsSoonAsListed) => {}
                     _ => continue,
                 }

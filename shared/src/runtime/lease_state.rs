@@ -1,7 +1,10 @@
 //! The state that is stored with a lease, and so passes from run to run. Losing it costs time, but
 //! never a row.
 
-use forebay_format::model::{ids::RequestId, versions::LeaseStateVersion};
+use forebay_format::model::{
+    ids::{RequestId, SenderName},
+    versions::LeaseStateVersion,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -23,6 +26,15 @@ pub struct LeaseState {
     pub last_arrival: Option<RequestId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rate: Option<LearnedRate>,
+    #[serde(default)]
+    pub turns: TurnsReached,
+}
+
+/// The senders after which the next run's turns start, for small and for large payloads.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct TurnsReached {
+    pub small: Option<SenderName>,
+    pub large: Option<SenderName>,
 }
 
 /// The write rate that a run has learned from the table's last throttle.

@@ -18,6 +18,7 @@ mod reporter;
 mod scheduler;
 mod task;
 mod timers;
+mod turn_order;
 mod work;
 
 pub use control::{Risk, RunControl};
@@ -32,4 +33,5 @@ pub use reporter::{Observer, Reporter};
 pub use scheduler::{AfterTurn, Scheduler};
 pub use task::DatasetTask;
 pub use timers::TimerQueue;
+pub use turn_order::{Place, TurnOrder};
 pub use work::Work;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use forebay_format::model::{
-    ids::{DatasetName, RequestId},
+    ids::{DatasetName, RequestId, SenderName},
     receipt::RowCounts,
 };
 use serde::Serialize;
@@ -43,6 +43,12 @@ pub struct DatasetReport {
     /// No request has arrived for longer than `expect_every`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+    /// The senders from which no request has arrived for longer than their `expect_every`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub silent_senders: BTreeSet<SenderName>,
+    /// The number of pending requests whose senders are paused. They are not in `backlog`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub of_paused_senders: u64,
     /// The cancelled requests that a redrive or a replay has left out.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub left_out: BTreeSet<RequestId>,
@@ -144,6 +150,8 @@ impl DatasetReport {
         self.notifications_sent += other.notifications_sent;
         self.notifications_failed += other.notifications_failed;
         self.silent |= other.silent;
+        self.silent_senders.extend(other.silent_senders);
+        self.of_paused_senders = self.of_paused_senders.max(other.of_paused_senders);
         self.left_out.extend(other.left_out);
         self.left_out_as_undone.extend(other.left_out_as_undone);
         self.cancellations_lifted.extend(other.cancellations_lifted);

@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use forebay_format::model::ids::SenderName;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
@@ -20,11 +21,17 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+use super::TurnOrder;
+
 pub struct Scheduler<T> {
     /// The most tasks that run at once.
     slots: usize,
     /// Tasks for which this returns true never run at the same time, and the lowest goes first.
     are_serial: Option<fn(&T, &T) -> bool>,
+    /// With this, the senders of the tasks take turns.
+    sender_of: Option<fn(&T) -> &SenderName>,
+    /// One task for which this returns true may run although every slot is taken.
+    may_use_spare_slot: fn(&T) -> bool,
     queue: Mutex<Queue<T>>,
     changed: Notify,
 }
@@ -46,6 +53,7 @@ struct Queue<T> {
     is_waiting: BTreeSet<T>,
     running: BTreeSet<T>,
     resting_until: BTreeMap<T, Instant>,
+    order: TurnOrder,
     is_closed: bool,
 }
 
@@ -56,14 +64,35 @@ impl<T: Ord + Clone> Scheduler<T> {
             is_waiting: BTreeSet::new(),
             running: BTreeSet::new(),
             resting_until: BTreeMap::new(),
+            order: TurnOrder::default(),
             is_closed: false,
         };
-        Self { slots, are_serial: None, queue: Mutex::new(queue), changed: Notify::new() }
+        Self {
+            slots,
+            are_serial: None,
+            sender_of: None,
+            may_use_spare_slot: |_| false,
+            queue: Mutex::new(queue),
+            changed: Notify::new(),
+        }
     }
 
     /// Runs the tasks for which `are_serial` returns true one at a time, in their own order.
     pub fn serializing(self, are_serial: fn(&T, &T) -> bool) -> Self {
         Self { are_serial: Some(are_serial), ..self }
+    }
+
+    pub fn in_turns(mut self, order: TurnOrder, sender_of: fn(&T) -> &SenderName) -> Self {
+        self.queue.get_mut().order = order;
+        Self { sender_of: Some(sender_of), ..self }
+    }
+
+    pub fn with_spare_slot_for(self, may_use_spare_slot: fn(&T) -> bool) -> Self {
+        Self { may_use_spare_slot, ..self }
+    }
+
+    pub fn turns_reached(&self) -> Option<SenderName> {
+        self.queue.lock().order.reached()
     }
 
     pub fn wake(&self, task: T) {
@@ -121,7 +150,7 @@ impl<T: Ord + Clone> Scheduler<T> {
     pub fn waiting_for_a_slot(&self) -> usize {
         let queue = self.queue.lock();
         let ready = queue.waiting.iter().filter(|task| self.may_start(&queue, task));
-        let free_slots = self.slots - queue.running.len();
+        let free_slots = self.slots.saturating_sub(queue.running.len());
         ready.skip(free_slots).take(self.slots).count()
     }
 
@@ -150,10 +179,32 @@ impl<T: Ord + Clone> Scheduler<T> {
 
     fn take_next(&self) -> Option<T> {
         let mut queue = self.queue.lock();
-        if queue.running.len() >= self.slots {
+        let is_spare_slot = queue.running.len() >= self.slots;
+        if is_spare_slot
+            && (queue.running.len() > self.slots
+                || queue.running.iter().any(self.may_use_spare_slot))
+        {
             return None;
         }
-        let first = queue.waiting.iter().position(|task| self.may_start(&queue, task))?;
+        // A task must not use the spare slot to get ahead of an earlier one of its series.
+        let barred =
+            queue.waiting.iter().filter(|task| is_spare_slot && !(self.may_use_spare_slot)(task));
+        let barred = Vec::from_iter(barred);
+        let is_barred = |task: &T| {
+            let follows =
+                |other: &&T| *other < task && self.are_serial.is_some_and(|are| are(other, task));
+            is_spare_slot && (!(self.may_use_spare_slot)(task) || barred.iter().any(follows))
+        };
+        let mut ready = (0..queue.waiting.len()).filter(|&at| {
+            let task = &queue.waiting[at];
+            !is_barred(task) && self.may_start(&queue, task)
+        });
+        let first = match self.sender_of {
+            Some(sender_of) => {
+                ready.min_by_key(|&at| queue.order.place(sender_of(&queue.waiting[at])))
+            }
+            None => ready.next(),
+        }?;
         if let Some(are_serial) = self.are_serial {
             let waiting = &mut queue.waiting;
             let series =
@@ -162,6 +213,11 @@ impl<T: Ord + Clone> Scheduler<T> {
             waiting.swap(first, lowest);
         }
         let task = queue.waiting.remove(first)?;
+        match self.sender_of {
+            Some(sender_of) if is_spare_slot => queue.order.take_early(sender_of(&task)),
+            Some(sender_of) => queue.order.take(sender_of(&task)),
+            None => {}
+        }
         queue.is_waiting.remove(&task);
         queue.resting_until.remove(&task);
         queue.running.insert(task.clone());

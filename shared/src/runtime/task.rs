@@ -12,6 +12,7 @@ use super::{
 use crate::store::{
     StoreError,
     bucket::Bucket,
+    senders::Senders,
     state::StateTable,
     table::{DataTable, DataTables},
 };
@@ -23,6 +24,7 @@ pub struct DatasetTask<'a> {
     pub bucket: &'a Bucket,
     pub state: &'a StateTable,
     pub tables: DataTables<'a>,
+    pub senders: Senders<'a>,
     pub clock: Clock,
     pub control: RunControl,
     pub reporter: Reporter,

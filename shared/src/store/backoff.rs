@@ -33,6 +33,11 @@ pub fn lost_race() -> ExponentialBackoff {
     doubling(10, 6)
 }
 
+/// Returns the waits for a change to an object that any number of others may be changing.
+pub fn many_writers() -> ExponentialBackoff {
+    doubling(10, 30)
+}
+
 /// Returns waits that double. Jitter makes each wait up to twice as long, so the longest is a
 /// second.
 fn doubling(first_millis: u64, waits: u32) -> ExponentialBackoff {

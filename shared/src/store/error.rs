@@ -19,6 +19,13 @@ pub struct StoreError {
     source: BoxError,
 }
 
+/// The clone has only the text of the source.
+impl Clone for StoreError {
+    fn clone(&self) -> Self {
+        Self::new(self.class, self.operation, self.code.clone(), self.detail())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum ErrorClass {
     /// The call had no effect, and the caller should slow down.

@@ -14,6 +14,7 @@ pub mod permission_checks;
 mod previous_item;
 pub mod receiver;
 pub mod secrets;
+pub mod senders;
 pub mod state;
 mod stores;
 pub mod table;

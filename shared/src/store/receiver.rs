@@ -14,27 +14,27 @@ use super::{ErrorClass, StoreError, Stores, connections::connector_to};
 /// The time allowed from the look-up of the host to the end of the reply's headers.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Receiver<'a> {
-    url: &'a Uri,
+pub struct Receiver {
+    url: Uri,
     connector: SharedHttpConnector,
 }
 
 impl Stores {
     /// Returns a client for the receiver at `url`. A test may pass its own connector as `given`.
-    pub fn receiver<'a>(&self, url: &'a Uri, given: Option<SharedHttpConnector>) -> Receiver<'a> {
+    pub fn receiver(&self, url: &Uri, given: Option<SharedHttpConnector>) -> Receiver {
         let own = || connector_to(url, |name| self.environment.variable(name));
-        Receiver { url, connector: given.unwrap_or_else(own) }
+        Receiver { url: url.clone(), connector: given.unwrap_or_else(own) }
     }
 }
 
-impl Receiver<'_> {
+impl Receiver {
     /// Posts the JSON, and succeeds only if the status is 2xx. A redirect is not followed.
     pub async fn post(
         &self,
         headers: [(&'static str, String); 3],
         json: String,
     ) -> Result<(), StoreError> {
-        let mut request = http::Request::post(self.url)
+        let mut request = http::Request::post(&self.url)
             .header("content-type", "application/json")
             .header("user-agent", "forebay");
         for (name, value) in headers {

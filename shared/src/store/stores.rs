@@ -2,12 +2,16 @@
 
 use aws_config::SdkConfig;
 use aws_sdk_lambda::{primitives::Blob, types::InvocationType};
-use forebay_format::settings::Environment;
+use forebay_format::{
+    model::clock::Clock,
+    settings::{Environment, Settings},
+};
 
 use super::{
     bucket::Bucket,
     clients::{self, Lazy, lazy},
     error::{StoreError, in_call},
+    senders::{Senders, ShardCache},
     state::StateTable,
     table::DataTables,
 };
@@ -17,6 +21,7 @@ use super::{
 pub(crate) struct Stores {
     pub config: SdkConfig,
     pub environment: Environment,
+    senders: ShardCache,
     pub(super) bucket: Bucket,
     pub(super) state: StateTable,
     data_tables: Lazy<aws_sdk_dynamodb::Client>,
@@ -37,6 +42,7 @@ impl Stores {
                 &environment.state_table,
             ),
             data_tables: lazy(&config, &environment, clients::data_tables),
+            senders: ShardCache::default(),
             config,
             environment,
         }
@@ -48,6 +54,10 @@ impl Stores {
 
     pub fn state(&self) -> &StateTable {
         &self.state
+    }
+
+    pub fn senders<'a>(&'a self, settings: &'a Settings, clock: Clock) -> Senders<'a> {
+        Senders { bucket: &self.bucket, cache: &self.senders, settings, clock }
     }
 
     pub fn tables(&self) -> DataTables<'_> {

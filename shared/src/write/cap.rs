@@ -1,12 +1,9 @@
 //! Enforces `max_writes_per_second`. A run books rate slots in the state table and writes only
 //! within its own slots, so the cap holds across all runs.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use forebay_format::{
-    model::{clock::Clock, ids::DatasetName},
-    settings::Dataset,
-};
+use forebay_format::model::clock::Clock;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
@@ -14,13 +11,16 @@ use super::{
     send_deadline::SendDeadline,
 };
 use crate::{
-    runtime::Deadline,
-    store::{StoreError, state::StateTable},
+    runtime::{DatasetTask, Deadline},
+    store::{
+        StoreError,
+        state::{StateTable, leases::RateKey},
+    },
 };
 
 const SHORTEST_SLOT: Duration = Duration::from_secs(1);
 
-/// A dataset's cap, which the limiters of all of its tables share.
+/// A dataset's or a sender's cap, which the limiters of all of a dataset's tables share.
 #[derive(Clone)]
 pub struct Cap {
     pub units_per_second: f64,
@@ -28,7 +28,7 @@ pub struct Cap {
 }
 
 struct Slots {
-    dataset: DatasetName,
+    key: RateKey,
     state: StateTable,
     clock: Clock,
     deadline: Deadline,
@@ -40,25 +40,18 @@ struct Slots {
 }
 
 impl Cap {
-    /// Returns `None` if the dataset has no cap.
-    pub fn of(
-        dataset: &Dataset,
-        state: &StateTable,
-        clock: Clock,
-        deadline: Deadline,
-    ) -> Option<Self> {
+    pub fn new(task: &DatasetTask<'_>, key: RateKey, rate: NonZeroU32) -> Self {
         let now = Instant::now();
-        let units_per_second = dataset.max_writes_per_second?.get().into();
         let slots = Slots {
-            dataset: dataset.name.clone(),
-            state: state.clone(),
-            clock,
-            deadline,
+            key,
+            state: task.state.clone(),
+            clock: task.clock,
+            deadline: task.control.deadline,
             spacing: Spacing::starting(now),
             slot_end: now,
             slot_end_millis: 0,
         };
-        Some(Self { units_per_second, slots: Arc::new(slots.into()) })
+        Self { units_per_second: rate.get().into(), slots: Arc::new(slots.into()) }
     }
 
     /// Waits until a call of this size is within the cap.
@@ -91,7 +84,7 @@ impl Slots {
         let millis = self.clock.millis();
         let within = millis..millis + self.deadline.time_to_write().as_millis() as i64;
         let length = length.as_millis() as i64;
-        let booked = self.state.book_slot(&self.dataset, self.slot_end_millis, within, length);
+        let booked = self.state.book_slot(&self.key, self.slot_end_millis, within, length);
         // With no slot left for this run, the write waits until the run drops it.
         let Some(slot) = booked.await? else { return std::future::pending().await };
         let instant = |time: i64| now + Duration::from_millis((time - millis).unsigned_abs());

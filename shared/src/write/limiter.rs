@@ -2,7 +2,8 @@
 //!
 //! Three things hold a write back. The window bounds the calls in flight, and so the task's memory
 //! and sockets. The table's [`Pacer`] bounds the rate, because even one call at a time can outrun a
-//! small table. The [`Cap`] is the dataset's own setting.
+//! small table. The [`Cap`] is the dataset's own setting. Before all of that, a call waits for its
+//! [`SenderTurn`].
 
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,9 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{cap::Cap, pacer::Pacer, plan::BATCH_BYTES, send_deadline::SendDeadline};
+use super::{
+    cap::Cap, pacer::Pacer, plan::BATCH_BYTES, send_deadline::SendDeadline, turns::SenderTurn,
+};
 use crate::store::{
     ErrorClass, StoreError,
     table::{BATCH_ROWS, WriteReply},
@@ -115,10 +118,14 @@ impl Limiter {
         self.state.lock().max_window
     }
 
-    /// Returns the write units per second that the dataset may use now.
+    /// Returns the write units per second that the dataset may use now, for the sender whose turn it is.
     pub fn rate(&self) -> f64 {
         let capped_rate = self.cap.as_ref().map(|cap| cap.units_per_second);
-        [capped_rate, self.pacer.learned_rate()].into_iter().flatten().fold(f64::MAX, f64::min)
+        let of_sender = SenderTurn::current().and_then(|turn| turn.rate());
+        [capped_rate, of_sender, self.pacer.learned_rate()]
+            .into_iter()
+            .flatten()
+            .fold(f64::MAX, f64::min)
     }
 
     /// Returns the most rows for the next batch. A batch never holds more than a twentieth of a
@@ -135,6 +142,11 @@ impl Limiter {
         rows: usize,
         units: u32,
     ) -> Result<RateSlot<'_>, StoreError> {
+        let sender = SenderTurn::current();
+        let _senders_place = match &sender {
+            Some(sender) => Some(sender.admit(send_deadline, units).await?),
+            None => None,
+        };
         let _turn = self.turn.lock().await;
         let weight = loop {
             if let Some(weight) = self.weight_if_it_fits(rows, units) {

@@ -22,6 +22,7 @@ mod rechecks;
 mod retag;
 mod send_deadline;
 mod single;
+mod turns;
 mod withdraw;
 mod writer;
 
@@ -34,5 +35,6 @@ pub use pacer::Pacer;
 pub use ranks::{StoredRanks, predict};
 pub use rechecks::Recheck;
 pub use send_deadline::APPLIED_WITHIN;
+pub use turns::SenderTurn;
 pub use withdraw::withdraw_deletes;
 pub use writer::{MappedRow, PreviousItems, RowWriter};

@@ -19,10 +19,14 @@ use super::{
     pacer::Pacer,
     plan::{self, PlannedRow, PlannedRows},
     send_deadline::SendDeadline,
+    turns::SenderTurns,
 };
 use crate::{
     runtime::{DatasetReport, DatasetTask, Lease, Work},
-    store::{PreviousItem, state::control_flags::ControlFlags},
+    store::{
+        PreviousItem,
+        state::{control_flags::ControlFlags, leases::RateKey},
+    },
 };
 
 /// One plan holds items of about this many bytes in memory.
@@ -59,6 +63,7 @@ impl<'d> MappedRow<'d> {
 
 pub struct RowWriter<'a> {
     pub task: &'a DatasetTask<'a>,
+    pub turns: SenderTurns<'a>,
     /// There is one executor for each of the dataset's tables.
     pub(super) executors: Vec<Executor<'a>>,
     /// This is `None` in a dataset that has neither deletes nor snapshots.
@@ -70,12 +75,14 @@ pub struct RowWriter<'a> {
 impl<'a> RowWriter<'a> {
     /// `pacer_of` returns the pacer of the named table.
     pub fn new(task: &'a DatasetTask<'a>, pacer_of: impl Fn(&str) -> Arc<Pacer>) -> Self {
-        let cap = Cap::of(task.dataset, task.state, task.clock, task.control.deadline);
+        let key = RateKey::Dataset(task.dataset.name.clone());
+        let cap = task.dataset.max_writes_per_second.map(|rate| Cap::new(task, key, rate));
         let tables = task.all_tables().into_iter();
         let executors =
             tables.map(|table| Executor::new(task, table, pacer_of(table.name()), cap.clone()));
         Self {
             task,
+            turns: SenderTurns::new(task),
             executors: executors.collect(),
             ordering: OrderingCheck::of(task),
             flags: Mutex::default(),
@@ -202,6 +209,11 @@ impl<'a> RowWriter<'a> {
             (limiter.max_window() * STEP_ROWS_PER_WEIGHT).min(limiter.rate() as usize)
         });
         of_tables.min().unwrap_or_default()
+    }
+
+    /// Returns the write units a second that the slowest table takes, for the sender whose turn it is.
+    pub fn rate(&self) -> f64 {
+        self.executors.iter().map(|executor| executor.limiter.rate()).fold(f64::MAX, f64::min)
     }
 
     /// Caps the limiter's window of writes in flight from now on.

@@ -14,8 +14,11 @@ mod notifications;
 mod overlaps;
 mod pacing;
 mod permissions;
+mod previews;
+mod revocations;
 mod segments;
 mod stalls;
+mod turns;
 mod workers;
 
 use std::time::Duration;

@@ -42,6 +42,14 @@ write = "replace"
 partition_key = { name = "pk", value = "all" }
 snapshot = { scope = "partition", senders = ["default"] }
 
+[datasets.sellers]
+table = "Sellers"
+write = "replace"
+partition_key = { name = "pk", value = "{seller}" }
+sort_key = { name = "sk", value = "{id}" }
+fields.seller = { type = "string", meta = "sender" }
+snapshot = { scope = "partition" }
+
 [datasets.exports]
 table = "Exports"
 write = "replace"
@@ -164,6 +172,19 @@ async fn each_function_uses_every_permission_that_it_has() {
     app.retry().await;
     wait(400).await;
     app.process().await;
+
+    // Each function looks up an added sender, whose preview `receive` copies.
+    let seller = app.add_seller("north", serde_json::json!({"datasets": ["sellers"]})).await;
+    let preview = "sellers/requests?snapshot=true&preview=true";
+    let preview = app.call_as(&seller, "POST", preview, records(0..9)).await.accepted();
+    app.process().await;
+    app.call_as(&seller, "POST", &format!("sellers/requests/{preview}/confirm?removed=0"), "")
+        .await
+        .accepted();
+    app.faults.fail_rows_with(&["row-2\""]);
+    app.process().await;
+    app.faults.clear();
+    app.retry().await;
 
     // A replayed row fails, and a delete supersedes it before its retry.
     let mut replay = within(60);

@@ -16,11 +16,13 @@ async fn every_command_has_help_with_an_example_of_its_own_flags() {
         .collect();
     assert_eq!(
         commands.join(" "),
-        "load dev init check package doctor token send diff status console requests rows explain process retry redrive discard \
+        "load dev init check package doctor token sender send diff status console requests rows explain process retry redrive discard \
          replay undo cancel erase reset notify pause resume"
     );
 
-    for command in commands {
+    let of_sender = ["add", "update", "rotate", "revoke", "pause", "resume", "list", "link"];
+    let others = commands.into_iter().filter(|name| *name != "sender").map(String::from);
+    for command in others.chain(of_sender.map(|name| format!("sender {name}"))) {
         let help =
             folder.forebay(&format!("{command} --help")).await.exits(0).says("--json").stdout;
         let (options, example) = help.split_once(&format!("Example: forebay {command}")).unwrap();

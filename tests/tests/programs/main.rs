@@ -27,6 +27,7 @@ mod repairs;
 mod scale;
 mod send;
 mod send_without_server;
+mod senders;
 mod spreadsheets;
 mod stack;
 mod surface;

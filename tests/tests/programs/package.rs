@@ -73,6 +73,10 @@ fn files_in(folder: &Folder) -> BTreeMap<String, Vec<u8>> {
         .collect()
 }
 
+fn secrets_of_added_senders() -> Value {
+    json!({"!Sub": format!("arn:${{AWS::Partition}}:secretsmanager:{ACCOUNT}:secret:forebay/senders/*")})
+}
+
 fn signing_senders(secrets: impl Iterator<Item = String>) -> String {
     let sender = |(at, secret)| {
         format!("[senders.s{at}]\ndatasets = ['readings']\nwebhook_secrets = [{secret}]\n")
@@ -128,8 +132,10 @@ async fn the_resources_and_the_other_grants_are_those_of_the_checkouts_template(
     assert_eq!(changed, ["BuildCheck"]);
     for role in ["ReceiveRole", "ProcessRole", "RetryRole"] {
         let mut expected = statements(&original, role).to_vec();
-        expected.retain(|statement| statement["Action"][0] != "secretsmanager:GetSecretValue");
         for statement in &mut expected {
+            if statement["Action"][0] == "secretsmanager:GetSecretValue" {
+                statement["Resource"] = json!([secrets_of_added_senders()]);
+            }
             if let Some([_, _, without_tables]) =
                 statement["Resource"]["!If"].as_array().map(Vec::as_slice)
             {
@@ -167,7 +173,7 @@ async fn tables_secrets_and_partners_come_from_the_settings_and_are_not_asked_fo
             format!("arn:${{AWS::Partition}}:secretsmanager:{ACCOUNT}:secret:shop/{name}-??????");
         assert_eq!(
             granted(&template, role, "secretsmanager:GetSecretValue"),
-            json!([{"!Sub": arn}])
+            json!([secrets_of_added_senders(), {"!Sub": arn}])
         );
     }
     assert_eq!(

@@ -30,6 +30,7 @@ mod seeds;
 mod senders;
 mod snapshot_progress;
 mod trace;
+mod turns;
 mod world;
 
 use std::collections::BTreeSet;

@@ -101,10 +101,10 @@ async fn ignored_files_stay_in_the_inbox_and_are_listed_with_the_reason() {
     let before = app.stores.keys("").await;
     app.faults.take_calls();
     assert!(app.process().await.datasets["d"].problems.is_empty());
-    assert_eq!(
-        Vec::from_iter(app.faults.take_calls().into_iter().map(|call| call.operation)),
-        ["ListObjectsV2"; 6]
-    );
+    let mut calls = Vec::from_iter(app.faults.take_calls().into_iter().map(|call| call.operation));
+    calls.sort();
+    // The one read shows that the unknown sender was not added either.
+    assert_eq!(calls, [&["GetObject"][..], &["ListObjectsV2"; 6]].concat());
     assert_eq!(app.stores.keys("").await, before);
 
     let inbox = app.operator.queries().inbox(&Selection::default()).await.unwrap();

@@ -4,6 +4,8 @@
 //! `FOREBAY_TEST_DYNAMODB` name other endpoints.
 
 mod accepting;
+mod added_sender_settings;
+mod added_senders;
 mod advice;
 mod archive;
 mod cancel_and_reset;

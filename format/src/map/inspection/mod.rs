@@ -203,7 +203,7 @@ impl Inspection {
     ) -> Conclusion {
         let mut failed_checks = summary.failed_checks.clone();
         failed_checks.extend(check_against_request(manifest, summary));
-        let separator = schema.decimal_separator_of(&request.sender);
+        let separator = schema.decimal_separator_of(&request.sender, manifest.decimal_separator);
         let headers = self.kinds.iter().filter_map(|kind| kind.header.as_ref());
         failed_checks
             .extend(headers.filter_map(|header| header.failed_check(last_columns)).take(1));

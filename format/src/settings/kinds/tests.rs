@@ -68,7 +68,10 @@ fn a_child_lies_in_its_parents_partition_under_a_prefix_of_that_one_parent() {
 #[test]
 fn the_keys_of_a_parent_and_its_children_follow_from_each_other() {
     let text = family(("C#{customer}", "O#{id}#HEAD"), ("C#{buyer}", "L#{order}#{n}"), "");
-    let (_, dataset) = Settings::parse("test", &text).unwrap().datasets.pop_first().unwrap();
+    let (_, dataset) = std::sync::Arc::into_inner(Settings::parse("test", &text).unwrap().datasets)
+        .unwrap()
+        .pop_first()
+        .unwrap();
     let schema = &dataset.schema;
     let key = |sort: &str| {
         schema.key_from(&StoredKey::InTheDatasetsTable(vec!["C#c".into(), sort.into()]))

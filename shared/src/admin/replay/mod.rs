@@ -129,6 +129,7 @@ pub(super) async fn copy_to_pending(
 ) -> Result<bool, StoreError> {
     let as_a_replay = |mut manifest: Manifest| {
         manifest.replay_of = Some(original.request.id);
+        manifest.preview = None;
         // An operator allowed the original's removals for the table as it was then, so they are not
         // allowed again.
         manifest.overrides = Overrides {

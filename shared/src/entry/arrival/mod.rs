@@ -60,8 +60,7 @@ pub async fn process_arrivals(
     };
     let scheduling = DatasetScheduler::run_when_woken(queue.clone(), run.control.clone(), tasks);
     let work = join(watcher.watch(), scheduling);
-    let (((), mut report), notifications) =
-        notify::alongside(run, secrets, notify::Notifications::OfThisRun, work.boxed()).await;
+    let (((), mut report), notifications) = notify::alongside(run, secrets, work.boxed()).await;
     report.merge(notifications);
     Ok(report)
 }

@@ -21,13 +21,13 @@ use forebay_format::{
     },
     settings::{Dataset, Sender},
 };
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, request::Parts};
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
 
 use super::{
     api::Api,
-    auth::{AuthAttempt, Caller, Proof},
+    auth::{AuthAttempt, Caller},
     problem::Problem,
 };
 
@@ -73,10 +73,8 @@ impl FromRequest<Arc<Api>> for DatasetCall {
             .ok()
             .filter(|name| api.deployment.settings.datasets.contains_key(name));
 
-        // A sender's name needs no escaping, and the rest of the query is read only for a known sender.
-        let mut pairs = parts.uri.query().unwrap_or_default().split('&');
         let attempt = AuthAttempt {
-            named_sender: pairs.find_map(|pair| pair.strip_prefix("sender=")),
+            named_sender: named_sender(&parts),
             headers: &parts.headers,
             body: &body,
             dataset: dataset.as_ref(),
@@ -84,7 +82,7 @@ impl FromRequest<Arc<Api>> for DatasetCall {
         };
         // Authentication comes first, so that only a known sender learns which datasets exist.
         let caller = match parts.extensions.get::<SentFor>() {
-            Some(SentFor(sender)) => Caller { sender: sender.clone(), proof: Proof::Token },
+            Some(SentFor(sender)) => api.caller_named(sender).await?,
             None => api.authenticate(attempt).await?,
         };
         if let Some(KnownSender(known)) = parts.extensions.get() {
@@ -99,8 +97,8 @@ impl FromRequest<Arc<Api>> for DatasetCall {
                 ))
                 .into());
         };
-        let sender = api.deployment.settings.sender(&caller.sender);
-        if sender.is_some_and(|sender| !sender.datasets.contains(&dataset)) {
+        let settings = &api.deployment.settings;
+        if !caller.may_use(settings, &settings.datasets[&dataset]) {
             let message = format!(
                 "the sender `{}` may not use `{dataset}`; add it to the sender's `datasets`",
                 caller.sender
@@ -119,6 +117,32 @@ impl FromRequest<Arc<Api>> for DatasetCall {
             headers: parts.headers,
         })
     }
+}
+
+/// An authenticated request that is about no dataset.
+pub struct SenderCall {
+    pub api: Arc<Api>,
+    pub caller: Caller,
+}
+
+impl FromRequestParts<Arc<Api>> for SenderCall {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let attempt = AuthAttempt {
+            named_sender: named_sender(parts),
+            headers: &parts.headers,
+            body: &[],
+            dataset: None,
+            posts_records: false,
+        };
+        Ok(Self { api: api.clone(), caller: api.authenticate(attempt).await? })
+    }
+}
+
+/// A sender's name needs no escaping, and the rest of the query is read only for a known sender.
+fn named_sender(parts: &Parts) -> Option<&str> {
+    parts.uri.query()?.split('&').find_map(|pair| pair.strip_prefix("sender="))
 }
 
 async fn read_body(mut body: Body) -> Result<Bytes, Refusal> {
@@ -181,7 +205,7 @@ impl DatasetCall {
 
     /// Returns the sender's settings, or `None` for the built-in default and anonymous senders.
     pub fn sender(&self) -> Option<&Sender> {
-        self.api.deployment.settings.sender(&self.caller.sender)
+        self.caller.settings(&self.api.deployment.settings)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

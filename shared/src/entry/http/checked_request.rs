@@ -3,7 +3,7 @@
 
 use forebay_format::{
     model::{errors::Refusal, limits::IDEMPOTENCY_KEY_BYTES, quoting::quoted},
-    read::{Description, Manifest, Params},
+    read::{Description, Manifest, Params, SnapshotPreview},
 };
 
 use super::{
@@ -46,7 +46,15 @@ impl DatasetCall {
         };
         let mut manifest = Manifest::new(self.dataset().layout(), description)?;
         manifest.rows = self.parameter("rows", "the number of rows in the body")?;
+        manifest.decimal_separator = self.sender().and_then(|sender| sender.decimal_separator);
         self.decide_snapshot(&mut manifest)?;
+        // A vendor may have parameters of its own by these names, and could confirm no preview.
+        if !matches!(self.caller.proof, Proof::VendorSignature { .. }) {
+            self.decide_preview(&mut manifest)?;
+            if let Some(name) = self.values("filename").last() {
+                manifest.name_posted_file(name);
+            }
+        }
         Ok(CheckedRequest {
             dataset: &self.dataset().name,
             sender: &self.caller.sender,
@@ -100,6 +108,22 @@ impl DatasetCall {
             )),
             key => Ok(key.map(Idempotency::Key)),
         }
+    }
+
+    fn decide_preview(&self, manifest: &mut Manifest) -> Result<(), Refusal> {
+        let asked = match self.parameter::<bool>("preview", "true or false") {
+            Err(_) if manifest.snapshot().is_none() => None,
+            asked => asked?,
+        };
+        if asked == Some(true) && manifest.snapshot().is_none() {
+            return Err(invalid(
+                "only a snapshot has a preview, and this request is none; leave out `preview`, and try \
+                 the body at /validate"
+                    .into(),
+            ));
+        }
+        manifest.preview = (asked == Some(true)).then(SnapshotPreview::default);
+        Ok(())
     }
 
     fn decide_snapshot(&self, manifest: &mut Manifest) -> Result<(), Refusal> {

@@ -82,12 +82,15 @@ impl Metrics {
                 ("DatasetsSilent", dataset.silent.then_some(1)),
             ];
             values.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));
-            let line = json!({
+            let mut line = json!({
                 "message": "dataset report",
                 "dataset": name,
                 "paused": dataset.paused,
                 "unfinished": dataset.unfinished,
             });
+            if !dataset.silent_senders.is_empty() {
+                line["senders"] = json!(Vec::from_iter(dataset.silent_senders.iter().take(100)));
+            }
             self.emit(line, &values);
         }
     }

@@ -6,7 +6,7 @@ use forebay_format::{
     model::{
         errors::Refusal,
         ids::{CopyId, RequestId, RequestRef, SenderName},
-        limits::{PARAMETER_BYTES, UPLOAD_BYTES},
+        limits::UPLOAD_BYTES,
     },
     read::{Completion, Format, Manifest, StoredParts, is_temporary},
     settings::{Dataset, Inbox, Sender, Settings},
@@ -149,7 +149,7 @@ impl<'a> InboxFile<'a> {
             None if sender_name != SenderName::default_sender() => {
                 return Err(IgnoreReason::UnknownSender);
             }
-            Some(sender) if !sender.datasets.contains(&dataset.name) => {
+            Some(sender) if !sender.may_use(dataset) => {
                 return Err(IgnoreReason::DatasetForbidden);
             }
             _ => {}
@@ -211,7 +211,8 @@ impl<'a> InboxFile<'a> {
         };
         let format = self.inbox.format().or(by_name);
         let mut manifest = Manifest::of_file(self.dataset.layout(), format, charset);
-        manifest.source = Some(shortened(if source.is_empty() { self.name } else { source }));
+        manifest.name_inbox_file(if source.is_empty() { self.name } else { source });
+        manifest.decimal_separator = self.sender.and_then(|sender| sender.decimal_separator);
         manifest.parts = parts;
         let rules = self.dataset.snapshot.as_ref();
         if let Some(rules) =
@@ -238,11 +239,9 @@ pub fn hash_of(texts: &[&str]) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-/// Returns the name, or as much of its end as fits in S3's metadata.
-fn shortened(name: &str) -> String {
-    let mut ends = name.char_indices().map(|(at, _)| &name[at..]);
-    let end = ends.find(|end| to_json(end).len() <= PARAMETER_BYTES).unwrap_or_default();
-    if end.len() < name.len() { format!("…{end}") } else { name.into() }
+/// Returns the senders whose folders these objects are in.
+pub fn senders_of(objects: &[ListedObject]) -> BTreeSet<SenderName> {
+    objects.iter().filter_map(|object| object.key.split('/').nth(2)?.parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -300,13 +299,5 @@ mod tests {
         assert_eq!(id("1", 0), id("\"1\"", 0));
         assert_ne!(id("1", 0), id("2", 0));
         assert!((-1..5000).map(|position| id("1", position)).is_sorted_by(|a, b| a < b));
-    }
-
-    #[test]
-    fn a_long_name_keeps_its_end() {
-        assert_eq!(shortened("a.csv"), "a.csv");
-        let short = shortened(&format!("{}.csv", "a".repeat(PARAMETER_BYTES)));
-        // The quotes of the JSON string take two of the bytes, and the extension takes four.
-        assert_eq!(short, format!("…{}.csv", "a".repeat(PARAMETER_BYTES - 6)));
     }
 }

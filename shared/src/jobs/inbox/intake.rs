@@ -1,13 +1,11 @@
 //! Takes one dataset's files and folders from the inbox during one run.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use forebay_format::{
-    model::{codes::RequestCode, errors::Refusal},
+    model::{codes::RequestCode, errors::Refusal, ids::SenderName},
     settings::Dataset,
 };
-use futures::{StreamExt, TryStreamExt};
-use tokio::time::sleep;
 
 use super::{
     backlog::count_as_backlog,
@@ -25,18 +23,9 @@ use crate::{
     },
     store::{
         StoreError,
-        bucket::{
-            keys::{ChunkKey, INBOX},
-            listing::{ListPage, ListedObject},
-        },
+        bucket::{keys::ChunkKey, listing::ListedObject},
     },
 };
-
-/// S3 dates a file to the second. Once that second is over, any file that overwrites it ranks above
-/// it.
-const REST_OF_A_SECOND: Duration = Duration::from_secs(1);
-/// The files of this many pages of a listing are put in order together.
-const PAGES_AT_ONCE: usize = 10;
 
 /// What has become of a file or a folder.
 enum Taken {
@@ -56,39 +45,6 @@ pub struct Intake<'a> {
 }
 
 impl Intake<'_> {
-    /// Lists the files `after` a key. It returns only files whose second is over, so that no later
-    /// file can have the same time.
-    pub async fn settled_page(&self, after: Option<String>) -> Result<ListPage, StoreError> {
-        let first = self.list(after.clone()).await?;
-        let files = first
-            .objects
-            .iter()
-            .filter_map(|object| InboxFile::of(&self.deployment.settings, object).ok());
-        let newest =
-            files.filter(|file| !file.is_too_large()).map(|file| file.object.modified).max();
-        let Some(newest) = newest else { return Ok(first) };
-        if self.time.is_dry_run {
-            return Ok(first);
-        }
-
-        sleep(REST_OF_A_SECOND).await;
-        let mut page = self.list(after).await?;
-        page.objects.retain(|object| object.modified <= newest);
-        Ok(page)
-    }
-
-    async fn list(&self, after: Option<String>) -> Result<ListPage, StoreError> {
-        let listing =
-            self.deployment.stores.bucket().list(format!("{INBOX}{}/", self.dataset.name));
-        let mut pages = listing.after_key(after).with_encoded_keys().pages().take(PAGES_AT_ONCE);
-        let mut all = ListPage::default();
-        while let Some(page) = pages.try_next().await? {
-            all.objects.extend(page.objects);
-            all.has_next = page.has_next;
-        }
-        Ok(all)
-    }
-
     pub async fn take_all(&self, objects: &[ListedObject], report: &mut DatasetReport) {
         let mut by_second_and_sender = BTreeMap::<_, Vec<_>>::new();
         for object in objects {
@@ -99,7 +55,10 @@ impl Intake<'_> {
         }
 
         let mut files = Vec::new();
-        let groups = by_second_and_sender.into_values().enumerate();
+        let groups = in_turns(by_second_and_sender.into_values().collect(), |group| {
+            &group[0].request.sender
+        });
+        let groups = groups.into_iter().enumerate();
         let ranked = groups.map(|(index, group)| self.ranked(index, group));
         for (group, result) in any_order(STORE_CALLS, ranked).await {
             if let Some(Ok(())) = result {
@@ -113,6 +72,7 @@ impl Intake<'_> {
         }
 
         files.sort_by_key(|file| file.request.id);
+        let files = in_turns(files, |file| &file.request.sender);
         let takes = files.iter().enumerate().map(|(index, file)| async move {
             (file, self.time.if_in_time(index, self.take(file)).await)
         });
@@ -203,4 +163,16 @@ impl Intake<'_> {
         let is_new = self.deployment.ledger().commit(&key, head, edit).await?.is_ours;
         Ok(Taken::Stopped { is_new })
     }
+}
+
+/// Puts each sender's first item before any sender's second, and so on, because the time may run out.
+fn in_turns<T>(items: Vec<T>, sender_of: fn(&T) -> &SenderName) -> Vec<T> {
+    let mut counts = BTreeMap::<SenderName, usize>::new();
+    let mut numbered = Vec::from_iter(items.into_iter().map(|item| {
+        let count = counts.entry(sender_of(&item).clone()).or_default();
+        *count += 1;
+        (*count, item)
+    }));
+    numbered.sort_by_key(|(count, _)| *count);
+    numbered.into_iter().map(|(_, item)| item).collect()
 }

@@ -10,6 +10,7 @@ mod export;
 mod file;
 mod folder;
 mod intake;
+mod listing;
 mod order;
 mod overview;
 mod time;
@@ -27,6 +28,7 @@ use crate::{
 };
 use backlog::count_left_over;
 use intake::Intake;
+use listing::InboxListing;
 pub use overview::{IgnoredFiles, InboxOverview, overview};
 use time::IntakeTime;
 
@@ -84,30 +86,24 @@ pub async fn take_files(
     control: &RunControl,
 ) -> DatasetReport {
     let last_start = Instant::now() + control.deadline.time_to_write() / INTAKE_FRACTION;
-    let intake = Intake {
-        deployment,
-        dataset,
-        time: IntakeTime { is_dry_run: options.dry_run, control, last_start },
-    };
+    let time = IntakeTime { is_dry_run: options.dry_run, control, last_start };
     let mut report = DatasetReport::default();
-    let mut after = None;
-    loop {
-        let page = match control.until_writing_ends(intake.settled_page(after)).await {
-            Some(Ok(page)) => page,
+    let mut listing = InboxListing::new(deployment, dataset, options.dry_run);
+    while listing.has_more() {
+        let (deployment, objects) = &match control.until_writing_ends(listing.next()).await {
+            Some(Ok(files)) => files,
             Some(Err(error)) => {
                 report.problem(dataset.name.as_str(), None, error);
                 return DatasetReport { unfinished: true, ..report };
             }
             None => return DatasetReport { unfinished: true, ..report },
         };
-        count_left_over(deployment, &page.objects, &mut report);
-        intake.take_all(&page.objects, &mut report).await;
-        after = page.objects.last().map(|object| object.key.clone());
-        if !page.has_next {
-            return report;
-        }
-        if after.is_none() || (!options.dry_run && Instant::now() >= last_start) {
+        count_left_over(deployment, objects, &mut report);
+        Intake { deployment, dataset, time }.take_all(objects, &mut report).await;
+        let is_late = !options.dry_run && Instant::now() >= last_start;
+        if is_late && listing.has_more() && !objects.is_empty() {
             return DatasetReport { unfinished: true, ..report };
         }
     }
+    report
 }

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use jiff::SignedDuration;
 use serde::Serialize;
 
-use super::file::{IgnoreReason, InboxFile};
+use super::file::{IgnoreReason, InboxFile, senders_of};
 use crate::{
     deployment::Deployment,
     runtime::Selection,
@@ -49,6 +49,7 @@ pub async fn overview(
     let listing = deployment.stores.bucket().list(format!("{INBOX}{folder}"));
     let pages = listing.with_encoded_keys().pages_up_to(max_files);
     let objects = pages.map_ok(|page| page.objects).try_concat().await?;
+    let deployment = &deployment.with_senders(senders_of(&objects)).await;
     let mut waiting = BTreeMap::new();
     let mut ignored = BTreeMap::new();
     for (object, file) in InboxFile::of_all(&deployment.settings, &objects) {

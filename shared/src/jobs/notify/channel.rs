@@ -9,6 +9,7 @@ use super::notification::Notification;
 use crate::{
     deployment::Deployment,
     store::{
+        StoreError,
         bus::{Bus, EVENTS_PER_CALL},
         receiver::Receiver,
         secrets::Secrets,
@@ -23,17 +24,23 @@ pub type SendResult = Result<(), String>;
 
 pub enum Channel<'a> {
     Bus(Bus<'a>),
-    Receiver(Receiver<'a>, &'a SecretSource),
+    Receiver(Receiver, SecretSource),
 }
 
 impl<'a> Channel<'a> {
     /// Returns the channel to a destination, or `None` if the deployment has no such destination.
-    pub fn to(destination: &Destination, deployment: &'a Deployment) -> Option<Self> {
+    pub async fn to(
+        destination: &Destination,
+        deployment: &'a Deployment,
+    ) -> Result<Option<Self>, StoreError> {
         let Destination::Sender(name) = destination else {
-            return deployment.stores.bus().map(Self::Bus);
+            return Ok(deployment.stores.bus().map(Self::Bus));
         };
-        let Notify { url, secret } = deployment.settings.sender(name)?.notify.as_ref()?;
-        Some(Self::Receiver(deployment.stores.receiver(url, deployment.receivers.clone()), secret))
+        let notify =
+            deployment.senders().find(name).await?.and_then(|sender| sender.notify.clone());
+        Ok(notify.map(|Notify { url, secret }| {
+            Self::Receiver(deployment.stores.receiver(&url, deployment.receivers.clone()), secret)
+        }))
     }
 
     pub fn notifications_per_call(&self) -> usize {

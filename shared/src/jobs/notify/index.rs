@@ -9,14 +9,10 @@ use crate::{
 /// Wakes each destination that has entries in the outbox, and takes the others out of the index.
 pub async fn wake_waiting_destinations(run: &Run<'_>) -> Result<(), StoreError> {
     let deployment = run.deployment;
-    let destinations = Vec::from_iter(deployment.destinations());
-    if destinations.is_empty() {
-        return Ok(());
-    }
     let state = deployment.stores.state();
     let index = state.outbox_index().await?;
     let mut checks = Vec::new();
-    for destination in destinations {
+    for destination in deployment.destinations_with(&index).await {
         let mark = index.mark_of(&destination);
         if mark.is_some() || !index.is_complete() {
             checks.push(async move {

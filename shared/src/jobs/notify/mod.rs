@@ -11,22 +11,14 @@ mod notifier;
 use std::collections::BTreeMap;
 
 use futures::future::join;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 
 use crate::{
     deployment::Run,
-    runtime::{AfterTurn, RunOptions, RunReport},
+    runtime::{RunOptions, RunReport},
     store::secrets::Secrets,
 };
 use notifier::{CALLS, Notifier};
-
-/// Says which notifications a run sends.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Notifications {
-    /// The run also sends those that earlier runs have left in the outbox.
-    All,
-    OfThisRun,
-}
 
 /// Runs `work`, and sends notifications as the work queues them. Returns the work's output and a
 /// report of the notifications, when both are done.
@@ -36,40 +28,43 @@ pub enum Notifications {
 pub async fn alongside<T>(
     run: &Run<'_>,
     secrets: &Secrets,
-    which: Notifications,
     work: impl Future<Output = T>,
 ) -> (T, RunReport) {
-    let RunOptions { selection, dry_run, .. } = run.options;
-    if *dry_run || selection.dataset.is_some() || !selection.is_whole_datasets() {
+    if !sends_notifications(run.options) {
         return (work.await, RunReport::default());
     }
     let calls = Semaphore::new(CALLS);
-    let destinations = Vec::from_iter(run.deployment.destinations());
-    let notifiers = BTreeMap::from_iter(destinations.iter().map(|destination| {
-        (destination, Mutex::new(Notifier::new(run.deployment, secrets, destination, &calls)))
-    }));
-    let sending = run.notifications.run(|destination| {
-        let notifier = notifiers.get(&destination);
-        async move {
-            let Some(notifier) = notifier else { return AfterTurn::LeaveQueue };
-            notifier.lock().await.send_due(run.control.child(), &run.notifications).await
-        }
+    let notifiers = parking_lot::Mutex::new(BTreeMap::new());
+    let sending = run.notifications.run(|destination| async {
+        let new = || Notifier::new(run.deployment, secrets, destination.clone(), &calls);
+        let mut notifier = notifiers.lock().remove(&destination).unwrap_or_else(new);
+        let after = notifier.send_due(run.control.child(), &run.notifications).await;
+        notifiers.lock().insert(destination, notifier);
+        after
     });
-    let waking = async {
-        if which == Notifications::All
-            && let Some(Err(error)) =
-                run.control.until_writing_ends(index::wake_waiting_destinations(run)).await
-        {
-            tracing::warn!("notifications wait for a later run: {error}");
-        }
-    };
     let work = async {
-        let (output, ()) = join(work, waking).await;
+        let output = work.await;
         run.notifications.close();
         output
     };
     let (output, ()) = join(work, sending).await;
     let reports =
-        notifiers.into_values().flat_map(|notifier| notifier.into_inner().report.datasets);
+        notifiers.into_inner().into_values().flat_map(|notifier| notifier.report.datasets);
     (output, reports.collect())
+}
+
+/// Has the notifications sent that earlier runs have left in the outbox.
+pub async fn send_those_left(run: &Run<'_>, has_watched_senders: bool) {
+    let has_destinations = has_watched_senders || run.deployment.destinations().next().is_some();
+    if has_destinations
+        && sends_notifications(run.options)
+        && let Some(Err(error)) =
+            run.control.until_writing_ends(index::wake_waiting_destinations(run)).await
+    {
+        tracing::warn!("notifications wait for a later run: {error}");
+    }
+}
+
+fn sends_notifications(RunOptions { selection, dry_run, .. }: &RunOptions) -> bool {
+    !dry_run && selection.dataset.is_none() && selection.is_whole_datasets()
 }

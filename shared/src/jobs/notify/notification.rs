@@ -50,6 +50,10 @@ impl Notification {
         if *status == Status::Retrying && *failed_redrives > 0 {
             hash.update(failed_redrives.to_be_bytes());
         }
+        // A preview is put to its sender again if it would remove more by the time it is confirmed.
+        if let Some(preview) = &receipt.preview {
+            hash.update(preview.removed.to_be_bytes());
+        }
         let hash = hash.finalize();
         let body = NotificationBody {
             kind: format!("request.{status}"),

@@ -4,10 +4,7 @@
 use std::{
     cmp::Reverse,
     collections::BTreeMap,
-    sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -53,9 +50,9 @@ const REST: Duration = Duration::from_secs(60);
 pub struct Notifier<'a> {
     deployment: &'a Deployment,
     secrets: &'a Secrets,
-    destination: &'a Destination,
+    destination: Destination,
     /// The channel is created on first use, because most runs send nothing.
-    channel: OnceLock<Option<Channel<'a>>>,
+    channel: Option<Channel<'a>>,
     /// Each call to any of the run's destinations holds a permit of this.
     calls: &'a Semaphore,
     at_once: usize,
@@ -79,14 +76,14 @@ impl<'a> Notifier<'a> {
     pub fn new(
         deployment: &'a Deployment,
         secrets: &'a Secrets,
-        destination: &'a Destination,
+        destination: Destination,
         calls: &'a Semaphore,
     ) -> Self {
         Self {
             deployment,
             secrets,
             destination,
-            channel: OnceLock::new(),
+            channel: None,
             calls,
             at_once: 1,
             failures_in_a_row: AtomicUsize::new(0),
@@ -108,7 +105,7 @@ impl<'a> Notifier<'a> {
         }
         self.failures_in_a_row.store(0, Relaxed);
 
-        let Self { deployment, destination, .. } = *self;
+        let (deployment, destination) = (self.deployment, self.destination.clone());
         let leases = Leases { state: deployment.stores.state(), clock: deployment.clock, control };
         let warn =
             |error| tracing::warn!(%destination, "notifications wait for a later run: {error}");
@@ -138,7 +135,7 @@ impl<'a> Notifier<'a> {
         }
         if scheduler.waiting_for_a_slot() > 0 {
             // Idle connections would use up the function's open files if every destination kept its own.
-            self.channel = OnceLock::new();
+            self.channel = None;
         }
         after
     }
@@ -150,7 +147,7 @@ impl<'a> Notifier<'a> {
     async fn due(&self, limit: u16) -> Result<Vec<OutboxEntry>, StoreError> {
         let state = self.deployment.stores.state();
         let now = self.deployment.clock.millis();
-        Ok(state.outbox(self.destination, OutboxQueue::Waiting, [0, now], limit).await?.0)
+        Ok(state.outbox(&self.destination, OutboxQueue::Waiting, [0, now], limit).await?.0)
     }
 
     async fn send_batches(
@@ -158,7 +155,10 @@ impl<'a> Notifier<'a> {
         control: &RunControl,
         scheduler: &Scheduler<Destination>,
     ) -> Result<AfterTurn, StoreError> {
-        while !control.is_writing_over() && !self.is_down() {
+        if self.channel.is_none() {
+            self.channel = Channel::to(&self.destination, self.deployment).await?;
+        }
+        while self.channel.is_some() && !control.is_writing_over() && !self.is_down() {
             // The calls are shared among the destinations that have something to send.
             self.at_once =
                 (CALLS / scheduler.active_tasks().max(1)).clamp(1, CALLS_TO_ONE_DESTINATION);
@@ -200,8 +200,7 @@ impl<'a> Notifier<'a> {
             }
         }
 
-        let channel = self.channel.get_or_init(|| Channel::to(self.destination, self.deployment));
-        let Some(channel) = channel else { return BTreeMap::new() };
+        let Some(channel) = &self.channel else { return BTreeMap::new() };
         let calls = requests.chunks(channel.notifications_per_call()).map(|requests| async move {
             let call = control.until_writing_ends(self.call(channel, requests));
             let outcomes = if self.is_down() { None } else { call.await };
@@ -303,7 +302,7 @@ impl<'a> Notifier<'a> {
         entry: &OutboxEntry,
         left: Option<(QueuedNotifications, Option<String>)>,
     ) -> Result<(), StoreError> {
-        let destination = self.destination;
+        let destination = &self.destination;
         let Some(before) = &entry.queued else {
             tracing::warn!(%destination, "an entry of the outbox is damaged, and is dropped");
             return self.deployment.stores.state().remove_from_outbox(destination, entry).await;

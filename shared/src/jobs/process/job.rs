@@ -34,6 +34,7 @@ pub struct ProcessJob<'a> {
 
 impl ProcessJob<'_> {
     pub async fn run(&self) -> Work {
+        *self.processor.turns_reached.lock() = self.lease.state().unwrap_or_default().turns;
         let work = if self.selection.is_whole_datasets() {
             isolation::run_with_isolation(self.processor.task, self.lease, self).boxed()
         } else {
@@ -42,7 +43,24 @@ impl ProcessJob<'_> {
         let work = self.processor.writer.at_the_learned_rate(self.lease, work).await;
         leader::note_throttling(self.processor, self.lease);
         self.note_last_arrival();
+        self.lease.update_state(|state| state.turns = self.processor.turns_reached.lock().clone());
         work
+    }
+
+    async fn process_one(&self, pending: &Pending) -> Work {
+        if pending.looks_small() {
+            let (work, large) =
+                small::process_group(self.processor, std::slice::from_ref(pending)).await;
+            if large.is_empty() {
+                return work;
+            }
+        }
+        let time_slice =
+            TimeSlice { began: Instant::now(), length: Duration::ZERO, is_slot_needed: &|| true };
+        match large::run_time_slice(self.processor, pending, time_slice).await {
+            SliceEnd::Ended(work) => work,
+            SliceEnd::Yielded => Work::Remains,
+        }
     }
 
     fn note_last_arrival(&self) {
@@ -106,22 +124,10 @@ impl IsolatedJob for ProcessJob<'_> {
             let Some(pending) = PayloadKey::parse(key).map(|key| Pending { key, size }) else {
                 return Work::Done;
             };
-            if pending.looks_small() {
-                let (work, large) =
-                    small::process_group(self.processor, std::slice::from_ref(&pending)).await;
-                if large.is_empty() {
-                    return work;
-                }
-            }
-            let time_slice = TimeSlice {
-                began: Instant::now(),
-                length: Duration::ZERO,
-                is_slot_needed: &|| true,
-            };
-            match large::run_time_slice(self.processor, &pending, time_slice).await {
-                SliceEnd::Ended(work) => work,
-                SliceEnd::Yielded => Work::Remains,
-            }
+            let Processor { senders, writer, .. } = self.processor;
+            let (admitted, work) = senders.admit(writer, vec![pending]).await;
+            let Some(pending) = admitted.first() else { return work };
+            writer.turns.of(&pending.key.request.sender).during(self.process_one(pending)).await
         };
         only.boxed()
     }
@@ -131,8 +137,12 @@ impl IsolatedJob for ProcessJob<'_> {
     }
 
     fn queueing_of(&self, object: &ListedObject) -> Option<Queueing> {
-        let is_small = Pending::of(object)?.looks_small();
-        Some(if is_small { Queueing::InOrder } else { Queueing::AsSoonAsListed })
+        let pending = Pending::of(object)?;
+        Some(if pending.looks_small() {
+            Queueing::InTurn(pending.key.request.sender)
+        } else {
+            Queueing::AsSoonAsListed
+        })
     }
 
     fn request_of(key: &str) -> Option<RequestId> {

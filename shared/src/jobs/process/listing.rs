@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// While large payloads keep the run alive, it lists new payloads this often.
+/// While payloads keep the run alive, it lists new ones this often.
 pub const RELIST_EVERY: Duration = Duration::from_secs(5);
 
 /// One of several shares, which are numbered from 0.

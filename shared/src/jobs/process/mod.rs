@@ -11,7 +11,9 @@ mod listing;
 mod processor;
 mod queue;
 mod rows;
+mod senders;
 mod small;
+mod small_queue;
 mod start;
 mod workers;
 

@@ -2,9 +2,15 @@
 
 use std::sync::atomic::AtomicBool;
 
-use super::{arrivals::ArrivalWatch, listing::PendingListing};
+use parking_lot::Mutex;
+
+use super::{arrivals::ArrivalWatch, listing::PendingListing, senders::ListedSenders};
 use crate::{
-    deployment::Run, ledger::Ledger, payloads::BodyChecks, runtime::DatasetTask, write::RowWriter,
+    deployment::Run,
+    ledger::Ledger,
+    payloads::BodyChecks,
+    runtime::{DatasetTask, lease_state::TurnsReached},
+    write::RowWriter,
 };
 
 pub struct Processor<'a> {
@@ -15,6 +21,8 @@ pub struct Processor<'a> {
     pub checks: BodyChecks<'a>,
     pub listing: PendingListing<'a>,
     pub arrivals: ArrivalWatch<'a>,
+    pub senders: ListedSenders,
+    pub turns_reached: Mutex<TurnsReached>,
     /// The task holds the dataset's lease, and the table did not throttle the run before it.
     pub may_lead_workers: AtomicBool,
 }
@@ -29,6 +37,8 @@ impl<'a> Processor<'a> {
             checks: BodyChecks::new(task.state, task.dataset),
             listing: PendingListing::new(task),
             arrivals: ArrivalWatch::new(task),
+            senders: ListedSenders::default(),
+            turns_reached: Mutex::default(),
             may_lead_workers: AtomicBool::new(false),
         }
     }

@@ -48,26 +48,6 @@ struct SmallPayload {
     waiting_records: Records,
 }
 
-/// Divides payloads into groups of at most [`GROUP_REQUESTS`] payloads and [`SMALL_BYTES`] bytes,
-/// keeping their order.
-pub fn groups_of(small: Vec<Pending>) -> Vec<Vec<Pending>> {
-    let mut groups = Vec::<Vec<Pending>>::new();
-    let mut bytes = 0;
-    for pending in small {
-        bytes += pending.size;
-        match groups.last_mut() {
-            Some(group) if group.len() < GROUP_REQUESTS && bytes <= SMALL_BYTES => {
-                group.push(pending)
-            }
-            _ => {
-                bytes = pending.size;
-                groups.push(vec![pending]);
-            }
-        }
-    }
-    groups
-}
-
 /// Reads, writes, commits and finishes a group. Also returns the payloads that turn out to be
 /// large.
 pub async fn process_group(processor: &Processor<'_>, group: &[Pending]) -> (Work, Vec<Pending>) {
@@ -233,29 +213,4 @@ async fn read(
         records.push((row, record));
     }
     Ok(Some((records, stream.reader.summary())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::bucket::keys::PayloadKey;
-
-    /// Groups payloads of the given sizes, and returns the number of payloads in each group.
-    fn group_lengths(sizes: &[u64]) -> Vec<usize> {
-        let key = PayloadKey::parse("pending/d/019b0000-0000-7000-8000-000000000001.acme").unwrap();
-        let payloads = sizes.iter().map(|&size| Pending { key: key.clone(), size });
-        groups_of(payloads.collect()).iter().map(Vec::len).collect()
-    }
-
-    #[test]
-    fn a_group_has_a_limited_number_of_payloads() {
-        let lengths = group_lengths(&[1; 2 * GROUP_REQUESTS + 1]);
-        assert_eq!(lengths, [GROUP_REQUESTS, GROUP_REQUESTS, 1]);
-    }
-
-    #[test]
-    fn the_payload_that_would_exceed_the_bytes_of_a_group_starts_the_next() {
-        let half = SMALL_BYTES / 2;
-        assert_eq!(group_lengths(&[half, half, 1, half, half]), [2, 2, 1]);
-    }
 }

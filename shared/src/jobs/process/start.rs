@@ -33,7 +33,7 @@ pub async fn process_folder(
         return DatasetReport { requests: report.backlog, ..report };
     }
     // The inbox held only ignored files, and no payload is pending.
-    if had_files && backlog.is_whole && backlog.requests == 0 {
+    if had_files && backlog.is_whole && backlog.requests + backlog.of_paused_senders == 0 {
         return report;
     }
 
@@ -134,6 +134,7 @@ async fn measure_backlog(
     };
 
     report.backlog += backlog.requests;
+    report.of_paused_senders = backlog.of_paused_senders;
     report.oldest_pending_seconds = report.oldest_pending_seconds.max(backlog.oldest_seconds);
     if backlog.foreign_objects > 0 {
         let problem = format!(

@@ -1,7 +1,7 @@
 //! What a worker does, and when a backlog of many requests is shared with workers. `leader` has the
 //! protocol.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -16,11 +16,12 @@ use super::{
     processor::Processor,
     queue,
     small::{self, GROUP_REQUESTS},
+    small_queue::SmallQueue,
 };
 use crate::{
     deployment::{Deployment, Run},
     payloads::{Backlog, MAX_COUNTED_REQUESTS, Pending},
-    runtime::{RunOptions, RunReport, Selection, Work},
+    runtime::{RunOptions, RunReport, Selection, TurnOrder, Work},
     store::{StoreError, bucket::keys::PayloadKey},
 };
 
@@ -103,8 +104,17 @@ async fn needs_workers(processor: &Processor<'_>, backlog: &Backlog) -> Result<b
     };
     if backlog.requests > (task.budget.concurrency * GROUP_REQUESTS) as u64 {
         let filter = PayloadFilter { selection: &Selection::default(), subset: Subset::Small };
-        let mut groups = small::groups_of(processor.listing.first_page(filter).await?);
-        groups.truncate(task.budget.concurrency);
+        let page = processor.listing.first_page(filter).await?;
+        let (mut page, _) = processor.senders.admit(&processor.writer, page).await;
+        // Workers cannot speed up a sender that has a cap.
+        page.retain(|pending| {
+            processor.writer.turns.of(&pending.key.request.sender).rate().is_none()
+        });
+        let mut queue = SmallQueue::new(task.budget.concurrency, TurnOrder::default());
+        queue.add(page, |_| Arc::default());
+        let groups =
+            std::iter::from_fn(|| queue.next_group(f64::MAX)).take(task.budget.concurrency);
+        let groups = Vec::from_iter(groups.map(|group| group.payloads));
         let sampled: usize = groups.iter().map(Vec::len).sum();
         let began = Instant::now();
         // Any payload that this sample leaves unfinished is listed again afterwards.

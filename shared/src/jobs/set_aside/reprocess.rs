@@ -91,6 +91,8 @@ pub async fn payload(
             Some(_) => manifest,
             None => manifest.frozen_with(task.dataset.layout()),
         };
+        manifest.decimal_separator =
+            task.senders.decimal_separator_of(&key.chunk.request.sender).await?;
         let options = scan.options;
         let original = manifest.replay_of.unwrap_or(key.chunk.request.id);
         if is_too_old(task, options, original) || is_left_out(writer, options, original) {

@@ -1,8 +1,11 @@
 //! Visits each of a dataset's set-aside objects, and deletes the stale ones on the way.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use forebay_format::model::{codes::Code, ids::RequestId};
+use forebay_format::model::{
+    codes::Code,
+    ids::{RequestId, RequestRef},
+};
 use futures::TryStreamExt;
 
 use super::{
@@ -11,13 +14,14 @@ use super::{
     orphans, reprocess,
 };
 use crate::{
-    ledger::{Stale, set_aside},
+    ledger::{Edit, HeldPreview, Stale, set_aside},
     runtime::{Work, concurrently::any_order},
     store::{
         ErrorClass, StoreError,
         bucket::keys::{EnvelopeKey, SetAside, SetAsideContent, SetAsideKey},
         state::chunk::{Chunk, Pointer},
     },
+    write::SenderTurn,
 };
 
 /// A step reads this many chunks in one go, and deletes their stale objects together at its end.
@@ -152,10 +156,18 @@ impl SetAsideScan<'_> {
             return visit;
         }
 
+        let turn = match self.turn_of(&keys[0].chunk.request).await {
+            Ok(Some(turn)) => turn,
+            Ok(None) => return visit,
+            Err(error) => {
+                return ChunkVisit { work: self.failed(keys[0].chunk.request.id, error), ..visit };
+            }
+        };
         for key in keys {
             if self.task.control.is_writing_over() {
                 visit.work = Work::Remains;
-            } else if let Err(error) = self.visit_object(key, &mut visit).await {
+            } else if let Err(error) = turn.clone().during(self.visit_object(key, &mut visit)).await
+            {
                 visit.work &= self.failed(key.chunk.request.id, error);
             }
         }
@@ -173,6 +185,20 @@ impl SetAsideScan<'_> {
             Work::done_if(self.options.dry_run || !visit.chunk.objects.iter().any(is_missed));
         visit.stale.extend(Stale::among(keys, &visit.chunk));
         visit
+    }
+
+    /// Returns `None` if the scan would write rows of a sender that is paused.
+    async fn turn_of(self, request: &RequestRef) -> Result<Option<Arc<SenderTurn>>, StoreError> {
+        if !self.action.is_retry() && self.action != ScanAction::Redrive {
+            return Ok(Some(Arc::default()));
+        }
+        let turn = self.writer.turns.look_up(&request.sender).await?;
+        if turn.is_paused() && self.action == ScanAction::Redrive {
+            let problem =
+                "its sender is paused, so it is left out; `forebay sender resume` ends that";
+            self.task.reporter.problem(Some(request.id), problem);
+        }
+        Ok(Some(turn).filter(|turn| !turn.is_paused()))
     }
 
     async fn visit_object(
@@ -195,6 +221,16 @@ impl SetAsideScan<'_> {
             return Ok(());
         };
 
+        if self.action == ScanAction::CleanUp
+            && !dry_run
+            && let Some(held) = HeldPreview::of(&key.chunk.request, &visit.chunk)
+            && held.is_abandoned(self.task.clock.now())
+            && !held.is_confirmed(self.task.bucket).await?
+        {
+            let edit = Edit::DiscardPayload { object: key };
+            visit.chunk = self.ledger.commit(&key.chunk, visit.chunk.clone(), edit).await?.chunk;
+            return Ok(());
+        }
         let count = self.due_in(pointer, &visit.chunk);
         if count == 0 {
             return Ok(());
@@ -230,6 +266,8 @@ impl SetAsideScan<'_> {
         let selection = &self.options.selection;
         match pointer.key.content {
             SetAsideContent::Payload => match &chunk.error {
+                // Only its sender can confirm a preview.
+                _ if self.action == ScanAction::Redrive && HeldPreview::is_one(chunk) => 0,
                 Some(error) if selection.has_code(error.code.as_str()) => 1,
                 _ => 0,
             },

@@ -38,6 +38,8 @@ pub struct ScopeCounts {
     /// The number of items that the snapshot lacks, or has a delete for.
     #[serde(rename = "doomed")]
     pub to_remove: u64,
+    /// The number of those that it has a delete for.
+    pub deleted: u64,
     /// The number of items for which the snapshot has a row that does not delete them.
     matched: u64,
     /// The last of the items that the snapshot lacks. It is tracked only if
@@ -64,6 +66,7 @@ impl ScopeCounts {
         if matches!(comparison, Comparison::Absent | Comparison::Deleted) {
             self.to_remove += 1;
         }
+        self.deleted += u64::from(matches!(comparison, Comparison::Deleted));
         if comparison.row().is_some() {
             self.matched += 1;
         }

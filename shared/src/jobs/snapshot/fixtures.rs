@@ -18,7 +18,8 @@ pub fn dataset() -> Dataset {
         snapshot = { scope = 'dataset', senders = ['default'] }
         delete_when = { field = 'op', in = ['d'] }
         fields.price = { type = 'number', required = true }";
-    Settings::parse("forebay.toml", text).unwrap().datasets.into_values().next().unwrap()
+    let datasets = Settings::parse("forebay.toml", text).unwrap().datasets;
+    std::sync::Arc::into_inner(datasets).unwrap().into_values().next().unwrap()
 }
 
 pub fn manifest(dataset: &Dataset) -> Manifest {

@@ -142,8 +142,8 @@ impl RemovalGuard<'_> {
         cause: &str,
         check: Option<WarningCode>,
     ) -> Refusal {
-        let inbox_advice = match self.manifest.source {
-            Some(_) if self.manifest.container.is_none() => {
+        let inbox_advice = match self.manifest.container {
+            None if self.manifest.is_from_inbox() => {
                 " Each file in the inbox counts as a complete snapshot, so join the parts of an \
                  export, or set `inbox.complete`."
             }
@@ -153,12 +153,28 @@ impl RemovalGuard<'_> {
             Some(check) => check.how_to_allow(),
             None => "run `forebay redrive --request ID --allow-deletes`".into(),
         };
-        RequestCode::TooManyDeletes.because(format!(
+        let refusal = RequestCode::TooManyDeletes.because(format!(
             "the snapshot would remove {to_remove} of the {items} items in its scope, and is \
              held because {cause}.{inbox_advice} Send the whole file, or if this one is right, \
              the dataset's owner can {allow}"
-        ))
+        ));
+        let remedy = Remedy::Removals { removed: *to_remove, items: *items };
+        if self.manifest.preview.is_some() { refusal.with_remedy(remedy) } else { refusal }
     }
+}
+
+/// Holds a preview that would remove more items than its sender has agreed to. An operator who allows
+/// the removals has decided for the sender.
+pub fn check_confirmation(manifest: &Manifest, removed: u64, items: u64) -> Result<(), Refusal> {
+    let Some(preview) = manifest.preview else { return Ok(()) };
+    if manifest.overrides.allow_deletes || preview.confirmed >= Some(removed) {
+        return Ok(());
+    }
+    let message = format!(
+        "the snapshot would remove {removed} of the {items} items in its scope, and its sender did not \
+         confirm that within a day; send it again"
+    );
+    Err(RequestCode::NotConfirmed.because(message).with_remedy(Remedy::Removals { removed, items }))
 }
 
 /// Refuses a snapshot that has more rows than the limit.

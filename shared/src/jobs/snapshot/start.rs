@@ -14,7 +14,8 @@ use tokio::time::sleep;
 
 use super::{
     checkpoints::CheckpointStore,
-    guard::{RemovalGuard, check_row_limit},
+    counts::ScopeCounts,
+    guard::{RemovalGuard, check_confirmation, check_row_limit},
     job::SnapshotJob,
     removals::Removals,
     scan::ScopeScan,
@@ -62,6 +63,8 @@ struct StartAttempt<'a, 'p> {
     checkpoints: CheckpointStore<'a>,
     /// The number of items that earlier runs have removed for this snapshot.
     removed: u64,
+    /// The counts of the last scan of the scope.
+    counts: ScopeCounts,
 }
 
 /// Performs steps 1 to 6 for a snapshot that is open, or whose first chunk is not yet committed.
@@ -76,9 +79,24 @@ pub async fn start<'a>(
     let SnapshotJob { task, ledger, .. } = job;
     let checkpoints =
         CheckpointStore::new(task.bucket, task.clock, &payload.pending.key, job.settings);
-    let mut attempt =
-        StartAttempt { job, payload, override_warning: None, head, checkpoints, removed: 0 };
-    let decision = attempt.decide(manifest, rows).await?;
+    let mut attempt = StartAttempt {
+        job,
+        payload,
+        override_warning: None,
+        head,
+        checkpoints,
+        removed: 0,
+        counts: ScopeCounts::default(),
+    };
+    let mut decision = attempt.decide(manifest, rows).await?;
+    // Not even the rows of a preview that removes no absent item are written before it is confirmed.
+    if matches!(decision, StartDecision::Close(_))
+        && !attempt.head.is_committed_without_error()
+        && let Err(refusal) =
+            check_confirmation(manifest, attempt.counts.deleted, attempt.counts.items)
+    {
+        decision = StartDecision::Hold(refusal);
+    }
     let StartAttempt { mut checkpoints, removed, override_warning, .. } = attempt;
 
     let warning = match decision {
@@ -173,6 +191,7 @@ impl<'a> StartAttempt<'a, '_> {
             });
             scanner.scan_to_end(&mut current, &mut self.checkpoints).await?;
 
+            self.counts.clone_from(&current.counts);
             let now = task.clock.now();
             // Once this snapshot has raised the watermark, the stored shrinkage includes its own
             // removals, which must not be counted twice.
@@ -192,6 +211,12 @@ impl<'a> StartAttempt<'a, '_> {
                 current.evidence.as_ref().and_then(|rows| rows.unreadable_key.clone())
             {
                 return Ok(StartDecision::Close(Some(warning)));
+            }
+
+            if let Err(refusal) =
+                check_confirmation(manifest, self.counts.to_remove, self.counts.items)
+            {
+                return Ok(StartDecision::Hold(refusal));
             }
 
             payload.commit_head(&task.reporter, ledger, self.head, HeadKind::Snapshot).await?;

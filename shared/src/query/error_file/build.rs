@@ -61,7 +61,8 @@ pub async fn error_file(
     max_bytes: usize,
 ) -> Result<Option<(ErrorFile, Option<u32>)>, StoreError> {
     let schema = deployment.settings.datasets.get(&request.dataset).map(|dataset| &dataset.schema);
-    let separator = schema.and_then(|schema| schema.decimal_separator_of(&request.sender));
+    let own = deployment.senders().decimal_separator_of(&request.sender).await?;
+    let separator = schema.and_then(|schema| schema.decimal_separator_of(&request.sender, own));
     let file = ErrorFile {
         has_decimal_comma: separator == Some(DecimalSeparator::Comma),
         row_column: OriginalRequest::of(request).column_name(),

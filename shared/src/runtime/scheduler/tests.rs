@@ -109,3 +109,13 @@ async fn a_cleared_task_does_not_start_unless_it_is_woken_again() {
     };
     assert_eq!(starts(&scheduler, &[1, 2, 3], after).await, [(1, 0), (3, 1)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_spare_slot_lets_no_task_pass_an_earlier_one_of_its_series() {
+    // The tens are the series, and odd tasks may use the spare slot.
+    let scheduler = Scheduler::<u32>::new(1)
+        .serializing(|a, b| a / 10 == b / 10)
+        .with_spare_slot_for(|task| task % 2 == 1);
+    let log = starts(&scheduler, &[10, 20, 21, 31], |_, _| AfterTurn::LeaveQueue).await;
+    assert_eq!(log, [(10, 0), (31, 0), (20, 1), (21, 2)]);
+}

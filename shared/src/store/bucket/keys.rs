@@ -14,6 +14,9 @@ pub const ARCHIVE: &str = "archive/";
 pub const PARTS: &str = "parts/";
 /// This is the only prefix under which senders choose the keys.
 pub const INBOX: &str = "inbox/";
+/// This empty object exists once an added sender has had `notify` or `expect_every`. A run sees it in the
+/// listing that it makes anyway, so a deployment without such senders pays nothing for them.
+pub const WATCHED_SENDERS: &str = "pending/senders.v1";
 
 /// The key of a payload: `pending/<dataset>/<request id>.<sender>`. These keys sort by arrival.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,6 +101,10 @@ impl fmt::Display for GroupKey {
         let Self { dataset, first, last, members } = self;
         write!(f, "{}{last}.{first}.{members:016x}.{ARCHIVE_GROUP}.zip", archive_prefix(dataset))
     }
+}
+
+pub fn sender_shard(number: u8) -> String {
+    format!("senders/v1/{number:02}.json")
 }
 
 pub fn idempotency(request: &RequestRef, key_hash: &str) -> String {

@@ -177,7 +177,7 @@ impl Chunk {
         self.items().map_while(move |items| items.key((row % CHUNK_ROWS) as usize))
     }
 
-    pub fn set_origin(&mut self, Origin { source, replay_of }: &Origin) {
+    pub fn set_origin(&mut self, Origin { source, replay_of, .. }: &Origin) {
         self.source = source.clone();
         self.replay_of = *replay_of;
     }

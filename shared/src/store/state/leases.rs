@@ -5,7 +5,7 @@ use std::{fmt, ops::Range};
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use forebay_format::model::{
-    ids::DatasetName,
+    ids::{DatasetName, SenderName},
     versions::{LEASE_ITEM, RATE_ITEM},
 };
 
@@ -71,8 +71,19 @@ fn lease_key(key: &LeaseKey) -> Attributes {
     key_of(partition, sort)
 }
 
-fn rate_key(dataset: &DatasetName) -> Attributes {
-    key_of(format!("rate#{dataset}"), RATE_ITEM.into())
+/// Whose `max_writes_per_second` a rate slot belongs to.
+#[derive(Clone)]
+pub enum RateKey {
+    Dataset(DatasetName),
+    Sender(SenderName),
+}
+
+fn rate_key(key: &RateKey) -> Attributes {
+    let partition = match key {
+        RateKey::Dataset(dataset) => format!("rate#{dataset}"),
+        RateKey::Sender(sender) => format!("rate#sender#{sender}"),
+    };
+    key_of(partition, RATE_ITEM.into())
 }
 
 impl StateTable {
@@ -147,14 +158,14 @@ impl StateTable {
     }
 
     /// Books a rate slot: the next `length` milliseconds that no other run has booked, in which
-    /// this run may write at the dataset's full cap. `free_at` is the time at which the caller
+    /// this run may write at the full cap. `free_at` is the time at which the caller
     /// believes the bookings to end.
     ///
     /// Returns `None` unless the slot can start `within` the run's time. Otherwise bookings that
     /// nobody uses would run ahead of the clock.
     pub async fn book_slot(
         &self,
-        dataset: &DatasetName,
+        key: &RateKey,
         mut free_at: i64,
         within: Range<i64>,
         length: i64,
@@ -165,7 +176,7 @@ impl StateTable {
                 return Ok(None);
             }
             let call = self
-                .update(rate_key(dataset))
+                .update(rate_key(key))
                 .update_expression("SET freeAt = :end")
                 .condition_expression("attribute_not_exists(freeAt) OR freeAt <= :start")
                 .expression_attribute_values(":start", number(start))

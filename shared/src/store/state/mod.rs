@@ -1,5 +1,6 @@
 //! The state table: each request's chunks, and the small items through which runs cooperate.
 
+pub mod activity;
 pub mod chunk;
 pub mod chunk_items;
 mod chunks;
@@ -8,7 +9,7 @@ pub mod control_flags;
 mod item;
 pub mod leases;
 pub mod outbox;
-mod outbox_index;
+pub mod outbox_index;
 pub mod refusals;
 pub mod replayed;
 pub mod scopes;

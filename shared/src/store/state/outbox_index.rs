@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_dynamodb::operation::delete_item::DeleteItemError;
-use forebay_format::model::versions::OUTBOX_INDEX_ITEM;
+use forebay_format::model::{ids::SenderName, versions::OUTBOX_INDEX_ITEM};
 
 use super::{StateTable, item::key_of, outbox::Destination};
 use crate::store::{
@@ -29,6 +29,10 @@ pub struct OutboxIndex {
 impl OutboxIndex {
     pub fn mark_of(&self, destination: &Destination) -> Option<u64> {
         self.marks.get(&destination.to_string()).copied()
+    }
+
+    pub fn marked_senders(&self) -> impl Iterator<Item = SenderName> {
+        self.marks.keys().filter_map(|name| name.strip_prefix("sender#")?.parse().ok())
     }
 
     /// Returns false until the entries that release 0.2.0 stored without a mark have been marked.

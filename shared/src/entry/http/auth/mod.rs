@@ -3,77 +3,43 @@
 //! A bearer token is tried first, then a webhook signature, and then a token that was sent as a
 //! Basic password or an API key.
 
+mod added;
+mod caller;
 mod tokens;
 
+use std::sync::Arc;
+
 use forebay_format::{
-    model::{
-        codes::RequestCode,
-        errors::Refusal,
-        ids::{DatasetName, SenderName},
-        remedy::Remedy,
-    },
+    model::{codes::RequestCode, errors::Refusal, ids::SenderName, remedy::Remedy},
     settings::Sender,
-    signature::{PRESETS, Scheme, SignedRequest},
+    signature::{PRESETS, SignedRequest},
 };
-use http::{
-    HeaderMap,
-    header::{AUTHORIZATION, ORIGIN},
-};
+use http::header::{AUTHORIZATION, ORIGIN};
 
 use super::api::Api;
+use crate::store::senders::{AddedSender, FoundSender, Token};
+pub use caller::{AuthAttempt, Caller, Proof};
 
 /// A signature that does not name its sender is tried against at most this many senders, because each
 /// try hashes the whole body and may read a secret.
 const SIGNERS_TRIED: usize = 32;
 
-pub struct Caller {
-    pub sender: SenderName,
-    pub proof: Proof,
-}
-
-/// The kind of credentials by which a sender was identified.
-#[derive(PartialEq)]
-pub enum Proof {
-    Token,
-    StandardSignature,
-    VendorSignature { delivery_id: Option<String>, challenge: Option<String> },
-}
-
-/// The parts of a request that authentication depends on.
-pub struct AuthAttempt<'a> {
-    pub headers: &'a HeaderMap,
-    pub body: &'a [u8],
-    pub dataset: Option<&'a DatasetName>,
-    /// The sender that the URL names. It is only a claim, which the signature must prove.
-    pub named_sender: Option<&'a str>,
-    /// The request is a POST to `/requests`, which is the only route that accepts a vendor's
-    /// signature. Otherwise one captured delivery would give access to every route.
-    pub posts_records: bool,
-}
-
-impl AuthAttempt<'_> {
-    fn is_for(&self, sender: &Sender) -> bool {
-        self.dataset.is_some_and(|name| sender.datasets.contains(name))
-    }
-
-    fn is_signed_as(&self, scheme: &Scheme) -> bool {
-        self.headers.contains_key(&scheme.header) && (self.posts_records || scheme.is_standard())
-    }
-}
-
 impl Api {
     pub(super) async fn authenticate(&self, attempt: AuthAttempt<'_>) -> Result<Caller, Refusal> {
-        if self.takes_anonymous {
-            return Ok(Caller { sender: SenderName::anonymous(), proof: Proof::Token });
+        let bearer = tokens::bearer(attempt.headers);
+        let is_stored = |token: Option<&str>| token.and_then(Token::parse).is_some();
+        if self.takes_anonymous
+            && !is_stored(bearer)
+            && !is_stored(attempt.other_token().as_deref())
+        {
+            return Ok(Caller::new(SenderName::anonymous(), Proof::Token));
         }
-        let by_token = |token: &str| {
-            if !self.takes_published_tokens {
-                tokens::refuse_published(token)?;
-            }
-            Ok(Caller { sender: tokens::owner(token, &self.deployment)?, proof: Proof::Token })
-        };
-        if let Some(token) = tokens::bearer(attempt.headers) {
-            return by_token(token);
+        if let Some(token) = bearer {
+            return self.by_token(token, &attempt).await;
+        }
+        if let Some(signer) = self.added_signer(&attempt).await? {
+            let proof = self.verify(&attempt, &signer).await?;
+            return Ok(Caller { sender: signer.name.clone(), proof, added: Some(signer) });
         }
 
         // A signature does not name its sender, so unless the URL does, every sender that signs in
@@ -86,12 +52,7 @@ impl Api {
         // Some services sign every request, whether or not anyone checks, so a token may come with
         // a signature. But if a sender of this dataset signs in this way, the signature must be
         // valid, and no token can replace it.
-        let token = if own.is_empty() {
-            tokens::basic_password(attempt.headers)
-                .or_else(|| tokens::api_key(attempt.headers).map(Into::into))
-        } else {
-            None
-        };
+        let token = if own.is_empty() { attempt.other_token() } else { None };
         let has_signers = !own.is_empty() || !others.is_empty();
         // Trying them all also shows whether two of them have one secret.
         if let Some(name) = attempt.named_sender
@@ -109,7 +70,7 @@ impl Api {
         }
         match (self.by_signature(&attempt, own.into_iter().chain(others)).await, token) {
             (Some(Ok(caller)), _) => Ok(caller),
-            (_, Some(token)) => by_token(&token),
+            (_, Some(token)) => self.by_token(&token, &attempt).await,
             (Some(Err(refusal)), None) => Err(refusal),
             (None, None) if has_signers => Err(RequestCode::InvalidSignature.because(format!(
                 "the URL names no sender that signs in this way, as it must if over {SIGNERS_TRIED} do; \
@@ -117,6 +78,42 @@ impl Api {
             ))),
             (None, None) => Err(no_credentials(&attempt, &self.deployment.settings.senders)),
         }
+    }
+
+    /// Returns the caller for whom an operator's own process makes a request.
+    pub(super) async fn caller_named(&self, name: &SenderName) -> Result<Caller, Refusal> {
+        let found = self.deployment.senders().find(name).await.map_err(added::unavailable)?;
+        let added = if let Some(FoundSender::Added(sender)) = found { Some(sender) } else { None };
+        Ok(Caller { added, ..Caller::new(name.clone(), Proof::Token) })
+    }
+
+    async fn by_token(&self, text: &str, attempt: &AuthAttempt<'_>) -> Result<Caller, Refusal> {
+        if !self.takes_published_tokens {
+            tokens::refuse_published(text)?;
+        }
+        match (tokens::owner(text, &self.deployment), Token::parse(text)) {
+            (Err(_), Some(token)) => added::owner(&token, attempt, &self.deployment).await,
+            (sender, _) => Ok(Caller::new(sender?, Proof::Token)),
+        }
+    }
+
+    /// Returns the added sender that the URL names, if the request is signed as that sender signs.
+    async fn added_signer(
+        &self,
+        attempt: &AuthAttempt<'_>,
+    ) -> Result<Option<Arc<Sender>>, Refusal> {
+        let name = attempt.named_sender.and_then(|name| name.parse::<SenderName>().ok());
+        let Some(name) = name.filter(|name| self.deployment.settings.name_like(name).is_none())
+        else {
+            return Ok(None);
+        };
+        let signer = |added: &AddedSender| {
+            let sender = added.sender.clone();
+            sender
+                .filter(|it| !it.webhook_secrets.is_empty() && attempt.is_signed_as(&it.signature))
+        };
+        let found = self.deployment.senders().stored(&name, |added| signer(added).is_some()).await;
+        Ok(found.map_err(added::unavailable)?.and_then(|added| signer(&added)))
     }
 
     /// Finds the one sender whose secret made the signature. Returns `None` if `senders` is empty.
@@ -138,7 +135,7 @@ impl Api {
                          owner for a secret of your own",
                     )));
                 }
-                (Ok(proof), None) => caller = Some(Caller { sender: sender.name.clone(), proof }),
+                (Ok(proof), None) => caller = Some(Caller::new(sender.name.clone(), proof)),
                 (Err(refusal), _) => refusals.push(refusal),
             }
         }
@@ -180,7 +177,8 @@ impl Api {
 fn no_credentials(attempt: &AuthAttempt<'_>, senders: &[Sender]) -> Refusal {
     if let Some((name, scheme)) = PRESETS.iter().find(|(_, scheme)| attempt.is_signed_as(scheme)) {
         return RequestCode::InvalidSignature.because(format!(
-            "no sender signs in `{}`; give one `signature = \"{name}\"` and its `webhook_secrets`",
+            "no sender signs in `{}`; give one `signature = \"{name}\"` and its `webhook_secrets`, or if \
+             it was added with `forebay sender add`, put `?sender=NAME` in the URL",
             scheme.header
         ));
     }

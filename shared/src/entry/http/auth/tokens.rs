@@ -19,6 +19,9 @@ use subtle::ConstantTimeEq;
 
 use crate::deployment::Deployment;
 
+pub const UNKNOWN: &str =
+    "the token is not known, or has been withdrawn; ask the dataset's owner for a current one";
+
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     authorization(headers, "bearer")
 }
@@ -75,10 +78,7 @@ pub fn owner(token: &str, deployment: &Deployment) -> Result<SenderName, Refusal
             None if token.is_empty() => {
                 "the token is empty; in Basic authentication, send it as the password"
             }
-            None => {
-                "the token is not known, or has been withdrawn; ask the dataset's owner for a \
-                 current one"
-            }
+            None => UNKNOWN,
         })
     })
 }

@@ -18,7 +18,9 @@ pub struct PostErrors;
 
 impl IntoResponses for PostErrors {
     fn responses() -> ResponsesByStatus {
-        responses_for(|code| code != RequestCode::FileTooLarge)
+        responses_for(|code| {
+            ![RequestCode::FileTooLarge, RequestCode::NotConfirmable].contains(&code)
+        })
     }
 }
 
@@ -40,12 +42,24 @@ impl IntoResponses for RowListErrors {
     }
 }
 
+/// The errors of `/confirm`.
+pub struct ConfirmErrors;
+
+impl IntoResponses for ConfirmErrors {
+    fn responses() -> ResponsesByStatus {
+        responses_for(|code| {
+            code == RequestCode::NotConfirmable
+                || (code != RequestCode::FileTooLarge && !is_only_for_posts(code))
+        })
+    }
+}
+
 fn is_only_for_posts(code: RequestCode) -> bool {
     match code.status() {
         400 => code != RequestCode::InvalidParameter,
         403 => code != RequestCode::DatasetForbidden,
         413 => code != RequestCode::BodyTooLarge,
-        415 | 422 => true,
+        409 | 415 | 422 => true,
         _ => false,
     }
 }

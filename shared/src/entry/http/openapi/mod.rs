@@ -8,5 +8,5 @@ mod parameters;
 pub mod records;
 
 pub use document::BaseDocument;
-pub use errors::{GetErrors, PostErrors, RowListErrors};
+pub use errors::{ConfirmErrors, GetErrors, PostErrors, RowListErrors};
 pub use parameters::{BodyQuery, DatasetPath, IdempotencyHeader, RequestPath};

@@ -18,8 +18,8 @@ pub struct DatasetPath;
 impl IntoParams for DatasetPath {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
         let schema = schema_of(Type::String).pattern(Some("^[A-Za-z0-9_-]{1,64}$"));
-        let description = "The sender that has signed the request. It is needed if over 32 senders of the \
-                           dataset sign in the same way.";
+        let description = "The sender that has signed the request. It is needed for an added sender, and \
+                           if over 32 senders of the dataset sign in the same way.";
         vec![
             in_path("dataset", schema).example(Some("readings".into())).build(),
             optional(ParameterIn::Query, "sender", schema_of(Type::String), description),
@@ -68,7 +68,19 @@ impl IntoParams for BodyQuery {
             "The number of rows in the body, without a header. A body with any other number is \
              stopped.",
         );
-        vec![snapshot, rows]
+        let preview = optional(
+            ParameterIn::Query,
+            "preview",
+            schema_of(Type::Boolean),
+            "The snapshot is only counted, and is `unconfirmed` until a POST to its /confirm.",
+        );
+        let filename = optional(
+            ParameterIn::Query,
+            "filename",
+            schema_of(Type::String),
+            "The receipt's `source`.",
+        );
+        vec![snapshot, preview, rows, filename]
     }
 }
 

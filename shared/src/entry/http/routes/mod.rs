@@ -2,9 +2,12 @@
 //!
 //! A documented route's method and path are in its handler's `#[utoipa::path]` attribute.
 
+mod confirm;
 mod error_file;
 mod health;
+mod page;
 mod receipts;
+mod sender;
 mod submit;
 mod validate;
 
@@ -20,6 +23,7 @@ use utoipa::OpenApi;
 use utoipa_axum::{PathItemExt, paste, router::OpenApiRouter, routes};
 
 use super::{api::Api, openapi::BaseDocument, problem::Problem};
+pub use page::{BASE_STYLE, upload_link};
 
 /// A path pattern, and the handler of one of its methods.
 type PathHandler = (String, MethodRouter<Arc<Api>>);
@@ -50,6 +54,9 @@ document_and_route! {
     receipts::list_requests,
     receipts::get_receipt,
     receipts::list_rows,
+    confirm::confirm_preview,
+    sender::describe_sender,
+    sender::get_workbook,
     health::health,
 }
 
@@ -57,6 +64,7 @@ fn all_routes() -> Vec<PathHandler> {
     let mut routes = documented_routes();
     routes.push(("/v1/datasets/{dataset}/validate/parts".into(), post(validate::validate_part)));
     routes.push(("/openapi.json".into(), get(async || Json(document()))));
+    routes.extend(page::routes());
     routes
 }
 

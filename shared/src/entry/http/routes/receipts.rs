@@ -120,7 +120,7 @@ pub async fn list_requests(call: DatasetCall) -> Result<Json<RequestPageBody>, P
         before: call.parameter("cursor", CURSOR)?,
         status: call.parameter(
             "status",
-            "pending, processing, retrying, completed, completed_with_errors or failed",
+            "pending, unconfirmed, processing, retrying, completed, completed_with_errors or failed",
         )?,
     };
     let queries = Queries::new(&call.api.deployment, CallBudget::API);

@@ -14,7 +14,7 @@ mod sharing;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use forebay_format::model::errors::Refusal;
+use forebay_format::model::{codes::RequestCode, errors::Refusal};
 use futures::{FutureExt, future::try_join};
 use tokio::time::Instant;
 
@@ -151,8 +151,14 @@ async fn begin<'a>(
     let committing = task.control.defer_yield();
     let mut conclusion = results.conclude(processor, body).await?;
     let columns = conclusion.columns.take();
+    let lacks_a_preview =
+        (manifest.preview.is_some() && results.summary.is_incremental).then(|| {
+            RequestCode::InvalidParameter.because(
+                "an incremental export is no snapshot, so it has no preview; send it without one",
+            )
+        });
     // A request that has rows on its receipt can no longer be stopped.
-    if let Some(refusal) = conclusion.refusal.take()
+    if let Some(refusal) = conclusion.refusal.take().or(lacks_a_preview)
         && !head.is_committed_without_error()
     {
         checks.remember_columns(request, columns, false).await?;

@@ -32,6 +32,8 @@ const SEGMENTS_AT_ONCE: usize = 2;
 /// takes a multiple of both if the writer can use that.
 const STEP_BYTES: usize = 1 << 20;
 const STEP_CHUNKS: usize = 4;
+/// If writes are limited, a step takes about this long at most, because a payload yields only between steps.
+const STEP_SECONDS: f64 = 5.0;
 
 #[derive(Clone, Copy)]
 pub struct SecondPass<'a> {
@@ -151,7 +153,8 @@ impl<'a> SecondPass<'a> {
         let scale = (rows_per_step / (STEP_CHUNKS * CHUNK_ROWS as usize)).max(1);
         let mut step = Vec::<ChunkRecords>::new();
         let mut bytes = 0;
-        while !records.rows.is_empty() && bytes < STEP_BYTES * scale {
+        let mut rows_left = (self.processor.writer.rate() * STEP_SECONDS / at_once as f64) as usize;
+        while !records.rows.is_empty() && bytes < STEP_BYTES * scale && rows_left > 0 {
             let index = records.rows.start / CHUNK_ROWS;
             let starts_chunk = step.last().is_none_or(|part| part.index != index);
             if starts_chunk && step.len() == STEP_CHUNKS * scale {
@@ -163,6 +166,7 @@ impl<'a> SecondPass<'a> {
             }
             let (row, record) = records.next().await?;
             bytes += record.held_bytes();
+            rows_left -= 1;
             match step.last_mut() {
                 Some(part) if !starts_chunk => part.records.push((row, record)),
                 _ => {

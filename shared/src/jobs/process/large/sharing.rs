@@ -25,7 +25,8 @@ pub async fn share_if_worthwhile(
     unfinished: &[(u32, &Segment)],
 ) -> Result<bool, Interruption> {
     let SecondPass { processor, payload, head, .. } = pass;
-    if unfinished.len() < SEGMENTS_FOR_WORKERS {
+    let has_cap = processor.writer.turns.of(&payload.pending.key.request.sender).rate().is_some();
+    if unfinished.len() < SEGMENTS_FOR_WORKERS || has_cap {
         return Ok(false);
     }
     let Some(workers) = Workers::take(processor, unfinished.len() as u64).await? else {
