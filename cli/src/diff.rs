@@ -21,10 +21,15 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
     let input = InputFile::open(&args.body)?;
     let forebay = TargetDeployment::open(&args.target, &selection).await?;
     let dataset = dataset_in(forebay.settings(), args.body.dataset.as_ref())?.name.clone();
-    let sender = args
-        .sender
-        .map_or_else(|| only_sender(&forebay, &dataset, args.target.stack.is_none()), Ok)?;
+    let sender = match args.sender {
+        Some(sender) => sender,
+        None => only_sender(&forebay, &dataset, args.target.stack.is_none()).await?,
+    };
     let forebay = forebay.with_sender(&sender).await?;
+    // The sender can be part of the keys, so a mistyped name would be compared with no items.
+    if !sender.is_built_in() && forebay.settings().sender(&sender).is_none() {
+        bail!("there is no sender `{sender}`; `forebay sender list` has the names");
+    }
     let draft = draft_of(&args.body, (&dataset, &sender), &input.content_type, input.clone());
 
     let bar = progress_bar("{spinner} comparing", 0);
@@ -38,7 +43,11 @@ pub async fn run(args: args::DiffArgs, output: Output) -> Result<CommandOutcome>
 }
 
 /// Returns the sender to assume if `--sender` is not given. Fails if several may send snapshots.
-fn only_sender(forebay: &Forebay, dataset: &DatasetName, is_dev: bool) -> Result<SenderName> {
+async fn only_sender(forebay: &Forebay, dataset: &DatasetName, is_dev: bool) -> Result<SenderName> {
+    let mut senders = forebay.queries().senders(None).await?.senders.into_iter();
+    if senders.any(|sender| sender.settings.is_some() && sender.datasets.contains(dataset)) {
+        bail!("name the sender with --sender; `forebay sender list` has the names");
+    }
     match forebay.settings().snapshot_senders(dataset).as_slice() {
         [] if is_dev && Api::new(forebay.clone()).for_development().takes_anonymous() => {
             Ok("anonymous".parse()?)

@@ -1,6 +1,6 @@
 //! `forebay sender`, which adds, changes and revokes senders without a deployment.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forebay_core::{
     Forebay, IssuedToken, Selection, SenderList, SenderName, SenderOverview, upload_link,
 };
@@ -52,6 +52,10 @@ pub async fn run(command: SenderCommand, output: Output) -> Result<CommandOutcom
             output.show(&json!({"sender": sender.name, "url": url, "token": token, "expiresAt": expires_at}), text);
         }
         Update { sender, settings } => {
+            ensure!(
+                !settings.changes().is_empty(),
+                "there is nothing to change; pass --set or --dataset"
+            );
             open(sender).await?.senders().update(&sender.name, &settings.changes()).await?;
             show_change(&sender.name, "updated", "is updated", output);
         }

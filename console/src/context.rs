@@ -49,24 +49,31 @@ impl FromRequest<Arc<Console>> for PageContext {
         let values = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(&form));
         let values = FormValues(values.map(|(name, value)| (name.into(), value.into())).collect());
 
-        let ShownDeployment { mut forebay, mistake, first_command } = (console.subject)();
-        // There may be thousands of added senders, so forms offer only the one that the address names.
-        if let Ok(Some(sender)) = values.parsed("sender") {
-            forebay = forebay.with_sender(&sender).await?;
-        }
-        Ok(Self {
+        let ShownDeployment { forebay, mistake, first_command } = (console.subject)();
+        let mut context = Self {
             console: console.clone(),
             forebay,
             mistake,
             first_command,
             dataset,
             id: path_param("id").unwrap_or_default().into(),
-            values,
-        })
+            values: FormValues::default(),
+        };
+        context.use_values(values).await?;
+        Ok(context)
     }
 }
 
 impl PageContext {
+    /// There may be thousands of added senders, so forms offer only the one that the values name.
+    pub async fn use_values(&mut self, values: FormValues) -> Result<(), PageError> {
+        if let Ok(Some(sender)) = values.parsed("sender") {
+            self.forebay = self.forebay.with_sender(&sender).await?;
+        }
+        self.values = values;
+        Ok(())
+    }
+
     pub fn dataset(&self) -> Result<&DatasetName, PageError> {
         self.dataset.as_ref().ok_or_else(PageError::no_dataset)
     }

@@ -11,7 +11,7 @@ import { after, before, test } from "node:test";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
-const FOREBAY = process.env.FOREBAY_BIN ?? join(import.meta.dirname, "../../target/debug/forebay");
+export const FOREBAY = process.env.FOREBAY_BIN ?? join(import.meta.dirname, "../../target/debug/forebay");
 
 export const SETTINGS = `[datasets.shop]
 partition_key = { name = "pk", value = "all" }

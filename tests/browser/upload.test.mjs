@@ -1,12 +1,12 @@
 // A seller on the upload page, and an owner on the console's pages for senders.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 
-import { audit, inBrowser, scenario, sees } from "./harness.mjs";
+import { FOREBAY, audit, inBrowser, scenario, sees } from "./harness.mjs";
 
 inBrowser();
 
@@ -67,6 +67,7 @@ scenario("a seller fills in the blank workbook, corrects three rows, and then se
   await sees(page, "Your catalogue");
   assert.equal(page.url(), `${dev.url}/upload`);
   await page.getByText("The columns").click();
+  await sees(page, "A date such as 31.03.2026");
   await audit(page);
 
   const workbook = await download(dev, page, "Download the blank workbook");
@@ -119,6 +120,8 @@ scenario("a wrong file, a held file and a dead link each get a clear page", asyn
   const link = addSeller(dev, "north");
   const choose = (text) => page.locator("#file").setInputFiles({ name: "list.csv", mimeType: "text/csv", buffer: Buffer.from(`sku;Product name;price;category\n${text}`, "latin1") });
   await page.goto(link.url);
+  await choose("");
+  await sees(page, "The file has no rows", "#sending");
   await choose("A;Café;1;x\n");
   await sees(page, "Save the file as an Excel workbook", "#sending");
   assert.equal(await page.locator("#send").count(), 0);
@@ -134,6 +137,12 @@ scenario("a wrong file, a held file and a dead link each get a clear page", asyn
   await sees(page, "Nothing was changed, because this file would remove 2 of your 3 products", "#result");
   await audit(page);
   assert.deepEqual(prices(dev, "north"), { A: 1, B: 2, C: 3 });
+
+  const diff = (...words) => spawnSync(FOREBAY, ["diff", "list.csv", ...words], dev.options);
+  writeFileSync(join(dev.folder, "list.csv"), "sku;Product name;price;category\nA;a;1;x\n");
+  assert.match(diff("--sender", "north").stdout, /2 removed/);
+  assert.match(diff("--sender", "North").stderr, /there is no sender `North`/);
+  assert.match(diff().stderr, /name the sender with --sender; /);
 
   await page.goto(dev.forebay("sender", "link", "acme").url);
   await sees(page, "You have sent nothing yet", "#uploads");
@@ -180,6 +189,12 @@ scenario("an owner adds, changes and revokes a sender in the console", async ({ 
   const token = await page.locator("#secret").textContent();
   await audit(page);
   assert.equal((await fetch(`${dev.url}/v1/sender`, { headers: { "x-api-key": token } })).status, 200);
+
+  await page.getByRole("link", { name: "Try" }).click();
+  await page.locator("[name=text]").fill("sku;Product name;price;category\nA;a;1;x\n");
+  await click("Try, storing nothing");
+  await sees(page, "SELLER#north", "#result");
+  await open("/console/senders/north");
 
   dev.forebay("sender", "update", "north", "--set", "charset=cp949");
   await page.getByLabel("Settings, one a line").fill("max_writes_per_second=50");

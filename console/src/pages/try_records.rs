@@ -67,7 +67,7 @@ pub async fn show(mut context: PageContext) -> PageResult {
     else {
         return page(&context, None);
     };
-    context.values = values;
+    context.use_values(values).await?;
     let (draft, bytes) = match call_api(&context, "validate").await? {
         Ok(answered) => answered,
         Err(outcome) => return page(&context, Some(&outcome)),

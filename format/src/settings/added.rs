@@ -16,10 +16,50 @@ pub type SenderSettings = Map<String, Value>;
 /// The functions may read the secrets whose names start with this, and then with a sender's name.
 pub const ADDED_SECRETS_PREFIX: &str = "forebay/senders/";
 
+/// These are the settings of a sender in the file, except for its tokens and its roles.
+const SETTINGS: [&str; 9] = [
+    "datasets",
+    "webhook_secrets",
+    "signature",
+    "accepted_status",
+    "charset",
+    "decimal_separator",
+    "notify",
+    "max_writes_per_second",
+    "expect_every",
+];
+
+/// Fails if an added sender cannot have one of the named settings, even if its value is null.
+pub fn check_setting_names(settings: &SenderSettings) -> Result<(), String> {
+    let unknown = settings.keys().find(|name| !SETTINGS.contains(&name.as_str()));
+    match unknown.map(String::as_str) {
+        None => Ok(()),
+        Some("token_sha256") => Err("an added sender's tokens are made for it; remove `token_sha256`".into()),
+        Some("inbox_roles" | "inbox_access") => Err(
+            "roles are in the bucket's policy, which takes a deployment; put this sender in the settings \
+             file, or grant its folder in the role's own policy"
+                .into(),
+        ),
+        Some(name) => Err(format!("there is no setting `{name}`; name one of {}", SETTINGS.join(", "))),
+    }
+}
+
 impl Sender {
     /// Reads an added sender. This does not depend on the settings file, which may change afterwards.
     pub fn added(name: &SenderName, settings: &SenderSettings) -> Result<Self, String> {
-        read(name, settings).map_err(|Mistake(_, message)| message)
+        check_setting_names(settings)?;
+        let text = String::from_iter(entries(settings).map(|entry| entry + "\n"));
+        read(name, &text).map_err(|Mistake(span, message)| {
+            // Each setting has one line, which starts with its name in quotes.
+            let line = text.get(..span.start).and_then(|before| before.rsplit('\n').next());
+            match line
+                .and_then(|line| line.split('"').nth(1))
+                .filter(|name| !message.contains(name))
+            {
+                Some(name) => format!("`{name}`: {message}"),
+                None => message,
+            }
+        })
     }
 }
 
@@ -91,20 +131,9 @@ pub fn set_sender_setting(settings: &mut SenderSettings, name: &str, value: &str
     table.insert(last.into(), value);
 }
 
-fn read(name: &SenderName, settings: &SenderSettings) -> Result<Sender, Mistake> {
-    let text = String::from_iter(entries(settings).map(|entry| entry + "\n"));
-    let written: file::Sender =
-        toml::from_str(&text).map_err(|error| Mistake(0..0, error.message().into()))?;
-    if !written.token_sha256.is_empty() {
-        return mistake(0..0, "an added sender's tokens are made for it; remove `token_sha256`");
-    }
-    if !written.inbox_roles.is_empty() {
-        return mistake(
-            0..0,
-            "`inbox_roles` changes the bucket's policy, which takes a deployment; put this sender in \
-             the settings file, or grant its folder in the role's own policy",
-        );
-    }
+fn read(name: &SenderName, text: &str) -> Result<Sender, Mistake> {
+    let written: file::Sender = toml::from_str(text)
+        .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
 
     // A secret under the sender's own name cannot be another sender's too.
     let own = format!("{ADDED_SECRETS_PREFIX}{name}/");

@@ -37,7 +37,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use sha2::{Digest, Sha256};
 
 use crate::model::ids::{DatasetName, SenderName};
-pub use added::{ADDED_SECRETS_PREFIX, SenderSettings, set_sender_setting};
+pub use added::{ADDED_SECRETS_PREFIX, SenderSettings, check_setting_names, set_sender_setting};
 pub use changes::Change;
 pub use dataset::Dataset;
 pub use environment::Environment;

@@ -9,6 +9,7 @@ use super::Dataset;
 use crate::{
     read::folded,
     schema::{Field, ItemSchema, Kind, Source},
+    value::number::DecimalSeparator,
 };
 
 /// A column that a dataset reads.
@@ -29,12 +30,12 @@ pub struct Column {
 impl Dataset {
     /// Returns the columns that the fields read, each under the first name in its `from`. The columns of
     /// the keys come first, unless the settings list the columns of a table that has no header.
-    pub fn columns(&self) -> Vec<Column> {
+    pub fn columns(&self, separator: Option<DecimalSeparator>) -> Vec<Column> {
         let unnamed = &self.layout().csv.columns;
         if !unnamed.is_empty() {
             let other = Field::new("", Kind::String, Source::Index);
             let field = |name| self.schema.fields_of_column(name).next().unwrap_or(&other);
-            return unnamed.iter().map(|name| self.column(name, field(name))).collect();
+            return unnamed.iter().map(|name| self.column(name, field(name), separator)).collect();
         }
         let mut found = Vec::new();
         for kind in &self.schema.kinds {
@@ -44,7 +45,10 @@ impl Dataset {
                 };
                 if !matches!(field.kind, Kind::Object { .. }) {
                     let is_in_key = kind.key_dependencies.has(index);
-                    found.push(((!is_in_key, field.position), self.column(&path.top, field)));
+                    found.push((
+                        (!is_in_key, field.position),
+                        self.column(&path.top, field, separator),
+                    ));
                 }
             }
         }
@@ -67,7 +71,7 @@ impl Dataset {
         parameters
     }
 
-    fn column(&self, name: &str, field: &Field) -> Column {
+    fn column(&self, name: &str, field: &Field, separator: Option<DecimalSeparator>) -> Column {
         let needs_it = |kind: &ItemSchema| {
             kind.names.column_readers(name).iter().any(|reader| is_needed(kind, reader.field))
         };
@@ -77,7 +81,7 @@ impl Dataset {
         Column {
             name: name.into(),
             required: self.schema.kinds.iter().all(needs_it),
-            description: description(field),
+            description: description(field, separator),
             is_text: !is_typed || is_list,
         }
     }
@@ -88,16 +92,21 @@ fn is_needed(kind: &ItemSchema, index: usize) -> bool {
     field.default.is_none() && (field.required || kind.delete_dependencies.has(index))
 }
 
-fn description(field: &Field) -> String {
-    let mut parts = vec![String::from(match field.kind {
-        Kind::Number => "A number",
-        Kind::Integer => "A whole number",
-        Kind::Boolean => "True or false",
-        Kind::Timestamp(_) => "A date and a time",
-        Kind::Date(_) => "A date",
-        Kind::Binary => "Base64",
-        _ => "Text",
-    })];
+fn description(field: &Field, separator: Option<DecimalSeparator>) -> String {
+    let mut parts = vec![match &field.kind {
+        Kind::Number => {
+            format!("A number such as 12{}5", separator.map_or('.', DecimalSeparator::mark))
+        }
+        Kind::Integer => "A whole number".into(),
+        Kind::Boolean => "True or false".into(),
+        Kind::Timestamp(rules) if rules.parse.is_empty() => {
+            "A time such as 2026-03-31T14:00:00Z".into()
+        }
+        Kind::Timestamp(rules) => format!("A time such as {}", rules.example()),
+        Kind::Date(rules) => format!("A date such as {}", rules.example()),
+        Kind::Binary => "Base64".into(),
+        _ => "Text".into(),
+    }];
     if let Some(steps) = &field.steps {
         parts.extend(steps.in_words());
     }

@@ -42,7 +42,7 @@ export function sendCard(dataset, onSent) {
 
   /** @param {File} file */
   const queryFor = (file) => {
-    const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value).map(([name, value]) => [name, String(value)]));
+    const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value).map(([name, value]) => [name, String(value).trim()]));
     if (query.get("snapshot") === "true") query.set("preview", "true");
     query.set("filename", file.name);
     return query;
@@ -87,9 +87,11 @@ export function sendCard(dataset, onSent) {
       const { total, rejected, errors, error } = await validate(`datasets/${dataset.name}/validate?${queryFor(file)}`, file);
       if (own !== turn) return;
       if (error) return show(failureNote("This file cannot be used", error));
+      if (total === 0) return show(note("bad", "The file has no rows", paragraph("Fill in a row for each entry, below the column names.")));
       if (!rejected) return show(note("good", `No problems in ${rows(total)}`), sendButton("Send the file", file));
       const advice = rejected < total ? "Correct the file and choose it again, or send it now and correct those rows afterwards." : "Correct the file, and choose it again.";
-      const summary = note("warn", `${rows(rejected)} of ${number(total)} must be corrected`, paragraph(advice));
+      const hasFields = rejected === total && Object.keys(dataset.parameters).length > 0;
+      const summary = note("warn", `${rows(rejected)} of ${number(total)} must be corrected`, paragraph(advice), hasFields && paragraph("A wrong entry in a field above makes every row wrong."));
       show(summary, ...badRows(errors, rejected), rejected < total && sendButton("Send the file anyway", file));
     } catch (error) {
       if (own === turn) show(failureNote("This file cannot be used", error), paragraph(button("Check it again", check)));

@@ -5,7 +5,7 @@
 
 use forebay_format::{
     model::ids::{RequestId, SenderName},
-    settings::SenderSettings,
+    settings::{SenderSettings, check_setting_names},
 };
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
@@ -119,6 +119,7 @@ impl<'a> SenderAdmin<'a> {
     pub fn update(self, name: &'a SenderName, changes: &'a SenderSettings) -> SenderResult<'a, ()> {
         let change = move |old| {
             let mut record = self.active(name, old)?;
+            check_setting_names(changes)?;
             let settings = record.settings.get_or_insert_default();
             merge(settings, changes);
             self.deployment.settings.check_added(name, settings)?;

@@ -1,6 +1,6 @@
 //! Makes the workbook that a sender fills in.
 
-use forebay_format::settings::Dataset;
+use forebay_format::settings::{Column, Dataset};
 use rust_xlsxwriter::{DataValidation, Format, Workbook, XlsxError};
 
 /// A spreadsheet shows at most this many characters of the note that goes with a cell.
@@ -9,7 +9,7 @@ const LAST_ROW: u32 = 1_048_575;
 
 /// Returns a workbook with one sheet, which has only the header. A second sheet with advice could be
 /// taken for the table, so the advice appears when a cell is selected.
-pub fn blank_workbook(dataset: &Dataset) -> Result<Vec<u8>, XlsxError> {
+pub fn blank_workbook(dataset: &Dataset, columns: &[Column]) -> Result<Vec<u8>, XlsxError> {
     let layout = dataset.layout();
     let header_row = layout.csv.header_line.map_or(0, |line| line.get() - 1);
     let mut workbook = Workbook::new();
@@ -23,7 +23,7 @@ pub fn blank_workbook(dataset: &Dataset) -> Result<Vec<u8>, XlsxError> {
     // Without the text format, a spreadsheet would turn 007 into 7, and 1-2 into a date.
     let as_text = Format::new().set_num_format("@");
     let bold = as_text.clone().set_bold();
-    for (at, column) in (0..).zip(dataset.columns()) {
+    for (at, column) in (0..).zip(columns) {
         if !layout.csv.headerless {
             sheet.write_string_with_format(header_row, at, &column.name, &bold)?;
         }

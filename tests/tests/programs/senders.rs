@@ -22,6 +22,10 @@ async fn a_back_end_adds_changes_and_revokes_a_sender_with_json() {
     dev.forebay("sender pause south").await.exits(1).says("there is no sender `south`");
     dev.forebay("sender link north --expires soon").await.exits(2).says("like 30m");
 
+    dev.forebay("sender update north --set expect_evry=")
+        .await
+        .exits(1)
+        .says("no setting `expect_evry`");
     dev.forebay("sender pause north").await.exits(0);
     assert_eq!(post(&dev, &added["token"]).await.status(), 202);
     dev.forebay("process").await.exits(0);

@@ -93,8 +93,8 @@ async fn settings_are_checked_as_those_in_the_file_are_and_senders_stay_apart() 
         (json!({"datasets": ["x"]}), "no dataset `x`"),
         (json!({"datasets": ["shared"]}), "do not hold the sender"),
         (json!({"expect_every": "soon"}), "a minute or more"),
-        (json!({"max_writes_per_second": 0}), "nonzero"),
-        (json!({"colour": "red\"\n[x]"}), "unknown field `colour`"),
+        (json!({"max_writes_per_second": 0}), "`max_writes_per_second`: invalid value"),
+        (json!({"colour": "red\"\n[x]"}), "no setting `colour`"),
         (json!({"token_sha256": [token_hash("x")]}), "remove `token_sha256`"),
         (
             json!({"webhook_secrets": [{"secrets_manager": "forebay/senders/northern/a"}]}),

@@ -188,7 +188,7 @@ impl TimeRules {
     }
 
     /// Returns 31 March 2026 in the first format of `parse`, as an example for a message.
-    fn example(&self) -> String {
+    pub fn example(&self) -> String {
         let time = Instant::at(jiff::civil::date(2026, 3, 31).at(14, 0, 0, 0), Offset::UTC).ok();
         let spelled = time
             .zip(self.parse.first())

@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 
 use crate::{
     entry::http::{
+        auth::Caller,
         call::{DatasetCall, SenderCall},
         openapi::{DatasetPath, GetErrors},
         problem::Problem,
@@ -67,24 +68,29 @@ pub enum Snapshots {
 pub async fn describe_sender(SenderCall { api, caller }: SenderCall) -> impl IntoResponse {
     let settings = &api.deployment.settings;
     let own = settings.datasets.values().filter(|dataset| caller.may_use(settings, dataset));
-    let datasets = own.map(|dataset| describe(dataset, &caller.sender)).collect();
+    let datasets = own.map(|dataset| describe(dataset, &caller)).collect();
     ([(CACHE_CONTROL, "no-store")], Json(SenderBody { sender: caller.sender, datasets }))
 }
 
-fn describe(dataset: &Dataset, sender: &SenderName) -> DatasetBody {
+fn describe(dataset: &Dataset, caller: &Caller) -> DatasetBody {
     let parameters = dataset.parameters().into_iter().map(|(name, needed)| (name.into(), needed));
     DatasetBody {
         name: dataset.name.clone(),
         title: dataset.upload.title.clone().unwrap_or_else(|| dataset.name.to_string()),
         items: dataset.upload.items.clone().unwrap_or_else(|| "items".into()),
-        snapshot: match dataset.snapshot.as_ref().filter(|rules| rules.allows(sender)) {
+        snapshot: match dataset.snapshot.as_ref().filter(|rules| rules.allows(&caller.sender)) {
             None => Snapshots::Never,
             Some(rules) if rules.always => Snapshots::ByDefault,
             Some(_) => Snapshots::OnRequest,
         },
-        columns: dataset.columns(),
+        columns: columns_of(dataset, caller),
         parameters: parameters.collect(),
     }
+}
+
+fn columns_of(dataset: &Dataset, caller: &Caller) -> Vec<Column> {
+    let own = caller.added.as_ref().and_then(|sender| sender.decimal_separator);
+    dataset.columns(dataset.schema.decimal_separator_of(&caller.sender, own))
 }
 
 /// Get a blank workbook
@@ -103,7 +109,7 @@ fn describe(dataset: &Dataset, sender: &SenderName) -> DatasetBody {
     )
 )]
 pub async fn get_workbook(call: DatasetCall) -> Result<impl IntoResponse, Problem> {
-    let bytes = blank_workbook(call.dataset()).map_err(|error| {
+    let bytes = blank_workbook(call.dataset(), &columns_of(call.dataset(), &call.caller)).map_err(|error| {
         RequestCode::UnknownRoute.because(format!(
             "no workbook can be made from the dataset's settings ({error}); tell the dataset's owner"
         ))
