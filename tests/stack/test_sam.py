@@ -92,6 +92,17 @@ class Sam(StackTest):
             policy["Statement"][1]["Resource"], [f"arn:aws:s3:::{bucket}/inbox/products/acme/*"]
         )
 
+        self.on_stack("sender", "add", "north", "--dataset", "products")
+        link = self.on_stack("sender", "link", "north")
+        with urlopen(link["url"]) as page:
+            self.assertIn(b"upload/page.js", page.read())
+        self.write("north.csv", "sku\nN\n")
+        self.on_stack("send", "north.csv", "--token", link["token"])
+        wait_for("the added sender's row", lambda: "N" in skus(), seconds=40)
+
+        self.write("config/forebay.toml", PRODUCTS.replace("senders.globex", "senders.NORTH"))
+        change = self.on_stack("check", status=1)["changes"][0]
+        self.assertIn("the name of the added sender `north`", change["description"])
         self.write("config/forebay.toml", PRODUCTS.replace('"{sku}"', '"SKU#{sku}"'))
         self.assertTrue(self.on_stack("check", status=1)["changes"][0]["isBreaking"])
 

@@ -39,6 +39,9 @@ pub trait IsolatedJob: Sync {
     /// The name that the log uses for one of the job's objects.
     const OBJECT: &'static str;
 
+    /// The job's senders take turns, so a dead run may have reached an object anywhere in the listing.
+    const TAKES_TURNS: bool = false;
+
     fn prefix(&self) -> String;
 
     /// Returns when the ordinary work starts on an object, or `None` if the job does not work on
@@ -199,8 +202,9 @@ impl<J: IsolatedJob> Isolation<'_, J> {
         let poison_objects = keys_of(&state.poison_objects);
         let mut pages = self.task.bucket.list(self.job.prefix()).after_key(after).pages();
         let mut of_senders = HashMap::<SenderName, usize>::new();
-        while taken < SEARCHED_OBJECTS || !of_senders.is_empty() {
+        while taken < SEARCHED_OBJECTS || J::TAKES_TURNS {
             let Some(page) = pages.try_next().await? else { break };
+            let end_of_page = page.objects.last().map(|last| last.key.clone());
             for object in page.objects {
                 if poison_objects.contains(&object.key) {
                     continue;
@@ -227,6 +231,12 @@ impl<J: IsolatedJob> Isolation<'_, J> {
                 self.lease.update_state(|state| {
                     state.stage = IsolationStage::Searching { after: Some(key), taken }
                 });
+            }
+            // A flood can have more pages than there is time to list.
+            if page.has_next && self.task.control.is_writing_over() {
+                let stage = IsolationStage::Searching { after: end_of_page, taken };
+                self.lease.update_state(|state| state.stage = stage);
+                return Ok(Work::Remains);
             }
         }
         self.lease.update_state(|state| state.stage = IsolationStage::Healthy);

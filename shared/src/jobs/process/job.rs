@@ -88,6 +88,7 @@ impl ProcessJob<'_> {
 
 impl IsolatedJob for ProcessJob<'_> {
     const OBJECT: &'static str = "payload";
+    const TAKES_TURNS: bool = true;
 
     fn process_all_except<'s>(&'s self, poison_objects: &'s [String]) -> BoxFuture<'s, Work> {
         let all = async move {
