@@ -21,6 +21,8 @@ const HELD_PER_SLOT: usize = 25_000;
 /// If writes are limited, a group gets this many stored bytes for each write unit a second. With rows
 /// of a hundred bytes, it then takes about two seconds.
 const BYTES_PER_UNIT_OF_RATE: f64 = 200.0;
+/// Senders do not take turns within a group, so one that several share must be much shorter.
+const SHARED_BYTES_PER_UNIT: f64 = BYTES_PER_UNIT_OF_RATE / 10.0;
 
 pub struct SmallQueue {
     slots: usize,
@@ -166,8 +168,9 @@ impl SmallQueue {
             // The rows of a group share a turn at the limiter, so a sender with a cap has its own groups.
             let is_apart = queue.turn.rate().is_some();
             let rate = queue.turn.rate().unwrap_or(f64::MAX).min(shared_rate);
-            let max_bytes = SMALL_BYTES.min((rate * BYTES_PER_UNIT_OF_RATE) as u64);
             let before = group.len();
+            let per_unit = if before == 0 { BYTES_PER_UNIT_OF_RATE } else { SHARED_BYTES_PER_UNIT };
+            let max_bytes = SMALL_BYTES.min((rate * per_unit) as u64);
             while let Some(next) = queue.waiting.first()
                 && group.len() < GROUP_REQUESTS
                 && (before == 0 || !is_apart)
@@ -250,6 +253,15 @@ mod tests {
         let page = [payloads("a", 0..60, 1), payloads("c", 60..62, 1), payloads("b", 62..63, 1)];
         let a = |count| "a".repeat(count);
         assert_eq!(drain(&mut queue_of(1, page.concat())), [a(25), a(22) + "ccb", a(13)]);
+    }
+
+    #[test]
+    fn under_a_low_rate_senders_share_a_group_only_if_it_is_short() {
+        for (size, expected) in [(300, 2), (3000, 1)] {
+            let mut queue =
+                queue_of(1, [payloads("a", 0..1, size), payloads("b", 1..2, size)].concat());
+            assert_eq!(queue.next_group(40.0).unwrap().payloads.len(), expected);
+        }
     }
 
     #[test]
